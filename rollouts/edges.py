@@ -1,0 +1,51 @@
+"""Object names and the `Tail->Head` notation."""
+
+import re
+from collections.abc import Sequence
+
+from rollouts.errors import UsageError
+
+ACTION = "Action"
+"""The name of the object that holds the agent's action. Every chain starts from it."""
+
+RESERVED_NAMES = (ACTION, "Reward")
+
+_NAME = re.compile(r"[^\W\d_][^\W_]*")
+
+
+def get_edge(edge: str) -> tuple[str, list[str]]:
+    """Split an edge into its head and its tails: `"A_B->C"` gives `("C", ["A", "B"])`."""
+    left, arrow, right = edge.partition("->")
+    head, tails = right.strip(), [tail.strip() for tail in left.split("_")]
+    if not arrow or not all(_NAME.fullmatch(name) for name in [head, *tails]):
+        raise UsageError(
+            f'"{edge}" is not an edge. Write "Tail->Head", in quotes, or "A_B->Head" for '
+            "several tails."
+        )
+    if len({head, *tails}) <= len(tails):
+        raise UsageError(f'The edge "{edge}" names an object twice.')
+    return head, tails
+
+
+def edge_name(head: str, tails: Sequence[str]) -> str:
+    """The inverse of `get_edge`."""
+    return f"{'_'.join(tails)}->{head}"
+
+
+def edge_folder(edge: str) -> str:
+    """A folder name for an edge that is legal on every system."""
+    return edge_name(*get_edge(edge)).replace("->", "-to-")
+
+
+def check_names(names: Sequence[str]) -> None:
+    """Refuse object names that edges, dumps or folders could not hold."""
+    taken = {name.lower() for name in RESERVED_NAMES}
+    for name in names:
+        if not _NAME.fullmatch(name):
+            raise UsageError(f'"{name}" cannot name an object: use a letter, then letters or digits.')
+        if name.lower() in taken:
+            raise UsageError(
+                f'The name "{name}" is taken. Names must differ from each other, and from '
+                f"{' and '.join(RESERVED_NAMES)}, by more than letter case."
+            )
+        taken.add(name.lower())

@@ -1,0 +1,145 @@
+"""Making environments, with the Atari 100k protocol for `ALE/` ids."""
+
+from dataclasses import dataclass
+from typing import Any, cast
+
+import ale_py
+import gymnasium as gym
+import numpy as np
+
+from rollouts.errors import UsageError
+
+DEFAULT_ENV = "ALE/Breakout-v5"
+FRAMESKIP = 4
+MAX_NOOP_FRAMES = 30
+MAX_GAME_STEPS = 27_000
+MIN_FRAME_SIDE = 8
+
+
+@dataclass(frozen=True)
+class EnvSettings:
+    """Which environment to play."""
+
+    env_id: str = DEFAULT_ENV
+    """A Gymnasium id, or `module:Id` to import `module` first."""
+    sticky: float = 0.0
+    """For `ALE/` ids, the chance that a frame repeats the previous action."""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.sticky < 1:
+            raise UsageError(f"--sticky must be at least 0 and under 1, not {self.sticky}.")
+        if self.sticky and not self.is_atari:
+            raise UsageError(f"--sticky applies to ALE/ environments only, not to {self.env_id}.")
+
+    @property
+    def is_atari(self) -> bool:
+        return self.env_id.rpartition(":")[2].startswith("ALE/")
+
+    def protocol(self) -> dict[str, Any]:
+        """How games are played, to be reported beside any score."""
+        if not self.is_atari:
+            return {"name": "as the environment comes", "env": self.env_id}
+        return {
+            "name": "Atari 100k, on the full frame",
+            "env": self.env_id,
+            "frameskip": FRAMESKIP,
+            "sticky": self.sticky,
+            "noop_frames": [1, MAX_NOOP_FRAMES],
+            "action_set": "minimal",
+            "clipped_scores": False,
+            "automatic_fire": False,
+        }
+
+
+@dataclass(frozen=True)
+class Spaces:
+    """What an agent must know of an environment to act in it."""
+
+    frame_shape: tuple[int, ...]
+    """(H, W, C), with C = 1 for grey and 3 for colour."""
+    num_actions: int
+    first_action: int = 0
+    """The environment's number for what is action 0 everywhere in optionchain."""
+
+    @classmethod
+    def of(cls, env: gym.Env) -> "Spaces":
+        """Read an environment's spaces, refusing those that optionchain cannot use."""
+        name = env.spec.id if env.spec else type(env.unwrapped).__name__
+        actions, observations = env.action_space, env.observation_space
+        if not isinstance(actions, gym.spaces.Discrete):
+            raise UsageError(f"{name} has the actions {actions}; only discrete actions work.")
+        try:
+            frame = as_frame(np.zeros(observations.shape or (), observations.dtype))
+        except UsageError as error:
+            raise UsageError(f"{name} does not give image observations. {error}") from None
+        return cls(frame.shape, int(actions.n), int(actions.start))
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "Spaces":
+        shape = tuple(int(side) for side in content["frame_shape"])
+        return cls(shape, int(content["num_actions"]), int(content["first_action"]))
+
+
+def as_frame(observation: np.ndarray) -> np.ndarray:
+    """View a uint8 picture (H, W), (H, W, C) or (C, H, W) as (H, W, C), with C = 1 or 3."""
+    frame = picture = np.asarray(observation)
+    if frame.ndim == 2:
+        frame = frame[:, :, None]
+    elif frame.ndim == 3 and frame.shape[0] in (1, 3):
+        frame = frame.transpose(1, 2, 0)
+    if (
+        frame.dtype != np.uint8
+        or frame.ndim != 3
+        or frame.shape[2] not in (1, 3)
+        or min(frame.shape[:2]) < MIN_FRAME_SIDE
+    ):
+        raise UsageError(
+            f"A frame must be uint8, of shape (H, W) or (H, W, 3) and at least {MIN_FRAME_SIDE} "
+            f"pixels a side, not {picture.dtype} of shape {picture.shape}."
+        )
+    return frame
+
+
+class NoopStart(gym.Wrapper, gym.utils.RecordConstructorArgs):
+    """Begin each Atari game with a random number of idle frames.
+
+    Gymnasium's own no-op start comes only with a shrunken frame, and once frames are skipped a
+    wrapper can idle only in whole steps, so this one asks the emulator.
+    """
+
+    def __init__(self, env: gym.Env) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self)
+        gym.Wrapper.__init__(self, env)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        _, info = self.env.reset(seed=seed, options=options)
+        emulator = cast(ale_py.AtariEnv, self.unwrapped).ale
+        for _ in range(self.np_random.integers(1, MAX_NOOP_FRAMES + 1)):
+            emulator.act(ale_py.Action.NOOP)
+        return emulator.getScreenRGB(), info
+
+
+def make_env(settings: EnvSettings) -> gym.Env:
+    """Make the environment. `ALE/` ids follow the Atari 100k protocol; others come as they are."""
+    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+    try:
+        if not settings.is_atari:
+            return gym.make(settings.env_id)
+        return NoopStart(
+            gym.make(
+                settings.env_id,
+                obs_type="rgb",
+                frameskip=FRAMESKIP,
+                repeat_action_probability=settings.sticky,
+                full_action_space=False,
+                max_episode_steps=MAX_GAME_STEPS,
+            )
+        )
+    except (gym.error.Error, ModuleNotFoundError) as error:
+        raise UsageError(
+            f'Unknown environment "{settings.env_id}": {error}\nChoices: any Gymnasium id with '
+            f'image observations and discrete actions, such as "{DEFAULT_ENV}", or "module:Id" '
+            "for one that a module of yours registers."
+        ) from None

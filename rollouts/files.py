@@ -1,0 +1,86 @@
+"""Whole-or-nothing writes, and versioned JSON and array files."""
+
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rollouts.errors import UsageError
+
+FORMAT_VERSION = 1
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a scratch path that takes the place of `path` once the block has succeeded."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".partial-{path.name}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def read_text(path: Path) -> str:
+    """Read a UTF-8 file, with or without a byte-order mark."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        raise UsageError(f"{path} does not exist.") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def parse_json(path: Path) -> Any:
+    """Read any JSON file."""
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise UsageError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    """Write `content` under the current format version."""
+    text = json.dumps({"format_version": FORMAT_VERSION, **content}, indent=1)
+    with replacing(path) as scratch:
+        scratch.write_text(text + "\n", encoding="utf-8")
+
+
+def read_json(path: Path, *required: str) -> dict[str, Any]:
+    """Read what `write_json` wrote, checking its version and that it has the `required` keys."""
+    content = parse_json(path)
+    version = content.pop("format_version", None) if isinstance(content, dict) else None
+    if not isinstance(version, int | float):
+        raise UsageError(f"{path} has no format_version, so optionchain did not write it.")
+    if version > FORMAT_VERSION:
+        raise UsageError(
+            f"{path} has format_version {version}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade optionchain."
+        )
+    if missing := [key for key in required if key not in content]:
+        raise UsageError(f"{path} is damaged: it lacks {', '.join(missing)}.")
+    return content
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    """Write named arrays as a compressed `.npz`."""
+    with replacing(path) as scratch:
+        np.savez_compressed(scratch, allow_pickle=False, **arrays)
+
+
+def read_arrays(path: Path, *names: str) -> dict[str, np.ndarray]:
+    """Read the named arrays of an `.npz`, or all of them. Pickles are refused."""
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            return {name: archive[name] for name in names or archive.files}
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise UsageError(f"{path} is missing or damaged: {error}") from None

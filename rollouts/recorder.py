@@ -1,0 +1,106 @@
+"""Writing rollouts without loss, as the bytes that change from each frame to the next."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from rollouts.environments import Spaces
+from rollouts.files import write_arrays, write_json
+from rollouts.folders import INDEX, ChunkRollouts, Rollouts, chunk_path
+
+CHUNK_STEPS = 250
+
+
+@dataclass(frozen=True)
+class Step:
+    """One action and what came of it."""
+
+    frame: np.ndarray
+    """uint8 (H, W, C): what the agent saw before it acted."""
+    action: int
+    reward: float
+    start: bool
+    """Whether this is a game's first step."""
+    terminated: bool
+    next_frame: np.ndarray | None
+    """The frame after the action, where known. It is stored only if no step follows from it."""
+
+
+@dataclass
+class _Chunk:
+    """The columns of one chunk file; docs/formats.md describes them."""
+
+    actions: list[int] = field(default_factory=list)
+    rewards: list[float] = field(default_factory=list)
+    starts: list[bool] = field(default_factory=list)
+    terminated: list[bool] = field(default_factory=list)
+    skips: list[np.ndarray] = field(default_factory=list)
+    values: list[np.ndarray] = field(default_factory=list)
+    final_frames: dict[int, np.ndarray] = field(default_factory=dict)
+
+
+class Recorder:
+    """Appends steps to a rollout folder, a chunk at a time. Call `flush` at the end."""
+
+    def __init__(self, folder: Path, env_id: str, spaces: Spaces) -> None:
+        self.folder = folder
+        self._env_id = env_id
+        self._spaces = spaces
+        self._chunks = ChunkRollouts(folder).chunks if (folder / INDEX).exists() else []
+        self._chunk = _Chunk()
+        self._last: Step | None = None
+
+    def add(self, step: Step) -> None:
+        if len(self._chunk.actions) == CHUNK_STEPS:
+            self.flush(game_goes_on=not step.start)
+        elif step.start:
+            self._keep_final_frame()
+        chunk, pixels = self._chunk, step.frame.ravel()
+        changed = np.flatnonzero(pixels != (self._last.frame.ravel() if self._last else 0))
+        chunk.skips.append(np.diff(changed, prepend=0).astype(np.uint32))
+        chunk.values.append(pixels[changed])
+        chunk.actions.append(step.action)
+        chunk.rewards.append(step.reward)
+        chunk.starts.append(step.start)
+        chunk.terminated.append(step.terminated)
+        self._last = step
+
+    def extend(self, rollouts: Rollouts) -> None:
+        """Append a copy of other rollouts."""
+        for t, frame in enumerate(rollouts.frames()):
+            action, reward = int(rollouts.actions[t]), float(rollouts.rewards[t])
+            self.add(Step(frame, action, reward, rollouts.starts[t], rollouts.terminated[t], None))
+
+    def flush(self, game_goes_on: bool = False) -> None:
+        """Write the steps in hand, so that readers see them."""
+        if not game_goes_on:
+            self._keep_final_frame()
+        chunk = self._chunk
+        if chunk.actions:
+            finals = np.array(list(chunk.final_frames.values()), np.uint8)
+            arrays = {
+                "actions": np.array(chunk.actions, np.int32),
+                "rewards": np.array(chunk.rewards, float),
+                "starts": np.array(chunk.starts, bool),
+                "terminated": np.array(chunk.terminated, bool),
+                "counts": np.array([len(skips) for skips in chunk.skips]),
+                "skips": np.concatenate(chunk.skips),
+                "values": np.concatenate(chunk.values),
+                "final_steps": np.array(list(chunk.final_frames), int),
+                "final_frames": finals.reshape(-1, *self._spaces.frame_shape),
+            }
+            write_arrays(chunk_path(self.folder, len(self._chunks)), arrays)
+            self._chunks.append(len(chunk.actions))
+        self._chunk, self._last = _Chunk(), None
+        index = {"env_id": self._env_id, "spaces": asdict(self._spaces), "chunks": self._chunks}
+        write_json(self.folder / INDEX, index)
+
+    def read(self) -> Rollouts:
+        """Everything recorded so far."""
+        self.flush()
+        return ChunkRollouts(self.folder)
+
+    def _keep_final_frame(self) -> None:
+        if self._last and self._last.next_frame is not None:
+            self._chunk.final_frames[len(self._chunk.actions) - 1] = self._last.next_frame

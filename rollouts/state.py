@@ -1,0 +1,190 @@
+"""Factored states: vectors built from objects' positions."""
+
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rollouts.dumps import FOCUS_DUMPS, read_dump
+from rollouts.edges import ACTION
+from rollouts.errors import UsageError, unknown
+from rollouts.files import PathLike
+from rollouts.folders import open_rollouts
+from rollouts.tracks import Tracks, differences
+
+MEMORY = 3
+"""Steps that the longest-looking form, `acc`, needs."""
+
+
+@dataclass(frozen=True)
+class _Scene:
+    """What a state form may read."""
+
+    tracks: Tracks
+    target: str
+    num_actions: int | None
+    frames: np.ndarray | None
+
+
+def _bounds(scene: _Scene, name: str) -> np.ndarray:
+    return scene.tracks.position(name)
+
+
+def _prox(scene: _Scene, name: str) -> np.ndarray:
+    return scene.tracks.position(scene.target) - scene.tracks.position(name)
+
+
+def _feature(scene: _Scene, name: str) -> np.ndarray:
+    return scene.tracks.attribute(name)[:, None]
+
+
+def _full(scene: _Scene, name: str) -> np.ndarray:
+    return np.hstack([_bounds(scene, name), _feature(scene, name)])
+
+
+def _difference(scene: _Scene, name: str, order: int) -> np.ndarray:
+    values = _bounds(scene, name) if name == ACTION else scene.tracks.path(name)
+    for _ in range(order):
+        values = differences(values, scene.tracks.starts)
+    return np.where(np.isnan(values), 0, values)
+
+
+def _last_action(scene: _Scene, name: str) -> np.ndarray:
+    if not scene.num_actions:
+        raise UsageError('The form "last_action" needs GetState(..., num_actions=).')
+    tracks = scene.tracks
+    if tracks.actions.max(initial=0) >= scene.num_actions:
+        raise UsageError(f"Action {tracks.actions.max()} does not fit {scene.num_actions} actions.")
+    one_hot = np.zeros((len(tracks), scene.num_actions))
+    one_hot[1:] = tracks.actions[:-1, None] == np.arange(scene.num_actions)
+    one_hot[tracks.starts] = 0
+    return one_hot
+
+
+def _raw(scene: _Scene, name: str) -> np.ndarray:
+    if scene.frames is None:
+        raise UsageError('The form "raw" needs frames.')
+    return scene.frames.reshape(len(scene.frames), -1)
+
+
+_Form = Callable[[_Scene, str], np.ndarray]
+
+
+def _of_every_instance(form: _Form) -> _Form:
+    return lambda scene, name: np.hstack([form(scene, i) for i in scene.tracks.instances(name)])
+
+
+STATE_FORMS: dict[str, _Form] = {
+    "bounds": _bounds,
+    "prox": _prox,
+    "xprox": lambda scene, name: _prox(scene, name)[:, 1:],
+    "vel": lambda scene, name: _difference(scene, name, 1),
+    "acc": lambda scene, name: _difference(scene, name, 2),
+    "feature": _feature,
+    "last_action": _last_action,
+    "full": _full,
+    "multibounds": _of_every_instance(_bounds),
+    "multifull": _of_every_instance(_full),
+    "bin": _of_every_instance(_feature),
+    "raw": _raw,
+}
+
+
+class GetState:
+    """Joins `(object, form)` parts into one state vector. docs/python.md lists the forms.
+
+    Args:
+        target: the object that `prox` and `xprox` measure from; an edge's head.
+        state_forms: the parts, in order.
+        num_actions: the width of `last_action`. `load_states` can take it from the dump.
+    """
+
+    def __init__(
+        self, target: str, state_forms: Sequence[tuple[str, str]], num_actions: int | None = None
+    ) -> None:
+        if not state_forms:
+            raise UsageError("A state needs at least one (object, form) pair.")
+        for name, form in state_forms:
+            if form not in STATE_FORMS:
+                raise unknown("state form", form, STATE_FORMS)
+            if form == "last_action" and name != ACTION:
+                raise UsageError(f'The form "last_action" belongs to "{ACTION}", not to "{name}".')
+        self.target = target
+        self.state_forms = [(name, form) for name, form in state_forms]
+        self.num_actions = num_actions
+        self._recent: deque[dict[str, tuple[float, ...]]] = deque(maxlen=MEMORY)
+
+    def get_states(
+        self, tracks: Tracks, frames: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Every step's state, (N, D) float32, and the length of each part, (parts,).
+
+        `frames`, (N, H, W, C), is needed by the form `raw` alone.
+        """
+        scene = _Scene(tracks, self.target, self.num_actions, frames)
+        parts = [STATE_FORMS[form](scene, name) for name, form in self.state_forms]
+        return np.hstack(parts, dtype=np.float32), np.array([part.shape[1] for part in parts])
+
+    def get_state(
+        self, objects: Mapping[str, Sequence[float]], frame: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The next step's state, (D,), and the length of each part.
+
+        `objects` is one line of a dump: each name's `(row, col, attribute)`. Differences come
+        from the calls before, so call `reset` when a game starts.
+        """
+        self._recent.append({name: tuple(entry) for name, entry in objects.items()})
+        names = tuple(name for name in objects if name != ACTION)
+        rows = [[step.get(name, (0, 0, 0)) for name in names] for step in self._recent]
+        table = np.array(rows, dtype=float).reshape(len(rows), len(names), 3)
+        actions = np.array([step[ACTION][2] if ACTION in step else -1 for step in self._recent])
+        tracks = Tracks(
+            names, table[..., :2], table[..., 2], actions.astype(int), np.arange(len(rows)) == 0
+        )
+        frames = None if frame is None else np.stack([frame] * len(rows))
+        states, resp = self.get_states(tracks, frames)
+        return states[-1], resp
+
+    def reset(self) -> None:
+        """Forget the steps that `get_state` has seen."""
+        self._recent.clear()
+
+
+def load_states(
+    state: GetState,
+    folder: PathLike,
+    filename: str = FOCUS_DUMPS,
+    length_constraint: int | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Read a rollout folder's dump as (N, D) states, with the length of each part, (parts,).
+
+    `length_constraint` keeps only the last so many steps, with the values that they have in the
+    whole dump.
+    """
+    if length_constraint is not None and length_constraint < 1:
+        raise UsageError(f"length_constraint must be 1 or more, or None, not {length_constraint}.")
+    path = Path(folder) / filename
+    dump = read_dump(path)
+    total = len(dump.tracks)
+    kept = min(length_constraint or total, total)
+    first = max(total - kept - (MEMORY - 1), 0)
+    forms = {form for _, form in state.state_forms}
+    if "last_action" in forms and not dump.num_actions:
+        raise UsageError(f'{path} has no "{ACTION}" entries, which "last_action" needs.')
+    frames = None
+    if "raw" in forms:
+        rollouts = open_rollouts(folder)
+        if len(rollouts) != total:
+            raise UsageError(f"{folder} has {len(rollouts)} frames, but {path.name} {total} steps.")
+        frames = np.stack(list(rollouts.frames(first)))
+    reader = GetState(state.target, state.state_forms, state.num_actions or dump.num_actions)
+    states, resps = reader.get_states(dump.tracks[first:], frames)
+    return states[-kept:], resps
+
+
+def compute_minmax(state: GetState, folder: PathLike, filename: str = FOCUS_DUMPS) -> np.ndarray:
+    """(2, D): the least and the greatest value of each column of the folder's states."""
+    states, _ = load_states(state, folder, filename)
+    return np.stack([states.min(axis=0), states.max(axis=0)])
