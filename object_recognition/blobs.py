@@ -1,0 +1,116 @@
+"""Blobs: connected patches of a frame that are not part of the scenery."""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+MIN_CONTRAST = 8
+"""Grey levels by which two pixels must differ to count as different, before sensor noise."""
+MAX_BLOBS = 64
+"""Kept per frame, largest first."""
+LAG = 2
+"""A passing blob is one that is there neither this many steps before nor this many after."""
+
+
+@dataclass(frozen=True, eq=False)
+class Blob:
+    """A patch of one frame."""
+
+    top: int
+    left: int
+    mask: np.ndarray
+    """bool (height, width): its pixels within its bounding box."""
+    colour: tuple[float, ...]
+    """Its mean level in each channel."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        height, width = self.mask.shape
+        return height, width
+
+    @property
+    def box(self) -> tuple[int, int, int, int]:
+        """Top, left, bottom, right; the last two lie just outside."""
+        height, width = self.mask.shape
+        return self.top, self.left, self.top + height, self.left + width
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        """Row and column of the middle of the box. Pixel (0, 0) is centred on (0, 0)."""
+        height, width = self.mask.shape
+        return self.top + (height - 1) / 2, self.left + (width - 1) / 2
+
+    def crop(self, frame: np.ndarray) -> np.ndarray:
+        top, left, bottom, right = self.box
+        return frame[top:bottom, left:right]
+
+    def overlaps(self, other: "Blob") -> bool:
+        a, b = self.box, other.box
+        return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]
+
+
+class Scenery:
+    """What stays put in a stretch of play: the median of a sample of its uint8 (H, W, C) frames."""
+
+    def __init__(self, sample: Sequence[np.ndarray]) -> None:
+        stack = np.stack(sample, axis=-1)
+        self.picture = np.ascontiguousarray(np.sort(stack, kind="stable")[..., len(sample) // 2])
+        noise = np.median([np.median(cv2.absdiff(frame, self.picture)) for frame in sample[:9]])
+        self.contrast = MIN_CONTRAST + 6 * float(noise)
+
+    def differs(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """bool (H, W): where two frames differ in any channel."""
+        change = cv2.absdiff(a, b)
+        return np.maximum.reduce(cv2.split(change)) > self.contrast
+
+    def find_blobs(self, frames: Iterable[np.ndarray]) -> list[list[Blob]]:
+        """The blobs of each frame.
+
+        Most are what differs from the scenery. That misses an object in front of scenery that
+        has changed, such as a ball in the gap where a brick of its own colour stood. So a patch
+        also counts if it differs from the frames shortly before and after, while those agree.
+        """
+        blobs: list[list[Blob]] = []
+        passing: dict[int, list[Blob]] = {}
+        window: deque[np.ndarray] = deque(maxlen=2 * LAG + 1)
+        changes: deque[np.ndarray] = deque(maxlen=LAG + 1)
+        for t, frame in enumerate(frames):
+            blobs.append(_components(frame, self.differs(frame, self.picture)))
+            window.append(frame)
+            if t >= LAG:
+                changes.append(self.differs(frame, window[-1 - LAG]))
+            if t >= 2 * LAG:
+                brief = changes[0] & changes[-1] & ~self.differs(window[0], frame)
+                found = _components(window[LAG], brief)
+                moving = _not_in_all(blobs[t - 2 * LAG :: LAG])  # these leave slivers behind
+                passing[t - LAG] = [b for b in found if not any(map(b.overlaps, moving))]
+        for t, found in passing.items():
+            blobs[t] += found
+        return blobs
+
+
+def _not_in_all(frames: list[list[Blob]]) -> list[Blob]:
+    """The blobs whose box is missing from at least one of the frames."""
+    lasting = set.intersection(*({blob.box for blob in blobs} for blobs in frames))
+    return [blob for blobs in frames for blob in blobs if blob.box not in lasting]
+
+
+def _components(frame: np.ndarray, mask: np.ndarray) -> list[Blob]:
+    """The connected parts of `mask` that span at most half the frame."""
+    binary = mask.view(np.uint8)
+    x, y, width, height = cv2.boundingRect(binary)
+    if not width:
+        return []
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(binary[y : y + height, x : x + width])
+    blobs = []
+    for label in 1 + np.argsort(-stats[1:, cv2.CC_STAT_AREA], kind="stable")[:MAX_BLOBS]:
+        left, top, w, h, _ = stats[label].tolist()
+        if 2 * h <= mask.shape[0] and 2 * w <= mask.shape[1]:
+            own = labels[top : top + h, left : left + w] == label
+            pixels = frame[y + top : y + top + h, x + left : x + left + w]
+            colour = tuple(cv2.mean(pixels, own.view(np.uint8)))[: frame.shape[2]]
+            blobs.append(Blob(y + top, x + left, own, colour))
+    return blobs

@@ -1,0 +1,183 @@
+"""`ModelFocusCNN`: a small convolutional net that finds one object in a frame."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from object_recognition.proposals import Region
+from rollouts.errors import UsageError, unknown
+from rollouts.files import PathLike, parse_json
+
+_LAYER_DEFAULTS = {"channels": 16, "kernel": 3, "stride": 1, "dilation": 1}
+
+
+@dataclass(frozen=True)
+class Focus:
+    """Where an object is in each of N frames."""
+
+    positions: np.ndarray
+    """(N, 2): row and column of its centre, in pixels; NaN where it is absent."""
+    confidence: np.ndarray
+    """(N,), from 0 to 1."""
+
+    @property
+    def present(self) -> np.ndarray:
+        return ~np.isnan(self.positions[:, 0])
+
+
+def default_net_params(object_size: Sequence[int] = (16, 16)) -> dict[str, Any]:
+    """Three layers that together see all of an object of that height and width, and its edges."""
+    dilation = max(math.ceil((max(object_size) - 4) / 8), 1)
+    return {
+        "layers": [
+            {"channels": 16, "kernel": 4, "stride": 4},
+            {"channels": 16, "kernel": 3},
+            {"channels": 16, "kernel": 3, "dilation": dilation},
+        ],
+        "threshold": 0.5,
+    }
+
+
+class ModelFocusCNN(nn.Module):
+    """Scores each cell of a grid over the frame, and says where in its cell the object lies.
+
+    The best cell gives the position and the confidence. Under the threshold, the object is absent.
+
+    Args:
+        image_shape: (H, W) or (H, W, C) of the frames.
+        net_params: `layers`, a list of convolutions with `channels`, `kernel`, `stride` and
+            `dilation`, and the `threshold`; as a mapping or the path of a JSON file.
+        region: top, left, bottom and right limits of the search. By default, the whole frame.
+    """
+
+    allowed: torch.Tensor
+    """bool (rows, columns): the cells within `region`."""
+
+    def __init__(
+        self,
+        image_shape: Sequence[int],
+        net_params: Mapping[str, Any] | PathLike | None = None,
+        region: Region | None = None,
+    ) -> None:
+        super().__init__()
+        if len(image_shape) not in (2, 3):
+            raise UsageError(f"image_shape must be (H, W) or (H, W, C), not {tuple(image_shape)}.")
+        self.image_shape = (*image_shape, 1)[:3]
+        self.net_params = check_net_params(net_params)
+        self.region = region
+        height, width, channels = self.image_shape
+        self.stride, self.receptive_field = 1, 1
+        layers: list[nn.Module] = []
+        for layer in self.net_params["layers"]:
+            kernel, stride, dilation = layer["kernel"], layer["stride"], layer["dilation"]
+            layers += [nn.Conv2d(channels, layer["channels"], kernel, stride, 0, dilation)]
+            layers += [nn.LeakyReLU(0.1, inplace=True)]
+            self.receptive_field += (kernel - 1) * dilation * self.stride
+            self.stride *= stride
+            channels = layer["channels"]
+        self.net = nn.Sequential(*layers, nn.Conv2d(channels, 3, 1))
+        # The frame is padded once, so that a patch cut from it gives the very same scores.
+        self.margin = (self.receptive_field - self.stride) // 2
+        rows, cols = math.ceil(height / self.stride), math.ceil(width / self.stride)
+        self._padded_shape = (self.patch_side(rows), self.patch_side(cols), self.image_shape[2])
+        allowed = self.in_region(self.cell_centres(rows, cols))
+        self.register_buffer("allowed", torch.from_numpy(allowed), persistent=False)
+
+    def patch_side(self, cells: int) -> int:
+        """Pixels that the net must see to score so many cells in a line."""
+        return self.receptive_field + (cells - 1) * self.stride
+
+    def cell_centres(self, rows: int, cols: int) -> np.ndarray:
+        """(rows, cols, 2): the centre of each cell, in pixels from the first cell's corner."""
+        return np.indices((rows, cols)).transpose(1, 2, 0) * self.stride + (self.stride - 1) / 2
+
+    def in_region(self, positions: np.ndarray) -> np.ndarray:
+        """Whether each of (..., 2) positions is searched."""
+        if self.region is None:
+            return np.ones(positions.shape[:-1], bool)
+        return ((positions >= self.region[:2]) & (positions < self.region[2:])).all(axis=-1)
+
+    def score_cells(self, pixels: np.ndarray) -> torch.Tensor:
+        """uint8 (N, h, w, C), unpadded -> (N, 3, rows, columns): a logit and an offset in cells."""
+        batch = torch.from_numpy(pixels).to(self.allowed.device).permute(0, 3, 1, 2)
+        return self.net(batch.float().mul_(1 / 64))
+
+    def score_frames(self, frames: np.ndarray) -> torch.Tensor:
+        """`score_cells` for whole frames, with a logit of minus infinity outside the region."""
+        frames = np.asarray(frames)
+        height, width, _ = self.image_shape
+        batch = frames[..., None] if frames.ndim == 3 else frames
+        if batch.shape[1:] != self.image_shape or batch.dtype != np.uint8:
+            raise UsageError(
+                f"This focus model reads a batch of uint8 frames of shape {self.image_shape}, "
+                f"not {frames.dtype} of shape {frames.shape}."
+            )
+        padded = np.zeros((len(batch), *self._padded_shape), np.uint8)
+        padded[:, self.margin : self.margin + height, self.margin : self.margin + width] = batch
+        scores = self.score_cells(padded)
+        if self.region is not None:
+            scores[:, 0].masked_fill_(~self.allowed, -math.inf)
+        return scores
+
+    @torch.inference_mode()
+    def forward(self, frames: np.ndarray) -> Focus:
+        """Find the object in uint8 frames, (N, H, W, C) or (N, H, W)."""
+        scores = self.score_frames(frames).cpu().numpy()
+        count, _, rows, cols = scores.shape
+        row, col = np.divmod(scores[:, 0].reshape(count, rows * cols).argmax(axis=1), cols)
+        best = scores[np.arange(count), :, row, col].astype(float)
+        cells = np.stack([row, col], axis=1) + best[:, 1:]
+        positions = cells * self.stride + (self.stride - 1) / 2
+        confidence = (1 + np.tanh(best[:, 0] / 2)) / 2
+        positions[confidence < self.net_params["threshold"]] = np.nan
+        return Focus(positions, confidence)
+
+    def get_parameters(self) -> np.ndarray:
+        """All weights as one vector."""
+        return torch.cat([p.detach().flatten() for p in self.parameters()]).cpu().numpy()
+
+    def set_parameters(self, vector: np.ndarray) -> None:
+        """Replace all weights with a copy of a vector laid out like `get_parameters`."""
+        expected = self.get_parameters().shape
+        if np.shape(vector) != expected:
+            raise UsageError(f"This model has {expected[0]} parameters, not {np.shape(vector)}.")
+        values = torch.tensor(np.asarray(vector), dtype=torch.float32, device=self.allowed.device)
+        nn.utils.vector_to_parameters(values, self.parameters())
+
+
+def check_net_params(net_params: Mapping[str, Any] | PathLike | None) -> dict[str, Any]:
+    """Read `net_params` if it is a path, check it, and fill in what it leaves out."""
+    given = parse_json(Path(net_params)) if isinstance(net_params, str | os.PathLike) else net_params
+    params = _with_defaults({} if given is None else given, default_net_params(), "net_params")
+    layers, threshold = params["layers"], params["threshold"]
+    if not isinstance(threshold, int | float) or not 0 <= threshold <= 1:
+        raise UsageError(f"net_params: threshold must be from 0 to 1, not {threshold!r}.")
+    if not isinstance(layers, list) or not layers:
+        raise UsageError(f"net_params: layers must be a list of one or more, not {layers!r}.")
+    checked = []
+    for number, layer in enumerate(layers, start=1):
+        where = f"net_params, layer {number}"
+        settings = _with_defaults(layer, _LAYER_DEFAULTS, where)
+        for key, value in settings.items():
+            if not isinstance(value, int | float) or value < 1 or value % 1:
+                raise UsageError(f"{where}: {key} must be a whole number from 1, not {value!r}.")
+        if settings["stride"] > settings["kernel"]:
+            raise UsageError(f"{where}: a stride above the kernel size would skip pixels.")
+        checked.append({key: int(value) for key, value in settings.items()})
+    return {"layers": checked, "threshold": float(threshold)}
+
+
+def _with_defaults(given: Any, defaults: Mapping[str, Any], where: str) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        raise UsageError(f"{where} must be a JSON object with {', '.join(defaults)}.")
+    for key in given:
+        if key not in defaults:
+            raise unknown(f"setting in {where}:", key, defaults)
+    return {**defaults, **given}

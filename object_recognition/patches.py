@@ -1,0 +1,135 @@
+"""Training patches for a focus model, cut from frames in which a proposal marks the object.
+
+An object is in one place at a time, so all the rest of such a frame is a safe negative: that is
+what teaches "absent". Proposals are silent in the hard cases (touching, half hidden, on new
+ground), so those are staged by pasting the object's own pixels into other frames.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from object_recognition.blobs import MIN_CONTRAST, Blob
+from object_recognition.focus import ModelFocusCNN
+
+CELLS = 5
+"""A patch is scored on a grid of this many cells a side."""
+MIN_VISIBLE = 0.25
+"""The share of a pasted object that must stand out from what is behind it."""
+
+
+@dataclass(frozen=True)
+class Example:
+    """A uint8 (H, W, C) frame with the object marked, and any other objects in it."""
+
+    frame: np.ndarray
+    blob: Blob
+    others: tuple[Blob, ...] = ()
+
+
+@dataclass(frozen=True)
+class Patch:
+    pixels: np.ndarray
+    """uint8 (side, side, C)."""
+    corner: np.ndarray
+    """(2,): the frame position of the first cell's first pixel."""
+    centres: np.ndarray
+    """(2, 2): frame positions of the real object and of a pasted one (or the real one again)."""
+
+
+class PatchMaker:
+    """Draws random patches from `examples`, sized for `model`."""
+
+    def __init__(
+        self, model: ModelFocusCNN, examples: Sequence[Example], rng: np.random.Generator
+    ) -> None:
+        self.model, self.examples, self.rng = model, examples, rng
+        self.side = model.patch_side(CELLS)
+        centres = np.array([example.blob.centre for example in examples])
+        reach = np.median([example.blob.size for example in examples], axis=0)
+        self.range = centres.min(axis=0) - reach, centres.max(axis=0) + reach
+        self.frame_size = np.array(model.image_shape[:2])
+
+    def pick(self) -> Example:
+        return self.examples[self.rng.integers(len(self.examples))]
+
+    def around(self, example: Example, place: Sequence[float] | np.ndarray) -> Patch:
+        """A patch with `place` somewhere on its grid."""
+        corner = (place - self.rng.random(2) * CELLS * self.model.stride).astype(int) + 1
+        pixels = np.zeros((self.side, self.side, example.frame.shape[2]), np.uint8)
+        inner, outer = _overlap(corner - self.model.margin, pixels.shape, example.frame.shape)
+        pixels[inner] = example.frame[outer]
+        return Patch(pixels, corner, np.array([example.blob.centre] * 2))
+
+    def real(self) -> Patch:
+        """The object as it was seen."""
+        example = self.pick()
+        return self.around(example, example.blob.centre)
+
+    def elsewhere(self) -> Patch:
+        """Another object, or any place at all."""
+        example = self.pick()
+        if example.others and self.rng.random() < 0.3:
+            return self.around(example, self._other(example).centre)
+        return self.around(example, self.rng.random(2) * self.frame_size)
+
+    def pasted(self) -> Patch:
+        """The object staged in another frame; or, where it would not show, that frame as it is."""
+        sprite, stage = self.pick(), self.pick()
+        size = np.array(sprite.blob.size)
+        top_left = np.round(self._place(sprite, stage) - (size - 1) / 2).astype(int)
+        centre = top_left + (size - 1) / 2
+        patch = self.around(stage, centre)
+        if (np.abs(centre - stage.blob.centre) < size + 2 * self.model.stride).all():
+            return patch
+        inner, outer = _overlap(top_left, size, stage.frame.shape)
+        behind, pixels = stage.frame[outer], sprite.blob.crop(sprite.frame)[inner]
+        drawn = sprite.blob.mask[inner]
+        if self.rng.random() < 0.3:  # let it pass behind whatever is not its usual ground
+            drawn = drawn & ~_contrasts(behind, _ground(sprite))
+        if (drawn & _contrasts(behind, pixels)).sum() < MIN_VISIBLE * sprite.blob.mask.sum():
+            return patch
+        in_patch = [part.start for part in outer] - patch.corner + self.model.margin
+        inner, outer = _overlap(in_patch, drawn.shape, patch.pixels.shape)
+        np.copyto(patch.pixels[outer], pixels[inner], where=drawn[inner][..., None])
+        patch.centres[1] = centre
+        return patch
+
+    def _place(self, sprite: Example, stage: Example) -> np.ndarray:
+        """Where to paste: by another object, near where it was, in its range, or anywhere."""
+        rng, size = self.rng, np.array(sprite.blob.size)
+        choice, spread = rng.random(), rng.uniform(-1, 1, 2)
+        if choice < 0.25 and stage.others:
+            other = self._other(stage)
+            return np.clip(other.centre + spread * ((size + other.size) / 2 + 1), *self.range)
+        if choice < 0.65:
+            return sprite.blob.centre + spread * size * rng.choice([0, 1, 4], 2)
+        if choice < 0.9:
+            return rng.uniform(*self.range)
+        return rng.random(2) * self.frame_size
+
+    def _other(self, example: Example) -> Blob:
+        return example.others[self.rng.integers(len(example.others))]
+
+
+def _ground(example: Example) -> np.ndarray:
+    """(C,): the colour just above and left of the object."""
+    return example.frame[max(example.blob.top - 1, 0), max(example.blob.left - 1, 0)]
+
+
+def _contrasts(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return (np.abs(a.astype(np.int16) - b) > MIN_CONTRAST).any(axis=-1)
+
+
+def _overlap(
+    corner: np.ndarray, inner: Sequence[int] | np.ndarray, outer: Sequence[int]
+) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
+    """The shared part of an array of shape `inner`, laid at `corner` on one of shape `outer`."""
+    of_inner, of_outer = [], []
+    for axis, start in enumerate(corner.tolist()):
+        low = max(start, 0)
+        high = max(min(start + inner[axis], outer[axis]), low)
+        of_inner.append(slice(low - start, high - start))
+        of_outer.append(slice(low, high))
+    return tuple(of_inner), tuple(of_outer)

@@ -1,0 +1,166 @@
+"""Label-free object proposals: blobs that are seen to travel, grouped by their look.
+
+A look is a size and a colour. It counts only once a blob of that size has moved twice in a row.
+Score digits, holes in the scenery, two objects that touch and an object half behind a wall never
+do that, so they give no proposal at all rather than a wrong one.
+"""
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from itertools import islice, pairwise
+
+import numpy as np
+
+from object_recognition.blobs import Blob, Scenery
+from rollouts.folders import Rollouts
+
+SCENERY_SAMPLE = 101
+COLOUR_STEP = 24
+"""Grey levels per bin when colours are compared."""
+MIN_MOVES_OF_OBJECT = 12
+MIN_MOVES_OF_LOOK = 2
+MAX_TOGETHER = 0.2
+"""The share of frames in which two looks may both show and still be one object."""
+
+Region = tuple[float, float, float, float]
+"""Top, left, bottom and right limits of an object's centre, in pixels."""
+_Look = tuple[tuple[int, int], tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """One object, in the frames where it is plain to see."""
+
+    blobs: dict[int, Blob]
+    """By step, counted from the first frame examined."""
+    region: Region | None = None
+    """Where it lives, if only its place tells it from a twin."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Its usual height and width."""
+        return Counter(blob.size for blob in self.blobs.values()).most_common(1)[0][0]
+
+    def path(self, steps: int) -> np.ndarray:
+        """(steps, 2) centres, NaN where it was not proposed."""
+        path = np.full((steps, 2), np.nan)
+        path[list(self.blobs)] = [blob.centre for blob in self.blobs.values()]
+        return path
+
+
+@dataclass
+class _Kind:
+    """Looks that belong together, and every blob that has one of them."""
+
+    looks: list[_Look] = field(default_factory=list)
+    blobs: dict[int, list[Blob]] = field(default_factory=dict)
+    moves: int = 0
+
+
+def propose_objects(rollouts: Rollouts, start: int = 0, stop: int | None = None) -> list[Proposal]:
+    """Find the moving objects in the steps from `start` up to `stop`, the most seen first.
+
+    Look-alikes are kept if each has a lane of its own, and left out if they mingle.
+    """
+    steps = min(len(rollouts), stop or len(rollouts)) - start
+    every = math.ceil(steps / SCENERY_SAMPLE)
+    scenery = Scenery(list(islice(rollouts.frames(start), 0, steps, every)))
+    blobs = scenery.find_blobs(islice(rollouts.frames(start), steps))
+    height, width, _ = rollouts.spaces.frame_shape
+    kinds = _group_looks(blobs, _count_moves(blobs, reach=max(height, width) / 4))
+    proposals = [
+        proposal
+        for kind in kinds
+        if kind.moves >= MIN_MOVES_OF_OBJECT
+        for proposal in _tell_apart(kind, (0, 0, height, width))
+    ]
+    return sorted(proposals, key=lambda proposal: -len(proposal.blobs))
+
+
+def _look(blob: Blob) -> _Look:
+    return blob.size, tuple(int(level // COLOUR_STEP) for level in blob.colour)
+
+
+def _count_moves(blobs: list[list[Blob]], reach: float) -> Counter[_Look]:
+    """How often each look took part in two moves in a row, each of at most `reach` pixels."""
+    travellers: dict[Blob, None] = {}
+    came_from: dict[Blob, Blob] = {}
+    for before, after in pairwise(blobs):
+        stayed = {blob.box for blob in before} & {blob.box for blob in after}
+        left = [blob for blob in before if blob.box not in stayed]
+        arrivals = {}
+        for blob in (blob for blob in after if blob.box not in stayed):
+            gaps = {
+                old: gap
+                for old in left
+                if old.size == blob.size and (gap := math.dist(old.centre, blob.centre)) <= reach
+            }
+            if gaps:
+                origin = arrivals[blob] = min(gaps, key=gaps.__getitem__)
+                if origin in came_from:
+                    travellers.update(dict.fromkeys([came_from[origin], origin, blob]))
+        came_from = arrivals
+    return Counter(map(_look, travellers))
+
+
+def _group_looks(blobs: list[list[Blob]], moves: Counter[_Look]) -> list[_Kind]:
+    """Join looks that keep either size or colour and do not show at the same time."""
+    sightings: dict[_Look, dict[int, list[Blob]]] = defaultdict(lambda: defaultdict(list))
+    for t, found in enumerate(blobs):
+        for blob in found:
+            if moves[look := _look(blob)] >= MIN_MOVES_OF_LOOK:
+                sightings[look][t].append(blob)
+    kinds: list[_Kind] = []
+    for look in sorted(sightings, key=lambda look: -moves[look]):
+        seen = sightings[look]
+        related = [kind for kind in kinds if any(_alike(look, own) for own in kind.looks)]
+        shared = [len(seen.keys() & kind.blobs.keys()) / len(seen) for kind in related]
+        if related and min(shared) <= MAX_TOGETHER:
+            kind = related[shared.index(min(shared))]
+        else:
+            kinds.append(kind := _Kind())
+        kind.looks.append(look)
+        kind.moves += moves[look]
+        for t, found in seen.items():
+            kind.blobs.setdefault(t, []).extend(found)
+    return kinds
+
+
+def _alike(a: _Look, b: _Look) -> bool:
+    """Whether one look could turn into the other: a new colour, or a size within a factor of 2."""
+    sides = list(zip(a[0], b[0], strict=True))
+    if all(abs(x - y) <= 1 for x, y in sides):
+        return True
+    same_colour = all(abs(x - y) <= 1 for x, y in zip(a[1], b[1], strict=True))
+    return same_colour and all(max(pair) <= 2 * min(pair) for pair in sides)
+
+
+def _tell_apart(kind: _Kind, frame: Region) -> list[Proposal]:
+    """One proposal for a kind that shows once a frame; else one for each lane that it fills."""
+    if alone := _single(kind, None):
+        return [alone]
+    centres = np.array([blob.centre for found in kind.blobs.values() for blob in found])
+    for axis in (0, 1):
+        places = np.unique(centres[:, axis])
+        wide = np.flatnonzero(np.diff(places) > kind.looks[0][0][axis])
+        borders = [frame[axis], *((places[wide] + places[wide + 1]) / 2).tolist(), frame[axis + 2]]
+        lanes = [
+            _single(kind, (frame[0], a, frame[2], b) if axis else (a, frame[1], b, frame[3]))
+            for a, b in pairwise(borders)
+        ]
+        if all(lanes):
+            return [lane for lane in lanes if lane]
+    return []
+
+
+def _single(kind: _Kind, region: Region | None) -> Proposal | None:
+    """The kind's blobs in `region` as one object, unless several often show at once."""
+    top, left, bottom, right = region or (0, 0, math.inf, math.inf)
+    inside = {
+        t: [b for b in found if top <= b.centre[0] < bottom and left <= b.centre[1] < right]
+        for t, found in sorted(kind.blobs.items())
+    }
+    alone = {t: found[0] for t, found in inside.items() if len(found) == 1}
+    crowded = sum(len(found) > 1 for found in inside.values())
+    return Proposal(alone, region) if alone and crowded <= MAX_TOGETHER * len(alone) else None
