@@ -1,6 +1,6 @@
 """`ModelCollectionDAG`: focus models by name, where a child may see its parents removed."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,8 +72,16 @@ class ModelCollectionDAG:
         """Each object's (N, 2) positions in a batch of frames; NaN where it is absent."""
         return {name: focus.positions for name, focus in self.focus(frames).items()}
 
-    def focus(self, frames: np.ndarray, names: Iterable[str] | None = None) -> dict[str, Focus]:
-        """Positions with confidences, running only the models that `names` depend on."""
+    def focus(
+        self,
+        frames: np.ndarray,
+        names: Iterable[str] | None = None,
+        stand_ins: Mapping[str, Callable[[np.ndarray], Focus]] | None = None,
+    ) -> dict[str, Focus]:
+        """Positions with confidences, running only the models that `names` depend on.
+
+        `stand_ins` are run in place of the models of the same names.
+        """
         found: dict[str, Focus] = {}
 
         def run(name: str) -> Focus:
@@ -82,7 +90,7 @@ class ModelCollectionDAG:
                 if node.augment_fn:
                     for parent in node.parents:
                         seen = node.augment_fn(seen, run(parent).positions)
-                found[name] = node.model(seen)
+                found[name] = (stand_ins or {}).get(name, node.model)(seen)
             return found[name]
 
         return {name: run(name) for name in (self._nodes if names is None else names)}

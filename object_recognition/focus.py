@@ -9,12 +9,16 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import expit
 from torch import nn
 
 from object_recognition.proposals import Region
 from rollouts.errors import UsageError, unknown
 from rollouts.files import PathLike, parse_json
 
+INPUT_SCALE = 1 / 64
+LEAK = 0.1
+"""The slope of the activation below zero."""
 _LAYER_DEFAULTS = {"channels": 16, "kernel": 3, "stride": 1, "dilation": 1}
 
 
@@ -57,9 +61,6 @@ class ModelFocusCNN(nn.Module):
         region: top, left, bottom and right limits of the search. By default, the whole frame.
     """
 
-    allowed: torch.Tensor
-    """bool (rows, columns): the cells within `region`."""
-
     def __init__(
         self,
         image_shape: Sequence[int],
@@ -78,7 +79,7 @@ class ModelFocusCNN(nn.Module):
         for layer in self.net_params["layers"]:
             kernel, stride, dilation = layer["kernel"], layer["stride"], layer["dilation"]
             layers += [nn.Conv2d(channels, layer["channels"], kernel, stride, 0, dilation)]
-            layers += [nn.LeakyReLU(0.1, inplace=True)]
+            layers += [nn.LeakyReLU(LEAK, inplace=True)]
             self.receptive_field += (kernel - 1) * dilation * self.stride
             self.stride *= stride
             channels = layer["channels"]
@@ -86,9 +87,13 @@ class ModelFocusCNN(nn.Module):
         # The frame is padded once, so that a patch cut from it gives the very same scores.
         self.margin = (self.receptive_field - self.stride) // 2
         rows, cols = math.ceil(height / self.stride), math.ceil(width / self.stride)
-        self._padded_shape = (self.patch_side(rows), self.patch_side(cols), self.image_shape[2])
-        allowed = self.in_region(self.cell_centres(rows, cols))
-        self.register_buffer("allowed", torch.from_numpy(allowed), persistent=False)
+        self.padded_shape = (self.patch_side(rows), self.patch_side(cols), self.image_shape[2])
+        self.centres = self.cell_centres(rows, cols).reshape(-1, 2)
+        self.handicap = np.where(self.in_region(self.centres), 0, -np.inf).astype(np.float32)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
 
     def patch_side(self, cells: int) -> int:
         """Pixels that the net must see to score so many cells in a line."""
@@ -104,40 +109,44 @@ class ModelFocusCNN(nn.Module):
             return np.ones(positions.shape[:-1], bool)
         return ((positions >= self.region[:2]) & (positions < self.region[2:])).all(axis=-1)
 
-    def score_cells(self, pixels: np.ndarray) -> torch.Tensor:
-        """uint8 (N, h, w, C), unpadded -> (N, 3, rows, columns): a logit and an offset in cells."""
-        batch = torch.from_numpy(pixels).to(self.allowed.device).permute(0, 3, 1, 2)
-        return self.net(batch.float().mul_(1 / 64))
-
-    def score_frames(self, frames: np.ndarray) -> torch.Tensor:
-        """`score_cells` for whole frames, with a logit of minus infinity outside the region."""
+    def check_frames(self, frames: np.ndarray) -> np.ndarray:
+        """View a batch of frames as (N, H, W, C), refusing any that this model cannot read."""
         frames = np.asarray(frames)
-        height, width, _ = self.image_shape
         batch = frames[..., None] if frames.ndim == 3 else frames
         if batch.shape[1:] != self.image_shape or batch.dtype != np.uint8:
             raise UsageError(
                 f"This focus model reads a batch of uint8 frames of shape {self.image_shape}, "
                 f"not {frames.dtype} of shape {frames.shape}."
             )
-        padded = np.zeros((len(batch), *self._padded_shape), np.uint8)
-        padded[:, self.margin : self.margin + height, self.margin : self.margin + width] = batch
-        scores = self.score_cells(padded)
-        if self.region is not None:
-            scores[:, 0].masked_fill_(~self.allowed, -math.inf)
-        return scores
+        return batch
+
+    def score_cells(self, pixels: np.ndarray) -> torch.Tensor:
+        """uint8 (N, h, w, C), unpadded -> (N, rows, columns, 3): a logit and an offset in cells."""
+        batch = torch.from_numpy(pixels).to(self.device).permute(0, 3, 1, 2)
+        return self.net(batch.float().mul_(INPUT_SCALE)).permute(0, 2, 3, 1)
 
     @torch.inference_mode()
-    def forward(self, frames: np.ndarray) -> Focus:
-        """Find the object in uint8 frames, (N, H, W, C) or (N, H, W)."""
-        scores = self.score_frames(frames).cpu().numpy()
-        count, _, rows, cols = scores.shape
-        row, col = np.divmod(scores[:, 0].reshape(count, rows * cols).argmax(axis=1), cols)
-        best = scores[np.arange(count), :, row, col].astype(float)
-        cells = np.stack([row, col], axis=1) + best[:, 1:]
-        positions = cells * self.stride + (self.stride - 1) / 2
-        confidence = (1 + np.tanh(best[:, 0] / 2)) / 2
+    def score_frames(self, frames: np.ndarray) -> np.ndarray:
+        """`score_cells` for whole frames."""
+        batch = self.check_frames(frames)
+        height, width, _ = self.image_shape
+        padded = np.zeros((len(batch), *self.padded_shape), np.uint8)
+        padded[:, self.margin : self.margin + height, self.margin : self.margin + width] = batch
+        return self.score_cells(padded).cpu().numpy()
+
+    def decode(self, scores: np.ndarray) -> Focus:
+        """Read positions and confidences off the scores of whole frames."""
+        cells = scores.reshape(len(scores), len(self.centres), 3)
+        best = (cells[..., 0] + self.handicap).argmax(axis=1)
+        chosen = cells[np.arange(len(scores)), best].astype(float)
+        positions = self.centres[best] + chosen[:, 1:] * self.stride
+        confidence = expit(chosen[:, 0])
         positions[confidence < self.net_params["threshold"]] = np.nan
         return Focus(positions, confidence)
+
+    def forward(self, frames: np.ndarray) -> Focus:
+        """Find the object in uint8 frames, (N, H, W, C) or (N, H, W)."""
+        return self.decode(self.score_frames(frames))
 
     def get_parameters(self) -> np.ndarray:
         """All weights as one vector."""
@@ -148,7 +157,7 @@ class ModelFocusCNN(nn.Module):
         expected = self.get_parameters().shape
         if np.shape(vector) != expected:
             raise UsageError(f"This model has {expected[0]} parameters, not {np.shape(vector)}.")
-        values = torch.tensor(np.asarray(vector), dtype=torch.float32, device=self.allowed.device)
+        values = torch.tensor(np.asarray(vector), dtype=torch.float32, device=self.device)
         nn.utils.vector_to_parameters(values, self.parameters())
 
 

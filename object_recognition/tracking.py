@@ -1,21 +1,125 @@
-"""Running focus models over recorded frames."""
+"""Running focus models over consecutive frames, quickly.
+
+Little changes from one frame to the next, so each layer keeps its output and recomputes only the
+cells whose inputs changed. The result is that of the whole net, whatever came before.
+"""
 
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import pairwise
 
 import numpy as np
+from torch import nn
 
 from object_recognition.collection import ModelCollectionDAG
+from object_recognition.focus import INPUT_SCALE, LEAK, Focus, ModelFocusCNN
+from rollouts.compiled import compiled
 
-BATCH = 8
+
+@compiled
+def _copy_changes(frame: np.ndarray, changes: np.ndarray, source: np.ndarray, margin: int) -> np.ndarray:
+    """Copy the flat indices `changes` of a frame into the padded `source`; list their cells."""
+    _, width, channels = frame.shape
+    cells = np.empty((len(changes), 2), np.intp)
+    for n, index in enumerate(changes):
+        pixel, channel = divmod(index, channels)
+        row, col = divmod(pixel, width)
+        cells[n, 0], cells[n, 1] = row + margin, col + margin
+        source[row + margin, col + margin, channel] = frame[row, col, channel] * INPUT_SCALE
+    return cells
 
 
-def find_objects(
-    models: ModelCollectionDAG, names: Sequence[str], frames: Iterable[np.ndarray]
+@compiled
+def _convolve(
+    source: np.ndarray,
+    changed: np.ndarray,
+    output: np.ndarray,
+    weights: np.ndarray,
+    bias: np.ndarray,
+    geometry: tuple[int, int, int],
+    leak: float,
 ) -> np.ndarray:
-    """(N, names, 2) positions in a stream of frames, NaN where absent. Few frames are held."""
-    stream, found = iter(frames), [np.empty((0, len(names), 2))]
-    while batch := list(islice(stream, BATCH)):
-        focus = models.focus(np.stack(batch), names)
-        found.append(np.stack([focus[name].positions for name in names], axis=1))
-    return np.concatenate(found)
+    """Recompute the cells of `output` that read the (n, 2) `changed` cells of `source`; list them.
+
+    Both are (H, W, C). `weights` is (kernel * kernel * C in, C out).
+    """
+    kernel, stride, dilation = geometry
+    height, width, channels = output.shape
+    stale = np.zeros((height, width), np.bool_)
+    cells, count = np.empty((height * width, 2), np.intp), 0
+    for n in range(len(changed)):
+        for i in range(kernel):
+            top = changed[n, 0] - i * dilation
+            if top < 0 or top >= height * stride or (stride > 1 and top % stride):
+                continue
+            for j in range(kernel):
+                left = changed[n, 1] - j * dilation
+                if left < 0 or left >= width * stride or (stride > 1 and left % stride):
+                    continue
+                row, col = (top // stride, left // stride) if stride > 1 else (top, left)
+                if not stale[row, col]:
+                    stale[row, col] = True
+                    cells[count, 0], cells[count, 1] = row, col
+                    count += 1
+    windows = np.empty((count, kernel, kernel, source.shape[2]), np.float32)
+    for n in range(count):
+        for i in range(kernel):
+            for j in range(kernel):
+                row, col = cells[n, 0] * stride + i * dilation, cells[n, 1] * stride + j * dilation
+                for c in range(source.shape[2]):
+                    windows[n, i, j, c] = source[row, col, c]
+    values = np.dot(windows.reshape((count, len(weights))), weights)
+    for n in range(count):
+        row, col = cells[n, 0], cells[n, 1]
+        for c in range(channels):
+            value = values[n, c] + bias[c]
+            output[row, col, c] = max(value, leak * value)
+    return cells[:count]
+
+
+class _RunningFocus:
+    """Stands in for a `ModelFocusCNN`, with the weights that it has now, one frame at a time."""
+
+    def __init__(self, model: ModelFocusCNN) -> None:
+        self.model = model
+        self.frame = np.zeros(model.image_shape, np.uint8)
+        self.maps = [np.zeros(model.padded_shape, np.float32)]
+        self.layers = []
+        convs = [module for module in model.net if isinstance(module, nn.Conv2d)]
+        for conv in convs:
+            kernel, stride, dilation = conv.kernel_size[0], conv.stride[0], conv.dilation[0]
+            weights, bias = (p.detach().cpu().numpy().copy() for p in conv.parameters())
+            weights = weights.transpose(2, 3, 1, 0).reshape(-1, len(bias)).copy()
+            leak = 1.0 if conv is convs[-1] else LEAK
+            self.layers.append((weights, bias, (kernel, stride, dilation), leak))
+            span = (kernel - 1) * dilation + 1
+            rows, cols = ((side - span) // stride + 1 for side in self.maps[-1].shape[:2])
+            self.maps.append(np.zeros((rows, cols, len(bias)), np.float32))
+        self._update(np.array(list(np.ndindex(model.padded_shape[:2]))))
+
+    def __call__(self, frames: np.ndarray) -> Focus:
+        (frame,) = self.model.check_frames(frames)
+        changes = np.flatnonzero(frame != self.frame)
+        self.frame[:] = frame
+        self._update(_copy_changes(self.frame, changes, self.maps[0], self.model.margin))
+        return self.model.decode(self.maps[-1][None])
+
+    def _update(self, changed: np.ndarray) -> None:
+        for (source, output), layer in zip(pairwise(self.maps), self.layers, strict=True):
+            changed = _convolve(source, changed, output, *layer)
+
+
+class Tracker:
+    """Follows the named objects from frame to frame. Make a new one after refitting a model."""
+
+    def __init__(self, models: ModelCollectionDAG, names: Sequence[str]) -> None:
+        self.models, self.names = models, names
+        self._running = {name: _RunningFocus(models[name]) for name in names}
+
+    def see(self, frame: np.ndarray) -> np.ndarray:
+        """(names, 2) positions in a uint8 (H, W, C) frame; NaN where absent."""
+        found = self.models.focus(frame[None], self.names, self._running)
+        return np.concatenate([focus.positions for focus in found.values()])
+
+    def see_all(self, frames: Iterable[np.ndarray]) -> np.ndarray:
+        """(N, names, 2) positions in a stream of frames."""
+        return np.fromiter(map(self.see, frames), np.dtype((float, (len(self.names), 2))))

@@ -9,10 +9,10 @@ from torch.nn import functional
 from object_recognition.focus import ModelFocusCNN
 from object_recognition.patches import CELLS, Example, Patch, PatchMaker
 
-BATCH = 64
-PATCHES_PER_ROUND = 2048
+BATCH = 32
+PATCHES_PER_ROUND = 1024
 UPDATES_PER_ROUND = 100
-FRAMES_SEARCHED = 96
+FRAMES_SEARCHED = 48
 """Whole frames searched each round for the places most easily taken for the object."""
 
 
@@ -26,11 +26,11 @@ def fit_focus(
 ) -> None:
     """Train `model` from its present weights. Each round draws new patches and new decoys."""
     maker = PatchMaker(model, examples, rng)
-    optimizer = torch.optim.Adam(model.parameters(), learning_rate)
+    optimizer = torch.optim.Adam(model.parameters(), learning_rate, fused=True)
     updates = rounds * UPDATES_PER_ROUND
     decoys: list[tuple[Example, np.ndarray]] = []
     for first in range(0, updates, UPDATES_PER_ROUND):
-        decoys += _find_decoys(model, [maker.pick() for _ in range(FRAMES_SEARCHED)])
+        decoys += [_find_decoy(model, maker.pick()) for _ in range(FRAMES_SEARCHED)]
         share = PATCHES_PER_ROUND // 8
         patches = [maker.real() for _ in range(2 * share)]
         patches += [maker.pasted() for _ in range(3 * share)]
@@ -50,27 +50,22 @@ def fit_focus(
         on_round()
 
 
-@torch.inference_mode()
-def _find_decoys(model: ModelFocusCNN, examples: list[Example]) -> list[tuple[Example, np.ndarray]]:
-    """In each frame, the best-scoring place away from the object."""
-    decoys = []
-    centres = model.cell_centres(*model.allowed.shape).reshape(-1, 2)
-    for example in examples:
-        logits = model.score_frames(example.frame[None])[0, 0].flatten().cpu().numpy()
-        own = np.abs(centres - example.blob.centre).max(axis=1) <= 1.5 * model.stride
-        decoys.append((example, centres[np.where(own, -np.inf, logits).argmax()]))
-    return decoys
+def _find_decoy(model: ModelFocusCNN, example: Example) -> tuple[Example, np.ndarray]:
+    """The example, with its best-scoring place away from the object."""
+    logits = model.score_frames(example.frame[None])[..., 0].ravel() + model.handicap
+    own = np.abs(model.centres - example.blob.centre).max(axis=1) <= 1.5 * model.stride
+    return example, model.centres[np.where(own, -np.inf, logits).argmax()]
 
 
 def _targets(model: ModelFocusCNN, patches: list[Patch]) -> tuple[torch.Tensor, torch.Tensor]:
-    """Each cell's way to the nearer object, (N, 2, rows, cols) in cells, and if it is searched."""
+    """Each cell's way to the nearer object, (N, rows, cols, 2) in cells, and if it is searched."""
     corners = np.stack([patch.corner for patch in patches])
     cells = corners[:, None, None] + model.cell_centres(CELLS, CELLS)
     centres = np.stack([patch.centres for patch in patches], axis=1)
     real, pasted = (centres[:, :, None, None] - cells) / model.stride
     nearer = np.abs(real).max(axis=-1, keepdims=True) < np.abs(pasted).max(axis=-1, keepdims=True)
-    offsets = np.where(nearer, real, pasted).transpose(0, 3, 1, 2).astype(np.float32)
-    device = model.allowed.device
+    offsets = np.where(nearer, real, pasted).astype(np.float32)
+    device = model.device
     return torch.from_numpy(offsets).to(device), torch.from_numpy(model.in_region(cells)).to(device)
 
 
@@ -79,10 +74,10 @@ def _loss(scores: torch.Tensor, offsets: torch.Tensor, searched: torch.Tensor) -
 
     Any cell that may say yes must also point to the centre.
     """
-    distance = offsets.abs().amax(dim=1)
+    distance = offsets.abs().amax(dim=-1)
     holds, near = distance <= 0.5, distance <= 1
     verdicts = functional.binary_cross_entropy_with_logits(
-        scores[:, 0], holds.float(), reduction="none"
+        scores[..., 0], holds.float(), reduction="none"
     )
-    misses = functional.smooth_l1_loss(scores[:, 1:], offsets, reduction="none", beta=0.05).sum(1)
-    return ((verdicts * (holds | ~near) + misses * near) * searched).sum() / len(scores)
+    misses = functional.smooth_l1_loss(scores[..., 1:], offsets, reduction="none", beta=0.05)
+    return ((verdicts * (holds | ~near) + misses.sum(-1) * near) * searched).sum() / len(scores)

@@ -1,0 +1,134 @@
+"""Tests of interaction: does the action move an object, and does one object turn another?
+
+Each compares a statistic with what it becomes when the supposed cause is shifted in time. That
+keeps the habits of both series and breaks only the link between them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from changepoint.champ import CHAMP
+from changepoint.transforms import first_velocities, last_velocities
+from rollouts.tracks import differences, look_ahead
+
+SHIFTS = 100
+MIN_Z = 3.5
+MIN_INFORMATION = 0.05
+"""Nats. Less than this is too little to steer by, however certain."""
+MIN_CONTACTS = 6
+MIN_MOVE = 0.4
+"""Pixels a step. Less is taken for measurement noise."""
+MAX_HIDDEN = 2
+"""Steps for which an object may be out of sight as it turns."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A statistic against its value by chance."""
+
+    observed: float
+    chance: float
+    z: float
+    """Standard deviations above chance."""
+    significant: bool
+
+
+@dataclass(frozen=True)
+class Turns:
+    """T changepoints at which an object's direction changed."""
+
+    before: np.ndarray
+    """(T,): the last step of the old segment."""
+    after: np.ndarray
+    """(T,): the first step of the new one."""
+    incoming: np.ndarray
+    """(T, 2) pixels a step."""
+    outgoing: np.ndarray
+    """(T, 2) pixels a step."""
+
+
+def control_evidence(actions: np.ndarray, path: np.ndarray, starts: np.ndarray) -> Evidence:
+    """Mutual information, in nats, between actions and the direction in which an object then goes.
+
+    `path` is (N, 2), NaN where absent. The move is taken over two steps, since things lag.
+    """
+    moves = look_ahead(path, starts, 2) - path
+    seen = ~np.isnan(moves[:, 0])
+    signs = np.sign(moves[seen]) * (np.abs(moves[seen]) > MIN_MOVE)
+    directions = ((signs + 1) @ (3, 1)).astype(int)
+
+    def information(shifted: np.ndarray) -> float:
+        pairs = np.bincount(shifted[seen] * 9 + directions, minlength=9 * (actions.max() + 1))
+        joint = pairs.reshape(-1, 9) / max(seen.sum(), 1)
+        apart = joint.sum(axis=1, keepdims=True) * joint.sum(axis=0)
+        return float(joint[joint > 0] @ np.log(joint[joint > 0] / apart[joint > 0]))
+
+    return _against_shifts(information, actions, MIN_INFORMATION)
+
+
+def find_turns(path: np.ndarray, starts: np.ndarray) -> Turns:
+    """Where CHAMP cuts a (N, 2) path and the velocity changes by half its size or more."""
+    segments = CHAMP().fit(path, starts).segments_
+    incoming, outgoing = last_velocities(path, segments), first_velocities(path, segments)
+    moving = np.flatnonzero(~np.isnan(incoming[:, 0]))
+    old, new = moving[:-1], moving[1:]
+    before, after = segments.stops[old] - 1, segments.starts[new]
+    games = np.cumsum(starts)
+    change = np.linalg.norm(outgoing[new] - incoming[old], axis=1)
+    kept = (
+        (after - before <= MAX_HIDDEN + 1)
+        & (games[before] == games[after])
+        & (change > np.maximum(np.linalg.norm(incoming[old], axis=1) / 2, MIN_MOVE))
+    )
+    return Turns(before[kept], after[kept], incoming[old][kept], outgoing[new][kept])
+
+
+def near_tail(turns: Turns, head: np.ndarray, tail: np.ndarray, touch: np.ndarray) -> np.ndarray:
+    """(T,): whether the head was within a step of touching the tail, on both sides of each turn.
+
+    `touch`, (2,), is the distance between their centres when they touch, along each axis.
+    """
+    steps = np.stack([turns.before, turns.after])
+    speed = np.maximum(np.abs(turns.incoming), np.abs(turns.outgoing))
+    close = (np.abs(head[steps][:, None] - tail[steps]) <= touch + speed + 1).all(axis=-1)
+    return close.any(axis=1).all(axis=0)
+
+
+def contact_evidence(
+    turns: Turns, head: np.ndarray, tail: np.ndarray, touch: np.ndarray
+) -> Evidence:
+    """How many of the head's turns happen beside the tail. Both paths are (N, 2)."""
+    return _against_shifts(
+        lambda shifted: float(near_tail(turns, head, shifted, touch).sum()), tail, MIN_CONTACTS
+    )
+
+
+def appearance_cause(actions: np.ndarray, path: np.ndarray, starts: np.ndarray) -> int | None:
+    """The action after which an absent object appears more often than by chance, if any."""
+    absent = np.isnan(path[:, 0]).astype(float)
+    appears = 1.0 * (differences(absent, starts) == -1)
+    best, highest = None, MIN_Z + 1  # many actions and delays are tried
+    for delay in range(1, 9):
+        outcomes = look_ahead(appears, starts, delay)
+        waiting = (absent == 1) & ~np.isnan(outcomes)
+        taken, outcomes = actions[waiting], outcomes[waiting]
+        for action in np.unique(taken):
+            chosen = taken == action
+            if chosen.all() or not outcomes.std():
+                continue
+            z = np.corrcoef(chosen, outcomes)[0, 1] * len(taken) ** 0.5
+            if z > highest and outcomes[chosen].sum() >= 3:
+                best, highest = int(action), z
+    return best
+
+
+def _against_shifts(
+    statistic: Callable[[np.ndarray], float], cause: np.ndarray, least: float
+) -> Evidence:
+    shifts = np.linspace(0.1 * len(cause), 0.9 * len(cause), SHIFTS).astype(int)
+    null = np.array([statistic(np.roll(cause, shift, axis=0)) for shift in shifts])
+    observed, chance = statistic(cause), float(null.mean())
+    z = float((observed - chance) / max(null.std(), least / 10))
+    return Evidence(observed, chance, z, bool(z >= MIN_Z and observed >= max(least, null.max())))

@@ -1,0 +1,66 @@
+"""Modes: clusters of segments that look alike."""
+
+import numpy as np
+from sklearn.mixture import BayesianGaussianMixture
+
+MAX_SAMPLES = 2000
+
+
+class ModeClustering:
+    """Clusters with a Dirichlet-process mixture, which chooses the number of modes itself.
+
+    Args:
+        resolution: differences of about this size, in the features' units, do not make a mode.
+        min_share: a cluster with a smaller share of the samples, or a single one, is noise.
+        max_modes: the most that can be found.
+        seed: of the mixture's start.
+
+    After `fit`: `centres_` (modes, D), sorted by their last column and then the earlier ones, and
+    `converged_`.
+    """
+
+    def __init__(
+        self, resolution: float = 0.15, min_share: float = 0.04, max_modes: int = 12, seed: int = 0
+    ) -> None:
+        self.resolution = resolution
+        self.min_share = min_share
+        self.max_modes = max_modes
+        self.seed = seed
+
+    def fit(self, features: np.ndarray) -> "ModeClustering":
+        """Find the modes of (N, D) features."""
+        if len(features) < 2:
+            raise ValueError(f"Finding modes takes 2 samples or more, not {len(features)}.")
+        sample = features[:: len(features) // MAX_SAMPLES + 1]
+        distinct = np.unique(np.round(sample / self.resolution), axis=0)
+        mixture = BayesianGaussianMixture(
+            n_components=min(self.max_modes, len(distinct)),
+            covariance_type="spherical",
+            weight_concentration_prior_type="dirichlet_process",
+            covariance_prior=self.resolution**2,
+            mean_precision_prior=0.01,
+            reg_covar=self.resolution**2,
+            max_iter=1000,
+            tol=0.01,
+            random_state=self.seed,
+        )
+        labels = mixture.fit_predict(sample)
+        counts = np.bincount(labels)
+        enough = min(max(self.min_share * len(sample), 2), counts.max())
+        kept = np.flatnonzero(counts >= enough)
+        centres = np.array([np.median(sample[labels == label], axis=0) for label in kept])
+        self.centres_ = centres[np.lexsort(np.round(centres / self.resolution).T)]
+        self.converged_ = bool(mixture.converged_)
+        return self
+
+    def predict(self, features: np.ndarray) -> np.ndarray:
+        """(N,): the mode of each of (N, D) features."""
+        if not hasattr(self, "centres_"):
+            raise ValueError("This ModeClustering has no modes yet. Call fit first.")
+        return nearest_mode(features, self.centres_)
+
+
+def nearest_mode(features: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """(N,): the index of the nearest of (modes, D) centres, or -1 for a row with NaN."""
+    distances = np.square(features[:, None] - centres).sum(axis=2)
+    return np.where(np.isnan(distances[:, 0]), -1, distances.argmin(axis=1))

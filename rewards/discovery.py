@@ -1,0 +1,86 @@
+"""From tracks to rewards: changepoints, then modes, then one reward for each."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from changepoint import CHAMP, ModeClustering
+from changepoint.interaction import MIN_MOVE, Turns, find_turns, near_tail
+from changepoint.transforms import headings, mean_velocities
+from rewards.bounce_reward import BounceReward, Contact
+from rewards.changepoint_reward import ChangepointReward, Modes
+from rollouts.errors import UsageError
+from rollouts.tracks import Tracks
+
+REST_SHARE = 0.25
+"""An object slower than this share of its top speed is at rest."""
+THIN = 0.2
+"""A tail that spreads less than this much across its path as along it moves on a line."""
+
+reward_forms: dict[str, type[ChangepointReward]] = {
+    reward.form: reward for reward in (ChangepointReward, BounceReward)
+}
+
+
+def rewards_from_json(content: Sequence[dict[str, Any]]) -> list[ChangepointReward]:
+    return [reward_forms[reward["form"]].from_json(reward) for reward in content]
+
+
+def motion_rewards(tracks: Tracks, head: str) -> list[ChangepointReward]:
+    """One reward for each way in which `head` moves between its changepoints."""
+    path = tracks.path(head)
+    velocities = mean_velocities(path, CHAMP().fit(path, tracks.starts).segments_)
+    velocities = velocities[~np.isnan(velocities[:, 0])]
+    if len(velocities) < 2:
+        raise UsageError(f"{head} changed its motion too seldom to show modes. Raise --max-steps.")
+    top_speed = np.quantile(np.linalg.norm(velocities, axis=1), 0.9)
+    modes = _find_modes(velocities, max(REST_SHARE * float(top_speed), MIN_MOVE))
+    return [ChangepointReward(head, modes, mode) for mode in range(len(modes))]
+
+
+def bounce_rewards(
+    tracks: Tracks, head: str, tail: str, touch: np.ndarray
+) -> list[ChangepointReward]:
+    """One reward for each way in which `head` leaves after a changepoint beside `tail`.
+
+    `touch`, (2,), is the distance between their centres when they touch, along each axis.
+    """
+    head_path, tail_path = tracks.path(head), tracks.path(tail)
+    turns = find_turns(head_path, tracks.starts)
+    near = near_tail(turns, head_path, tail_path, touch)
+    normal = _normal(tail_path, (turns.outgoing - turns.incoming)[near].sum(axis=0))
+    bounces = near & (turns.incoming @ normal < -MIN_MOVE) & (turns.outgoing @ normal > MIN_MOVE)
+    if bounces.sum() < 2:
+        raise UsageError(f"No edge {tail}->{head}: {head} was not seen to bounce off {tail}.")
+    contact = Contact(normal, _turning_depth(head_path @ normal, turns, bounces, normal), touch)
+    modes = _find_modes(turns.outgoing[bounces], MIN_MOVE)
+    return [BounceReward(head, tail, contact, modes, mode) for mode in range(len(modes))]
+
+
+def _find_modes(velocities: np.ndarray, rest_speed: float) -> Modes:
+    """Cluster by direction alone: games often speed up, and no option can help that."""
+    directions = headings(velocities, rest_speed)
+    clustering = ModeClustering().fit(directions)
+    centres, labels = headings(clustering.centres_, 0.5), clustering.predict(directions)
+    speeds = np.linalg.norm(velocities, axis=1)
+    usual = [np.median(speeds[labels == mode]) for mode in range(len(centres))]
+    return Modes(centres, np.array(usual), rest_speed)
+
+
+def _normal(tail_path: np.ndarray, kick: np.ndarray) -> np.ndarray:
+    """Across the tail's line if it keeps to one, else along the head's total change of velocity."""
+    places = tail_path[~np.isnan(tail_path[:, 0])]
+    _, axes = np.linalg.eigh(np.cov(places.T))
+    across, along = np.ptp(np.quantile(places @ axes, [0.02, 0.98], axis=0), axis=0)
+    if across >= THIN * along:
+        return headings(kick, 0)
+    return axes[:, 0] * np.sign(axes[:, 0] @ kick)
+
+
+def _turning_depth(depth: np.ndarray, turns: Turns, kept: np.ndarray, normal: np.ndarray) -> float:
+    """The usual depth at which the line coming in meets the line going out."""
+    before, after = turns.before[kept], turns.after[kept]
+    inward, outward = turns.incoming[kept] @ normal, turns.outgoing[kept] @ normal
+    time = (depth[after] - outward * (after - before) - depth[before]) / (inward - outward)
+    return float(np.median(depth[before] + inward * time))

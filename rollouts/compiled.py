@@ -1,0 +1,14 @@
+"""numba, for the two loops that profiles single out: CHAMP's search and the tracker's layers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function on first use, keeping the result on disk where that is possible."""
+    try:
+        return numba.njit(cache=True)(function)
+    except RuntimeError:  # numba found no folder that it can write to
+        return numba.njit(function)
