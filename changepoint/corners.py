@@ -6,7 +6,9 @@ WINDOWS = ((8, 2), (4, 1), (2, 1))
 """Samples used on each side of a changepoint, and how far it may then move."""
 
 
-def sharpen_corners(samples: np.ndarray, starts: np.ndarray, stops: np.ndarray, inner: np.ndarray, shortest: int) -> None:
+def sharpen_corners(
+    samples: np.ndarray, starts: np.ndarray, stops: np.ndarray, inner: np.ndarray, shortest: int
+) -> None:
     """Move the borders before the segments `inner`, in place, to just after the best corner.
 
     The search fits neighbouring segments apart, so the sample on a corner suits both, and noise
@@ -16,7 +18,9 @@ def sharpen_corners(samples: np.ndarray, starts: np.ndarray, stops: np.ndarray, 
     """
     for width, slack in WINDOWS:
         lengths = stops - starts
-        fits = np.minimum(lengths[inner - 1], lengths[inner]) >= max(width + 1, 2 * slack + shortest)
+        fits = np.minimum(lengths[inner - 1], lengths[inner]) >= max(
+            width + 1, 2 * slack + shortest
+        )
         chosen, inner = inner[fits], inner[~fits]
         t = np.arange(-width - 1.0, width + 1)
         windows = samples.take(starts[chosen, None] + t.astype(int), axis=0)

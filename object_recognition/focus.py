@@ -163,7 +163,9 @@ class ModelFocusCNN(nn.Module):
 
 def check_net_params(net_params: Mapping[str, Any] | PathLike | None) -> dict[str, Any]:
     """Read `net_params` if it is a path, check it, and fill in what it leaves out."""
-    given = parse_json(Path(net_params)) if isinstance(net_params, str | os.PathLike) else net_params
+    given = (
+        parse_json(Path(net_params)) if isinstance(net_params, str | os.PathLike) else net_params
+    )
     params = _with_defaults({} if given is None else given, default_net_params(), "net_params")
     layers, threshold = params["layers"], params["threshold"]
     if not isinstance(threshold, int | float) or not 0 <= threshold <= 1:

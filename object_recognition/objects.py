@@ -52,7 +52,9 @@ class Objects:
                 name = entry["name"]
                 model = new_model(entry["image_shape"], entry["net_params"], entry["region"], 0)
                 weights = unnest(arrays, name)
-                model.load_state_dict({key: torch.tensor(weights[key]) for key in model.state_dict()})
+                model.load_state_dict(
+                    {key: torch.tensor(weights[key]) for key in model.state_dict()}
+                )
                 models.add_model(name, model)
                 sizes[name] = tuple(entry["size"])
             return cls(models, sizes, content["identity"])
@@ -64,7 +66,10 @@ def touching_distance(a: tuple[int, int], b: tuple[int, int]) -> np.ndarray:
 
 
 def new_model(
-    image_shape: Sequence[int], net_params: Mapping[str, Any], region: Region | None, seed: int
+    image_shape: Sequence[int],
+    net_params: Mapping[str, Any] | Path,
+    region: Region | None,
+    seed: int,
 ) -> ModelFocusCNN:
     """A focus model whose first weights come from `seed`, and not from torch's global state."""
     with torch.random.fork_rng(devices=[]):

@@ -16,7 +16,9 @@ from rollouts.compiled import compiled
 
 
 @compiled
-def _copy_changes(frame: np.ndarray, changes: np.ndarray, source: np.ndarray, margin: int) -> np.ndarray:
+def _copy_changes(
+    frame: np.ndarray, changes: np.ndarray, source: np.ndarray, margin: int
+) -> np.ndarray:
     """Copy the flat indices `changes` of a frame into the padded `source`; list their cells."""
     _, width, channels = frame.shape
     cells = np.empty((len(changes), 2), np.intp)

@@ -1,7 +1,6 @@
 """`ChangepointReward`: pays while an object moves in one of its modes."""
 
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from changepoint.modes import nearest_mode
 from changepoint.transforms import headings
 from rewards.words import direction_words
-from rollouts.dumps import FOCUS_DUMPS, read_dump
+from rollouts.dumps import read_tracks
 from rollouts.errors import UsageError
 from rollouts.files import PathLike
 from rollouts.tracks import Tracks, differences
@@ -80,10 +79,8 @@ class ChangepointReward:
 
         `source` is tracks, a dump file, or a rollout folder that holds `focus_dumps.txt`.
         """
-        if not isinstance(source, Tracks):
-            path = Path(source)
-            source = read_dump(path / FOCUS_DUMPS if path.is_dir() else path).tracks
-        return np.hstack([source.path(name) for name in self.names])
+        tracks = source if isinstance(source, Tracks) else read_tracks(source)
+        return np.hstack([tracks.path(name) for name in self.names])
 
     def determine_changed(
         self, trajectories: np.ndarray, starts: np.ndarray | None = None
@@ -112,7 +109,12 @@ class ChangepointReward:
         return np.empty((0, 0))
 
     def to_json(self) -> dict[str, Any]:
-        return {"form": self.form, "head": self.head, "mode": self.mode, "modes": to_lists(self.modes)}
+        return {
+            "form": self.form,
+            "head": self.head,
+            "mode": self.mode,
+            "modes": to_lists(self.modes),
+        }
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Self:

@@ -8,7 +8,7 @@ import numpy as np
 
 from rollouts.edges import ACTION
 from rollouts.errors import UsageError
-from rollouts.files import read_json, read_text, replacing, write_json
+from rollouts.files import PathLike, read_json, read_text, replacing, write_json
 from rollouts.tracks import Tracks
 
 FOCUS_DUMPS = "focus_dumps.txt"
@@ -88,6 +88,12 @@ def read_dump(path: Path) -> Dump:
         starts,
     )
     return Dump(tracks, rewards, num_actions)
+
+
+def read_tracks(source: PathLike) -> Tracks:
+    """The tracks in a dump file, or in the `focus_dumps.txt` of a folder."""
+    path = Path(source)
+    return read_dump(path / FOCUS_DUMPS if path.is_dir() else path).tracks
 
 
 def _read_table(path: Path) -> tuple[list[str], np.ndarray]:

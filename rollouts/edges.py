@@ -37,12 +37,19 @@ def edge_folder(edge: str) -> str:
     return edge_name(*get_edge(edge)).replace("->", "-to-")
 
 
+def edge_of_folder(folder: str) -> str:
+    """The inverse of `edge_folder`."""
+    return folder.replace("-to-", "->")
+
+
 def check_names(names: Sequence[str]) -> None:
     """Refuse object names that edges, dumps or folders could not hold."""
     taken = {name.lower() for name in RESERVED_NAMES}
     for name in names:
         if not _NAME.fullmatch(name):
-            raise UsageError(f'"{name}" cannot name an object: use a letter, then letters or digits.')
+            raise UsageError(
+                f'"{name}" cannot name an object: use a letter, then letters or digits.'
+            )
         if name.lower() in taken:
             raise UsageError(
                 f'The name "{name}" is taken. Names must differ from each other, and from '

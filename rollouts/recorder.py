@@ -51,6 +51,11 @@ class Recorder:
         self._chunk = _Chunk()
         self._last: Step | None = None
 
+    @property
+    def steps(self) -> int:
+        """How many the folder holds, with those in hand."""
+        return sum(self._chunks) + len(self._chunk.actions)
+
     def add(self, step: Step) -> None:
         if len(self._chunk.actions) == CHUNK_STEPS:
             self.flush(game_goes_on=not step.start)

@@ -1,0 +1,5 @@
+"""`python -m optionchain <command>`."""
+
+from optionchain.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,90 @@
+"""The focus stage of a run: its objects, their tracks, and their further training."""
+
+import numpy as np
+
+from object_recognition.collection import ModelCollectionDAG
+from object_recognition.focus import check_net_params, default_net_params
+from object_recognition.objects import Objects, new_model
+from object_recognition.teacher import FIRST_ROUNDS, FocusTeacher
+from object_recognition.tracking import Tracker
+from optionchain.display import progress, say
+from optionchain.roles import name_objects
+from optionchain.run import Run
+from rollouts.errors import UsageError
+from rollouts.stages import digest
+from rollouts.tracks import Tracks
+
+
+class Perception:
+    """Follows a run's rollouts as they grow. This is the `Watcher` of its edges' tasks.
+
+    It loads the run's objects, and finds them afresh if there are none or if `need_contact` asks
+    for a second one that they lack.
+    """
+
+    def __init__(self, run: Run, need_contact: bool) -> None:
+        self._run = run
+        self._reviewed = 0
+        needed = set(run.folder.names[: 1 + need_contact])
+        saved = Objects.load(run.folder.objects) if run.folder.objects.exists() else None
+        if saved and needed <= set(saved.names):
+            self._adopt(saved)
+            self._check_net_params()
+        else:
+            self._discover(need_contact)
+
+    @property
+    def models(self) -> ModelCollectionDAG:
+        return self.objects.models
+
+    def tracks(self) -> Tracks:
+        """Where the objects were in all the rollouts so far."""
+        rollouts, names = self._run.recorder.read(), self.objects.names
+        if len(self._sightings) < len(rollouts):
+            new = Tracker(self.models, names).see_all(rollouts.frames(len(self._sightings)))
+            self._sightings = np.concatenate([self._sightings, new])
+        return Tracks.from_sightings(names, self._sightings, rollouts.actions, rollouts.starts)
+
+    def review(self) -> None:
+        """Check the focus models on the steps since the last review, and refit those that erred."""
+        tracks, rollouts, start = self.tracks(), self._run.recorder.read(), self._reviewed
+        paths = {name: tracks.path(name)[start:] for name in tracks.names}
+        if refitted := self._teacher.review(rollouts, start, paths):
+            say(f"New play showed something new: refitted the focus on {' and '.join(refitted)}.")
+            self.objects.save(self._run.folder.objects)
+            columns = [tracks.names.index(name) for name in refitted]
+            seen_again = Tracker(self.models, refitted).see_all(rollouts.frames(start))
+            self._sightings[start:, columns] = seen_again
+        self._reviewed = len(rollouts)
+
+    def _adopt(self, objects: Objects) -> None:
+        self.objects = objects
+        for name in objects.names:
+            objects.models[name].to(self._run.settings.device)
+        self._teacher = FocusTeacher(objects.models, self._run.rng)
+        self._sightings = np.empty((0, len(objects.names), 2))
+
+    def _discover(self, need_contact: bool) -> None:
+        run, models = self._run, ModelCollectionDAG()
+        proposals = run.explore_until(
+            lambda: name_objects(run.recorder.read(), run.folder.names, need_contact)
+        )
+        say(f"Found {', '.join(proposals)}.")
+        for name, proposal in proposals.items():
+            net_params = run.settings.net_params or default_net_params(proposal.size)
+            seed = int(run.rng.integers(1 << 31))
+            shape = run.folder.spaces.frame_shape
+            models.add_model(name, new_model(shape, net_params, proposal.region, seed))
+        sizes = {name: proposal.size for name, proposal in proposals.items()}
+        self._adopt(Objects(models, sizes, identity=digest(run.rng.bytes(16))))
+        with progress("Training focus models", FIRST_ROUNDS * len(proposals)) as advance:
+            self._teacher.teach(run.recorder.read(), proposals, advance)
+        self.objects.save(run.folder.objects)
+
+    def _check_net_params(self) -> None:
+        path = self._run.settings.net_params
+        if path and self.models[self.objects.names[0]].net_params != check_net_params(path):
+            raise UsageError(
+                f"The run in {self._run.folder.path} has focus models with other layers than "
+                f"{path}. Leave out --net-params, or choose another --run-dir."
+            )

@@ -1,0 +1,45 @@
+"""What the commands can be told. None means "as the run folder has it, or else the default"."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+DEFAULT_STEPS = 20_000
+DEFAULT_NAMES = ("Paddle", "Ball", "Block")
+BENCHMARK_PARTS = ("breakout", "variants", "champ")
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """Which run, and what one command may spend on it."""
+
+    run_dir: Path | None = None
+    """By default a folder under `runs/`, named after the environment."""
+    env_id: str | None = None
+    sticky: float | None = None
+    names: tuple[str, ...] | None = None
+    """For the object that `Action` moves, the one that it affects, and so on."""
+    seed: int = 0
+    max_steps: int | None = None
+    """The cap on the folder's total. By default, `DEFAULT_STEPS` more than it has spent."""
+    record_rollouts: Path | None = None
+    """Rollouts to learn from, for which the run is charged."""
+    device: str = "cpu"
+    """Where focus models are trained."""
+    net_params: Path | None = None
+    """A JSON file with the layers of new focus models. By default they suit each object's size."""
+
+
+@dataclass(frozen=True)
+class EdgeSettings:
+    """How to train an edge."""
+
+    optimizer_form: str = "mpc"
+    model_form: str | None = None
+    """By default, the learner's own for this kind of edge."""
+    reward_form: str | None = None
+    """By default "changepoint" where the tail is `Action`, and otherwise "bounce"."""
+    state_names: tuple[str, ...] = ()
+    """With `state_forms`: parts of the state besides those that the learner needs."""
+    state_forms: tuple[str, ...] = ()
+    num_stack: int = 3
+    """Steps in a state."""

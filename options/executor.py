@@ -1,0 +1,109 @@
+"""The executor: turns frames into an edge's states, and its actions into the game's."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+from object_recognition.collection import ModelCollectionDAG
+from object_recognition.tracking import Tracker
+from options.edge import Edge
+from options.serving import LOST_AFTER
+from rollouts.edges import ACTION
+from rollouts.tracks import Tracks
+
+CONTACT_TIMEOUT = 400
+"""Steps after which a contact option gives up."""
+
+
+class Ending(Enum):
+    """Why an option ended."""
+
+    STEP = "step"
+    CONTACT = "contact"
+    LOST = "lost"
+    TIMEOUT = "timeout"
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What the latest frame means for the running option."""
+
+    mode: int
+    """The mode that the head has just shown, or -1. Its option is the one that gets paid."""
+    ending: Ending | None
+
+
+class Executor:
+    """Follows one game for one edge. Call `observe` and `carry_out` in turn."""
+
+    def __init__(self, models: ModelCollectionDAG, edge: Edge, rng: np.random.Generator) -> None:
+        self.edge, self.rng = edge, rng
+        used = {name for level in edge.stack() for name, _ in level.state.forms}
+        self._names = tuple(sorted((used | {edge.head, edge.tail}) - {ACTION}))
+        self._memory = max(max(e.state.memory, e.rewards[0].window) for e in edge.stack())
+        self.use_models(models)
+        self.reset()
+
+    def use_models(self, models: ModelCollectionDAG) -> None:
+        """See with the weights that these focus models have now."""
+        self._tracker = Tracker(models, self._names)
+
+    def reset(self) -> None:
+        """Forget the game so far."""
+        size, count = self._memory, len(self._names)
+        self._positions, self._present = np.zeros((size, count, 2)), np.zeros((size, count))
+        self._actions = np.zeros(size, int)
+        self._steps = 0
+        self._absent_for = LOST_AFTER  # a head that has not been seen yet cannot be lost
+
+    def observe(self, frame: np.ndarray) -> None:
+        """Take in the next uint8 (H, W, C) frame."""
+        for window in (self._positions, self._present, self._actions):
+            window[:-1] = window[1:]
+        sightings = self._tracker.see(frame)
+        self._present[-1] = present = ~np.isnan(sightings[:, 0])
+        self._positions[-1, present] = sightings[present]
+        self._steps += 1
+        self._absent_for = 0 if present[self._names.index(self.edge.head)] else self._absent_for + 1
+
+    def recent(self) -> Tracks:
+        """The last few steps of this game. The newest has no action yet."""
+        kept = slice(-min(self._steps, self._memory), None)
+        actions = self._actions[kept]
+        starts = np.arange(len(actions)) == 0
+        return Tracks(self._names, self._positions[kept], self._present[kept], actions, starts)
+
+    def state(self, edge: Edge) -> tuple[np.ndarray, np.ndarray]:
+        """The present state of this edge or one below it, (D,), and the lengths of its parts."""
+        states, resp = edge.state.of(self.recent())
+        return states[-1], resp
+
+    def progress(self, elapsed: int) -> Progress:
+        """Judge an option that has run for `elapsed` steps."""
+        reward = self.edge.rewards[0]
+        mode = int(reward.determine_changed(reward.get_trajectories(self.recent()))[-1])
+        if not self.edge.is_contact:
+            return Progress(mode, Ending.STEP)
+        if mode >= 0:
+            return Progress(mode, Ending.CONTACT)
+        if self._absent_for == LOST_AFTER:
+            return Progress(mode, Ending.LOST)
+        return Progress(mode, Ending.TIMEOUT if elapsed >= CONTACT_TIMEOUT else None)
+
+    def decide(self, edge: Edge, option: int, parameter: np.ndarray | None = None) -> int:
+        """The action, among the edge's own, that one of its options takes now."""
+        choice = edge.trained_options.determine_action(*self.state(edge), parameter)
+        return int(choice.actions[option, 0])
+
+    def carry_out(self, choice: int) -> int:
+        """The game's action for one of this edge's own: through the options below, or a serve."""
+        edge, action = self.edge, None
+        if edge.serve:
+            action = edge.serve.act(self._absent_for, edge.state.num_actions, self.rng)
+        if action is None:
+            action = choice
+            for lower in reversed(edge.stack()[:-1]):
+                action = self.decide(lower, action)
+        self._actions[-1] = action
+        return action

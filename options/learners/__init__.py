@@ -1,0 +1,8 @@
+"""Learners: each takes an edge's task and a budget, and gives a `MultiOption`."""
+
+from options.learners.mpc import MpcLearner
+from options.task import Learner
+
+learning_algorithms: dict[str, type[Learner]] = {"mpc": MpcLearner}
+
+__all__ = ["learning_algorithms"]

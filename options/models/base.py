@@ -1,0 +1,55 @@
+"""What every model of an edge's options provides."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import softmax
+
+
+@dataclass(frozen=True)
+class ActionChoice:
+    """What each option would do in each of N states. Actions are the edge's own."""
+
+    probs: np.ndarray
+    """(options, N, actions)."""
+    values: np.ndarray | None = None
+    """(options, N, actions), higher being better, where the model has them."""
+
+    @classmethod
+    def from_costs(cls, costs: np.ndarray, temperature: float) -> "ActionChoice":
+        """Probabilities that fall by a factor of e with each `temperature` of extra cost."""
+        return cls(softmax(-costs / temperature, axis=-1), -costs)
+
+    @property
+    def actions(self) -> np.ndarray:
+        """(options, N): the most probable actions."""
+        return self.probs.argmax(axis=-1)
+
+
+class OptionModel(ABC):
+    """Chooses actions for all the options of one edge. A learner fills it in, or `load` does."""
+
+    form: ClassVar[str]
+    """Its name in the table `models`."""
+
+    def __init__(self, num_options: int) -> None:
+        self.num_options = num_options
+
+    @property
+    @abstractmethod
+    def num_inputs(self) -> int | None:
+        """The length of the states that it reads; None until it has been trained."""
+
+    @abstractmethod
+    def choose(self, states: np.ndarray, parameters: np.ndarray | None) -> ActionChoice:
+        """Decide for (N, D) states and, for a parameterised option, (N, P) parameters."""
+
+    @abstractmethod
+    def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """All that it has learned: what goes into JSON, and the arrays."""
+
+    @abstractmethod
+    def load(self, content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+        """The inverse of `save`."""

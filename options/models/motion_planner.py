@@ -1,0 +1,77 @@
+"""The planner of a motion edge, such as `Action->Paddle`."""
+
+from typing import Any
+
+import numpy as np
+
+from options.models.base import ActionChoice, OptionModel
+from options.models.dynamics import Dynamics, all_plans, horizon_for
+from rollouts.errors import UsageError
+from rollouts.stages import nest, unnest
+
+HOLD = 3
+"""Things lag, so a motion option is judged by its last step when held for this many."""
+
+
+class MotionPlanner(OptionModel):
+    """Picks the action that, when held, moves the object most like each mode.
+
+    Against a wall every action looks alike, so what an action usually does counts as much as
+    what it is predicted to do here. Given a position as parameter, it plans to reach that.
+    """
+
+    form = "motion-planner"
+    dynamics: Dynamics
+    goals: np.ndarray
+    """(options, 2): each mode's velocity, in pixels a step."""
+    effects: np.ndarray
+    """(actions, 2): the velocity that holding each action usually brings about."""
+    _num_inputs: int | None = None
+
+    def setup(
+        self, num_inputs: int, dynamics: Dynamics, goals: np.ndarray, effects: np.ndarray
+    ) -> None:
+        self._num_inputs, self.dynamics = num_inputs, dynamics
+        self.goals, self.effects = goals, effects
+        self._speed = float(np.linalg.norm(goals, axis=1).max(initial=1))
+        self._habits = np.linalg.norm(effects - goals[:, None], axis=2)
+        self._holds = np.repeat(np.arange(len(effects))[:, None], dynamics.horizon, axis=1)
+        typical = np.unique(self._habits.argmin(axis=1))
+        plans = typical[all_plans(len(typical), min(horizon_for(len(typical)), dynamics.horizon))]
+        padding = [(0, 0), (0, dynamics.horizon - plans.shape[1])]
+        self._plans = np.vstack([np.pad(plans, padding, mode="edge"), self._holds])
+
+    @property
+    def num_inputs(self) -> int | None:
+        return self._num_inputs
+
+    def choose(self, states: np.ndarray, parameters: np.ndarray | None) -> ActionChoice:
+        costs = self._mode_costs(states) if parameters is None else self._reach(states, parameters)
+        return ActionChoice.from_costs(costs / self._speed, temperature=0.1)
+
+    def _mode_costs(self, states: np.ndarray) -> np.ndarray:
+        paths = self.dynamics.predict(states, self._holds)
+        velocities = paths[:, :, HOLD - 1] - paths[:, :, HOLD - 2]
+        return (
+            np.linalg.norm(velocities - self.goals[:, None, None], axis=3) + self._habits[:, None]
+        )
+
+    def _reach(self, states: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """(1, N, actions): the mean distance from the target along the best plan that begins so."""
+        if targets.shape[1] != 2:
+            raise UsageError(
+                f"The position to reach is (row, col), not {targets.shape[1]} numbers."
+            )
+        paths = self.dynamics.predict(states, self._plans)
+        distances = np.linalg.norm(paths - targets[:, None, None], axis=3).mean(axis=2)
+        begins = self._plans[:, 0] == np.arange(len(self.effects))[:, None]
+        return np.where(begins, distances[:, None], np.inf).min(axis=2)[None]
+
+    def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        arrays = {"goals": self.goals, "effects": self.effects}
+        arrays |= nest({"dynamics": self.dynamics.to_arrays()})
+        return {"num_inputs": self._num_inputs}, arrays
+
+    def load(self, content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+        dynamics = Dynamics.from_arrays(unnest(arrays, "dynamics"))
+        self.setup(content["num_inputs"], dynamics, arrays["goals"], arrays["effects"])

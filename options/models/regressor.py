@@ -1,0 +1,69 @@
+"""A small network for the planners: fitted with torch, run with NumPy."""
+
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+HIDDEN = 64
+BATCH = 256
+LEARNING_RATE = 6e-3
+_PARAMETERS = ("w0", "w1", "w2", "b0", "b1", "b2", "skip")
+
+Array = TypeVar("Array", np.ndarray, torch.Tensor)
+
+
+class Regressor:
+    """A linear map plus two hidden layers that learn what it misses."""
+
+    def __init__(self, arrays: dict[str, np.ndarray]) -> None:
+        self.arrays = arrays
+
+    @classmethod
+    def start(
+        cls, inputs: np.ndarray, output_scale: np.ndarray, rng: np.random.Generator
+    ) -> "Regressor":
+        """A net that predicts zero, for inputs like these (N, I), and outputs of about (O,)."""
+        sizes = [inputs.shape[1], HIDDEN, HIDDEN, len(output_scale)]
+        arrays = {
+            "mean": inputs.mean(axis=0),
+            "spread": np.maximum(inputs.std(axis=0), 1),
+            "output_scale": output_scale,
+            "skip": np.zeros((sizes[0], sizes[-1])),
+        }
+        for layer, shape in enumerate(pairwise(sizes)):
+            arrays[f"w{layer}"] = rng.normal(0, shape[0] ** -0.5, shape) * (layer < 2)
+            arrays[f"b{layer}"] = np.zeros(shape[1])
+        return cls({name: array.astype(np.float32) for name, array in arrays.items()})
+
+    def predict(self, inputs: np.ndarray) -> np.ndarray:
+        """(N, I) -> (N, O)."""
+        return _forward(self.arrays, inputs.astype(np.float32, copy=False))
+
+    def fit(
+        self, inputs: np.ndarray, targets: np.ndarray, updates: int, rng: np.random.Generator
+    ) -> None:
+        """Go on from the present weights, towards the median of the targets. NaN ones are skipped."""
+        # These tensors share memory with the arrays, so training updates both.
+        tensors = {name: torch.from_numpy(array) for name, array in self.arrays.items()}
+        parameters = [tensors[name].requires_grad_() for name in _PARAMETERS]
+        optimizer = torch.optim.AdamW(parameters, LEARNING_RATE, weight_decay=0.02, fused=True)
+        x = torch.tensor(inputs, dtype=torch.float32)
+        y = torch.tensor(np.nan_to_num(targets), dtype=torch.float32)
+        weights = torch.from_numpy(~np.isnan(targets)) / tensors["output_scale"]
+        for update in range(updates):
+            optimizer.param_groups[0]["lr"] = LEARNING_RATE * min(update / 30, 1 - update / updates)
+            batch = torch.from_numpy(rng.integers(len(x), size=BATCH))
+            errors = functional.l1_loss(_forward(tensors, x[batch]), y[batch], reduction="none")
+            optimizer.zero_grad()
+            (errors * weights[batch]).mean().backward()
+            optimizer.step()
+
+
+def _forward(net: dict[str, Array], inputs: Array) -> Array:
+    x = (inputs - net["mean"]) / net["spread"]
+    hidden = (x @ net["w0"] + net["b0"]).clip(min=0)
+    hidden = (hidden @ net["w1"] + net["b1"]).clip(min=0)
+    return (hidden @ net["w2"] + net["b2"] + x @ net["skip"]) * net["output_scale"]

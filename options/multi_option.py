@@ -1,0 +1,54 @@
+"""`MultiOption`: all the options of one edge."""
+
+import numpy as np
+
+from options.models.base import ActionChoice, OptionModel
+from rollouts.errors import UsageError
+
+BATCH = 256
+"""States decided at a time, which bounds memory."""
+
+
+class MultiOption:
+    """`num_options` options, served by one instance of `model_class` from the table `models`."""
+
+    def __init__(self, num_options: int, model_class: type[OptionModel]) -> None:
+        if num_options < 1:
+            raise UsageError(f"num_options must be 1 or more, not {num_options}.")
+        self.num_options = num_options
+        self.model = model_class(num_options)
+
+    def determine_action(
+        self, states: np.ndarray, resps: np.ndarray, parameters: np.ndarray | None = None
+    ) -> ActionChoice:
+        """What every option would do in each state.
+
+        Args:
+            states: (N, D), or one state (D,).
+            resps: the lengths of a state's parts, (parts,) or (N, parts).
+            parameters: (N, P), or (P,) for all states. The result is then that of the edge's one
+                parameterised option: on a motion edge, "reach this (row, col)".
+        """
+        expected = self.model.num_inputs
+        if expected is None:
+            raise UsageError("This MultiOption is untrained. Train it, or use OptionChain.load.")
+        states = np.atleast_2d(np.asarray(states, np.float32))
+        if states.shape[1:] != (expected,) or not len(states):
+            raise UsageError(f"Expected states of shape (N, {expected}), not {states.shape}.")
+        if (np.sum(resps, axis=-1) != expected).any():
+            raise UsageError(f"resps must add up to the length of a state, {expected}.")
+        if parameters is not None:
+            parameters = np.atleast_2d(np.asarray(parameters, float))
+            if len(parameters) not in (1, len(states)) or not np.isfinite(parameters).all():
+                raise UsageError("Expected finite parameters: one row, or one for each state.")
+            parameters = np.broadcast_to(parameters, (len(states), parameters.shape[1]))
+        batches = [slice(first, first + BATCH) for first in range(0, len(states), BATCH)]
+        choices = [
+            self.model.choose(states[rows], None if parameters is None else parameters[rows])
+            for rows in batches
+        ]
+        values = [choice.values for choice in choices if choice.values is not None]
+        return ActionChoice(
+            np.concatenate([choice.probs for choice in choices], axis=1),
+            np.concatenate(values, axis=1) if values else None,
+        )

@@ -1,0 +1,72 @@
+"""Proxy environments: one option's task, as an ordinary Gymnasium environment."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from options.executor import Ending, Executor
+from rollouts.errors import UsageError
+from rollouts.game import Game
+
+MOTION_EPISODE = 20
+"""A motion option lasts one step, too short to see a lagging effect, so an episode repeats it."""
+
+
+class ProxyEnvironment(gym.Env[np.ndarray, int]):
+    """Observations are the edge's states, actions the options below, and the reward the option's.
+
+    A contact episode terminates on a bounce, on losing the head and when the game terminates. It
+    is truncated by a time-out, as a motion episode is. `info["ending"]` says which happened, and
+    `info["mode"]` which mode the head showed, or -1.
+
+    `reset()` goes on in the same game while that lasts, and takes no step. `reset(seed=...)` starts
+    a new game. Environments that share a game and its executor can take turns in it.
+    """
+
+    def __init__(self, game: Game, executor: Executor, option: int) -> None:
+        self._game, self._executor, self.option = game, executor, option
+        self._elapsed = 0
+        state, self.resp = executor.state(executor.edge)
+        # A second difference is the largest thing in any state: at most twice the frame's side.
+        bound = 4.0 * max(game.spaces.frame_shape)
+        self.observation_space = gym.spaces.Box(-bound, bound, state.shape, np.float32)
+        self.action_space = gym.spaces.Discrete(executor.edge.num_actions)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        if seed is not None:
+            self._executor.rng = self.np_random
+        if seed is not None or self._game.over:
+            self._game.restart(seed)
+            self._executor.reset()
+            self._executor.observe(self._game.frame)
+        self._elapsed = 0
+        return self._observation(), {}
+
+    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        game, executor = self._game, self._executor
+        if not self.action_space.contains(action):
+            raise UsageError(f"The action {action!r} is not in {self.action_space}.")
+        if game.over:
+            raise gym.error.ResetNeeded("The game is over. Call reset.")
+        game.step(executor.carry_out(int(action)))
+        executor.observe(game.frame)
+        self._elapsed += 1
+        progress = executor.progress(self._elapsed)
+        ending = progress.ending
+        if ending is Ending.STEP:
+            ending = Ending.TIMEOUT if self._elapsed >= MOTION_EPISODE else None
+        terminated = ending in (Ending.CONTACT, Ending.LOST) or game.terminated
+        truncated = not terminated and (ending is Ending.TIMEOUT or game.truncated)
+        why = ending.value if ending else "game over" if game.over else None
+        info = {"mode": progress.mode, "ending": why}
+        return self._observation(), float(progress.mode == self.option), terminated, truncated, info
+
+    def close(self) -> None:
+        self._game.env.close()
+
+    def _observation(self) -> np.ndarray:
+        return self._executor.state(self._executor.edge)[0]
