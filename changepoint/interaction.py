@@ -105,14 +105,13 @@ def contact_evidence(
     )
 
 
-def appearance_cause(actions: np.ndarray, path: np.ndarray, starts: np.ndarray) -> int | None:
-    """The action after which an absent object appears more often than by chance, if any."""
-    absent = np.isnan(path[:, 0]).astype(float)
-    appears = 1.0 * (differences(absent, starts) == -1)
+def onset_cause(actions: np.ndarray, active: np.ndarray, starts: np.ndarray) -> int | None:
+    """The action after which the bool (N,) `active` turns true more often than by chance, if any."""
+    onsets = 1.0 * (differences(1.0 * active, starts) == 1)
     best, highest = None, MIN_Z + 1  # many actions and delays are tried
     for delay in range(1, 9):
-        outcomes = look_ahead(appears, starts, delay)
-        waiting = (absent == 1) & ~np.isnan(outcomes)
+        outcomes = look_ahead(onsets, starts, delay)
+        waiting = ~active & ~np.isnan(outcomes)
         taken, outcomes = actions[waiting], outcomes[waiting]
         for action in np.unique(taken):
             chosen = taken == action

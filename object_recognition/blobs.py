@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, reduce
 
 import cv2
 import numpy as np
@@ -31,7 +32,7 @@ class Blob:
         height, width = self.mask.shape
         return height, width
 
-    @property
+    @cached_property
     def box(self) -> tuple[int, int, int, int]:
         """Top, left, bottom, right; the last two lie just outside."""
         height, width = self.mask.shape
@@ -59,12 +60,11 @@ class Scenery:
         stack = np.stack(sample, axis=-1)
         self.picture = np.ascontiguousarray(np.sort(stack, kind="stable")[..., len(sample) // 2])
         noise = np.median([np.median(cv2.absdiff(frame, self.picture)) for frame in sample[:9]])
-        self.contrast = MIN_CONTRAST + 6 * float(noise)
+        self.contrast = MIN_CONTRAST + int(6 * noise)
 
     def differs(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """bool (H, W): where two frames differ in any channel."""
-        change = cv2.absdiff(a, b)
-        return np.maximum.reduce(cv2.split(change)) > self.contrast
+        return reduce(cv2.max, cv2.split(cv2.absdiff(a, b))) > self.contrast
 
     def find_blobs(self, frames: Iterable[np.ndarray]) -> list[list[Blob]]:
         """The blobs of each frame.

@@ -144,6 +144,11 @@ class ModelFocusCNN(nn.Module):
         positions[confidence < self.net_params["threshold"]] = np.nan
         return Focus(positions, confidence)
 
+    def sees_two(self, scores: np.ndarray) -> bool:
+        """Whether one frame's scores say yes in places too far apart to be one object."""
+        places = self.centres[scores[..., 0].ravel() + self.handicap > 0]
+        return len(places) > 1 and bool(np.ptp(places, axis=0).max() > 2 * self.stride)
+
     def forward(self, frames: np.ndarray) -> Focus:
         """Find the object in uint8 frames, (N, H, W, C) or (N, H, W)."""
         return self.decode(self.score_frames(frames))

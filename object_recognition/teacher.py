@@ -9,6 +9,7 @@ import numpy as np
 from object_recognition.collection import ModelCollectionDAG
 from object_recognition.patches import Example
 from object_recognition.proposals import Proposal, propose_objects
+from object_recognition.tracking import Sightings
 from object_recognition.training import fit_focus
 from rollouts.folders import Rollouts
 
@@ -47,21 +48,22 @@ class FocusTeacher:
             model, examples = self.models[name], self._examples[name]
             fit_focus(model, examples, FIRST_ROUNDS, FIRST_RATE, self.rng, on_round)
 
-    def review(self, rollouts: Rollouts, start: int, paths: Mapping[str, np.ndarray]) -> list[str]:
+    def review(self, rollouts: Rollouts, start: int, seen: Sightings) -> list[str]:
         """Check what the models saw from step `start` on against new proposals; refit if need be.
 
-        `paths` holds each model's (steps, 2) positions over those steps, NaN where absent.
-        Returns the names of the models that were refitted.
+        `seen` covers those steps, for every model. Returns the names of those that were refitted.
         """
         errors: dict[str, list[bool]] = defaultdict(list)
         for first in range(start, len(rollouts), REVIEW_STEPS):
             proposals = propose_objects(rollouts, first, first + REVIEW_STEPS)
-            for name, path in paths.items():
-                verdicts = [_agreement(p, path[first - start :]) for p in proposals]
+            for index, name in enumerate(self.models.names):
+                path, doubts = (values[first - start :, index] for values in seen)
+                verdicts = [_agreement(proposal, path) for proposal in proposals]
                 if not any(agrees.mean() > 0.25 for agrees in verdicts):
                     continue  # the object did not move in these steps, or was not there
-                best = max(range(len(proposals)), key=lambda index: verdicts[index].sum())
-                agrees, steps = verdicts[best], np.array(list(proposals[best].blobs))
+                best = max(range(len(proposals)), key=lambda i: verdicts[i].sum())
+                steps = np.array(list(proposals[best].blobs))
+                agrees = verdicts[best] & ~doubts[steps]
                 errors[name] += (~agrees).tolist()
                 chosen = self._sample(steps[~agrees].tolist(), NEW_EXAMPLES)
                 chosen += self._sample(steps[agrees].tolist(), NEW_EXAMPLES)

@@ -6,6 +6,7 @@ cells whose inputs changed. The result is that of the whole net, whatever came b
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from torch import nn
@@ -110,6 +111,15 @@ class _RunningFocus:
             changed = _convolve(source, changed, output, *layer)
 
 
+class Sightings(NamedTuple):
+    """K objects in N frames."""
+
+    positions: np.ndarray
+    """(N, K, 2), NaN where absent."""
+    doubts: np.ndarray
+    """(N, K): True where the model also took something else for the object."""
+
+
 class Tracker:
     """Follows the named objects from frame to frame. Make a new one after refitting a model."""
 
@@ -122,6 +132,12 @@ class Tracker:
         found = self.models.focus(frame[None], self.names, self._running)
         return np.concatenate([focus.positions for focus in found.values()])
 
-    def see_all(self, frames: Iterable[np.ndarray]) -> np.ndarray:
-        """(N, names, 2) positions in a stream of frames."""
-        return np.fromiter(map(self.see, frames), np.dtype((float, (len(self.names), 2))))
+    def see_all(self, frames: Iterable[np.ndarray]) -> Sightings:
+        """`see` for a stream of frames, of which only one is held at a time."""
+        count = len(self.names)
+        rows = (
+            (self.see(frame), [one.model.sees_two(one.maps[-1]) for one in self._running.values()])
+            for frame in frames
+        )
+        table = np.fromiter(rows, [("positions", float, (count, 2)), ("doubts", bool, (count,))])
+        return Sightings(table["positions"], table["doubts"])

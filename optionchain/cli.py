@@ -60,7 +60,7 @@ def _dispatch(command: str, flags: dict[str, Any]) -> tuple[dict[str, Any], str]
     from threadpoolctl import threadpool_limits
 
     from optionchain import dumping, pipeline, playing
-    from optionchain.benchmark import run_benchmark
+    from optionchain.benchmark.suite import run_benchmark
 
     # The arrays are small: more threads are no faster, and would make results depend on the cores.
     torch.set_num_threads(1)

@@ -31,7 +31,7 @@ def dump_focus(settings: RunSettings, filename: str) -> dict[str, Any]:
     models = OptionChain.load(folder.path).focus_models
     rollouts = open_rollouts(settings.record_rollouts or folder.rollouts)
     rollouts.check_fits(folder.env.env_id, folder.spaces)
-    sightings = Tracker(models, models.names).see_all(_frames_with_progress(rollouts))
+    sightings = Tracker(models, models.names).see_all(_frames_with_progress(rollouts)).positions
     tracks = Tracks.from_sightings(models.names, sightings, rollouts.actions, rollouts.starts)
     write_dump(rollouts.folder / name, Dump(tracks, rollouts.rewards, folder.spaces.num_actions))
     return {

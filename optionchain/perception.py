@@ -6,7 +6,7 @@ from object_recognition.collection import ModelCollectionDAG
 from object_recognition.focus import check_net_params, default_net_params
 from object_recognition.objects import Objects, new_model
 from object_recognition.teacher import FIRST_ROUNDS, FocusTeacher
-from object_recognition.tracking import Tracker
+from object_recognition.tracking import Sightings, Tracker
 from optionchain.display import progress, say
 from optionchain.roles import name_objects
 from optionchain.run import Run
@@ -21,6 +21,8 @@ class Perception:
     It loads the run's objects, and finds them afresh if there are none or if `need_contact` asks
     for a second one that they lack.
     """
+
+    _seen: Sightings
 
     def __init__(self, run: Run, need_contact: bool) -> None:
         self._run = run
@@ -39,22 +41,25 @@ class Perception:
 
     def tracks(self) -> Tracks:
         """Where the objects were in all the rollouts so far."""
-        rollouts, names = self._run.recorder.read(), self.objects.names
-        if len(self._sightings) < len(rollouts):
-            new = Tracker(self.models, names).see_all(rollouts.frames(len(self._sightings)))
-            self._sightings = np.concatenate([self._sightings, new])
-        return Tracks.from_sightings(names, self._sightings, rollouts.actions, rollouts.starts)
+        rollouts, names, known = (
+            self._run.recorder.read(),
+            self.objects.names,
+            len(self._seen.doubts),
+        )
+        if known < len(rollouts):
+            new = Tracker(self.models, names).see_all(rollouts.frames(known))
+            self._seen = Sightings(*map(np.concatenate, zip(self._seen, new, strict=True)))
+        return Tracks.from_sightings(names, self._seen.positions, rollouts.actions, rollouts.starts)
 
     def review(self) -> None:
         """Check the focus models on the steps since the last review, and refit those that erred."""
-        tracks, rollouts, start = self.tracks(), self._run.recorder.read(), self._reviewed
-        paths = {name: tracks.path(name)[start:] for name in tracks.names}
-        if refitted := self._teacher.review(rollouts, start, paths):
+        names, rollouts, start = self.tracks().names, self._run.recorder.read(), self._reviewed
+        recent = Sightings(*(values[start:] for values in self._seen))
+        if refitted := self._teacher.review(rollouts, start, recent):
             say(f"New play showed something new: refitted the focus on {' and '.join(refitted)}.")
             self.objects.save(self._run.folder.objects)
-            columns = [tracks.names.index(name) for name in refitted]
-            seen_again = Tracker(self.models, refitted).see_all(rollouts.frames(start))
-            self._sightings[start:, columns] = seen_again
+            again = Tracker(self.models, refitted).see_all(rollouts.frames(start))
+            self._seen.positions[start:, [names.index(name) for name in refitted]] = again.positions
         self._reviewed = len(rollouts)
 
     def _adopt(self, objects: Objects) -> None:
@@ -62,7 +67,7 @@ class Perception:
         for name in objects.names:
             objects.models[name].to(self._run.settings.device)
         self._teacher = FocusTeacher(objects.models, self._run.rng)
-        self._sightings = np.empty((0, len(objects.names), 2))
+        self._seen = Tracker(objects.models, objects.names).see_all([])
 
     def _discover(self, need_contact: bool) -> None:
         run, models = self._run, ModelCollectionDAG()

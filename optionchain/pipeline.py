@@ -101,7 +101,7 @@ def _train(
     state = EdgeState(plan.head, plan.forms, plan.settings.num_stack, run.folder.spaces.num_actions)
     edge = Edge(plan.head, plan.tail, state, rewards, below)
     if plan.is_contact:
-        edge.serve = serve or Serve.learn(perception.tracks(), plan.head)
+        edge.serve = serve or Serve.learn(perception.tracks(), plan.head, edge.contact.normal)
     if run.game.over:
         run.game.restart()
     task = EdgeTask(edge, run.game, perception, partial(_rewards, perception, plan), run.rng)

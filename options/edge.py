@@ -8,7 +8,8 @@ from options.models import models
 from options.multi_option import MultiOption
 from options.serving import Serve
 from options.state import EdgeState
-from rewards import ChangepointReward
+from rewards import BounceReward, ChangepointReward
+from rewards.bounce_reward import Contact
 from rewards.discovery import rewards_from_json
 from rollouts.edges import edge_name
 from rollouts.errors import unknown
@@ -50,6 +51,11 @@ class Edge:
     @property
     def is_contact(self) -> bool:
         return self.below is not None
+
+    @property
+    def contact(self) -> Contact:
+        assert isinstance(self.rewards[0], BounceReward), f"{self.name} is a motion edge"
+        return self.rewards[0].contact
 
     @property
     def num_actions(self) -> int:

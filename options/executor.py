@@ -8,7 +8,7 @@ import numpy as np
 from object_recognition.collection import ModelCollectionDAG
 from object_recognition.tracking import Tracker
 from options.edge import Edge
-from options.serving import LOST_AFTER
+from options.serving import LOST_AFTER, in_play
 from rollouts.edges import ACTION
 from rollouts.tracks import Tracks
 
@@ -55,7 +55,7 @@ class Executor:
         self._positions, self._present = np.zeros((size, count, 2)), np.zeros((size, count))
         self._actions = np.zeros(size, int)
         self._steps = 0
-        self._absent_for = LOST_AFTER  # a head that has not been seen yet cannot be lost
+        self._idle_for = LOST_AFTER  # a head that has not been in play yet cannot be lost
 
     def observe(self, frame: np.ndarray) -> None:
         """Take in the next uint8 (H, W, C) frame."""
@@ -65,7 +65,9 @@ class Executor:
         self._present[-1] = present = ~np.isnan(sightings[:, 0])
         self._positions[-1, present] = sightings[present]
         self._steps += 1
-        self._absent_for = 0 if present[self._names.index(self.edge.head)] else self._absent_for + 1
+        if self.edge.is_contact:
+            playing = in_play(self.recent()[-2:], self.edge.head, self.edge.contact.normal)[-1]
+            self._idle_for = 0 if playing else self._idle_for + 1
 
     def recent(self) -> Tracks:
         """The last few steps of this game. The newest has no action yet."""
@@ -87,7 +89,7 @@ class Executor:
             return Progress(mode, Ending.STEP)
         if mode >= 0:
             return Progress(mode, Ending.CONTACT)
-        if self._absent_for == LOST_AFTER:
+        if self._idle_for == LOST_AFTER:
             return Progress(mode, Ending.LOST)
         return Progress(mode, Ending.TIMEOUT if elapsed >= CONTACT_TIMEOUT else None)
 
@@ -100,7 +102,7 @@ class Executor:
         """The game's action for one of this edge's own: through the options below, or a serve."""
         edge, action = self.edge, None
         if edge.serve:
-            action = edge.serve.act(self._absent_for, edge.state.num_actions, self.rng)
+            action = edge.serve.act(self._idle_for, edge.state.num_actions, self.rng)
         if action is None:
             action = choice
             for lower in reversed(edge.stack()[:-1]):

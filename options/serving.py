@@ -1,16 +1,25 @@
-"""Serving: bringing an absent head into play."""
+"""Serving: bringing the head into play."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from changepoint.interaction import appearance_cause
-from rollouts.tracks import Tracks
+from changepoint.interaction import MIN_MOVE, onset_cause
+from rollouts.tracks import Tracks, differences
 
 LOST_AFTER = 8
-"""Steps out of sight after which the head is lost, and not merely hidden."""
+"""Steps out of play after which the head is lost, and not merely hidden."""
 TRIES = 16
 """Steps for which the known action is tried before as many random ones are."""
+
+
+def in_play(tracks: Tracks, head: str, normal: np.ndarray) -> np.ndarray:
+    """bool (N,): whether the head is seen moving to or from the line of contact.
+
+    Being seen is not enough: a head may wait, or ride on the tail, until it is served. And scenery
+    that a focus model takes for it must not hold up the game.
+    """
+    return np.abs(differences(tracks.path(head) @ normal, tracks.starts)) > MIN_MOVE
 
 
 @dataclass(frozen=True)
@@ -18,23 +27,24 @@ class Serve:
     """What the chain does for every option while the head is lost."""
 
     action: int | None
-    """The game's action that makes the head appear; None if it comes by itself."""
+    """The game's action that brings the head into play; None if it comes by itself."""
     patience: int
-    """Steps of absence after which random actions are tried."""
+    """Steps out of play after which random actions are tried."""
 
     @classmethod
-    def learn(cls, tracks: Tracks, head: str) -> "Serve":
-        action = appearance_cause(tracks.actions, tracks.path(head), tracks.starts)
+    def learn(cls, tracks: Tracks, head: str, normal: np.ndarray) -> "Serve":
+        playing = in_play(tracks, head, normal)
+        action = onset_cause(tracks.actions, playing, tracks.starts)
         if action is not None:
             return cls(action, LOST_AFTER + TRIES)
-        waits = np.diff(np.flatnonzero(tracks.starts | (tracks.attribute(head) != 0)))
+        waits = np.diff(np.flatnonzero(tracks.starts | playing))
         return cls(None, LOST_AFTER + 2 * int(waits.max(initial=0)))
 
-    def act(self, absent_for: int, num_actions: int, rng: np.random.Generator) -> int | None:
+    def act(self, idle_for: int, num_actions: int, rng: np.random.Generator) -> int | None:
         """The game's action to take in place of the options' own, or None to leave it to them."""
-        if absent_for < LOST_AFTER:
+        if idle_for < LOST_AFTER:
             return None
-        overdue = absent_for - self.patience
+        overdue = idle_for - self.patience
         if overdue >= 0 and overdue // TRIES % 2 == 0:
             return int(rng.integers(num_actions))
         return self.action

@@ -7,7 +7,7 @@ import numpy as np
 
 from changepoint.interaction import MAX_HIDDEN, MIN_MOVE
 from rewards.changepoint_reward import ChangepointReward, Modes, to_arrays, to_lists
-from rewards.words import direction_words, slope_words
+from rewards.words import NOTICEABLE, direction_words, slope_words
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,12 @@ class BounceReward(ChangepointReward):
     @property
     def names(self) -> list[str]:
         return [self.head, self.tail]
+
+    @property
+    def sides(self) -> np.ndarray:
+        """(modes,): which way along the line of contact each mode leaves, as -1, 0 or 1."""
+        along = self.modes.headings @ self.contact.tangent
+        return np.sign(along) * (np.abs(along) > NOTICEABLE)
 
     def describe(self) -> str:
         heading = self.modes.headings[self.mode]

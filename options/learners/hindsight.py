@@ -17,9 +17,10 @@ from options.task import Experience
 from rewards import BounceReward
 from rollouts.tracks import differences, look_ahead
 
-FIRST_UPDATES, LATER_UPDATES = 1200, 500
-LEADS = np.linspace(-0.3, 1.0, 14)
-"""The values tried for `OutcomeModel.lead`."""
+FIRST_UPDATES, LATER_UPDATES = 1000, 400
+LEADS = (-0.2, -0.1, 0, 0.1, 0.2, 0.35, 0.5, 0.75, 1)
+SWINGS = (0, 0.5, 1, 1.5, 2)
+"""The values tried for the `OutcomeModel`'s settings of those names."""
 
 
 def fit_dynamics(
@@ -120,23 +121,29 @@ def fit_arrival_net(
     return net
 
 
-def fit_outcome(tail: np.ndarray, approaches: Approaches, reward: BounceReward) -> OutcomeModel:
-    """Fit which offsets bounce, and into which mode. `tail` is its (N,) places along the line."""
+def fit_outcome(
+    tail: np.ndarray, pushes: np.ndarray, approaches: Approaches, reward: BounceReward
+) -> OutcomeModel:
+    """Fit which offsets bounce, and into which mode.
+
+    `tail` and `pushes` are (N,), along the line of contact: see `OutcomeModel.offsets`.
+    """
     touch = float(np.abs(reward.contact.tangent) @ reward.contact.touch)
-    guess = OutcomeModel(0, 0, touch, touch / 8, np.empty(0))
-    window = tail[approaches.steps[:, None] + np.arange(-1, 3)][:, None]
+    window = approaches.steps[:, None, None] + np.arange(-1, 3)
     times, places, drifts = approaches.arrivals
     bounced = approaches.modes >= 0
 
-    def fit_at(lead: float) -> tuple[float, OutcomeModel]:
-        model = replace(guess, lead=float(lead))
-        offsets = model.offsets(window, times + 1, places)[:, 0]
+    def fit(lead: float, swing: float) -> tuple[float, OutcomeModel]:
+        model = OutcomeModel(lead, swing, 0, touch, touch / 8, np.empty(0))
+        offsets = model.offsets(tail[window], pushes[window[..., :-1]], times + 1, places)[:, 0]
         edge_loss, model = _fit_edges(model, offsets, bounced)
         features = model.features(offsets, drifts)[bounced]
         mode_loss, weights = _fit_modes(features, approaches.modes[bounced], len(reward.modes))
-        return edge_loss + mode_loss + 2 * lead**2, replace(model, weights=weights)
+        prior = 2 * lead**2 + (swing - 1) ** 2
+        return edge_loss + mode_loss + prior, replace(model, weights=weights)
 
-    return min(map(fit_at, LEADS), key=lambda fitted: fitted[0])[1]
+    lead = min(LEADS, key=lambda lead: fit(lead, 1)[0])
+    return min((fit(lead, swing) for swing in SWINGS), key=lambda fitted: fitted[0])[1]
 
 
 def _fit_edges(

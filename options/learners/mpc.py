@@ -4,7 +4,7 @@ import numpy as np
 
 from options.learners import hindsight
 from options.models.arrival import ArrivalModel
-from options.models.contact_planner import ContactPlanner
+from options.models.contact_planner import Aims, ContactPlanner
 from options.models.dynamics import Dynamics, horizon_for
 from options.models.motion_planner import HOLD, MotionPlanner
 from options.multi_option import MultiOption
@@ -92,14 +92,17 @@ def _fit_contact(task: EdgeTask, previous: MultiOption | None) -> MultiOption:
     old_net = old.arrival.net if old else None
     arrival.net = hindsight.fit_arrival_net(experience, arrival, approaches, old_net, task.rng)
 
-    tail = tracks.position(edge.tail)
-    outcome = hindsight.fit_outcome(tail @ tangent, approaches, reward)
+    tail, drives = tracks.position(edge.tail), edge.below.rewards[0].modes.velocities
+    drive = np.where(experience.choices[:, None] >= 0, drives[experience.choices], 0)
+    pushes = dynamics.within_limits(tail, drive) @ tangent
+    outcome = hindsight.fit_outcome(tail @ tangent, pushes, approaches, reward)
     bounces = approaches.steps[approaches.modes >= 0]
     station = float(np.median((tail[bounces] if len(bounces) else tail) @ normal))
-    speeds = np.linalg.norm(edge.below.rewards[0].modes.velocities, axis=1)
+    # The game may not allow a mode just now. A bounce to the same side is then the next best.
+    credit = (np.eye(len(edge.rewards)) + (reward.sides[:, None] == reward.sides)) / 2
 
     options = MultiOption(len(edge.rewards), ContactPlanner)
     assert isinstance(options.model, ContactPlanner)
     width = experience.states.shape[1]
-    options.model.setup(width, dynamics, arrival, outcome, speeds / speeds.max(), station)
+    options.model.setup(width, dynamics, arrival, outcome, Aims(credit, drives, station))
     return options

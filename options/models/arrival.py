@@ -54,7 +54,8 @@ class ArrivalModel:
         earlier = drift - bend
         unhindered = place - drift + earlier
         mirrored = self._mirror(unhindered)
-        drift = np.where(np.abs(mirrored - place) < np.abs(unhindered - place), -earlier, drift)
+        met_wall = np.abs(mirrored - place) + MIN_MOVE < np.abs(unhindered - place)
+        drift = np.where(met_wall, -earlier, drift)
         coming = (rate < -MIN_MOVE) & (motion[:, 6] != 0)
         speed = np.maximum(-rate, MIN_MOVE)
         times = np.where(coming, (depth - self.depth) / speed, FAR)

@@ -1,5 +1,6 @@
 """The planner of a contact edge, such as `Paddle->Ball`."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,18 @@ EFFORT_COST = 0.01
 """For each step at top speed: never lean on a wall."""
 
 
+@dataclass(frozen=True)
+class Aims:
+    """What a contact planner is told, and does not have to fit."""
+
+    credit: np.ndarray
+    """(modes, options): what a bounce in each mode is worth to each option, from 0 to 1."""
+    drives: np.ndarray
+    """(actions, 2): the velocity of the mode of each option below."""
+    station: float
+    """The tail's usual place along the normal, which matters if it is free to leave the line."""
+
+
 class ContactPlanner(OptionModel):
     """Tries every short sequence of the options below, and scores the contact that each makes."""
 
@@ -32,16 +45,14 @@ class ContactPlanner(OptionModel):
         dynamics: Dynamics,
         arrival: ArrivalModel,
         outcome: OutcomeModel,
-        efforts: np.ndarray,
-        station: float,
+        aims: Aims,
     ) -> None:
-        """`efforts`, (actions,), is each lower option's share of the top speed. `station` is the
-        tail's usual place along the normal, which matters if it is free to leave the line."""
         self._num_inputs, self.dynamics = num_inputs, dynamics
-        self.arrival, self.outcome = arrival, outcome
-        self.efforts, self.station = efforts, station
+        self.arrival, self.outcome, self.aims = arrival, outcome, aims
         self._plans = all_plans(dynamics.num_choices, dynamics.horizon)
-        self._effort = EFFORT_COST * efforts[self._plans].sum(axis=1)
+        self._drives = aims.drives[self._plans]
+        speeds = np.linalg.norm(self._drives, axis=2)
+        self._effort = EFFORT_COST * speeds.sum(axis=1) / speeds.max(initial=1)
 
     @property
     def num_inputs(self) -> int | None:
@@ -53,27 +64,29 @@ class ContactPlanner(OptionModel):
         times, places, drifts = self.arrival.predict(states)
         normal, tangent = self.arrival.axes
         ahead = self.dynamics.predict(states, self._plans)
-        now = states[:, self.dynamics.position] @ tangent
-        tail = np.insert(ahead @ tangent, 0, now[:, None], axis=2)
-        offsets = self.outcome.offsets(tail, times, places)
+        along, across = ahead @ tangent, ahead @ normal
+        distance = np.abs(along - places[:, None, None]) + np.abs(across - self.aims.station)
+        waiting = self._effort + WANDER_COST / self.outcome.reach * distance.mean(axis=2)
+        costs = waiting[None].repeat(self.num_options, axis=0)
 
-        distance = np.abs(tail[..., 1:] - places[:, None, None]) + np.abs(
-            ahead @ normal - self.station
-        )
-        costs = self._effort + WANDER_COST * distance.mean(axis=2) / self.outcome.reach
-        in_sight = (times - self.outcome.lead <= self.dynamics.horizon)[:, None]
-        costs -= in_sight * MISS_COST * self.outcome.log_bounce(offsets)
-        aim = in_sight[..., None] * self.outcome.mode_chances(offsets, drifts[:, None])
-        by_option = costs - aim.transpose(2, 0, 1)
-        by_first = by_option.reshape(self.num_options, len(states), self.dynamics.num_choices, -1)
+        if (soon := times - self.outcome.lead <= self.dynamics.horizon).any():
+            now = states[soon][:, None, None, self.dynamics.position].repeat(len(self._plans), 1)
+            path = np.concatenate([now, ahead[soon]], axis=2)
+            pushes = self.dynamics.within_limits(path[:, :, :-1], self._drives) @ tangent
+            offsets = self.outcome.offsets(path @ tangent, pushes, times[soon], places[soon])
+            credit = self.outcome.mode_chances(offsets, drifts[soon, None]) @ self.aims.credit
+            costs[:, soon] -= credit.transpose(2, 0, 1) + MISS_COST * self.outcome.log_bounce(
+                offsets
+            )
+
+        by_first = costs.reshape(self.num_options, len(states), self.dynamics.num_choices, -1)
         return ActionChoice.from_costs(by_first.min(axis=3), temperature=0.02)
 
     def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         content = {
             "num_inputs": self._num_inputs,
             "outcome": to_lists(self.outcome),
-            "efforts": self.efforts.tolist(),
-            "station": self.station,
+            "aims": to_lists(self.aims),
         }
         return content, nest(
             {"dynamics": self.dynamics.to_arrays(), "arrival": self.arrival.to_arrays()}
@@ -85,6 +98,5 @@ class ContactPlanner(OptionModel):
             Dynamics.from_arrays(unnest(arrays, "dynamics")),
             ArrivalModel.from_arrays(unnest(arrays, "arrival")),
             OutcomeModel(**to_arrays(content["outcome"])),
-            np.array(content["efforts"]),
-            content["station"],
+            Aims(**to_arrays(content["aims"])),
         )

@@ -49,6 +49,10 @@ class Dynamics:
         moves = self.net.predict(rows).reshape(len(states), len(plans), self.horizon, 2)
         return np.clip(states[:, None, None, self.position] + moves, *self.limits)
 
+    def within_limits(self, positions: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        """As much of (..., 2) moves from (..., 2) positions as the object's range allows."""
+        return np.clip(positions + moves, *self.limits) - positions
+
     def to_arrays(self) -> dict[str, np.ndarray]:
         own = {name: np.asarray(value) for name, value in vars(self).items() if name != "net"}
         return own | nest({"net": self.net.arrays})

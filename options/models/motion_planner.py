@@ -14,10 +14,10 @@ HOLD = 3
 
 
 class MotionPlanner(OptionModel):
-    """Picks the action that, when held, moves the object most like each mode.
+    """Each mode's option takes the action whose effect, when held, is most like the mode.
 
-    Against a wall every action looks alike, so what an action usually does counts as much as
-    what it is predicted to do here. Given a position as parameter, it plans to reach that.
+    That does not depend on the state: against a wall every action looks alike, and the edge above
+    needs options that always mean the same. Given a position as parameter, it plans to reach that.
     """
 
     form = "motion-planner"
@@ -35,26 +35,22 @@ class MotionPlanner(OptionModel):
         self.goals, self.effects = goals, effects
         self._speed = float(np.linalg.norm(goals, axis=1).max(initial=1))
         self._habits = np.linalg.norm(effects - goals[:, None], axis=2)
-        self._holds = np.repeat(np.arange(len(effects))[:, None], dynamics.horizon, axis=1)
+        holds = np.repeat(np.arange(len(effects))[:, None], dynamics.horizon, axis=1)
         typical = np.unique(self._habits.argmin(axis=1))
         plans = typical[all_plans(len(typical), min(horizon_for(len(typical)), dynamics.horizon))]
         padding = [(0, 0), (0, dynamics.horizon - plans.shape[1])]
-        self._plans = np.vstack([np.pad(plans, padding, mode="edge"), self._holds])
+        self._plans = np.vstack([np.pad(plans, padding, mode="edge"), holds])
 
     @property
     def num_inputs(self) -> int | None:
         return self._num_inputs
 
     def choose(self, states: np.ndarray, parameters: np.ndarray | None) -> ActionChoice:
-        costs = self._mode_costs(states) if parameters is None else self._reach(states, parameters)
+        if parameters is None:
+            costs = self._habits[:, None].repeat(len(states), axis=1)
+        else:
+            costs = self._reach(states, parameters)
         return ActionChoice.from_costs(costs / self._speed, temperature=0.1)
-
-    def _mode_costs(self, states: np.ndarray) -> np.ndarray:
-        paths = self.dynamics.predict(states, self._holds)
-        velocities = paths[:, :, HOLD - 1] - paths[:, :, HOLD - 2]
-        return (
-            np.linalg.norm(velocities - self.goals[:, None, None], axis=3) + self._habits[:, None]
-        )
 
     def _reach(self, states: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """(1, N, actions): the mean distance from the target along the best plan that begins so."""

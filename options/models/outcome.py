@@ -12,6 +12,8 @@ class OutcomeModel:
 
     lead: float
     """The tail's place counts this many steps before the head reaches the line."""
+    swing: float
+    """How far the tail's path bows within a step, for each pixel by which it lags."""
     centre: float
     """The safest offset."""
     reach: float
@@ -21,12 +23,21 @@ class OutcomeModel:
     weights: np.ndarray
     """(features, modes): a logistic regression of the mode, given a bounce."""
 
-    def offsets(self, tail: np.ndarray, times: np.ndarray, places: np.ndarray) -> np.ndarray:
-        """(N, P) offsets, from the tail's (N, P, T) places at steps 0 to T - 1 and (N,) arrivals."""
-        steps = np.arange(tail.shape[2])
-        when = np.clip(times - self.lead, 0, steps[-1])
-        blend = np.maximum(1 - np.abs(when[:, None] - steps), 0)
-        return places[:, None] - (tail @ blend[:, :, None])[..., 0]
+    def offsets(
+        self, tail: np.ndarray, pushes: np.ndarray, times: np.ndarray, places: np.ndarray
+    ) -> np.ndarray:
+        """(N, P) offsets at N arrivals, for P paths of the tail each.
+
+        `tail`, (N, P, T + 1), is its place at steps 0 to T. `pushes`, (N, P, T), is how far each
+        step's option would have moved it without lag. Contact falls between two steps, and a tail
+        that lags carries on its old way for a part of the step before it turns.
+        """
+        when = np.clip(times - self.lead, 0, pushes.shape[2] - 1e-6)
+        rows, step, part = np.arange(len(when)), when.astype(int), when[:, None] % 1
+        start = tail[rows, :, step]
+        move = tail[rows, :, step + 1] - start
+        swing = self.swing * part * (1 - part) * (move - pushes[rows, :, step])
+        return places[:, None] - (start + part * move + swing)
 
     def margins(self, offsets: np.ndarray) -> np.ndarray:
         """The log odds of a bounce."""

@@ -1,0 +1,111 @@
+"""Scoring a Breakout chain against the emulator's memory, which nothing that learns may read."""
+
+from dataclasses import dataclass
+from typing import cast
+
+import ale_py
+import numpy as np
+
+from object_recognition.tracking import Tracker
+from options import OptionChain
+from options.models.motion_planner import HOLD
+from rollouts.environments import EnvSettings, make_env
+from rollouts.game import Game
+
+NAMES = ("Paddle", "Ball")
+TOLERANCE = 2.0
+"""Pixels, in a straight line."""
+BRICK_ROWS = (55, 95)
+"""Rows of the ball's centre at which it overlaps the rows of bricks."""
+PADDLE_ROW = 190.5
+PADDLE_COLUMNS = (16, 150)
+PADDLE_SPEED = 23
+"""Pixels a step."""
+
+
+def true_positions(game: Game) -> np.ndarray:
+    """(2, 2): the centres of the paddle and the ball. NaN if the ball is not drawn."""
+    ram = cast(ale_py.AtariEnv, game.env.unwrapped).ale.getRAM().astype(int)
+    width = 16 if ram[108] & 8 else 12
+    ball = (ram[101] + 10.5, ram[99] - 48.5) if 0 < ram[101] <= 185 else (np.nan, np.nan)
+    return np.array([(PADDLE_ROW, ram[72] - 47 + (width - 1) / 2), ball])
+
+
+@dataclass(frozen=True)
+class WatchedPlay:
+    """N steps of the top of a chain."""
+
+    truth: np.ndarray
+    """(N, 2, 2): as `true_positions`."""
+    seen: np.ndarray
+    """(N, 2, 2): the same, from the focus models."""
+    options: np.ndarray
+    """(N,): the option that was running."""
+
+
+def watch_play(chain: OptionChain, steps: int, seed: int) -> WatchedPlay:
+    policy, tracker = chain.policy(seed=seed), Tracker(chain.focus_models, NAMES)
+    rows = []
+    with make_env(EnvSettings()) as env:
+        game = Game(env, seed)
+        for _ in range(steps):
+            if game.over:
+                game.restart()
+                policy.reset()
+            action = policy.act(game.frame)
+            rows.append((true_positions(game), tracker.see(game.frame), policy.option))
+            game.step(action)
+    return WatchedPlay(*map(np.array, zip(*rows, strict=True)))
+
+
+def f_score(truth: np.ndarray, seen: np.ndarray) -> float:
+    """Of (N, 2) positions, NaN where absent. A sighting in the wrong place counts both ways."""
+    hits = (np.linalg.norm(truth - seen, axis=1) <= TOLERANCE).sum()
+    return float(2 * hits / max((~np.isnan(truth[:, 0])).sum() + (~np.isnan(seen[:, 0])).sum(), 1))
+
+
+def vision_scores(play: WatchedPlay) -> dict[str, float]:
+    truth, seen = play.truth[:, 1], play.seen[:, 1]
+    among = (truth[:, 0] > BRICK_ROWS[0]) & (truth[:, 0] < BRICK_ROWS[1])
+    return {
+        "paddle": f_score(play.truth[:, 0], play.seen[:, 0]),
+        "ball, away from the bricks": f_score(truth[~among], seen[~among]),
+        "ball, among the bricks": f_score(truth[among], seen[among]),
+        "ball, everywhere": f_score(truth, seen),
+    }
+
+
+def bounce_scores(chain: OptionChain, play: WatchedPlay) -> dict[str, float]:
+    """The shares of true bounces that went to the side asked for, and in the very mode."""
+    ball, modes = play.truth[:, 1], chain.rewards()[0].modes
+    moves = np.diff(ball, axis=0)
+    turned = (moves[:-2, 0] > 0) & (moves[1:-1, 0] <= 0) & (moves[2:, 0] < 0)
+    steps = np.flatnonzero(turned & (ball[1:-2, 0] > PADDLE_ROW - 20))
+    asked, leaving = play.options[steps], moves[steps + 2]
+    sides = np.sign(modes.headings[asked, 1]) == np.sign(leaving[:, 1])
+    count = max(len(steps), 1)
+    exact = modes.classify(leaving) == asked
+    return {"side": sides.sum() / count, "mode": exact.sum() / count, "bounces": len(steps)}
+
+
+def paddle_scores(chain: OptionChain, holds: int, seed: int) -> dict[str, float]:
+    """For each paddle option, the share of holds away from the walls that end in its true motion."""
+    edge, rng = chain.edges[0], np.random.default_rng(seed)
+    rewards = chain.rewards(edge)
+    policies = [chain.policy(edge, option=option) for option in range(len(rewards))]
+    outcomes: list[list[bool]] = [[] for _ in rewards]
+    with make_env(EnvSettings()) as env:
+        game = Game(env, seed)
+        for _ in range(holds):
+            option = rng.integers(len(rewards))
+            way = np.round(rewards[option].modes.headings[option, 1])
+            columns = [true_positions(game)[0, 1]]
+            policies[option].reset()
+            for _ in range(rng.choice([1, HOLD])):  # single steps vary where the holds begin
+                game.step(policies[option].act(game.frame))
+                columns.append(true_positions(game)[0, 1])
+            span = columns[0], columns[0] + way * HOLD * PADDLE_SPEED
+            if len(columns) > HOLD and PADDLE_COLUMNS[0] < min(span) <= max(span) < PADDLE_COLUMNS[1]:
+                move = columns[-1] - columns[-2]
+                outcomes[option].append(np.sign(move) * (abs(move) > TOLERANCE) == way)
+    return {r.describe(): float(np.mean(o or [0])) for r, o in zip(rewards, outcomes, strict=True)}
