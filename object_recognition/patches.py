@@ -5,6 +5,7 @@ what teaches "absent". Proposals are silent in the hard cases (touching, half hi
 ground), so those are staged by pasting the object's own pixels into other frames.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -49,10 +50,12 @@ class PatchMaker:
         centres = np.array([example.blob.centre for example in examples])
         reach = np.median([example.blob.size for example in examples], axis=0)
         self.range = centres.min(axis=0) - reach, centres.max(axis=0) + reach
+        thickness = max(min(example.blob.size) for example in examples)
+        self.thick = max(math.ceil(1.5 * thickness), thickness + 2)
         self.frame_size = np.array(model.image_shape[:2])
 
     def pick(self) -> Example:
-        return self.examples[self.rng.integers(len(self.examples))]
+        return self.examples[int(self.rng.random() * len(self.examples))]
 
     def around(self, example: Example, place: Sequence[float] | np.ndarray) -> Patch:
         """A patch with `place` somewhere on its grid."""
@@ -70,9 +73,12 @@ class PatchMaker:
     def elsewhere(self) -> Patch:
         """Another object, or any place at all."""
         example = self.pick()
-        if example.others and self.rng.random() < 0.3:
+        if example.others and self.rng.random() < 0.2:
             return self.around(example, self._other(example).centre)
-        return self.around(example, self.rng.random(2) * self.frame_size)
+        patch = self.around(example, self.rng.random(2) * self.frame_size)
+        if self.rng.random() < 0.7:
+            self._clutter(patch, example)
+        return patch
 
     def pasted(self) -> Patch:
         """The object staged in another frame; or, where it would not show, that frame as it is."""
@@ -83,18 +89,47 @@ class PatchMaker:
         patch = self.around(stage, centre)
         if (np.abs(centre - stage.blob.centre) < size + 2 * self.model.stride).all():
             return patch
-        inner, outer = _overlap(top_left, size, stage.frame.shape)
-        behind, pixels = stage.frame[outer], sprite.blob.crop(sprite.frame)[inner]
-        drawn = sprite.blob.mask[inner]
+        if self.rng.random() < 0.2:
+            self._clutter(patch, stage)
+        drawn = np.zeros_like(sprite.blob.mask)
+        on_screen, _ = _overlap(top_left, size, stage.frame.shape)
+        drawn[on_screen] = sprite.blob.mask[on_screen]
+        inner, outer = _overlap(
+            top_left - patch.corner + self.model.margin, size, patch.pixels.shape
+        )
+        behind, pixels, drawn = (
+            patch.pixels[outer],
+            sprite.blob.crop(sprite.frame)[inner],
+            drawn[inner],
+        )
         if self.rng.random() < 0.3:  # let it pass behind whatever is not its usual ground
-            drawn = drawn & ~_contrasts(behind, _ground(sprite))
-        if (drawn & _contrasts(behind, pixels)).sum() < MIN_VISIBLE * sprite.blob.mask.sum():
-            return patch
-        in_patch = [part.start for part in outer] - patch.corner + self.model.margin
-        inner, outer = _overlap(in_patch, drawn.shape, patch.pixels.shape)
-        np.copyto(patch.pixels[outer], pixels[inner], where=drawn[inner][..., None])
-        patch.centres[1] = centre
+            drawn &= ~_contrasts(behind, _ground(sprite))
+        if (drawn & _contrasts(behind, pixels)).sum() >= MIN_VISIBLE * sprite.blob.mask[
+            inner
+        ].sum():
+            np.copyto(behind, pixels, where=drawn[..., None])
+            patch.centres[1] = centre
         return patch
+
+    def _clutter(self, patch: Patch, example: Example) -> None:
+        """Paint a few blocks that are too thick to be the object, often in its very colour.
+
+        Scenery changes in ways that early play never shows, and must not then pass for the object.
+        """
+        rng, origin = self.rng, patch.corner - self.model.margin
+        for _ in range(rng.integers(1, 4)):
+            size = rng.integers(self.thick, self.thick + self.side // 2, 2)
+            size[rng.integers(2)] = self.thick + rng.integers(3)
+            top_left = (
+                rng.integers(self.side - self.model.margin, size=2)
+                + self.model.margin // 2
+                - size // 2
+            )
+            gap = np.abs(origin + top_left + size / 2 - example.blob.centre)
+            if (gap > (size + example.blob.size) / 2 + 2).any():
+                row, col = (rng.random(2) * self.frame_size).astype(int)
+                colour = self.pick().blob.colour if rng.random() < 0.5 else example.frame[row, col]
+                patch.pixels[_overlap(top_left, size, patch.pixels.shape)[1]] = colour
 
     def _place(self, sprite: Example, stage: Example) -> np.ndarray:
         """Where to paste: by another object, near where it was, in its range, or anywhere."""

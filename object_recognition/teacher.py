@@ -24,7 +24,7 @@ REVIEW_STEPS = 5000
 """Steps examined at a time, which bounds memory."""
 TOLERANCE = 1.0
 """Pixels by which a model may differ from a proposal."""
-MAX_ERROR_RATE = 0.004
+MAX_ERROR_RATE = 0.006
 """A model that errs on a greater share of new proposals is refitted."""
 
 

@@ -31,10 +31,10 @@ def fit_focus(
     decoys: list[tuple[Example, np.ndarray]] = []
     for first in range(0, updates, UPDATES_PER_ROUND):
         decoys += [_find_decoy(model, maker.pick()) for _ in range(FRAMES_SEARCHED)]
-        share = PATCHES_PER_ROUND // 8
+        share = PATCHES_PER_ROUND // 9
         patches = [maker.real() for _ in range(2 * share)]
         patches += [maker.pasted() for _ in range(3 * share)]
-        patches += [maker.elsewhere() for _ in range(share)]
+        patches += [maker.elsewhere() for _ in range(2 * share)]
         patches += [maker.around(*decoys[i]) for i in rng.integers(len(decoys), size=2 * share)]
         pixels = np.stack([patch.pixels for patch in patches])
         offsets, searched = _targets(model, patches)

@@ -21,6 +21,8 @@ from rollouts.game import Game, play_randomly
 from rollouts.recorder import Recorder
 from rollouts.run_folder import RunFolder
 
+MAX_TRAINING_GAME = 3000
+"""Steps after which a training game is cut, so that a loop cannot eat the budget."""
 MIN_STEPS = 200
 """No budget under this could show an object and what moves it."""
 FIRST_LOOK = 2500
@@ -90,7 +92,9 @@ def open_run(settings: RunSettings) -> Iterator[Run]:
         )
     env = known.env if known else EnvSettings(settings.env_id or DEFAULT_ENV, settings.sticky or 0)
     with ExitStack() as stack:
-        game = Game(stack.enter_context(make_env(env)), seed=settings.seed)
+        game = Game(
+            stack.enter_context(make_env(env)), settings.seed, max_game_steps=MAX_TRAINING_GAME
+        )
         folder = known or RunFolder(path, env, game.spaces, role_names(settings.names))
         folder.check_spaces(game.spaces)
         if not known and folder.rollouts.exists():

@@ -105,7 +105,10 @@ def paddle_scores(chain: OptionChain, holds: int, seed: int) -> dict[str, float]
                 game.step(policies[option].act(game.frame))
                 columns.append(true_positions(game)[0, 1])
             span = columns[0], columns[0] + way * HOLD * PADDLE_SPEED
-            if len(columns) > HOLD and PADDLE_COLUMNS[0] < min(span) <= max(span) < PADDLE_COLUMNS[1]:
+            if (
+                len(columns) > HOLD
+                and PADDLE_COLUMNS[0] < min(span) <= max(span) < PADDLE_COLUMNS[1]
+            ):
                 move = columns[-1] - columns[-2]
                 outcomes[option].append(np.sign(move) * (abs(move) > TOLERANCE) == way)
     return {r.describe(): float(np.mean(o or [0])) for r, o in zip(rewards, outcomes, strict=True)}

@@ -1,5 +1,6 @@
 """Fitting the planners' models to whatever happened, wanted or not."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from changepoint.interaction import MIN_MOVE
 from options.models.arrival import FAR, ArrivalModel, Arrivals
 from options.models.dynamics import Dynamics, encode
-from options.models.outcome import OutcomeModel
+from options.models.outcome import Meetings, OutcomeModel
 from options.models.regressor import Regressor
 from options.serving import LOST_AFTER
 from options.task import Experience
@@ -18,7 +19,7 @@ from rewards import BounceReward
 from rollouts.tracks import differences, look_ahead
 
 FIRST_UPDATES, LATER_UPDATES = 1000, 400
-LEADS = (-0.2, -0.1, 0, 0.1, 0.2, 0.35, 0.5, 0.75, 1)
+LEADS = (-0.15, 0, 0.1, 0.25, 0.5, 0.75, 1)
 SWINGS = (0, 0.5, 1, 1.5, 2)
 """The values tried for the `OutcomeModel`'s settings of those names."""
 
@@ -93,7 +94,7 @@ def find_approaches(
     steps = steps[steps < len(tracks) - reward.window]
     shown = reward.determine_changed(reward.get_trajectories(tracks), tracks.starts)
     modes = shown[steps[:, None] + np.arange(1, reward.window + 1)].max(axis=1, initial=-1)
-    return Approaches(steps, Arrivals(*(values[steps] for values in straight)), modes)
+    return Approaches(steps, straight.take(steps), modes)
 
 
 def fit_arrival_net(
@@ -124,21 +125,26 @@ def fit_arrival_net(
 def fit_outcome(
     tail: np.ndarray, pushes: np.ndarray, approaches: Approaches, reward: BounceReward
 ) -> OutcomeModel:
-    """Fit which offsets bounce, and into which mode.
+    """Fit which meetings bounce, and into which mode.
 
-    `tail` and `pushes` are (N,), along the line of contact: see `OutcomeModel.offsets`.
+    `tail` and `pushes` are (N,), along the line of contact: see `OutcomeModel.meet`.
     """
     touch = float(np.abs(reward.contact.tangent) @ reward.contact.touch)
-    window = approaches.steps[:, None, None] + np.arange(-1, 3)
-    times, places, drifts = approaches.arrivals
-    bounced = approaches.modes >= 0
+    window = approaches.steps[:, None] + np.arange(-1, 3)
+    # Play can fall into a loop, and the hundredth time round says no more than the first.
+    looks = np.column_stack([tail[window], *approaches.arrivals, approaches.modes])
+    _, distinct = np.unique(np.round(looks), axis=0, return_index=True)
+    window, modes = window[distinct, None], approaches.modes[distinct]
+    arrivals = approaches.arrivals.take(distinct)
+    arrivals = arrivals._replace(times=arrivals.times + 1)  # the window begins a step earlier
+    bounced = modes >= 0
 
     def fit(lead: float, swing: float) -> tuple[float, OutcomeModel]:
-        model = OutcomeModel(lead, swing, 0, touch, touch / 8, np.empty(0))
-        offsets = model.offsets(tail[window], pushes[window[..., :-1]], times + 1, places)[:, 0]
-        edge_loss, model = _fit_edges(model, offsets, bounced)
-        features = model.features(offsets, drifts)[bounced]
-        mode_loss, weights = _fit_modes(features, approaches.modes[bounced], len(reward.modes))
+        model = OutcomeModel(lead, swing, 0, 0, touch, touch / 8, 0.05, np.empty(0))
+        meetings = model.meet(tail[window], pushes[window[..., :-1]], arrivals)
+        edge_loss, model = _fit_edges(model, meetings, bounced[:, None])
+        features = model.features(meetings, arrivals)[bounced, 0]
+        mode_loss, weights = _fit_modes(features, modes[bounced], len(reward.modes))
         prior = 2 * lead**2 + (swing - 1) ** 2
         return edge_loss + mode_loss + prior, replace(model, weights=weights)
 
@@ -147,21 +153,28 @@ def fit_outcome(
 
 
 def _fit_edges(
-    guess: OutcomeModel, offsets: np.ndarray, bounced: np.ndarray
+    guess: OutcomeModel, meetings: Meetings, bounced: np.ndarray
 ) -> tuple[float, OutcomeModel]:
-    """The most probable centre, reach and blur, with a prior around `guess`; and their loss."""
+    """The most probable edges of the tail, under a prior around `guess`; and their loss."""
 
     def vary(change: np.ndarray) -> OutcomeModel:
-        centre, wider, softer = change.tolist()
-        reach, blur = guess.reach * np.exp(wider / 4), guess.blur * np.exp(softer / 2)
-        return replace(guess, centre=centre * guess.reach / 10, reach=reach, blur=blur)
+        """Each of the five changes is in standard deviations of its prior."""
+        centre, later, wider, softer, shakier = change.tolist()
+        return replace(
+            guess,
+            centre=centre * guess.reach / 20,
+            delay=later / 10,
+            reach=guess.reach * math.exp(wider / 8),
+            blur=guess.blur * math.exp(softer / 3),
+            jitter=guess.jitter * math.exp(shakier / 2),
+        )
 
     def loss(change: np.ndarray) -> float:
-        log_chances = log_expit(np.where(bounced, 1, -1) * vary(change).margins(offsets))
+        log_chances = log_expit(np.where(bounced, 1, -1) * vary(change).margins(meetings))
         # One approach in a hundred may be misread, and must not blur the edges for all.
         return float(change @ change / 2 - np.logaddexp(log_chances, np.log(0.01)).sum())
 
-    best = minimize(loss, np.zeros(3), method="L-BFGS-B", bounds=[(-4, 4)] * 3)
+    best = minimize(loss, np.zeros(5), method="L-BFGS-B", bounds=[(-4, 4)] * 5, tol=1e-4)
     return float(best.fun), vary(best.x)
 
 

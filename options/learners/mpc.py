@@ -12,8 +12,8 @@ from options.task import EdgeTask, Experience
 from rewards import BounceReward
 from rollouts.edges import ACTION
 
-FIRST_ROUND = 1000
-ROUND_GROWTH = 1.6
+FIRST_ROUND = 1200
+ROUND_GROWTH = 1.7
 """Each round of play is this much longer than the last: early models go out of date soonest."""
 
 _MOTION = ("bounds", "vel", "acc")
@@ -79,10 +79,10 @@ def _fit_contact(task: EdgeTask, previous: MultiOption | None) -> MultiOption:
     horizon = horizon_for(edge.num_actions)
     dynamics = _fit_dynamics(task, experience, edge.tail, horizon, old.dynamics if old else None)
 
-    motion = [(edge.head, form) for form in (*_MOTION, "feature")]
+    motion = [(edge.head, form) for form in _MOTION]
     others = [part for part in state.forms if part[0] not in (edge.tail, ACTION)]
     arrival = ArrivalModel(
-        state.columns(experience.resp, *motion)[-1],
+        state.columns(experience.resp, *motion),
         state.columns(experience.resp, *others).ravel(),
         np.stack([normal, tangent]),
         reward.contact.depth,

@@ -9,6 +9,8 @@ from changepoint.interaction import MIN_MOVE
 from options.models.regressor import Regressor
 from rollouts.stages import nest, unnest
 
+ROUNDING = 1.5
+"""Pixels a step by which rounding alone can make two velocities differ."""
 FAR = 12.0
 """Steps. An arrival further off than this, or not in sight, counts as this far."""
 
@@ -21,7 +23,14 @@ class Arrivals(NamedTuple):
     places: np.ndarray
     """(N,): pixels along the line."""
     drifts: np.ndarray
-    """(N,): the head's velocity along the line, over its speed towards it."""
+    """(N,): the head's velocity along the line when it gets there, in pixels a step."""
+    speeds: np.ndarray
+    """(N,): its speed towards the line."""
+    corners: np.ndarray
+    """(N,): near 1 or -1 within a step of the low or the high wall, and 0 away from both."""
+
+    def take(self, rows: np.ndarray) -> "Arrivals":
+        return Arrivals(*(values[rows] for values in self))
 
 
 @dataclass
@@ -33,7 +42,7 @@ class ArrivalModel:
     """
 
     motion: np.ndarray
-    """(7,): the columns of a state with the head's position, velocity, acceleration and presence."""
+    """(steps, 6): the state's columns of the head's position, velocity and acceleration."""
     inputs: np.ndarray
     """(I,): the columns that the net reads."""
     axes: np.ndarray
@@ -46,22 +55,31 @@ class ArrivalModel:
 
     def extrapolate(self, states: np.ndarray) -> Arrivals:
         """The arrival in a straight line. A time is negative once the head is past the line."""
-        motion = states[:, self.motion].astype(float)
-        (depth, place), (rate, drift), (_, bend) = (
-            motion[:, :6].reshape(-1, 3, 2) @ self.axes.T
-        ).transpose(1, 2, 0)
+        # Use the newest step that shows a velocity: the head may have been hidden for a moment.
+        motions = states[:, self.motion[::-1]]
+        age = motions[:, :, 2:4].any(axis=2).argmax(axis=1)
+        motion = motions[np.arange(len(states)), age].reshape(-1, 3, 2) @ self.axes.T
+        (depth, place), velocity, change = motion.transpose(1, 2, 0)
+        # Positions are rounded, so two steps that agree say more than one.
+        rate, drift = velocity - change / 2 * (np.abs(change) < ROUNDING)
         # A step that met a wall shows neither the old velocity nor the new: mirror the old one.
-        earlier = drift - bend
-        unhindered = place - drift + earlier
-        mirrored = self._mirror(unhindered)
-        met_wall = np.abs(mirrored - place) + MIN_MOVE < np.abs(unhindered - place)
-        drift = np.where(met_wall, -earlier, drift)
-        coming = (rate < -MIN_MOVE) & (motion[:, 6] != 0)
-        speed = np.maximum(-rate, MIN_MOVE)
-        times = np.where(coming, (depth - self.depth) / speed, FAR)
-        places = np.where(coming, self._mirror(place + drift * times), self.walls.mean())
-        turned = np.floor((place + drift * times - self.walls[0]) / np.ptp(self.walls)) % 2
-        return Arrivals(np.minimum(times, FAR), places, coming * (1 - 2 * turned) * drift / speed)
+        earlier, unhindered = velocity[1] - change[1], place - change[1]
+        met_wall = np.abs(self._mirror(unhindered) - place) + MIN_MOVE < np.abs(change[1])
+        drift = np.where(met_wall & (np.abs(change[1]) >= ROUNDING), -earlier, drift)
+
+        coming, speeds = rate < -MIN_MOVE, np.maximum(-rate, MIN_MOVE)
+        times = (depth - self.depth) / speeds
+        low, high = self.walls
+        ends = place + drift * times
+        places = np.where(coming, self._mirror(ends), (low + high) / 2)
+        stride = np.abs(drift) + 1
+        return Arrivals(
+            np.where(coming, np.minimum(times - age, FAR), FAR),
+            places,
+            coming * np.where((ends - low) // (high - low) % 2, -drift, drift),
+            speeds,
+            np.exp((low - places) / stride) - np.exp((places - high) / stride),
+        )
 
     def features(self, states: np.ndarray, straight: Arrivals) -> np.ndarray:
         return np.column_stack([states[:, self.inputs], *straight])
@@ -72,7 +90,7 @@ class ArrivalModel:
             return straight
         left = np.maximum(straight.times, 0)
         delay, shift = self.net.predict(self.features(states, straight)).T * left
-        return Arrivals(straight.times + delay, straight.places + shift, straight.drifts)
+        return straight._replace(times=straight.times + delay, places=straight.places + shift)
 
     def _mirror(self, places: np.ndarray) -> np.ndarray:
         low, high = self.walls

@@ -61,23 +61,25 @@ class ContactPlanner(OptionModel):
     def choose(self, states: np.ndarray, parameters: np.ndarray | None) -> ActionChoice:
         if parameters is not None:
             raise UsageError("The options of a contact edge take no parameter.")
-        times, places, drifts = self.arrival.predict(states)
+        arrivals = self.arrival.predict(states)
         normal, tangent = self.arrival.axes
         ahead = self.dynamics.predict(states, self._plans)
         along, across = ahead @ tangent, ahead @ normal
-        distance = np.abs(along - places[:, None, None]) + np.abs(across - self.aims.station)
+        distance = np.abs(along - arrivals.places[:, None, None]) + np.abs(
+            across - self.aims.station
+        )
         waiting = self._effort + WANDER_COST / self.outcome.reach * distance.mean(axis=2)
         costs = waiting[None].repeat(self.num_options, axis=0)
 
-        if (soon := times - self.outcome.lead <= self.dynamics.horizon).any():
+        if (soon := arrivals.times - self.outcome.lead <= self.dynamics.horizon).any():
             now = states[soon][:, None, None, self.dynamics.position].repeat(len(self._plans), 1)
             path = np.concatenate([now, ahead[soon]], axis=2)
             pushes = self.dynamics.within_limits(path[:, :, :-1], self._drives) @ tangent
-            offsets = self.outcome.offsets(path @ tangent, pushes, times[soon], places[soon])
-            credit = self.outcome.mode_chances(offsets, drifts[soon, None]) @ self.aims.credit
-            costs[:, soon] -= credit.transpose(2, 0, 1) + MISS_COST * self.outcome.log_bounce(
-                offsets
-            )
+            close = arrivals.take(soon)
+            meetings = self.outcome.meet(path @ tangent, pushes, close)
+            credit = self.outcome.mode_chances(meetings, close) @ self.aims.credit
+            safety = MISS_COST * self.outcome.log_bounce(meetings)
+            costs[:, soon] -= credit.transpose(2, 0, 1) + safety
 
         by_first = costs.reshape(self.num_options, len(states), self.dynamics.num_choices, -1)
         return ActionChoice.from_costs(by_first.min(axis=3), temperature=0.02)

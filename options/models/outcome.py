@@ -1,14 +1,26 @@
-"""A learned model of what an arrival leads to, given where the tail then is."""
+"""A learned model of what an arrival leads to, given how the tail meets it."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_expit, softmax
 
+from options.models.arrival import Arrivals
+
+
+class Meetings(NamedTuple):
+    """N arrivals, each met by P paths of the tail. All is measured along the line of contact."""
+
+    offsets: np.ndarray
+    """(N, P): the head's place minus the tail's, in pixels."""
+    slips: np.ndarray
+    """(N, P): how fast that offset grows, in pixels a step."""
+
 
 @dataclass(frozen=True)
 class OutcomeModel:
-    """Offsets are the head's place along the line of contact minus the tail's, in pixels."""
+    """The moment of contact is known only roughly, so a fast slip blurs every outcome."""
 
     lead: float
     """The tail's place counts this many steps before the head reaches the line."""
@@ -16,43 +28,51 @@ class OutcomeModel:
     """How far the tail's path bows within a step, for each pixel by which it lags."""
     centre: float
     """The safest offset."""
+    delay: float
+    """Steps after `lead` at which a hit or a miss is decided."""
     reach: float
     """This far from `centre`, half the arrivals bounce."""
     blur: float
-    """Pixels over which the odds of a bounce fall by a factor of e."""
+    """Pixels over which the odds of a bounce fall by a factor of e, when nothing slips."""
+    jitter: float
+    """Steps of doubt about the moment of contact."""
     weights: np.ndarray
     """(features, modes): a logistic regression of the mode, given a bounce."""
 
-    def offsets(
-        self, tail: np.ndarray, pushes: np.ndarray, times: np.ndarray, places: np.ndarray
-    ) -> np.ndarray:
-        """(N, P) offsets at N arrivals, for P paths of the tail each.
+    def meet(self, tail: np.ndarray, pushes: np.ndarray, arrivals: Arrivals) -> Meetings:
+        """`tail`, (N, P, T + 1), is its place at steps 0 to T. `pushes`, (N, P, T), is how far each
+        step's option would have moved it without lag.
 
-        `tail`, (N, P, T + 1), is its place at steps 0 to T. `pushes`, (N, P, T), is how far each
-        step's option would have moved it without lag. Contact falls between two steps, and a tail
-        that lags carries on its old way for a part of the step before it turns.
+        Contact falls between two steps, and a tail that lags carries on its old way for a part of
+        the step before it turns.
         """
-        when = np.clip(times - self.lead, 0, pushes.shape[2] - 1e-6)
+        when = np.clip(arrivals.times - self.lead, 0, pushes.shape[2] - 1e-6)
         rows, step, part = np.arange(len(when)), when.astype(int), when[:, None] % 1
         start = tail[rows, :, step]
         move = tail[rows, :, step + 1] - start
-        swing = self.swing * part * (1 - part) * (move - pushes[rows, :, step])
-        return places[:, None] - (start + part * move + swing)
+        bow = self.swing * (move - pushes[rows, :, step])
+        return Meetings(
+            arrivals.places[:, None] - (start + part * move + part * (1 - part) * bow),
+            arrivals.drifts[:, None] - (move + (1 - 2 * part) * bow),
+        )
 
-    def margins(self, offsets: np.ndarray) -> np.ndarray:
-        """The log odds of a bounce."""
-        return (self.reach - np.abs(offsets - self.centre)) / self.blur
+    def margins(self, meetings: Meetings) -> np.ndarray:
+        """(N, P): the log odds of a bounce."""
+        miss = np.abs(meetings.offsets + self.delay * meetings.slips - self.centre)
+        return (self.reach - miss) / np.hypot(self.blur, self.jitter * meetings.slips)
 
-    def log_bounce(self, offsets: np.ndarray) -> np.ndarray:
-        return log_expit(self.margins(offsets))
+    def log_bounce(self, meetings: Meetings) -> np.ndarray:
+        return log_expit(self.margins(meetings))
 
-    def features(self, offsets: np.ndarray, drifts: np.ndarray) -> np.ndarray:
-        """(..., features), of offsets and of drifts that broadcast against them."""
-        x = np.clip((offsets - self.centre) / self.reach, -1, 1)
-        side, ones = np.tanh(4 * x), np.ones_like(x)
-        drift = np.tanh(drifts) * ones
-        return np.stack([ones, x, side, np.abs(x), drift, np.abs(drift), x * drift], axis=-1)
+    def features(self, meetings: Meetings, arrivals: Arrivals) -> np.ndarray:
+        """(N, P, features)."""
+        x = np.clip((meetings.offsets - self.centre) / self.reach, -1, 1)
+        side = np.tanh(4 * x / (1 + np.abs(meetings.slips) / (2 * self.reach)))
+        slope = np.tanh(arrivals.drifts / arrivals.speeds)
+        given = [np.ones_like(slope), slope, np.abs(slope), np.log(arrivals.speeds) - 1]
+        columns = [column[:, None] for column in (*given, 2 * arrivals.corners)]
+        return np.stack(np.broadcast_arrays(*columns, x, side, np.abs(x)), axis=-1)
 
-    def mode_chances(self, offsets: np.ndarray, drifts: np.ndarray) -> np.ndarray:
-        """(..., modes), given a bounce."""
-        return softmax(self.features(offsets, drifts) @ self.weights, axis=-1)
+    def mode_chances(self, meetings: Meetings, arrivals: Arrivals) -> np.ndarray:
+        """(N, P, modes), given a bounce."""
+        return softmax(self.features(meetings, arrivals) @ self.weights, axis=-1)

@@ -1,0 +1,181 @@
+import json
+
+import numpy as np
+import pytest
+from conftest import ENV, play
+from toy import Rally
+
+from object_recognition import ModelCollectionDAG, ModelFocusCNN, remove_mean
+from object_recognition.focus import default_net_params
+from object_recognition.objects import new_model
+from object_recognition.proposals import propose_objects
+from object_recognition.teacher import FocusTeacher
+from object_recognition.tracking import Tracker
+from options import OptionChain
+from rollouts import UsageError
+from rollouts.environments import Spaces
+from rollouts.recorder import Recorder, Step
+
+SHAPE = (48, 64, 3)
+RED, GREEN = (220, 40, 40), (40, 220, 40)
+
+
+def film(folder, steps, draw):
+    """Add frames to a rollout folder. `draw(t)` lists (top, left, height, width, colour)."""
+    recorder = Recorder(folder, ENV, Spaces(SHAPE, 1))
+    for t in range(steps):
+        frame = np.zeros(SHAPE, np.uint8)
+        for top, left, height, width, colour in draw(t):
+            frame[top : top + height, left : left + width] = colour
+        recorder.add(Step(frame, 0, 0.0, t == 0, False, None))
+    return recorder.read()
+
+
+def to_and_fro(t, span):
+    return abs(3 * t % (2 * span) - span)
+
+
+def test_only_what_travels_is_proposed_and_it_keeps_its_identity(tmp_path):
+    def draw(t):
+        bat = (40, to_and_fro(t, 50), 3, 12 if t < 120 else 8, RED)
+        ball = (10 + to_and_fro(t, 22), to_and_fro(t + 9, 59), 2, 2, RED if t < 150 else GREEN)
+        score = (1, 2, 4, 2 + t // 30, GREEN)
+        return [bat, ball, score]
+
+    proposals = {p.size: p.path(200) for p in propose_objects(film(tmp_path, 200, draw))}
+    assert proposals.keys() == {(3, 12), (2, 2)}
+    for index, size in enumerate([(3, 12), (2, 2)]):
+        boxes = np.array([draw(t)[index][:4] for t in range(200)])
+        np.testing.assert_array_equal(proposals[size], boxes[:, :2] + (boxes[:, 2:] - 1) / 2)
+
+
+def test_an_object_is_proposed_in_the_gap_left_by_scenery_of_its_own_colour(tmp_path):
+    def draw(t):
+        wall = [(0, 0, 48, 40, RED)] * (t < 120)
+        return [*wall, (20, to_and_fro(t, 60), 2, 2, RED)]
+
+    (ball,) = propose_objects(film(tmp_path, 200, draw))
+    in_the_gap = [t for t in range(125, 195) if 6 < to_and_fro(t, 60) < 36]
+    assert ball.path(200)[in_the_gap, 1].tolist() == [to_and_fro(t, 60) + 0.5 for t in in_the_gap]
+
+
+def test_twins_are_told_apart_by_their_lanes(tmp_path):
+    def draw(t):
+        return [(to_and_fro(t, 37), 4, 8, 2, RED), (to_and_fro(t + 5, 38), 58, 8, 2, RED)]
+
+    rollouts = film(tmp_path, 100, draw)
+    columns = []
+    for twin in propose_objects(rollouts):
+        model = ModelFocusCNN(SHAPE, {"threshold": 0}, twin.region)
+        (column,) = set(twin.path(100)[:, 1])
+        assert abs(model(next(rollouts.frames())[None]).positions[0, 1] - column) < 32
+        assert model.in_region(np.array([(20, 4.5), (20, 58.5)])).tolist() == [
+            column < 9,
+            column > 9,
+        ]
+        columns.append(column)
+    assert sorted(columns) == [4.5, 58.5]
+
+
+def test_a_model_learns_what_earlier_play_never_showed(tmp_path):
+    def draw(colour):
+        return lambda t: [(5 + to_and_fro(t, 35), to_and_fro(t, 58), 3, 3, colour(t))]
+
+    rollouts = film(tmp_path, 200, draw(lambda t: RED))
+    models = ModelCollectionDAG()
+    models.add_model("Ball", new_model(SHAPE, default_net_params((3, 3)), None, seed=0))
+    teacher = FocusTeacher(models, np.random.default_rng(0))
+    teacher.teach(rollouts, {"Ball": propose_objects(rollouts)[0]})
+
+    def seen():
+        return Tracker(models, ["Ball"]).see_all(rollouts.frames(200))
+
+    def share_right():
+        truth = [(6 + to_and_fro(t, 35), 1 + to_and_fro(t, 58)) for t in range(100, 200)]
+        return np.mean(np.abs(seen().positions[100:, 0] - truth).max(axis=1) < 1)
+
+    rollouts = film(tmp_path, 200, draw(lambda t: RED if t < 100 else (0, 0, 200)))
+    assert share_right() < 0.5
+    assert teacher.review(rollouts, 200, seen()) == ["Ball"]
+    assert share_right() == 1
+    assert teacher.review(rollouts, 200, seen()) == []
+
+
+def test_trained_models_find_the_true_centres_and_say_absent(trained):
+    chain, frames = OptionChain.load(trained[0]), []
+    policy = chain.policy()
+    act = policy.act
+    policy.act = lambda frame: frames.append(frame) or act(frame)
+    truth, _ = play(policy, 400)
+    empty = Rally().reset(seed=1)[0]
+    found = chain.focus_models.forward(np.array(frames))
+    np.testing.assert_allclose(np.stack([found["Paddle"], found["Ball"]], axis=1), truth, atol=0.9)
+    focus = chain.focus_models["Ball"](np.array([empty, frames[50]]))
+    assert focus.present.tolist() == [False, True]
+    assert focus.confidence[0] < 0.1 < 0.9 < focus.confidence[1]
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        default_net_params((30, 4))["layers"],
+        [{"channels": 5, "kernel": 5, "stride": 2}, {"kernel": 2, "stride": 2, "dilation": 3}],
+    ],
+)
+def test_the_tracker_gives_what_the_whole_net_does(layers):
+    rng = np.random.default_rng(0)
+    frames = np.repeat(rng.integers(256, size=(1, 37, 50, 3), dtype=np.uint8), 30, axis=0)
+    for frame in frames[2:]:
+        frame[rng.integers(37, size=4), rng.integers(50, size=4), rng.integers(3, size=4)] = 255
+    models = ModelCollectionDAG()
+    models.add_model(
+        "A", model := new_model((37, 50, 3), {"layers": layers, "threshold": 0}, None, 0)
+    )
+    tracker = Tracker(models, ["A"])
+    for frame in frames:
+        np.testing.assert_allclose(tracker.see(frame), model(frame[None]).positions, atol=1e-3)
+        scores = tracker._running["A"].maps[-1]
+        np.testing.assert_allclose(scores, model.score_frames(frame[None])[0], atol=1e-4)
+
+
+def brightest_spot_model():
+    """One hand-set layer, whose logit is a pixel's level / 64 - 1."""
+    model = ModelFocusCNN((20, 20), {"layers": [{"channels": 1, "kernel": 1}]})
+    model.set_parameters(np.array([1, 0, 1, 0, 0, -1, 0, 0]))
+    return model
+
+
+def test_a_child_sees_the_frame_with_its_parent_removed():
+    frames = np.full((2, 20, 20), 10, np.uint8)
+    frames[:, 4, 5], frames[0, 15, 12] = 255, 200
+    before, models = frames.copy(), ModelCollectionDAG()
+    models.add_model("Parent", brightest_spot_model(), [])
+    models.add_model("Child", brightest_spot_model(), ["Parent"], augment_fn=remove_mean)
+    found = models.forward(frames)
+    np.testing.assert_array_equal(found["Parent"], [(4, 5), (4, 5)])
+    np.testing.assert_array_equal(found["Child"], [(15, 12), (np.nan, np.nan)])
+    np.testing.assert_array_equal(frames, before)
+    assert (remove_mean(frames, found["Parent"])[1] == 10).all()
+    with pytest.raises(UsageError, match='Unknown object "Parnet"'):
+        models.add_model("Other", brightest_spot_model(), ["Parnet"])
+
+
+def test_layers_come_from_a_json_file(tmp_path):
+    path = tmp_path / "net.json"
+    path.write_text(
+        "\ufeff" + json.dumps({"layers": [{"channels": 2.0, "kernel": 4, "stride": 2}]})
+    )
+    assert len(ModelFocusCNN((20, 20), path).get_parameters()) == (16 * 2 + 2) + (2 * 3 + 3)
+
+
+@pytest.mark.parametrize(
+    ("net_params", "message"),
+    [
+        ({"layer": []}, 'Did you mean "layers"'),
+        ({"layers": [{}, {"kernel": 0}]}, "layer 2: kernel"),
+        ({"threshold": 2}, "threshold"),
+    ],
+)
+def test_bad_net_params(net_params, message):
+    with pytest.raises(UsageError, match=message):
+        ModelFocusCNN((20, 20), net_params)

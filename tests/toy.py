@@ -1,0 +1,83 @@
+"""A small bat-and-ball game with known rules, and variants of it: `--env toy:Rally-v0`."""
+
+import gymnasium as gym
+import numpy as np
+
+HEIGHT, WIDTH = 56, 48
+BAT_ROW, BAT_WIDTH, BAT_SPEED = 50, 10, 3
+LEFT, STAY, SERVE, RIGHT = range(4)
+
+
+class Rally(gym.Env):
+    """The bat's left half returns the ball to the left, and its right half to the right.
+
+    A return scores 1, and the third miss ends the game. `info` holds the true centres.
+    """
+
+    def __init__(self, sideways=False, deaf=False, ghost_ball=False, sticky_ball=False):
+        self.sideways = sideways  # turned on its side, grey, with actions numbered from 5
+        self.deaf = deaf  # the bat moves at random
+        self.ghost_ball = ghost_ball  # the ball passes through the bat
+        self.sticky_ball = sticky_ball  # the ball rides above the bat until it is served
+        shape = (WIDTH, HEIGHT) if sideways else (HEIGHT, WIDTH, 3)
+        self.observation_space = gym.spaces.Box(0, 255, shape, np.uint8)
+        self.action_space = gym.spaces.Discrete(4, start=5 if sideways else 0)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.bat = int(self.np_random.integers(WIDTH - BAT_WIDTH))
+        self.ball, self.lives = None, 3
+        return self.draw()
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        action = self.np_random.integers(4) if self.deaf else action - self.action_space.start
+        move = {LEFT: -BAT_SPEED, RIGHT: BAT_SPEED}.get(action, 0)
+        self.bat = int(np.clip(self.bat + move, 0, WIDTH - BAT_WIDTH))
+        reward = 0.0
+        if self.ball is not None:
+            reward = self.fly()
+        elif action == SERVE:
+            self.ball = np.array([20, self.np_random.integers(4, WIDTH - 6)])
+            self.velocity = np.array([2, self.np_random.choice([-2, 2])])
+            if self.sticky_ball:
+                self.ball, self.velocity[0] = np.array([BAT_ROW - 4, self.bat + 4]), -2
+        frame, info = self.draw()
+        return frame, reward, self.lives == 0, False, info
+
+    def fly(self):
+        self.ball += self.velocity
+        row, col = self.ball
+        if not 0 < col < WIDTH - 2:
+            self.ball[1] = abs(col) if col <= 0 else 2 * (WIDTH - 2) - col
+            self.velocity[1] = 2 if col <= 0 else -2
+        if row <= 2:
+            self.velocity[0] = 2
+        offset = self.ball[1] + 0.5 - (self.bat + (BAT_WIDTH - 1) / 2)
+        if row == BAT_ROW - 2 and abs(offset) <= BAT_WIDTH / 2 + 1 and not self.ghost_ball:
+            self.velocity = np.array([-2, 2 if offset > 0 else -2])
+            return 1.0
+        if row >= HEIGHT - 2:
+            self.ball, self.lives = None, self.lives - 1
+        return 0.0
+
+    def draw(self):
+        frame = np.full((HEIGHT, WIDTH, 3), (10, 20, 60), np.uint8)
+        frame[:2, : 4 * self.lives] = (120, 120, 120)
+        frame[BAT_ROW : BAT_ROW + 2, self.bat : self.bat + BAT_WIDTH] = (40, 200, 90)
+        truth = np.array([(BAT_ROW + 0.5, self.bat + (BAT_WIDTH - 1) / 2), (np.nan, np.nan)])
+        ball = self.ball
+        if ball is None and self.sticky_ball:
+            ball = np.array([BAT_ROW - 4, self.bat + 4])
+        if ball is not None:
+            frame[ball[0] : ball[0] + 2, ball[1] : ball[1] + 2] = (250, 250, 250)
+            truth[1] = ball + 0.5
+        if self.sideways:
+            return frame[::-1, :, 1].T.copy(), {}
+        return frame, {"truth": truth}
+
+
+gym.register("Rally-v0", Rally, max_episode_steps=600)
+for name in ("sideways", "deaf", "ghost_ball", "sticky_ball"):
+    env_id = f"Rally{name.title().replace('_', '')}-v0"
+    gym.register(env_id, Rally, max_episode_steps=600, kwargs={name: True})
