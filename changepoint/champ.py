@@ -11,6 +11,8 @@ from changepoint.segment_models import ACCELERATING, STEADY, STILL, SegmentModel
 
 MIN_NOISE = 0.3
 """Pixels: the deviation that rounding to whole pixels leaves."""
+GRACE = 2
+"""Steps that a particle gets to prove itself before it can be dropped."""
 NOISE_SAMPLE = 5000
 PRIOR_RANGE = (3, 1e4)
 """Limits on a typical step, in units of the noise."""
@@ -51,15 +53,15 @@ class CHAMP:
         models: Sequence[SegmentModel] = (STILL, STEADY, ACCELERATING),
         min_length: int = 2,
         typical_length: float = 20,
-        max_particles: int = 6,
+        max_particles: int = 4,
         noise: float | None = None,
     ) -> None:
         if not models or not all(isinstance(model, SegmentModel) for model in models):
             raise ValueError(f"models must be one or more SegmentModel, not {models!r}.")
-        counts = {"min_length": min_length, "max_particles": max_particles}
-        for name, value in counts.items():
-            if not isinstance(value, int | np.integer) or value < 1:
-                raise ValueError(f"{name} must be a whole number from 1, not {value!r}.")
+        counts = [("min_length", min_length, 1), ("max_particles", max_particles, 2)]
+        for name, value, least in counts:
+            if not isinstance(value, int | np.integer) or value < least:
+                raise ValueError(f"{name} must be a whole number from {least}, not {value!r}.")
         if not typical_length > 0:
             raise ValueError(f"typical_length must be above 0, not {typical_length!r}.")
         if noise is not None and not noise > 0:
@@ -92,23 +94,25 @@ class CHAMP:
         noise, step = _scales(samples, joined)
         self.noise_ = self.noise or noise
 
-        samples /= self.noise_
+        samples *= 1 / self.noise_
         ages, done = FIRST_TABLE_AGES, False
         while not done:
             tables = self._tables(ages, prior=float(np.clip(step / self.noise_, *PRIOR_RANGE)))
-            sizes = (0,) * samples.shape[1], (0,) * tables.basis.shape[2]
-            done, best_start, best_model = search(samples, runs, tables, self.max_particles, *sizes)
+            sizes = tuple((0,) * size for size in (samples.shape[1], *tables.basis.shape[1:]))
+            done, best_start, best_model = search(
+                samples, runs, tables, self.max_particles, max(GRACE, self.min_length), sizes
+            )
             ages = min(ages * 8, len(samples))
 
         lasts = []
         for first, stop in runs[::-1].tolist():
             while stop > first:
                 lasts.append(stop - 1)
-                stop = best_start[stop - 1]
+                stop = best_start.item(stop - 1)
         ends = np.array(lasts[::-1], dtype=int)
         names = np.array([model.name for model in self.models])
         begins, stops = best_start[ends], ends + 1
-        inner = np.flatnonzero(~np.isin(begins, firsts))
+        inner = np.flatnonzero(np.append(False, joined)[begins])
         sharpen_corners(samples, begins, stops, inner, self.min_length)
         self.segments_ = Segments(begins, stops, names[best_model[ends]])
         self.changepoints_ = self.segments_.starts[1:]
@@ -124,7 +128,7 @@ class CHAMP:
         for index, columns in enumerate(functions):
             basis[:, index, : len(columns)] = np.transpose(columns)
         lengths = length_prior(ages, self.min_length, self.typical_length)
-        return Tables(*least_squares_tables(basis, prior), *lengths)
+        return Tables(basis, *least_squares_tables(basis, prior), *lengths)
 
 
 def _scales(samples: np.ndarray, joined: np.ndarray) -> tuple[float, float]:

@@ -106,7 +106,7 @@ def contact_evidence(
 
 
 def onset_cause(actions: np.ndarray, active: np.ndarray, starts: np.ndarray) -> int | None:
-    """The action after which the bool (N,) `active` turns true more often than by chance, if any."""
+    """The action after which bool (N,) `active` turns true more often than by chance, if any."""
     onsets = 1.0 * (differences(1.0 * active, starts) == 1)
     best, highest = None, MIN_Z + 1  # many actions and delays are tried
     for delay in range(1, 9):

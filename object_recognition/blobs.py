@@ -48,10 +48,6 @@ class Blob:
         top, left, bottom, right = self.box
         return frame[top:bottom, left:right]
 
-    def overlaps(self, other: "Blob") -> bool:
-        a, b = self.box, other.box
-        return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]
-
 
 class Scenery:
     """What stays put in a stretch of play: the median of a sample of its uint8 (H, W, C) frames."""
@@ -84,9 +80,9 @@ class Scenery:
                 changes.append(self.differs(frame, window[-1 - LAG]))
             if t >= 2 * LAG:
                 brief = changes[0] & changes[-1] & ~self.differs(window[0], frame)
-                found = _components(window[LAG], brief)
-                moving = _not_in_all(blobs[t - 2 * LAG :: LAG])  # these leave slivers behind
-                passing[t - LAG] = [b for b in found if not any(map(b.overlaps, moving))]
+                for blob in _not_in_all(blobs[t - 2 * LAG :: LAG]):  # these leave slivers behind
+                    blob.crop(brief).fill(False)
+                passing[t - LAG] = _components(window[LAG], brief) if brief.any() else []
         for t, found in passing.items():
             blobs[t] += found
         return blobs
@@ -100,17 +96,13 @@ def _not_in_all(frames: list[list[Blob]]) -> list[Blob]:
 
 def _components(frame: np.ndarray, mask: np.ndarray) -> list[Blob]:
     """The connected parts of `mask` that span at most half the frame."""
-    binary = mask.view(np.uint8)
-    x, y, width, height = cv2.boundingRect(binary)
-    if not width:
-        return []
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(binary[y : y + height, x : x + width])
+    outlines, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    boxes = sorted(map(cv2.boundingRect, outlines), key=lambda box: -box[2] * box[3])
     blobs = []
-    for label in 1 + np.argsort(-stats[1:, cv2.CC_STAT_AREA], kind="stable")[:MAX_BLOBS]:
-        left, top, w, h, _ = stats[label].tolist()
-        if 2 * h <= mask.shape[0] and 2 * w <= mask.shape[1]:
-            own = labels[top : top + h, left : left + w] == label
-            pixels = frame[y + top : y + top + h, x + left : x + left + w]
-            colour = tuple(cv2.mean(pixels, own.view(np.uint8)))[: frame.shape[2]]
-            blobs.append(Blob(y + top, x + left, own, colour))
+    for left, top, width, height in boxes[:MAX_BLOBS]:
+        if 2 * height <= mask.shape[0] and 2 * width <= mask.shape[1]:
+            window = np.s_[top : top + height, left : left + width]
+            own = mask[window].copy()
+            colour = tuple(cv2.mean(frame[window], own.view(np.uint8)))[: frame.shape[2]]
+            blobs.append(Blob(top, left, own, colour))
     return blobs

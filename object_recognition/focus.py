@@ -107,7 +107,7 @@ class ModelFocusCNN(nn.Module):
         """Whether each of (..., 2) positions is searched."""
         if self.region is None:
             return np.ones(positions.shape[:-1], bool)
-        return ((positions >= self.region[:2]) & (positions < self.region[2:])).all(axis=-1)
+        return np.asarray(((positions >= self.region[:2]) & (positions < self.region[2:])).all(-1))
 
     def check_frames(self, frames: np.ndarray) -> np.ndarray:
         """View a batch of frames as (N, H, W, C), refusing any that this model cannot read."""

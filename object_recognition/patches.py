@@ -49,6 +49,7 @@ class PatchMaker:
         self.side = model.patch_side(CELLS)
         centres = np.array([example.blob.centre for example in examples])
         reach = np.median([example.blob.size for example in examples], axis=0)
+        reach = np.minimum(reach, np.ptp(centres, axis=0) + 1)
         self.range = centres.min(axis=0) - reach, centres.max(axis=0) + reach
         thickness = max(min(example.blob.size) for example in examples)
         self.thick = max(math.ceil(1.5 * thickness), thickness + 2)
@@ -135,13 +136,15 @@ class PatchMaker:
         """Where to paste: by another object, near where it was, in its range, or anywhere."""
         rng, size = self.rng, np.array(sprite.blob.size)
         choice, spread = rng.random(), rng.uniform(-1, 1, 2)
-        if choice < 0.25 and stage.others:
+        if choice < 0.2 and stage.others:
             other = self._other(stage)
             return np.clip(other.centre + spread * ((size + other.size) / 2 + 1), *self.range)
-        if choice < 0.65:
-            return sprite.blob.centre + spread * size * rng.choice([0, 1, 4], 2)
-        if choice < 0.9:
-            return rng.uniform(*self.range)
+        if choice < 0.55:
+            return np.clip(
+                sprite.blob.centre + spread * size * rng.integers(4, size=2), *self.range
+            )
+        if choice < 0.93:  # mostly near the ends, where walls hide it
+            return self.range[0] + (self.range[1] - self.range[0]) * rng.beta(0.5, 0.5, 2)
         return rng.random(2) * self.frame_size
 
     def _other(self, example: Example) -> Blob:

@@ -13,8 +13,8 @@ from object_recognition.tracking import Sightings
 from object_recognition.training import fit_focus
 from rollouts.folders import Rollouts
 
-FIRST_ROUNDS, FIRST_RATE = 12, 1e-2
-REFIT_ROUNDS, REFIT_RATE = 5, 4e-3
+FIRST_ROUNDS, FIRST_RATE = 10, 1e-2
+REFIT_ROUNDS, REFIT_RATE = 4, 4e-3
 FIRST_EXAMPLES = 400
 NEW_EXAMPLES = 150
 """Per review: at most this many frames that the model got wrong, and as many others."""

@@ -97,7 +97,7 @@ class _RunningFocus:
             span = (kernel - 1) * dilation + 1
             rows, cols = ((side - span) // stride + 1 for side in self.maps[-1].shape[:2])
             self.maps.append(np.zeros((rows, cols, len(bias)), np.float32))
-        self._update(np.array(list(np.ndindex(model.padded_shape[:2]))))
+        self._update(np.argwhere(np.ones(model.padded_shape[:2])).copy())
 
     def __call__(self, frames: np.ndarray) -> Focus:
         (frame,) = self.model.check_frames(frames)
@@ -121,23 +121,31 @@ class Sightings(NamedTuple):
 
 
 class Tracker:
-    """Follows the named objects from frame to frame. Make a new one after refitting a model."""
+    """Follows the named objects from frame to frame. Call `refresh` after refitting a model."""
 
     def __init__(self, models: ModelCollectionDAG, names: Sequence[str]) -> None:
         self.models, self.names = models, names
-        self._running = {name: _RunningFocus(models[name]) for name in names}
+        self.refresh()
+
+    def refresh(self) -> None:
+        """See with the weights that the models have now."""
+        self._running = {name: _RunningFocus(self.models[name]) for name in self.names}
 
     def see(self, frame: np.ndarray) -> np.ndarray:
         """(names, 2) positions in a uint8 (H, W, C) frame; NaN where absent."""
         found = self.models.focus(frame[None], self.names, self._running)
         return np.concatenate([focus.positions for focus in found.values()])
 
+    def doubts(self) -> list[bool]:
+        """For each name, whether its model saw two candidates in the last frame."""
+        return [one.model.sees_two(one.maps[-1]) for one in self._running.values()]
+
     def see_all(self, frames: Iterable[np.ndarray]) -> Sightings:
         """`see` for a stream of frames, of which only one is held at a time."""
+        return self.gather((self.see(frame), self.doubts()) for frame in frames)
+
+    def gather(self, rows: Iterable[tuple[np.ndarray, list[bool]]]) -> Sightings:
+        """Stack the results of `see` and `doubts` for N frames."""
         count = len(self.names)
-        rows = (
-            (self.see(frame), [one.model.sees_two(one.maps[-1]) for one in self._running.values()])
-            for frame in frames
-        )
         table = np.fromiter(rows, [("positions", float, (count, 2)), ("doubts", bool, (count,))])
         return Sightings(table["positions"], table["doubts"])

@@ -12,7 +12,7 @@ from object_recognition.patches import CELLS, Example, Patch, PatchMaker
 BATCH = 32
 PATCHES_PER_ROUND = 1024
 UPDATES_PER_ROUND = 100
-FRAMES_SEARCHED = 48
+FRAMES_SEARCHED = 40
 """Whole frames searched each round for the places most easily taken for the object."""
 
 

@@ -22,8 +22,6 @@ class Perception:
     for a second one that they lack.
     """
 
-    _seen: Sightings
-
     def __init__(self, run: Run, need_contact: bool) -> None:
         self._run = run
         self._reviewed = 0
@@ -34,32 +32,42 @@ class Perception:
             self._check_net_params()
         else:
             self._discover(need_contact)
+        self._tracker = Tracker(self.objects.models, self.names)
+        self._seen = self._tracker.gather([])
+        self._watched: dict[int, tuple[np.ndarray, list[bool]]] = {}
 
     @property
-    def models(self) -> ModelCollectionDAG:
-        return self.objects.models
+    def names(self) -> list[str]:
+        return self.objects.names
+
+    def see(self, frame: np.ndarray) -> np.ndarray:
+        """Look at the frame that the game will act on next, and spare `tracks` a second look."""
+        positions = self._tracker.see(frame)
+        self._watched[self._run.recorder.steps] = positions, self._tracker.doubts()
+        return positions
 
     def tracks(self) -> Tracks:
         """Where the objects were in all the rollouts so far."""
-        rollouts, names, known = (
-            self._run.recorder.read(),
-            self.objects.names,
-            len(self._seen.doubts),
+        rollouts, known = self._run.recorder.read(), len(self._seen.doubts)
+        steps = range(known, len(rollouts))
+        if all(step in self._watched for step in steps):
+            new = self._tracker.gather(self._watched.pop(step) for step in steps)
+        else:
+            new = self._tracker.see_all(rollouts.frames(known))
+        self._seen = Sightings(*map(np.concatenate, zip(self._seen, new, strict=True)))
+        return Tracks.from_sightings(
+            self.names, self._seen.positions, rollouts.actions, rollouts.starts
         )
-        if known < len(rollouts):
-            new = Tracker(self.models, names).see_all(rollouts.frames(known))
-            self._seen = Sightings(*map(np.concatenate, zip(self._seen, new, strict=True)))
-        return Tracks.from_sightings(names, self._seen.positions, rollouts.actions, rollouts.starts)
 
     def review(self) -> None:
         """Check the focus models on the steps since the last review, and refit those that erred."""
-        names, rollouts, start = self.tracks().names, self._run.recorder.read(), self._reviewed
+        self.tracks()
+        rollouts, start = self._run.recorder.read(), self._reviewed
         recent = Sightings(*(values[start:] for values in self._seen))
         if refitted := self._teacher.review(rollouts, start, recent):
             say(f"New play showed something new: refitted the focus on {' and '.join(refitted)}.")
             self.objects.save(self._run.folder.objects)
-            again = Tracker(self.models, refitted).see_all(rollouts.frames(start))
-            self._seen.positions[start:, [names.index(name) for name in refitted]] = again.positions
+            self._tracker.refresh()
         self._reviewed = len(rollouts)
 
     def _adopt(self, objects: Objects) -> None:
@@ -67,7 +75,6 @@ class Perception:
         for name in objects.names:
             objects.models[name].to(self._run.settings.device)
         self._teacher = FocusTeacher(objects.models, self._run.rng)
-        self._seen = Tracker(objects.models, objects.names).see_all([])
 
     def _discover(self, need_contact: bool) -> None:
         run, models = self._run, ModelCollectionDAG()
@@ -88,7 +95,7 @@ class Perception:
 
     def _check_net_params(self) -> None:
         path = self._run.settings.net_params
-        if path and self.models[self.objects.names[0]].net_params != check_net_params(path):
+        if path and self.objects.models[self.names[0]].net_params != check_net_params(path):
             raise UsageError(
                 f"The run in {self._run.folder.path} has focus models with other layers than "
                 f"{path}. Leave out --net-params, or choose another --run-dir."

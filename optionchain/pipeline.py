@@ -71,9 +71,7 @@ def train_edge(settings: RunSettings, edge: str | None, how: dict[str, Any]) -> 
         ready = fresh_edges(run.folder, perception.objects)
         spent = run.ledger.remaining < MIN_CONTACT_STEPS
         if spent and name in ready and ready[name].notes["settings"] == plan.settings_json():
-            say(
-                f"{name} is trained, and the budget is spent. Raise --max-steps to train it further."
-            )
+            say(f"{name} is trained, and the budget is spent. Raise --max-steps to go on.")
         else:
             below = None
             if plan.is_contact:
@@ -131,7 +129,7 @@ def _train(
 def _find_rewards(
     run: Run, perception: Perception, plan: EdgePlan
 ) -> tuple[Evidence, list[ChangepointReward]]:
-    """Test that the tail affects the head, with more random play if need be; then find the modes."""
+    """Test that the tail affects the head, playing more if need be; then find the modes."""
 
     def attempt() -> Evidence:
         tracks = perception.tracks()

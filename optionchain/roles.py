@@ -24,7 +24,7 @@ def name_objects(
 ) -> dict[str, Proposal]:
     """Proposals by name: what the action moves most, what that turns most, and then the rest.
 
-    Raises `NotYetFound` if nothing follows the action or, with `need_contact`, if nothing is turned.
+    Raises `NotYetFound` if nothing follows the action or, with `need_contact`, nothing is turned.
     """
     steps = min(len(rollouts), MAX_EXPLORING)
     actions, starts = rollouts.actions[:steps], rollouts.starts[:steps]

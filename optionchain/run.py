@@ -81,7 +81,7 @@ class Run:
 
 @contextmanager
 def open_run(settings: RunSettings) -> Iterator[Run]:
-    """Open or make the run folder. Every mistake in `settings` is refused before anything is written."""
+    """Open or make the run folder. A mistake in `settings` is refused before any writing."""
     _check_device(settings.device)
     check_net_params(settings.net_params)
     path, known = run_path(settings), existing_run(settings)
@@ -143,7 +143,7 @@ def _import_rollouts(run: Run) -> None:
         run.ledger.cap += len(rollouts)
     if len(rollouts) > run.ledger.remaining:
         raise UsageError(
-            f"Learning from the {len(rollouts):,} steps in {source} is charged to the budget, which "
+            f"The {len(rollouts):,} steps in {source} count toward the budget, which "
             f"has {run.ledger.remaining:,} left. Raise --max-steps."
         )
     say(f"Copying {len(rollouts):,} steps from {source}. They count toward the budget.")

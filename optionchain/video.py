@@ -33,9 +33,9 @@ class Clip:
             self._frames.append(frame)
 
     def save(self) -> None:
-        with replacing(self.path) as scratch, iio.imopen(scratch, "w", plugin="pillow") as file:
-            for frame in self._frames:
-                file.write(self._mark(frame), duration=MILLISECONDS_PER_FRAME, loop=0)
+        with replacing(self.path) as scratch:
+            pictures = [self._mark(frame) for frame in self._frames]
+            iio.imwrite(scratch, pictures, is_batch=True, duration=MILLISECONDS_PER_FRAME, loop=0)
 
     def _mark(self, frame: np.ndarray) -> np.ndarray:
         zoom = -(-MIN_SIDE // max(frame.shape))

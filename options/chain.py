@@ -6,6 +6,7 @@ import numpy as np
 
 from object_recognition.collection import ModelCollectionDAG
 from object_recognition.objects import Objects
+from object_recognition.tracking import Tracker
 from options.edge import Edge
 from options.executor import Executor
 from options.multi_option import MultiOption
@@ -99,7 +100,9 @@ class OptionChain:
                 f'A parameter is a (row, col) for "{self.edges[0]}" to reach, and comes without '
                 "an option."
             )
-        executor = Executor(self.focus_models, found, np.random.default_rng(seed))
+        executor = Executor(
+            Tracker(self.focus_models, found.objects), found, np.random.default_rng(seed)
+        )
         return Policy(executor, self._folder.spaces, option, target)
 
     def environment(self, edge: str | None = None, option: int = 0) -> ProxyEnvironment:
@@ -107,7 +110,9 @@ class OptionChain:
         found = self._edge(edge)
         _check_option(found, option)
         game = Game(make_env(self._folder.env), seed=None)
-        executor = Executor(self.focus_models, found, np.random.default_rng())
+        executor = Executor(
+            Tracker(self.focus_models, found.objects), found, np.random.default_rng()
+        )
         executor.observe(game.frame)
         return ProxyEnvironment(game, executor, option)
 

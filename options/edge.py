@@ -11,7 +11,7 @@ from options.state import EdgeState
 from rewards import BounceReward, ChangepointReward
 from rewards.bounce_reward import Contact
 from rewards.discovery import rewards_from_json
-from rollouts.edges import edge_name
+from rollouts.edges import ACTION, edge_name
 from rollouts.errors import unknown
 from rollouts.stages import loading_stage, save_stage
 
@@ -66,6 +66,12 @@ class Edge:
     def trained_options(self) -> MultiOption:
         assert self.options, f"{self.name} is still being trained"
         return self.options
+
+    @property
+    def objects(self) -> list[str]:
+        """The objects that must be tracked to play it."""
+        used = {name for edge in self.stack() for name, _ in edge.state.forms}
+        return sorted((used | {self.head, self.tail}) - {ACTION})
 
     def stack(self) -> list["Edge"]:
         """This edge and all below it, the lowest first."""

@@ -1,19 +1,28 @@
 """The executor: turns frames into an edge's states, and its actions into the game's."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
+from typing import Protocol
 
 import numpy as np
 
-from object_recognition.collection import ModelCollectionDAG
-from object_recognition.tracking import Tracker
 from options.edge import Edge
 from options.serving import LOST_AFTER, in_play
-from rollouts.edges import ACTION
 from rollouts.tracks import Tracks
 
 CONTACT_TIMEOUT = 400
 """Steps after which a contact option gives up."""
+
+
+class Eyes(Protocol):
+    """Whatever finds objects in frames, as a `Tracker` does."""
+
+    @property
+    def names(self) -> Sequence[str]: ...
+
+    def see(self, frame: np.ndarray) -> np.ndarray:
+        """(names, 2) positions in the next frame; NaN where absent."""
 
 
 class Ending(Enum):
@@ -37,17 +46,11 @@ class Progress:
 class Executor:
     """Follows one game for one edge. Call `observe` and `carry_out` in turn."""
 
-    def __init__(self, models: ModelCollectionDAG, edge: Edge, rng: np.random.Generator) -> None:
+    def __init__(self, eyes: Eyes, edge: Edge, rng: np.random.Generator) -> None:
         self.edge, self.rng = edge, rng
-        used = {name for level in edge.stack() for name, _ in level.state.forms}
-        self._names = tuple(sorted((used | {edge.head, edge.tail}) - {ACTION}))
+        self._eyes, self._names = eyes, tuple(eyes.names)
         self._memory = max(max(e.state.memory, e.rewards[0].window) for e in edge.stack())
-        self.use_models(models)
         self.reset()
-
-    def use_models(self, models: ModelCollectionDAG) -> None:
-        """See with the weights that these focus models have now."""
-        self._tracker = Tracker(models, self._names)
 
     def reset(self) -> None:
         """Forget the game so far."""
@@ -61,7 +64,7 @@ class Executor:
         """Take in the next uint8 (H, W, C) frame."""
         for window in (self._positions, self._present, self._actions):
             window[:-1] = window[1:]
-        sightings = self._tracker.see(frame)
+        sightings = self._eyes.see(frame)
         self._present[-1] = present = ~np.isnan(sightings[:, 0])
         self._positions[-1, present] = sightings[present]
         self._steps += 1
@@ -95,6 +98,9 @@ class Executor:
 
     def decide(self, edge: Edge, option: int, parameter: np.ndarray | None = None) -> int:
         """The action, among the edge's own, that one of its options takes now."""
+        fixed = edge.trained_options.model.fixed_actions
+        if fixed is not None and parameter is None:
+            return int(fixed[option])
         choice = edge.trained_options.determine_action(*self.state(edge), parameter)
         return int(choice.actions[option, 0])
 

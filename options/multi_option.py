@@ -35,13 +35,15 @@ class MultiOption:
         states = np.atleast_2d(np.asarray(states, np.float32))
         if states.shape[1:] != (expected,) or not len(states):
             raise UsageError(f"Expected states of shape (N, {expected}), not {states.shape}.")
-        if (np.sum(resps, axis=-1) != expected).any():
+        if (np.asarray(resps).sum(axis=-1) != expected).any():
             raise UsageError(f"resps must add up to the length of a state, {expected}.")
         if parameters is not None:
             parameters = np.atleast_2d(np.asarray(parameters, float))
             if len(parameters) not in (1, len(states)) or not np.isfinite(parameters).all():
                 raise UsageError("Expected finite parameters: one row, or one for each state.")
             parameters = np.broadcast_to(parameters, (len(states), parameters.shape[1]))
+        if len(states) <= BATCH:
+            return self.model.choose(states, parameters)
         batches = [slice(first, first + BATCH) for first in range(0, len(states), BATCH)]
         choices = [
             self.model.choose(states[rows], None if parameters is None else parameters[rows])

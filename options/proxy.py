@@ -13,7 +13,7 @@ MOTION_EPISODE = 20
 """A motion option lasts one step, too short to see a lagging effect, so an episode repeats it."""
 
 
-class ProxyEnvironment(gym.Env[np.ndarray, int]):
+class ProxyEnvironment(gym.Env[np.ndarray, Any]):
     """Observations are the edge's states, actions the options below, and the reward the option's.
 
     A contact episode terminates on a bounce, on losing the head and when the game terminates. It

@@ -46,7 +46,7 @@ class EdgeState:
         steps = np.arange(len(tracks))
         game_start = np.maximum.accumulate(steps * tracks.starts)
         rows = np.maximum(steps[:, None] + np.arange(1 - self.num_stack, 1), game_start[:, None])
-        return vectors[rows].reshape(len(tracks), -1), np.tile(resp, self.num_stack)
+        return vectors[rows].reshape(len(tracks), -1), np.concatenate([resp] * self.num_stack)
 
     def columns(self, resp: np.ndarray, *parts: tuple[str, str]) -> np.ndarray:
         """(num_stack, width): where the given `(object, form)` parts lie in a state."""

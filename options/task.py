@@ -6,9 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
-from object_recognition.collection import ModelCollectionDAG
 from options.edge import Edge
-from options.executor import Executor
+from options.executor import Executor, Eyes
 from options.multi_option import MultiOption
 from options.proxy import ProxyEnvironment
 from rewards import ChangepointReward
@@ -16,11 +15,8 @@ from rollouts.game import Game
 from rollouts.tracks import Tracks
 
 
-class Watcher(Protocol):
+class Watcher(Eyes, Protocol):
     """The stages below the options, which follow every step of the game."""
-
-    @property
-    def models(self) -> ModelCollectionDAG: ...
 
     def tracks(self) -> Tracks:
         """Where the objects were in all the rollouts so far."""
@@ -55,7 +51,7 @@ class EdgeTask:
     ) -> None:
         self.edge, self.rng = edge, rng
         self._game, self._watcher, self._find_rewards = game, watcher, find_rewards
-        self._executor = Executor(watcher.models, edge, rng)
+        self._executor = Executor(watcher, edge, rng)
         self._executor.observe(game.frame)
 
     def environment(self, option: int) -> ProxyEnvironment:
@@ -83,7 +79,6 @@ class EdgeTask:
         start again from `experience`.
         """
         self._watcher.review()
-        self._executor.use_models(self._watcher.models)
         self.edge.rewards = self._find_rewards(self._watcher.tracks())
 
     def play(self, options: MultiOption, steps: int) -> list[tuple[int, int]]:

@@ -45,11 +45,11 @@ def try_motion_options(
         ends = task.position(edge.head) + np.stack([0 * velocities, HOLD * velocities])
         inside = (ends > low + WALL_MARGIN) & (ends < high - WALL_MARGIN)
         has_room = inside[..., free].all(axis=(0, 2))
-        wanted = [o for o in np.flatnonzero(has_room) if len(outcomes[o]) < trials]
+        wanted = [o for o in np.flatnonzero(has_room).tolist() if len(outcomes[o]) < trials]
         if wanted:
             option, hold = task.rng.choice(wanted), HOLD
         else:  # move on to somewhere else
-            option, hold = task.rng.integers(len(environments)), task.rng.integers(1, HOLD + 1)
+            option, hold = task.rng.integers([0, 1], [len(environments), HOLD + 1])
         reward = _hold(environments[option], options, int(hold))
         if wanted and reward is not None:
             outcomes[option].append(reward)

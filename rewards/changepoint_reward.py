@@ -96,7 +96,10 @@ class ChangepointReward:
                 f"as get_trajectories gives, not the shape {paths.shape}."
             )
         starts = np.zeros(len(paths), bool) if starts is None else np.asarray(starts, bool)
-        return self.modes.classify(self._velocities(paths, starts))
+        velocities = self._velocities(paths, starts)
+        if np.isnan(velocities).all():  # as on most steps of a contact option
+            return np.full(len(paths), -1)
+        return self.modes.classify(velocities)
 
     def compute_reward(
         self, trajectories: np.ndarray, starts: np.ndarray | None = None

@@ -15,6 +15,9 @@ from rollouts.tracks import Tracks
 
 REST_SHARE = 0.25
 """An object slower than this share of its top speed is at rest."""
+MOTION_SHARE, BOUNCE_SHARE = 0.04, 0.08
+"""The least share of segments that makes a mode. Bounces are few, and a rare kind of them gives
+too few examples to learn an option from."""
 THIN = 0.2
 """A tail that spreads less than this much across its path as along it moves on a line."""
 
@@ -35,7 +38,7 @@ def motion_rewards(tracks: Tracks, head: str) -> list[ChangepointReward]:
     if len(velocities) < 2:
         raise UsageError(f"{head} changed its motion too seldom to show modes. Raise --max-steps.")
     top_speed = np.quantile(np.linalg.norm(velocities, axis=1), 0.9)
-    modes = _find_modes(velocities, max(REST_SHARE * float(top_speed), MIN_MOVE))
+    modes = _find_modes(velocities, max(REST_SHARE * float(top_speed), MIN_MOVE), MOTION_SHARE)
     return [ChangepointReward(head, modes, mode) for mode in range(len(modes))]
 
 
@@ -54,14 +57,14 @@ def bounce_rewards(
     if bounces.sum() < 2:
         raise UsageError(f"No edge {tail}->{head}: {head} was not seen to bounce off {tail}.")
     contact = Contact(normal, _turning_depth(head_path @ normal, turns, bounces, normal), touch)
-    modes = _find_modes(turns.outgoing[bounces], MIN_MOVE)
+    modes = _find_modes(turns.outgoing[bounces], MIN_MOVE, BOUNCE_SHARE)
     return [BounceReward(head, tail, contact, modes, mode) for mode in range(len(modes))]
 
 
-def _find_modes(velocities: np.ndarray, rest_speed: float) -> Modes:
+def _find_modes(velocities: np.ndarray, rest_speed: float, min_share: float) -> Modes:
     """Cluster by direction alone: games often speed up, and no option can help that."""
     directions = headings(velocities, rest_speed)
-    clustering = ModeClustering().fit(directions)
+    clustering = ModeClustering(min_share=min_share).fit(directions)
     centres, labels = headings(clustering.centres_, 0.5), clustering.predict(directions)
     speeds = np.linalg.norm(velocities, axis=1)
     usual = [np.median(speeds[labels == mode]) for mode in range(len(centres))]

@@ -5,10 +5,13 @@ from typing import Any
 
 import numba
 
+_FASTMATH = {"contract", "reassoc"}
+"""Lets sums be fused and reordered. Infinities and NaN keep their meaning."""
+
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function on first use, keeping the result on disk where that is possible."""
     try:
-        return numba.njit(cache=True)(function)
+        return numba.njit(cache=True, fastmath=_FASTMATH)(function)
     except RuntimeError:  # numba found no folder that it can write to
-        return numba.njit(function)
+        return numba.njit(fastmath=_FASTMATH)(function)

@@ -12,7 +12,7 @@ from rollouts.edges import ACTION
 from rollouts.errors import UsageError, unknown
 from rollouts.files import PathLike
 from rollouts.folders import open_rollouts
-from rollouts.tracks import Tracks, differences
+from rollouts.tracks import Tracks
 
 MEMORY = 3
 """Steps that the longest-looking form, `acc`, needs."""
@@ -45,10 +45,17 @@ def _full(scene: _Scene, name: str) -> np.ndarray:
 
 
 def _difference(scene: _Scene, name: str, order: int) -> np.ndarray:
-    values = _bounds(scene, name) if name == ACTION else scene.tracks.path(name)
-    for _ in range(order):
-        values = differences(values, scene.tracks.starts)
-    return np.where(np.isnan(values), 0, values)
+    """Zero unless the object is present in all of the `order + 1` steps, within one game."""
+    values = scene.tracks.position(name)
+    result = np.zeros(values.shape)
+    if name != ACTION:
+        present = scene.tracks.attribute(name) != 0
+        valid = present[1:] & present[:-1] & ~scene.tracks.starts[1:]
+        values = values[1:] - values[:-1]
+        if order == 2:
+            values, valid = values[1:] - values[:-1], valid[1:] & valid[:-1]
+        np.copyto(result[order:], values, where=valid[:, None])
+    return result
 
 
 def _last_action(scene: _Scene, name: str) -> np.ndarray:
@@ -125,7 +132,9 @@ class GetState:
         """
         scene = _Scene(tracks, self.target, self.num_actions, frames)
         parts = [STATE_FORMS[form](scene, name) for name, form in self.state_forms]
-        return np.hstack(parts, dtype=np.float32), np.array([part.shape[1] for part in parts])
+        return np.concatenate(parts, axis=1, dtype=np.float32), np.array(
+            [part.shape[1] for part in parts]
+        )
 
     def get_state(
         self, objects: Mapping[str, Sequence[float]], frame: np.ndarray | None = None

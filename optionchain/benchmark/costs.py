@@ -47,4 +47,4 @@ def emulation_seconds(run_dir: Path) -> float:
             if start or over:
                 env.reset()
             over = any(env.step(action)[2:4])
-        return time.perf_counter() - started
+    return time.perf_counter() - started

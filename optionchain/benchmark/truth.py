@@ -89,7 +89,7 @@ def bounce_scores(chain: OptionChain, play: WatchedPlay) -> dict[str, float]:
 
 
 def paddle_scores(chain: OptionChain, holds: int, seed: int) -> dict[str, float]:
-    """For each paddle option, the share of holds away from the walls that end in its true motion."""
+    """For each paddle option, the share of holds away from walls that end in its true motion."""
     edge, rng = chain.edges[0], np.random.default_rng(seed)
     rewards = chain.rewards(edge)
     policies = [chain.policy(edge, option=option) for option in range(len(rewards))]
@@ -111,4 +111,6 @@ def paddle_scores(chain: OptionChain, holds: int, seed: int) -> dict[str, float]
             ):
                 move = columns[-1] - columns[-2]
                 outcomes[option].append(np.sign(move) * (abs(move) > TOLERANCE) == way)
-    return {r.describe(): float(np.mean(o or [0])) for r, o in zip(rewards, outcomes, strict=True)}
+    return {
+        r.describe(): float(np.mean(o or [False])) for r, o in zip(rewards, outcomes, strict=True)
+    }

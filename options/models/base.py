@@ -5,7 +5,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import softmax
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    """Over the last axis. SciPy's takes several times as long on the tiny arrays of one step."""
+    weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return weights / weights.sum(axis=-1, keepdims=True)
 
 
 @dataclass(frozen=True)
@@ -20,7 +25,7 @@ class ActionChoice:
     @classmethod
     def from_costs(cls, costs: np.ndarray, temperature: float) -> "ActionChoice":
         """Probabilities that fall by a factor of e with each `temperature` of extra cost."""
-        return cls(softmax(-costs / temperature, axis=-1), -costs)
+        return cls(softmax(costs / -temperature), -costs)
 
     @property
     def actions(self) -> np.ndarray:
@@ -33,6 +38,8 @@ class OptionModel(ABC):
 
     form: ClassVar[str]
     """Its name in the table `models`."""
+    fixed_actions: np.ndarray | None = None
+    """(options,): set if each option always takes the same action, so that no state is needed."""
 
     def __init__(self, num_options: int) -> None:
         self.num_options = num_options

@@ -41,17 +41,15 @@ class Dynamics:
 
     def predict(self, states: np.ndarray, plans: np.ndarray) -> np.ndarray:
         """(N, D) states and (P, horizon) plans -> (N, P, horizon, 2) positions, in pixels."""
-        rows = encode(
-            np.repeat(states[:, self.inputs], len(plans), axis=0),
-            np.tile(plans, (len(states), 1)),
-            self.num_choices,
+        rows = encode(states[:, None, self.inputs], plans[None], self.num_choices)
+        moves = self.net.predict(rows.reshape(-1, rows.shape[2])).reshape(
+            len(states), len(plans), self.horizon, 2
         )
-        moves = self.net.predict(rows).reshape(len(states), len(plans), self.horizon, 2)
-        return np.clip(states[:, None, None, self.position] + moves, *self.limits)
+        return (states[:, None, None, self.position] + moves).clip(*self.limits)
 
     def within_limits(self, positions: np.ndarray, moves: np.ndarray) -> np.ndarray:
         """As much of (..., 2) moves from (..., 2) positions as the object's range allows."""
-        return np.clip(positions + moves, *self.limits) - positions
+        return (positions + moves).clip(*self.limits) - positions
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         own = {name: np.asarray(value) for name, value in vars(self).items() if name != "net"}
@@ -64,6 +62,9 @@ class Dynamics:
 
 
 def encode(features: np.ndarray, plans: np.ndarray, num_choices: int) -> np.ndarray:
-    """The net's input: (N, I) features, then (N, horizon) choices one-hot; -1 gives all zeros."""
-    one_hot = (plans[:, :, None] == np.arange(num_choices)).reshape(len(plans), -1)
-    return np.hstack([features, one_hot], dtype=np.float32)
+    """The net's input: (..., I) features, then (..., horizon) choices one-hot; -1 gives zeros."""
+    one_hot = (plans[..., None] == np.arange(num_choices)).reshape(*plans.shape[:-1], -1)
+    shape, width = np.broadcast_shapes(features.shape[:-1], plans.shape[:-1]), features.shape[-1]
+    rows = np.empty((*shape, width + one_hot.shape[-1]), np.float32)
+    rows[..., :width], rows[..., width:] = features, one_hot
+    return rows

@@ -36,7 +36,8 @@ class MotionPlanner(OptionModel):
         self._speed = float(np.linalg.norm(goals, axis=1).max(initial=1))
         self._habits = np.linalg.norm(effects - goals[:, None], axis=2)
         holds = np.repeat(np.arange(len(effects))[:, None], dynamics.horizon, axis=1)
-        typical = np.unique(self._habits.argmin(axis=1))
+        self.fixed_actions = self._habits.argmin(axis=1)
+        typical = np.unique(self.fixed_actions)
         plans = typical[all_plans(len(typical), min(horizon_for(len(typical)), dynamics.horizon))]
         padding = [(0, 0), (0, dynamics.horizon - plans.shape[1])]
         self._plans = np.vstack([np.pad(plans, padding, mode="edge"), holds])

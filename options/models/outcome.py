@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_expit, softmax
+from scipy.special import log_expit
 
 from options.models.arrival import Arrivals
+from options.models.base import softmax
 
 
 class Meetings(NamedTuple):
@@ -75,4 +76,4 @@ class OutcomeModel:
 
     def mode_chances(self, meetings: Meetings, arrivals: Arrivals) -> np.ndarray:
         """(N, P, modes), given a bounce."""
-        return softmax(self.features(meetings, arrivals) @ self.weights, axis=-1)
+        return softmax(self.features(meetings, arrivals) @ self.weights)

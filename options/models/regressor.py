@@ -45,7 +45,7 @@ class Regressor:
     def fit(
         self, inputs: np.ndarray, targets: np.ndarray, updates: int, rng: np.random.Generator
     ) -> None:
-        """Go on from the present weights, towards the median of the targets. NaN ones are skipped."""
+        """Go on from the present weights, towards the targets' median. NaN ones are skipped."""
         # These tensors share memory with the arrays, so training updates both.
         tensors = {name: torch.from_numpy(array) for name, array in self.arrays.items()}
         parameters = [tensors[name].requires_grad_() for name in _PARAMETERS]

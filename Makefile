@@ -1,0 +1,22 @@
+# Both targets make the virtual environment first. `make train ARGS="--seed 1"` passes flags on.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+RUN_DIR ?= runs/breakout
+
+.PHONY: train test
+
+train: $(VENV)/installed
+	$(BIN)/python scripts/train_edge.py --train-edge "Paddle->Ball" --run-dir "$(RUN_DIR)" $(ARGS)
+	$(BIN)/python scripts/evaluate.py --run-dir "$(RUN_DIR)" --episodes 2 --max-steps 6000 --video "$(RUN_DIR)/play.gif"
+
+test: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest
+
+$(VENV)/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev]"
+	touch $@
