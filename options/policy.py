@@ -1,8 +1,10 @@
 """`Policy`: an edge of a chain, playing from pixels."""
 
+from collections import Counter
+
 import numpy as np
 
-from options.executor import Executor
+from options.executor import Ending, Executor
 from rollouts.environments import Spaces, as_frame
 
 
@@ -31,16 +33,37 @@ class Policy:
         self._executor.reset()
         self._option: int | None = None
         self._elapsed = 0
+        self._failures: Counter[bytes] = Counter()
+        self._repeats = 0
 
     def act(self, frame: np.ndarray) -> int:
         """The environment's action for a uint8 (H, W, 3) or (H, W) frame."""
-        executor = self._executor
+        executor, edge = self._executor, self._executor.edge
         executor.observe(as_frame(frame))
-        if self._fixed is not None:
-            self._option = self._fixed
-        elif self._option is None or executor.progress(self._elapsed).ending:
-            self._option = int(executor.rng.integers(len(executor.edge.rewards)))
-            self._elapsed = 0
+        progress = executor.progress(self._elapsed)
+        if progress.ending is Ending.CONTACT:
+            self._watch_for_loop(failed=progress.mode != self._option)
+        elif progress.ending:
+            self._repeats = 0
+        if self._option is None or progress.ending:
+            drawn = int(executor.rng.integers(len(edge.rewards)))
+            self._option, self._elapsed = drawn if self._fixed is None else self._fixed, 0
         self._elapsed += 1
-        choice = executor.decide(executor.edge, self._option, self._parameter)
-        return executor.carry_out(choice) + self._spaces.first_action
+        if self._repeats:
+            state, _ = executor.state(edge)
+            choice = edge.trained_options.model.insist(state[None], self._repeats)
+            action = int(choice.actions[self._option, 0])
+        else:
+            action = executor.decide(edge, self._option, self._parameter)
+        return executor.carry_out(action) + self._spaces.first_action
+
+    def _watch_for_loop(self, failed: bool) -> None:
+        """Count the failures that ended in this very bounce.
+
+        Where no safe move gives the mode asked for, every option makes the same bounce, and a
+        deterministic game can then go round for ever. So an option that fails again insists.
+        """
+        leaving = self._executor.recent().position(self._executor.edge.head)[-2:]
+        bounce = np.round(2 * leaving).tobytes()  # centres lie on half pixels
+        self._failures[bounce] += failed
+        self._repeats = max(self._failures[bounce] - 1, 0)

@@ -53,6 +53,13 @@ class OptionModel(ABC):
     def choose(self, states: np.ndarray, parameters: np.ndarray | None) -> ActionChoice:
         """Decide for (N, D) states and, for a parameterised option, (N, P) parameters."""
 
+    def insist(self, states: np.ndarray, failures: int) -> ActionChoice:
+        """Decide in states where the usual choice has failed so many times before.
+
+        A model that cannot trade safety for aim just chooses as usual.
+        """
+        return self.choose(states, None)
+
     @abstractmethod
     def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """All that it has learned: what goes into JSON, and the arrays."""

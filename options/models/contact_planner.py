@@ -13,7 +13,7 @@ from rewards.changepoint_reward import to_arrays, to_lists
 from rollouts.errors import UsageError
 from rollouts.stages import nest, unnest
 
-MISS_COST = 15.0
+MISS_COST = 12.0
 """A miss costs as much as this many wrong modes: an option gives up its aim before the head."""
 WANDER_COST = 0.02
 """For each reach of mean distance from the meeting place: be there early."""
@@ -61,6 +61,13 @@ class ContactPlanner(OptionModel):
     def choose(self, states: np.ndarray, parameters: np.ndarray | None) -> ActionChoice:
         if parameters is not None:
             raise UsageError("The options of a contact edge take no parameter.")
+        return self._plan(states, MISS_COST)
+
+    def insist(self, states: np.ndarray, failures: int) -> ActionChoice:
+        """Each failure halves the cost of a miss."""
+        return self._plan(states, MISS_COST * 0.5**failures)
+
+    def _plan(self, states: np.ndarray, miss_cost: float) -> ActionChoice:
         arrivals = self.arrival.predict(states)
         normal, tangent = self.arrival.axes
         ahead = self.dynamics.predict(states, self._plans)
@@ -78,7 +85,7 @@ class ContactPlanner(OptionModel):
             close = arrivals.take(soon)
             meetings = self.outcome.meet(path @ tangent, pushes, close)
             credit = self.outcome.mode_chances(meetings, close) @ self.aims.credit
-            safety = MISS_COST * self.outcome.log_bounce(meetings)
+            safety = miss_cost * self.outcome.log_bounce(meetings)
             costs[:, soon] -= credit.transpose(2, 0, 1) + safety
 
         by_first = costs.reshape(self.num_options, len(states), self.dynamics.num_choices, -1)
