@@ -8,7 +8,7 @@ do that, so they give no proposal at all rather than a wrong one.
 import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from itertools import islice, pairwise
+from itertools import pairwise
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class Proposal:
     """One object, in the frames where it is plain to see."""
 
     blobs: dict[int, Blob]
-    """By step, counted from the first frame examined."""
+    """By their place among the steps examined."""
     region: Region | None = None
     """Where it lives, if only its place tells it from a twin."""
 
@@ -58,15 +58,14 @@ class _Kind:
     moves: int = 0
 
 
-def propose_objects(rollouts: Rollouts, start: int = 0, stop: int | None = None) -> list[Proposal]:
-    """Find the moving objects in the steps from `start` up to `stop`, the most seen first.
+def propose_objects(rollouts: Rollouts, steps: np.ndarray) -> list[Proposal]:
+    """Find the moving objects in the given steps, which rise and come in runs; most seen first.
 
     Look-alikes are kept if each has a lane of its own, and left out if they mingle.
     """
-    steps = min(len(rollouts), stop or len(rollouts)) - start
-    every = math.ceil(steps / SCENERY_SAMPLE)
-    scenery = Scenery(list(islice(rollouts.frames(start), 0, steps, every)))
-    blobs = scenery.find_blobs(islice(rollouts.frames(start), steps))
+    every = math.ceil(len(steps) / SCENERY_SAMPLE)
+    scenery = Scenery(list(rollouts.frames_at(steps[::every])))
+    blobs = scenery.find_blobs(rollouts.frames_at(steps))
     height, width, _ = rollouts.spaces.frame_shape
     kinds = _group_looks(blobs, _count_moves(blobs, reach=max(height, width) / 4))
     proposals = [

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,19 +13,22 @@ from object_recognition.tracking import Sightings
 from object_recognition.training import fit_focus
 from rollouts.folders import Rollouts
 
-FIRST_ROUNDS, FIRST_RATE = 10, 1e-2
-REFIT_ROUNDS, REFIT_RATE = 4, 4e-3
+FIRST_ROUNDS, FIRST_RATE = 8, 1e-2
+REFIT_ROUNDS, REFIT_RATE = 3, 4e-3
 FIRST_EXAMPLES = 400
 NEW_EXAMPLES = 150
 """Per review: at most this many frames that the model got wrong, and as many others."""
 MAX_EXAMPLE_BYTES = 120 << 20
 """Frames kept per object. Past this, a random choice of them is dropped."""
-REVIEW_STEPS = 5000
-"""Steps examined at a time, which bounds memory."""
+CLIP_STEPS = 50
+REVIEW_CLIPS = (20, 100)
+"""The fewest and the most clips that a review examines. Between them, a fifth of the new play."""
 TOLERANCE = 1.0
 """Pixels by which a model may differ from a proposal."""
-MAX_ERROR_RATE = 0.006
+MAX_ERROR_RATE = 0.01
 """A model that errs on a greater share of new proposals is refitted."""
+
+T = TypeVar("T")
 
 
 class FocusTeacher:
@@ -41,10 +44,11 @@ class FocusTeacher:
         proposals: Mapping[str, Proposal],
         on_round: Callable[[], None] = lambda: None,
     ) -> None:
-        """Train each named model on its proposal, whose steps count from the rollouts' first."""
+        """Train each named model on its proposal, made from the rollouts' first steps."""
+        steps = np.arange(len(rollouts))
         for name, proposal in proposals.items():
-            steps = self._sample(list(proposal.blobs), FIRST_EXAMPLES)
-            self._collect(name, rollouts, 0, steps, proposal, list(proposals.values()))
+            chosen = self._sample(list(proposal.blobs), FIRST_EXAMPLES)
+            self._collect(name, rollouts, steps, chosen, proposal, list(proposals.values()))
             model, examples = self.models[name], self._examples[name]
             fit_focus(model, examples, FIRST_ROUNDS, FIRST_RATE, self.rng, on_round)
 
@@ -53,47 +57,58 @@ class FocusTeacher:
 
         `seen` covers those steps, for every model. Returns the names of those that were refitted.
         """
-        errors: dict[str, list[bool]] = defaultdict(list)
-        for first in range(start, len(rollouts), REVIEW_STEPS):
-            proposals = propose_objects(rollouts, first, first + REVIEW_STEPS)
-            for index, name in enumerate(self.models.names):
-                path, doubts = (values[first - start :, index] for values in seen)
-                verdicts = [_agreement(proposal, path) for proposal in proposals]
-                if not any(agrees.mean() > 0.25 for agrees in verdicts):
-                    continue  # the object did not move in these steps, or was not there
-                best = max(range(len(proposals)), key=lambda i: verdicts[i].sum())
-                steps = np.array(list(proposals[best].blobs))
-                agrees = verdicts[best] & ~doubts[steps]
-                errors[name] += (~agrees).tolist()
-                chosen = self._sample(steps[~agrees].tolist(), NEW_EXAMPLES)
-                chosen += self._sample(steps[agrees].tolist(), NEW_EXAMPLES)
-                self._collect(name, rollouts, first, chosen, proposals[best], proposals)
-        failing = [name for name, wrong in errors.items() if np.mean(wrong) > MAX_ERROR_RATE]
-        for name in failing:
-            fit_focus(self.models[name], self._examples[name], REFIT_ROUNDS, REFIT_RATE, self.rng)
-        return failing
+        if start == len(rollouts):
+            return []
+        examined = self._choose_steps(seen)
+        proposals, refitted = propose_objects(rollouts, start + examined), []
+        for index, name in enumerate(self.models.names):
+            path, doubts = (values[examined, index] for values in seen)
+            verdicts = [_agreement(proposal, path) for proposal in proposals]
+            if not any(agrees.mean() > 0.25 for agrees in verdicts):
+                continue  # the object did not move in these steps, or was not there
+            best = int(np.argmax([agrees.sum() for agrees in verdicts]))
+            marked = np.array(list(proposals[best].blobs))
+            right = verdicts[best] & ~doubts[marked]
+            chosen = self._sample(marked[~right].tolist(), NEW_EXAMPLES)
+            chosen += self._sample(marked[right].tolist(), NEW_EXAMPLES)
+            self._collect(name, rollouts, start + examined, chosen, proposals[best], proposals)
+            if 1 - right.mean() > MAX_ERROR_RATE:
+                fit_focus(
+                    self.models[name], self._examples[name], REFIT_ROUNDS, REFIT_RATE, self.rng
+                )
+                refitted.append(name)
+        return refitted
 
-    def _sample(self, items: Sequence[int], most: int) -> list[int]:
+    def _choose_steps(self, seen: Sightings) -> np.ndarray:
+        """Clips to examine: half where the models doubted or flickered most, and half at random."""
+        absent = np.isnan(seen.positions[:, :, 0])
+        trouble = (seen.doubts | np.diff(absent, axis=0, prepend=absent[:1])).sum(axis=1)
+        clip_of_step = np.arange(len(trouble)) // CLIP_STEPS
+        worst_first = np.argsort(-np.bincount(clip_of_step, trouble), kind="stable").tolist()
+        half = int(np.clip(len(worst_first) // 5, *REVIEW_CLIPS)) // 2
+        clips = worst_first[:half] + self._sample(worst_first[half:], half)
+        return np.flatnonzero(np.isin(clip_of_step, clips))
+
+    def _sample(self, items: Sequence[T], most: int) -> list[T]:
         return [items[index] for index in self.rng.permutation(len(items))[:most]]
 
     def _collect(
         self,
         name: str,
         rollouts: Rollouts,
-        start: int,
-        steps: list[int],
+        examined: np.ndarray,
+        chosen: list[int],
         own: Proposal,
         proposals: list[Proposal],
     ) -> None:
-        """Keep the frames at `steps`, counted from `start`, as examples of one object."""
+        """Keep the frames of the steps `examined[chosen]` as examples of one object."""
         examples = self._examples[name]
         room = max(MAX_EXAMPLE_BYTES // int(np.prod(rollouts.spaces.frame_shape)), 1)
-        wanted = set(self._sample(steps, room))
-        for t, frame in enumerate(islice(rollouts.frames(start), max(wanted) + 1)):
-            if t in wanted:
-                others = tuple(p.blobs[t] for p in proposals if p is not own and t in p.blobs)
-                examples.append(Example(frame, own.blobs[t], others))
-        self._examples[name] = [examples[i] for i in self._sample(range(len(examples)), room)]
+        chosen = sorted(self._sample(chosen, room))
+        for t, frame in zip(chosen, rollouts.frames_at(examined[chosen]), strict=True):
+            others = tuple(p.blobs[t] for p in proposals if p is not own and t in p.blobs)
+            examples.append(Example(frame, own.blobs[t], others))
+        self._examples[name] = self._sample(examples, room)
 
 
 def _agreement(proposal: Proposal, path: np.ndarray) -> np.ndarray:

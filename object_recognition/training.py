@@ -10,9 +10,9 @@ from object_recognition.focus import ModelFocusCNN
 from object_recognition.patches import CELLS, Example, Patch, PatchMaker
 
 BATCH = 32
-PATCHES_PER_ROUND = 1024
+PATCHES_PER_ROUND = 810
 UPDATES_PER_ROUND = 100
-FRAMES_SEARCHED = 40
+FRAMES_SEARCHED = 32
 """Whole frames searched each round for the places most easily taken for the object."""
 
 

@@ -28,7 +28,7 @@ def name_objects(
     """
     steps = min(len(rollouts), MAX_EXPLORING)
     actions, starts = rollouts.actions[:steps], rollouts.starts[:steps]
-    proposals = propose_objects(rollouts, 0, steps)
+    proposals = propose_objects(rollouts, np.arange(steps))
     paths = [proposal.path(steps) for proposal in proposals]
     controls = [control_evidence(actions, path, starts) for path in paths]
     if not any(evidence.significant for evidence in controls):

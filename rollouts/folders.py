@@ -3,6 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from itertools import compress
 from pathlib import Path
 
 import imageio.v3 as iio
@@ -44,6 +45,11 @@ class Rollouts(ABC):
     @abstractmethod
     def frames(self, start: int = 0) -> Iterator[np.ndarray]:
         """Each uint8 (H, W, C) frame from step `start` on, read as it is needed."""
+
+    def frames_at(self, steps: np.ndarray) -> Iterator[np.ndarray]:
+        """The frames of one or more steps, given in rising order."""
+        first, last = int(steps[0]), int(steps[-1])
+        return compress(self.frames(first), np.isin(np.arange(first, last + 1), steps))
 
     def check_fits(self, env_id: str, spaces: Spaces) -> None:
         """Refuse rollouts that cannot have come from the given environment."""

@@ -31,6 +31,10 @@ def film(folder, steps, draw):
     return recorder.read()
 
 
+def propose(rollouts):
+    return propose_objects(rollouts, np.arange(len(rollouts)))
+
+
 def to_and_fro(t, span):
     return abs(3 * t % (2 * span) - span)
 
@@ -42,7 +46,7 @@ def test_only_what_travels_is_proposed_and_it_keeps_its_identity(tmp_path):
         score = (1, 2, 4, 2 + t // 30, GREEN)
         return [bat, ball, score]
 
-    proposals = {p.size: p.path(200) for p in propose_objects(film(tmp_path, 200, draw))}
+    proposals = {p.size: p.path(200) for p in propose(film(tmp_path, 200, draw))}
     assert proposals.keys() == {(3, 12), (2, 2)}
     for index, size in enumerate([(3, 12), (2, 2)]):
         boxes = np.array([draw(t)[index][:4] for t in range(200)])
@@ -54,7 +58,7 @@ def test_an_object_is_proposed_in_the_gap_left_by_scenery_of_its_own_colour(tmp_
         wall = [(0, 0, 48, 40, RED)] * (t < 120)
         return [*wall, (20, to_and_fro(t, 60), 2, 2, RED)]
 
-    (ball,) = propose_objects(film(tmp_path, 200, draw))
+    (ball,) = propose(film(tmp_path, 200, draw))
     in_the_gap = [t for t in range(125, 195) if 6 < to_and_fro(t, 60) < 36]
     assert ball.path(200)[in_the_gap, 1].tolist() == [to_and_fro(t, 60) + 0.5 for t in in_the_gap]
 
@@ -65,7 +69,7 @@ def test_twins_are_told_apart_by_their_lanes(tmp_path):
 
     rollouts = film(tmp_path, 100, draw)
     columns = []
-    for twin in propose_objects(rollouts):
+    for twin in propose(rollouts):
         model = ModelFocusCNN(SHAPE, {"threshold": 0}, twin.region)
         (column,) = set(twin.path(100)[:, 1])
         assert abs(model(next(rollouts.frames())[None]).positions[0, 1] - column) < 32
@@ -85,7 +89,7 @@ def test_a_model_learns_what_earlier_play_never_showed(tmp_path):
     models = ModelCollectionDAG()
     models.add_model("Ball", new_model(SHAPE, default_net_params((3, 3)), None, seed=0))
     teacher = FocusTeacher(models, np.random.default_rng(0))
-    teacher.teach(rollouts, {"Ball": propose_objects(rollouts)[0]})
+    teacher.teach(rollouts, {"Ball": propose(rollouts)[0]})
 
     def seen():
         return Tracker(models, ["Ball"]).see_all(rollouts.frames(200))

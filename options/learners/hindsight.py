@@ -18,7 +18,7 @@ from options.task import Experience
 from rewards import BounceReward
 from rollouts.tracks import differences, look_ahead
 
-FIRST_UPDATES, LATER_UPDATES = 800, 400
+FIRST_UPDATES, LATER_UPDATES = 700, 300
 LEADS = (-0.15, 0, 0.1, 0.25, 0.5, 0.75, 1)
 SWINGS = (0, 0.5, 1, 1.5, 2)
 """The values tried for the `OutcomeModel`'s settings of those names."""
