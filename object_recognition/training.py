@@ -12,6 +12,8 @@ from object_recognition.patches import CELLS, Example, Patch, PatchMaker
 BATCH = 32
 PATCHES_PER_ROUND = 810
 UPDATES_PER_ROUND = 100
+MAX_PRIORITY = 4.0
+"""A loss above this draws a patch no more often: some are ambiguous beyond help."""
 FRAMES_SEARCHED = 32
 """Whole frames searched each round for the places most easily taken for the object."""
 
@@ -38,14 +40,17 @@ def fit_focus(
         patches += [maker.around(*decoys[i]) for i in rng.integers(len(decoys), size=2 * share)]
         pixels = np.stack([patch.pixels for patch in patches])
         offsets, searched = _targets(model, patches)
+        losses = np.ones(len(patches))  # as last measured: hard patches are drawn more often
         for update in range(first, first + UPDATES_PER_ROUND):
             optimizer.param_groups[0]["lr"] = learning_rate * min(
                 (update + 1) / 20, 1, 1.5 * (1 - update / updates)
             )
-            batch = rng.integers(len(patches), size=BATCH)
+            weights = np.minimum(losses, MAX_PRIORITY) + np.median(losses)
+            batch = rng.choice(len(patches), BATCH, p=weights / weights.sum())
             loss = _loss(model.score_cells(pixels[batch]), offsets[batch], searched[batch])
+            losses[batch] = loss.detach().cpu().numpy() + 1e-3
             optimizer.zero_grad()
-            loss.backward()
+            loss.mean().backward()
             optimizer.step()
         on_round()
 
@@ -70,9 +75,9 @@ def _targets(model: ModelFocusCNN, patches: list[Patch]) -> tuple[torch.Tensor, 
 
 
 def _loss(scores: torch.Tensor, offsets: torch.Tensor, searched: torch.Tensor) -> torch.Tensor:
-    """The cell that holds the centre must say yes and far ones no; those between may say either.
+    """(N,): the cell that holds the centre must say yes, and far ones no.
 
-    Any cell that may say yes must also point to the centre.
+    Those between may say either. Any cell that may say yes must also point to the centre.
     """
     distance = offsets.abs().amax(dim=-1)
     holds, near = distance <= 0.5, distance <= 1
@@ -80,4 +85,4 @@ def _loss(scores: torch.Tensor, offsets: torch.Tensor, searched: torch.Tensor) -
         scores[..., 0], holds.float(), reduction="none"
     )
     misses = functional.smooth_l1_loss(scores[..., 1:], offsets, reduction="none", beta=0.05)
-    return ((verdicts * (holds | ~near) + misses.sum(-1) * near) * searched).sum() / len(scores)
+    return ((verdicts * (holds | ~near) + misses.sum(-1) * near) * searched).sum(dim=(1, 2))

@@ -140,7 +140,7 @@ def fit_outcome(
     bounced = modes >= 0
 
     def fit(lead: float, swing: float) -> tuple[float, OutcomeModel]:
-        model = OutcomeModel(lead, swing, 0, 0, touch, touch / 8, 0.05, np.empty(0))
+        model = OutcomeModel(lead, swing, 0, 0, touch, 0.1, touch / 8, 0.05, np.empty(0))
         meetings = model.meet(tail[window], pushes[window[..., :-1]], arrivals)
         edge_loss, model = _fit_edges(model, meetings, bounced[:, None])
         features = model.features(meetings, arrivals)[bounced, 0]
@@ -158,13 +158,14 @@ def _fit_edges(
     """The most probable edges of the tail, under a prior around `guess`; and their loss."""
 
     def vary(change: np.ndarray) -> OutcomeModel:
-        """Each of the five changes is in standard deviations of its prior."""
-        centre, later, wider, softer, shakier = change.tolist()
+        """Each of the six changes is in standard deviations of its prior."""
+        centre, later, wider, longer, softer, shakier = change.tolist()
         return replace(
             guess,
             centre=centre * guess.reach / 20,
             delay=later / 10,
             reach=guess.reach * math.exp(wider / 8),
+            sweep=guess.sweep * math.exp(longer / 2),
             blur=guess.blur * math.exp(softer / 3),
             jitter=guess.jitter * math.exp(shakier / 2),
         )
@@ -174,7 +175,7 @@ def _fit_edges(
         # One approach in a hundred may be misread, and must not blur the edges for all.
         return float(change @ change / 2 - np.logaddexp(log_chances, np.log(0.01)).sum())
 
-    best = minimize(loss, np.zeros(5), method="L-BFGS-B", bounds=[(-4, 4)] * 5, tol=1e-4)
+    best = minimize(loss, np.zeros(6), method="L-BFGS-B", bounds=[(-4, 4)] * 6, tol=1e-4)
     return float(best.fun), vary(best.x)
 
 

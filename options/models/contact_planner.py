@@ -13,7 +13,7 @@ from rewards.changepoint_reward import to_arrays, to_lists
 from rollouts.errors import UsageError
 from rollouts.stages import nest, unnest
 
-MISS_COST = 12.0
+MISS_COST = 10.0
 """A miss costs as much as this many wrong modes: an option gives up its aim before the head."""
 WANDER_COST = 0.02
 """For each reach of mean distance from the meeting place: be there early."""
@@ -72,9 +72,8 @@ class ContactPlanner(OptionModel):
         normal, tangent = self.arrival.axes
         ahead = self.dynamics.predict(states, self._plans)
         along, across = ahead @ tangent, ahead @ normal
-        distance = np.abs(along - arrivals.places[:, None, None]) + np.abs(
-            across - self.aims.station
-        )
+        distance = np.abs(along - arrivals.places[:, None, None])
+        distance += np.abs(across - self.aims.station)
         waiting = self._effort + WANDER_COST / self.outcome.reach * distance.mean(axis=2)
         costs = waiting[None].repeat(self.num_options, axis=0)
 

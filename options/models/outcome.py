@@ -32,7 +32,9 @@ class OutcomeModel:
     delay: float
     """Steps after `lead` at which a hit or a miss is decided."""
     reach: float
-    """This far from `centre`, half the arrivals bounce."""
+    """This far from `centre`, half the arrivals bounce, when nothing slips."""
+    sweep: float
+    """Steps for which a slip can still bring the two together, which widens the reach."""
     blur: float
     """Pixels over which the odds of a bounce fall by a factor of e, when nothing slips."""
     jitter: float
@@ -59,8 +61,9 @@ class OutcomeModel:
 
     def margins(self, meetings: Meetings) -> np.ndarray:
         """(N, P): the log odds of a bounce."""
+        reach = self.reach + self.sweep * np.abs(meetings.slips)
         miss = np.abs(meetings.offsets + self.delay * meetings.slips - self.centre)
-        return (self.reach - miss) / np.hypot(self.blur, self.jitter * meetings.slips)
+        return (reach - miss) / np.hypot(self.blur, self.jitter * meetings.slips)
 
     def log_bounce(self, meetings: Meetings) -> np.ndarray:
         return log_expit(self.margins(meetings))
