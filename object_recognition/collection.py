@@ -88,6 +88,7 @@ class ModelCollectionDAG:
             if name not in found:
                 node, seen = self._node(name), frames
                 if node.augment_fn:
+                    seen = node.model.check_frames(frames)
                     for parent in node.parents:
                         seen = node.augment_fn(seen, run(parent).positions)
                 found[name] = (stand_ins or {}).get(name, node.model)(seen)

@@ -110,12 +110,14 @@ class ModelFocusCNN(nn.Module):
         return np.asarray(((positions >= self.region[:2]) & (positions < self.region[2:])).all(-1))
 
     def check_frames(self, frames: np.ndarray) -> np.ndarray:
-        """View a batch of frames as (N, H, W, C), refusing any that this model cannot read."""
+        """View one frame or a batch as (N, H, W, C), refusing any that this model cannot read."""
         frames = np.asarray(frames)
-        batch = frames[..., None] if frames.ndim == 3 else frames
+        single = frames.shape in (self.image_shape, self.image_shape[:2])
+        batch = frames[None] if single else frames
+        batch = batch[..., None] if batch.ndim == 3 else batch
         if batch.shape[1:] != self.image_shape or batch.dtype != np.uint8:
             raise UsageError(
-                f"This focus model reads a batch of uint8 frames of shape {self.image_shape}, "
+                f"This focus model reads uint8 frames of shape {self.image_shape}, "
                 f"not {frames.dtype} of shape {frames.shape}."
             )
         return batch
@@ -150,7 +152,7 @@ class ModelFocusCNN(nn.Module):
         return len(places) > 1 and bool(np.ptp(places, axis=0).max() > 2 * self.stride)
 
     def forward(self, frames: np.ndarray) -> Focus:
-        """Find the object in uint8 frames, (N, H, W, C) or (N, H, W)."""
+        """Find the object in uint8 frames, (N, H, W, C) or (N, H, W). One frame is a batch of 1."""
         return self.decode(self.score_frames(frames))
 
     def get_parameters(self) -> np.ndarray:

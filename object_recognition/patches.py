@@ -49,7 +49,7 @@ class PatchMaker:
         self.side = model.patch_side(CELLS)
         centres = np.array([example.blob.centre for example in examples])
         reach = np.median([example.blob.size for example in examples], axis=0)
-        reach = np.minimum(reach, np.ptp(centres, axis=0) + 1)
+        reach = np.minimum(0.75 * reach, np.ptp(centres, axis=0))
         self.range = centres.min(axis=0) - reach, centres.max(axis=0) + reach
         thickness = max(min(example.blob.size) for example in examples)
         self.thick = max(math.ceil(1.5 * thickness), thickness + 2)

@@ -18,6 +18,8 @@ from rollouts.folders import Rollouts
 SCENERY_SAMPLE = 101
 COLOUR_STEP = 24
 """Grey levels per bin when colours are compared."""
+TINY = 3
+"""Pixels a side."""
 MIN_MOVES_OF_OBJECT = 12
 MIN_MOVES_OF_LOOK = 2
 MAX_TOGETHER = 0.2
@@ -93,7 +95,7 @@ def _count_moves(blobs: list[list[Blob]], reach: float) -> Counter[_Look]:
             gaps = {
                 old: gap
                 for old in left
-                if old.size == blob.size and (gap := math.dist(old.centre, blob.centre)) <= reach
+                if _same_size(old, blob) and (gap := math.dist(old.centre, blob.centre)) <= reach
             }
             if gaps:
                 origin = arrivals[blob] = min(gaps, key=gaps.__getitem__)
@@ -101,6 +103,12 @@ def _count_moves(blobs: list[list[Blob]], reach: float) -> Counter[_Look]:
                     travellers.update(dict.fromkeys([came_from[origin], origin, blob]))
         came_from = arrivals
     return Counter(map(_look, travellers))
+
+
+def _same_size(a: Blob, b: Blob) -> bool:
+    """In a resized frame, the box of a tiny object gains and loses a pixel as it moves."""
+    slack = max(*a.size, *b.size) <= TINY
+    return all(abs(x - y) <= slack for x, y in zip(a.size, b.size, strict=True))
 
 
 def _group_looks(blobs: list[list[Blob]], moves: Counter[_Look]) -> list[_Kind]:

@@ -5,6 +5,7 @@ import json
 import sys
 from collections.abc import Sequence
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from optionchain import reports
@@ -62,6 +63,7 @@ def _dispatch(command: str, flags: dict[str, Any]) -> tuple[dict[str, Any], str]
     from optionchain import dumping, pipeline, playing
     from optionchain.benchmark.suite import run_benchmark
 
+    sys.path.append(str(Path.cwd()))  # so that --env module:Id finds a file in the working folder
     # The arrays are small: more threads are no faster, and would make results depend on the cores.
     torch.set_num_threads(1)
     cv2.setNumThreads(1)

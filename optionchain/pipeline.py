@@ -105,11 +105,11 @@ def _train(
     task = EdgeTask(edge, run.game, perception, partial(_rewards, perception, plan), run.rng)
 
     budget = run.ledger.remaining
-    trial_steps = (
-        int(TRIAL_SHARE * budget) if plan.is_contact else min(MOTION_TRIAL_STEPS, budget // 8)
-    )
+    if plan.is_contact:
+        try_options, trial_steps = try_contact_options, int(TRIAL_SHARE * budget)
+    else:
+        try_options, trial_steps = try_motion_options, min(MOTION_TRIAL_STEPS, budget // 8)
     edge.options = plan.learner.learn(task, budget - trial_steps)
-    try_options = try_contact_options if plan.is_contact else try_motion_options
     edge.tallies = try_options(task, edge.options, trial_steps)
     perception.review()
 

@@ -92,24 +92,20 @@ def open_run(settings: RunSettings) -> Iterator[Run]:
         )
     env = known.env if known else EnvSettings(settings.env_id or DEFAULT_ENV, settings.sticky or 0)
     with ExitStack() as stack:
-        game = Game(
-            stack.enter_context(make_env(env)), settings.seed, max_game_steps=MAX_TRAINING_GAME
-        )
+        environment = stack.enter_context(make_env(env))
+        game = Game(environment, settings.seed, max_game_steps=MAX_TRAINING_GAME)
         folder = known or RunFolder(path, env, game.spaces, role_names(settings.names))
         folder.check_spaces(game.spaces)
         if not known and folder.rollouts.exists():
             raise UsageError(
                 f"{path} is no run, but holds {folder.rollouts.name}. Choose another --run-dir."
             )
-        ledger, recorder = (
-            StepLedger(folder.ledger),
-            Recorder(folder.rollouts, env.env_id, game.spaces),
-        )
+        ledger = StepLedger(folder.ledger)
+        recorder = Recorder(folder.rollouts, env.env_id, game.spaces)
         rng = np.random.default_rng([settings.seed, ledger.spent])
         run = Run(folder, settings, ledger, recorder, game, rng)
-        ledger.cap = (
-            ledger.spent + DEFAULT_STEPS if settings.max_steps is None else settings.max_steps
-        )
+        default_cap = ledger.spent + DEFAULT_STEPS
+        ledger.cap = default_cap if settings.max_steps is None else settings.max_steps
         if ledger.cap < MIN_STEPS:
             raise UsageError(
                 f"A budget of {ledger.cap} steps is too small to find anything. --max-steps must "
@@ -134,9 +130,9 @@ def _import_rollouts(run: Run) -> None:
     rollouts = open_rollouts(source)
     rollouts.check_fits(folder.env.env_id, folder.spaces)
     fingerprint = rollouts.fingerprint()
-    done = (
-        read_json(folder.imports, "fingerprints")["fingerprints"] if folder.imports.exists() else []
-    )
+    done = []
+    if folder.imports.exists():
+        done = read_json(folder.imports, "fingerprints")["fingerprints"]
     if fingerprint in done:
         return
     if run.settings.max_steps is None:

@@ -13,6 +13,8 @@ from rollouts.tracks import Tracks
 
 CONTACT_TIMEOUT = 400
 """Steps after which a contact option gives up."""
+JUMP = 5
+"""A head past the line that comes back this many times faster than it went did not bounce."""
 
 
 class Eyes(Protocol):
@@ -92,9 +94,16 @@ class Executor:
             return Progress(mode, Ending.STEP)
         if mode >= 0:
             return Progress(mode, Ending.CONTACT)
-        if self._idle_for == LOST_AFTER:
+        if self._idle_for == LOST_AFTER or self._head_jumped():
             return Progress(mode, Ending.LOST)
         return Progress(mode, Ending.TIMEOUT if elapsed >= CONTACT_TIMEOUT else None)
+
+    def _head_jumped(self) -> bool:
+        """Whether the head was put back into play at once, as some games do after a miss."""
+        edge, path = self.edge, self.recent().path(self.edge.head)[-3:] @ self.edge.contact.normal
+        if len(path) < 3 or not path[1] < edge.contact.depth:
+            return False
+        return bool(path[2] - path[1] > JUMP * max(abs(path[1] - path[0]), 1))
 
     def decide(self, edge: Edge, option: int, parameter: np.ndarray | None = None) -> int:
         """The action, among the edge's own, that one of its options takes now."""

@@ -50,10 +50,6 @@ class EdgeState:
 
     def columns(self, resp: np.ndarray, *parts: tuple[str, str]) -> np.ndarray:
         """(num_stack, width): where the given `(object, form)` parts lie in a state."""
-        spans = np.split(
-            np.arange(resp.sum()).reshape(self.num_stack, -1), self._cuts(resp), axis=1
-        )
+        table = np.arange(resp.sum()).reshape(self.num_stack, -1)
+        spans = np.split(table, resp[: len(self.forms)].cumsum(), axis=1)
         return np.hstack([spans[self.forms.index(part)] for part in parts])
-
-    def _cuts(self, resp: np.ndarray) -> np.ndarray:
-        return resp[: len(self.forms)].cumsum()

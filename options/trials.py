@@ -23,10 +23,8 @@ def try_contact_options(task: EdgeTask, options: MultiOption, steps: int) -> lis
     ]
 
 
-def try_motion_options(
-    task: EdgeTask, options: MultiOption, steps: int, trials: int = MOTION_TRIALS
-) -> list[Tally]:
-    """Hold options for `HOLD` steps each, until each has had its `trials` or `steps` are spent.
+def try_motion_options(task: EdgeTask, options: MultiOption, steps: int) -> list[Tally]:
+    """Hold options for `HOLD` steps each, until each has had `MOTION_TRIALS` or `steps` are spent.
 
     A hold is a trial if the mode's own motion would keep the object away from the walls. That is
     decided before it starts.
@@ -39,13 +37,13 @@ def try_motion_options(
     environments = [task.environment(option) for option in range(options.num_options)]
     outcomes: list[list[float]] = [[] for _ in environments]
     for _ in range(steps // HOLD):
-        if min(map(len, outcomes)) >= trials:
+        if min(map(len, outcomes)) >= MOTION_TRIALS:
             break
         environments[0].reset()
         ends = task.position(edge.head) + np.stack([0 * velocities, HOLD * velocities])
         inside = (ends > low + WALL_MARGIN) & (ends < high - WALL_MARGIN)
         has_room = inside[..., free].all(axis=(0, 2))
-        wanted = [o for o in np.flatnonzero(has_room).tolist() if len(outcomes[o]) < trials]
+        wanted = [o for o in np.flatnonzero(has_room).tolist() if len(outcomes[o]) < MOTION_TRIALS]
         if wanted:
             option, hold = task.rng.choice(wanted), HOLD
         else:  # move on to somewhere else

@@ -1,5 +1,6 @@
 """Making environments, with the Atari 100k protocol for `ALE/` ids."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -26,6 +27,8 @@ class EnvSettings:
     """For `ALE/` ids, the chance that a frame repeats the previous action."""
 
     def __post_init__(self) -> None:
+        if not re.fullmatch(r"(\w[\w.]*:)?[^:]+", self.env_id):
+            raise UsageError(f'"{self.env_id}" is no environment id. Write "Id" or "module:Id".')
         if not 0 <= self.sticky < 1:
             raise UsageError(f"--sticky must be at least 0 and under 1, not {self.sticky}.")
         if self.sticky and not self.is_atari:

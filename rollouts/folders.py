@@ -53,13 +53,16 @@ class Rollouts(ABC):
 
     def check_fits(self, env_id: str, spaces: Spaces) -> None:
         """Refuse rollouts that cannot have come from the given environment."""
+        if self.env_id not in (None, env_id):
+            raise UsageError(
+                f"{self.folder} was recorded on {self.env_id}, not on {env_id}. Use --env "
+                f"{self.env_id}, with a run made for it."
+            )
         if self.spaces.frame_shape != spaces.frame_shape:
             raise UsageError(
                 f"The frames in {self.folder} have the shape {self.spaces.frame_shape}, but those "
                 f"of {env_id} have {spaces.frame_shape}."
             )
-        if self.env_id not in (None, env_id):
-            raise UsageError(f"{self.folder} was recorded on {self.env_id}, not on {env_id}.")
         if self.actions.max(initial=0) >= spaces.num_actions:
             raise UsageError(
                 f"{self.folder} holds action {self.actions.max()}, but {env_id} has only "

@@ -92,6 +92,12 @@ def test_stage_by_stage_from_recorded_rollouts(tmp_path):
             _, info = env.reset()
 
 
+def test_an_environment_module_in_the_working_folder_is_found(tmp_path):
+    (tmp_path / "mine.py").write_text("import toy")
+    flags = "--env mine:Rally-v0 --out data --max-steps 5 --json"
+    assert script("record_rollouts", flags, tmp_path).json["steps"] == 5
+
+
 def test_hype_folders_are_read_and_their_true_positions_are_not(run_copy, tmp_path):
     rollouts, frames = record(toy.Rally(), tmp_path / "ours", 150)
     hype = tmp_path / "hype"
@@ -167,6 +173,7 @@ def test_no_cause_no_edge(tmp_path, env, words):
         ("--num-stack 0", ["--num-stack"]),
         ("--env ALE/Brekout-v5", ["Unknown environment", "Breakout"]),
         ("--env nowhere:Game-v0", ["Unknown environment", "nowhere"]),
+        ("--env a:b:c", ['"module:Id"']),
         ("--env CartPole-v1", ["image observations"]),
         (f"--env {ENV} --sticky 0.25", ["ALE/"]),
         ("--max-steps 50", ["too small", "--max-steps"]),

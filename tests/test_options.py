@@ -6,7 +6,7 @@ from gymnasium.utils.env_checker import check_env
 from toy import LEFT, RIGHT, SERVE, Rally
 
 from options import MultiOption, OptionChain, models
-from options.learners.hindsight import find_walls
+from options.learners.arrival_fit import find_walls
 from options.models.arrival import ArrivalModel
 from options.models.regressor import Regressor
 from options.serving import LOST_AFTER, TRIES, Serve
@@ -55,6 +55,25 @@ def test_the_top_draws_options_by_its_seed(chain):
     games = [play(chain.policy(seed=seed), 600)[0] for seed in (1, 1, 2)]
     np.testing.assert_array_equal(games[0], games[1])
     assert not np.array_equal(games[0], games[2], equal_nan=True)
+
+
+def test_an_option_that_keeps_failing_in_the_same_bounce_insists(trained):
+    chain, frames, insisted = OptionChain.load(trained[0]), [], []
+    env, policy = Rally(), chain.policy(option=1)
+    frame, rewards = env.reset(seed=0)[0], []
+    while sum(rewards[:-4]) < 1:  # film the first return
+        frames.append(frame)
+        frame, reward, *_ = env.step(policy.act(frame))
+        rewards.append(reward)
+    model = chain.multi_option().model
+    insist = model.insist
+    model.insist = lambda states, failures: insisted.append(failures) or insist(states, failures)
+    shown = int(env.velocity[1] > 0)
+    for option, expected in [(shown, set()), (1 - shown, {1, 2, 3})]:
+        policy = chain.policy(option=option)
+        for frame in 4 * frames:
+            policy.act(frame)
+        assert set(insisted) == expected
 
 
 def test_the_upper_edge_acts_only_through_the_options_below(trained):

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from options.learners import hindsight
+from options.learners.arrival_fit import find_approaches, find_walls, fit_arrival_net
+from options.learners.dynamics_fit import fit_dynamics
+from options.learners.outcome_fit import fit_outcome
 from options.models.arrival import ArrivalModel
 from options.models.contact_planner import Aims, ContactPlanner
 from options.models.dynamics import Dynamics, horizon_for
@@ -43,7 +45,7 @@ class MpcLearner:
         return options
 
 
-def _fit_dynamics(
+def _dynamics_of(
     task: EdgeTask, experience: Experience, name: str, horizon: int, previous: Dynamics | None
 ) -> Dynamics:
     """The controlled object's model, from every part of the state but those of a contact's head."""
@@ -51,14 +53,14 @@ def _fit_dynamics(
     parts = [part for part in state.forms if not edge.is_contact or part[0] in (name, ACTION)]
     inputs = state.columns(experience.resp, *parts).ravel()
     position = state.columns(experience.resp, (name, "bounds"))[-1]
-    return hindsight.fit_dynamics(
+    return fit_dynamics(
         experience, name, (inputs, position), (edge.num_actions, horizon), previous, task.rng
     )
 
 
 def _fit_motion(task: EdgeTask) -> MultiOption:
     edge, experience = task.edge, task.experience()
-    dynamics = _fit_dynamics(task, experience, edge.head, HOLD, None)
+    dynamics = _dynamics_of(task, experience, edge.head, HOLD, None)
     holds = np.repeat(np.arange(edge.num_actions)[:, None], HOLD, axis=1)
     seen = experience.states[experience.tracks.attribute(edge.head) != 0]
     paths = dynamics.predict(seen[:: len(seen) // 500 + 1], holds)
@@ -77,7 +79,7 @@ def _fit_contact(task: EdgeTask, previous: MultiOption | None) -> MultiOption:
     normal, tangent = reward.contact.normal, reward.contact.tangent
 
     horizon = horizon_for(edge.num_actions)
-    dynamics = _fit_dynamics(task, experience, edge.tail, horizon, old.dynamics if old else None)
+    dynamics = _dynamics_of(task, experience, edge.tail, horizon, old.dynamics if old else None)
 
     motion = [(edge.head, form) for form in _MOTION]
     others = [part for part in state.forms if part[0] not in (edge.tail, ACTION)]
@@ -86,16 +88,16 @@ def _fit_contact(task: EdgeTask, previous: MultiOption | None) -> MultiOption:
         state.columns(experience.resp, *others).ravel(),
         np.stack([normal, tangent]),
         reward.contact.depth,
-        hindsight.find_walls(tracks.path(edge.head) @ tangent, tracks.starts),
+        find_walls(tracks.path(edge.head) @ tangent, tracks.starts),
     )
-    approaches = hindsight.find_approaches(experience, arrival, reward)
+    approaches = find_approaches(experience, arrival, reward)
     old_net = old.arrival.net if old else None
-    arrival.net = hindsight.fit_arrival_net(experience, arrival, approaches, old_net, task.rng)
+    arrival.net = fit_arrival_net(experience, arrival, approaches, old_net, task.rng)
 
     tail, drives = tracks.position(edge.tail), edge.below.rewards[0].modes.velocities
     drive = np.where(experience.choices[:, None] >= 0, drives[experience.choices], 0)
     pushes = dynamics.within_limits(tail, drive) @ tangent
-    outcome = hindsight.fit_outcome(tail @ tangent, pushes, approaches, reward)
+    outcome = fit_outcome(tail @ tangent, pushes, approaches, reward)
     bounces = approaches.steps[approaches.modes >= 0]
     station = float(np.median((tail[bounces] if len(bounces) else tail) @ normal))
     # The game may not allow a mode just now. A bounce to the same side is then the next best.

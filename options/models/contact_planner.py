@@ -13,12 +13,12 @@ from rewards.changepoint_reward import to_arrays, to_lists
 from rollouts.errors import UsageError
 from rollouts.stages import nest, unnest
 
-MISS_COST = 10.0
+MISS_COST = 16.0
 """A miss costs as much as this many wrong modes: an option gives up its aim before the head."""
 WANDER_COST = 0.02
 """For each reach of mean distance from the meeting place: be there early."""
-EFFORT_COST = 0.01
-"""For each step at top speed: never lean on a wall."""
+EFFORT = 0.2
+"""A pixel travelled counts as this much of a pixel of that distance: never lean on a wall."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,7 @@ class ContactPlanner(OptionModel):
         self.arrival, self.outcome, self.aims = arrival, outcome, aims
         self._plans = all_plans(dynamics.num_choices, dynamics.horizon)
         self._drives = aims.drives[self._plans]
-        speeds = np.linalg.norm(self._drives, axis=2)
-        self._effort = EFFORT_COST * speeds.sum(axis=1) / speeds.max(initial=1)
+        self._effort = EFFORT * np.linalg.norm(self._drives, axis=2).sum(axis=1)
 
     @property
     def num_inputs(self) -> int | None:
@@ -74,7 +73,7 @@ class ContactPlanner(OptionModel):
         along, across = ahead @ tangent, ahead @ normal
         distance = np.abs(along - arrivals.places[:, None, None])
         distance += np.abs(across - self.aims.station)
-        waiting = self._effort + WANDER_COST / self.outcome.reach * distance.mean(axis=2)
+        waiting = WANDER_COST / self.outcome.reach * (distance.mean(axis=2) + self._effort)
         costs = waiting[None].repeat(self.num_options, axis=0)
 
         if (soon := arrivals.times - self.outcome.lead <= self.dynamics.horizon).any():

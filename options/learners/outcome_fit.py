@@ -1,0 +1,86 @@
+"""Fitting what each approach led to, whatever was intended."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_expit
+from sklearn.linear_model import LogisticRegression
+
+from options.learners.arrival_fit import Approaches
+from options.models.outcome import Meetings, OutcomeModel
+from rewards import BounceReward
+
+LEADS = (-0.15, 0, 0.1, 0.25, 0.5, 0.75, 1)
+SWINGS = (0, 0.5, 1, 1.5, 2)
+"""The values tried for the `OutcomeModel`'s settings of those names."""
+
+
+def fit_outcome(
+    tail: np.ndarray, pushes: np.ndarray, approaches: Approaches, reward: BounceReward
+) -> OutcomeModel:
+    """Fit which meetings bounce, and into which mode.
+
+    `tail` and `pushes` are (N,), along the line of contact: see `OutcomeModel.meet`.
+    """
+    touch = float(np.abs(reward.contact.tangent) @ reward.contact.touch)
+    window = approaches.steps[:, None] + np.arange(-1, 3)
+    # Play can fall into a loop, and the hundredth time round says no more than the first.
+    looks = np.column_stack([tail[window], *approaches.arrivals, approaches.modes])
+    _, distinct = np.unique(np.round(looks), axis=0, return_index=True)
+    window, modes = window[distinct, None], approaches.modes[distinct]
+    arrivals = approaches.arrivals.take(distinct)
+    arrivals = arrivals._replace(times=arrivals.times + 1)  # the window begins a step earlier
+    bounced = modes >= 0
+
+    def fit(lead: float, swing: float) -> tuple[float, OutcomeModel]:
+        model = OutcomeModel(lead, swing, 0, 0, touch, 0.1, touch / 8, 0.05, np.empty(0))
+        meetings = model.meet(tail[window], pushes[window[..., :-1]], arrivals)
+        edge_loss, model = _fit_edges(model, meetings, bounced[:, None])
+        features = model.features(meetings, arrivals)[bounced, 0]
+        mode_loss, weights = _fit_modes(features, modes[bounced], len(reward.modes))
+        prior = 2 * lead**2 + (swing - 1) ** 2
+        return edge_loss + mode_loss + prior, replace(model, weights=weights)
+
+    lead = min(LEADS, key=lambda lead: fit(lead, 1)[0])
+    return min((fit(lead, swing) for swing in SWINGS), key=lambda fitted: fitted[0])[1]
+
+
+def _fit_edges(
+    guess: OutcomeModel, meetings: Meetings, bounced: np.ndarray
+) -> tuple[float, OutcomeModel]:
+    """The most probable edges of the tail, under a prior around `guess`; and their loss."""
+
+    def vary(change: np.ndarray) -> OutcomeModel:
+        """Each of the six changes is in standard deviations of its prior."""
+        centre, later, wider, longer, softer, shakier = change.tolist()
+        return replace(
+            guess,
+            centre=centre * guess.reach / 20,
+            delay=later / 10,
+            reach=guess.reach * math.exp(wider / 8),
+            sweep=guess.sweep * math.exp(longer / 2),
+            blur=guess.blur * math.exp(softer / 3),
+            jitter=guess.jitter * math.exp(shakier / 2),
+        )
+
+    def loss(change: np.ndarray) -> float:
+        log_chances = log_expit(np.where(bounced, 1, -1) * vary(change).margins(meetings))
+        # One approach in a hundred may be misread, and must not blur the edges for all.
+        return float(change @ change / 2 - np.logaddexp(log_chances, np.log(0.01)).sum())
+
+    best = minimize(loss, np.zeros(6), method="L-BFGS-B", bounds=[(-4, 4)] * 6, tol=1e-4)
+    return float(best.fun), vary(best.x)
+
+
+def _fit_modes(features: np.ndarray, modes: np.ndarray, num_modes: int) -> tuple[float, np.ndarray]:
+    """The loss and the (features, modes) weights of a logistic regression."""
+    if num_modes == 1:
+        return 0.0, np.zeros((features.shape[1], 1))
+    # One made-up, featureless bounce of each mode makes sure that all are known.
+    x = np.vstack([features, np.eye(features.shape[1])[[0] * num_modes]])
+    y = np.append(modes, np.arange(num_modes))
+    fitted = LogisticRegression(C=3, fit_intercept=False, max_iter=500).fit(x, y)
+    weights = fitted.coef_.T if num_modes > 2 else fitted.coef_.T * [0, 1]
+    return float(-fitted.predict_log_proba(x)[np.arange(len(y)), y].sum()), weights
