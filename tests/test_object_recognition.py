@@ -63,6 +63,11 @@ def test_an_object_is_proposed_in_the_gap_left_by_scenery_of_its_own_colour(tmp_
     assert ball.path(200)[in_the_gap, 1].tolist() == [to_and_fro(t, 60) + 0.5 for t in in_the_gap]
 
 
+def test_a_tiny_object_whose_box_flickers_is_proposed(tmp_path):
+    (ball,) = propose(film(tmp_path, 60, lambda t: [(20, to_and_fro(t, 59), 2 + t % 2, 2, RED)]))
+    assert len(ball.blobs) == 60
+
+
 def test_twins_are_told_apart_by_their_lanes(tmp_path):
     def draw(t):
         return [(to_and_fro(t, 37), 4, 8, 2, RED), (to_and_fro(t + 5, 38), 58, 8, 2, RED)]

@@ -1,3 +1,6 @@
+import copy
+from dataclasses import replace
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -118,6 +121,22 @@ def test_a_contact_episode_ends_on_contact_or_on_losing_the_ball(chain):
     assert wanted.count((1, "contact", True)) >= 7
     assert sum(episode(env, follow(0))[0] for _ in range(10)) <= 3
     assert (0, "lost", True) in [episode(env, lambda state: 0) for _ in range(6)]
+
+
+def test_a_ball_put_straight_back_into_play_was_lost(chain, monkeypatch):
+    monkeypatch.setattr("options.chain.make_env", lambda settings: Rally(hasty=True))
+    env = chain.environment("Paddle->Ball", option=1)
+    env.reset(seed=0)
+    endings = [episode(env, lambda state: 0)[1] for _ in range(4)]
+    assert endings.count("lost") >= 2
+
+
+def test_a_slow_paddle_sets_off_long_before_the_ball_is_in_sight(chain):
+    model = copy.copy(chain.multi_option().model)
+    wide = replace(model.outcome, reach=40.0)  # the paddle now crawls, for its size
+    model.setup(model.num_inputs, model.dynamics, model.arrival, wide, model.aims)
+    step = [50.5, 8.5, 0, 0, 0, 0, 0, 1, 0, 0, 22.5, 10.5, 2, 2, 0, 0, 1]  # due at column 36.5
+    assert model.choose(np.array([3 * step], np.float32), None).actions.ravel().tolist() == [2, 2]
 
 
 def test_a_motion_episode_times_out(chain):

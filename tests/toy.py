@@ -14,11 +14,14 @@ class Rally(gym.Env):
     A return scores 1, and the third miss ends the game. `info` holds the true centres.
     """
 
-    def __init__(self, sideways=False, deaf=False, ghost_ball=False, sticky_ball=False):
+    def __init__(
+        self, sideways=False, deaf=False, ghost_ball=False, sticky_ball=False, hasty=False
+    ):
         self.sideways = sideways  # turned on its side, grey, with actions numbered from 5
         self.deaf = deaf  # the bat moves at random
         self.ghost_ball = ghost_ball  # the ball passes through the bat
         self.sticky_ball = sticky_ball  # the ball rides above the bat until it is served
+        self.hasty = hasty  # a missed ball is served again in the same step
         shape = (WIDTH, HEIGHT) if sideways else (HEIGHT, WIDTH, 3)
         self.observation_space = gym.spaces.Box(0, 255, shape, np.uint8)
         self.action_space = gym.spaces.Discrete(4, start=5 if sideways else 0)
@@ -35,9 +38,9 @@ class Rally(gym.Env):
         move = {LEFT: -BAT_SPEED, RIGHT: BAT_SPEED}.get(action, 0)
         self.bat = int(np.clip(self.bat + move, 0, WIDTH - BAT_WIDTH))
         reward = 0.0
-        if self.ball is not None:
+        if flying := self.ball is not None:
             reward = self.fly()
-        elif action == SERVE:
+        if self.ball is None and (self.hasty or (action == SERVE and not flying)):
             self.ball = np.array([20, self.np_random.integers(4, WIDTH - 6)])
             self.velocity = np.array([2, self.np_random.choice([-2, 2])])
             if self.sticky_ball:
