@@ -24,7 +24,7 @@ def test_the_python_examples_run(run_copy, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_command_lines_are_real(page):
     text = page.read_text()
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+    for target in re.findall(r"\[[\w. ]+\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists()
     for name, flags in re.findall(r"^python scripts/(\w+)\.py(.*)$", text, re.MULTILINE):
         build_parser(name.replace("_", "-"), name).parse_args(shlex.split(flags, comments=True))

@@ -99,9 +99,9 @@ def _breakout_rows(runs: list[Row]) -> list[Row]:
     ratios = (run["seconds"] / run["emulation_seconds"] for run in runs)
     return [
         *rows,
-        _row("Worst paddle mode, held three steps", worst_modes, ".0%", 0.95),
-        _row("Bounces to the side asked for", each("bounces", "side"), ".0%", 0.75),
-        _row("Bounces to that side and at that slope", each("bounces", "mode"), ".0%"),
+        _row("Worst paddle mode, held three steps", worst_modes, ".1%", 0.95),
+        _row("Bounces to the side asked for", each("bounces", "side"), ".1%", 0.75),
+        _row("Bounces to that side and at that slope", each("bounces", "mode"), ".1%"),
         _row("Training, seconds", each("seconds"), ".0f"),
         _row("Training time over bare emulation", ratios, ".1f", most=8),
         _row("Peak memory, GiB", each("peak_gib"), ".2f", most=1.5),

@@ -7,7 +7,7 @@ import numpy as np
 
 from options.models.arrival import ArrivalModel
 from options.models.base import ActionChoice, OptionModel
-from options.models.dynamics import Dynamics, all_plans
+from options.models.dynamics import Dynamics, all_plans, effort
 from options.models.outcome import OutcomeModel
 from rewards.changepoint_reward import to_arrays, to_lists
 from rollouts.errors import UsageError
@@ -17,8 +17,6 @@ MISS_COST = 16.0
 """A miss costs as much as this many wrong modes: an option gives up its aim before the head."""
 WANDER_COST = 0.02
 """For each reach of mean distance from the meeting place: be there early."""
-EFFORT = 0.2
-"""A pixel travelled counts as this much of a pixel of that distance: never lean on a wall."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ class ContactPlanner(OptionModel):
         self.arrival, self.outcome, self.aims = arrival, outcome, aims
         self._plans = all_plans(dynamics.num_choices, dynamics.horizon)
         self._drives = aims.drives[self._plans]
-        self._effort = EFFORT * np.linalg.norm(self._drives, axis=2).sum(axis=1)
+        self._effort = effort(self._drives)
 
     @property
     def num_inputs(self) -> int | None:

@@ -10,6 +10,8 @@ from rollouts.stages import nest, unnest
 
 MAX_PLANS = 250
 MAX_HORIZON = 4
+EFFORT = 0.2
+"""What a pixel travelled costs, in pixels of distance from a goal."""
 
 
 def horizon_for(num_choices: int) -> int:
@@ -20,6 +22,11 @@ def horizon_for(num_choices: int) -> int:
 def all_plans(num_choices: int, horizon: int) -> np.ndarray:
     """(num_choices ** horizon, horizon): every sequence, grouped by first choice."""
     return np.array(list(product(range(num_choices), repeat=horizon)))
+
+
+def effort(velocities: np.ndarray) -> np.ndarray:
+    """(P,) costs of plans' (P, horizon, 2) velocities, so that none jitters or leans on a wall."""
+    return EFFORT * np.linalg.norm(velocities, axis=2).sum(axis=1)
 
 
 @dataclass

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from options.models.base import ActionChoice, OptionModel
-from options.models.dynamics import Dynamics, all_plans, horizon_for
+from options.models.dynamics import Dynamics, all_plans, effort, horizon_for
 from rollouts.errors import UsageError
 from rollouts.stages import nest, unnest
 
@@ -54,13 +54,14 @@ class MotionPlanner(OptionModel):
         return ActionChoice.from_costs(costs / self._speed, temperature=0.1)
 
     def _reach(self, states: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """(1, N, actions): the mean distance from the target along the best plan that begins so."""
+        """(1, N, actions): the cost, in pixels, of the best plan that begins with each action."""
         if targets.shape[1] != 2:
             raise UsageError(
                 f"The position to reach is (row, col), not {targets.shape[1]} numbers."
             )
         paths = self.dynamics.predict(states, self._plans)
         distances = np.linalg.norm(paths - targets[:, None, None], axis=3).mean(axis=2)
+        distances += effort(self.effects[self._plans])
         begins = self._plans[:, 0] == np.arange(len(self.effects))[:, None]
         return np.where(begins, distances[:, None], np.inf).min(axis=2)[None]
 
