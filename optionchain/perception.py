@@ -65,7 +65,7 @@ class Perception:
         rollouts, start = self._run.recorder.read(), self._reviewed
         recent = Sightings(*(values[start:] for values in self._seen))
         if refitted := self._teacher.review(rollouts, start, recent):
-            say(f"New play showed something new: refitted the focus on {' and '.join(refitted)}.")
+            say(f"New play showed something new: refitted the focus on {', '.join(refitted)}.")
             self.objects.save(self._run.folder.objects)
             self._tracker.refresh()
         self._reviewed = len(rollouts)

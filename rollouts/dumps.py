@@ -100,7 +100,8 @@ def _read_table(path: Path) -> tuple[list[str], np.ndarray]:
     """The names in a dump, and its (N, names, 3) rows, columns and attributes."""
     names: list[str] = []
     rows = []
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
+    text = read_text(path).replace('"', "")  # a spreadsheet may have quoted the entries
+    for number, line in enumerate(text.split("\n"), start=1):
         is_title = not names and not _LOOKS_LIKE_DATA.search(line)
         if is_title or not line.strip(" \t,;"):
             continue
@@ -109,7 +110,7 @@ def _read_table(path: Path) -> tuple[list[str], np.ndarray]:
         if entries.keys() != set(names):
             raise UsageError(
                 f"{path}, line {number}: it lists {', '.join(entries)}, but the first step lists "
-                f"{', '.join(names)}. Is the line cut off?"
+                f"{', '.join(names)}. Is the line cut off, or a name spelled differently?"
             )
         rows.append(np.array([entries[name] for name in names], dtype=float))
     if not rows:

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -41,6 +43,7 @@ def test_the_written_text_is_hypes(tmp_path):
         CLEAN.replace("\t", "    "),
         CLEAN.replace("\t", ";"),
         CLEAN.replace("72.0", "7.2e1"),
+        re.sub(r"[^\t\n]+", r'"\g<0>"', CLEAN),
     ],
 )
 def test_a_file_as_people_save_it(tmp_path, text):
