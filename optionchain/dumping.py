@@ -8,13 +8,12 @@ import numpy as np
 
 from object_recognition.tracking import Tracker
 from optionchain.display import progress
-from optionchain.naming import existing_run, run_path
+from optionchain.naming import required_run
 from optionchain.settings import RunSettings
 from options import OptionChain
 from rollouts.dumps import OBJECT_DUMPS, Dump, write_dump
 from rollouts.errors import UsageError
 from rollouts.folders import INDEX, Rollouts, open_rollouts
-from rollouts.run_folder import RunFolder
 from rollouts.tracks import Tracks
 
 
@@ -27,7 +26,7 @@ def dump_focus(settings: RunSettings, filename: str) -> dict[str, Any]:
             f'"{filename}" cannot name a focus dump: it must be a plain file name that cannot '
             "replace the rollouts' own files, such as focus_dumps.txt."
         )
-    folder = existing_run(settings) or RunFolder.open(run_path(settings))
+    folder = required_run(settings)
     models = OptionChain.load(folder.path).focus_models
     rollouts = open_rollouts(settings.record_rollouts or folder.rollouts)
     rollouts.check_fits(folder.env.env_id, folder.spaces)

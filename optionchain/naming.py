@@ -38,6 +38,11 @@ def existing_run(settings: RunSettings) -> RunFolder | None:
     return folder
 
 
+def required_run(settings: RunSettings) -> RunFolder:
+    """`existing_run`, where a missing run is an error."""
+    return existing_run(settings) or RunFolder.open(run_path(settings))
+
+
 def role_names(given: Sequence[str] | None) -> tuple[str, ...]:
     """The names by role. If only one is given, the second object gets a numbered name."""
     names = tuple(given or DEFAULT_NAMES)

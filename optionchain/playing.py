@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from optionchain.display import progress
-from optionchain.naming import existing_run, resolve_edge, run_path
+from optionchain.naming import existing_run, required_run, resolve_edge
 from optionchain.settings import RunSettings
 from optionchain.video import Clip
 from options import OptionChain
@@ -41,7 +41,7 @@ def evaluate(
     Here `settings.max_steps` cuts each game short.
     """
     max_game_steps = min(settings.max_steps or MAX_GAME_STEPS, MAX_GAME_STEPS)
-    folder = existing_run(settings) or RunFolder.open(run_path(settings))
+    folder = required_run(settings)
     chain = OptionChain.load(folder.path)
     edge = resolve_edge(edge, folder.names) if edge else chain.top
     clip = Clip(video, chain.focus_models) if video else None
@@ -83,9 +83,9 @@ def record_rollouts(
     """Record `steps` of random play or, if `edge` is given, of that edge's."""
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UsageError(f"{out} exists and is not an empty folder. Choose another --out.")
-    folder, policy = existing_run(settings) if edge or settings.run_dir else None, None
+    folder, policy = existing_run(settings) if settings.run_dir else None, None
     if edge:
-        folder = folder or RunFolder.open(run_path(settings))
+        folder = folder or required_run(settings)
         edge = resolve_edge(edge, folder.names)
         policy = OptionChain.load(folder.path).policy(edge, seed=settings.seed)
     env_settings = _environment(settings, folder)

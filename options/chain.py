@@ -100,21 +100,19 @@ class OptionChain:
                 f'A parameter is a (row, col) for "{self.edges[0]}" to reach, and comes without '
                 "an option."
             )
-        executor = Executor(
-            Tracker(self.focus_models, found.objects), found, np.random.default_rng(seed)
-        )
-        return Policy(executor, self._folder.spaces, option, target)
+        return Policy(self._executor(found, seed), self._folder.spaces, option, target)
 
     def environment(self, edge: str | None = None, option: int = 0) -> ProxyEnvironment:
         """One option's task, in a game of its own. Its steps are not charged to the run."""
         found = self._edge(edge)
         _check_option(found, option)
         game = Game(make_env(self._folder.env), seed=None)
-        executor = Executor(
-            Tracker(self.focus_models, found.objects), found, np.random.default_rng()
-        )
+        executor = self._executor(found, seed=None)
         executor.observe(game.frame)
         return ProxyEnvironment(game, executor, option)
+
+    def _executor(self, edge: Edge, seed: int | None) -> Executor:
+        return Executor(Tracker(self.focus_models, edge.objects), edge, np.random.default_rng(seed))
 
     def _edge(self, name: str | None) -> Edge:
         name = self.top if name is None else edge_name(*get_edge(name))
