@@ -1,6 +1,6 @@
-"""Tests of interaction: does the action move an object, and does one object turn another?
+"""Tests of interaction: does the action move an object? Does one turn, push or remove another?
 
-Each compares a statistic with what it becomes when the supposed cause is shifted in time. That
+A test on data compares a statistic with what it becomes when the supposed cause is shifted in time. That
 keeps the habits of both series and breaks only the link between them.
 """
 
@@ -20,6 +20,10 @@ MIN_INFORMATION = 0.05
 MIN_CONTACTS = 6
 MIN_MOVE = 0.4
 """Pixels a step. Less is taken for measurement noise."""
+MIN_SHOVE = 0.75
+"""The same for an object that mostly rests, where noise has many more chances."""
+MIN_TRIAL_Z = 2.5
+"""For an intervention, which comes after a test on the data and so need not be as strict."""
 MAX_HIDDEN = 2
 """Steps for which an object may be out of sight as it turns."""
 
@@ -103,6 +107,55 @@ def contact_evidence(
     return _against_shifts(
         lambda shifted: float(near_tail(turns, head, shifted, touch).sum()), tail, MIN_CONTACTS
     )
+
+
+def beside(head: np.ndarray, tail: np.ndarray, touch: np.ndarray) -> np.ndarray:
+    """bool (N,): whether two (N, 2) paths touch, give or take a quarter."""
+    return np.asarray((np.abs(head - tail) <= 1.25 * touch + 1).all(axis=1))
+
+
+def push_evidence(
+    head: np.ndarray, tail: np.ndarray, starts: np.ndarray, touch: np.ndarray
+) -> Evidence:
+    """How many of the head's moves are away from a tail beside it, if most of them are."""
+    moves = differences(head, starts)
+    moved = np.linalg.norm(moves, axis=1) > MIN_SHOVE
+
+    def shoves(shifted: np.ndarray) -> float:
+        away = (moves[moved] * (head[moved] - shifted[moved])).sum(axis=1) > 0
+        return float((away & beside(head[moved], shifted[moved], touch)).sum())
+
+    if 2 * shoves(tail) <= moved.sum():  # it has a life of its own
+        return Evidence(0.0, 0.0, 0.0, False)
+    return _against_shifts(shoves, tail, MIN_CONTACTS)
+
+
+def removal_evidence(
+    steps: np.ndarray, places: np.ndarray, tail: np.ndarray, reach: np.ndarray
+) -> Evidence:
+    """How many things, vanishing at (V,) steps and (V, 2) places, had the tail within (2,) reach."""
+    around = np.clip(steps[:, None] + np.arange(-MAX_HIDDEN, 2), 0, len(tail) - 1)
+
+    def touched(shifted: np.ndarray) -> float:
+        return float(
+            (np.abs(shifted[around] - places[:, None]) <= reach).all(axis=2).any(axis=1).sum()
+        )
+
+    return _against_shifts(touched, tail, MIN_CONTACTS)
+
+
+def trial_evidence(treated: np.ndarray, control: np.ndarray) -> Evidence:
+    """Welch's test of whether trials with the options paid more than trials by chance.
+
+    Each group gets the variance of one more trial, as far off as the payoffs of both spread, so
+    that a few equal results prove nothing.
+    """
+    if not len(treated) or not len(control):
+        return Evidence(0.0, 0.0, 0.0, False)
+    spread = max(float(np.ptp(np.append(treated, control))), 1e-9)
+    variance = sum((g.var() + spread**2 / (len(g) + 1) / 2) / len(g) for g in (treated, control))
+    z = float((treated.mean() - control.mean()) / variance**0.5)
+    return Evidence(float(treated.mean()), float(control.mean()), z, z >= MIN_TRIAL_Z)
 
 
 def onset_cause(actions: np.ndarray, active: np.ndarray, starts: np.ndarray) -> int | None:

@@ -15,6 +15,9 @@ MAX_BLOBS = 64
 LAG = 2
 """A passing blob is one that is there neither this many steps before nor this many after."""
 
+Region = tuple[float, float, float, float]
+"""Top, left, bottom and right limits of an object's centre, in pixels."""
+
 
 @dataclass(frozen=True, eq=False)
 class Blob:
@@ -62,6 +65,13 @@ class Scenery:
         """bool (H, W): where two frames differ in any channel."""
         return reduce(cv2.max, cv2.split(cv2.absdiff(a, b))) > self.contrast
 
+    def stands_alone(self, frame: np.ndarray, blob: Blob) -> bool:
+        """Whether no pixel around a blob has its colour, as one does beside a hole."""
+        top, left, bottom, right = blob.box
+        around = frame[max(top - 1, 0) : bottom + 1, max(left - 1, 0) : right + 1]
+        alike = np.abs(around - np.array(blob.colour)).max(axis=2) <= self.contrast
+        return bool(alike.sum() <= blob.mask.sum())
+
     def find_blobs(self, frames: Iterable[np.ndarray]) -> list[list[Blob]]:
         """The blobs of each frame.
 
@@ -74,7 +84,7 @@ class Scenery:
         window: deque[np.ndarray] = deque(maxlen=2 * LAG + 1)
         changes: deque[np.ndarray] = deque(maxlen=LAG + 1)
         for t, frame in enumerate(frames):
-            blobs.append(_components(frame, self.differs(frame, self.picture)))
+            blobs.append(components(frame, self.differs(frame, self.picture)))
             window.append(frame)
             if t >= LAG:
                 changes.append(self.differs(frame, window[-1 - LAG]))
@@ -82,7 +92,7 @@ class Scenery:
                 brief = changes[0] & changes[-1] & ~self.differs(window[0], frame)
                 for blob in _not_in_all(blobs[t - 2 * LAG :: LAG]):  # these leave slivers behind
                     blob.crop(brief).fill(False)
-                passing[t - LAG] = _components(window[LAG], brief) if brief.any() else []
+                passing[t - LAG] = components(window[LAG], brief) if brief.any() else []
         for t, found in passing.items():
             blobs[t] += found
         return blobs
@@ -94,7 +104,7 @@ def _not_in_all(frames: list[list[Blob]]) -> list[Blob]:
     return [blob for blobs in frames for blob in blobs if blob.box not in lasting]
 
 
-def _components(frame: np.ndarray, mask: np.ndarray) -> list[Blob]:
+def components(frame: np.ndarray, mask: np.ndarray) -> list[Blob]:
     """The connected parts of `mask` that span at most half the frame."""
     outlines, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     boxes = sorted(map(cv2.boundingRect, outlines), key=lambda box: -box[2] * box[3])

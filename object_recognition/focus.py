@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import expit
+from scipy.special import expit, logit
 from torch import nn
 
-from object_recognition.proposals import Region
+from object_recognition.blobs import Region
 from rollouts.errors import UsageError, unknown
 from rollouts.files import PathLike, parse_json
 
@@ -145,6 +145,15 @@ class ModelFocusCNN(nn.Module):
         confidence = expit(chosen[:, 0])
         positions[confidence < self.net_params["threshold"]] = np.nan
         return Focus(positions, confidence)
+
+    def peaks(self, scores: np.ndarray, size: tuple[int, int], most: int) -> np.ndarray:
+        """(n, 2): up to `most` objects of that size in one frame's scores, the surest first."""
+        cells = scores.reshape(-1, 3)
+        yes = np.flatnonzero(cells[:, 0] > logit(self.net_params["threshold"]))
+        yes = yes[np.argsort(-cells[yes, 0])[: 8 * most]]
+        places = self.centres[yes] + cells[yes, 1:] * self.stride
+        same = (np.abs(places[:, None] - places) < 0.75 * np.array(size)).all(axis=2)
+        return places[~np.tril(same, -1).any(axis=1)][:most]
 
     def sees_two(self, scores: np.ndarray) -> bool:
         """Whether one frame's scores say yes in places too far apart to be one object."""

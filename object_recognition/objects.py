@@ -1,63 +1,88 @@
 """The objects of a run, and their stored form."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from object_recognition.blobs import Region
 from object_recognition.collection import ModelCollectionDAG
+from object_recognition.crowds import Crowd
 from object_recognition.focus import ModelFocusCNN
-from object_recognition.proposals import Region
+from object_recognition.grid import Grid
 from rollouts.stages import loading_stage, nest, save_stage, unnest
 
 
 @dataclass(frozen=True)
 class Objects:
-    """Named objects with a focus model each, none of which has a parent."""
+    """Single objects with a focus model each, none with a parent; and groups of alike ones."""
 
     models: ModelCollectionDAG
     sizes: dict[str, tuple[int, int]]
-    """Usual height and width, in pixels."""
+    """Usual height and width, in pixels, of each single object and of one of each group."""
     identity: str
-    """Set when the objects are found and kept through refits, so that edges stay fresh."""
+    """Set when the objects are found, and kept through refits and additions: edges stay fresh."""
+    crowds: dict[str, Crowd] = field(default_factory=dict)
+    grids: dict[str, Grid] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
-        return self.models.names
+        """Of the single objects, and then of the groups."""
+        return [*self.models.names, *self.counts]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many instances each group has."""
+        crowds = {name: len(crowd.homes) for name, crowd in self.crowds.items()}
+        return crowds | {name: len(grid.places) for name, grid in self.grids.items()}
 
     def save(self, path: Path) -> None:
-        entries, weights = [], {}
+        content: dict[str, Any] = {
+            "identity": self.identity,
+            "objects": [],
+            "crowds": [],
+            "grids": [],
+        }
+        arrays = {}
         for name in self.names:
-            model = self.models[name]
-            entries.append(
-                {
-                    "name": name,
-                    "size": self.sizes[name],
-                    "image_shape": model.image_shape,
-                    "net_params": model.net_params,
-                    "region": model.region,
-                }
-            )
-            weights[name] = {key: t.cpu().numpy() for key, t in model.state_dict().items()}
-        save_stage(path, {"identity": self.identity, "objects": entries}, nest(weights))
+            entry = {"name": name, "size": self.sizes[name]}
+            if grid := self.grids.get(name):
+                content["grids"].append(entry)
+                arrays[name] = asdict(grid)
+                continue
+            crowd = self.crowds.get(name)
+            model = crowd.model if crowd else self.models[name]
+            entry |= {key: getattr(model, key) for key in ("image_shape", "net_params", "region")}
+            content["crowds" if crowd else "objects"].append(entry)
+            arrays[name] = {key: t.cpu().numpy() for key, t in model.state_dict().items()}
+            if crowd:
+                arrays[name] |= {"homes": crowd.homes, "strides": crowd.strides}
+        save_stage(path, content, nest(arrays))
 
     @classmethod
     def load(cls, path: Path) -> "Objects":
-        models, sizes = ModelCollectionDAG(), {}
         with loading_stage(path) as (content, arrays):
-            for entry in content["objects"]:
-                name = entry["name"]
-                model = new_model(entry["image_shape"], entry["net_params"], entry["region"], 0)
-                weights = unnest(arrays, name)
-                model.load_state_dict(
-                    {key: torch.tensor(weights[key]) for key in model.state_dict()}
-                )
-                models.add_model(name, model)
-                sizes[name] = tuple(entry["size"])
-            return cls(models, sizes, content["identity"])
+            objects = cls(ModelCollectionDAG(), {}, content["identity"])
+            for kind in ("objects", "crowds", "grids"):
+                for entry in content[kind] if kind == "objects" else content.get(kind, []):
+                    objects._add(kind, entry, unnest(arrays, entry["name"]))
+            return objects
+
+    def _add(self, kind: str, entry: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+        name = entry["name"]
+        self.sizes[name] = tuple(entry["size"])
+        if kind == "grids":
+            self.grids[name] = Grid(**arrays)
+            return
+        model = new_model(entry["image_shape"], entry["net_params"], entry["region"], 0)
+        model.load_state_dict({key: torch.tensor(arrays[key]) for key in model.state_dict()})
+        if kind == "crowds":
+            self.crowds[name] = Crowd(model, arrays["homes"], arrays["strides"])
+        else:
+            self.models.add_model(name, model)
 
 
 def touching_distance(a: tuple[int, int], b: tuple[int, int]) -> np.ndarray:

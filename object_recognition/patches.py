@@ -8,6 +8,7 @@ ground), so those are staged by pasting the object's own pixels into other frame
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -27,6 +28,13 @@ class Example:
     frame: np.ndarray
     blob: Blob
     others: tuple[Blob, ...] = ()
+    twins: tuple[Blob, ...] = ()
+    """The rest of its crowd, which the model must find too."""
+
+    @cached_property
+    def centres(self) -> np.ndarray:
+        """(1 + twins, 2)."""
+        return np.array([blob.centre for blob in (self.blob, *self.twins)])
 
 
 @dataclass(frozen=True)
@@ -36,7 +44,7 @@ class Patch:
     corner: np.ndarray
     """(2,): the frame position of the first cell's first pixel."""
     centres: np.ndarray
-    """(2, 2): frame positions of the real object and of a pasted one (or the real one again)."""
+    """(n, 2): frame positions of the real objects, then of a pasted one or the first again."""
 
 
 class PatchMaker:
@@ -64,7 +72,7 @@ class PatchMaker:
         pixels = np.zeros((self.side, self.side, example.frame.shape[2]), np.uint8)
         inner, outer = _overlap(corner - self.model.margin, pixels.shape, example.frame.shape)
         pixels[inner] = example.frame[outer]
-        return Patch(pixels, corner, np.array([example.blob.centre] * 2))
+        return Patch(pixels, corner, np.vstack([example.centres, example.centres[0]]))
 
     def real(self) -> Patch:
         """The object as it was seen."""
@@ -88,7 +96,7 @@ class PatchMaker:
         top_left = np.round(self._place(sprite, stage) - (size - 1) / 2).astype(int)
         centre = top_left + (size - 1) / 2
         patch = self.around(stage, centre)
-        if (np.abs(centre - stage.blob.centre) < size + 2 * self.model.stride).all():
+        if (np.abs(centre - stage.centres) < size + 2 * self.model.stride).all(axis=1).any():
             return patch
         if self.rng.random() < 0.2:
             self._clutter(patch, stage)
@@ -109,7 +117,7 @@ class PatchMaker:
             inner
         ].sum():
             np.copyto(behind, pixels, where=drawn[..., None])
-            patch.centres[1] = centre
+            patch.centres[-1] = centre
         return patch
 
     def _clutter(self, patch: Patch, example: Example) -> None:
@@ -126,8 +134,8 @@ class PatchMaker:
                 + self.model.margin // 2
                 - size // 2
             )
-            gap = np.abs(origin + top_left + size / 2 - example.blob.centre)
-            if (gap > (size + example.blob.size) / 2 + 2).any():
+            gap = np.abs(origin + top_left + size / 2 - example.centres)
+            if (gap > (size + example.blob.size) / 2 + 2).any(axis=1).all():
                 row, col = (rng.random(2) * self.frame_size).astype(int)
                 colour = self.pick().blob.colour if rng.random() < 0.5 else example.frame[row, col]
                 patch.pixels[_overlap(top_left, size, patch.pixels.shape)[1]] = colour

@@ -7,8 +7,9 @@ from typing import TypeVar
 import numpy as np
 
 from object_recognition.collection import ModelCollectionDAG
+from object_recognition.focus import ModelFocusCNN
 from object_recognition.patches import Example
-from object_recognition.proposals import Proposal, propose_objects
+from object_recognition.proposals import Proposal, Throng, propose_objects
 from object_recognition.tracking import Sightings
 from object_recognition.training import fit_focus
 from rollouts.folders import Rollouts
@@ -51,6 +52,24 @@ class FocusTeacher:
             self._collect(name, rollouts, steps, chosen, proposal, list(proposals.values()))
             model, examples = self.models[name], self._examples[name]
             fit_focus(model, examples, FIRST_ROUNDS, FIRST_RATE, self.rng, on_round)
+
+    def teach_crowd(
+        self,
+        rollouts: Rollouts,
+        model: ModelFocusCNN,
+        throng: Throng,
+        on_round: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Train one model on all of a crowd, in the frames where the most of it was proposed."""
+        usual = np.median([len(blobs) for blobs in throng.values()])
+        full = [t for t, blobs in throng.items() if len(blobs) >= usual]
+        chosen = sorted(self._sample(full, min(FIRST_EXAMPLES, _room(rollouts))))
+        examples = [
+            Example(frame, blob, twins=tuple(twin for twin in throng[t] if twin is not blob))
+            for t, frame in zip(chosen, rollouts.frames_at(np.array(chosen)), strict=True)
+            for blob in throng[t]
+        ]
+        fit_focus(model, examples, FIRST_ROUNDS, FIRST_RATE, self.rng, on_round)
 
     def review(self, rollouts: Rollouts, start: int, seen: Sightings) -> list[str]:
         """Check what the models saw from step `start` on against new proposals; refit if need be.
@@ -103,12 +122,16 @@ class FocusTeacher:
     ) -> None:
         """Keep the frames of the steps `examined[chosen]` as examples of one object."""
         examples = self._examples[name]
-        room = max(MAX_EXAMPLE_BYTES // int(np.prod(rollouts.spaces.frame_shape)), 1)
+        room = _room(rollouts)
         chosen = sorted(self._sample(chosen, room))
         for t, frame in zip(chosen, rollouts.frames_at(examined[chosen]), strict=True):
             others = tuple(p.blobs[t] for p in proposals if p is not own and t in p.blobs)
             examples.append(Example(frame, own.blobs[t], others))
         self._examples[name] = self._sample(examples, room)
+
+
+def _room(rollouts: Rollouts) -> int:
+    return max(MAX_EXAMPLE_BYTES // int(np.prod(rollouts.spaces.frame_shape)), 1)
 
 
 def _agreement(proposal: Proposal, path: np.ndarray) -> np.ndarray:

@@ -79,7 +79,7 @@ def _convolve(
     return cells[:count]
 
 
-class _RunningFocus:
+class RunningFocus:
     """Stands in for a `ModelFocusCNN`, with the weights that it has now, one frame at a time."""
 
     def __init__(self, model: ModelFocusCNN) -> None:
@@ -100,11 +100,15 @@ class _RunningFocus:
         self._update(np.argwhere(np.ones(model.padded_shape[:2])).copy())
 
     def __call__(self, frames: np.ndarray) -> Focus:
+        return self.model.decode(self.scores(frames)[None])
+
+    def scores(self, frames: np.ndarray) -> np.ndarray:
+        """(rows, columns, 3): what `score_frames` gives for one frame."""
         (frame,) = self.model.check_frames(frames)
         changes = np.flatnonzero(frame != self.frame)
         self.frame[:] = frame
         self._update(_copy_changes(self.frame, changes, self.maps[0], self.model.margin))
-        return self.model.decode(self.maps[-1][None])
+        return self.maps[-1]
 
     def _update(self, changed: np.ndarray) -> None:
         for (source, output), layer in zip(pairwise(self.maps), self.layers, strict=True):
@@ -129,7 +133,7 @@ class Tracker:
 
     def refresh(self) -> None:
         """See with the weights that the models have now."""
-        self._running = {name: _RunningFocus(self.models[name]) for name in self.names}
+        self._running = {name: RunningFocus(self.models[name]) for name in self.names}
 
     def see(self, frame: np.ndarray) -> np.ndarray:
         """(names, 2) positions in a uint8 (H, W, C) frame; NaN where absent."""

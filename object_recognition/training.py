@@ -58,18 +58,23 @@ def fit_focus(
 def _find_decoy(model: ModelFocusCNN, example: Example) -> tuple[Example, np.ndarray]:
     """The example, with its best-scoring place away from the object."""
     logits = model.score_frames(example.frame[None])[..., 0].ravel() + model.handicap
-    own = np.abs(model.centres - example.blob.centre).max(axis=1) <= 1.5 * model.stride
+    own = (
+        np.abs(model.centres[:, None] - example.centres).max(axis=2).min(axis=1)
+        <= 1.5 * model.stride
+    )
     return example, model.centres[np.where(own, -np.inf, logits).argmax()]
 
 
 def _targets(model: ModelFocusCNN, patches: list[Patch]) -> tuple[torch.Tensor, torch.Tensor]:
-    """Each cell's way to the nearer object, (N, rows, cols, 2) in cells, and if it is searched."""
+    """Each cell's way to the nearest object, (N, rows, cols, 2) in cells, and if it is searched."""
     corners = np.stack([patch.corner for patch in patches])
     cells = corners[:, None, None] + model.cell_centres(CELLS, CELLS)
-    centres = np.stack([patch.centres for patch in patches], axis=1)
-    real, pasted = (centres[:, :, None, None] - cells) / model.stride
-    nearer = np.abs(real).max(axis=-1, keepdims=True) < np.abs(pasted).max(axis=-1, keepdims=True)
-    offsets = np.where(nearer, real, pasted).astype(np.float32)
+    centres = np.full((max(len(patch.centres) for patch in patches), len(patches), 2), np.inf)
+    for number, patch in enumerate(patches):
+        centres[: len(patch.centres), number] = patch.centres
+    ways = (centres[:, :, None, None] - cells) / model.stride
+    nearest = np.abs(ways).max(axis=-1, keepdims=True).argmin(axis=0, keepdims=True)
+    offsets = np.take_along_axis(ways, nearest, axis=0)[0].astype(np.float32)
     device = model.device
     return torch.from_numpy(offsets).to(device), torch.from_numpy(model.in_region(cells)).to(device)
 

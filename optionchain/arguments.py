@@ -4,11 +4,15 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from optionchain.settings import BENCHMARK_PARTS, DEFAULT_NAMES, DEFAULT_STEPS
+from optionchain.settings import BENCHMARK_PARTS, DEFAULT_NAMES, DEFAULT_STEPS, DISCOVERY_STEPS
 
 Parser = argparse.ArgumentParser
 
 COMMANDS = {
+    "discover-chain": (
+        "Find the objects and what affects what, and train an agent that scores.",
+        "--env ALE/Pong-v5",
+    ),
     "train-edge": (
         "Train an edge, first building whatever it needs that is missing.",
         '--train-edge "Paddle->Ball"',
@@ -46,13 +50,21 @@ def build_parser(command: str, prog: str) -> Parser:
         _add_benchmark_flags(parser)
         return parser
     _add_run_flags(parser)
+    if command == "discover-chain":
+        _add_training_flags(parser, str(DISCOVERY_STEPS))
     if command in ("train-edge", "train-focus", "get-reward"):
-        _add_training_flags(parser)
-    if command not in ("train-focus", "dump-focus"):
-        default = "random play" if command == "record-rollouts" else "the top one"
+        _add_training_flags(parser, f"{DEFAULT_STEPS} more")
+    if command not in ("discover-chain", "train-focus", "dump-focus"):
+        default = {"record-rollouts": "random play", "evaluate": "the top one"}.get(
+            command, "the second"
+        )
         add("--train-edge", metavar="EDGE", help=f'"Tail->Head", in quotes (default: {default})')
     if command in ("train-edge", "get-reward"):
-        add("--reward-form", metavar="FORM", help="changepoint or bounce (default: the edge's own)")
+        add(
+            "--reward-form",
+            metavar="FORM",
+            help="changepoint, bounce, push, block or score (default: what the data show)",
+        )
     if command == "train-edge":
         _add_edge_flags(parser)
     if command == "evaluate":
@@ -121,13 +133,13 @@ def _add_run_flags(parser: Parser) -> None:
     device("--gpu", dest="device", type="cuda:{}".format, metavar="N", help="--device cuda:N")
 
 
-def _add_training_flags(parser: Parser) -> None:
+def _add_training_flags(parser: Parser, default_steps: str) -> None:
     add = parser.add_argument
     add(
         "--max-steps",
         type=int,
         metavar="N",
-        help=f"cap on the run's total steps (default: {DEFAULT_STEPS} more)",
+        help=f"cap on the run's total steps (default: {default_steps})",
     )
     add(
         "--record-rollouts",
@@ -140,11 +152,13 @@ def _add_training_flags(parser: Parser) -> None:
 
 def _add_edge_flags(parser: Parser) -> None:
     add = parser.add_argument
-    add("--optimizer-form", metavar="FORM", help="the learner (default: mpc)")
+    add("--optimizer-form", metavar="FORM", help="the learner (default: mpc, or race into Reward)")
     add("--model-form", metavar="FORM", help="the model (default: the learner's own)")
     add("--state-names", nargs="*", metavar="NAME", help="objects of further parts of the state")
     add("--state-forms", nargs="*", metavar="FORM", help="one form for each of --state-names")
-    add("--num-stack", type=int, metavar="N", help="steps in a state (default: 3)")
+    add(
+        "--num-stack", type=int, metavar="N", help="steps in a state (default: 3, or 4 into Reward)"
+    )
 
 
 def _add_benchmark_flags(parser: Parser) -> None:

@@ -60,7 +60,7 @@ def _dispatch(command: str, flags: dict[str, Any]) -> tuple[dict[str, Any], str]
     import torch
     from threadpoolctl import threadpool_limits
 
-    from optionchain import dumping, pipeline, playing
+    from optionchain import discovery, dumping, pipeline, playing
     from optionchain.benchmark.suite import run_benchmark
 
     sys.path.append(str(Path.cwd()))  # so that --env module:Id finds a file in the working folder
@@ -72,6 +72,8 @@ def _dispatch(command: str, flags: dict[str, Any]) -> tuple[dict[str, Any], str]
     run, edge = RunSettings(**_given(flags, RunSettings)), flags.get("train_edge")
     how = _given(flags, EdgeSettings)
     match command:
+        case "discover-chain":
+            result, report = discovery.discover_chain(run), reports.discovery
         case "train-edge":
             result, report = pipeline.train_edge(run, edge, how), reports.training
         case "train-focus":

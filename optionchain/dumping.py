@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from object_recognition.tracking import Tracker
+from object_recognition.watching import Watch
 from optionchain.display import progress
 from optionchain.naming import required_run
 from optionchain.settings import RunSettings
-from options import OptionChain
+from options.chain import load_objects
 from rollouts.dumps import OBJECT_DUMPS, Dump, write_dump
 from rollouts.errors import UsageError
 from rollouts.folders import INDEX, Rollouts, open_rollouts
@@ -27,11 +27,13 @@ def dump_focus(settings: RunSettings, filename: str) -> dict[str, Any]:
             "replace the rollouts' own files, such as focus_dumps.txt."
         )
     folder = required_run(settings)
-    models = OptionChain.load(folder.path).focus_models
+    watch = Watch(load_objects(folder))
     rollouts = open_rollouts(settings.record_rollouts or folder.rollouts)
     rollouts.check_fits(folder.env.env_id, folder.spaces)
-    sightings = Tracker(models, models.names).see_all(_frames_with_progress(rollouts)).positions
-    tracks = Tracks.from_sightings(models.names, sightings, rollouts.actions, rollouts.starts)
+    sightings = np.fromiter(
+        map(watch.see, _frames_with_progress(rollouts)), (float, (len(watch.names), 2))
+    )
+    tracks = Tracks.from_sightings(watch.names, sightings, rollouts.actions, rollouts.starts)
     write_dump(rollouts.folder / name, Dump(tracks, rollouts.rewards, folder.spaces.num_actions))
     return {
         "dump": str(rollouts.folder / name),

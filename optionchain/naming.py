@@ -2,13 +2,19 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
+from string import ascii_uppercase
 
+from object_recognition.objects import Objects
 from optionchain.settings import DEFAULT_NAMES, RunSettings
-from rollouts.edges import ACTION, check_names, edge_name, get_edge
+from rollouts.edges import ACTION, REWARD, check_names, edge_name, get_edge, same_edge
 from rollouts.environments import DEFAULT_ENV
 from rollouts.errors import UsageError, unknown
 from rollouts.run_folder import RUN_FILE, RunFolder
+
+MAX_ROLES = 3
 
 
 def run_path(settings: RunSettings) -> Path:
@@ -56,9 +62,10 @@ def numbered_names(count: int, taken: Sequence[str]) -> list[str]:
     return [name for name in names if name.lower() not in map(str.lower, taken)][:count]
 
 
-def trainable_edges(names: Sequence[str]) -> list[str]:
-    """The edges that a run with these names can have, the lowest first."""
-    return [edge_name(names[0], [ACTION]), edge_name(names[1], [names[0]])]
+def group_name(taken: Sequence[str]) -> str:
+    """A name for alike objects that have no role. It ends in a letter, as their numbers follow."""
+    names = (f"Group{letter}" for letter in ascii_uppercase)
+    return next(name for name in names if name.lower() not in map(str.lower, taken))
 
 
 def is_cut_off(edge: str | None) -> bool:
@@ -66,23 +73,84 @@ def is_cut_off(edge: str | None) -> bool:
     return edge is not None and edge.endswith("-")
 
 
-def resolve_edge(edge: str | None, names: Sequence[str]) -> str:
-    """The trainable edge that `edge` means. `Tail-` means the one that leaves Tail."""
-    choices = trainable_edges(names)
-    if edge is None:
-        return choices[-1]
-    if is_cut_off(edge):
-        meant = [choice for choice in choices if choice.startswith(f"{edge}>")]
-        if not meant:
-            error = unknown("edge", f"{edge}>...", choices)
+@dataclass(frozen=True)
+class Roster:
+    """The objects and the edges that a command line may name."""
+
+    names: tuple[str, ...]
+    """By role."""
+    found: tuple[str, ...] = ()
+    """The objects that the run has."""
+    saved: tuple[str, ...] = ()
+    """Its edges."""
+
+    @classmethod
+    def of(cls, settings: RunSettings) -> "Roster":
+        if not (folder := existing_run(settings)):
+            return cls(role_names(settings.names))
+        found = Objects.load(folder.objects).names if folder.objects.exists() else []
+        return cls(folder.names, tuple(found), tuple(folder.saved_edges()))
+
+    @property
+    def edges(self) -> list[str]:
+        """Those between the roles, the lowest first; then others that the run has."""
+        roles = [
+            edge_name(head, [tail]) for tail, head in pairwise([ACTION, *self.names[:MAX_ROLES]])
+        ]
+        return [*roles, *(edge for edge in self.saved if edge not in roles)]
+
+    @property
+    def heads(self) -> list[str]:
+        """The objects that have an edge into them, or can get one."""
+        heads = (get_edge(edge)[0] for edge in self.edges)
+        return [head for head in dict.fromkeys(heads) if head != REWARD]
+
+    def edge_into(self, head: str) -> str:
+        return next(edge for edge in self.edges if get_edge(edge)[0] == head)
+
+    def depth(self, name: str) -> int:
+        """The number of edges from `Action` to an object; -1 if there is no way."""
+        if name not in self.heads:
+            return 0 if name == ACTION else -1
+        return 1 + self.depth(get_edge(self.edge_into(name))[1][-1])
+
+    def resolve(self, edge: str | None) -> str:
+        """The edge that `edge` means, with the tail that it acts through last.
+
+        None means the second edge, and `Tail-` the one that leaves Tail.
+        """
+        choices = self.edges + [
+            e for h in self.heads if (e := edge_name(REWARD, [h])) not in self.saved
+        ]
+        if edge is None:
+            return choices[1]
+        if is_cut_off(edge):
+            return self._leaving(edge, choices)
+        head, tails = get_edge(edge)
+        objects = list(dict.fromkeys([ACTION, *self.names, *self.found, REWARD]))
+        for name in [*tails, head]:
+            if name not in objects:
+                listed = ", ".join(f'"{choice}"' for choice in choices)
+                raise UsageError(
+                    f"{unknown('object', name, objects)} The edges are {listed}; --names changes the names."
+                )
+        if known := next((choice for choice in choices if same_edge(choice, edge)), None):
+            return known
+        tails.sort(key=self.depth)
+        if edge_name(head, tails[-1:]) not in choices or REWARD in tails:
+            raise unknown("edge", edge, choices)
+        return edge_name(head, tails)
+
+    def _leaving(self, cut_off: str, choices: list[str]) -> str:
+        """Trained edges come first, and then the one to the next role."""
+        meant = [choice for choice in choices if choice.startswith(f"{cut_off}>")]
+        meant = [choice for choice in meant if choice in self.saved] or meant[:1]
+        if len(meant) != 1:
+            listed = ", ".join(f'"{choice}"' for choice in meant)
+            error = (
+                f"Several edges could be meant: {listed}."
+                if meant
+                else unknown("edge", f"{cut_off}>...", choices)
+            )
             raise UsageError(f"{error} Put the edge in quotes, or the shell takes the arrow.")
         return meant[0]
-    head, tails = get_edge(edge)
-    for name in [*tails, head]:
-        if name not in (ACTION, *names):
-            listed = " and ".join(f'"{choice}"' for choice in choices)
-            error = unknown("object", name, (ACTION, *names))
-            raise UsageError(f"{error} The edges are {listed}; --names changes the names.")
-    if edge_name(head, tails) not in choices:
-        raise unknown("edge", edge, choices)
-    return edge_name(head, tails)

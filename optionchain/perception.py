@@ -1,28 +1,35 @@
 """The focus stage of a run: its objects, their tracks, and their further training."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from object_recognition.blobs import Region
 from object_recognition.collection import ModelCollectionDAG
-from object_recognition.focus import check_net_params, default_net_params
+from object_recognition.crowds import Crowd
+from object_recognition.focus import ModelFocusCNN, check_net_params, default_net_params
+from object_recognition.grid import find_grid
 from object_recognition.objects import Objects, new_model
 from object_recognition.teacher import FIRST_ROUNDS, FocusTeacher
-from object_recognition.tracking import Sightings, Tracker
+from object_recognition.tracking import Sightings
+from object_recognition.watching import Watch
 from optionchain.display import progress, say
-from optionchain.roles import name_objects
-from optionchain.run import Run
+from optionchain.roles import Cast, name_objects, throng_size
+from optionchain.run import NotFound, Run
 from rollouts.errors import UsageError
+from rollouts.folders import Rollouts
 from rollouts.stages import digest
-from rollouts.tracks import Tracks
+from rollouts.tracks import Tracks, differences
 
 
 class Perception:
     """Follows a run's rollouts as they grow. This is the `Watcher` of its edges' tasks.
 
     It loads the run's objects, and finds them afresh if there are none or if `need_contact` asks
-    for a second one that they lack.
+    for a second one that they lack. `hope_for_contact` searches as long, but can do without.
     """
 
-    def __init__(self, run: Run, need_contact: bool) -> None:
+    def __init__(self, run: Run, need_contact: bool, hope_for_contact: bool = False) -> None:
         self._run = run
         self._reviewed = 0
         needed = set(run.folder.names[: 1 + need_contact])
@@ -31,71 +38,144 @@ class Perception:
             self._adopt(saved)
             self._check_net_params()
         else:
-            self._discover(need_contact)
-        self._tracker = Tracker(self.objects.models, self.names)
-        self._seen = self._tracker.gather([])
+            self._teach(self._find_cast(need_contact, hope_for_contact))
+        self._watch = Watch(self.objects)
+        self._tracks = self._tracks_of([], run.recorder.read(), None)
+        self._doubts: list[list[bool]] = []
         self._watched: dict[int, tuple[np.ndarray, list[bool]]] = {}
 
     @property
     def names(self) -> list[str]:
-        return self.objects.names
+        """Of the single objects, and of every instance."""
+        return self._watch.names
+
+    @property
+    def sizes(self) -> dict[str, tuple[int, int]]:
+        return self.objects.sizes
 
     def see(self, frame: np.ndarray) -> np.ndarray:
         """Look at the frame that the game will act on next, and spare `tracks` a second look."""
-        positions = self._tracker.see(frame)
-        self._watched[self._run.recorder.steps] = positions, self._tracker.doubts()
-        return positions
+        sighting = self._watched[self._run.recorder.steps] = self._look(frame)
+        return sighting[0]
+
+    def rollouts(self) -> Rollouts:
+        return self._run.recorder.read()
 
     def tracks(self) -> Tracks:
         """Where the objects were in all the rollouts so far."""
-        rollouts, known = self._run.recorder.read(), len(self._seen.doubts)
-        steps = range(known, len(rollouts))
-        if all(step in self._watched for step in steps):
-            new = self._tracker.gather(self._watched.pop(step) for step in steps)
-        else:
-            new = self._tracker.see_all(rollouts.frames(known))
-        self._seen = Sightings(*map(np.concatenate, zip(self._seen, new, strict=True)))
-        return Tracks.from_sightings(
-            self.names, self._seen.positions, rollouts.actions, rollouts.starts
-        )
+        steps = range(len(self._tracks), self._run.recorder.steps)
+        if steps:
+            rollouts = self.rollouts()
+            if all(step in self._watched for step in steps):
+                new = [self._watched.pop(step) for step in steps]
+            else:
+                new = [self._look(frame) for frame in rollouts.frames(steps.start)]
+            self._doubts += [doubts for _, doubts in new]
+            self._tracks = self._tracks_of([seen for seen, _ in new], rollouts, self._tracks)
+        return self._tracks
 
     def review(self) -> None:
         """Check the focus models on the steps since the last review, and refit those that erred."""
-        self.tracks()
-        rollouts, start = self._run.recorder.read(), self._reviewed
-        recent = Sightings(*(values[start:] for values in self._seen))
-        if refitted := self._teacher.review(rollouts, start, recent):
+        start, singles = self._reviewed, self.objects.models.names
+        tracks = self.tracks()[start:]
+        paths = np.stack([tracks.path(name) for name in singles], axis=1)
+        recent = Sightings(paths, np.array(self._doubts[start:], bool))
+        if refitted := self._teacher.review(self.rollouts(), start, recent):
             say(f"New play showed something new: refitted the focus on {', '.join(refitted)}.")
             self.objects.save(self._run.folder.objects)
-            self._tracker.refresh()
-        self._reviewed = len(rollouts)
+            self._watch.singles.refresh()
+        self._reviewed = len(self._tracks)
+
+    def find_grid(self, name: str) -> bool:
+        """Look for alike things that vanish, unless the run has them. Edges stay fresh."""
+        if self.objects.grids:
+            return True
+        tracks, rollouts, singles = self.tracks(), self.rollouts(), self.objects.models.names
+        movers = np.stack([tracks.path(single) for single in singles], axis=1)
+        speeds = np.nan_to_num(np.abs(differences(movers, tracks.starts)))
+        reach = np.quantile(speeds, 0.99, axis=0) + [self.sizes[single] for single in singles]
+        if not (grid := find_grid(rollouts, movers, reach)):
+            return False
+        say(f"Found {len(grid.places)} of {name}.")
+        self.objects.grids[name], self.sizes[name] = grid, (int(grid.size[0]), int(grid.size[1]))
+        self.objects.save(self._run.folder.objects)
+        self._watch, self._watched = Watch(self.objects), {}
+        standing = np.array([grid.standing(frame) for frame in rollouts.frames()])
+        places = np.broadcast_to(grid.places, (*standing.shape, 2))
+        self._tracks = replace(
+            tracks,
+            names=tuple(self.names),
+            positions=np.concatenate([tracks.positions, places], axis=1),
+            attributes=np.concatenate([tracks.attributes, standing], axis=1),
+        )
+        return True
+
+    def _look(self, frame: np.ndarray) -> tuple[np.ndarray, list[bool]]:
+        return self._watch.see(frame), self._watch.singles.doubts()
+
+    def _tracks_of(
+        self, seen: list[np.ndarray], rollouts: Rollouts, earlier: Tracks | None
+    ) -> Tracks:
+        """The `earlier` tracks, followed by (names, 2) sightings."""
+        sightings = np.reshape(seen, (len(seen), len(self.names), 2))
+        if earlier:
+            return earlier.extended(sightings, rollouts.actions, rollouts.starts)
+        steps = slice(len(seen))
+        return Tracks.from_sightings(
+            self.names, sightings, rollouts.actions[steps], rollouts.starts[steps]
+        )
 
     def _adopt(self, objects: Objects) -> None:
         self.objects = objects
-        for name in objects.names:
+        for name in objects.models.names:
             objects.models[name].to(self._run.settings.device)
         self._teacher = FocusTeacher(objects.models, self._run.rng)
 
-    def _discover(self, need_contact: bool) -> None:
+    def _find_cast(self, need_contact: bool, hope_for_contact: bool) -> Cast:
+        run, cast = self._run, None
+
+        def attempt() -> Cast:
+            nonlocal cast
+            cast = name_objects(run.recorder.read(), run.folder.names)
+            if cast.doubt and (need_contact or hope_for_contact):
+                raise cast.doubt
+            return cast
+
+        try:
+            return run.explore_until(attempt)
+        except NotFound:
+            if cast is None or need_contact:
+                raise
+            return cast
+
+    def _teach(self, cast: Cast) -> None:
         run, models = self._run, ModelCollectionDAG()
-        proposals = run.explore_until(
-            lambda: name_objects(run.recorder.read(), run.folder.names, need_contact)
-        )
-        say(f"Found {', '.join(proposals)}.")
-        for name, proposal in proposals.items():
-            net_params = run.settings.net_params or default_net_params(proposal.size)
-            seed = int(run.rng.integers(1 << 31))
-            shape = run.folder.spaces.frame_shape
-            models.add_model(name, new_model(shape, net_params, proposal.region, seed))
-        sizes = {name: proposal.size for name, proposal in proposals.items()}
-        self._adopt(Objects(models, sizes, identity=digest(run.rng.bytes(16))))
-        with progress("Training focus models", FIRST_ROUNDS * len(proposals)) as advance:
-            self._teacher.teach(run.recorder.read(), proposals, advance)
+        say(f"Found {', '.join([*cast.singles, *cast.crowds])}.")
+        sizes = {name: proposal.size for name, proposal in cast.singles.items()}
+        for name, proposal in cast.singles.items():
+            models.add_model(name, self._new_model(sizes[name], proposal.region))
+        crowds = {}
+        for name, throng in cast.crowds.items():
+            sizes[name] = throng_size(throng)
+            crowds[name] = Crowd.of(self._new_model(sizes[name], None), throng)
+        self._adopt(Objects(models, sizes, digest(run.rng.bytes(16)), crowds))
+        with progress("Training focus models", FIRST_ROUNDS * len(sizes)) as advance:
+            self._teacher.teach(self.rollouts(), cast.singles, advance)
+            for name, crowd in crowds.items():
+                crowd.model.to(run.settings.device)
+                self._teacher.teach_crowd(self.rollouts(), crowd.model, cast.crowds[name], advance)
         self.objects.save(run.folder.objects)
+
+    def _new_model(self, size: tuple[int, int], region: Region | None) -> ModelFocusCNN:
+        run = self._run
+        net_params = run.settings.net_params or default_net_params(size)
+        return new_model(
+            run.folder.spaces.frame_shape, net_params, region, int(run.rng.integers(1 << 31))
+        )
 
     def _check_net_params(self) -> None:
         path = self._run.settings.net_params
-        if path and self.objects.models[self.names[0]].net_params != check_net_params(path):
+        if path and self.objects.models[self.objects.names[0]].net_params != check_net_params(path):
             raise UsageError(
                 f"The run in {self._run.folder.path} has focus models with other layers than "
                 f"{path}. Leave out --net-params, or choose another --run-dir."

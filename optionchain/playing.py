@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from object_recognition.objects import Objects
 from optionchain.display import progress
-from optionchain.naming import existing_run, required_run, resolve_edge
+from optionchain.naming import Roster, existing_run, required_run
 from optionchain.settings import RunSettings
 from optionchain.video import Clip
 from options import OptionChain
@@ -43,8 +44,8 @@ def evaluate(
     max_game_steps = min(settings.max_steps or MAX_GAME_STEPS, MAX_GAME_STEPS)
     folder = required_run(settings)
     chain = OptionChain.load(folder.path)
-    edge = resolve_edge(edge, folder.names) if edge else chain.top
-    clip = Clip(video, chain.focus_models) if video else None
+    edge = Roster.of(settings).resolve(edge) if edge else chain.top
+    clip = Clip(video, Objects.load(folder.objects)) if video else None
     env_settings = _environment(settings, folder)
     scores, lengths, histories, cut_short = [], [], set(), 0
     with make_env(env_settings) as env, progress("Games", episodes) as advance:
@@ -86,7 +87,7 @@ def record_rollouts(
     folder, policy = existing_run(settings) if settings.run_dir else None, None
     if edge:
         folder = folder or required_run(settings)
-        edge = resolve_edge(edge, folder.names)
+        edge = Roster.of(settings).resolve(edge)
         policy = OptionChain.load(folder.path).policy(edge, seed=settings.seed)
     env_settings = _environment(settings, folder)
     with make_env(env_settings) as env, progress("Recording", steps) as advance:

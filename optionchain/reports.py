@@ -1,20 +1,25 @@
 """Commands' results, as text for a person."""
 
+from statistics import fmean
 from typing import Any
 
 
 def training(result: dict[str, Any]) -> str:
-    sizes = (f"{name} ({o['size'][0]}x{o['size'][1]} px)" for name, o in result["objects"].items())
+    sizes = [_object(name, **described) for name, described in result["objects"].items()]
     lines = [
         f"{result['env']}: {result['env_steps']:,} steps in all, {result['seconds']:.0f} s. "
         f"Saved in {result['run_dir']}.",
-        f"Objects: {', '.join(sizes)}",
+        f"Objects: {', '.join(sizes) or 'none'}",
     ]
     for edge, options in result["options"].items():
         lines += ["", f"{edge}: success when asked for"]
         width = max(len(option["description"]) for option in options)
         for number, option in enumerate(options):
             lines.append(f"  {number}  {option['description']:{width}}  {_success(option)}")
+    for edge, candidates in result["races"].items():
+        lines += ["", f"{edge}: mean score in training games, the chosen strategy first"]
+        width = max(len(candidate["strategy"]) for candidate in candidates)
+        lines += [f"  {c['strategy']:{width}}  {_scores(c['scores'])}" for c in candidates]
     for head, action in result["serves"].items():
         how = "comes back by itself" if action is None else f"is brought back by action {action}"
         lines += ["", f"A lost {head} {how}."]
@@ -22,11 +27,35 @@ def training(result: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
+def discovery(result: dict[str, Any]) -> str:
+    lines = [training(result)]
+    if result["hypotheses"]:
+        lines += ["", "Hypotheses, with standard deviations above chance"]
+        width = max(len(verdict["edge"]) for verdict in result["hypotheses"])
+    for verdict in result["hypotheses"]:
+        tests = f"data {verdict['evidence']['z']:.1f}"
+        if trial := verdict["intervention"]:
+            tests += f", intervention {trial['z']:.1f}: paid {trial['observed']:.2f} against {trial['chance']:.2f}"
+        outcome = "kept" if verdict["kept"] else "rejected"
+        lines.append(f"  {verdict['edge']:{width}}  {outcome}: {verdict['reason']} ({tests})")
+    return "\n".join([*lines, "", result["message"] or f"Chain: {', '.join(result['edges'])}"])
+
+
+def _object(name: str, size: list[int], instances: int | None = None) -> str:
+    return f"{name} ({f'{instances} of ' if instances else ''}{size[0]}x{size[1]} px)"
+
+
+def _scores(scores: list[float]) -> str:
+    return f"{fmean(scores):.3g} ({len(scores)} played)" if scores else "not tried: too few steps"
+
+
 def _success(option: dict[str, Any]) -> str:
     if not option["trials"]:
         return "not tried: too few steps"
     text = f"{option['success_rate']:4.0%} ({option['successes']} of {option['trials']}"
-    return text + (")" if option["contacts"] is None else f"; {option['contacts']} bounced)")
+    if option["distance"] is not None:
+        return f"{text}; off by {option['distance']:.1f} px, and by {option['chance_distance']:.1f} by chance)"
+    return text + (")" if option["contacts"] is None else f"; {option['contacts']} made contact)")
 
 
 def rewards(result: dict[str, Any]) -> str:
@@ -58,7 +87,8 @@ def recording(result: dict[str, Any]) -> str:
 
 
 def dump(result: dict[str, Any]) -> str:
-    present = ", ".join(f"{name} in {steps:,}" for name, steps in result["steps_present"].items())
+    counts = [f"{name} in {steps:,}" for name, steps in result["steps_present"].items()]
+    present = ", ".join(counts[:6]) + (f", and {len(counts) - 6} more" if counts[6:] else "")
     return f"Wrote {result['steps']:,} steps to {result['dump']}. Present: {present}."
 
 

@@ -35,6 +35,10 @@ EXPLORING_SHARE = 0.75
 T = TypeVar("T")
 
 
+class NotFound(UsageError):
+    """Something that random play did not show."""
+
+
 class NotYetFound(UsageError):
     """Something that more random play, up to `worth` steps in all, might show."""
 
@@ -53,6 +57,8 @@ class Run:
     recorder: Recorder
     game: Game
     rng: np.random.Generator
+    exploring: int = MAX_EXPLORING
+    """The steps that the run may hold before random play stops."""
 
     def explore_until(self, attempt: Callable[[], T]) -> T:
         """Play at random, a stretch at a time, for as long as `attempt` raises `NotYetFound`."""
@@ -65,10 +71,10 @@ class Run:
                 return attempt()
             except NotYetFound as error:
                 affordable = int(EXPLORING_SHARE * self.ledger.cap) - self.ledger.spent
-                useful = error.worth - self.recorder.steps
+                useful = min(error.worth, self.exploring) - self.recorder.steps
                 if min(affordable, useful) <= 0:
                     advice = " The budget may be too small: raise --max-steps." * (useful > 0)
-                    raise UsageError(
+                    raise NotFound(
                         f"{error} ({self.recorder.steps:,} steps seen.){advice}"
                     ) from None
                 self._explore(min(ANOTHER_LOOK, affordable, useful))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 DEFAULT_STEPS = 20_000
+DISCOVERY_STEPS = 100_000
 DEFAULT_NAMES = ("Paddle", "Ball", "Block")
 BENCHMARK_PARTS = ("breakout", "variants", "champ")
 
@@ -33,13 +34,14 @@ class RunSettings:
 class EdgeSettings:
     """How to train an edge."""
 
-    optimizer_form: str = "mpc"
+    optimizer_form: str | None = None
+    """By default "race" on an edge into `Reward`, and otherwise "mpc"."""
     model_form: str | None = None
     """By default, the learner's own for this kind of edge."""
     reward_form: str | None = None
-    """By default "changepoint" where the tail is `Action`, and otherwise "bounce"."""
+    """By default, the one that the data support."""
     state_names: tuple[str, ...] = ()
     """With `state_forms`: parts of the state besides those that the learner needs."""
     state_forms: tuple[str, ...] = ()
-    num_stack: int = 3
-    """Steps in a state."""
+    num_stack: int | None = None
+    """Steps in a state. By default 4 on an edge into `Reward`, and otherwise 3."""

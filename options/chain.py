@@ -6,15 +6,15 @@ import numpy as np
 
 from object_recognition.collection import ModelCollectionDAG
 from object_recognition.objects import Objects
-from object_recognition.tracking import Tracker
+from object_recognition.watching import Watch
 from options.edge import Edge
 from options.executor import Executor
 from options.multi_option import MultiOption
 from options.policy import Policy
 from options.proxy import ProxyEnvironment
-from rewards import ChangepointReward
+from rewards.base import Reward
 from rollouts.dumps import read_tracks
-from rollouts.edges import ACTION, edge_name, get_edge
+from rollouts.edges import REWARD, edge_name, get_edge, same_edge
 from rollouts.environments import make_env
 from rollouts.errors import UsageError, unknown
 from rollouts.files import PathLike
@@ -22,15 +22,29 @@ from rollouts.game import Game
 from rollouts.run_folder import RunFolder
 
 
+def load_objects(folder: RunFolder) -> Objects:
+    if not folder.objects.exists():
+        raise UsageError(
+            f"The run in {folder.path} has found no objects yet. Run discover_chain or train_edge."
+        )
+    return Objects.load(folder.objects)
+
+
 def fresh_edges(folder: RunFolder, objects: Objects) -> dict[str, Edge]:
-    """The saved edges that were built on what is now below them, linked, the lowest first."""
-    by_tail = {edge.tail: edge for edge in map(Edge.load, map(folder.edge, folder.saved_edges()))}
-    edges: dict[str, Edge] = {}
-    below, tail, foundation = None, ACTION, objects.identity
-    while (edge := by_tail.pop(tail, None)) and edge.notes["built_from"] == foundation:
-        edge.below, edges[edge.name] = below, edge
-        below, tail, foundation = edge, edge.head, edge.notes["identity"]
-    return edges
+    """The saved edges that were built on what is now below them, linked.
+
+    They come lowest first and then oldest first, with those into `Reward` last.
+    """
+    saved = [Edge.load(folder.edge(name)) for name in folder.saved_edges()]
+    saved.sort(key=lambda edge: edge.notes["env_steps"])
+    fresh = [edge for edge in saved if edge.notes["built_from"] == objects.identity]
+    for below in fresh:  # which grows
+        for edge in saved:
+            if edge.notes["built_from"] == below.notes["identity"]:
+                edge.below = below
+                fresh.append(edge)
+    fresh.sort(key=lambda edge: edge.notes["env_steps"] + 1 if edge.head == REWARD else 0)
+    return {edge.name: edge for edge in fresh}
 
 
 class OptionChain:
@@ -48,9 +62,7 @@ class OptionChain:
     def load(cls, run_dir: PathLike) -> "OptionChain":
         """Open a run folder. This needs no environment."""
         folder = RunFolder.open(run_dir)
-        if not folder.objects.exists():
-            raise UsageError(f"The run in {folder.path} has found no objects yet. Run train_edge.")
-        return cls(folder, Objects.load(folder.objects))
+        return cls(folder, load_objects(folder))
 
     @property
     def edges(self) -> list[str]:
@@ -62,17 +74,20 @@ class OptionChain:
         """The highest edge that was trained. If it is stale, using it is an error."""
         if not self._edges and not self._stale:
             raise UsageError(f"The run in {self._folder.path} has no trained edge. Run train_edge.")
-        return [*self._edges, *self._stale][-1]
+        ranked = sorted([*self._edges, *self._stale], key=lambda name: get_edge(name)[0] == REWARD)
+        fresh_agents = [name for name in self._edges if get_edge(name)[0] == REWARD]
+        return (fresh_agents or ranked)[-1]
 
     @property
     def focus_models(self) -> ModelCollectionDAG:
+        """Of the single objects."""
         return self._objects.models
 
     def num_options(self, edge: str | None = None) -> int:
         """One for each mode. A motion edge's "reach" is not counted."""
         return len(self.rewards(edge))
 
-    def rewards(self, edge: str | None = None) -> list[ChangepointReward]:
+    def rewards(self, edge: str | None = None) -> list[Reward]:
         """The reward that defines each option."""
         return list(self._edge(edge).rewards)
 
@@ -90,32 +105,42 @@ class OptionChain:
         parameter: Sequence[float] | np.ndarray | None = None,
         seed: int = 0,
     ) -> Policy:
-        """Play one option, or reach the (row, col) `parameter`, or draw options by `seed`."""
+        """Play one option, or reach or hit the (row, col) `parameter`, or draw by `seed`."""
         found = self._edge(edge)
         if option is not None:
             _check_option(found, option)
-        target = None if parameter is None else np.asarray(parameter, float)
-        if target is not None and (found.is_contact or option is not None or target.shape != (2,)):
-            raise UsageError(
-                f'A parameter is a (row, col) for "{self.edges[0]}" to reach, and comes without '
-                "an option."
-            )
-        return Policy(self._executor(found, seed), self._folder.spaces, option, target)
+        target = _check_parameter(found, parameter)
+        if found.targets is not None:
+            option = None  # it has but one, which needs a target
+        elif target is not None and option is not None:
+            raise UsageError("A position to reach comes without an option.")
+        return Policy(
+            self._executor(found, seed), self._folder.spaces, option if target is None else target
+        )
 
-    def environment(self, edge: str | None = None, option: int = 0) -> ProxyEnvironment:
+    def environment(
+        self,
+        edge: str | None = None,
+        option: int = 0,
+        parameter: Sequence[float] | np.ndarray | None = None,
+    ) -> ProxyEnvironment:
         """One option's task, in a game of its own. Its steps are not charged to the run."""
         found = self._edge(edge)
         _check_option(found, option)
+        if parameter is not None and found.targets is None:
+            raise UsageError(f'The rewards of "{found.name}" take no parameter.')
+        target = _check_parameter(found, parameter)
         game = Game(make_env(self._folder.env), seed=None)
         executor = self._executor(found, seed=None)
         executor.observe(game.frame)
-        return ProxyEnvironment(game, executor, option)
+        return ProxyEnvironment(game, executor, option, target)
 
     def _executor(self, edge: Edge, seed: int | None) -> Executor:
-        return Executor(Tracker(self.focus_models, edge.objects), edge, np.random.default_rng(seed))
+        return Executor(Watch(self._objects, edge.objects), edge, np.random.default_rng(seed))
 
     def _edge(self, name: str | None) -> Edge:
         name = self.top if name is None else edge_name(*get_edge(name))
+        name = next((e for e in [*self._edges, *self._stale] if same_edge(e, name)), name)
         if name in self._stale:
             raise UsageError(
                 f'"{name}" is stale: what it acts through was retrained since. Run train_edge '
@@ -130,3 +155,21 @@ def _check_option(edge: Edge, option: int) -> None:
     if not isinstance(option, int | np.integer) or not 0 <= option < len(edge.rewards):
         choices = "; ".join(f"{i}: {reward.describe()}" for i, reward in enumerate(edge.rewards))
         raise UsageError(f'"{edge.name}" has no option {option!r}. Choices: {choices}.')
+
+
+def _check_parameter(
+    edge: Edge, parameter: Sequence[float] | np.ndarray | None
+) -> np.ndarray | None:
+    if parameter is None:
+        return None
+    target = np.asarray(parameter, float)
+    if (
+        (edge.below and edge.targets is None)
+        or target.shape != (2,)
+        or not np.isfinite(target).all()
+    ):
+        raise UsageError(
+            f'A parameter is a (row, col): for "{edge.stack()[0].name}" to reach, or for an edge '
+            "into blocks to hit."
+        )
+    return target

@@ -4,12 +4,16 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from options.models import models
 from options.multi_option import MultiOption
 from options.serving import Serve
 from options.state import EdgeState
-from rewards import BounceReward, ChangepointReward
+from rewards import BlockReward, BounceReward, ChangepointReward
+from rewards.base import Reward
 from rewards.bounce_reward import Contact
+from rewards.changepoint_reward import Modes
 from rewards.discovery import rewards_from_json
 from rollouts.edges import ACTION, edge_name
 from rollouts.errors import unknown
@@ -24,17 +28,21 @@ class Tally:
     successes: int
     """Trials that its own reward paid for."""
     contacts: int | None = None
-    """On a contact edge, trials that ended in a bounce of any mode."""
+    """Where the head is bounced or pushed, trials that ended in a contact of any mode."""
+    distance: float | None = None
+    """For an option with a target, the mean pixels from that to the block that was hit."""
+    chance_distance: float | None = None
+    """The same, had the target been drawn after the hit."""
 
 
 @dataclass
 class Edge:
-    """A motion edge has `Action` as its tail. A contact edge acts through the edge `below`."""
+    """A motion edge has `Action` as its `tail`. Any other's is the head of the edge `below`."""
 
     head: str
     tail: str
     state: EdgeState
-    rewards: list[ChangepointReward]
+    rewards: list[Reward]
     """One for each option."""
     below: "Edge | None" = None
     serve: Serve | None = None
@@ -43,24 +51,55 @@ class Edge:
     tallies: list[Tally] = field(default_factory=list)
     notes: dict[str, Any] = field(default_factory=dict)
     """Saved with it: its `identity`, what it was `built_from`, its `settings` and `evidence`."""
+    other_tails: tuple[str, ...] = ()
+    """Further causes of the head. Its options see them, and do not act through them."""
 
     @property
     def name(self) -> str:
-        return edge_name(self.head, [self.tail])
+        return edge_name(self.head, [*self.other_tails, self.tail])
 
     @property
-    def is_contact(self) -> bool:
-        return self.below is not None
+    def form(self) -> str:
+        """Of its rewards, which says what kind of edge it is."""
+        return self.rewards[0].form
+
+    @property
+    def modes(self) -> Modes:
+        assert isinstance(self.rewards[0], ChangepointReward), f"{self.name} has no modes"
+        return self.rewards[0].modes
 
     @property
     def contact(self) -> Contact:
-        assert isinstance(self.rewards[0], BounceReward), f"{self.name} is a motion edge"
+        assert isinstance(self.rewards[0], BounceReward), f"{self.name} has no bounces"
         return self.rewards[0].contact
 
     @property
+    def targets(self) -> np.ndarray | None:
+        """(K, 2): the parameters of its one option, if that takes a target."""
+        return self.rewards[0].places if isinstance(self.rewards[0], BlockReward) else None
+
+    @property
+    def rally(self) -> "Edge | None":
+        """This edge or the one below it whose head bounces, if there is one."""
+        return next((edge for edge in self.stack() if edge.form == BounceReward.form), None)
+
+    @property
+    def through(self) -> "Edge | None":
+        """The edge whose options are its actions; None if those are the game's own."""
+        return self.at_level(self.options.model.level if self.options else None)
+
+    def at_level(self, level: int | None) -> "Edge | None":
+        """The edge that an `OptionModel.level` stands for."""
+        return self.below if level is None else [None, *self.stack()][level]
+
+    @property
+    def num_choices(self) -> int:
+        """What it offers to an edge above: each option or, if it takes targets, each target."""
+        return len(self.rewards if self.targets is None else self.targets)
+
+    @property
     def num_actions(self) -> int:
-        """Its own actions: the options of the edge below, or else the game's actions."""
-        return len(self.below.rewards) if self.below else self.state.num_actions
+        return self.through.num_choices if self.through else self.state.num_actions
 
     @property
     def trained_options(self) -> MultiOption:
@@ -70,8 +109,7 @@ class Edge:
     @property
     def objects(self) -> list[str]:
         """The objects that must be tracked to play it."""
-        used = {name for edge in self.stack() for name, _ in edge.state.forms}
-        return sorted((used | {self.head, self.tail}) - {ACTION})
+        return sorted({name for edge in self.stack() for name, _ in edge.state.forms} - {ACTION})
 
     def stack(self) -> list["Edge"]:
         """This edge and all below it, the lowest first."""
@@ -83,6 +121,7 @@ class Edge:
         content = {
             "head": self.head,
             "tail": self.tail,
+            "other_tails": self.other_tails,
             "state": asdict(self.state),
             "rewards": [reward.to_json() for reward in self.rewards],
             "serve": asdict(self.serve) if self.serve else None,
@@ -111,4 +150,5 @@ class Edge:
                 options=options,
                 tallies=[Tally(**tally) for tally in content["tallies"]],
                 notes=content["notes"],
+                other_tails=tuple(content.get("other_tails", ())),
             )

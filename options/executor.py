@@ -1,5 +1,6 @@
 """The executor: turns frames into an edge's states, and its actions into the game's."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -8,17 +9,21 @@ from typing import Protocol
 import numpy as np
 
 from options.edge import Edge
-from options.serving import LOST_AFTER, in_play
+from rewards import BlockReward, BounceReward, PushReward
+from rewards.bounce_reward import LOST_AFTER, in_play, losses
 from rollouts.tracks import Tracks
 
-CONTACT_TIMEOUT = 400
-"""Steps after which a contact option gives up."""
-JUMP = 5
-"""A head past the line that comes back this many times faster than it went did not bounce."""
+TIMEOUTS = {BounceReward.form: 400, BlockReward.form: 400, PushReward.form: 100}
+"""Steps after which an option gives up, by its reward's form. Any other lasts one step."""
+DRY_BOUNCES = 2
+"""After this many bounces in a row that hit no block, the next is chosen at random."""
+
+Choice = int | np.ndarray
+"""An option's number, a target's number, or the (row, col) for an option with a parameter."""
 
 
 class Eyes(Protocol):
-    """Whatever finds objects in frames, as a `Tracker` does."""
+    """Whatever finds objects in frames, as a `Watch` does."""
 
     @property
     def names(self) -> Sequence[str]: ...
@@ -41,17 +46,18 @@ class Progress:
     """What the latest frame means for the running option."""
 
     mode: int
-    """The mode that the head has just shown, or -1. Its option is the one that gets paid."""
+    """The mode that the head has just shown, or the block that was just hit; or -1."""
     ending: Ending | None
 
 
 class Executor:
-    """Follows one game for one edge. Call `observe` and `carry_out` in turn."""
+    """Follows one game for one edge and those below it. Call `observe` and `carry_out` in turn."""
 
     def __init__(self, eyes: Eyes, edge: Edge, rng: np.random.Generator) -> None:
         self.edge, self.rng = edge, rng
-        self._eyes, self._names = eyes, tuple(eyes.names)
-        self._memory = max(max(e.state.memory, e.rewards[0].window) for e in edge.stack())
+        self._eyes, self._names, self._rally = eyes, tuple(eyes.names), edge.rally
+        windows = (max(e.state.memory, e.rewards[0].window) for e in edge.stack())
+        self._memory = max(LOST_AFTER + 2, *windows)
         self.reset()
 
     def reset(self) -> None:
@@ -61,6 +67,10 @@ class Executor:
         self._actions = np.zeros(size, int)
         self._steps = 0
         self._idle_for = LOST_AFTER  # a head that has not been in play yet cannot be lost
+        self._asked: int | None = None
+        self._failures: Counter[bytes] = Counter()
+        self._repeats = self._dry_bounces = 0
+        self._whim: int | None = None
 
     def observe(self, frame: np.ndarray) -> None:
         """Take in the next uint8 (H, W, C) frame."""
@@ -68,59 +78,108 @@ class Executor:
             window[:-1] = window[1:]
         sightings = self._eyes.see(frame)
         self._present[-1] = present = ~np.isnan(sightings[:, 0])
-        self._positions[-1, present] = sightings[present]
+        np.copyto(self._positions[-1], sightings, where=present[:, None])
         self._steps += 1
-        if self.edge.is_contact:
-            playing = in_play(self.recent()[-2:], self.edge.head, self.edge.contact.normal)[-1]
+        self._changes: dict[str, int] = {}
+        self.lost = False
+        """Whether the head that bounces has just been lost."""
+        if rally := self._rally:
+            recent = self.recent()
+            path = recent.path(rally.head)
+            playing = in_play(path[-2:], recent.starts[-2:], rally.contact.normal)[-1]
             self._idle_for = 0 if playing else self._idle_for + 1
+            if (
+                self._idle_for == LOST_AFTER
+                or path[-2:][0] @ rally.contact.normal < rally.contact.depth
+            ):
+                self.lost = bool(losses(path, recent.starts, rally.contact)[-1])
+            self._watch_for_loop(rally)
 
-    def recent(self) -> Tracks:
+    def recent(self, steps: int | None = None) -> Tracks:
         """The last few steps of this game. The newest has no action yet."""
-        kept = slice(-min(self._steps, self._memory), None)
+        kept = slice(-min(self._steps, steps or self._memory), None)
         actions = self._actions[kept]
         starts = np.arange(len(actions)) == 0
         return Tracks(self._names, self._positions[kept], self._present[kept], actions, starts)
 
     def state(self, edge: Edge) -> tuple[np.ndarray, np.ndarray]:
         """The present state of this edge or one below it, (D,), and the lengths of its parts."""
-        states, resp = edge.state.of(self.recent())
+        states, resp = edge.state.of(self.recent(edge.state.memory))
         return states[-1], resp
 
-    def progress(self, elapsed: int) -> Progress:
-        """Judge an option that has run for `elapsed` steps."""
-        reward = self.edge.rewards[0]
-        mode = int(reward.determine_changed(reward.get_trajectories(self.recent()))[-1])
-        if not self.edge.is_contact:
+    def change(self, edge: Edge) -> int:
+        """The mode that an edge's head has just shown, or the block that was hit; or -1."""
+        if edge.head not in self._changes:
+            reward = edge.rewards[0]
+            paths = reward.get_trajectories(self.recent(reward.window))
+            self._changes[edge.head] = int(reward.determine_changed(paths)[-1])
+        return self._changes[edge.head]
+
+    def progress(self, edge: Edge, elapsed: int) -> Progress:
+        """Judge an option of this edge, or of one below it, that has run for `elapsed` steps."""
+        mode = self.change(edge)
+        if edge.form not in TIMEOUTS:
             return Progress(mode, Ending.STEP)
         if mode >= 0:
+            self._dry_bounces *= edge.form != BlockReward.form
             return Progress(mode, Ending.CONTACT)
-        if self._idle_for == LOST_AFTER or self._head_jumped():
+        if self.lost:
             return Progress(mode, Ending.LOST)
-        return Progress(mode, Ending.TIMEOUT if elapsed >= CONTACT_TIMEOUT else None)
+        return Progress(mode, Ending.TIMEOUT if elapsed >= TIMEOUTS[edge.form] else None)
 
-    def _head_jumped(self) -> bool:
-        """Whether the head was put back into play at once, as some games do after a miss."""
-        edge, path = self.edge, self.recent().path(self.edge.head)[-3:] @ self.edge.contact.normal
-        if len(path) < 3 or not path[1] < edge.contact.depth:
-            return False
-        return bool(path[2] - path[1] > JUMP * max(abs(path[1] - path[0]), 1))
+    def draw_target(self, edge: Edge) -> np.ndarray:
+        """(2,): one of the blocks that stand, at random; or of all, if none does."""
+        reward = edge.rewards[0]
+        standing = reward.get_possible_parameters(reward.get_trajectories(self.recent(1))[-1])
+        targets = standing if len(standing) else reward.get_possible_parameters()
+        return targets[self.rng.integers(len(targets))]
 
-    def decide(self, edge: Edge, option: int, parameter: np.ndarray | None = None) -> int:
+    def decide(self, edge: Edge, choice: Choice) -> int:
         """The action, among the edge's own, that one of its options takes now."""
-        fixed = edge.trained_options.model.fixed_actions
-        if fixed is not None and parameter is None:
-            return int(fixed[option])
-        choice = edge.trained_options.determine_action(*self.state(edge), parameter)
-        return int(choice.actions[option, 0])
+        options = edge.trained_options
+        if edge.targets is not None:
+            if self._dry_bounces >= DRY_BOUNCES:  # its aim may be going round in a loop
+                if self._whim is None:
+                    self._whim = int(self.rng.integers(edge.num_actions))
+                return self._whim
+            choice = choice if isinstance(choice, np.ndarray) else edge.targets[choice]
+        if isinstance(choice, np.ndarray):
+            return int(options.determine_action(*self.state(edge), choice).actions[0, 0])
+        if options.model.fixed_actions is not None:
+            return int(options.model.fixed_actions[choice])
+        state, resp = self.state(edge)
+        if edge is self._rally:
+            self._asked = choice
+            if self._repeats:
+                return int(options.model.insist(state[None], self._repeats).actions[choice, 0])
+        return int(options.determine_action(state, resp).actions[choice, 0])
 
-    def carry_out(self, choice: int) -> int:
-        """The game's action for one of this edge's own: through the options below, or a serve."""
-        edge, action = self.edge, None
-        if edge.serve:
-            action = edge.serve.act(self._idle_for, edge.state.num_actions, self.rng)
+    def carry_out(self, choice: Choice, level: Edge | None) -> int:
+        """The game's action for an option of `level`, through the options below; or a serve.
+
+        With no `level`, the choice is itself one of the game's actions.
+        """
+        serve = self._rally.serve if self._rally else None
+        action = serve.act(self._idle_for, self.edge.state.num_actions, self.rng) if serve else None
         if action is None:
-            action = choice
-            for lower in reversed(edge.stack()[:-1]):
-                action = self.decide(lower, action)
+            for edge in reversed(level.stack() if level else []):
+                choice = self.decide(edge, choice)
+            action = int(choice)
         self._actions[-1] = action
         return action
+
+    def _watch_for_loop(self, rally: Edge) -> None:
+        """Count the failures that ended in this very bounce.
+
+        Where no safe move gives the mode asked for, every option makes the same bounce, and a
+        deterministic game can then go round for ever. So an option that fails again insists.
+        """
+        if self._asked is not None and (mode := self.change(rally)) >= 0:
+            leaving = self.recent(2).position(rally.head)
+            bounce = np.round(2 * leaving).tobytes()  # centres lie on half pixels
+            self._failures[bounce] += mode != self._asked
+            self._repeats = max(self._failures[bounce] - 1, 0)
+            self._dry_bounces, self._whim = self._dry_bounces + 1, None
+        elif self.lost:
+            self._repeats = self._dry_bounces = 0
+        self._asked = None

@@ -18,6 +18,13 @@ class MultiOption:
         self.num_options = num_options
         self.model = model_class(num_options)
 
+    @classmethod
+    def of(cls, model: OptionModel) -> "MultiOption":
+        """The options that a ready model serves."""
+        options = cls(model.num_options, type(model))
+        options.model = model
+        return options
+
     def determine_action(
         self, states: np.ndarray, resps: np.ndarray, parameters: np.ndarray | None = None
     ) -> ActionChoice:
@@ -27,7 +34,8 @@ class MultiOption:
             states: (N, D), or one state (D,).
             resps: the lengths of a state's parts, (parts,) or (N, parts).
             parameters: (N, P), or (P,) for all states. The result is then that of the edge's one
-                parameterised option: on a motion edge, "reach this (row, col)".
+                parameterised option: on a motion edge "reach this (row, col)", and on an edge
+                into blocks "hit the one at this (row, col)".
         """
         expected = self.model.num_inputs
         if expected is None:

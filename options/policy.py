@@ -1,69 +1,82 @@
 """`Policy`: an edge of a chain, playing from pixels."""
 
-from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 
-from options.executor import Ending, Executor
+from options.edge import Edge
+from options.executor import Choice, Executor
+from options.models.base import OptionModel
+from rollouts.edges import REWARD
 from rollouts.environments import Spaces, as_frame
 
 
-class Policy:
-    """Made by `OptionChain.policy`. With no option fixed, it draws one each time one ends."""
+class Runner:
+    """Runs the options of `level` one after another, asking `pick` for the next as each ends.
 
-    def __init__(
-        self,
-        executor: Executor,
-        spaces: Spaces,
-        option: int | None,
-        parameter: np.ndarray | None,
-    ) -> None:
-        self._executor, self._spaces = executor, spaces
-        self._fixed = 0 if parameter is not None else option
-        self._parameter = parameter
+    With no `level`, `pick` gives one of the game's actions at every step.
+    """
+
+    def __init__(self, executor: Executor, level: Edge | None, pick: Callable[[], Choice]) -> None:
+        self._executor, self._level, self._pick = executor, level, pick
+        self.choice: Choice | None = None
+        self._elapsed = 0
+
+    @classmethod
+    def for_score(cls, executor: Executor, model: OptionModel) -> "Runner":
+        """Let a model of the executor's edge, which leads into `Reward`, do the picking."""
+        edge = executor.edge
+
+        def pick() -> int:
+            probs = model.choose(executor.state(edge)[0][None], None).probs[0, 0]
+            return int(executor.rng.choice(len(probs), p=probs) if model.draws else probs.argmax())
+
+        return cls(executor, edge.at_level(model.level), pick)
+
+    def act(self) -> int:
+        """The game's action, from 0, for the frame that the executor saw last."""
+        executor, level = self._executor, self._level
+        if self.choice is None or not level or executor.progress(level, self._elapsed).ending:
+            self.choice, self._elapsed = self._pick(), 0
+        self._elapsed += 1
+        return executor.carry_out(self.choice, level)
+
+
+class Policy:
+    """Made by `OptionChain.policy`. With no choice fixed, it draws one each time an option ends."""
+
+    def __init__(self, executor: Executor, spaces: Spaces, fixed: Choice | None) -> None:
+        self._executor, self._spaces, self._fixed = executor, spaces, fixed
         self.reset()
 
     @property
     def option(self) -> int | None:
-        """The option that chose the last action; None before the first, and for "reach"."""
-        return self._option if self._parameter is None else None
+        """The option that chose the last action; None before the first, and for a parameter."""
+        return None if isinstance(self._runner.choice, np.ndarray) else self._runner.choice
+
+    @property
+    def parameter(self) -> np.ndarray | None:
+        """(2,): the position that the last action aimed at, if any."""
+        return self._runner.choice if isinstance(self._runner.choice, np.ndarray) else None
 
     def reset(self) -> None:
         """Call this at the start of each game."""
-        self._executor.reset()
-        self._option: int | None = None
-        self._elapsed = 0
-        self._failures: Counter[bytes] = Counter()
-        self._repeats = 0
+        executor, edge = self._executor, self._executor.edge
+        executor.reset()
+        if edge.head == REWARD:
+            self._runner = Runner.for_score(executor, edge.trained_options.model)
+        else:
+            self._runner = Runner(executor, edge, self._pick)
 
     def act(self, frame: np.ndarray) -> int:
         """The environment's action for a uint8 (H, W, 3) or (H, W) frame."""
+        self._executor.observe(as_frame(frame))
+        return self._runner.act() + self._spaces.first_action
+
+    def _pick(self) -> Choice:
         executor, edge = self._executor, self._executor.edge
-        executor.observe(as_frame(frame))
-        progress = executor.progress(self._elapsed)
-        if progress.ending is Ending.CONTACT:
-            self._watch_for_loop(failed=progress.mode != self._option)
-        elif progress.ending:
-            self._repeats = 0
-        if self._option is None or progress.ending:
-            drawn = int(executor.rng.integers(len(edge.rewards)))
-            self._option, self._elapsed = drawn if self._fixed is None else self._fixed, 0
-        self._elapsed += 1
-        if self._repeats:
-            state, _ = executor.state(edge)
-            choice = edge.trained_options.model.insist(state[None], self._repeats)
-            action = int(choice.actions[self._option, 0])
-        else:
-            action = executor.decide(edge, self._option, self._parameter)
-        return executor.carry_out(action) + self._spaces.first_action
-
-    def _watch_for_loop(self, failed: bool) -> None:
-        """Count the failures that ended in this very bounce.
-
-        Where no safe move gives the mode asked for, every option makes the same bounce, and a
-        deterministic game can then go round for ever. So an option that fails again insists.
-        """
-        leaving = self._executor.recent().position(self._executor.edge.head)[-2:]
-        bounce = np.round(2 * leaving).tobytes()  # centres lie on half pixels
-        self._failures[bounce] += failed
-        self._repeats = max(self._failures[bounce] - 1, 0)
+        if self._fixed is not None:
+            return self._fixed
+        if edge.targets is not None:
+            return executor.draw_target(edge)
+        return int(executor.rng.integers(len(edge.rewards)))

@@ -4,22 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from changepoint.interaction import MIN_MOVE, onset_cause
-from rollouts.tracks import Tracks, differences
+from changepoint.interaction import onset_cause
+from rewards.bounce_reward import LOST_AFTER, in_play
+from rollouts.tracks import Tracks
 
-LOST_AFTER = 8
-"""Steps out of play after which the head is lost, and not merely hidden."""
 TRIES = 16
 """Steps for which the known action is tried before as many random ones are."""
-
-
-def in_play(tracks: Tracks, head: str, normal: np.ndarray) -> np.ndarray:
-    """bool (N,): whether the head is seen moving to or from the line of contact.
-
-    Being seen is not enough: a head may wait, or ride on the tail, until it is served. And scenery
-    that a focus model takes for it must not hold up the game.
-    """
-    return np.abs(differences(tracks.path(head) @ normal, tracks.starts)) > MIN_MOVE
 
 
 @dataclass(frozen=True)
@@ -33,7 +23,7 @@ class Serve:
 
     @classmethod
     def learn(cls, tracks: Tracks, head: str, normal: np.ndarray) -> "Serve":
-        playing = in_play(tracks, head, normal)
+        playing = in_play(tracks.path(head), tracks.starts, normal)
         action = onset_cause(tracks.actions, playing, tracks.starts)
         if action is not None:
             return cls(action, LOST_AFTER + TRIES)

@@ -1,21 +1,32 @@
-"""Asking for each option in turn, and counting how often its own reward is paid."""
+"""Asking for options, counting how often their own rewards are paid, and comparing with chance."""
 
 import numpy as np
 
+from changepoint.interaction import Evidence, trial_evidence
 from options.edge import Tally
 from options.models.motion_planner import HOLD
 from options.multi_option import MultiOption
 from options.proxy import ProxyEnvironment
-from options.task import EdgeTask
+from options.task import EdgeTask, Trial
+from rewards import BlockReward
 
 WALL_MARGIN = 2.0
 """Pixels from the ends of its range within which an object is against a wall."""
 MOTION_TRIALS = 20
+LOOKS = 3
+"""Times that an undecided test by intervention goes back for more trials."""
+CONTROL_STEPS = 800
 
 
-def try_contact_options(task: EdgeTask, options: MultiOption, steps: int) -> list[Tally]:
-    """Spend `steps` on options drawn at random. A trial is an episode that came to its end."""
-    asked, shown = np.array(task.play(options, steps), int).reshape(-1, 2).T
+def try_options(task: EdgeTask, options: MultiOption, steps: int) -> list[Tally]:
+    """Spend at most `steps` on measuring finished options. Their trials join `task.trials`."""
+    reward = task.edge.rewards[0]
+    if not task.edge.below:
+        return _try_motion_options(task, options, steps)
+    trials = task.play(options, steps)
+    if isinstance(reward, BlockReward):
+        return [tally_hits(task.trials, reward.span)]
+    asked, shown = np.array([trial[:2] for trial in trials], int).reshape(-1, 2).T
     return [
         Tally(len(modes), int((modes == option).sum()), int((modes >= 0).sum()))
         for option in range(options.num_options)
@@ -23,7 +34,39 @@ def try_contact_options(task: EdgeTask, options: MultiOption, steps: int) -> lis
     ]
 
 
-def try_motion_options(task: EdgeTask, options: MultiOption, steps: int) -> list[Tally]:
+def tally_hits(trials: list[Trial], span: float) -> Tally:
+    """Of an option with a target. A success is a hit on that very block."""
+    if not trials:
+        return Tally(0, 0)
+    distances = span * (1 - np.array([(trial.payoff, trial.chance) for trial in trials]))
+    means = distances.mean(axis=0).tolist()
+    return Tally(len(trials), int((distances[:, 0] < 1e-6).sum()), None, *means)
+
+
+def intervene(task: EdgeTask, steps: int) -> Evidence:
+    """Do the edge's options bring about what they are asked for more often than chance?
+
+    The trials so far count. While they leave the answer open, up to `steps` more are spent.
+    """
+    edge, control = task.edge, []
+    for left in range(LOOKS, -1, -1):
+        if edge.targets is not None:
+            control = [trial.chance for trial in task.trials]
+        elif not edge.below:  # every step shows one of the modes
+            control = [1 / len(edge.rewards)] * len(task.trials)
+        elif left:  # a contact of any mode is a success for one of the options
+            share = min(steps // (left + 1), CONTROL_STEPS)
+            control += [(t.mode >= 0) / len(edge.rewards) for t in task.play_at_random(share)]
+            steps -= share
+        evidence = trial_evidence(np.array([t.payoff for t in task.trials]), np.array(control))
+        if evidence.significant or not left:
+            break
+        try_options(task, edge.trained_options, steps // left)
+        steps -= steps // left
+    return evidence
+
+
+def _try_motion_options(task: EdgeTask, options: MultiOption, steps: int) -> list[Tally]:
     """Hold options for `HOLD` steps each, until each has had `MOTION_TRIALS` or `steps` are spent.
 
     A hold is a trial if the mode's own motion would keep the object away from the walls. That is
@@ -32,8 +75,8 @@ def try_motion_options(task: EdgeTask, options: MultiOption, steps: int) -> list
     experience = task.experience()
     edge, path = task.edge, experience.tracks.path(task.edge.head)
     low, high = np.nanquantile(path, [0.005, 0.995], axis=0)
-    velocities = edge.rewards[0].modes.velocities
-    free = np.abs(velocities).max(axis=0) > edge.rewards[0].modes.rest_speed
+    velocities = edge.modes.velocities
+    free = np.abs(velocities).max(axis=0) > edge.modes.rest_speed
     environments = [task.environment(option) for option in range(options.num_options)]
     outcomes: list[list[float]] = [[] for _ in environments]
     for _ in range(steps // HOLD):
@@ -51,6 +94,7 @@ def try_motion_options(task: EdgeTask, options: MultiOption, steps: int) -> list
         reward = _hold(environments[option], options, int(hold))
         if wanted and reward is not None:
             outcomes[option].append(reward)
+            task.trials.append(Trial(option, option if reward else -1, reward))
     return [Tally(len(paid), int(sum(paid))) for paid in outcomes]
 
 

@@ -1,6 +1,8 @@
-"""Rewards made from the modes of an object's motion. Each defines one option."""
+"""Rewards made from what objects are seen to do. Each defines one option."""
 
+from rewards.block_reward import BlockReward
 from rewards.bounce_reward import BounceReward
 from rewards.changepoint_reward import ChangepointReward
+from rewards.push_reward import PushReward
 
-__all__ = ["BounceReward", "ChangepointReward"]
+__all__ = ["BlockReward", "BounceReward", "ChangepointReward", "PushReward"]

@@ -6,8 +6,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from changepoint.interaction import MAX_HIDDEN, MIN_MOVE
-from rewards.changepoint_reward import ChangepointReward, Modes, to_arrays, to_lists
+from rewards.base import to_arrays, to_lists
+from rewards.changepoint_reward import ChangepointReward, Modes
 from rewards.words import NOTICEABLE, direction_words, slope_words
+from rollouts.tracks import differences
+
+LOST_AFTER = 8
+"""Steps out of play after which the head is lost, and not merely hidden."""
+JUMP = 5
+"""A head past the line that comes back this many times faster than it went did not bounce."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,30 @@ class Contact:
     def tangent(self) -> np.ndarray:
         """(2,): the unit vector along the line of contact."""
         return np.array([self.normal[1], -self.normal[0]])
+
+
+def in_play(path: np.ndarray, starts: np.ndarray, normal: np.ndarray) -> np.ndarray:
+    """bool (N,): whether a head with this (N, 2) path is seen moving to or from the line.
+
+    Being seen is not enough: a head may wait, or ride on the tail, until it is served. And scenery
+    that a focus model takes for it must not hold up the game.
+    """
+    return np.abs(differences(path @ normal, starts)) > MIN_MOVE
+
+
+def losses(path: np.ndarray, starts: np.ndarray, contact: Contact) -> np.ndarray:
+    """bool (N,): the steps at which the head is seen to be lost.
+
+    It has then been out of play for `LOST_AFTER` steps, or was put straight back after a miss.
+    """
+    steps, depth = np.arange(len(path)), path @ contact.normal
+    moves = differences(depth, starts)
+    playing = np.abs(moves) > MIN_MOVE
+    latest = np.maximum.accumulate(steps * (playing | starts))
+    lost = playing[latest] & (steps - latest == LOST_AFTER)
+    jumped = moves[1:] > JUMP * np.maximum(np.abs(moves[:-1]), 1)
+    lost[1:] |= jumped & (depth[:-1] < contact.depth)
+    return lost
 
 
 class BounceReward(ChangepointReward):

@@ -6,10 +6,14 @@ from typing import Any
 import numpy as np
 
 from changepoint import CHAMP, ModeClustering
-from changepoint.interaction import MIN_MOVE, Turns, find_turns, near_tail
+from changepoint.interaction import MIN_MOVE, MIN_SHOVE, Turns, find_turns, near_tail
 from changepoint.transforms import headings, mean_velocities
+from rewards.base import Reward
+from rewards.block_reward import BlockReward
 from rewards.bounce_reward import BounceReward, Contact
 from rewards.changepoint_reward import ChangepointReward, Modes
+from rewards.push_reward import PushReward, pushes
+from rewards.score_reward import ScoreReward
 from rollouts.errors import UsageError
 from rollouts.tracks import Tracks
 
@@ -21,12 +25,13 @@ too few examples to learn an option from."""
 THIN = 0.2
 """A tail that spreads less than this much across its path as along it moves on a line."""
 
-reward_forms: dict[str, type[ChangepointReward]] = {
-    reward.form: reward for reward in (ChangepointReward, BounceReward)
+reward_forms: dict[str, type[Reward]] = {
+    reward.form: reward
+    for reward in (ChangepointReward, BounceReward, PushReward, BlockReward, ScoreReward)
 }
 
 
-def rewards_from_json(content: Sequence[dict[str, Any]]) -> list[ChangepointReward]:
+def rewards_from_json(content: Sequence[dict[str, Any]]) -> list[Reward]:
     return [reward_forms[reward["form"]].from_json(reward) for reward in content]
 
 
@@ -59,6 +64,20 @@ def bounce_rewards(
     contact = Contact(normal, _turning_depth(head_path @ normal, turns, bounces, normal), touch)
     modes = _find_modes(turns.outgoing[bounces], MIN_MOVE, BOUNCE_SHARE)
     return [BounceReward(head, tail, contact, modes, mode) for mode in range(len(modes))]
+
+
+def push_rewards(
+    tracks: Tracks, head: str, tail: str, touch: np.ndarray
+) -> list[ChangepointReward]:
+    """One reward for each direction in which `head` moves while `tail` is beside it."""
+    moves = pushes(tracks.path(head), tracks.path(tail), tracks.starts, touch, MIN_SHOVE)
+    moves = moves[~np.isnan(moves[:, 0])]
+    if len(moves) < 2:
+        raise UsageError(f"No edge {tail}->{head}: {tail} was not seen to push {head}.")
+    # A push that begins within a step moves the head too little to show its direction well.
+    speeds = np.linalg.norm(moves, axis=1)
+    modes = _find_modes(moves[speeds >= 0.6 * np.median(speeds)], MIN_SHOVE, MOTION_SHARE)
+    return [PushReward(head, tail, touch, modes, mode) for mode in range(len(modes))]
 
 
 def _find_modes(velocities: np.ndarray, rest_speed: float, min_share: float) -> Modes:

@@ -8,7 +8,10 @@ from rollouts.errors import UsageError
 ACTION = "Action"
 """The name of the object that holds the agent's action. Every chain starts from it."""
 
-RESERVED_NAMES = (ACTION, "Reward")
+REWARD = "Reward"
+"""The game's score, as the head of the last edge."""
+
+RESERVED_NAMES = (ACTION, REWARD)
 
 _NAME = re.compile(r"[^\W\d_][^\W_]*")
 
@@ -30,6 +33,12 @@ def get_edge(edge: str) -> tuple[str, list[str]]:
 def edge_name(head: str, tails: Sequence[str]) -> str:
     """The inverse of `get_edge`."""
     return f"{'_'.join(tails)}->{head}"
+
+
+def same_edge(a: str, b: str) -> bool:
+    """Whether two edges have the same head and the same tails, in any order."""
+    (head, tails), (other_head, other_tails) = get_edge(a), get_edge(b)
+    return head == other_head and set(tails) == set(other_tails)
 
 
 def edge_folder(edge: str) -> str:

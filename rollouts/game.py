@@ -14,7 +14,7 @@ RANDOM_HOLD = (1, 5)
 
 
 class Game:
-    """Plays an environment game after game, showing only frames, rewards and endings.
+    """Plays an environment game after game, showing only frames, rewards, lives and endings.
 
     Each step is charged to `ledger`, if there is one, before it is taken, and then handed to
     every function in `listeners`. A game is cut short after `max_game_steps`.
@@ -43,7 +43,8 @@ class Game:
 
     def restart(self, seed: int | None = None) -> None:
         """Begin a new game."""
-        observation, _ = self.env.reset(seed=seed)
+        observation, info = self.env.reset(seed=seed)
+        self.lives, self.reward = info.get("lives", 0), 0.0
         self.frame = as_frame(observation).copy()
         self.steps = 0
         self.score = 0.0
@@ -53,13 +54,16 @@ class Game:
         """Take an action, numbered from 0."""
         if self.ledger:
             self.ledger.charge()
-        picture, reward, terminated, truncated, _ = self.env.step(action + self.spaces.first_action)
+        picture, reward, terminated, truncated, info = self.env.step(
+            action + self.spaces.first_action
+        )
+        self.lives, self.reward = info.get("lives", 0), float(reward)
         before, self.frame = self.frame, as_frame(picture).copy()
         self.steps += 1
-        self.score += float(reward)
+        self.score += self.reward
         self.terminated = bool(terminated)
         self.truncated = not terminated and (bool(truncated) or self.steps >= self.max_game_steps)
-        step = Step(before, action, float(reward), self.steps == 1, self.terminated, self.frame)
+        step = Step(before, action, self.reward, self.steps == 1, self.terminated, self.frame)
         for listener in self.listeners:
             listener(step)
 

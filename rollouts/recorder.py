@@ -50,6 +50,7 @@ class Recorder:
         self._chunks = ChunkRollouts(folder).chunks if (folder / INDEX).exists() else []
         self._chunk = _Chunk()
         self._last: Step | None = None
+        self._read: Rollouts | None = None
 
     @property
     def steps(self) -> int:
@@ -103,8 +104,10 @@ class Recorder:
 
     def read(self) -> Rollouts:
         """Everything recorded so far."""
-        self.flush()
-        return ChunkRollouts(self.folder)
+        if self._read is None or len(self._read) != self.steps:
+            self.flush()
+            self._read = ChunkRollouts(self.folder)
+        return self._read
 
     def _keep_final_frame(self) -> None:
         if self._last and self._last.next_frame is not None:

@@ -49,6 +49,10 @@ class RunFolder:
         return self.path / "imports.json"
 
     @property
+    def hypotheses(self) -> Path:
+        return self.path / "hypotheses.json"
+
+    @property
     def objects(self) -> Path:
         return self.path / "focus" / "objects.json"
 

@@ -79,8 +79,17 @@ def _raw(scene: _Scene, name: str) -> np.ndarray:
 _Form = Callable[[_Scene, str], np.ndarray]
 
 
-def _of_every_instance(form: _Form) -> _Form:
-    return lambda scene, name: np.hstack([form(scene, i) for i in scene.tracks.instances(name)])
+def _of_every_instance(form: _Form, parts: slice) -> _Form:
+    """`parts` picks what `form` gives from an object's row, column and attribute."""
+
+    def of_all(scene: _Scene, name: str) -> np.ndarray:
+        if name == ACTION:
+            return form(scene, name)
+        tracks, columns = scene.tracks, scene.tracks.instances(name)
+        values = [*tracks.positions.transpose(2, 0, 1), tracks.attributes][parts]
+        return np.stack([table[:, columns] for table in values], axis=2).reshape(len(tracks), -1)
+
+    return of_all
 
 
 STATE_FORMS: dict[str, _Form] = {
@@ -92,9 +101,9 @@ STATE_FORMS: dict[str, _Form] = {
     "feature": _feature,
     "last_action": _last_action,
     "full": _full,
-    "multibounds": _of_every_instance(_bounds),
-    "multifull": _of_every_instance(_full),
-    "bin": _of_every_instance(_feature),
+    "multibounds": _of_every_instance(_bounds, slice(0, 2)),
+    "multifull": _of_every_instance(_full, slice(0, 3)),
+    "bin": _of_every_instance(_feature, slice(2, 3)),
     "raw": _raw,
 }
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -34,6 +35,14 @@ class Tracks:
         held = sightings[last_seen, np.arange(len(names))]
         return cls(tuple(names), np.where(np.isnan(held), 0, held), 1.0 * present, actions, starts)
 
+    def extended(self, sightings: np.ndarray, actions: np.ndarray, starts: np.ndarray) -> "Tracks":
+        """These tracks, one step or more, and then more sightings. The rest covers all steps."""
+        joined = np.concatenate([self.positions[-1:], sightings])
+        more = Tracks.from_sightings(self.names, joined, actions, starts)
+        positions = np.concatenate([self.positions, more.positions[1:]])
+        attributes = np.concatenate([self.attributes, more.attributes[1:]])
+        return Tracks(self.names, positions, attributes, actions, starts)
+
     def __len__(self) -> int:
         return len(self.actions)
 
@@ -62,16 +71,27 @@ class Tracks:
         """(N, 2) pixels, NaN where the object is absent."""
         return np.where(self.attribute(name)[:, None] != 0, self.position(name), np.nan)
 
-    def instances(self, name: str) -> list[str]:
-        """The objects `name0`, `name1`, ... in numeric order, or else `name` itself."""
-        pattern = re.compile(re.escape(name) + r"(\d+)")
-        numbered = [(int(m[1]), m[0]) for other in self.names if (m := pattern.fullmatch(other))]
-        return [instance for _, instance in sorted(numbered)] or [name]
+    def instances(self, name: str) -> np.ndarray:
+        """The columns of the objects `name0`, `name1`, ... in numeric order, or else of `name`."""
+        numbered = _numbered(self.names, name)
+        return numbered if len(numbered) else np.array([self._index(name)])
 
     def _index(self, name: str) -> int:
         if name not in self.names:
             raise unknown("object", name, [*self.names, ACTION])
         return self.names.index(name)
+
+
+def instance_names(name: str, count: int) -> list[str]:
+    """What `count` alike objects are called."""
+    return [f"{name}{number}" for number in range(count)]
+
+
+@lru_cache(maxsize=64)
+def _numbered(names: tuple[str, ...], name: str) -> np.ndarray:
+    pattern = re.compile(re.escape(name) + r"(\d+)")
+    found = [(int(m[1]), i) for i, other in enumerate(names) if (m := pattern.fullmatch(other))]
+    return np.array([column for _, column in sorted(found)], int)
 
 
 def differences(path: np.ndarray, starts: np.ndarray) -> np.ndarray:

@@ -12,7 +12,8 @@ from options import MultiOption, OptionChain, models
 from options.learners.arrival_fit import find_walls
 from options.models.arrival import ArrivalModel
 from options.models.regressor import Regressor
-from options.serving import LOST_AFTER, TRIES, Serve
+from options.serving import TRIES, Serve
+from rewards.bounce_reward import LOST_AFTER
 from rollouts import UsageError
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from object_recognition.tracking import Tracker
 from options import OptionChain
 from options.models.motion_planner import HOLD
+from rewards.changepoint_reward import ChangepointReward, Modes
 from rollouts.environments import EnvSettings, make_env
 from rollouts.game import Game
 
@@ -75,9 +76,13 @@ def vision_scores(play: WatchedPlay) -> dict[str, float]:
     }
 
 
+def _modes(chain: OptionChain, edge: str) -> Modes:
+    return cast(ChangepointReward, chain.rewards(edge)[0]).modes
+
+
 def bounce_scores(chain: OptionChain, play: WatchedPlay) -> dict[str, float]:
     """The shares of true bounces that went to the side asked for, and in the very mode."""
-    ball, modes = play.truth[:, 1], chain.rewards()[0].modes
+    ball, modes = play.truth[:, 1], _modes(chain, chain.top)
     moves = np.diff(ball, axis=0)
     turned = (moves[:-2, 0] > 0) & (moves[1:-1, 0] <= 0) & (moves[2:, 0] < 0)
     steps = np.flatnonzero(turned & (ball[1:-2, 0] > PADDLE_ROW - 20))
@@ -98,7 +103,7 @@ def paddle_scores(chain: OptionChain, holds: int, seed: int) -> dict[str, float]
         game = Game(env, seed)
         for _ in range(holds):
             option = rng.integers(len(rewards))
-            way = np.round(rewards[option].modes.headings[option, 1])
+            way = np.round(_modes(chain, edge).headings[option, 1])
             columns = [true_positions(game)[0, 1]]
             policies[option].reset()
             for _ in range(rng.choice([1, HOLD])):  # single steps vary where the holds begin

@@ -5,12 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from changepoint.interaction import MIN_MOVE
+from options.edge import Edge
 from options.models.arrival import FAR, ArrivalModel, Arrivals
 from options.models.regressor import Regressor
+from options.state import EdgeState
 from options.task import Experience
 from rewards import BounceReward
-from rollouts.tracks import differences, look_ahead
+from rollouts.edges import ACTION
+from rollouts.tracks import Tracks, differences, look_ahead
 
+MOTION = ("bounds", "vel", "acc")
+"""The state forms that an arrival is read from."""
 UPDATES = 300
 SAME_APPROACH = 3
 """Steps within which two arrivals are one."""
@@ -31,6 +36,21 @@ def find_walls(places: np.ndarray, starts: np.ndarray) -> np.ndarray:
         seen = turns[mirrored & (inward * side > 0) & (np.abs(turns - end) < 2 * np.abs(inward))]
         walls.append(np.median(seen) if len(seen) >= 3 else end)
     return np.array(walls if walls[0] < walls[1] else [low, high])
+
+
+def straight_arrival(
+    rally: Edge, state: EdgeState, resp: np.ndarray, tracks: Tracks
+) -> ArrivalModel:
+    """A model with no net yet, of the head of a bounce edge, for any state that has its `MOTION`."""
+    contact = rally.contact
+    others = [part for part in state.forms if part[0] not in (rally.tail, ACTION)]
+    return ArrivalModel(
+        state.columns(resp, *((rally.head, form) for form in MOTION)),
+        state.columns(resp, *others).ravel(),
+        np.stack([contact.normal, contact.tangent]),
+        contact.depth,
+        find_walls(tracks.path(rally.head) @ contact.tangent, tracks.starts),
+    )
 
 
 @dataclass(frozen=True)

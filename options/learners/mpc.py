@@ -1,48 +1,88 @@
 """The default learner: fit models in hindsight, plan with them, play, and fit again."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
-from options.learners.arrival_fit import find_approaches, find_walls, fit_arrival_net
+from options.edge import Edge
+from options.learners.aim_fit import fit_aim
+from options.learners.arrival_fit import MOTION, find_approaches, fit_arrival_net, straight_arrival
 from options.learners.dynamics_fit import fit_dynamics
 from options.learners.outcome_fit import fit_outcome
-from options.models.arrival import ArrivalModel
+from options.learners.push_fit import fit_push, probing_options
+from options.models.aim_planner import AimPlanner
+from options.models.base import OptionModel
 from options.models.contact_planner import Aims, ContactPlanner
 from options.models.dynamics import Dynamics, horizon_for
 from options.models.motion_planner import HOLD, MotionPlanner
+from options.models.push_planner import PushPlanner
 from options.multi_option import MultiOption
 from options.task import EdgeTask, Experience
-from rewards import BounceReward
+from rewards import BlockReward, BounceReward, ChangepointReward, PushReward
 from rollouts.edges import ACTION
 
 FIRST_ROUND = 1200
 ROUND_GROWTH = 1.7
 """Each round of play is this much longer than the last: early models go out of date soonest."""
 
-_MOTION = ("bounds", "vel", "acc")
+_MODELS: dict[str, type[OptionModel]] = {
+    ChangepointReward.form: MotionPlanner,
+    BounceReward.form: ContactPlanner,
+    PushReward.form: PushPlanner,
+    BlockReward.form: AimPlanner,
+}
 
 
 class MpcLearner:
     """Model-predictive control. See `Learner` for the interface."""
 
-    def model_form(self, tail: str) -> str:
-        return MotionPlanner.form if tail == ACTION else ContactPlanner.form
+    def model_forms(self, reward_form: str) -> tuple[str, ...]:
+        return (_MODELS[reward_form].form,) if reward_form in _MODELS else ()
 
-    def state_forms(self, head: str, tail: str) -> list[tuple[str, str]]:
-        if tail == ACTION:
-            return [*((head, form) for form in _MOTION), (ACTION, "last_action")]
-        return [*self.state_forms(tail, ACTION), *((head, f) for f in (*_MOTION, "feature"))]
+    def state_forms(
+        self, reward_form: str, head: str, below: Edge | None, objects: Sequence[str]
+    ) -> list[tuple[str, str]]:
+        def controlled(name: str) -> list[tuple[str, str]]:
+            return [*((name, form) for form in MOTION), (ACTION, "last_action")]
+
+        tail = below.head if below else ACTION
+        match reward_form:
+            case BounceReward.form:
+                return [*controlled(tail), *((head, form) for form in (*MOTION, "feature"))]
+            case PushReward.form:
+                return [(tail, "bounds"), (head, "bounds")]
+            case BlockReward.form:
+                return [*((tail, form) for form in MOTION), (head, "bin")]
+        return controlled(head)
 
     def learn(self, task: EdgeTask, steps: int) -> MultiOption:
-        if not task.edge.is_contact:
-            return _fit_motion(task)  # random play has already shown what each action does
-        options, length = _fit_contact(task, None), FIRST_ROUND
-        while steps > 0:
-            taken = steps if steps < 2 * length else length
-            task.play(options, taken)
-            task.review()
-            options = _fit_contact(task, options)
-            steps, length = steps - taken, int(length * ROUND_GROWTH)
-        return options
+        match task.edge.form:
+            case BounceReward.form:
+                return _in_rounds(task, steps, _fit_contact, FIRST_ROUND)
+            case PushReward.form:
+                task.explore(probing_options(task), probing := min(steps // 2, FIRST_ROUND))
+                task.review()
+                steps = min(steps - probing, FIRST_ROUND)
+                return _in_rounds(task, steps, lambda task, _: fit_push(task), FIRST_ROUND)
+            case BlockReward.form:
+                return _in_rounds(task, steps, lambda task, _: fit_aim(task), 3 * FIRST_ROUND)
+        return _fit_motion(task)  # random play has already shown what each action does
+
+
+def _in_rounds(
+    task: EdgeTask,
+    steps: int,
+    fit: Callable[[EdgeTask, MultiOption | None], MultiOption],
+    length: int,
+) -> MultiOption:
+    options = fit(task, None)
+    while steps > 0:
+        taken = steps if steps < 2 * length else length
+        task.play(options, taken)
+        task.review()
+        options = fit(task, options)
+        steps, length = steps - taken, int(length * ROUND_GROWTH)
+    return options
 
 
 def _dynamics_of(
@@ -50,7 +90,7 @@ def _dynamics_of(
 ) -> Dynamics:
     """The controlled object's model, from every part of the state but those of a contact's head."""
     edge, state = task.edge, task.edge.state
-    parts = [part for part in state.forms if not edge.is_contact or part[0] in (name, ACTION)]
+    parts = [part for part in state.forms if not edge.below or part[0] in (name, ACTION)]
     inputs = state.columns(experience.resp, *parts).ravel()
     position = state.columns(experience.resp, (name, "bounds"))[-1]
     return fit_dynamics(
@@ -65,10 +105,9 @@ def _fit_motion(task: EdgeTask) -> MultiOption:
     seen = experience.states[experience.tracks.attribute(edge.head) != 0]
     paths = dynamics.predict(seen[:: len(seen) // 500 + 1], holds)
     effects = (paths[:, :, -1] - paths[:, :, -2]).mean(axis=0)
-    options = MultiOption(len(edge.rewards), MotionPlanner)
-    assert isinstance(options.model, MotionPlanner)
-    options.model.setup(seen.shape[1], dynamics, edge.rewards[0].modes.velocities, effects)
-    return options
+    model = MotionPlanner(len(edge.rewards))
+    model.setup(seen.shape[1], dynamics, edge.modes.velocities, effects)
+    return MultiOption.of(model)
 
 
 def _fit_contact(task: EdgeTask, previous: MultiOption | None) -> MultiOption:
@@ -81,20 +120,12 @@ def _fit_contact(task: EdgeTask, previous: MultiOption | None) -> MultiOption:
     horizon = horizon_for(edge.num_actions)
     dynamics = _dynamics_of(task, experience, edge.tail, horizon, old.dynamics if old else None)
 
-    motion = [(edge.head, form) for form in _MOTION]
-    others = [part for part in state.forms if part[0] not in (edge.tail, ACTION)]
-    arrival = ArrivalModel(
-        state.columns(experience.resp, *motion),
-        state.columns(experience.resp, *others).ravel(),
-        np.stack([normal, tangent]),
-        reward.contact.depth,
-        find_walls(tracks.path(edge.head) @ tangent, tracks.starts),
-    )
+    arrival = straight_arrival(edge, state, experience.resp, tracks)
     approaches = find_approaches(experience, arrival, reward)
     old_net = old.arrival.net if old else None
     arrival.net = fit_arrival_net(experience, arrival, approaches, old_net, task.rng)
 
-    tail, drives = tracks.position(edge.tail), edge.below.rewards[0].modes.velocities
+    tail, drives = tracks.position(edge.tail), edge.below.modes.velocities
     drive = np.where(experience.choices[:, None] >= 0, drives[experience.choices], 0)
     pushes = dynamics.within_limits(tail, drive) @ tangent
     outcome = fit_outcome(tail @ tangent, pushes, approaches, reward)
@@ -103,8 +134,6 @@ def _fit_contact(task: EdgeTask, previous: MultiOption | None) -> MultiOption:
     # The game may not allow a mode just now. A bounce to the same side is then the next best.
     credit = (np.eye(len(edge.rewards)) + (reward.sides[:, None] == reward.sides)) / 2
 
-    options = MultiOption(len(edge.rewards), ContactPlanner)
-    assert isinstance(options.model, ContactPlanner)
-    width = experience.states.shape[1]
-    options.model.setup(width, dynamics, arrival, outcome, Aims(credit, drives, station))
-    return options
+    model, aims = ContactPlanner(len(edge.rewards)), Aims(credit, drives, station)
+    model.setup(experience.states.shape[1], dynamics, arrival, outcome, aims)
+    return MultiOption.of(model)

@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from rollouts.errors import UsageError
+
 
 def softmax(logits: np.ndarray) -> np.ndarray:
     """Over the last axis. SciPy's takes several times as long on the tiny arrays of one step."""
@@ -38,16 +40,18 @@ class OptionModel(ABC):
 
     form: ClassVar[str]
     """Its name in the table `models`."""
+    num_inputs: int | None = None
+    """The length of the states that it reads; None until it has been trained."""
     fixed_actions: np.ndarray | None = None
     """(options,): set if each option always takes the same action, so that no state is needed."""
+    level: int | None = None
+    """Set if its actions are not the options just below: 0 for the game's actions, 1 for the
+    options of the lowest edge, and so on."""
+    draws: ClassVar[bool] = False
+    """Whether its action is drawn from its probabilities, rather than being the most probable."""
 
     def __init__(self, num_options: int) -> None:
         self.num_options = num_options
-
-    @property
-    @abstractmethod
-    def num_inputs(self) -> int | None:
-        """The length of the states that it reads; None until it has been trained."""
 
     @abstractmethod
     def choose(self, states: np.ndarray, parameters: np.ndarray | None) -> ActionChoice:
@@ -59,6 +63,10 @@ class OptionModel(ABC):
         A model that cannot trade safety for aim just chooses as usual.
         """
         return self.choose(states, None)
+
+    def _refuse(self, parameters: np.ndarray | None) -> None:
+        if parameters is not None:
+            raise UsageError(f'The options of a "{self.form}" take no parameter.')
 
     @abstractmethod
     def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -9,8 +9,7 @@ from options.models.arrival import ArrivalModel
 from options.models.base import ActionChoice, OptionModel
 from options.models.dynamics import Dynamics, all_plans, effort
 from options.models.outcome import OutcomeModel
-from rewards.changepoint_reward import to_arrays, to_lists
-from rollouts.errors import UsageError
+from rewards.base import to_arrays, to_lists
 from rollouts.stages import nest, unnest
 
 MISS_COST = 16.0
@@ -35,7 +34,6 @@ class ContactPlanner(OptionModel):
     """Tries every short sequence of the options below, and scores the contact that each makes."""
 
     form = "contact-planner"
-    _num_inputs: int | None = None
 
     def setup(
         self,
@@ -45,19 +43,14 @@ class ContactPlanner(OptionModel):
         outcome: OutcomeModel,
         aims: Aims,
     ) -> None:
-        self._num_inputs, self.dynamics = num_inputs, dynamics
+        self.num_inputs, self.dynamics = num_inputs, dynamics
         self.arrival, self.outcome, self.aims = arrival, outcome, aims
         self._plans = all_plans(dynamics.num_choices, dynamics.horizon)
         self._drives = aims.drives[self._plans]
         self._effort = effort(self._drives)
 
-    @property
-    def num_inputs(self) -> int | None:
-        return self._num_inputs
-
     def choose(self, states: np.ndarray, parameters: np.ndarray | None) -> ActionChoice:
-        if parameters is not None:
-            raise UsageError("The options of a contact edge take no parameter.")
+        self._refuse(parameters)
         return self._plan(states, MISS_COST)
 
     def insist(self, states: np.ndarray, failures: int) -> ActionChoice:
@@ -89,7 +82,7 @@ class ContactPlanner(OptionModel):
 
     def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         content = {
-            "num_inputs": self._num_inputs,
+            "num_inputs": self.num_inputs,
             "outcome": to_lists(self.outcome),
             "aims": to_lists(self.aims),
         }

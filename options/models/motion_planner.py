@@ -26,12 +26,11 @@ class MotionPlanner(OptionModel):
     """(options, 2): each mode's velocity, in pixels a step."""
     effects: np.ndarray
     """(actions, 2): the velocity that holding each action usually brings about."""
-    _num_inputs: int | None = None
 
     def setup(
         self, num_inputs: int, dynamics: Dynamics, goals: np.ndarray, effects: np.ndarray
     ) -> None:
-        self._num_inputs, self.dynamics = num_inputs, dynamics
+        self.num_inputs, self.dynamics = num_inputs, dynamics
         self.goals, self.effects = goals, effects
         self._speed = float(np.linalg.norm(goals, axis=1).max(initial=1))
         self._habits = np.linalg.norm(effects - goals[:, None], axis=2)
@@ -41,10 +40,6 @@ class MotionPlanner(OptionModel):
         plans = typical[all_plans(len(typical), min(horizon_for(len(typical)), dynamics.horizon))]
         padding = [(0, 0), (0, dynamics.horizon - plans.shape[1])]
         self._plans = np.vstack([np.pad(plans, padding, mode="edge"), holds])
-
-    @property
-    def num_inputs(self) -> int | None:
-        return self._num_inputs
 
     def choose(self, states: np.ndarray, parameters: np.ndarray | None) -> ActionChoice:
         if parameters is None:
@@ -68,7 +63,7 @@ class MotionPlanner(OptionModel):
     def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         arrays = {"goals": self.goals, "effects": self.effects}
         arrays |= nest({"dynamics": self.dynamics.to_arrays()})
-        return {"num_inputs": self._num_inputs}, arrays
+        return {"num_inputs": self.num_inputs}, arrays
 
     def load(self, content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         dynamics = Dynamics.from_arrays(unnest(arrays, "dynamics"))

@@ -1,0 +1,173 @@
+"""Grids: alike objects that stand in fixed places until they vanish, such as bricks.
+
+Bricks that touch make no blobs. They show what they are by vanishing, one at a time, beside
+something that moves. The holes give their size and spacing, and that gives the unbroken ones.
+"""
+
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from object_recognition.blobs import Blob, Scenery, components
+from rollouts.folders import Rollouts
+
+STRIDE = 4
+"""Steps between the frames that are compared."""
+MAX_STEPS = 24_000
+MIN_PLACES = 6
+MAX_INSTANCES = 400
+MAX_GROUND = 0.25
+"""An instance is gone once a greater share of its pixels looks like the ground."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """K numbered instances, row by row."""
+
+    places: np.ndarray
+    """(K, 2): their centres, in pixels."""
+    size: np.ndarray
+    """(2,): the rows and columns that are read of each."""
+    looks: np.ndarray
+    """(K, pixels, C): each one's levels while it stands."""
+    ground: np.ndarray
+    """(C,): the colour that shows once it is gone."""
+
+    @cached_property
+    def _pixels(self) -> tuple[np.ndarray, np.ndarray]:
+        return _pixels_at(self.places, self.size)
+
+    @cached_property
+    def _halfway(self) -> np.ndarray:
+        return np.abs(self.looks - self.ground).sum(axis=2) / 2
+
+    def standing(self, frame: np.ndarray) -> np.ndarray:
+        """bool (K,), for a uint8 (H, W, C) frame. One that is merely covered still stands."""
+        gaps = np.abs(frame[self._pixels] - self.ground) @ np.ones(len(self.ground), np.float32)
+        return (gaps < self._halfway).sum(axis=1) <= MAX_GROUND * gaps.shape[1]
+
+
+def find_grid(rollouts: Rollouts, movers: np.ndarray, reach: np.ndarray) -> Grid | None:
+    """The alike things that vanish within (M, 2) pixels of (N, M, 2) moving objects, if any."""
+    firsts = np.flatnonzero(rollouts.starts)[:9]
+    opening = Scenery(list(rollouts.frames_at(firsts)))
+    holes = {hole.box: hole for hole in _holes(rollouts, opening, movers, reach)}
+    if not holes:
+        return None
+    usual = Counter(hole.size for hole in holes.values()).most_common(1)[0][0]
+    slack = np.array(usual) // 3  # in a resized frame, holes gain and lose a pixel
+    alike = [
+        hole for hole in holes.values() if (np.abs(np.subtract(hole.size, usual)) <= slack).all()
+    ]
+    if len(alike) < MIN_PLACES:
+        return None
+    ground = np.median([hole.colour for hole in alike], axis=0).astype(np.float32)
+    centres = np.array([hole.centre for hole in alike])
+    (rows, row_pitch), (cols, col_pitch) = (_lines(centres[:, a], usual[a]) for a in (0, 1))
+    pitch = np.array([row_pitch, col_pitch])
+    size = np.minimum(usual, np.floor(pitch + 0.1)).astype(int)
+    wall = _Wall(opening, ground, size)
+    places = wall.grow(np.stack(np.meshgrid(rows, cols, indexing="ij"), axis=-1), pitch)
+    places = places[wall.solid(places)]
+    if not MIN_PLACES <= len(places) <= MAX_INSTANCES:
+        return None
+    return Grid(places, size, wall.looks(places), ground)
+
+
+def _holes(
+    rollouts: Rollouts, opening: Scenery, movers: np.ndarray, reach: np.ndarray
+) -> Iterator[Blob]:
+    """Patches that were as at a game's start, changed beside a mover, and then stayed so."""
+    window: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=4)
+    steps = range(0, min(len(rollouts), MAX_STEPS), STRIDE)
+    for t, frame in zip(steps, islice(rollouts.frames(), 0, None, STRIDE), strict=False):
+        window.append((frame, opening.differs(frame, opening.picture)))
+        if len(window) < 4:
+            continue
+        (_, early), (_, before), (after, changed), _ = window
+        lasting = changed & ~before & ~early & ~opening.differs(after, frame)
+        nearby = movers[t - 2 * STRIDE : t - STRIDE + 1]
+        now = movers[t]
+        for hole in components(frame, lasting) if lasting.any() else []:
+            half = np.array(hole.size) / 2
+            is_mover = (np.abs(now - hole.centre) <= half).all(axis=1).any()
+            if not is_mover and (np.abs(nearby - hole.centre) <= half + reach).all(axis=2).any():
+                yield hole
+
+
+def _lines(centres: np.ndarray, size: int) -> tuple[np.ndarray, float]:
+    """Evenly spaced lines through the holes' centres along one axis, and their spacing.
+
+    Where the holes keep to no spacing, the lines are just those on which they were seen.
+    """
+    ordered = np.sort(centres)
+    groups = np.split(ordered, np.flatnonzero(np.diff(ordered) > size / 2) + 1)
+    seen = np.array([np.median(group) for group in groups])
+    if len(seen) == 1:
+        return seen, float(size)
+    gaps = np.diff(seen)
+    closest = gaps[gaps < 1.5 * max(gaps.min(), size)].mean()
+    numbers = np.append(0, np.cumsum(np.maximum(np.round(gaps / closest), 1)))
+    pitch, first = np.polyfit(numbers, seen, 1)
+    if np.abs(first + pitch * numbers - seen).max() > max(size / 4, 0.75):
+        return seen, float(gaps.min())
+    return np.round(first + pitch * np.arange(numbers[-1] + 1), 2), float(pitch)
+
+
+@dataclass(frozen=True)
+class _Wall:
+    """Reads cells of a game's first frame. Places are (..., 2) centres."""
+
+    opening: Scenery
+    ground: np.ndarray
+    size: np.ndarray
+
+    def looks(self, places: np.ndarray) -> np.ndarray:
+        rows, cols = _pixels_at(places, self.size)
+        picture = self.opening.picture
+        return picture[rows.clip(0, len(picture) - 1), cols.clip(0, picture.shape[1] - 1)].astype(
+            np.float32
+        )
+
+    def solid(self, places: np.ndarray) -> np.ndarray:
+        """Whether each cell is on the screen, and mostly unlike the ground."""
+        half = (self.size - 1) / 2
+        inside = (places >= half) & (places + half <= np.array(self.opening.picture.shape[:2]) - 1)
+        unlike = np.abs(self.looks(places) - self.ground).max(axis=-1) > self.opening.contrast
+        return inside.all(axis=-1) & (unlike.mean(axis=-1) > 0.5)
+
+    def same(self, a: np.ndarray, b: np.ndarray) -> bool:
+        gaps = np.abs(self.looks(a) - self.looks(b)).max(axis=-1)
+        return bool(np.median(gaps) <= self.opening.contrast)
+
+    def grow(self, cells: np.ndarray, pitch: np.ndarray) -> np.ndarray:
+        """Add lines to (rows, cols, 2) cells, for as long as they look like more of the same.
+
+        A solid line counts if it has its neighbour's colour, or a colour that ends where the line
+        does. A wall around the field has neither.
+        """
+        grown = True
+        while grown and cells.size <= 2 * MAX_INSTANCES:
+            grown = False
+            for axis, end in ((1, 0), (1, -1), (0, 0), (0, -1)):
+                outward, along = np.diag(pitch)[axis] * (1 if end else -1), np.diag(pitch)[1 - axis]
+                last = cells.take(end, axis)
+                line = last + outward
+                runs_on = self.same(line[0], line[0] - along) or self.same(
+                    line[-1], line[-1] + along
+                )
+                if self.solid(line).all() and (self.same(line, last) or not runs_on):
+                    cells = np.insert(cells, cells.shape[axis] if end else 0, line, axis)
+                    grown = True
+        return cells
+
+
+def _pixels_at(places: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and the columns, (..., pixels) each, of boxes with (..., 2) centres."""
+    corners = np.round(places - (size - 1) / 2).astype(int)
+    rows, cols = np.indices(size.tolist()).reshape(2, -1)
+    return corners[..., :1] + rows, corners[..., 1:] + cols

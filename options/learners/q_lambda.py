@@ -1,0 +1,157 @@
+"""Q(lambda) from a replay of all steps. Arrays in, weights out."""
+
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from options.models.value_net import NORM_EPSILON
+
+HIDDEN = 192
+BATCH = 256
+CLIP = 32
+"""Consecutive steps over which returns are worked out."""
+DISCOUNT = 0.97
+LAMBDA = 0.8
+TOLERANCE = 2.0
+"""An action this many mean gaps below the best lets 1/e as much of the later return through."""
+GAP_WIDENING = 0.4
+"""Advantage learning: each action's target is lowered by this share of its gap below the best."""
+LEARNING_RATE, WEIGHT_DECAY = 2e-3, 0.1
+AVERAGING = 0.02
+"""The share by which the average of the weights, which gives the targets, follows each update."""
+_FIXED = ("mean", "spread", "mix")
+
+
+class Replay:
+    """Up to `capacity` steps, in order."""
+
+    def __init__(self, capacity: int, width: int) -> None:
+        self.inputs = np.zeros((capacity + 1, width), np.float32)
+        self.actions = np.zeros(capacity + 1, int)
+        self.rewards = np.zeros(capacity + 1, np.float32)
+        self.ends = np.zeros(capacity + 1, bool)
+        """Nothing after this step counts toward its return."""
+        self.follows = np.zeros(capacity + 1, bool)
+        """This step came straight after the one before it."""
+        self.size = 0
+
+    def add(
+        self,
+        inputs: np.ndarray,
+        actions: np.ndarray | int,
+        rewards: np.ndarray | float,
+        ends: np.ndarray | bool,
+        follows: np.ndarray | bool,
+    ) -> None:
+        """Append (N, F) inputs. Rewards are squashed, so that one setting suits any game's scale."""
+        rows = slice(self.size, self.size + len(inputs))
+        self.inputs[rows], self.actions[rows] = inputs, actions
+        self.rewards[rows] = np.sign(rewards) * np.log2(1 + np.abs(rewards))
+        self.ends[rows], self.follows[rows] = ends, follows
+        self.size = rows.stop
+
+
+def lambda_returns(
+    values: np.ndarray,
+    actions: np.ndarray,
+    rewards: np.ndarray,
+    ends: np.ndarray,
+    known: np.ndarray,
+) -> np.ndarray:
+    """(clips, T) targets for the actions taken, from (clips, T + 1, actions) values.
+
+    The other arrays are (clips, T + 1). `known` is False at a step whose sequel was never seen, as
+    at a time-out: earlier steps bootstrap from it, and its own target means nothing.
+    """
+    best = values.max(axis=2)
+    taken = np.take_along_axis(values, actions[..., None], axis=2)[..., 0]
+    gaps = best - taken
+    trust = LAMBDA * np.exp(-gaps / (TOLERANCE * gaps.mean() + 1e-9))
+    returns = taken.copy()
+    for t in reversed(range(returns.shape[1] - 1)):
+        later = best[:, t + 1] + trust[:, t + 1] * (returns[:, t + 1] - taken[:, t + 1])
+        target = rewards[:, t] + DISCOUNT * ~ends[:, t] * later - GAP_WIDENING * gaps[:, t]
+        returns[:, t] = np.where(known[:, t], target, taken[:, t])
+    return returns[:, :-1]
+
+
+def start_weights(
+    inputs: np.ndarray, moves: np.ndarray, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """For a `ValueNet` with inputs like these (N, F). `moves`, (actions,), is each one's option."""
+    shared = np.vstack([np.unique(moves)[:, None] == moves, np.eye(len(moves)) / 2])
+    mix = np.vstack([np.ones(len(moves)), shared - shared.mean(axis=1, keepdims=True)])
+    weights = {
+        "mean": inputs.mean(axis=0),
+        "spread": np.maximum(inputs.std(axis=0), 0.5),
+        "mix": mix,
+    }
+    for layer, shape in enumerate(pairwise([inputs.shape[1], HIDDEN, HIDDEN, len(mix)])):
+        weights[f"w{layer}"] = rng.uniform(-1, 1, shape) * shape[0] ** -0.5 * (layer < 2)
+        weights[f"b{layer}"] = np.zeros(shape[1])
+        if layer < 2:
+            weights |= {f"gain{layer}": np.ones(HIDDEN), f"shift{layer}": np.zeros(HIDDEN)}
+    return {name: array.astype(np.float32) for name, array in weights.items()}
+
+
+class QTrainer:
+    """Trains `weights` in place, and keeps their running `average`."""
+
+    def __init__(self, weights: dict[str, np.ndarray], rng: np.random.Generator) -> None:
+        self.average, self._rng = {name: array.copy() for name, array in weights.items()}, rng
+        self._net = {name: torch.from_numpy(array) for name, array in weights.items()}
+        self._target = {name: torch.from_numpy(array) for name, array in self.average.items()}
+        learned = [name for name in weights if name not in _FIXED]
+        self._learned = [self._net[name].requires_grad_() for name in learned]
+        self._averaged = [self._target[name] for name in learned]
+        self._optimizer = torch.optim.AdamW(self._learned, weight_decay=WEIGHT_DECAY, fused=True)
+
+    def train(self, replay: Replay, samples: int, pace: float = 1.0) -> None:
+        """Fit about so many steps, once each, at `pace` times the full learning rate."""
+        steps = self._rng.integers(1 - CLIP, replay.size, samples // CLIP)[:, None] + np.arange(
+            CLIP + 1
+        )
+        inside = (steps >= 0) & (steps < replay.size)
+        steps = steps.clip(0, replay.size - 1)
+        known = inside & (replay.ends[steps] | replay.follows[steps + 1])
+        with torch.no_grad():
+            values = _forward(self._target, torch.from_numpy(replay.inputs[steps.ravel()])).numpy()
+        targets = lambda_returns(
+            values.reshape(*steps.shape, -1),
+            replay.actions[steps],
+            replay.rewards[steps],
+            replay.ends[steps],
+            known,
+        )[known[:, :-1]]
+        order = self._rng.permutation(len(targets))
+        steps = steps[:, :-1][known[:, :-1]][order]
+        columns = (
+            replay.inputs[steps],
+            replay.actions[steps, None],
+            targets[order, None].astype(np.float32),
+        )
+        x, actions, y = map(torch.from_numpy, columns)
+        self._optimizer.param_groups[0]["lr"] = LEARNING_RATE * pace
+        for first in range(0, len(steps) - BATCH + 1, BATCH):
+            batch = slice(first, first + BATCH)
+            loss = functional.mse_loss(
+                _forward(self._net, x[batch]).gather(1, actions[batch]), y[batch]
+            )
+            self._optimizer.zero_grad()
+            loss.backward()
+            self._optimizer.step()
+            with torch.no_grad():
+                for average, weight in zip(self._averaged, self._learned, strict=True):
+                    average.lerp_(weight, AVERAGING)
+
+
+def _forward(net: dict[str, torch.Tensor], x: torch.Tensor) -> torch.Tensor:
+    """`ValueNet.values`, in torch."""
+    for layer in (0, 1):
+        x = torch.addmm(net[f"b{layer}"], x, net[f"w{layer}"])
+        x = functional.layer_norm(
+            x, (HIDDEN,), net[f"gain{layer}"], net[f"shift{layer}"], NORM_EPSILON
+        ).relu()
+    return torch.addmm(net["b2"], x, net["w2"]) @ net["mix"]

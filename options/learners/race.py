@@ -1,0 +1,156 @@
+"""The learner of an edge into `Reward`: planning and value learning compete on measured returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+
+import numpy as np
+
+from options.edge import Edge
+from options.learners.arrival_fit import MOTION
+from options.learners.strategy_fit import strategies
+from options.learners.value_play import ValuePlayer
+from options.models.base import OptionModel
+from options.models.strategies import Approach, Preferences
+from options.models.value_net import ValueNet
+from options.multi_option import MultiOption
+from options.policy import Runner
+from options.task import EdgeTask
+from rewards.score_reward import ScoreReward
+from rollouts.edges import ACTION
+from rollouts.errors import UsageError
+
+HEAT_SHARE = 1 / 12
+"""Of the steps, the most that one candidate's turn may take. Longer games are cut there."""
+LEARNING_SHARE = 0.8
+"""Of the steps that are left after the planners' first turns."""
+CHECKS = {0.15: -np.inf, 0.3: 0.1, 0.5: 0.25, 0.8: 0.4, 0.9: -np.inf, 1.0: -np.inf}
+"""At these shares of its steps, value learning stops unless its games have come so far of the
+way from the worst game seen to the best planner's mean."""
+ENTRIES = 3
+"""The nets of the last so many checks enter the race."""
+MAX_STRATEGIES = 4
+MAX_TURNS = 5
+
+
+@dataclass
+class Candidate:
+    description: str
+    model: OptionModel
+    scores: list[float] = field(default_factory=list)
+    """Of its games, in counted play with no exploration."""
+    turns: int = 0
+
+    def bound(self, spread: float) -> float:
+        """Its mean score, plus `spread` standard deviations of that mean for games that vary by 1."""
+        return fmean(self.scores) + spread / len(self.scores) ** 0.5
+
+
+class RaceLearner:
+    """See `Learner` for the interface."""
+
+    def model_forms(self, reward_form: str) -> tuple[str, ...]:
+        forms = Preferences.form, Approach.form, ValueNet.form
+        return forms if reward_form == ScoreReward.form else ()
+
+    def state_forms(
+        self, reward_form: str, head: str, below: Edge | None, objects: Sequence[str]
+    ) -> list[tuple[str, str]]:
+        bouncing = [(below.rally.head, form) for form in MOTION] if below and below.rally else []
+        return [*((name, "multifull") for name in objects), *bouncing, (ACTION, "last_action")]
+
+    def learn(self, task: EdgeTask, steps: int) -> MultiOption:
+        usual_cut = task.game.max_game_steps
+        task.game.max_game_steps = min(usual_cut, max(int(HEAT_SHARE * steps), 1))
+        try:
+            candidates = _Race(task, steps).run()
+        finally:
+            task.game.max_game_steps = usual_cut
+        task.remarks["race"] = [
+            {"strategy": c.description, "model_form": c.model.form, "scores": c.scores}
+            for c in candidates
+        ]
+        return MultiOption.of(candidates[0].model)
+
+
+class _Race:
+    def __init__(self, task: EdgeTask, steps: int) -> None:
+        self._task, self._left = task, steps
+        self._candidates: list[Candidate] = []
+
+    def run(self) -> list[Candidate]:
+        """All the candidates, the winner first."""
+        task = self._task
+        if task.previous and task.edge.notes["settings"]["model_form"] in (
+            None,
+            task.previous.model.form,
+        ):
+            self._enter("the agent as it was", task.previous.model)
+        only = task.edge.notes["settings"]["model_form"]
+        for description, model in list(strategies(task).items())[:MAX_STRATEGIES]:
+            if only in (None, model.form):
+                self._enter(description, model)
+        if only in (None, ValueNet.form):
+            self._learn_values(int(LEARNING_SHARE * self._left))
+        if not self._candidates:
+            raise UsageError(
+                f'The edges below "{task.edge.name}" offer no strategy of the form "{only}".'
+            )
+        while len(rivals := self._rivals()) > 1 and self._left >= task.game.max_game_steps:
+            if not (fresh := [c for c in rivals if c.turns < MAX_TURNS]):
+                break
+            self._take_turn(max(fresh, key=lambda candidate: candidate.bound(2 * self._spread())))
+        measured = [c for c in self._candidates if c.scores]
+        return sorted(measured, key=lambda c: -c.bound(-self._spread() / 2)) or self._candidates
+
+    def _learn_values(self, steps: int) -> None:
+        task, played = self._task, 0
+        planned = max((c.bound(0) for c in self._candidates if c.scores), default=-np.inf)
+        worst = _worst_game(task)
+        player, nets = ValuePlayer(task, max(steps, 1)), {}
+        for share, needed in CHECKS.items():
+            scores = player.play(more := int(share * steps) - played)
+            played, self._left = played + more, self._left - more
+            nets[f"learned values, after {played:,} steps"] = player.snapshot()
+            if share <= 0.5:  # a later refit would change what the finished nets see
+                task.watcher.review()
+            if scores and planned > worst and fmean(scores) - worst < needed * (planned - worst):
+                nets = dict([nets.popitem()])
+                break
+        for description in list(nets)[::-1][:ENTRIES]:
+            self._enter(description, nets[description])
+
+    def _enter(self, description: str, model: OptionModel) -> None:
+        self._candidates.append(candidate := Candidate(description, model))
+        self._take_turn(candidate)
+
+    def _take_turn(self, candidate: Candidate) -> None:
+        """Play whole games, for at least half the steps at which a game is cut."""
+        task, game, taken = self._task, self._task.game, 0
+        candidate.turns += 1
+        while 2 * taken < game.max_game_steps <= self._left:
+            task.new_game()
+            runner = Runner.for_score(task.executor, candidate.model)
+            while not game.over:
+                game.step(runner.act())
+                task.executor.observe(game.frame)
+            taken, self._left = taken + game.steps, self._left - game.steps
+            candidate.scores.append(game.score)
+
+    def _spread(self) -> float:
+        """How much one candidate's games vary; until that shows, a tenth of the range of all."""
+        played = [c.scores for c in self._candidates if c.scores]
+        prior = np.ptp(np.concatenate([[0], *played])) / 10
+        squares = sum(float(np.var(scores)) * len(scores) for scores in played)
+        return float(((prior**2 + squares) / (1 + sum(len(s) - 1 for s in played))) ** 0.5)
+
+    def _rivals(self) -> list[Candidate]:
+        """Those that may yet turn out the best."""
+        measured, spread = [c for c in self._candidates if c.scores], self._spread()
+        least = max((c.bound(-2 * spread) for c in measured), default=0)
+        return [c for c in measured if c.bound(2 * spread) > least]
+
+
+def _worst_game(task: EdgeTask) -> float:
+    rollouts = task.watcher.rollouts()
+    return float(np.bincount(np.cumsum(rollouts.starts) - 1, rollouts.rewards).min())

@@ -1,0 +1,109 @@
+"""`BlockReward`: pays by how near to a chosen block the hit lands."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from rewards.base import Reward, to_arrays, to_lists
+from rewards.bounce_reward import LOST_AFTER, Contact, losses
+from rollouts.dumps import read_tracks
+from rollouts.errors import UsageError
+from rollouts.files import PathLike
+from rollouts.tracks import Tracks, instance_names
+
+MAX_AT_ONCE = 4
+"""When more blocks than this vanish in one step, the picture has changed, and nothing was hit."""
+
+
+class BlockReward(Reward):
+    """Its parameter is the (row, col) of a target block.
+
+    A hit pays (D - distance from the target to the block hit) / D, where D is the `span` of the
+    blocks. Losing `tail` pays -1.
+
+    Args:
+        head: the name that the blocks share: `Block` for `Block0`, `Block1`, ...
+        tail: what hits them.
+        places: (K, 2) centres of the blocks, in pixels.
+        contact: the line past which `tail` is lost.
+    """
+
+    form: ClassVar[str] = "block"
+    window: ClassVar[int] = LOST_AFTER + 2
+
+    def __init__(self, head: str, tail: str, places: np.ndarray, contact: Contact) -> None:
+        self.head, self.tail, self.contact = head, tail, contact
+        self.places = np.asarray(places, float)
+        self.parameter_minmax = np.stack([self.places.min(axis=0), self.places.max(axis=0)])
+        self.span = max(float(np.linalg.norm(self.places[:, None] - self.places, axis=2).max()), 1)
+
+    @property
+    def names(self) -> list[str]:
+        return [self.tail, self.head]
+
+    def describe(self) -> str:
+        return f"{self.tail} hits the chosen one of the {len(self.places)} {self.head} instances"
+
+    def get_trajectories(self, source: Tracks | PathLike) -> np.ndarray:
+        """(N, 2 + K): the tail's position, NaN where absent, and then each block's presence."""
+        tracks = source if isinstance(source, Tracks) else read_tracks(source)
+        return np.hstack(
+            [tracks.path(self.tail), tracks.attributes[:, tracks.instances(self.head)]]
+        )
+
+    def get_possible_parameters(
+        self, state: np.ndarray | Mapping[str, Sequence[float]] | None = None
+    ) -> np.ndarray:
+        """(standing, 2): the centres of the blocks that stand; without a `state`, of all.
+
+        `state` is a line of a dump, or a vector that ends in the blocks' `bin` form, as a row of
+        `get_trajectories` and a state of the edge do.
+        """
+        count = len(self.places)
+        if state is None:
+            return self.places.copy()
+        if isinstance(state, Mapping):
+            state = np.array([state.get(n, (0, 0, 0))[2] for n in instance_names(self.head, count)])
+        if np.ndim(state) != 1 or len(state) < count:
+            raise UsageError(f"Expected a vector that ends in the presence of {count} blocks.")
+        return self.places[np.asarray(state)[-count:] != 0]
+
+    def determine_changed(
+        self, trajectories: np.ndarray, starts: np.ndarray | None = None
+    ) -> np.ndarray:
+        """(N,): the block that is hit at each step, or -1."""
+        paths, starts = self._checked(trajectories, starts, 2 + len(self.places))
+        gone = paths[:-1, 2:] > paths[1:, 2:]
+        count, hits = gone.sum(axis=1), np.full(len(paths), -1)
+        hits[1:] = np.where((count > 0) & (count <= MAX_AT_ONCE), gone.argmax(axis=1), -1)
+        hits[starts] = -1
+        return hits
+
+    def closeness(self, targets: np.ndarray, hits: np.ndarray) -> np.ndarray:
+        """What hits on the blocks numbered `hits`, (...), pay for (..., 2) targets."""
+        return 1 - np.linalg.norm(targets - self.places[hits], axis=-1) / self.span
+
+    def compute_reward(
+        self,
+        trajectories: np.ndarray,
+        starts: np.ndarray | None = None,
+        parameters: np.ndarray | Sequence[float] | None = None,
+    ) -> np.ndarray:
+        """(N,), for one (2,) target or (N, 2). With none, each hit's own block is the target."""
+        paths, starts = self._checked(trajectories, starts, 2 + len(self.places))
+        hits = self.determine_changed(paths, starts)
+        targets = self.places[hits] if parameters is None else np.asarray(parameters, float)
+        if targets.shape not in ((2,), (len(paths), 2)):
+            raise UsageError(f"A target is (row, col), or one for each step, not {targets.shape}.")
+        lost = losses(paths[:, :2], starts, self.contact)
+        return np.where(hits >= 0, self.closeness(targets, hits), np.where(lost, -1.0, 0.0))
+
+    def to_json(self) -> dict[str, Any]:
+        names = {"form": self.form, "head": self.head, "tail": self.tail}
+        return names | {"places": self.places.tolist(), "contact": to_lists(self.contact)}
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> Self:
+        contact = Contact(**to_arrays(content["contact"]))
+        return cls(content["head"], content["tail"], np.array(content["places"]), contact)
