@@ -103,10 +103,14 @@ def near_tail(turns: Turns, head: np.ndarray, tail: np.ndarray, touch: np.ndarra
 def contact_evidence(
     turns: Turns, head: np.ndarray, tail: np.ndarray, touch: np.ndarray
 ) -> Evidence:
-    """How many of the head's turns happen beside the tail. Both paths are (N, 2)."""
-    return _against_shifts(
-        lambda shifted: float(near_tail(turns, head, shifted, touch).sum()), tail, MIN_CONTACTS
-    )
+    """How many of the head's turns in full flight happen beside the tail. Both paths are (N, 2)."""
+    speeds = np.linalg.norm([turns.incoming, turns.outgoing], axis=2)
+    flying = speeds.min(axis=0) > MIN_SHOVE
+
+    def bounces(shifted: np.ndarray) -> float:
+        return float((flying & near_tail(turns, head, shifted, touch)).sum())
+
+    return _against_shifts(bounces, tail, MIN_CONTACTS)
 
 
 def beside(head: np.ndarray, tail: np.ndarray, touch: np.ndarray) -> np.ndarray:
@@ -119,7 +123,9 @@ def push_evidence(
 ) -> Evidence:
     """How many of the head's moves are away from a tail beside it, if most of them are."""
     moves = differences(head, starts)
-    moved = np.linalg.norm(moves, axis=1) > MIN_SHOVE
+    # An object seems to shift a little as it is covered. One that is pushed keeps up.
+    pace = np.linalg.norm(differences(tail, starts), axis=1)
+    moved = np.linalg.norm(moves, axis=1) > np.maximum(MIN_SHOVE, pace / 2)
 
     def shoves(shifted: np.ndarray) -> float:
         away = (moves[moved] * (head[moved] - shifted[moved])).sum(axis=1) > 0

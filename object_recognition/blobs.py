@@ -29,6 +29,8 @@ class Blob:
     """bool (height, width): its pixels within its bounding box."""
     colour: tuple[float, ...]
     """Its mean level in each channel."""
+    plain: bool = True
+    """Whether it is all of that colour."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -113,6 +115,7 @@ def components(frame: np.ndarray, mask: np.ndarray) -> list[Blob]:
         if 2 * height <= mask.shape[0] and 2 * width <= mask.shape[1]:
             window = np.s_[top : top + height, left : left + width]
             own = mask[window].copy()
-            colour = tuple(cv2.mean(frame[window], own.view(np.uint8)))[: frame.shape[2]]
-            blobs.append(Blob(top, left, own, colour))
+            mean, spread = cv2.meanStdDev(frame[window], mask=own.view(np.uint8))
+            plain = bool(spread.max() < MIN_CONTRAST)
+            blobs.append(Blob(top, left, own, tuple(mean.ravel().tolist()), plain))
     return blobs

@@ -14,10 +14,13 @@ import numpy as np
 
 from object_recognition.blobs import Blob, Scenery, components
 from rollouts.folders import Rollouts
+from rollouts.tracks import differences
 
 STRIDE = 4
 """Steps between the frames that are compared."""
 MAX_STEPS = 24_000
+OPENINGS = 9
+"""Games whose first frames show what stands at the start."""
 MIN_PLACES = 6
 MAX_INSTANCES = 400
 MAX_GROUND = 0.25
@@ -51,11 +54,11 @@ class Grid:
         return (gaps < self._halfway).sum(axis=1) <= MAX_GROUND * gaps.shape[1]
 
 
-def find_grid(rollouts: Rollouts, movers: np.ndarray, reach: np.ndarray) -> Grid | None:
-    """The alike things that vanish within (M, 2) pixels of (N, M, 2) moving objects, if any."""
-    firsts = np.flatnonzero(rollouts.starts)[:9]
+def find_grid(rollouts: Rollouts, movers: np.ndarray, sizes: np.ndarray) -> Grid | None:
+    """The alike things that vanish beside (N, M, 2) objects of (M, 2) sizes, if any."""
+    firsts = np.flatnonzero(rollouts.starts)[:OPENINGS]
     opening = Scenery(list(rollouts.frames_at(firsts)))
-    holes = {hole.box: hole for hole in _holes(rollouts, opening, movers, reach)}
+    holes = {hole.box: hole for hole in _holes(rollouts, opening, movers, sizes)}
     if not holes:
         return None
     usual = Counter(hole.size for hole in holes.values()).most_common(1)[0][0]
@@ -63,26 +66,34 @@ def find_grid(rollouts: Rollouts, movers: np.ndarray, reach: np.ndarray) -> Grid
     alike = [
         hole for hole in holes.values() if (np.abs(np.subtract(hole.size, usual)) <= slack).all()
     ]
-    if len(alike) < MIN_PLACES:
-        return None
     ground = np.median([hole.colour for hole in alike], axis=0).astype(np.float32)
-    centres = np.array([hole.centre for hole in alike])
+    centres = np.array(
+        [h.centre for h in alike if np.abs(h.colour - ground).max() <= 2 * opening.contrast]
+    )
+    if len(centres) < MIN_PLACES:
+        return None
     (rows, row_pitch), (cols, col_pitch) = (_lines(centres[:, a], usual[a]) for a in (0, 1))
     pitch = np.array([row_pitch, col_pitch])
     size = np.minimum(usual, np.floor(pitch + 0.1)).astype(int)
     wall = _Wall(opening, ground, size)
     places = wall.grow(np.stack(np.meshgrid(rows, cols, indexing="ij"), axis=-1), pitch)
     places = places[wall.solid(places)]
+    gaps = np.abs(places[:, None, None] - movers[firsts])
+    places = places[~(gaps < (sizes + size) / 2 - 0.5).all(axis=3).any(axis=(1, 2))]
     if not MIN_PLACES <= len(places) <= MAX_INSTANCES:
         return None
     return Grid(places, size, wall.looks(places), ground)
 
 
 def _holes(
-    rollouts: Rollouts, opening: Scenery, movers: np.ndarray, reach: np.ndarray
+    rollouts: Rollouts, opening: Scenery, movers: np.ndarray, sizes: np.ndarray
 ) -> Iterator[Blob]:
     """Patches that were as at a game's start, changed beside a mover, and then stayed so."""
     window: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=4)
+    firsts = np.flatnonzero(rollouts.starts)[:OPENINGS]
+    reach = 1 + np.quantile(
+        np.nan_to_num(np.abs(differences(movers, rollouts.starts))), 0.95, axis=0
+    )
     steps = range(0, min(len(rollouts), MAX_STEPS), STRIDE)
     for t, frame in zip(steps, islice(rollouts.frames(), 0, None, STRIDE), strict=False):
         window.append((frame, opening.differs(frame, opening.picture)))
@@ -90,12 +101,12 @@ def _holes(
             continue
         (_, early), (_, before), (after, changed), _ = window
         lasting = changed & ~before & ~early & ~opening.differs(after, frame)
-        nearby = movers[t - 2 * STRIDE : t - STRIDE + 1]
-        now = movers[t]
+        nearby, known = movers[t - 2 * STRIDE : t - STRIDE + 1], movers[[*firsts, t]]
         for hole in components(frame, lasting) if lasting.any() else []:
-            half = np.array(hole.size) / 2
-            is_mover = (np.abs(now - hole.centre) <= half).all(axis=1).any()
-            if not is_mover and (np.abs(nearby - hole.centre) <= half + reach).all(axis=2).any():
+            touch = (sizes + hole.size) / 2
+            # A mover that comes to rest, or leaves the place where it began, changes things too.
+            is_mover = (np.abs(known - hole.centre) < touch - 0.5).all(axis=2).any()
+            if not is_mover and (np.abs(nearby - hole.centre) <= touch + reach).all(axis=2).any():
                 yield hole
 
 

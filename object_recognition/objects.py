@@ -27,6 +27,8 @@ class Objects:
     """Set when the objects are found, and kept through refits and additions: edges stay fresh."""
     crowds: dict[str, Crowd] = field(default_factory=dict)
     grids: dict[str, Grid] = field(default_factory=dict)
+    levels: dict[str, int] = field(default_factory=dict)
+    """The grey level of each single object that is a plain box in grey frames."""
 
     @property
     def names(self) -> list[str]:
@@ -45,6 +47,7 @@ class Objects:
             "objects": [],
             "crowds": [],
             "grids": [],
+            "levels": self.levels,
         }
         arrays = {}
         for name in self.names:
@@ -65,7 +68,9 @@ class Objects:
     @classmethod
     def load(cls, path: Path) -> "Objects":
         with loading_stage(path) as (content, arrays):
-            objects = cls(ModelCollectionDAG(), {}, content["identity"])
+            objects = cls(
+                ModelCollectionDAG(), {}, content["identity"], levels=content.get("levels", {})
+            )
             for kind in ("objects", "crowds", "grids"):
                 for entry in content[kind] if kind == "objects" else content.get(kind, []):
                     objects._add(kind, entry, unnest(arrays, entry["name"]))

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from object_recognition.blobs import Blob, Region, Scenery
-from object_recognition.shapes import Outline, follow_outlines
+from object_recognition.shapes import MIN_THICKNESS, Outline, follow_outlines
 from rollouts.folders import Rollouts
 
 SCENERY_SAMPLE = 101
@@ -47,6 +47,15 @@ class Proposal:
     def size(self) -> tuple[int, int]:
         """Its usual height and width."""
         return Counter(blob.size for blob in self.blobs.values()).most_common(1)[0][0]
+
+    @property
+    def level(self) -> int | None:
+        """Its grey level, if it is nearly always the same plain box in a grey frame."""
+        boxes = Counter((b.size, b.colour) for b in self.blobs.values() if b.plain and b.mask.all())
+        for (_, colour), count in boxes.most_common(1):
+            if len(colour) == 1 and count >= 0.9 * len(self.blobs):
+                return round(colour[0])
+        return None
 
     def path(self, steps: int) -> np.ndarray:
         """(steps, 2) centres, NaN where it was not proposed."""
@@ -146,7 +155,7 @@ def _with_other_shapes(
         ]
         commonest = Counter(shape for shape, _ in usual).most_common(1)[0][0]
         blob = proposal.blobs[t := dict(usual)[commonest]]
-        if not blob.mask.all():
+        if not blob.mask.all() or min(size) >= MIN_THICKNESS:
             (frame,) = rollouts.frames_at(steps[[t]])
             if (outline := Outline(frame, blob, scenery)).telling:
                 outlines[index] = outline
@@ -220,6 +229,8 @@ def _group_looks(blobs: list[list[Blob]], moves: Counter[_Look]) -> list[_Kind]:
         shared = [len(seen.keys() & kind.blobs.keys()) / len(seen) for kind in related]
         if related and min(shared) <= MAX_TOGETHER:
             kind = related[shared.index(min(shared))]
+            if _is_compound(next(iter(seen.values()))[0], next(iter(kind.blobs.values()))[0]):
+                continue
         else:
             kinds.append(kind := _Kind())
         kind.looks.append(look)
@@ -227,6 +238,12 @@ def _group_looks(blobs: list[list[Blob]], moves: Counter[_Look]) -> list[_Kind]:
         for t, found in seen.items():
             kind.blobs.setdefault(t, []).extend(found)
     return kinds
+
+
+def _is_compound(blob: Blob, usual: Blob) -> bool:
+    """Whether a plain object has grown a part of another colour, as when it pushes something."""
+    grown = max(a - b for a, b in zip(blob.size, usual.size, strict=True)) > 1
+    return grown and usual.plain and not blob.plain
 
 
 def _alike(a: _Look, b: _Look) -> bool:

@@ -1,7 +1,8 @@
 """Following a sprite through its changes of shape.
 
 The middle of a box jumps when an arm shoots out, and two sprites that touch make one blob. So a
-sprite with a telling outline is placed where its usual outline best covers its own colour.
+sprite with a telling outline is placed where its usual outline best covers its own colour. A
+plain box has nothing to go by once it changes, and is followed only while it is whole.
 """
 
 from collections.abc import Iterable, Sequence
@@ -12,8 +13,9 @@ import numpy as np
 from object_recognition.blobs import Blob, Region, Scenery
 
 MAX_FILL = 0.8
-"""A sprite that fills more of its box than this has no outline to go by."""
+"""A sprite that fills more of its box than this is too nearly a box."""
 MIN_PIXELS = 16
+MIN_THICKNESS = 5
 MIN_COVER = 0.55
 """The share of the usual outline that another shape must cover."""
 TWIN_COVER = 0.95
@@ -28,8 +30,14 @@ class Outline:
         self.mask = self._own(blob.crop(frame)) & blob.mask
 
     @property
+    def is_box(self) -> bool:
+        return bool(self.mask.all())
+
+    @property
     def telling(self) -> bool:
-        """Whether it is mostly of one colour, and more than a plain box."""
+        """Whether it is a thick box, or else mostly of one colour and far from being a box."""
+        if self.is_box:
+            return min(self.mask.shape) >= MIN_THICKNESS
         return bool(
             max(MIN_PIXELS, self.mask.size / 4) <= self.mask.sum() <= MAX_FILL * self.mask.size
         )
@@ -42,13 +50,17 @@ class Outline:
         if own.shape[0] < height or own.shape[1] < width or own.sum() > 2 * self.mask.sum():
             return None
         _, cover, _, (col, row) = cv2.minMaxLoc(self._cover(own))
-        if cover < MIN_COVER:
+        if cover < MIN_COVER or (
+            self.is_box and not cover * self.mask.size + 0.5 > own.sum() == self.mask.size
+        ):
             return None
         mask = own[row : row + height, col : col + width].copy()
         return Blob(top + row, left + col, mask, tuple(self.colour.astype(float)))
 
     def away_from_twins(self, centres: np.ndarray) -> Region | None:
         """A region that holds the sprite's (N, 2) centres, and no copy of it in the scenery."""
+        if self.is_box:
+            return None
         own = self._own(self.scenery.picture)
         area = cv2.matchTemplate(
             own.astype(np.float32), np.ones(self.mask.shape, np.float32), cv2.TM_CCORR
@@ -86,6 +98,6 @@ def follow_outlines(
             last = blobs.get(t) or found.get(t - 1)
             if blob := last and outline.find_near(frame, last):
                 found[t] = blob
-            elif t in blobs and blobs[t].size == outline.mask.shape:  # it has changed colour
+            elif t in blobs and (outline.is_box or blobs[t].size == outline.mask.shape):
                 found[t] = blobs[t]
     return followed

@@ -7,6 +7,7 @@ import numpy as np
 from object_recognition.crowds import RollCall
 from object_recognition.objects import Objects
 from object_recognition.tracking import RunningFocus, Tracker
+from rollouts.compiled import compiled
 from rollouts.tracks import instance_names
 
 
@@ -28,13 +29,39 @@ class Watch:
             for name, crowd in objects.crowds.items()
             if name in counts
         ]
+        self._boxes = [
+            (index, objects.sizes[name], objects.levels[name])
+            for index, name in enumerate(self.singles.names)
+            if name in objects.levels
+        ]
         self._grids = [grid for name, grid in objects.grids.items() if name in counts]
 
     def see(self, frame: np.ndarray) -> np.ndarray:
         """(names, 2) positions in a uint8 (H, W, C) frame; NaN where absent."""
         found = [self.singles.see(frame)]
+        for index, size, level in self._boxes:
+            _snap(found[0][index], frame, *size, level)
         for running, size, count, roll_call in self._crowds:
             found.append(roll_call(running.model.peaks(running.scores(frame), size, count)))
         for grid in self._grids:
             found.append(np.where(grid.standing(frame)[:, None], grid.places, np.nan))
         return np.concatenate(found)
+
+
+@compiled
+def _snap(centre: np.ndarray, frame: np.ndarray, height: int, width: int, level: int) -> None:
+    """Move a (2,) centre, in place, onto the one box within a pixel that is all of that level.
+
+    In a grey frame little tells two objects apart, and a net is half a pixel off where they touch.
+    """
+    if np.isnan(centre[0]):
+        return
+    top, left = round(centre[0] - (height - 1) / 2), round(centre[1] - (width - 1) / 2)
+    fits = [
+        (row, col)
+        for row in range(max(top - 1, 0), min(top + 1, frame.shape[0] - height) + 1)
+        for col in range(max(left - 1, 0), min(left + 1, frame.shape[1] - width) + 1)
+        if (frame[row : row + height, col : col + width] == level).all()
+    ]
+    if len(fits) == 1:
+        centre[0], centre[1] = fits[0][0] + (height - 1) / 2, fits[0][1] + (width - 1) / 2

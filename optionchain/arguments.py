@@ -4,7 +4,13 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from optionchain.settings import BENCHMARK_PARTS, DEFAULT_NAMES, DEFAULT_STEPS, DISCOVERY_STEPS
+from optionchain.settings import (
+    ATARI_100K,
+    BENCHMARK_PARTS,
+    DEFAULT_NAMES,
+    DEFAULT_STEPS,
+    DISCOVERY_STEPS,
+)
 
 Parser = argparse.ArgumentParser
 
@@ -163,23 +169,18 @@ def _add_edge_flags(parser: Parser) -> None:
 
 def _add_benchmark_flags(parser: Parser) -> None:
     add = parser.add_argument
-    add("--only", nargs="+", choices=BENCHMARK_PARTS, default=BENCHMARK_PARTS, help="parts to run")
+    parts = ", ".join(BENCHMARK_PARTS)
+    add("--only", nargs="+", choices=BENCHMARK_PARTS, metavar="PART", help=f"default: {parts}")
     add(
         "--seeds",
         nargs="+",
         type=_at_least(0),
-        default=[0, 1, 2],
         metavar="N",
-        help="default: 0 1 2; variants use the first",
+        help="default: 0 1 2; variants and atari use the first",
     )
-    add("--episodes", type=_at_least(1), default=10, metavar="N", help="games a run (default: 10)")
-    add(
-        "--max-steps",
-        type=_at_least(1),
-        default=DEFAULT_STEPS,
-        metavar="N",
-        help="steps a run (default: %(default)s)",
-    )
+    add("--episodes", type=_at_least(1), metavar="N", help="games a run (default: 10; atari 2)")
+    add("--max-steps", type=_at_least(1), metavar="N", help="steps a run (default: the part's own)")
+    add("--games", nargs="+", choices=ATARI_100K, metavar="GAME", help="of atari (default: all 26)")
     add(
         "--run-dir",
         type=Path,

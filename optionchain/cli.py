@@ -10,7 +10,7 @@ from typing import Any
 
 from optionchain import reports
 from optionchain.arguments import COMMANDS, build_parser
-from optionchain.settings import EdgeSettings, RunSettings
+from optionchain.settings import BenchmarkSettings, EdgeSettings, RunSettings
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -89,8 +89,8 @@ def _dispatch(command: str, flags: dict[str, Any]) -> tuple[dict[str, Any], str]
         case "dump-focus":
             result, report = dumping.dump_focus(run, flags["focus_dumps_name"]), reports.dump
         case _:
-            sizes = flags["seeds"], flags["episodes"], flags["max_steps"]
-            result, report = run_benchmark(flags["only"], *sizes, run.run_dir), reports.benchmark
+            chosen = BenchmarkSettings(**_given(flags, BenchmarkSettings))
+            result, report = run_benchmark(chosen, run.run_dir), reports.benchmark
     return result, report(result)
 
 

@@ -19,7 +19,7 @@ from optionchain.run import NotFound, Run
 from rollouts.errors import UsageError
 from rollouts.folders import Rollouts
 from rollouts.stages import digest
-from rollouts.tracks import Tracks, differences
+from rollouts.tracks import Tracks
 
 
 class Perception:
@@ -92,9 +92,8 @@ class Perception:
             return True
         tracks, rollouts, singles = self.tracks(), self.rollouts(), self.objects.models.names
         movers = np.stack([tracks.path(single) for single in singles], axis=1)
-        speeds = np.nan_to_num(np.abs(differences(movers, tracks.starts)))
-        reach = np.quantile(speeds, 0.99, axis=0) + [self.sizes[single] for single in singles]
-        if not (grid := find_grid(rollouts, movers, reach)):
+        sizes = np.array([self.sizes[single] for single in singles])
+        if not (grid := find_grid(rollouts, movers, sizes)):
             return False
         say(f"Found {len(grid.places)} of {name}.")
         self.objects.grids[name], self.sizes[name] = grid, (int(grid.size[0]), int(grid.size[1]))
@@ -158,7 +157,8 @@ class Perception:
         for name, throng in cast.crowds.items():
             sizes[name] = throng_size(throng)
             crowds[name] = Crowd.of(self._new_model(sizes[name], None), throng)
-        self._adopt(Objects(models, sizes, digest(run.rng.bytes(16)), crowds))
+        levels = {name: level for name, p in cast.singles.items() if (level := p.level) is not None}
+        self._adopt(Objects(models, sizes, digest(run.rng.bytes(16)), crowds, levels=levels))
         with progress("Training focus models", FIRST_ROUNDS * len(sizes)) as advance:
             self._teacher.teach(self.rollouts(), cast.singles, advance)
             for name, crowd in crowds.items():

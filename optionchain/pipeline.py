@@ -75,7 +75,7 @@ def train_edge(settings: RunSettings, edge: str | None, how: dict[str, Any]) -> 
 
 
 def _build(run: Run, perception: Perception, plan: EdgePlan, roster: Roster, is_top: bool) -> Edge:
-    if not plan.head == REWARD and BlockReward.form not in plan.forms:
+    if plan.head != REWARD and BlockReward.form not in plan.forms:
         _examine(run, perception, plan)  # spend nothing below an edge that is not there
     below = _below(run, perception, plan, roster)
     plan, evidence = _examine(run, perception, plan)

@@ -6,7 +6,14 @@ from pathlib import Path
 DEFAULT_STEPS = 20_000
 DISCOVERY_STEPS = 100_000
 DEFAULT_NAMES = ("Paddle", "Ball", "Block")
-BENCHMARK_PARTS = ("breakout", "variants", "champ")
+_CHAINS = ("breakout", "sticky", "grey", "pong", "freeway", "boxing", "mini", "pushing")
+BENCHMARK_PARTS = ("breakout", "variants", "champ", *(f"chain-{name}" for name in _CHAINS), "atari")
+ATARI_100K = (
+    *("Alien", "Amidar", "Assault", "Asterix", "BankHeist", "BattleZone", "Boxing", "Breakout"),
+    *("ChopperCommand", "CrazyClimber", "DemonAttack", "Freeway", "Frostbite", "Gopher", "Hero"),
+    *("Jamesbond", "Kangaroo", "Krull", "KungFuMaster", "MsPacman", "Pong", "PrivateEye", "Qbert"),
+    *("RoadRunner", "Seaquest", "UpNDown"),
+)
 
 
 @dataclass(frozen=True)
@@ -45,3 +52,15 @@ class EdgeSettings:
     state_forms: tuple[str, ...] = ()
     num_stack: int | None = None
     """Steps in a state. By default 4 on an edge into `Reward`, and otherwise 3."""
+
+
+@dataclass(frozen=True)
+class BenchmarkSettings:
+    """What to measure. None means each part's own."""
+
+    only: tuple[str, ...] = BENCHMARK_PARTS
+    seeds: tuple[int, ...] = (0, 1, 2)
+    episodes: int | None = None
+    max_steps: int | None = None
+    games: tuple[str, ...] = ATARI_100K
+    """Of the part "atari"."""

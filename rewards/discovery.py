@@ -15,13 +15,15 @@ from rewards.changepoint_reward import ChangepointReward, Modes
 from rewards.push_reward import PushReward, pushes
 from rewards.score_reward import ScoreReward
 from rollouts.errors import UsageError
-from rollouts.tracks import Tracks
+from rollouts.tracks import Tracks, differences
 
 REST_SHARE = 0.25
 """An object slower than this share of its top speed is at rest."""
 MOTION_SHARE, BOUNCE_SHARE = 0.04, 0.08
 """The least share of segments that makes a mode. Bounces are few, and a rare kind of them gives
 too few examples to learn an option from."""
+COARSE, FINE = 0.15, 0.07
+"""Radians between two directions that do not yet make two modes."""
 THIN = 0.2
 """A tail that spreads less than this much across its path as along it moves on a line."""
 
@@ -62,8 +64,15 @@ def bounce_rewards(
     if bounces.sum() < 2:
         raise UsageError(f"No edge {tail}->{head}: {head} was not seen to bounce off {tail}.")
     contact = Contact(normal, _turning_depth(head_path @ normal, turns, bounces, normal), touch)
-    modes = _find_modes(turns.outgoing[bounces], MIN_MOVE, BOUNCE_SHARE)
+    resolution = FINE if is_deft(tail_path, tracks.starts, contact) else COARSE
+    modes = _find_modes(turns.outgoing[bounces], MIN_MOVE, BOUNCE_SHARE, resolution)
     return [BounceReward(head, tail, contact, modes, mode) for mode in range(len(modes))]
+
+
+def is_deft(tail_path: np.ndarray, starts: np.ndarray, contact: Contact) -> bool:
+    """Whether the tail's steps are small enough to choose which part of it meets the head."""
+    steps = np.abs(differences(tail_path @ contact.tangent, starts))
+    return bool(np.nanquantile(steps, 0.9) < 0.6 * np.abs(contact.tangent) @ contact.touch)
 
 
 def push_rewards(
@@ -76,14 +85,17 @@ def push_rewards(
         raise UsageError(f"No edge {tail}->{head}: {tail} was not seen to push {head}.")
     # A push that begins within a step moves the head too little to show its direction well.
     speeds = np.linalg.norm(moves, axis=1)
-    modes = _find_modes(moves[speeds >= 0.6 * np.median(speeds)], MIN_SHOVE, MOTION_SHARE)
+    usual = float(np.median(speeds))
+    modes = _find_modes(moves[speeds >= 0.75 * usual], max(MIN_SHOVE, usual / 2), MOTION_SHARE)
     return [PushReward(head, tail, touch, modes, mode) for mode in range(len(modes))]
 
 
-def _find_modes(velocities: np.ndarray, rest_speed: float, min_share: float) -> Modes:
+def _find_modes(
+    velocities: np.ndarray, rest_speed: float, min_share: float, resolution: float = COARSE
+) -> Modes:
     """Cluster by direction alone: games often speed up, and no option can help that."""
     directions = headings(velocities, rest_speed)
-    clustering = ModeClustering(min_share=min_share).fit(directions)
+    clustering = ModeClustering(resolution, min_share).fit(directions)
     centres, labels = headings(clustering.centres_, 0.5), clustering.predict(directions)
     speeds = np.linalg.norm(velocities, axis=1)
     usual = [np.median(speeds[labels == mode]) for mode in range(len(centres))]

@@ -1,1 +1,1 @@
-"""The benchmark. It alone knows Breakout, and only to score what was learned."""
+"""The benchmark. It alone knows the games, and only to score what was learned."""

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,14 @@ from rollouts.folders import open_rollouts
 from rollouts.run_folder import RunFolder
 
 
-def timed_training(env_id: str, seed: int, steps: int, run_dir: Path) -> dict[str, Any]:
-    """Run `train_edge` as a process of its own, start-up included."""
+def timed_training(
+    name: str, env_id: str, seed: int, steps: int, run_dir: Path, more: Sequence[str] = ()
+) -> dict[str, Any]:
+    """Run a training command as a process of its own, start-up included. Gives its result too."""
     if not hasattr(os, "wait4"):
         raise UsageError("The benchmark measures memory in a way that needs Linux or macOS.")
     flags = {"--env": env_id, "--seed": seed, "--max-steps": steps, "--run-dir": run_dir}
-    command = [sys.executable, "-m", "optionchain", "train-edge", "--json"]
+    command = [sys.executable, "-m", "optionchain", name, "--json", *more]
     started = time.perf_counter()
     with subprocess.Popen(
         command + [f"{flag}={value}" for flag, value in flags.items()], stdout=subprocess.PIPE
@@ -29,22 +32,25 @@ def timed_training(env_id: str, seed: int, steps: int, run_dir: Path) -> dict[st
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise UsageError(f"Training on {env_id} with seed {seed} failed: see its message above.")
-    return {
-        "env_steps": json.loads(output)["env_steps"],
+    return json.loads(output) | {
         "seconds": time.perf_counter() - started,
         "peak_gib": usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20),
     }
 
 
-def emulation_seconds(run_dir: Path) -> float:
-    """How long the run's own actions take in its environment, with no agent."""
+def emulation_seconds(run_dir: Path, most: int | None = None) -> float:
+    """How long the run's own actions take in its environment, with no agent.
+
+    With `most`, only so many are timed, and the time is scaled up.
+    """
     folder = RunFolder.open(run_dir)
     rollouts = open_rollouts(folder.rollouts)
+    actions = rollouts.actions[:most].tolist()
     with make_env(folder.env) as env:
         env.reset(seed=0)
         started, over = time.perf_counter(), False
-        for action, start in zip(rollouts.actions.tolist(), rollouts.starts, strict=True):
+        for action, start in zip(actions, rollouts.starts, strict=False):
             if start or over:
                 env.reset()
             over = any(env.step(action)[2:4])
-    return time.perf_counter() - started
+        return (time.perf_counter() - started) * len(rollouts) / len(actions)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import cast
 
 import ale_py
+import gymnasium as gym
 import numpy as np
 
 from object_recognition.tracking import Tracker
@@ -22,14 +23,30 @@ PADDLE_ROW = 190.5
 PADDLE_COLUMNS = (16, 150)
 PADDLE_SPEED = 23
 """Pixels a step."""
+BRICKS = np.array([(59.5 + 6 * row, 11.5 + 8 * col) for row in range(6) for col in range(18)])
+
+
+def _ram(env: gym.Env) -> np.ndarray:
+    return cast(ale_py.AtariEnv, env.unwrapped).ale.getRAM().astype(int)
+
+
+def true_ball(env: gym.Env) -> tuple[float, float]:
+    """Its centre; NaN if it is not drawn."""
+    ram = _ram(env)
+    return (ram[101] + 10.5, ram[99] - 48.5) if 0 < ram[101] <= 185 else (np.nan, np.nan)
 
 
 def true_positions(game: Game) -> np.ndarray:
-    """(2, 2): the centres of the paddle and the ball. NaN if the ball is not drawn."""
-    ram = cast(ale_py.AtariEnv, game.env.unwrapped).ale.getRAM().astype(int)
+    """(2, 2): the centres of the paddle and the ball."""
+    ram = _ram(game.env)
     width = 16 if ram[108] & 8 else 12
-    ball = (ram[101] + 10.5, ram[99] - 48.5) if 0 < ram[101] <= 185 else (np.nan, np.nan)
-    return np.array([(PADDLE_ROW, ram[72] - 47 + (width - 1) / 2), ball])
+    return np.array([(PADDLE_ROW, ram[72] - 47 + (width - 1) / 2), true_ball(game.env)])
+
+
+def standing_bricks(frame: np.ndarray) -> np.ndarray:
+    """bool (108,): which of `BRICKS` are drawn. The ball cannot cover both ends of a gap."""
+    rows, cols = BRICKS.astype(int).T
+    return np.asarray(frame[rows, cols - 3].any(axis=1) & frame[rows, cols + 4].any(axis=1))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The default learner: fit models in hindsight, plan with them, play, and fit again."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,9 +20,12 @@ from options.models.push_planner import PushPlanner
 from options.multi_option import MultiOption
 from options.task import EdgeTask, Experience
 from rewards import BlockReward, BounceReward, ChangepointReward, PushReward
+from rewards.discovery import is_deft
 from rollouts.edges import ACTION
 
 FIRST_ROUND = 1200
+PROBING, PROBE = 3000, 50
+"""Steps of off-centre play in all, and at each offset."""
 ROUND_GROWTH = 1.7
 """Each round of play is this much longer than the last: early models go out of date soonest."""
 
@@ -58,6 +62,9 @@ class MpcLearner:
     def learn(self, task: EdgeTask, steps: int) -> MultiOption:
         match task.edge.form:
             case BounceReward.form:
+                tracks = task.watcher.tracks()
+                if is_deft(tracks.path(task.edge.tail), tracks.starts, task.edge.contact):
+                    steps -= _probe_contact(task, min(steps // 3, PROBING))
                 return _in_rounds(task, steps, _fit_contact, FIRST_ROUND)
             case PushReward.form:
                 task.explore(probing_options(task), probing := min(steps // 2, FIRST_ROUND))
@@ -83,6 +90,19 @@ def _in_rounds(
         options = fit(task, options)
         steps, length = steps - taken, int(length * ROUND_GROWTH)
     return options
+
+
+def _probe_contact(task: EdgeTask, steps: int) -> int:
+    """Meet the head with every part of the tail: safe play never shows what the ends do."""
+    options = _fit_contact(task, None)
+    model = options.model
+    assert isinstance(model, ContactPlanner)
+    usual = replace(model.outcome, weights=0 * model.outcome.weights)
+    for _ in range(steps // PROBE):
+        model.outcome = replace(usual, centre=usual.reach * task.rng.uniform(-1.1, 1.1))
+        task.explore(options, PROBE)
+    task.review()
+    return steps // PROBE * PROBE
 
 
 def _dynamics_of(

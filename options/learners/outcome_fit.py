@@ -12,7 +12,7 @@ from options.learners.arrival_fit import Approaches
 from options.models.outcome import Meetings, OutcomeModel
 from rewards import BounceReward
 
-LEADS = (-0.15, 0, 0.1, 0.25, 0.5, 0.75, 1)
+LEADS = (-0.5, -0.15, 0, 0.1, 0.25, 0.5, 0.75, 1)
 SWINGS = (0, 0.5, 1, 1.5, 2)
 """The values tried for the `OutcomeModel`'s settings of those names."""
 

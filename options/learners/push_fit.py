@@ -11,7 +11,7 @@ from rewards import PushReward
 def probing_options(task: EdgeTask) -> MultiOption:
     """One option for each way of running into the head: random play seldom shows every mode."""
     assert task.edge.below
-    moving = task.edge.below.modes.headings.any(axis=1)
+    moving = np.linalg.norm(task.edge.below.modes.headings, axis=1) > 0
     return _options(task, task.experience(with_choices=False), np.eye(len(moving))[:, moving])
 
 

@@ -17,7 +17,8 @@ PAYMENT_LAG = 3
 
 def strategies(task: EdgeTask) -> dict[str, OptionModel]:
     """Models by description, those of the highest edge first."""
-    fitter, found = _Fitter(task), {}
+    fitter = _Fitter(task)
+    found: dict[str, OptionModel] = {}
     for level, edge in reversed(list(enumerate(task.edge.stack()[:-1], start=1))):
         match edge.form:
             case BlockReward.form:

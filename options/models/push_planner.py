@@ -43,9 +43,7 @@ class PushPlanner(OptionModel):
     def choose(self, states: np.ndarray, parameters: np.ndarray | None) -> ActionChoice:
         self._refuse(parameters)
         own = self.pusher
-        places = (
-            np.round(2.0 * states[:, own.columns].astype(float)) / 2
-        )  # centres lie on half pixels
+        places = states[:, own.columns].astype(float)
         steps = np.array([_steps_to_push(*at, own.drives, own.limits, own.touch) for at in places])
         costs = (steps[..., None] + DOUBT_COST * (1 - own.chances)).min(axis=2)
         return ActionChoice.from_costs(costs.transpose(2, 0, 1), temperature=0.3)
@@ -67,6 +65,10 @@ def _steps_to_push(
     the way.
     """
     count, speeds = len(drives), np.hypot(drives[:, 0], drives[:, 1])
+    apart = np.abs(tail - head) / touch
+    if apart.max() < 1:  # solid things only seem to overlap
+        head, axis = head.copy(), apart.argmax()
+        head[axis] = tail[axis] + touch[axis] * np.sign(head[axis] - tail[axis])
     margin = 2 * (touch + speeds.max())
     low = np.maximum(np.minimum(tail, head) - margin, np.minimum(limits[0], tail))
     high = np.minimum(np.maximum(tail, head) + margin, np.maximum(limits[1], tail))

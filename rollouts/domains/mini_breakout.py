@@ -14,6 +14,8 @@ BLOCKS = [Box(22 + 2 * r, LEFT_WALL + 3 * c, 2, 3) for r in range(ROWS) for c in
 PADDLE_MOVES = (0, -2, 2)
 BOUNCES = ((-1, -1), (-2, -1), (-2, 1), (-1, 1))
 """The ball's velocity after it meets each of the paddle's zones, from the left."""
+ZONE_BORDERS = (-2, 0, 2)
+"""Pixels from the paddle's centre to the ball's."""
 LIVES = 5
 WALL_GREY, BLOCK_GREY, PADDLE_GREY, BALL_GREY = 70, 130, 190, 255
 
@@ -63,21 +65,21 @@ class MiniBreakout(BoxWorld):
         self.down, self.right = 1, int(self.np_random.choice([-1, 1]))
 
     def _fly(self) -> float:
-        """Move the ball. One that would enter a block or the paddle turns where it is."""
+        """Move the ball. One that would enter a block turns where it is."""
         if not LEFT_WALL <= self.ball.left + self.right <= RIGHT_WALL - self.ball.width:
             self.right = -self.right
         if self.ball.top + self.down < CEILING:
             self.down = -self.down
         ahead = self.ball.moved(self.down, self.right)
-        if self.ball.top + self.ball.height <= self.paddle.top and ahead.overlaps(self.paddle):
-            self.down, self.right = BOUNCES[(ahead.left - self.paddle.left + 1) // 2]
-        elif (inside := np.argwhere(self.scenery[ahead.pixels] == BLOCK_GREY)).size:
-            row, col = inside[0] + (ahead.top - BLOCKS[0].top, ahead.left - LEFT_WALL)
-            hit = row // 2 * COLUMNS + col // 3
+        if (inside := np.argwhere(self.scenery[ahead.pixels] == BLOCK_GREY)).size:
+            row, col = ahead.top + int(inside[0, 0]), ahead.left + int(inside[0, 1])
+            hit = (row - BLOCKS[0].top) // 2 * COLUMNS + (col - LEFT_WALL) // 3
             self.scenery[BLOCKS[hit].pixels] = 0
             self.blocks[hit] = (*BLOCKS[hit].centre, 0.0)
             self.standing, self.down = self.standing - 1, -self.down
             return 1.0
-        else:
-            self.ball = ahead
+        lands = self.ball.top < self.paddle.top - self.ball.height <= ahead.top
+        self.ball, offset = ahead, ahead.centre[1] - self.paddle.centre[1]
+        if lands and abs(offset) <= (self.ball.width + self.paddle.width) / 2:
+            self.down, self.right = BOUNCES[sum(offset > border for border in ZONE_BORDERS)]
         return 0.0
