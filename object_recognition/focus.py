@@ -155,11 +155,6 @@ class ModelFocusCNN(nn.Module):
         same = (np.abs(places[:, None] - places) < 0.75 * np.array(size)).all(axis=2)
         return places[~np.tril(same, -1).any(axis=1)][:most]
 
-    def sees_two(self, scores: np.ndarray) -> bool:
-        """Whether one frame's scores say yes in places too far apart to be one object."""
-        places = self.centres[scores[..., 0].ravel() + self.handicap > 0]
-        return len(places) > 1 and bool(np.ptp(places, axis=0).max() > 2 * self.stride)
-
     def forward(self, frames: np.ndarray) -> Focus:
         """Find the object in uint8 frames, (N, H, W, C) or (N, H, W). One frame is a batch of 1."""
         return self.decode(self.score_frames(frames))

@@ -9,7 +9,7 @@ is touched, or only between games, counts once it has stood alone in several pla
 import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
-from itertools import combinations, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -169,17 +169,17 @@ def _with_other_shapes(
             centres = np.array([blob.centre for blob in blobs.values()])
             region = proposals[index].region or outline.away_from_twins(centres)
             result[index] = replace(proposals[index], blobs=blobs, region=region)
-    # Two shapes of one sprite may have been proposed apart, and have now both been followed.
-    doubles = {
-        later
-        for earlier, later in combinations(outlines, 2)
-        if _coincide(result[earlier], result[later], len(steps))
-    }
-    return [proposal for index, proposal in enumerate(result) if index not in doubles]
+    # Other shapes of a sprite, and what it makes with a neighbour, may have been proposed apart.
+    kept: list[Proposal] = []
+    for proposal in sorted(result, key=lambda proposal: -len(proposal.blobs)):
+        followed_too = (k for k in kept if any(k is result[index] for index in outlines))
+        if not any(_coincide(sprite, proposal, len(steps)) for sprite in followed_too):
+            kept.append(proposal)
+    return kept
 
 
 def _coincide(a: Proposal, b: Proposal, steps: int) -> bool:
-    close = (np.abs(a.path(steps) - b.path(steps)) < np.array(a.size) / 2).all(axis=1)
+    close = (np.abs(a.path(steps) - b.path(steps)) < np.maximum(a.size, b.size) / 2).all(axis=1)
     return bool(close.sum() > 0.8 * len(b.blobs))
 
 

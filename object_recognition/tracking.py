@@ -18,17 +18,46 @@ from rollouts.compiled import compiled
 
 @compiled
 def _copy_changes(
-    frame: np.ndarray, changes: np.ndarray, source: np.ndarray, margin: int
+    frame: np.ndarray, last: np.ndarray, source: np.ndarray, margin: int
 ) -> np.ndarray:
-    """Copy the flat indices `changes` of a frame into the padded `source`; list their cells."""
-    _, width, channels = frame.shape
-    cells = np.empty((len(changes), 2), np.intp)
-    for n, index in enumerate(changes):
-        pixel, channel = divmod(index, channels)
-        row, col = divmod(pixel, width)
-        cells[n, 0], cells[n, 1] = row + margin, col + margin
-        source[row + margin, col + margin, channel] = frame[row, col, channel] * INPUT_SCALE
-    return cells
+    """Bring `last` and the padded `source` up to date with a frame; list the cells that changed."""
+    height, width, channels = frame.shape
+    new, old = frame.reshape((height, -1)), last.reshape((height, -1))
+    cells, count = np.empty((height * width, 2), np.intp), 0
+    for row in range(height):
+        differences = np.uint8(0)
+        for index in range(width * channels):  # with no branch in it, this is vectorised
+            differences |= new[row, index] ^ old[row, index]
+        for col in range(width if differences else 0):
+            changed = False
+            for c in range(channels):
+                if frame[row, col, c] != last[row, col, c]:
+                    changed, last[row, col, c] = True, frame[row, col, c]
+                    source[row + margin, col + margin, c] = frame[row, col, c] * INPUT_SCALE
+            if changed:
+                cells[count, 0], cells[count, 1] = row + margin, col + margin
+                count += 1
+    return cells[:count]
+
+
+@compiled
+def _decode(
+    scores: np.ndarray, handicap: np.ndarray, centres: np.ndarray, stride: int, threshold: float
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """`ModelFocusCNN.decode` for one frame, and whether it says yes in places far apart."""
+    cells, best, highest = scores.reshape((-1, 3)), 0, -np.inf
+    low, high = np.full(2, np.inf), np.full(2, -np.inf)
+    for cell in range(len(cells)):
+        logit = cells[cell, 0] + handicap[cell]
+        if logit > highest:
+            best, highest = cell, logit
+        if logit > 0:
+            low, high = np.minimum(low, centres[cell]), np.maximum(high, centres[cell])
+    confidence = 1 / (1 + np.exp(-cells[best, :1].astype(np.float64)))
+    position = centres[best] + cells[best, 1:].astype(np.float64) * stride
+    if confidence[0] < threshold:
+        position[:] = np.nan
+    return position.reshape((1, 2)), confidence, (high - low).max() > 2 * stride
 
 
 @compiled
@@ -87,6 +116,7 @@ class RunningFocus:
         self.frame = np.zeros(model.image_shape, np.uint8)
         self.maps = [np.zeros(model.padded_shape, np.float32)]
         self.layers = []
+        self.sees_two = False
         convs = [module for module in model.net if isinstance(module, nn.Conv2d)]
         for conv in convs:
             kernel, stride, dilation = conv.kernel_size[0], conv.stride[0], conv.dilation[0]
@@ -100,14 +130,17 @@ class RunningFocus:
         self._update(np.argwhere(np.ones(model.padded_shape[:2])).copy())
 
     def __call__(self, frames: np.ndarray) -> Focus:
-        return self.model.decode(self.scores(frames)[None])
+        model, threshold = self.model, self.model.net_params["threshold"]
+        positions, confidence, self.sees_two = _decode(
+            self.scores(frames), model.handicap, model.centres, model.stride, threshold
+        )
+        return Focus(positions, confidence)
 
     def scores(self, frames: np.ndarray) -> np.ndarray:
         """(rows, columns, 3): what `score_frames` gives for one frame."""
         (frame,) = self.model.check_frames(frames)
-        changes = np.flatnonzero(frame != self.frame)
-        self.frame[:] = frame
-        self._update(_copy_changes(self.frame, changes, self.maps[0], self.model.margin))
+        frame = np.require(frame, requirements="CW")
+        self._update(_copy_changes(frame, self.frame, self.maps[0], self.model.margin))
         return self.maps[-1]
 
     def _update(self, changed: np.ndarray) -> None:
@@ -142,7 +175,7 @@ class Tracker:
 
     def doubts(self) -> list[bool]:
         """For each name, whether its model saw two candidates in the last frame."""
-        return [one.model.sees_two(one.maps[-1]) for one in self._running.values()]
+        return [one.sees_two for one in self._running.values()]
 
     def see_all(self, frames: Iterable[np.ndarray]) -> Sightings:
         """`see` for a stream of frames, of which only one is held at a time."""

@@ -38,7 +38,7 @@ class Watch:
 
     def see(self, frame: np.ndarray) -> np.ndarray:
         """(names, 2) positions in a uint8 (H, W, C) frame; NaN where absent."""
-        found = [self.singles.see(frame)]
+        found = [self.singles.see(frame) if self.singles.names else np.empty((0, 2))]
         for index, size, level in self._boxes:
             _snap(found[0][index], frame, *size, level)
         for running, size, count, roll_call in self._crowds:

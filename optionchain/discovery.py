@@ -23,8 +23,8 @@ from rollouts.edges import ACTION, REWARD, edge_name
 from rollouts.errors import UsageError
 from rollouts.files import read_json, write_json
 
-EXPLORING_SHARE, MAX_EXPLORING = 0.4, 6250
-"""Random play ends at this share of the budget, or at so many steps."""
+EXPLORING_SHARE = 0.5
+"""Random play ends at this share of the budget, at the latest."""
 DIRECT_SHARE = 0.5
 """An object of which the actions tell less than this, beside the one that they move most, is
 taken to react to that one."""
@@ -51,7 +51,7 @@ def discover_chain(settings: RunSettings) -> dict[str, Any]:
     started = time.perf_counter()
     steps = DISCOVERY_STEPS if settings.max_steps is None else settings.max_steps
     with open_run(replace(settings, max_steps=steps)) as run:
-        run.exploring = min(int(EXPLORING_SHARE * steps), MAX_EXPLORING)
+        run.exploring = min(int(EXPLORING_SHARE * steps), run.exploring)
         try:
             perception = Perception(run, need_contact=False, hope_for_contact=True)
         except NotFound as error:

@@ -14,8 +14,8 @@ from object_recognition.teacher import FIRST_ROUNDS, FocusTeacher
 from object_recognition.tracking import Sightings
 from object_recognition.watching import Watch
 from optionchain.display import progress, say
-from optionchain.roles import Cast, name_objects, throng_size
-from optionchain.run import NotFound, Run
+from optionchain.roles import ENOUGH_FOR_CONTROL, Cast, name_objects, throng_size
+from optionchain.run import NotFound, NotYetFound, Run
 from rollouts.errors import UsageError
 from rollouts.folders import Rollouts
 from rollouts.stages import digest
@@ -26,7 +26,7 @@ class Perception:
     """Follows a run's rollouts as they grow. This is the `Watcher` of its edges' tasks.
 
     It loads the run's objects, and finds them afresh if there are none or if `need_contact` asks
-    for a second one that they lack. `hope_for_contact` searches as long, but can do without.
+    for a second one that they lack. `hope_for_contact` searches too, but can do without.
     """
 
     def __init__(self, run: Run, need_contact: bool, hope_for_contact: bool = False) -> None:
@@ -136,8 +136,10 @@ class Perception:
         def attempt() -> Cast:
             nonlocal cast
             cast = name_objects(run.recorder.read(), run.folder.names)
-            if cast.doubt and (need_contact or hope_for_contact):
+            if cast.doubt and (need_contact or (hope_for_contact and cast.promising)):
                 raise cast.doubt
+            if cast.doubt and hope_for_contact:
+                raise NotYetFound(str(cast.doubt), ENOUGH_FOR_CONTROL)
             return cast
 
         try:

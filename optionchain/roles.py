@@ -27,6 +27,7 @@ MIN_PRESENCE = 0.2
 """The share of frames in which such an object must have been proposed."""
 MIN_CROWD = 3
 """Objects of one size that are proposed apart, and yet make a crowd."""
+PROMISING_Z = 1.5
 ENOUGH_FOR_CONTROL = 5000
 """Random steps after which an action that has moved nothing never will."""
 
@@ -39,6 +40,8 @@ class Cast:
     crowds: dict[str, Throng] = field(default_factory=dict)
     doubt: NotYetFound | None = None
     """Set if nothing was yet shown to be bounced or pushed by the first object."""
+    promising: bool = False
+    """Whether more play is likely to remove the doubt."""
 
 
 def name_objects(rollouts: Rollouts, names: tuple[str, ...]) -> Cast:
@@ -86,6 +89,7 @@ def name_objects(rollouts: Rollouts, names: tuple[str, ...]) -> Cast:
     )
     if not contacts[second].significant:
         cast.doubt = no_contact(contacts[second], names[0], names[1])
+        cast.promising = contacts[second].z >= PROMISING_Z
     others = [proposals[i] for i in common if i in contacts and i != second][:MAX_OTHERS]
     cast.singles[names[1]] = proposals[second]
     cast.singles |= dict(zip(numbered_names(len(others), names), others, strict=True))

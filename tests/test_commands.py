@@ -161,9 +161,10 @@ def test_no_cause_no_edge(tmp_path, env, words):
     [
         ("--train-edge Paddle->Bal", ['object "Bal"', 'Did you mean "Ball"', '"Paddle->Ball"']),
         ("--train-edge Ball->Paddle", ['edge "Ball->Paddle"', '"Action->Paddle", "Paddle->Ball"']),
-        ("--train-edge Ball-", ["quotes", '"Paddle->Ball"']),
+        ("--train-edge Moon-", ["quotes", '"Paddle->Ball"']),
         ("--train-edge Paddle", ["Tail->Head"]),
         ("--optimizer-form sgd", ['optimizer form "sgd"', '"mpc"']),
+        ("--optimizer-form race", ["cannot train", "mpc"]),
         ("--model-form big", ['model form "big"', '"contact-planner"']),
         ("--reward-form changepoint", ["does not fit", '"bounce"']),
         ("--state-names Ball --state-forms speed", ['form "speed"', '"vel"']),

@@ -80,6 +80,27 @@ class Rally(gym.Env):
         return frame, {"truth": truth}
 
 
+class Catch(Rally):
+    """The ball is never returned: being under it scores. A shadow follows the ball from above."""
+
+    def __init__(self):
+        super().__init__(ghost_ball=True)
+        self.shadow = 20
+
+    def fly(self):
+        super().fly()
+        if self.ball is None:
+            return 0.0
+        self.shadow += int(np.clip(self.ball[1] - 2 - self.shadow, -2, 2))
+        return float(self.ball[0] == BAT_ROW - 2 and -2 <= self.ball[1] - self.bat <= BAT_WIDTH)
+
+    def draw(self):
+        frame, info = super().draw()
+        frame[8:11, max(self.shadow, 0) : max(self.shadow, 0) + 4] = (220, 60, 60)
+        return frame, info
+
+
+gym.register("RallyCatch-v0", Catch, max_episode_steps=600)
 gym.register("Rally-v0", Rally, max_episode_steps=600)
 for name in ("sideways", "deaf", "ghost_ball", "sticky_ball"):
     env_id = f"Rally{name.title().replace('_', '')}-v0"

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from sklearn.cluster import KMeans
 
 from object_recognition.objects import touching_distance
 from options.edge import Edge
@@ -18,7 +17,7 @@ TURNS = np.radians(np.arange(-36, 37, 1.0))
 TURN_COST = 0.8
 """In perfect hits, for a radian of that."""
 MAX_ANGLE = np.radians(80)
-MAX_PACES, HITS_PER_PACE = 6, 40
+HITS_PER_PACE = 15
 
 
 def fit_aim(task: EdgeTask) -> MultiOption:
@@ -41,10 +40,10 @@ def fit_aim(task: EdgeTask) -> MultiOption:
     )
 
     speeds = np.round(np.stack([arrivals.speeds, np.abs(arrivals.drifts)], axis=1))
-    count = min(len(hits) // HITS_PER_PACE, MAX_PACES, len(np.unique(speeds, axis=0)))
+    paces, counts = np.unique(speeds, axis=0, return_counts=True)
     paces = (
-        KMeans(count, n_init=3, random_state=0).fit(speeds).cluster_centers_
-        if count
+        paces[counts >= HITS_PER_PACE]
+        if counts.max(initial=0) >= HITS_PER_PACE
         else np.ones((1, 2))
     )
     usual = np.arctan2(rally.modes.headings @ tangent, rally.modes.headings @ normal)

@@ -26,6 +26,7 @@ from rollouts.edges import ACTION
 FIRST_ROUND = 1200
 PROBING, PROBE = 3000, 50
 """Steps of off-centre play in all, and at each offset."""
+DEFT_CREDIT = 2.0
 ROUND_GROWTH = 1.7
 """Each round of play is this much longer than the last: early models go out of date soonest."""
 
@@ -148,11 +149,14 @@ def _fit_contact(task: EdgeTask, previous: MultiOption | None) -> MultiOption:
     tail, drives = tracks.position(edge.tail), edge.below.modes.velocities
     drive = np.where(experience.choices[:, None] >= 0, drives[experience.choices], 0)
     pushes = dynamics.within_limits(tail, drive) @ tangent
-    outcome = fit_outcome(tail @ tangent, pushes, approaches, reward)
+    deft = is_deft(tracks.path(edge.tail), tracks.starts, reward.contact)
+    outcome = fit_outcome(tail @ tangent, pushes, approaches, reward, deft)
     bounces = approaches.steps[approaches.modes >= 0]
     station = float(np.median((tail[bounces] if len(bounces) else tail) @ normal))
     # The game may not allow a mode just now. A bounce to the same side is then the next best.
     credit = (np.eye(len(edge.rewards)) + (reward.sides[:, None] == reward.sides)) / 2
+    if deft:  # each mode is within reach, and worth a smaller margin
+        credit = DEFT_CREDIT * np.eye(len(edge.rewards))
 
     model, aims = ContactPlanner(len(edge.rewards)), Aims(credit, drives, station)
     model.setup(experience.states.shape[1], dynamics, arrival, outcome, aims)

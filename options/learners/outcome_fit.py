@@ -18,17 +18,21 @@ SWINGS = (0, 0.5, 1, 1.5, 2)
 
 
 def fit_outcome(
-    tail: np.ndarray, pushes: np.ndarray, approaches: Approaches, reward: BounceReward
+    tail: np.ndarray, pushes: np.ndarray, approaches: Approaches, reward: BounceReward, deft: bool
 ) -> OutcomeModel:
     """Fit which meetings bounce, and into which mode.
 
-    `tail` and `pushes` are (N,), along the line of contact: see `OutcomeModel.meet`.
+    `tail` and `pushes` are (N,), along the line of contact: see `OutcomeModel.meet`. Where the
+    tail is `deft`, offsets are known well, and the borders between modes may be sharp.
     """
     touch = float(np.abs(reward.contact.tangent) @ reward.contact.touch)
     window = approaches.steps[:, None] + np.arange(-1, 3)
     # Play can fall into a loop, and the hundredth time round says no more than the first.
     looks = np.column_stack([tail[window], *approaches.arrivals, approaches.modes])
     _, distinct = np.unique(np.round(looks), axis=0, return_index=True)
+    # A tail that is seen to move far faster than it can was misread.
+    leaps = np.abs(np.diff(tail[window[distinct]], axis=1)).max(axis=1, initial=0)
+    distinct = distinct[leaps <= 2 * np.abs(pushes).max()]
     window, modes = window[distinct, None], approaches.modes[distinct]
     arrivals = approaches.arrivals.take(distinct)
     arrivals = arrivals._replace(times=arrivals.times + 1)  # the window begins a step earlier
@@ -39,7 +43,7 @@ def fit_outcome(
         meetings = model.meet(tail[window], pushes[window[..., :-1]], arrivals)
         edge_loss, model = _fit_edges(model, meetings, bounced[:, None])
         features = model.features(meetings, arrivals)[bounced, 0]
-        mode_loss, weights = _fit_modes(features, modes[bounced], len(reward.modes))
+        mode_loss, weights = _fit_modes(features, modes[bounced], len(reward.modes), deft)
         prior = 2 * lead**2 + (swing - 1) ** 2
         return edge_loss + mode_loss + prior, replace(model, weights=weights)
 
@@ -74,13 +78,15 @@ def _fit_edges(
     return float(best.fun), vary(best.x)
 
 
-def _fit_modes(features: np.ndarray, modes: np.ndarray, num_modes: int) -> tuple[float, np.ndarray]:
+def _fit_modes(
+    features: np.ndarray, modes: np.ndarray, num_modes: int, sharp: bool
+) -> tuple[float, np.ndarray]:
     """The loss and the (features, modes) weights of a logistic regression."""
     if num_modes == 1:
         return 0.0, np.zeros((features.shape[1], 1))
     # One made-up, featureless bounce of each mode makes sure that all are known.
     x = np.vstack([features, np.eye(features.shape[1])[[0] * num_modes]])
     y = np.append(modes, np.arange(num_modes))
-    fitted = LogisticRegression(C=3, fit_intercept=False, max_iter=500).fit(x, y)
+    fitted = LogisticRegression(C=15 if sharp else 3, fit_intercept=False, max_iter=500).fit(x, y)
     weights = fitted.coef_.T if num_modes > 2 else fitted.coef_.T * [0, 1]
     return float(-fitted.predict_log_proba(x)[np.arange(len(y)), y].sum()), weights

@@ -23,7 +23,7 @@ class Aims:
     """What a contact planner is told, and does not have to fit."""
 
     credit: np.ndarray
-    """(modes, options): what a bounce in each mode is worth to each option, from 0 to 1."""
+    """(modes, options): what a bounce in each mode is worth to each option."""
     drives: np.ndarray
     """(actions, 2): the velocity of the mode of each option below."""
     station: float

@@ -1,0 +1,109 @@
+"""Alike objects, and objects that hardly move or that change shape, on planted films."""
+
+import numpy as np
+import pytest
+from test_object_recognition import GREEN, RED, SHAPE, film, propose, to_and_fro
+
+from object_recognition import ModelCollectionDAG
+from object_recognition.crowds import Crowd, RollCall
+from object_recognition.focus import default_net_params
+from object_recognition.grid import find_grid
+from object_recognition.objects import Objects, new_model
+from object_recognition.proposals import survey
+from object_recognition.teacher import FocusTeacher
+from object_recognition.watching import Watch
+
+BLUE, GREY, WHITE = (40, 40, 220), (120, 120, 120), (250, 250, 250)
+
+
+@pytest.mark.parametrize("gap", [0, 1])
+def test_a_wall_is_split_into_bricks_even_where_none_has_vanished(tmp_path, gap):
+    bricks = [
+        (12 + 4 * r, 8 + 6 * c, 4 - gap, 6 - gap, (BLUE, GREEN, RED)[r])
+        for r in range(3)
+        for c in range(8)
+    ]
+    order = [17, 20, 18, 22, 9, 21, 12, 14]  # never the top row, nor an outer column
+
+    def ball(t):
+        top, left, *_ = bricks[order[min(t // 20, 7)]]
+        return top + 4 + abs(t % 20 - 10), left + 2
+
+    def draw(t):
+        walls = [(4, 0, 44, 8, GREY), (4, 56, 44, 8, GREY), (4, 0, 4, 64, GREY)]
+        digits = [(0, 6 * (t // 20), 4 - gap, 6 - gap, WHITE)]
+        standing = [b for k, b in enumerate(bricks) if k not in order[: (t + 10) // 20]]
+        return [*walls, *digits, *standing, (*ball(t), 2, 2, WHITE)]
+
+    rollouts = film(tmp_path, 180, draw)
+    path = np.array([[ball(t)] for t in range(180)]) + 0.5
+    grid = find_grid(rollouts, path, np.array([(2, 2)]))
+    np.testing.assert_allclose(
+        grid.places, [(b[0] + (b[2] - 1) / 2, b[1] + (b[3] - 1) / 2) for b in bricks]
+    )
+    for t, frame in enumerate(rollouts.frames()):
+        assert set(np.flatnonzero(~grid.standing(frame))) == set(order[: (t + 10) // 20])
+    assert find_grid(rollouts, path * 0 + 45, np.array([(2, 2)])) is None  # nothing came near
+
+
+def test_a_crowd_is_found_and_each_keeps_its_number(tmp_path):
+    def cars(t):
+        return [
+            (6 + 12 * lane, (17 * lane + speed * t) % 58) for lane, speed in enumerate([1, -2, 3])
+        ]
+
+    rollouts = film(tmp_path, 300, lambda t: [(*car, 4, 6, RED) for car in cars(t)])
+    throng = {t: [p.blobs[t] for p in lanes] for lanes in [propose(rollouts)] for t in range(300)}
+    crowd = Crowd.of(new_model(SHAPE, default_net_params((4, 6)), None, seed=0), throng)
+    FocusTeacher(ModelCollectionDAG(), np.random.default_rng(0)).teach_crowd(
+        rollouts, crowd.model, throng
+    )
+    Objects(ModelCollectionDAG(), {"Car": (4, 6)}, "id", {"Car": crowd}).save(tmp_path / "o.json")
+    watch = Watch(Objects.load(tmp_path / "o.json"))
+    assert watch.names == ["Car0", "Car1", "Car2"]
+    seen = [watch.see(frame) for frame in rollouts.frames()]
+    np.testing.assert_allclose(seen, np.add([cars(t) for t in range(300)], (1.5, 2.5)), atol=1)
+
+
+def test_look_alikes_that_mingle_are_a_throng(tmp_path):
+    def draw(t):
+        return [
+            (to_and_fro(t + 7 * k, 40 - k), to_and_fro(t + 11 * k, 57 - 3 * k), 3, 3, RED)
+            for k in range(3)
+        ]
+
+    singles, (throng,) = survey(film(tmp_path, 200, draw), np.arange(200))
+    assert (singles, np.median([len(blobs) for blobs in throng.values()])) == ([], 3)
+
+
+def test_two_that_cross_or_hide_keep_their_numbers():
+    call = RollCall(Crowd(None, np.array([(10.0, 0), (10, 41)]), np.array([1.0, 4])))
+    for t in range(14):
+        truth = np.array([(10.0, 3 * t), (10, 41 - 3 * t)])
+        truth[1] = np.nan if t == 10 else truth[1]
+        np.testing.assert_array_equal(call(truth[~np.isnan(truth[:, 0])][::-1]), truth)
+
+
+def test_a_sprite_is_placed_by_its_body_when_it_reaches_out_and_touches_another(tmp_path):
+    def body(t):
+        return 10 + to_and_fro(t, 14), 4 + to_and_fro(t, 31)
+
+    def draw(t):
+        top, left = body(t)
+        cross = [(top, left + 3, 12, 2, RED), (top + 5, left, 2, 8, RED), (top, left, 2, 8, RED)]
+        arm = [(top + 5, left + 8, 2, 9, RED)] * (t % 10 > 6)
+        return [(to_and_fro(t, 37), 46, 10, 4, GREEN), *cross, *arm]
+
+    (sprite,) = (p for p in propose(film(tmp_path, 200, draw)) if p.size == (12, 8))
+    np.testing.assert_array_equal(
+        sprite.path(200), np.add([body(t) for t in range(200)], (5.5, 3.5))
+    )
+
+
+def test_what_moves_only_between_games_is_an_object_and_a_hole_is_not(tmp_path):
+    def draw(t):
+        hole = (44, 8 * (t // 30), 4, 6, (0, 0, 0))
+        return [(44, 0, 4, 64, GREY), hole, (3 + 5 * (t // 30), 50 - 8 * (t // 30), 5, 5, BLUE)]
+
+    (target,) = propose(film(tmp_path, 180, draw))
+    assert target.path(180)[::30].tolist() == [[5 + 5 * k, 52 - 8 * k] for k in range(6)]

@@ -1,0 +1,186 @@
+"""`discover_chain` and the upper edges, from pixels to an agent."""
+
+import json
+import shutil
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from conftest import STEPS, command, contents, script
+from gymnasium.utils.env_checker import check_env
+
+from optionchain.benchmark.aim import aim_distances
+from optionchain.benchmark.chains import BREAKOUT, is_true_chain
+from optionchain.naming import Roster
+from options import OptionChain
+from rollouts import GetState, UsageError, load_states, open_rollouts
+from rollouts.domains import MINI_BREAKOUT, PUSHING
+from rollouts.dumps import read_tracks
+
+on_mini = pytest.mark.xdist_group("mini")
+
+
+@pytest.fixture(scope="module")
+def mini(tmp_path_factory):
+    """`(run folder, outcome)`."""
+    cwd = tmp_path_factory.mktemp("mini")
+    outcome = script("discover_chain", f"--env {MINI_BREAKOUT} --max-steps 18000 --json", cwd)
+    return cwd / "runs" / "minibreakout", outcome.json
+
+
+def verdicts(result):
+    return {verdict["edge"]: verdict["kept"] for verdict in result["hypotheses"]}
+
+
+def mean_score(run, episodes, *flags):
+    return command("evaluate", "--run-dir", run, "--episodes", episodes, *flags, "--json").json[
+        "mean"
+    ]
+
+
+@on_mini
+def test_the_whole_chain_of_mini_breakout(mini):
+    run, result = mini
+    assert result["edges"] == [*BREAKOUT, "Block->Reward"]
+    assert result["objects"]["Block"] == {"size": [2, 3], "instances": 100}
+    assert verdicts(result) == dict.fromkeys(BREAKOUT, True) | {"Action->Ball": False}
+    assert json.loads((run / "hypotheses.json").read_text())["hypotheses"] == result["hypotheses"]
+    assert result["env_steps"] == len(open_rollouts(run / "rollouts")) <= 18000
+    race = result["races"]["Block->Reward"]
+    assert (race[0]["model_form"], race[-1]["model_form"]) == ("preferences", "value-net")
+    assert mean_score(run, 1, "--max-steps", 2000) > 25  # random play scores about 2
+
+    before = contents(run)
+    again = command("discover-chain", "--run-dir", run, "--max-steps", 18000)
+    assert "Action->Ball    rejected" in again.out
+    assert contents(run) == before
+
+
+@on_mini
+def test_aiming_lands_nearer_than_a_random_bounce(mini):
+    distances = aim_distances(OptionChain.load(mini[0]), MINI_BREAKOUT, 3000, seed=0)
+    assert distances["aimed"] < 0.8 * distances["random"]
+
+
+@on_mini
+def test_blocks_are_dumped_as_numbered_instances(mini, tmp_path):
+    flags = "--run-dir", mini[0]
+    command(
+        "record-rollouts",
+        *flags,
+        "--train-edge",
+        "Ball->Block",
+        "--max-steps",
+        500,
+        "--out",
+        tmp_path,
+    )
+    command("dump-focus", *flags, "--record-rollouts", tmp_path)
+    tracks, env = read_tracks(tmp_path), gym.make(MINI_BREAKOUT)
+    states, _ = load_states(GetState("Block", [("Block", "multifull")]), tmp_path)
+    _, info = env.reset(seed=0)
+    for action, state in zip(tracks.actions, states, strict=True):
+        np.testing.assert_array_equal(state.reshape(100, 3), list(info["objects"].values())[2:])
+        info = env.step(action)[4]
+    (reward,) = OptionChain.load(mini[0]).rewards("Ball->Block")
+    paths = reward.get_trajectories(tmp_path)
+    hits = open_rollouts(tmp_path).rewards[:-1].sum()
+    assert len(reward.get_possible_parameters(paths[-1])) == 100 - hits < 98
+
+
+@on_mini
+@pytest.mark.filterwarnings("ignore:.*not having a spec")
+def test_the_upper_edges_are_environments_too(mini):
+    chain = OptionChain.load(mini[0])
+    for edge in chain.edges[2:]:
+        check_env(chain.environment(edge))
+    env = chain.environment("Ball->Block", parameter=(30.5, 13))
+    state, _ = env.reset(seed=0)
+    assert state[-2:].tolist() == [30.5, 13]
+    ended = False
+    while not ended:
+        _, paid, ended, _, info = env.step(1)
+    (reward,) = chain.rewards("Ball->Block")
+    assert paid == pytest.approx(
+        1 - np.linalg.norm(reward.places[info["mode"]] - (30.5, 13)) / np.hypot(8, 57)
+    )
+
+
+@on_mini
+def test_an_edge_with_several_tails(mini, tmp_path):
+    run = shutil.copytree(mini[0], tmp_path / "run")
+    flags = "--run-dir", run, "--max-steps", mini[1]["env_steps"] + 100, "--json"
+    result = command("train-edge", "--train-edge", "Ball_Paddle->Block", *flags).json
+    assert result["edges"] == [*BREAKOUT, "Paddle_Ball->Block", "Block->Reward"]
+    chain = OptionChain.load(run)
+    widths = [
+        chain.environment(e).observation_space.shape[0]
+        for e in ("Ball->Block", "Ball_Paddle->Block")
+    ]
+    assert widths[1] == widths[0] + 3 * 3
+
+
+def test_pushing(tmp_path):
+    flags = "--env", PUSHING, "--names", "Gripper", "Block", "--run-dir", tmp_path
+    result = command("discover-chain", *flags, "--max-steps", 9000, "--json").json
+    assert result["edges"] == ["Action->Gripper", "Gripper->Block", "Block->Reward"]
+    assert {option["description"] for option in result["options"]["Gripper->Block"]} == {
+        f"Block is pushed {way} by Gripper" for way in ("up", "down", "left", "right")
+    }
+    assert mean_score(tmp_path, 20) >= 0.8
+
+
+def test_with_no_bounce_values_are_learned_and_a_follower_makes_no_edge(tmp_path):
+    flags = "--env", "toy:RallyCatch-v0", "--run-dir", tmp_path, "--max-steps", 14000, "--json"
+    result = command("discover-chain", *flags).json
+    assert result["edges"] == ["Action->Paddle", "Paddle->Reward"]
+    assert len(result["objects"]) == 3
+    assert [edge for edge, kept in verdicts(result).items() if kept] == ["Action->Paddle"]
+    assert result["races"]["Paddle->Reward"][0]["model_form"] == "value-net"
+    assert mean_score(tmp_path, 10) > 2.2  # of 3, where random play catches under 1
+
+
+def test_edges_trained_by_name_are_tested_and_built_on(run_copy):
+    before = contents(run_copy / "edges")
+    result = command(
+        "discover-chain", "--run-dir", run_copy, "--max-steps", STEPS + 4000, "--json"
+    ).json
+    assert result["edges"] == ["Action->Paddle", "Paddle->Ball", "Ball->Reward"]
+    assert before.items() < contents(run_copy / "edges").items()
+    assert mean_score(run_copy, 1) >= 11
+    no_blocks = command("train-edge", "--run-dir", run_copy, "--train-edge", "Ball->Block")
+    assert (no_blocks.status, "no alike things named Block" in no_blocks.err) == (2, True)
+
+
+def test_where_nothing_is_controllable_it_says_what_it_saw(tmp_path):
+    outcome = command(
+        "discover-chain", "--env", "toy:RallyDeaf-v0", "--run-dir", tmp_path, "--max-steps", 2000
+    )
+    assert outcome.status == 0
+    assert "nothing on the screen is controllable" in outcome.out
+    assert "2x10 px" in outcome.out
+
+
+def test_which_edge_a_name_means():
+    roster = Roster(("Paddle", "Ball", "Block"))
+    meant = [
+        roster.resolve(edge) for edge in (None, "Paddle-", "Ball-", "Block-", "Ball_Paddle->Reward")
+    ]
+    assert meant == [
+        "Paddle->Ball",
+        "Paddle->Ball",
+        "Ball->Block",
+        "Block->Reward",
+        "Paddle_Ball->Reward",
+    ]
+    with pytest.raises(UsageError, match='meant: "Ball->Block", "Ball->Reward"'):
+        Roster(roster.names, saved=("Ball->Block", "Ball->Reward")).resolve("Ball-")
+    with pytest.raises(UsageError, match="Unknown edge"):
+        roster.resolve("Paddle_Block->Ball")
+
+
+def test_the_benchmark_knows_a_false_chain():
+    assert is_true_chain([*BREAKOUT, "Block->Reward"], BREAKOUT)
+    assert not is_true_chain(BREAKOUT, BREAKOUT)
+    assert not is_true_chain([*BREAKOUT[:2], "Ball->Reward"], BREAKOUT)
+    assert not is_true_chain(["Action->Paddle", "Action->Ball", "Ball->Reward"], None)
