@@ -47,7 +47,12 @@ def test_a_corridor_is_learned_from_random_steps():
 
 def test_the_net_sees_the_nearest_of_a_group_in_any_order():
     encoder = Encoder(
-        np.arange(21).reshape(1, 7, 3), np.array([0] + [1] * 6), np.empty(0, int), np.ones(2), None
+        np.arange(21).reshape(1, 7, 3),
+        np.array([0] + [1] * 6),
+        np.empty(0, int),
+        np.ones(2),
+        None,
+        None,
     )
     cars = np.array([(10, 11, 0), (10, 12, 1), (13, 10, 1), (6, 10, 1), (10, 5, 1), (40, 40, 1)])
 

@@ -16,12 +16,12 @@ DISCOUNT = 0.97
 LAMBDA = 0.8
 TOLERANCE = 2.0
 """An action this many mean gaps below the best lets 1/e as much of the later return through."""
-GAP_WIDENING = 0.4
+GAP_WIDENING = 0.5
 """Advantage learning: each action's target is lowered by this share of its gap below the best."""
 LEARNING_RATE, WEIGHT_DECAY = 2e-3, 0.1
 AVERAGING = 0.02
 """The share by which the average of the weights, which gives the targets, follows each update."""
-_FIXED = ("mean", "spread", "mix")
+_FIXED = ("mean", "spread", "mix", "prior")
 
 
 class Replay:
@@ -87,6 +87,7 @@ def start_weights(
         "mean": inputs.mean(axis=0),
         "spread": np.maximum(inputs.std(axis=0), 0.5),
         "mix": mix,
+        "prior": np.zeros((inputs.shape[1], len(moves))),
     }
     for layer, shape in enumerate(pairwise([inputs.shape[1], HIDDEN, HIDDEN, len(mix)])):
         weights[f"w{layer}"] = rng.uniform(-1, 1, shape) * shape[0] ** -0.5 * (layer < 2)
@@ -147,11 +148,12 @@ class QTrainer:
                     average.lerp_(weight, AVERAGING)
 
 
-def _forward(net: dict[str, torch.Tensor], x: torch.Tensor) -> torch.Tensor:
+def _forward(net: dict[str, torch.Tensor], inputs: torch.Tensor) -> torch.Tensor:
     """`ValueNet.values`, in torch."""
+    x = inputs
     for layer in (0, 1):
         x = torch.addmm(net[f"b{layer}"], x, net[f"w{layer}"])
         x = functional.layer_norm(
             x, (HIDDEN,), net[f"gain{layer}"], net[f"shift{layer}"], NORM_EPSILON
         ).relu()
-    return torch.addmm(net["b2"], x, net["w2"]) @ net["mix"]
+    return torch.addmm(net["b2"], x, net["w2"]) @ net["mix"] + inputs @ net["prior"]

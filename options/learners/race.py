@@ -7,7 +7,6 @@ from statistics import fmean
 import numpy as np
 
 from options.edge import Edge
-from options.learners.arrival_fit import MOTION
 from options.learners.strategy_fit import strategies
 from options.learners.value_play import ValuePlayer
 from options.models.base import OptionModel
@@ -56,7 +55,7 @@ class RaceLearner:
     def state_forms(
         self, reward_form: str, head: str, below: Edge | None, objects: Sequence[str]
     ) -> list[tuple[str, str]]:
-        bouncing = [(below.rally.head, form) for form in MOTION] if below and below.rally else []
+        bouncing = below.rally.state.forms if below and below.rally else ()
         return [*((name, "multifull") for name in objects), *bouncing, (ACTION, "last_action")]
 
     def learn(self, task: EdgeTask, steps: int) -> MultiOption:

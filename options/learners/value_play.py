@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from options.learners.arrival_fit import straight_arrival
 from options.learners.q_lambda import QTrainer, Replay, start_weights
+from options.models.contact_planner import ContactPlanner
 from options.models.value_net import Encoder, ValueNet
 from options.task import EdgeTask
 from rewards.bounce_reward import losses
 from rollouts.edges import ACTION
-from rollouts.tracks import Tracks
 
 ROUND = 200
 """Steps between two spells of training."""
@@ -19,6 +18,8 @@ EARLIER_REPLAYS = 24
 EXPLORING = (0.15, 0.003)
 """The chance that a step begins an excursion: at first, and from 40% of the way on."""
 MAX_EXCURSION = 150
+MISS_PRICE = 1.0
+"""What the net first takes a miss to cost, in rewards."""
 CHUNK = 4000
 
 
@@ -32,11 +33,16 @@ class ValuePlayer:
         self._task, self._steps, self._played = task, steps, 0
         edge, tracks, rollouts = task.edge, task.watcher.tracks(), task.watcher.rollouts()
         state, resp = task.executor.state(edge)
-        encoder = _encoder(task, resp, tracks)
+        encoder = _encoder(task, resp)
         self._moves = _option_of_each_action(task)
         sample = edge.state.of(tracks[-CHUNK:])[0]
+        weights = start_weights(encoder(sample), self._moves, task.rng)
+        if encoder.planner:
+            chances = slice(-encoder.planner.dynamics.num_choices, None)
+            risks = np.eye(encoder.planner.dynamics.num_choices)[:, self._moves]
+            weights["prior"][chances] = MISS_PRICE * weights["spread"][chances, None] * risks
         self._net = ValueNet(1)
-        self._net.setup(len(state), encoder, start_weights(encoder(sample), self._moves, task.rng))
+        self._net.setup(len(state), encoder, weights)
 
         self._replay = Replay(len(tracks) + steps, len(self._net.weights["mean"]))
         ends = rollouts.terminated.copy()
@@ -103,7 +109,7 @@ class ValuePlayer:
         return int(rng.choice(np.flatnonzero(self._moves == rng.choice(np.unique(self._moves)))))
 
 
-def _encoder(task: EdgeTask, resp: np.ndarray, tracks: Tracks) -> Encoder:
+def _encoder(task: EdgeTask, resp: np.ndarray) -> Encoder:
     edge, state = task.edge, task.edge.state
     own = edge.stack()[0].head
     names = sorted((name for name, form in state.forms if form == "multifull"), key=own.__ne__)
@@ -111,12 +117,17 @@ def _encoder(task: EdgeTask, resp: np.ndarray, tracks: Tracks) -> Encoder:
         state.columns(resp, (name, "multifull")).reshape(state.num_stack, -1, 3) for name in names
     ]
     counts = np.array([columns.shape[1] for columns in objects])
+    planner, columns = None, np.empty(0, int)
+    if (rally := edge.rally) and isinstance(model := rally.trained_options.model, ContactPlanner):
+        steps = np.maximum(np.arange(-rally.state.num_stack, 0), -state.num_stack)
+        planner, columns = model, state.columns(resp, *rally.state.forms)[steps].ravel()
     return Encoder(
         np.concatenate(objects, axis=1),
         np.repeat(np.cumsum(counts > 1) * (counts > 1), counts),
         state.columns(resp, (ACTION, "last_action"), *_extras(task)).ravel(),
         np.array(task.watcher.sizes[own], np.float32),
-        straight_arrival(edge.rally, state, resp, tracks) if edge.rally else None,
+        planner,
+        columns,
     )
 
 

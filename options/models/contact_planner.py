@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from options.models.arrival import ArrivalModel
+from options.models.arrival import ArrivalModel, Arrivals
 from options.models.base import ActionChoice, OptionModel
 from options.models.dynamics import Dynamics, all_plans, effort
-from options.models.outcome import OutcomeModel
+from options.models.outcome import Meetings, OutcomeModel
 from rewards.base import to_arrays, to_lists
 from rollouts.stages import nest, unnest
 
@@ -57,6 +57,25 @@ class ContactPlanner(OptionModel):
         """Each failure halves the cost of a miss."""
         return self._plan(states, MISS_COST * 0.5**failures)
 
+    def safety(self, states: np.ndarray, arrivals: Arrivals) -> np.ndarray:
+        """(N, actions): the best chance of a bounce after each action; 1 until the head is near."""
+        chances = np.ones((len(states), self.dynamics.num_choices))
+        due = arrivals.times - self.outcome.lead
+        near = np.flatnonzero((due > 0) & (due <= self.dynamics.horizon))
+        for rows in np.array_split(near, len(near) // 256 + 1) if len(near) else []:
+            ahead = self.dynamics.predict(states[rows], self._plans)
+            logs = self.outcome.log_bounce(self._meet(states[rows], ahead, arrivals.take(rows)))
+            chances[rows] = np.exp(logs.reshape(len(rows), chances.shape[1], -1).max(axis=2))
+        return chances
+
+    def _meet(self, states: np.ndarray, ahead: np.ndarray, arrivals: Arrivals) -> Meetings:
+        """How each plan, with its (N, P, horizon, 2) positions, meets the head."""
+        tangent = self.arrival.axes[1]
+        now = states[:, None, None, self.dynamics.position].repeat(len(self._plans), 1)
+        path = np.concatenate([now, ahead], axis=2)
+        pushes = self.dynamics.within_limits(path[:, :, :-1], self._drives) @ tangent
+        return self.outcome.meet(path @ tangent, pushes, arrivals)
+
     def _plan(self, states: np.ndarray, miss_cost: float) -> ActionChoice:
         arrivals = self.arrival.predict(states)
         normal, tangent = self.arrival.axes
@@ -68,11 +87,8 @@ class ContactPlanner(OptionModel):
         costs = waiting[None].repeat(self.num_options, axis=0)
 
         if (soon := arrivals.times - self.outcome.lead <= self.dynamics.horizon).any():
-            now = states[soon][:, None, None, self.dynamics.position].repeat(len(self._plans), 1)
-            path = np.concatenate([now, ahead[soon]], axis=2)
-            pushes = self.dynamics.within_limits(path[:, :, :-1], self._drives) @ tangent
             close = arrivals.take(soon)
-            meetings = self.outcome.meet(path @ tangent, pushes, close)
+            meetings = self._meet(states[soon], ahead[soon], close)
             credit = self.outcome.mode_chances(meetings, close) @ self.aims.credit
             safety = miss_cost * self.outcome.log_bounce(meetings)
             costs[:, soon] -= credit.transpose(2, 0, 1) + safety

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from options.models.arrival import ArrivalModel
 from options.models.base import ActionChoice, OptionModel
+from options.models.contact_planner import ContactPlanner
 from rollouts.stages import nest, unnest
 
 NEAREST = 4
@@ -29,11 +29,13 @@ class Encoder:
     """(A,): the columns of the last actions."""
     size: np.ndarray
     """(2,): the controlled object's height and width, which says what counts as near."""
-    arrival: ArrivalModel | None
-    """Of an object that the controlled one bounces."""
+    planner: ContactPlanner | None
+    """Of the edge below, if the controlled object bounces another. Its forecasts are inputs."""
+    planner_columns: np.ndarray
+    """The columns that make up its own state."""
 
     def __call__(self, states: np.ndarray) -> np.ndarray:
-        """(N, D) -> float32 (N, F)."""
+        """(N, D) -> float32 (N, F). The planner's chances of a bounce come last."""
         seen = states[:, self.objects[-MOTION_STEPS:]]
         if self.groups.any():
             seen = np.take_along_axis(seen, self._nearest(seen[:, -1])[:, None, :, None], axis=2)
@@ -49,17 +51,12 @@ class Encoder:
             np.tanh(offsets / near),
             states[:, self.actions],
         ]
-        if self.arrival:
-            coming, tangent = self.arrival.extrapolate(states), self.arrival.axes[1]
+        if self.planner:
+            own, arrival = states[:, self.planner_columns], self.planner.arrival
+            coming, tangent = arrival.extrapolate(own), arrival.axes[1]
             gap = coming.places - places[:, -1, 0] @ tangent
-            soon = np.exp(-np.abs(coming.times) / 3)
-            parts += [
-                coming.times,
-                soon,
-                coming.places,
-                gap,
-                np.tanh(gap / (near @ np.abs(tangent))),
-            ]
+            parts += [coming.times, np.exp(-np.abs(coming.times) / 3), coming.places, gap]
+            parts += [np.tanh(gap / (near @ np.abs(tangent))), self.planner.safety(own, coming)]
         return np.concatenate(
             [part.reshape(len(states), -1) for part in parts], axis=1, dtype=np.float32
         )
@@ -73,22 +70,13 @@ class Encoder:
             kept.append(members[distances[:, members].argsort(axis=1)[:, :NEAREST]])
         return np.concatenate(kept, axis=1)
 
-    def to_arrays(self) -> dict[str, np.ndarray]:
-        own = {name: value for name, value in vars(self).items() if name != "arrival"}
-        return own | nest({"arrival": self.arrival.to_arrays() if self.arrival else {}})
-
-    @classmethod
-    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Encoder":
-        stored = unnest(arrays, "arrival")
-        arrival = ArrivalModel.from_arrays(stored) if stored else None
-        return cls(arrays["objects"], arrays["groups"], arrays["actions"], arrays["size"], arrival)
-
 
 class ValueNet(OptionModel):
     """Two hidden layers with layer norm, fitted with torch and run with NumPy.
 
     Its actions are the game's own, so that one which matters without moving anything stays
     available. Those that make the same motion option share a part of their value, through `mix`.
+    The net corrects a fixed linear `prior`: that an action which risks a miss is worth less.
     """
 
     form = "value-net"
@@ -110,16 +98,22 @@ class ValueNet(OptionModel):
             x -= x.sum(axis=1, keepdims=True) / x.shape[1]
             x /= np.sqrt((x * x).sum(axis=1, keepdims=True) / x.shape[1] + NORM_EPSILON)
             x = np.maximum(x * weights[f"gain{layer}"] + weights[f"shift{layer}"], 0)
-        return (x @ weights["w2"] + weights["b2"]) @ weights["mix"]
+        return (x @ weights["w2"] + weights["b2"]) @ weights["mix"] + inputs @ weights["prior"]
 
     def choose(self, states: np.ndarray, parameters: np.ndarray | None) -> ActionChoice:
         self._refuse(parameters)
         return ActionChoice.from_costs(-self.values(self.inputs(states))[None], temperature=0.01)
 
     def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        arrays = nest({"encoder": self.encoder.to_arrays(), "net": self.weights})
-        return {"num_inputs": self.num_inputs}, arrays
+        encoder = dict(vars(self.encoder))
+        content, arrays = planner.save() if (planner := encoder.pop("planner")) else (None, {})
+        arrays = nest({"encoder": encoder, "planner": arrays, "net": self.weights})
+        return {"num_inputs": self.num_inputs, "planner": content}, arrays
 
     def load(self, content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-        encoder = Encoder.from_arrays(unnest(arrays, "encoder"))
+        planner = None
+        if content["planner"]:
+            planner = ContactPlanner(len(content["planner"]["aims"]["credit"]))
+            planner.load(content["planner"], unnest(arrays, "planner"))
+        encoder = Encoder(planner=planner, **unnest(arrays, "encoder"))
         self.setup(content["num_inputs"], encoder, unnest(arrays, "net"))
