@@ -18,6 +18,7 @@ from rewards.discovery import rewards_from_json
 from rollouts.edges import ACTION, edge_name
 from rollouts.errors import unknown
 from rollouts.stages import loading_stage, save_stage
+from rollouts.tracks import Tracks
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,12 @@ class Edge:
     def objects(self) -> list[str]:
         """The objects that must be tracked to play it."""
         return sorted({name for edge in self.stack() for name, _ in edge.state.forms} - {ACTION})
+
+    def choices_in(self, tracks: Tracks) -> np.ndarray:
+        """(N,): an option of this edge that would have taken each step's action, or -1."""
+        taken = self.below.choices_in(tracks) if self.below else tracks.actions
+        matches = self.trained_options.determine_action(*self.state.of(tracks)).actions == taken
+        return np.where(matches.any(axis=0), matches.argmax(axis=0), -1)
 
     def stack(self) -> list["Edge"]:
         """This edge and all below it, the lowest first."""

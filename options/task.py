@@ -96,14 +96,13 @@ class EdgeTask:
         return self.executor.recent().path(name)[-1]
 
     def experience(self, with_choices: bool = True) -> Experience:
-        """`choices` takes a decision of every option below for every step, which can be slow."""
+        """Finding the `choices` can be slow. Without, they are the game's actions."""
         tracks = self.watcher.tracks()
-        choices = tracks.actions if with_choices else np.full(len(tracks), -1)
-        for lower in self.edge.stack()[:-1] if with_choices else []:
-            matches = (
-                lower.trained_options.determine_action(*lower.state.of(tracks)).actions == choices
-            )
-            choices = np.where(matches.any(axis=0), matches.argmax(axis=0), -1)
+        choices = (
+            self.edge.below.choices_in(tracks)
+            if self.edge.below and with_choices
+            else tracks.actions
+        )
         return Experience(tracks, *self.edge.state.of(tracks), choices)
 
     def review(self) -> None:

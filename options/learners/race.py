@@ -7,9 +7,11 @@ from statistics import fmean
 import numpy as np
 
 from options.edge import Edge
+from options.learners.shot_play import ShotPlayer, borrow_planner
 from options.learners.strategy_fit import strategies
 from options.learners.value_play import ValuePlayer
 from options.models.base import OptionModel
+from options.models.shot_values import ShotValues
 from options.models.strategies import Approach, Preferences
 from options.models.value_net import ValueNet
 from options.multi_option import MultiOption
@@ -21,9 +23,10 @@ from rollouts.errors import UsageError
 
 HEAT_SHARE = 1 / 12
 """Of the steps, the most that one candidate's turn may take. Longer games are cut there."""
+SHOT_SHARE = 0.3
 LEARNING_SHARE = 0.8
 """Of the steps that are left after the planners' first turns."""
-CHECKS = {0.15: -np.inf, 0.3: 0.1, 0.5: 0.25, 0.8: 0.4, 0.9: -np.inf, 1.0: -np.inf}
+CHECKS = {0.15: -np.inf, 0.3: 0.1, 0.5: 0.4, 0.8: 0.7, 0.9: -np.inf, 1.0: -np.inf}
 """At these shares of its steps, value learning stops unless its games have come so far of the
 way from the worst game seen to the best planner's mean."""
 ENTRIES = 3
@@ -49,7 +52,7 @@ class RaceLearner:
     """See `Learner` for the interface."""
 
     def model_forms(self, reward_form: str) -> tuple[str, ...]:
-        forms = Preferences.form, Approach.form, ValueNet.form
+        forms = Preferences.form, Approach.form, ShotValues.form, ValueNet.form
         return forms if reward_form == ScoreReward.form else ()
 
     def state_forms(
@@ -89,6 +92,14 @@ class _Race:
         for description, model in list(strategies(task).items())[:MAX_STRATEGIES]:
             if only in (None, model.form):
                 self._enter(description, model)
+        # Where blocks can be aimed at, that says more than any value of a shot.
+        if (
+            only in (None, ShotValues.form)
+            and task.edge.below is task.edge.rally
+            and (borrowed := borrow_planner(task))
+        ):
+            self._left -= (steps := int(SHOT_SHARE * self._left))
+            self._enter("the shots that have earned most", ShotPlayer(task, *borrowed).learn(steps))
         if only in (None, ValueNet.form):
             self._learn_values(int(LEARNING_SHARE * self._left))
         if not self._candidates:

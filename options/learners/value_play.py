@@ -3,7 +3,7 @@
 import numpy as np
 
 from options.learners.q_lambda import QTrainer, Replay, start_weights
-from options.models.contact_planner import ContactPlanner
+from options.learners.shot_play import borrow_planner
 from options.models.value_net import Encoder, ValueNet
 from options.task import EdgeTask
 from rewards.bounce_reward import losses
@@ -117,10 +117,7 @@ def _encoder(task: EdgeTask, resp: np.ndarray) -> Encoder:
         state.columns(resp, (name, "multifull")).reshape(state.num_stack, -1, 3) for name in names
     ]
     counts = np.array([columns.shape[1] for columns in objects])
-    planner, columns = None, np.empty(0, int)
-    if (rally := edge.rally) and isinstance(model := rally.trained_options.model, ContactPlanner):
-        steps = np.maximum(np.arange(-rally.state.num_stack, 0), -state.num_stack)
-        planner, columns = model, state.columns(resp, *rally.state.forms)[steps].ravel()
+    planner, columns = borrow_planner(task) or (None, np.empty(0, int))
     return Encoder(
         np.concatenate(objects, axis=1),
         np.repeat(np.cumsum(counts > 1) * (counts > 1), counts),

@@ -5,6 +5,7 @@ from options.models.base import OptionModel
 from options.models.contact_planner import ContactPlanner
 from options.models.motion_planner import MotionPlanner
 from options.models.push_planner import PushPlanner
+from options.models.shot_values import ShotValues
 from options.models.strategies import Approach, Preferences
 from options.models.value_net import ValueNet
 
@@ -15,6 +16,7 @@ _ALL: tuple[type[OptionModel], ...] = (
     AimPlanner,
     Preferences,
     Approach,
+    ShotValues,
     ValueNet,
 )
 models: dict[str, type[OptionModel]] = {model.form: model for model in _ALL}

@@ -1,5 +1,6 @@
 """The planner of a contact edge, such as `Paddle->Ball`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,6 +69,15 @@ class ContactPlanner(OptionModel):
             chances[rows] = np.exp(logs.reshape(len(rows), chances.shape[1], -1).max(axis=2))
         return chances
 
+    def foresee(self, states: np.ndarray, plans: np.ndarray) -> tuple[Meetings, Arrivals]:
+        """What it expects of one of (N, horizon) plans in each state. Meetings are (N, 1)."""
+        arrivals = self.arrival.predict(states)
+        meetings = self._meet(states, self.dynamics.predict(states, self._plans), arrivals)
+        chosen = (plans[:, None] == self._plans).all(axis=2).argmax(axis=1)[:, None]
+        return Meetings(
+            *(np.take_along_axis(values, chosen, axis=1) for values in meetings)
+        ), arrivals
+
     def _meet(self, states: np.ndarray, ahead: np.ndarray, arrivals: Arrivals) -> Meetings:
         """How each plan, with its (N, P, horizon, 2) positions, meets the head."""
         tangent = self.arrival.axes[1]
@@ -77,6 +87,19 @@ class ContactPlanner(OptionModel):
         return self.outcome.meet(path @ tangent, pushes, arrivals)
 
     def _plan(self, states: np.ndarray, miss_cost: float) -> ActionChoice:
+        def worth(meetings: Meetings, arrivals: Arrivals) -> np.ndarray:
+            credit = self.outcome.mode_chances(meetings, arrivals) @ self.aims.credit
+            return credit.transpose(2, 0, 1) + miss_cost * self.outcome.log_bounce(meetings)
+
+        return self.plan(states, worth, self.num_options)
+
+    def plan(
+        self,
+        states: np.ndarray,
+        worth: Callable[[Meetings, Arrivals], np.ndarray],
+        num_options: int,
+    ) -> ActionChoice:
+        """Choose by what each plan's meeting is `worth`, (options, N, plans), once it is near."""
         arrivals = self.arrival.predict(states)
         normal, tangent = self.arrival.axes
         ahead = self.dynamics.predict(states, self._plans)
@@ -84,16 +107,13 @@ class ContactPlanner(OptionModel):
         distance = np.abs(along - arrivals.places[:, None, None])
         distance += np.abs(across - self.aims.station)
         waiting = WANDER_COST / self.outcome.reach * (distance.mean(axis=2) + self._effort)
-        costs = waiting[None].repeat(self.num_options, axis=0)
+        costs = waiting[None].repeat(num_options, axis=0)
 
         if (soon := arrivals.times - self.outcome.lead <= self.dynamics.horizon).any():
             close = arrivals.take(soon)
-            meetings = self._meet(states[soon], ahead[soon], close)
-            credit = self.outcome.mode_chances(meetings, close) @ self.aims.credit
-            safety = miss_cost * self.outcome.log_bounce(meetings)
-            costs[:, soon] -= credit.transpose(2, 0, 1) + safety
+            costs[:, soon] -= worth(self._meet(states[soon], ahead[soon], close), close)
 
-        by_first = costs.reshape(self.num_options, len(states), self.dynamics.num_choices, -1)
+        by_first = costs.reshape(num_options, len(states), self.dynamics.num_choices, -1)
         return ActionChoice.from_costs(by_first.min(axis=3), temperature=0.02)
 
     def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -105,6 +125,13 @@ class ContactPlanner(OptionModel):
         return content, nest(
             {"dynamics": self.dynamics.to_arrays(), "arrival": self.arrival.to_arrays()}
         )
+
+    @classmethod
+    def restored(cls, content: dict[str, Any], arrays: dict[str, np.ndarray]) -> "ContactPlanner":
+        """From what `save` gave."""
+        planner = cls(len(content["aims"]["credit"]))
+        planner.load(content, arrays)
+        return planner
 
     def load(self, content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         self.setup(

@@ -111,9 +111,7 @@ class ValueNet(OptionModel):
         return {"num_inputs": self.num_inputs, "planner": content}, arrays
 
     def load(self, content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-        planner = None
-        if content["planner"]:
-            planner = ContactPlanner(len(content["planner"]["aims"]["credit"]))
-            planner.load(content["planner"], unnest(arrays, "planner"))
+        stored = content["planner"], unnest(arrays, "planner")
+        planner = ContactPlanner.restored(*stored) if content["planner"] else None
         encoder = Encoder(planner=planner, **unnest(arrays, "encoder"))
         self.setup(content["num_inputs"], encoder, unnest(arrays, "net"))
