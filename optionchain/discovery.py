@@ -11,7 +11,7 @@ from optionchain.edge_plan import EdgePlan, plan_for
 from optionchain.hypotheses import FORMS_BY_DEPTH, weigh
 from optionchain.naming import group_name
 from optionchain.perception import Perception
-from optionchain.run import NotFound, Run, open_run
+from optionchain.run import FIRST_LOOK, NotFound, Run, open_run
 from optionchain.settings import DISCOVERY_STEPS, RunSettings
 from optionchain.summaries import run_summary
 from options.chain import fresh_edges
@@ -52,6 +52,7 @@ def discover_chain(settings: RunSettings) -> dict[str, Any]:
     steps = DISCOVERY_STEPS if settings.max_steps is None else settings.max_steps
     with open_run(replace(settings, max_steps=steps)) as run:
         run.exploring = min(int(EXPLORING_SHARE * steps), run.exploring)
+        run.another_look = FIRST_LOOK
         try:
             perception = Perception(run, need_contact=False, hope_for_contact=True)
         except NotFound as error:

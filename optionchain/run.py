@@ -59,6 +59,8 @@ class Run:
     rng: np.random.Generator
     exploring: int = MAX_EXPLORING
     """The steps that the run may hold before random play stops."""
+    another_look: int = ANOTHER_LOOK
+    """Random steps between two searches."""
 
     def explore_until(self, attempt: Callable[[], T]) -> T:
         """Play at random, a stretch at a time, for as long as `attempt` raises `NotYetFound`."""
@@ -77,7 +79,7 @@ class Run:
                     raise NotFound(
                         f"{error} ({self.recorder.steps:,} steps seen.){advice}"
                     ) from None
-                self._explore(min(ANOTHER_LOOK, affordable, useful))
+                self._explore(min(self.another_look, affordable, useful))
 
     def _explore(self, steps: int) -> None:
         if (steps := min(steps, self.ledger.remaining)) > 0:

@@ -67,10 +67,15 @@ class Executor:
         self._actions = np.zeros(size, int)
         self._steps = 0
         self._idle_for = LOST_AFTER  # a head that has not been in play yet cannot be lost
+        self.misses = 0
+        """Times in this game that the head that bounces was lost on the tail's side."""
         self._asked: int | None = None
         self._failures: Counter[bytes] = Counter()
         self._repeats = self._dry_bounces = 0
         self._whim: int | None = None
+        self._rally_bounces: set[bytes] = set()
+        self.looping = False
+        """Whether the last bounce was just like an earlier one since the head was last lost."""
 
     def observe(self, frame: np.ndarray) -> None:
         """Take in the next uint8 (H, W, C) frame."""
@@ -93,6 +98,8 @@ class Executor:
                 or path[-2:][0] @ rally.contact.normal < rally.contact.depth
             ):
                 self.lost = bool(losses(path, recent.starts, rally.contact)[-1])
+                last = recent.position(rally.head)[-2] @ rally.contact.normal
+                self.misses += self.lost and last < rally.contact.depth + rally.contact.touch.max()
             self._watch_for_loop(rally)
 
     def recent(self, steps: int | None = None) -> Tracks:
@@ -134,14 +141,19 @@ class Executor:
         targets = standing if len(standing) else reward.get_possible_parameters()
         return targets[self.rng.integers(len(targets))]
 
+    def whim(self) -> int:
+        """An option of the bounce edge, drawn anew after each bounce."""
+        if self._whim is None:
+            assert self._rally
+            self._whim = int(self.rng.integers(self._rally.num_choices))
+        return self._whim
+
     def decide(self, edge: Edge, choice: Choice) -> int:
         """The action, among the edge's own, that one of its options takes now."""
         options = edge.trained_options
         if edge.targets is not None:
             if self._dry_bounces >= DRY_BOUNCES:  # its aim may be going round in a loop
-                if self._whim is None:
-                    self._whim = int(self.rng.integers(edge.num_actions))
-                return self._whim
+                return self.whim()
             choice = choice if isinstance(choice, np.ndarray) else edge.targets[choice]
         if isinstance(choice, np.ndarray):
             return int(options.determine_action(*self.state(edge), choice).actions[0, 0])
@@ -174,12 +186,16 @@ class Executor:
         Where no safe move gives the mode asked for, every option makes the same bounce, and a
         deterministic game can then go round for ever. So an option that fails again insists.
         """
-        if self._asked is not None and (mode := self.change(rally)) >= 0:
+        if (mode := self.change(rally)) >= 0:
             leaving = self.recent(2).position(rally.head)
             bounce = np.round(2 * leaving).tobytes()  # centres lie on half pixels
-            self._failures[bounce] += mode != self._asked
-            self._repeats = max(self._failures[bounce] - 1, 0)
+            if self._asked is not None:
+                self._failures[bounce] += mode != self._asked
+                self._repeats = max(self._failures[bounce] - 1, 0)
+            self.looping = bounce in self._rally_bounces
+            self._rally_bounces.add(bounce)
             self._dry_bounces, self._whim = self._dry_bounces + 1, None
         elif self.lost:
             self._repeats = self._dry_bounces = 0
+            self._rally_bounces, self.looping = set(), False
         self._asked = None

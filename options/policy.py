@@ -23,12 +23,18 @@ class Runner:
         self._elapsed = 0
 
     @classmethod
-    def for_score(cls, executor: Executor, model: OptionModel) -> "Runner":
-        """Let a model of the executor's edge, which leads into `Reward`, do the picking."""
+    def for_score(cls, executor: Executor, model: OptionModel, learning: bool = False) -> "Runner":
+        """Let a model of the executor's edge, which leads into `Reward`, do the picking.
+
+        It is told of the misses in this game, unless it is `learning` from them.
+        """
         edge = executor.edge
 
         def pick() -> int:
-            probs = model.choose(executor.state(edge)[0][None], None).probs[0, 0]
+            if executor.looping and edge.rally and edge.at_level(model.level) is edge.rally.below:
+                return executor.decide(edge.rally, executor.whim())  # the rally would never end
+            misses = 0 if learning else executor.misses
+            probs = model.insist(executor.state(edge)[0][None], misses).probs[0, 0]
             return int(executor.rng.choice(len(probs), p=probs) if model.draws else probs.argmax())
 
         return cls(executor, edge.at_level(model.level), pick)

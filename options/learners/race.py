@@ -99,7 +99,8 @@ class _Race:
             and (borrowed := borrow_planner(task))
         ):
             self._left -= (steps := int(SHOT_SHARE * self._left))
-            self._enter("the shots that have earned most", ShotPlayer(task, *borrowed).learn(steps))
+            for played, model in reversed(ShotPlayer(task, *borrowed).learn(steps).items()):
+                self._enter(f"the shots that earned most in {played:,} steps", model)
         if only in (None, ValueNet.form):
             self._learn_values(int(LEARNING_SHARE * self._left))
         if not self._candidates:

@@ -1,5 +1,6 @@
 """Learning what shots are worth, by trying those that may be the best."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,15 @@ from rollouts.tracks import Tracks
 
 ROUND = 400
 """The most steps between two fits."""
-EXPLORING, PLAYING = 0.8, -0.5
-"""Standard deviations added to a shot's worth: at the start of learning, and at its end."""
+DARING = (0.9, 0.1)
+"""At the first step and at the last."""
+ENTRIES = (0.5, 0.75, 1.0)
+"""Shares of its steps after which a model is kept."""
+GAME_STEPS = 1200
+"""Games are left here: their openings vary the most, and so need the most practice."""
 MAX_SHOTS = 800
 """Distinct ones that are remembered: the latest."""
-VIEWS = 3
+VIEWS = 4
 """Steps before a shot from which it is noted."""
 MAX_WAIT = 150
 """Steps after a shot within which a reward is put down to it."""
@@ -41,25 +46,30 @@ class ShotPlayer:
 
     def __init__(self, task: EdgeTask, planner: ContactPlanner, columns: np.ndarray) -> None:
         self._task, self._planner, self._columns = task, planner, columns
+        self._model: ShotValues | None = None
         self._tries: dict[bytes, list[np.ndarray]] = {}
         self._unread, self._rewards = task.watcher.tracks(), task.watcher.rollouts().rewards
         paid = np.abs(self._rewards[self._rewards != 0])
         self._usual = np.median(paid) if len(paid) else 1.0
 
-    def learn(self, steps: int) -> ShotValues:
-        """Play so many steps, ever less daringly. Each loss that pays nothing is learned at once."""
+    def learn(self, steps: int) -> dict[int, ShotValues]:
+        """Play so many steps, ever less daringly. Each loss that pays nothing is learned at once.
+
+        Returns models by the steps played. One that has hit on a winning loop may lose it again.
+        """
+        models, marks = {}, {math.ceil(share * steps) for share in ENTRIES}
         task, game, executor = self._task, self._task.game, self._task.executor
         rows: list[tuple[Any, ...]] = []
         for step in range(steps):
-            if game.over or not step:
+            if game.over or game.steps >= GAME_STEPS or not step:
                 task.new_game()
             failed = (
                 executor.lost and max((row[-1] for row in rows[-2 * LOST_AFTER :]), default=1) <= 0
             )
             if not step or failed or len(rows) == ROUND:
                 self._note(rows)
-                daring = EXPLORING + (PLAYING - EXPLORING) * step / steps
-                runner = Runner.for_score(executor, self._fit(daring))
+                daring = float(np.interp(step / steps, (0, 1), DARING))
+                runner = Runner.for_score(executor, self._fit(daring), learning=True)
             now, action = executor.recent(1), runner.act()
             game.step(action)
             rows.append(
@@ -72,8 +82,10 @@ class ShotPlayer:
                 )
             )
             executor.observe(game.frame)
-        self._note(rows)
-        return self._fit(PLAYING)
+            if step + 1 in marks:
+                assert self._model
+                models[step + 1] = self._model
+        return models
 
     def _note(self, rows: list[tuple[Any, ...]]) -> None:
         """Move steps from `rows` to the unread tracks."""
@@ -95,6 +107,7 @@ class ShotPlayer:
         )
         model, width = ShotValues(1), len(self._task.executor.state(self._task.edge)[0])
         model.setup(width, self._planner, self._columns, memory, daring)
+        self._model = model
         return model
 
     def _read_shots(self) -> None:
@@ -119,12 +132,25 @@ class ShotPlayer:
         self._unread, self._rewards = tracks[read:], self._rewards[read:]
         if not (known := (plans >= 0).all(axis=1)).any():
             return
-        meetings, arrivals = planner.foresee(states[steps[known]], plans[known])
-        chances = np.exp(planner.outcome.log_bounce(meetings)[:, 0])
-        surplus = results[known] - MISS * (1 - chances)
-        for row in np.column_stack([describe(planner, meetings, arrivals)[:, 0], surplus])[
-            chances > MIN_CHANCE
-        ]:
+        plans, results = plans[known], results[known]
+        meetings, arrivals = planner.foresee(states[steps[known]])
+        rows, chosen = (
+            np.arange(len(plans)),
+            (plans[:, None] == planner.plans).all(axis=2).argmax(axis=1),
+        )
+        if self._model:  # blame a miss also on the plan that was in mind, and then given up
+            begun = planner.plans[:, 0] == plans[:, :1]
+            meant = np.where(begun, self._model.worth(meetings, arrivals)[0], -np.inf).argmax(
+                axis=1
+            )
+            blamed = np.flatnonzero((results == MISS) & (meant != chosen))
+            rows, chosen = np.append(rows, blamed), np.append(chosen, meant[blamed])
+        chances = np.exp(planner.outcome.log_bounce(meetings)[rows, chosen])
+        shots, surplus = (
+            describe(planner, meetings, arrivals)[rows, chosen],
+            results[rows] - MISS * (1 - chances),
+        )
+        for row in np.column_stack([shots, surplus])[chances > MIN_CHANCE]:
             key = np.round(2 * row[:5]).astype(int).tobytes()
             self._tries[key] = [*self._tries.pop(key, []), row]
 

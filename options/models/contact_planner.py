@@ -46,8 +46,8 @@ class ContactPlanner(OptionModel):
     ) -> None:
         self.num_inputs, self.dynamics = num_inputs, dynamics
         self.arrival, self.outcome, self.aims = arrival, outcome, aims
-        self._plans = all_plans(dynamics.num_choices, dynamics.horizon)
-        self._drives = aims.drives[self._plans]
+        self.plans = all_plans(dynamics.num_choices, dynamics.horizon)
+        self._drives = aims.drives[self.plans]
         self._effort = effort(self._drives)
 
     def choose(self, states: np.ndarray, parameters: np.ndarray | None) -> ActionChoice:
@@ -64,24 +64,20 @@ class ContactPlanner(OptionModel):
         due = arrivals.times - self.outcome.lead
         near = np.flatnonzero((due > 0) & (due <= self.dynamics.horizon))
         for rows in np.array_split(near, len(near) // 256 + 1) if len(near) else []:
-            ahead = self.dynamics.predict(states[rows], self._plans)
+            ahead = self.dynamics.predict(states[rows], self.plans)
             logs = self.outcome.log_bounce(self._meet(states[rows], ahead, arrivals.take(rows)))
             chances[rows] = np.exp(logs.reshape(len(rows), chances.shape[1], -1).max(axis=2))
         return chances
 
-    def foresee(self, states: np.ndarray, plans: np.ndarray) -> tuple[Meetings, Arrivals]:
-        """What it expects of one of (N, horizon) plans in each state. Meetings are (N, 1)."""
+    def foresee(self, states: np.ndarray) -> tuple[Meetings, Arrivals]:
+        """What it expects of each of its `plans`, in each state."""
         arrivals = self.arrival.predict(states)
-        meetings = self._meet(states, self.dynamics.predict(states, self._plans), arrivals)
-        chosen = (plans[:, None] == self._plans).all(axis=2).argmax(axis=1)[:, None]
-        return Meetings(
-            *(np.take_along_axis(values, chosen, axis=1) for values in meetings)
-        ), arrivals
+        return self._meet(states, self.dynamics.predict(states, self.plans), arrivals), arrivals
 
     def _meet(self, states: np.ndarray, ahead: np.ndarray, arrivals: Arrivals) -> Meetings:
         """How each plan, with its (N, P, horizon, 2) positions, meets the head."""
         tangent = self.arrival.axes[1]
-        now = states[:, None, None, self.dynamics.position].repeat(len(self._plans), 1)
+        now = states[:, None, None, self.dynamics.position].repeat(len(self.plans), 1)
         path = np.concatenate([now, ahead], axis=2)
         pushes = self.dynamics.within_limits(path[:, :, :-1], self._drives) @ tangent
         return self.outcome.meet(path @ tangent, pushes, arrivals)
@@ -102,7 +98,7 @@ class ContactPlanner(OptionModel):
         """Choose by what each plan's meeting is `worth`, (options, N, plans), once it is near."""
         arrivals = self.arrival.predict(states)
         normal, tangent = self.arrival.axes
-        ahead = self.dynamics.predict(states, self._plans)
+        ahead = self.dynamics.predict(states, self.plans)
         along, across = ahead @ tangent, ahead @ normal
         distance = np.abs(along - arrivals.places[:, None, None])
         distance += np.abs(across - self.aims.station)

@@ -1,6 +1,7 @@
 """Learned values of shots: what each way of meeting the head has earned."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,7 @@ class Memory:
         return cls(shots, root.T @ (root @ surplus), root.astype(np.float32))
 
     def worth(self, shots: np.ndarray, daring: float) -> np.ndarray:
-        """(Q,) for (Q, 5) shots: the mean, plus `daring` standard deviations."""
+        """(Q,), for (Q, 5) shots: the mean, plus `daring` standard deviations."""
         alike = kernel(shots, self.shots)
         known = np.square(alike.astype(np.float32) @ self.root.T).sum(axis=1)
         return alike @ self.weights + daring * np.sqrt(np.maximum(VARIANCE - known, 0))
@@ -76,20 +77,28 @@ class ShotValues(OptionModel):
         memory: Memory,
         daring: float,
     ) -> None:
-        """`columns` make up the planner's own state. `daring` is above 0 only to explore."""
+        """`columns` make up the planner's own state."""
         self.num_inputs, self.planner, self.columns = num_inputs, planner, columns
         self.memory, self.daring = memory, daring
 
     def choose(self, states: np.ndarray, parameters: np.ndarray | None) -> ActionChoice:
         self._refuse(parameters)
-        return self.planner.plan(states[:, self.columns], self._worth, num_options=1)
+        return self.planner.plan(states[:, self.columns], self.worth, num_options=1)
 
-    def _worth(self, meetings: Meetings, arrivals: Arrivals) -> np.ndarray:
+    def insist(self, states: np.ndarray, failures: int) -> ActionChoice:
+        """Each miss in a game makes it more careful, so that none is repeated for ever."""
+        return self.planner.plan(states[:, self.columns], partial(self.worth, misses=failures), 1)
+
+    def worth(self, meetings: Meetings, arrivals: Arrivals, misses: int = 0) -> np.ndarray:
+        """(1, N, plans)."""
         log_chances = self.planner.outcome.log_bounce(meetings)
-        shots, worth = describe(self.planner, meetings, arrivals), 2 * MISS + log_chances
+        shots, worth = (
+            describe(self.planner, meetings, arrivals),
+            2 * MISS * (1 + misses) + log_chances,
+        )
         for row, chances in enumerate(np.exp(log_chances)):
             plans = chances > MIN_CHANCE
-            worth[row, plans] = MISS * (1 - chances[plans]) + self.memory.worth(
+            worth[row, plans] = MISS * (1 + misses) * (1 - chances[plans]) + self.memory.worth(
                 shots[row, plans], self.daring
             )
         return worth[None]
