@@ -139,7 +139,7 @@ class RunningFocus:
     def scores(self, frames: np.ndarray) -> np.ndarray:
         """(rows, columns, 3): what `score_frames` gives for one frame."""
         (frame,) = self.model.check_frames(frames)
-        frame = np.require(frame, requirements="CW")
+        frame = np.require(frame, requirements=["C", "W"])
         self._update(_copy_changes(frame, self.frame, self.maps[0], self.model.margin))
         return self.maps[-1]
 

@@ -56,10 +56,13 @@ def test_a_lost_ball_costs_one_once(rows, step):
 
 @pytest.mark.parametrize(
     ("standing", "target", "option"),
-    [((1, 1, 1), 0, 0), ((1, 1, 1), 1, 1), ((0, 1, 1), 0, 1), ((1, 0, 1), 2, 0)],
+    [((1, 1, 1), 0, 0), ((1, 1, 1), 1, 1), ((0, 1, 1), 2, 0), ((1, 0, 1), 2, 1)],
 )
 def test_the_aim_follows_a_bounce_off_the_wall(standing, target, option):
-    """From column 20 and 30 px below the blocks, the two bounces land at 10 and at 30."""
+    """From column 20 and 30 px below the blocks, the two bounces land at 10 and at 30.
+
+    One that finds a gap there comes back from the ceiling onto the middle block.
+    """
     axes, places = np.array([(-1.0, 0), (0, 1)]), np.array([(18.0, 10), (18, 30), (18, 20)])
     arrival = ArrivalModel(np.arange(6)[None], np.arange(6), axes, -50, np.array([0.0, 40]))
     angles = np.radians([[-45.0, 45]])

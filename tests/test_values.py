@@ -29,7 +29,7 @@ def test_a_corridor_is_learned_from_random_steps():
     cells = np.eye(5, dtype=np.float32)
     for action in rng.integers(3, size=3000):
         after = max(place + (1 if action else -1), 0)
-        replay.add(cells[[place]], action, after == 5 and action == 2, after == 5, follows)
+        replay.add(cells[[place]], action, float(after == 5 and action == 2), after == 5, follows)
         place, follows = after % 5, after < 5
     net = ValueNet(1)
     net.setup(5, None, start_weights(cells, np.array([0, 1, 1]), rng))

@@ -53,4 +53,5 @@ def emulation_seconds(run_dir: Path, most: int | None = None) -> float:
             if start or over:
                 env.reset()
             over = any(env.step(action)[2:4])
-        return (time.perf_counter() - started) * len(rollouts) / len(actions)
+        seconds = time.perf_counter() - started
+    return seconds * len(rollouts) / len(actions)
