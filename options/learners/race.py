@@ -33,6 +33,8 @@ ENTRIES = 3
 """The nets of the last so many checks enter the race."""
 MAX_STRATEGIES = 4
 MAX_TURNS = 5
+REVIEW_STEPS = 3000
+"""New steps that are worth checking the focus models on."""
 
 
 @dataclass
@@ -123,7 +125,9 @@ class _Race:
             scores = player.play(more := int(share * steps) - played)
             played, self._left = played + more, self._left - more
             nets[f"learned values, after {played:,} steps"] = player.snapshot()
-            if share <= 0.5:  # a later refit would change what the finished nets see
+            if (
+                share <= 0.5 and more >= REVIEW_STEPS
+            ):  # a later refit would change what the finished nets see
                 task.watcher.review()
             if scores and planned > worst and fmean(scores) - worst < needed * (planned - worst):
                 nets = dict([nets.popitem()])
