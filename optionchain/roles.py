@@ -56,7 +56,9 @@ def name_objects(rollouts: Rollouts, names: tuple[str, ...]) -> Cast:
     controls = [control_evidence(actions, path, starts) for path in paths]
     if not any(evidence.significant for evidence in controls):
         raise NotYetFound(_nothing_controllable(proposals, throngs, controls), ENOUGH_FOR_CONTROL)
-    first = int(np.argmax([e.significant * (e.observed - e.chance) for e in controls]))
+    # A missile follows the action closely too, but is seldom there.
+    told = np.array([e.significant * (e.observed - e.chance) for e in controls])
+    first = int(np.argmax(told * [len(proposal.blobs) for proposal in proposals]))
 
     def held(index: int) -> np.ndarray:
         """Two objects that touch make one blob, so each is taken to be where it last was."""

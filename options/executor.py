@@ -98,7 +98,7 @@ class Executor:
                 or path[-2:][0] @ rally.contact.normal < rally.contact.depth
             ):
                 self.lost = bool(losses(path, recent.starts, rally.contact)[-1])
-                last = recent.position(rally.head)[-2] @ rally.contact.normal
+                last = recent.position(rally.head)[-2:][0] @ rally.contact.normal
                 self.misses += self.lost and last < rally.contact.depth + rally.contact.touch.max()
             self._watch_for_loop(rally)
 
