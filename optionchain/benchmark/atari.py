@@ -15,7 +15,7 @@ from rollouts.game import Game
 
 STEPS = 10_000
 EPISODES = 2
-GAME_STEPS = 2000
+GAME_STEPS = 1000
 """Games are cut here, for the agent and for random play alike."""
 
 
