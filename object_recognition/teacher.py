@@ -1,7 +1,7 @@
 """Teaching focus models from proposals: at first, and again whenever there is new play."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -28,15 +28,21 @@ TOLERANCE = 1.0
 """Pixels by which a model may differ from a proposal."""
 MAX_ERROR_RATE = 0.01
 """A model that errs on a greater share of new proposals is refitted."""
+MINOR_ROUNDS, MINOR_ERROR_RATE = 5, 0.15
 
 T = TypeVar("T")
 
 
 class FocusTeacher:
-    """Keeps example frames for each model of a collection, and fits the models to them."""
+    """Keeps example frames for each model of a collection, and fits the models to them.
 
-    def __init__(self, models: ModelCollectionDAG, rng: np.random.Generator) -> None:
-        self.models, self.rng = models, rng
+    The `minor` objects, on which no option's aim depends, get less of its time, as crowds do.
+    """
+
+    def __init__(
+        self, models: ModelCollectionDAG, rng: np.random.Generator, minor: Collection[str] = ()
+    ) -> None:
+        self.models, self.rng, self.minor = models, rng, minor
         self._examples: dict[str, list[Example]] = defaultdict(list)
 
     def teach(
@@ -51,7 +57,8 @@ class FocusTeacher:
             chosen = self._sample(list(proposal.blobs), FIRST_EXAMPLES)
             self._collect(name, rollouts, steps, chosen, proposal, list(proposals.values()))
             model, examples = self.models[name], self._examples[name]
-            fit_focus(model, examples, FIRST_ROUNDS, FIRST_RATE, self.rng, on_round)
+            rounds = MINOR_ROUNDS if name in self.minor else FIRST_ROUNDS
+            fit_focus(model, examples, rounds, FIRST_RATE, self.rng, on_round)
 
     def teach_crowd(
         self,
@@ -69,7 +76,7 @@ class FocusTeacher:
             for t, frame in zip(chosen, rollouts.frames_at(np.array(chosen)), strict=True)
             for blob in throng[t]
         ]
-        fit_focus(model, examples, FIRST_ROUNDS, FIRST_RATE, self.rng, on_round)
+        fit_focus(model, examples, MINOR_ROUNDS, FIRST_RATE, self.rng, on_round)
 
     def review(self, rollouts: Rollouts, start: int, seen: Sightings) -> list[str]:
         """Check what the models saw from step `start` on against new proposals; refit if need be.
@@ -91,7 +98,7 @@ class FocusTeacher:
             chosen = self._sample(marked[~right].tolist(), NEW_EXAMPLES)
             chosen += self._sample(marked[right].tolist(), NEW_EXAMPLES)
             self._collect(name, rollouts, start + examined, chosen, proposals[best], proposals)
-            if 1 - right.mean() > MAX_ERROR_RATE:
+            if 1 - right.mean() > (MINOR_ERROR_RATE if name in self.minor else MAX_ERROR_RATE):
                 fit_focus(
                     self.models[name], self._examples[name], REFIT_ROUNDS, REFIT_RATE, self.rng
                 )

@@ -10,7 +10,7 @@ from object_recognition.crowds import Crowd
 from object_recognition.focus import ModelFocusCNN, check_net_params, default_net_params
 from object_recognition.grid import find_grid
 from object_recognition.objects import Objects, new_model
-from object_recognition.teacher import FIRST_ROUNDS, FocusTeacher
+from object_recognition.teacher import FIRST_ROUNDS, MINOR_ROUNDS, FocusTeacher
 from object_recognition.tracking import Sightings
 from object_recognition.watching import Watch
 from optionchain.display import progress, say
@@ -128,7 +128,8 @@ class Perception:
         self.objects = objects
         for name in objects.models.names:
             objects.models[name].to(self._run.settings.device)
-        self._teacher = FocusTeacher(objects.models, self._run.rng)
+        minor = set(objects.names) - set(self._run.folder.names)
+        self._teacher = FocusTeacher(objects.models, self._run.rng, minor)
 
     def _find_cast(self, need_contact: bool, hope_for_contact: bool) -> Cast:
         run, cast = self._run, None
@@ -161,7 +162,10 @@ class Perception:
             crowds[name] = Crowd.of(self._new_model(sizes[name], None), throng)
         levels = {name: level for name, p in cast.singles.items() if (level := p.level) is not None}
         self._adopt(Objects(models, sizes, digest(run.rng.bytes(16)), crowds, levels=levels))
-        with progress("Training focus models", FIRST_ROUNDS * len(sizes)) as advance:
+        rounds = sum(
+            MINOR_ROUNDS if name in self._teacher.minor else FIRST_ROUNDS for name in sizes
+        )
+        with progress("Training focus models", rounds) as advance:
             self._teacher.teach(self.rollouts(), cast.singles, advance)
             for name, crowd in crowds.items():
                 crowd.model.to(run.settings.device)
