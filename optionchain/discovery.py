@@ -4,7 +4,8 @@ import time
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from changepoint.interaction import Evidence
+from changepoint.interaction import Evidence, beside
+from object_recognition.objects import touching_distance
 from optionchain import training
 from optionchain.display import say
 from optionchain.edge_plan import EdgePlan, plan_for
@@ -119,13 +120,28 @@ class Discovery:
             verdict = Verdict(edge_name(head, causes), form, False, "", evidence)
             if not evidence.significant:
                 self._record(replace(verdict, reason="the data show no more than chance"))
-            elif not depth and evidence.observed < DIRECT_SHARE * strongest:
+            elif (
+                not depth
+                and kept
+                and (
+                    evidence.observed < DIRECT_SHARE * strongest or self._rides(head, kept[0].head)
+                )
+            ):
                 self._record(replace(verdict, reason="it only follows what the action moves"))
             elif edge := self._test(plan_for(head, causes, form), belows[causes[-1]], verdict):
                 kept.append(edge)
                 strongest = max(strongest, evidence.observed)
         self._kept += kept
         return kept
+
+    def _rides(self, name: str, carrier: str) -> bool:
+        """Whether an object is mostly seen on another, as a part of it or another look of it."""
+        tracks, sizes = self._perception.tracks(), self._objects.sizes
+        seen = tracks.attribute(name) != 0
+        touch = touching_distance(sizes[name], sizes[carrier])
+        return bool(
+            beside(tracks.position(name), tracks.position(carrier), touch)[seen].mean() > 0.5
+        )
 
     def _test(self, plan: EdgePlan, below: Edge | None, verdict: Verdict) -> Edge | None:
         """Train the edge's options unless the run has them, and keep it if they beat chance."""
