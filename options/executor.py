@@ -56,6 +56,7 @@ class Executor:
     def __init__(self, eyes: Eyes, edge: Edge, rng: np.random.Generator) -> None:
         self.edge, self.rng = edge, rng
         self._eyes, self._names, self._rally = eyes, tuple(eyes.names), edge.rally
+        self._aim = next((e for e in edge.stack() if e.targets is not None), None)
         windows = (max(e.state.memory, e.rewards[0].window) for e in edge.stack())
         self._memory = max(LOST_AFTER + 2, *windows)
         self.reset()
@@ -128,7 +129,6 @@ class Executor:
         if edge.form not in TIMEOUTS:
             return Progress(mode, Ending.STEP)
         if mode >= 0:
-            self._dry_bounces *= edge.form != BlockReward.form
             return Progress(mode, Ending.CONTACT)
         if self.lost:
             return Progress(mode, Ending.LOST)
@@ -198,4 +198,6 @@ class Executor:
         elif self.lost:
             self._repeats = self._dry_bounces = 0
             self._rally_bounces, self.looping = set(), False
+        if self._dry_bounces and self._aim and self.change(self._aim) >= 0:
+            self._dry_bounces = 0
         self._asked = None
