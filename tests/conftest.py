@@ -25,6 +25,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Send the tests that share a trained run to one worker, so that it is trained once."""
+    for item in items:
+        for fixture in {"trained", "mini"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group(fixture))
+
+
 @dataclass
 class Outcome:
     status: int

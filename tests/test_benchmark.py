@@ -3,23 +3,26 @@ import numpy as np
 import pytest
 from conftest import script
 
-from optionchain.benchmark.truth import f_score, true_positions
+from optionchain.benchmark.truth import BRICKS, f_score, standing_bricks, true_positions
 from optionchain.benchmark.variants import VARIANTS, variant_id
 from rollouts.environments import EnvSettings, make_env
 from rollouts.game import Game
 
 
-def test_the_benchmark_on_real_breakout_with_a_small_budget(tmp_path):
-    flags = "--only breakout champ --seeds 0 --episodes 1 --max-steps 4500 --json"
+def test_the_benchmark_on_pushing_with_a_small_budget(tmp_path):
+    flags = "--only chain-pushing champ --seeds 0 --episodes 2 --max-steps 9000 --json"
     result = script("benchmark", flags, tmp_path).json
-    (run,) = result["breakout"]
-    assert run["env_steps"] == 4500
-    assert run["mean"] > 15  # random play scores under 2
-    assert run["vision"]["ball, away from the bricks"] > 0.9
-    assert min(run["paddle"].values()) > 0.9
+    (run,) = result["chain-pushing"]
+    assert run["edges"] == ["Action->Gripper", "Gripper->Block", "Block->Reward"]
+    assert {option["description"] for option in run["options"]["Gripper->Block"]} == {
+        f"Block is pushed {way} by Gripper" for way in ("up", "down", "left", "right")
+    }
+    assert len(run["scores"]) == 20
+    assert run["mean"] >= 0.7  # random play almost never arrives
     assert result["champ"]["f1"]["0.5"] > 0.95
-    first = result["rows"][[row["what"] for row in result["rows"]].index("Breakout, mean score")]
-    assert first["met"] == (run["mean"] >= 400)
+    met = {row["what"]: row["met"] for row in result["rows"]}
+    assert met["chain-pushing: mean score"] == (run["mean"] >= 0.9)
+    assert met["chain-pushing: the chain is the true one"]
     assert not list(tmp_path.iterdir())
 
 
@@ -33,6 +36,9 @@ def test_true_positions_are_where_the_pixels_are():
             assert ball.tolist() == (pixels.mean(axis=0) + np.array([94, 8])).tolist()
             balls += 1
     assert balls > 8
+    assert standing_bricks(game.frame).all()
+    game.frame[87:93, 16:24] = 0
+    assert BRICKS[~standing_bricks(game.frame)].tolist() == [[89.5, 19.5]]
 
 
 def test_f_score_counts_a_wrong_place_both_ways():

@@ -60,8 +60,8 @@ def test_evaluate_plays_well_and_changes_nothing(run_copy, tmp_path):
     assert lower["mean"] < 3
 
 
-@pytest.mark.parametrize("env", ["toy:RallySideways-v0", "toy:RallyStickyBall-v0"])
-def test_other_rules_and_other_names(tmp_path, env):
+def test_other_rules_and_other_names(tmp_path):
+    env = "toy:RallySidewaysSticky-v0"
     flags = "--env", env, "--names", "Bat", "Puck", "--train-edge", "Bat->Puck", "--max-steps", 4000
     result = command("train-edge", "--run-dir", tmp_path, *flags, "--json").json
     assert result["edges"] == ["Action->Bat", "Bat->Puck"]

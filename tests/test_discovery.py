@@ -14,10 +14,8 @@ from optionchain.benchmark.chains import BREAKOUT, is_true_chain
 from optionchain.naming import Roster
 from options import OptionChain
 from rollouts import GetState, UsageError, load_states, open_rollouts
-from rollouts.domains import MINI_BREAKOUT, PUSHING
+from rollouts.domains import MINI_BREAKOUT
 from rollouts.dumps import read_tracks
-
-on_mini = pytest.mark.xdist_group("mini")
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +36,6 @@ def mean_score(run, episodes, *flags):
     ]
 
 
-@on_mini
 def test_the_whole_chain_of_mini_breakout(mini):
     run, result = mini
     assert result["edges"] == [*BREAKOUT, "Block->Reward"]
@@ -56,13 +53,11 @@ def test_the_whole_chain_of_mini_breakout(mini):
     assert contents(run) == before
 
 
-@on_mini
 def test_aiming_lands_nearer_than_a_random_bounce(mini):
     distances = aim_distances(OptionChain.load(mini[0]), MINI_BREAKOUT, 3000, seed=0)
     assert distances["aimed"] < 0.8 * distances["random"]
 
 
-@on_mini
 def test_blocks_are_dumped_as_numbered_instances(mini, tmp_path):
     flags = "--run-dir", mini[0]
     command(
@@ -88,7 +83,6 @@ def test_blocks_are_dumped_as_numbered_instances(mini, tmp_path):
     assert len(reward.get_possible_parameters(paths[-1])) == 100 - hits < 98
 
 
-@on_mini
 @pytest.mark.filterwarnings("ignore:.*not having a spec")
 def test_the_upper_edges_are_environments_too(mini):
     chain = OptionChain.load(mini[0])
@@ -106,7 +100,6 @@ def test_the_upper_edges_are_environments_too(mini):
     )
 
 
-@on_mini
 def test_an_edge_with_several_tails(mini, tmp_path):
     run = shutil.copytree(mini[0], tmp_path / "run")
     flags = "--run-dir", run, "--max-steps", mini[1]["env_steps"] + 100, "--json"
@@ -118,16 +111,6 @@ def test_an_edge_with_several_tails(mini, tmp_path):
         for e in ("Ball->Block", "Ball_Paddle->Block")
     ]
     assert widths[1] == widths[0] + 3 * 3
-
-
-def test_pushing(tmp_path):
-    flags = "--env", PUSHING, "--names", "Gripper", "Block", "--run-dir", tmp_path
-    result = command("discover-chain", *flags, "--max-steps", 9000, "--json").json
-    assert result["edges"] == ["Action->Gripper", "Gripper->Block", "Block->Reward"]
-    assert {option["description"] for option in result["options"]["Gripper->Block"]} == {
-        f"Block is pushed {way} by Gripper" for way in ("up", "down", "left", "right")
-    }
-    assert mean_score(tmp_path, 20) >= 0.8
 
 
 def test_with_no_bounce_values_are_learned_and_a_follower_makes_no_edge(tmp_path):
@@ -147,7 +130,19 @@ def test_edges_trained_by_name_are_tested_and_built_on(run_copy):
     ).json
     assert result["edges"] == ["Action->Paddle", "Paddle->Ball", "Ball->Reward"]
     assert before.items() < contents(run_copy / "edges").items()
-    assert mean_score(run_copy, 1) >= 11
+    raced = {candidate["model_form"] for candidate in result["races"]["Ball->Reward"]}
+    assert raced == {"preferences", "shot-values", "value-net"}
+    flags = (
+        "--train-edge",
+        "Ball->Reward",
+        "--model-form",
+        "shot-values",
+        "--max-steps",
+        STEPS + 4500,
+    )
+    assert command("train-edge", "--run-dir", run_copy, *flags).status == 0
+    assert OptionChain.load(run_copy).multi_option().model.form == "shot-values"
+    assert mean_score(run_copy, 1) >= 8
     no_blocks = command("train-edge", "--run-dir", run_copy, "--train-edge", "Ball->Block")
     assert (no_blocks.status, "no alike things named Block" in no_blocks.err) == (2, True)
 

@@ -3,6 +3,7 @@ import pytest
 
 from options.learners import q_lambda
 from options.learners.q_lambda import QTrainer, Replay, lambda_returns, start_weights
+from options.models.shot_values import NOISE, VARIANCE, Memory
 from options.models.value_net import Encoder, ValueNet
 
 
@@ -61,3 +62,11 @@ def test_the_net_sees_the_nearest_of_a_group_in_any_order():
 
     assert encode(cars)[0, 3:15].tolist() == cars[1:5].ravel().tolist()
     np.testing.assert_array_equal(encode(cars), encode(cars[::-1]))
+
+
+def test_a_shot_is_worth_what_it_earned_and_an_unknown_one_is_worth_a_try():
+    won, unknown = np.zeros((1, 5)), np.full((1, 5), 50.0)
+    memory = Memory.fit(won, np.array([1.0]), tries=np.array([3]))
+    assert memory.worth(won, daring=0) == pytest.approx(VARIANCE / (VARIANCE + NOISE / 3))
+    assert memory.worth(unknown, daring=0) == pytest.approx(0)
+    assert memory.worth(unknown, daring=1) == pytest.approx(VARIANCE**0.5)

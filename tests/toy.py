@@ -102,6 +102,8 @@ class Catch(Rally):
 
 gym.register("RallyCatch-v0", Catch, max_episode_steps=600)
 gym.register("Rally-v0", Rally, max_episode_steps=600)
-for name in ("sideways", "deaf", "ghost_ball", "sticky_ball"):
+_both = {"sideways": True, "sticky_ball": True}
+gym.register("RallySidewaysSticky-v0", Rally, max_episode_steps=600, kwargs=_both)
+for name in ("deaf", "ghost_ball"):
     env_id = f"Rally{name.title().replace('_', '')}-v0"
     gym.register(env_id, Rally, max_episode_steps=600, kwargs={name: True})
