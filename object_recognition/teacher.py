@@ -9,7 +9,8 @@ import numpy as np
 from object_recognition.collection import ModelCollectionDAG
 from object_recognition.focus import ModelFocusCNN
 from object_recognition.patches import Example
-from object_recognition.proposals import Proposal, Throng, propose_objects
+from object_recognition.proposals import Proposal, Throng
+from object_recognition.survey import propose_objects
 from object_recognition.tracking import Sightings
 from object_recognition.training import fit_focus
 from rollouts.folders import Rollouts

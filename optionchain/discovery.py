@@ -106,7 +106,8 @@ class Discovery:
         belows: dict[str, Edge | None] = (
             {edge.head: edge for edge in tails} if depth else {ACTION: None}
         )
-        tracks, kept, strongest = self._perception.tracks(), [], 0.0
+        tracks, strongest = self._perception.tracks(), 0.0
+        kept: list[Edge] = []
         for head in heads if belows else []:
             weighed = {
                 tail: weigh(FORMS_BY_DEPTH[depth], tracks, self._objects, head, tail)

@@ -14,7 +14,8 @@ from changepoint.interaction import (
     push_evidence,
 )
 from object_recognition.objects import touching_distance
-from object_recognition.proposals import Proposal, Throng, survey
+from object_recognition.proposals import Proposal, Throng
+from object_recognition.survey import survey
 from optionchain.naming import group_name, numbered_names
 from optionchain.run import MAX_EXPLORING, NotYetFound
 from rollouts.edges import ACTION

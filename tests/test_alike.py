@@ -9,7 +9,7 @@ from object_recognition.crowds import Crowd, RollCall
 from object_recognition.focus import default_net_params
 from object_recognition.grid import find_grid
 from object_recognition.objects import Objects, new_model
-from object_recognition.proposals import survey
+from object_recognition.survey import survey
 from object_recognition.teacher import FocusTeacher
 from object_recognition.watching import Watch
 

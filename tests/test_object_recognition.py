@@ -8,7 +8,7 @@ from toy import Rally
 from object_recognition import ModelCollectionDAG, ModelFocusCNN, remove_mean
 from object_recognition.focus import default_net_params
 from object_recognition.objects import new_model
-from object_recognition.proposals import propose_objects
+from object_recognition.survey import propose_objects
 from object_recognition.teacher import FocusTeacher
 from object_recognition.tracking import Tracker
 from options import OptionChain
