@@ -1,7 +1,7 @@
 """Tests of interaction: does the action move an object? Does one turn, push or remove another?
 
-A test on data compares a statistic with what it becomes when the supposed cause is shifted in time. That
-keeps the habits of both series and breaks only the link between them.
+A test on data compares a statistic with what it becomes when the supposed cause is shifted in
+time. That keeps the habits of both series and breaks only the link between them.
 """
 
 from collections.abc import Callable
@@ -139,7 +139,7 @@ def push_evidence(
 def removal_evidence(
     steps: np.ndarray, places: np.ndarray, tail: np.ndarray, reach: np.ndarray
 ) -> Evidence:
-    """How many things, vanishing at (V,) steps and (V, 2) places, had the tail within (2,) reach."""
+    """How many things, vanishing at (V,) steps and (V, 2) places, had the tail in (2,) reach."""
     around = np.clip(steps[:, None] + np.arange(-MAX_HIDDEN, 2), 0, len(tail) - 1)
 
     def touched(shifted: np.ndarray) -> float:

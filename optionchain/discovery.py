@@ -86,7 +86,7 @@ class Discovery:
         rest = [name for name in self._objects.models.names if name not in (e.head for e in movers)]
         bouncers = [edge for edge in self._grow(1, movers, rest) if edge.form == BounceReward.form]
         names = self._run.folder.names
-        spare = group_name([*names, *self._objects.names])
+        spare = group_name([*names, *self._objects.crowds])
         if movers and self._perception.find_grid(names[2] if bouncers and names[2:] else spare):
             self._grow(2, bouncers, list(self._objects.grids))
         if not movers:
@@ -102,7 +102,7 @@ class Discovery:
             training.save(self._run, task, None)
 
     def _grow(self, depth: int, tails: list[Edge], heads: list[str]) -> list[Edge]:
-        """Try each head on the given edges or, at depth 0, on the action. Returns the kept edges."""
+        """Try each head on the given edges or, at depth 0, on the action. Returns those kept."""
         belows: dict[str, Edge | None] = (
             {edge.head: edge for edge in tails} if depth else {ACTION: None}
         )

@@ -132,7 +132,8 @@ class Roster:
             if name not in objects:
                 listed = ", ".join(f'"{choice}"' for choice in choices)
                 raise UsageError(
-                    f"{unknown('object', name, objects)} The edges are {listed}; --names changes the names."
+                    f"{unknown('object', name, objects)} The edges are {listed}; "
+                    "--names changes the names."
                 )
         if known := next((choice for choice in choices if same_edge(choice, edge)), None):
             return known

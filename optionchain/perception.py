@@ -16,6 +16,7 @@ from object_recognition.watching import Watch
 from optionchain.display import progress, say
 from optionchain.roles import ENOUGH_FOR_CONTROL, Cast, name_objects, throng_size
 from optionchain.run import NotFound, NotYetFound, Run
+from rollouts.edges import REWARD, get_edge
 from rollouts.errors import UsageError
 from rollouts.folders import Rollouts
 from rollouts.stages import digest
@@ -87,25 +88,33 @@ class Perception:
         self._reviewed = len(self._tracks)
 
     def find_grid(self, name: str) -> bool:
-        """Look for alike things that vanish, unless the run has them. Edges stay fresh."""
-        if self.objects.grids:
+        """Look for alike things that vanish. Returns whether the run then has a grid.
+
+        More play shows more of one, so an earlier find is replaced, unless an edge rests on it.
+        """
+        grids = self.objects.grids
+        heads = {get_edge(edge)[0] for edge in self._run.folder.saved_edges()}
+        if grids and heads & {REWARD, *grids}:
             return True
         tracks, rollouts, singles = self.tracks(), self.rollouts(), self.objects.models.names
         movers = np.stack([tracks.path(single) for single in singles], axis=1)
         sizes = np.array([self.sizes[single] for single in singles])
         if not (grid := find_grid(rollouts, movers, sizes)):
-            return False
+            return bool(grids)
+        for old in list(grids):
+            del grids[old], self.sizes[old]
         say(f"Found {len(grid.places)} of {name}.")
         self.objects.grids[name], self.sizes[name] = grid, (int(grid.size[0]), int(grid.size[1]))
         self.objects.save(self._run.folder.objects)
         self._watch, self._watched = Watch(self.objects), {}
         standing = np.array([grid.standing(frame) for frame in rollouts.frames()])
         places = np.broadcast_to(grid.places, (*standing.shape, 2))
+        others = slice(len(self.names) - len(grid.places))
         self._tracks = replace(
             tracks,
             names=tuple(self.names),
-            positions=np.concatenate([tracks.positions, places], axis=1),
-            attributes=np.concatenate([tracks.attributes, standing], axis=1),
+            positions=np.concatenate([tracks.positions[:, others], places], axis=1),
+            attributes=np.concatenate([tracks.attributes[:, others], standing], axis=1),
         )
         return True
 

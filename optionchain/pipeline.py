@@ -30,7 +30,9 @@ def train_focus(settings: RunSettings) -> dict[str, Any]:
         perception.review()
         names, found = run.folder.names, perception.objects.names
         perception.find_grid(
-            names[2] if names[2:] and names[1] in found else group_name([*names, *found])
+            names[2]
+            if names[2:] and names[1] in found
+            else group_name([*names, *perception.objects.crowds])
         )
         return run_summary(run, perception.objects, started)
 

@@ -35,7 +35,8 @@ def discovery(result: dict[str, Any]) -> str:
     for verdict in result["hypotheses"]:
         tests = f"data {verdict['evidence']['z']:.1f}"
         if trial := verdict["intervention"]:
-            tests += f", intervention {trial['z']:.1f}: paid {trial['observed']:.2f} against {trial['chance']:.2f}"
+            tests += f", intervention {trial['z']:.1f}"
+            tests += f": paid {trial['observed']:.2f} against {trial['chance']:.2f}"
         outcome = "kept" if verdict["kept"] else "rejected"
         lines.append(f"  {verdict['edge']:{width}}  {outcome}: {verdict['reason']} ({tests})")
     return "\n".join([*lines, "", result["message"] or f"Chain: {', '.join(result['edges'])}"])
@@ -54,7 +55,8 @@ def _success(option: dict[str, Any]) -> str:
         return "not tried: too few steps"
     text = f"{option['success_rate']:4.0%} ({option['successes']} of {option['trials']}"
     if option["distance"] is not None:
-        return f"{text}; off by {option['distance']:.1f} px, and by {option['chance_distance']:.1f} by chance)"
+        off, chance = option["distance"], option["chance_distance"]
+        return f"{text}; off by {off:.1f} px, where chance gives {chance:.1f})"
     return text + (")" if option["contacts"] is None else f"; {option['contacts']} made contact)")
 
 

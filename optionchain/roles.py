@@ -101,9 +101,9 @@ def name_objects(rollouts: Rollouts, names: tuple[str, ...]) -> Cast:
 
 def no_contact(evidence: Evidence, tail: str, head: str) -> NotYetFound:
     return NotYetFound(
-        f"No edge {tail}->{head}: no object was seen to be bounced or pushed by {tail} clearly more "
-        f"often than by chance. The likeliest changed its motion beside it {evidence.observed:.0f} "
-        f"times, where chance gives {evidence.chance:.1f}."
+        f"No edge {tail}->{head}: no object was seen to be bounced or pushed by {tail} clearly "
+        "more often than by chance. The likeliest changed its motion beside it "
+        f"{evidence.observed:.0f} times, where chance gives {evidence.chance:.1f}."
     )
 
 

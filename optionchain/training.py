@@ -45,7 +45,7 @@ def open_task(run: Run, perception: Perception, edge: Edge) -> EdgeTask:
 def train(
     run: Run, perception: Perception, plan: EdgePlan, below: Edge | None, steps: int
 ) -> EdgeTask:
-    """Train the task's `edge` on at most `steps` steps, and measure its options. It is not saved."""
+    """Train an edge on at most `steps` steps and measure its options, without saving it."""
     objects, form = perception.objects, plan.form
     rewards = list(find_rewards(form, objects, plan.head, plan.tail, below, perception.tracks()))
     if below and steps < MIN_STEPS:

@@ -28,7 +28,8 @@ class PushReward(ChangepointReward):
         return [self.head, self.tail]
 
     def describe(self) -> str:
-        return f"{self.head} is pushed {direction_words(self.modes.headings[self.mode])} by {self.tail}"
+        words = direction_words(self.modes.headings[self.mode])
+        return f"{self.head} is pushed {words} by {self.tail}"
 
     def to_json(self) -> dict[str, Any]:
         return {**super().to_json(), "tail": self.tail, "touch": self.touch.tolist()}

@@ -1,4 +1,4 @@
-"""numba, for the loops that profiles single out, such as CHAMP's search and the tracker's layers."""
+"""numba, for the loops that profiles single out, such as CHAMP's search and the tracker."""
 
 from collections.abc import Callable
 from typing import Any

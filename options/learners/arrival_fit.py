@@ -41,7 +41,7 @@ def find_walls(places: np.ndarray, starts: np.ndarray) -> np.ndarray:
 def straight_arrival(
     rally: Edge, state: EdgeState, resp: np.ndarray, tracks: Tracks
 ) -> ArrivalModel:
-    """A model with no net yet, of the head of a bounce edge, for any state that has its `MOTION`."""
+    """A model with no net yet, of the head of a bounce edge, for a state with its `MOTION`."""
     contact = rally.contact
     others = [part for part in state.forms if part[0] not in (rally.tail, ACTION)]
     return ArrivalModel(

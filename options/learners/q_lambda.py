@@ -45,7 +45,7 @@ class Replay:
         ends: np.ndarray | bool,
         follows: np.ndarray | bool,
     ) -> None:
-        """Append (N, F) inputs. Rewards are squashed, so that one setting suits any game's scale."""
+        """Append (N, F) inputs. Rewards are squashed, so that one setting suits any game."""
         rows = slice(self.size, self.size + len(inputs))
         self.inputs[rows], self.actions[rows] = inputs, actions
         self.rewards[rows] = np.sign(rewards) * np.log2(1 + np.abs(rewards))

@@ -46,7 +46,7 @@ class Candidate:
     turns: int = 0
 
     def bound(self, spread: float) -> float:
-        """Its mean score, plus `spread` standard deviations of that mean for games that vary by 1."""
+        """Its mean score, plus the standard error of a mean of games that vary by `spread`."""
         return fmean(self.scores) + spread / len(self.scores) ** 0.5
 
 

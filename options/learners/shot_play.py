@@ -156,7 +156,7 @@ class ShotPlayer:
 
 
 def _earnings(steps: np.ndarray, starts: np.ndarray, rewards: np.ndarray) -> np.ndarray:
-    """The reward from each of (A,) steps to the next, or to the game's end; NaN if it is to come."""
+    """The reward from each of (A,) steps to the next, or to the game's end; NaN until known."""
     borders = np.append(np.union1d(steps, np.flatnonzero(starts)), len(starts) + MAX_WAIT)
     stops = np.minimum(borders[np.searchsorted(borders, steps, "right")], steps + MAX_WAIT)
     totals = np.concatenate([[0], np.cumsum(rewards), np.full(MAX_WAIT, np.nan)])

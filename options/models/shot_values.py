@@ -64,7 +64,7 @@ class Memory:
 
 
 class ShotValues(OptionModel):
-    """Plans a contact as the bounce edge does, for the shot that is worth most in place of a mode."""
+    """Plans a contact as the bounce edge does, but for the shot that is worth most."""
 
     form = "shot-values"
     level = 1
