@@ -8,11 +8,11 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 
-from object_recognition.blobs import Blob, Scenery, components
+from object_recognition.blobs import MIN_CONTRAST, Blob, Scenery, components
 from rollouts.folders import Rollouts
 from rollouts.tracks import differences
 
@@ -22,6 +22,10 @@ MAX_STEPS = 24_000
 OPENINGS = 9
 """Games whose first frames show what stands at the start."""
 MIN_PLACES = 6
+MAX_GAP = 4
+"""In holes. Holes further apart than this belong to different things."""
+MIN_REGULARITY = 0.5
+"""Of holes' places, from 0 for any to 1 for a perfect lattice."""
 MAX_INSTANCES = 400
 MAX_GROUND = 0.25
 """An instance is gone once a greater share of its pixels looks like the ground."""
@@ -61,17 +65,12 @@ def find_grid(rollouts: Rollouts, movers: np.ndarray, sizes: np.ndarray) -> Grid
     holes = {hole.box: hole for hole in _holes(rollouts, opening, movers, sizes)}
     if not holes:
         return None
-    usual = Counter(hole.size for hole in holes.values()).most_common(1)[0][0]
-    slack = np.array(usual) // 3  # in a resized frame, holes gain and lose a pixel
-    alike = [
-        hole for hole in holes.values() if (np.abs(np.subtract(hole.size, usual)) <= slack).all()
-    ]
-    ground = np.median([hole.colour for hole in alike], axis=0).astype(np.float32)
-    centres = np.array(
-        [h.centre for h in alike if np.abs(h.colour - ground).max() <= 2 * opening.contrast]
-    )
-    if len(centres) < MIN_PLACES:
+    usual, alike = _alike(list(holes.values()))
+    if len(alike) < MIN_PLACES:
         return None
+    ground = np.median([hole.colour for hole in alike], axis=0).astype(np.float32)
+    centres = np.array([hole.centre for hole in alike])
+    centres = _main_bank(centres, usual)
     (rows, row_pitch), (cols, col_pitch) = (_lines(centres[:, a], usual[a]) for a in (0, 1))
     pitch = np.array([row_pitch, col_pitch])
     size = np.minimum(usual, np.floor(pitch + 0.1)).astype(int)
@@ -110,23 +109,45 @@ def _holes(
                 yield hole
 
 
+def _alike(holes: list[Blob]) -> tuple[tuple[int, int], list[Blob]]:
+    """The holes' usual size, and those that have it. In a resized frame they are blurred."""
+    sizes = np.array([hole.size for hole in holes])
+    if np.mean([hole.plain for hole in holes]) > 0.5:
+        usual, colour = Counter((hole.size, hole.colour) for hole in holes).most_common(1)[0][0]
+        same = (np.abs(np.subtract([h.colour for h in holes], colour)) <= MIN_CONTRAST).all(axis=1)
+        return usual, list(compress(holes, same & (sizes == usual).all(axis=1)))
+    height, width = np.median(sizes, axis=0).astype(int).tolist()
+    close = np.abs(sizes - (height, width)) <= np.maximum([height // 3, width // 3], 1)
+    return (height, width), list(compress(holes, close.all(axis=1)))
+
+
+def _main_bank(centres: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Of (n, 2) holes, the most that lie together. Score digits leave holes too, far off."""
+    for axis in (0, 1):
+        centres = centres[np.argsort(centres[:, axis])]
+        far = np.diff(centres[:, axis]) > MAX_GAP * size[axis]
+        centres = max(np.split(centres, np.flatnonzero(far) + 1), key=len)
+    return centres
+
+
 def _lines(centres: np.ndarray, size: int) -> tuple[np.ndarray, float]:
     """Evenly spaced lines through the holes' centres along one axis, and their spacing.
 
-    Where the holes keep to no spacing, the lines are just those on which they were seen.
+    In a resized frame the spacing is no whole number. Where the holes keep to none, the lines are
+    just those on which they were seen.
     """
-    ordered = np.sort(centres)
-    groups = np.split(ordered, np.flatnonzero(np.diff(ordered) > size / 2) + 1)
-    seen = np.array([np.median(group) for group in groups])
-    if len(seen) == 1:
-        return seen, float(size)
-    gaps = np.diff(seen)
-    closest = gaps[gaps < 1.5 * max(gaps.min(), size)].mean()
-    numbers = np.append(0, np.cumsum(np.maximum(np.round(gaps / closest), 1)))
-    pitch, first = np.polyfit(numbers, seen, 1)
-    if np.abs(first + pitch * numbers - seen).max() > max(size / 4, 0.75):
-        return seen, float(gaps.min())
-    return np.round(first + pitch * np.arange(numbers[-1] + 1), 2), float(pitch)
+    pitches = size * np.arange(120, 801) / 200
+    phases = np.exp(2j * np.pi * centres / pitches[:, None]).mean(axis=1)
+    fits = np.abs(phases)
+    if fits.max() < MIN_REGULARITY:
+        ordered = np.sort(centres)
+        groups = np.split(ordered, np.flatnonzero(np.diff(ordered) > size / 2) + 1)
+        return np.array([np.median(group) for group in groups]), float(size)
+    best = np.where(fits >= 0.97 * fits.max(), np.abs(pitches - size), np.inf).argmin()
+    numbers = np.round(centres / pitches[best] - np.angle(phases[best]) / (2 * np.pi))
+    numbers -= numbers.min()
+    pitch, first = np.polyfit(numbers, centres, 1) if numbers.any() else (size, np.median(centres))
+    return np.round(first + pitch * np.arange(numbers.max() + 1), 2), float(pitch)
 
 
 @dataclass(frozen=True)
@@ -153,7 +174,7 @@ class _Wall:
 
     def same(self, a: np.ndarray, b: np.ndarray) -> bool:
         gaps = np.abs(self.looks(a) - self.looks(b)).max(axis=-1)
-        return bool(np.median(gaps) <= self.opening.contrast)
+        return bool(np.median(gaps, axis=-1).max() <= self.opening.contrast)
 
     def grow(self, cells: np.ndarray, pitch: np.ndarray) -> np.ndarray:
         """Add lines to (rows, cols, 2) cells, for as long as they look like more of the same.

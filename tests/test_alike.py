@@ -7,7 +7,7 @@ from test_object_recognition import GREEN, RED, SHAPE, film, propose, to_and_fro
 from object_recognition import ModelCollectionDAG
 from object_recognition.crowds import Crowd, RollCall
 from object_recognition.focus import default_net_params
-from object_recognition.grid import find_grid
+from object_recognition.grid import _lines, find_grid
 from object_recognition.objects import Objects, new_model
 from object_recognition.survey import survey
 from object_recognition.teacher import FocusTeacher
@@ -44,6 +44,12 @@ def test_a_wall_is_split_into_bricks_even_where_none_has_vanished(tmp_path, gap)
     for t, frame in enumerate(rollouts.frames()):
         assert set(np.flatnonzero(~grid.standing(frame))) == set(order[: (t + 10) // 20])
     assert find_grid(rollouts, path * 0 + 45, np.array([(2, 2)])) is None  # nothing came near
+
+
+def test_a_lattice_need_not_be_spaced_by_whole_pixels():
+    truth = 23.5 + 2.4 * np.arange(6)
+    lines, pitch = _lines(np.round(2 * truth[[0, 1, 1, 3, 4, 5]]) / 2, size=3)
+    np.testing.assert_allclose([*lines, pitch], [*truth, 2.4], atol=0.2)
 
 
 def test_a_crowd_is_found_and_each_keeps_its_number(tmp_path):
