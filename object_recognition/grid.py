@@ -6,7 +6,7 @@ something that moves. The holes give their size and spacing, and that gives the 
 
 from collections import Counter, deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress, islice
 
@@ -106,7 +106,10 @@ def _holes(
             # A mover that comes to rest, or leaves the place where it began, changes things too.
             is_mover = (np.abs(known - hole.centre) < touch - 0.5).all(axis=2).any()
             if not is_mover and (np.abs(nearby - hole.centre) <= touch + reach).all(axis=2).any():
-                yield hole
+                # Where its edges are blurred, the pixel that changed most shows the ground.
+                pixels, old = hole.crop(frame)[hole.mask], hole.crop(opening.picture)[hole.mask]
+                deepest = np.abs(pixels - old.astype(float)).sum(axis=1).argmax()
+                yield replace(hole, colour=tuple(pixels[deepest].astype(float)))
 
 
 def _alike(holes: list[Blob]) -> tuple[tuple[int, int], list[Blob]]:
