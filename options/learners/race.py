@@ -104,7 +104,10 @@ class _Race:
             for played, model in reversed(ShotPlayer(task, *borrowed).learn(steps).items()):
                 self._enter(f"the shots that earned most in {played:,} steps", model)
         if only in (None, ValueNet.form):
-            self._learn_values(int(LEARNING_SHARE * self._left))
+            to_measure = 2 * task.game.max_game_steps
+            self._learn_values(
+                max(min(int(LEARNING_SHARE * self._left), self._left - to_measure), 0)
+            )
         if not self._candidates:
             raise UsageError(
                 f'The edges below "{task.edge.name}" offer no strategy of the form "{only}".'
