@@ -20,7 +20,7 @@ from rollouts.tracks import Tracks, differences
 REST_SHARE = 0.25
 """An object slower than this share of its top speed is at rest."""
 MOTION_SHARE, BOUNCE_SHARE = 0.04, 0.08
-"""The least share of segments that makes a mode. Bounces are few, and a rare kind of them gives
+"""The least share of segments that makes a mode. Contacts are few, and a rare kind of them gives
 too few examples to learn an option from."""
 COARSE, FINE = 0.15, 0.07
 """Radians between two directions that do not yet make two modes."""
@@ -86,7 +86,7 @@ def push_rewards(
     # A push that begins within a step moves the head too little to show its direction well.
     speeds = np.linalg.norm(moves, axis=1)
     usual = float(np.median(speeds))
-    modes = _find_modes(moves[speeds >= 0.75 * usual], max(MIN_SHOVE, usual / 2), MOTION_SHARE)
+    modes = _find_modes(moves[speeds >= 0.75 * usual], max(MIN_SHOVE, usual / 2), BOUNCE_SHARE)
     return [PushReward(head, tail, touch, modes, mode) for mode in range(len(modes))]
 
 
