@@ -60,7 +60,7 @@ def _dispatch(command: str, flags: dict[str, Any]) -> tuple[dict[str, Any], str]
     import torch
     from threadpoolctl import threadpool_limits
 
-    from optionchain import discovery, dumping, pipeline, playing
+    from optionchain import discovery, dumping, pipeline, playing, recording
     from optionchain.benchmark.suite import run_benchmark
 
     sys.path.append(str(Path.cwd()))  # so that --env module:Id finds a file in the working folder
@@ -84,7 +84,7 @@ def _dispatch(command: str, flags: dict[str, Any]) -> tuple[dict[str, Any], str]
             result = playing.evaluate(run, edge, flags["episodes"], flags["video"])
             report = reports.evaluation
         case "record-rollouts":
-            result = playing.record_rollouts(run, flags["out"], flags["max_steps"], edge)
+            result = recording.record_rollouts(run, flags["out"], flags["max_steps"], edge)
             report = reports.recording
         case "dump-focus":
             result, report = dumping.dump_focus(run, flags["focus_dumps_name"]), reports.dump

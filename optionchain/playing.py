@@ -1,4 +1,4 @@
-"""Commands that play for free and learn nothing: `evaluate` and `record_rollouts`."""
+"""The command `evaluate`, which plays for free and learns nothing."""
 
 import zlib
 from dataclasses import replace
@@ -10,15 +10,14 @@ import numpy as np
 
 from object_recognition.objects import Objects
 from optionchain.display import progress
-from optionchain.naming import Roster, existing_run, required_run
+from optionchain.naming import Roster, required_run
 from optionchain.settings import RunSettings
 from optionchain.video import Clip
 from options import OptionChain
 from options.policy import Policy
 from rollouts.environments import DEFAULT_ENV, MAX_GAME_STEPS, EnvSettings, make_env
-from rollouts.errors import UsageError
-from rollouts.game import Game, play_randomly
-from rollouts.recorder import Recorder, Step
+from rollouts.game import Game
+from rollouts.recorder import Step
 from rollouts.run_folder import RunFolder
 
 
@@ -46,7 +45,7 @@ def evaluate(
     chain = OptionChain.load(folder.path)
     edge = Roster.of(settings).resolve(edge) if edge else chain.top
     clip = Clip(video, Objects.load(folder.objects)) if video else None
-    env_settings = _environment(settings, folder)
+    env_settings = environment_of(settings, folder)
     scores, lengths, histories, cut_short = [], [], set(), 0
     with make_env(env_settings) as env, progress("Games", episodes) as advance:
         game = Game(env, None, max_game_steps=max_game_steps)
@@ -78,41 +77,6 @@ def evaluate(
     }
 
 
-def record_rollouts(
-    settings: RunSettings, out: Path, steps: int, edge: str | None
-) -> dict[str, Any]:
-    """Record `steps` of random play or, if `edge` is given, of that edge's."""
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise UsageError(f"{out} exists and is not an empty folder. Choose another --out.")
-    folder, policy = existing_run(settings) if settings.run_dir else None, None
-    if edge:
-        folder = folder or required_run(settings)
-        edge = Roster.of(settings).resolve(edge)
-        policy = OptionChain.load(folder.path).policy(edge, seed=settings.seed)
-    env_settings = _environment(settings, folder)
-    with make_env(env_settings) as env, progress("Recording", steps) as advance:
-        game = Game(env, settings.seed)
-        recorder = Recorder(out, env_settings.env_id, game.spaces)
-        game.listeners += [recorder.add, lambda _: advance()]
-        try:
-            if policy:
-                while recorder.steps < steps:
-                    if game.over:
-                        game.restart()
-                    play_game(game, policy, steps - recorder.steps)
-            else:
-                play_randomly(game, steps, np.random.default_rng(settings.seed))
-        finally:
-            recorded = recorder.read()
-    return {
-        "out": str(out),
-        "env": env_settings.env_id,
-        "played_by": edge or "random actions",
-        "steps": len(recorded),
-        "games": int(recorded.starts.sum()),
-    }
-
-
 def game_seed(seed: int, episode: int) -> int:
     """A seed for one game, so that no game depends on those before it."""
     return int(np.random.SeedSequence(seed, spawn_key=(episode,)).generate_state(1)[0] >> 1)
@@ -125,6 +89,6 @@ def play_game(game: Game, policy: Policy, steps: int | None = None) -> None:
         game.step(policy.act(game.frame) - game.spaces.first_action)
 
 
-def _environment(settings: RunSettings, folder: RunFolder | None) -> EnvSettings:
+def environment_of(settings: RunSettings, folder: RunFolder | None) -> EnvSettings:
     env = folder.env if folder else EnvSettings(settings.env_id or DEFAULT_ENV)
     return env if settings.sticky is None else replace(env, sticky=settings.sticky)

@@ -59,7 +59,7 @@ def script(name, flags, cwd):
         f'"{sys.executable}" "{ROOT / "scripts" / name}.py" {flags}',
         shell=True,
         cwd=cwd,
-        env={**os.environ, "PYTHONPATH": str(ROOT / "tests")},
+        env={**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")])},
         capture_output=True,
         text=True,
     )
