@@ -19,6 +19,8 @@ from rollouts.files import PathLike, parse_json
 INPUT_SCALE = 1 / 64
 LEAK = 0.1
 """The slope of the activation below zero."""
+SAME_OBJECT = 0.75
+"""In object sizes. Cells that point to places closer than this have seen the same object."""
 _LAYER_DEFAULTS = {"channels": 16, "kernel": 3, "stride": 1, "dilation": 1}
 
 
@@ -152,8 +154,22 @@ class ModelFocusCNN(nn.Module):
         yes = np.flatnonzero(cells[:, 0] > logit(self.net_params["threshold"]))
         yes = yes[np.argsort(-cells[yes, 0])[: 8 * most]]
         places = self.centres[yes] + cells[yes, 1:] * self.stride
-        same = (np.abs(places[:, None] - places) < 0.75 * np.array(size)).all(axis=2)
+        same = (np.abs(places[:, None] - places) < SAME_OBJECT * np.array(size)).all(axis=2)
         return places[~np.tril(same, -1).any(axis=1)][:most]
+
+    def peak_confidences(
+        self, scores: np.ndarray, size: tuple[int, int], found: np.ndarray
+    ) -> np.ndarray:
+        """(K,), for (K, 2) `peaks` of one frame: that of the surest cell that points to each.
+
+        A row of NaN gets that of the surest cell that points to none of them.
+        """
+        cells = scores.reshape(-1, 3)
+        places = self.centres + cells[:, 1:] * self.stride
+        rows, cols = (np.abs(found[:, a, None] - places[:, a]) / size[a] for a in (0, 1))
+        points = np.maximum(rows, cols) < SAME_OBJECT
+        points[np.isnan(found[:, 0])] = ~points.any(axis=0)
+        return expit(np.where(points, cells[:, 0], -np.inf).max(axis=1).astype(float))
 
     def forward(self, frames: np.ndarray) -> Focus:
         """Find the object in uint8 frames, (N, H, W, C) or (N, H, W). One frame is a batch of 1."""

@@ -117,6 +117,7 @@ class RunningFocus:
         self.maps = [np.zeros(model.padded_shape, np.float32)]
         self.layers = []
         self.sees_two = False
+        self.confidence = np.zeros(1)
         convs = [module for module in model.net if isinstance(module, nn.Conv2d)]
         for conv in convs:
             kernel, stride, dilation = conv.kernel_size[0], conv.stride[0], conv.dilation[0]
@@ -131,10 +132,10 @@ class RunningFocus:
 
     def __call__(self, frames: np.ndarray) -> Focus:
         model, threshold = self.model, self.model.net_params["threshold"]
-        positions, confidence, self.sees_two = _decode(
+        positions, self.confidence, self.sees_two = _decode(
             self.scores(frames), model.handicap, model.centres, model.stride, threshold
         )
-        return Focus(positions, confidence)
+        return Focus(positions, self.confidence)
 
     def scores(self, frames: np.ndarray) -> np.ndarray:
         """(rows, columns, 3): what `score_frames` gives for one frame."""
@@ -176,6 +177,10 @@ class Tracker:
     def doubts(self) -> list[bool]:
         """For each name, whether its model saw two candidates in the last frame."""
         return [one.sees_two for one in self._running.values()]
+
+    def confidences(self) -> np.ndarray:
+        """(names,), from 0 to 1: how sure each model was of its best cell in the last frame."""
+        return np.array([one.confidence[0] for one in self._running.values()])
 
     def see_all(self, frames: Iterable[np.ndarray]) -> Sightings:
         """`see` for a stream of frames, of which only one is held at a time."""

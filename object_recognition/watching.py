@@ -47,6 +47,16 @@ class Watch:
             found.append(np.where(grid.standing(frame)[:, None], grid.places, np.nan))
         return np.concatenate(found)
 
+    def see_with_confidences(self, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`see`, and (names,) confidences from 0 to 1 that the objects are there."""
+        positions = self.see(frame)
+        parts = [self.singles.confidences()]
+        for running, size, count, _ in self._crowds:
+            found = positions[sum(map(len, parts)) :][:count]
+            parts.append(running.model.peak_confidences(running.maps[-1], size, found))
+        parts += [grid.confidences(frame) for grid in self._grids]
+        return positions, np.concatenate(parts)
+
 
 @compiled
 def _snap(centre: np.ndarray, frame: np.ndarray, height: int, width: int, level: int) -> None:

@@ -37,7 +37,7 @@ COMMANDS = {
         '--train-edge "Paddle->Ball"',
     ),
     "dump-focus": (
-        "Write the objects' positions into a rollout folder.",
+        "Write the objects' positions into a rollout folder: a dump, a CSV and a GIF.",
         "--record-rollouts my_rollouts",
     ),
     "benchmark": ("Measure scores and speeds against their targets.", "--only champ"),
@@ -90,6 +90,13 @@ def build_parser(command: str, prog: str) -> Parser:
     if command == "record-rollouts":
         add("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
         add(
+            "--format",
+            type=str.lower,
+            choices=("optionchain", "hype", "png", "minari"),
+            default="optionchain",
+            help="our own (default); hype or png: HyPE's PNG files and dump; a Minari dataset",
+        )
+        add(
             "--max-steps",
             type=_at_least(1),
             default=3000,
@@ -103,6 +110,13 @@ def build_parser(command: str, prog: str) -> Parser:
             default="focus_dumps.txt",
             metavar="NAME",
             help="default: %(default)s",
+        )
+        add("--csv", type=Path, metavar="FILE", help="the tidy table (default: beside the dump)")
+        add(
+            "--video",
+            type=Path,
+            metavar="FILE",
+            help="a GIF of the first steps, objects marked (default: beside the dump)",
         )
     return parser
 

@@ -84,10 +84,15 @@ def _dispatch(command: str, flags: dict[str, Any]) -> tuple[dict[str, Any], str]
             result = playing.evaluate(run, edge, flags["episodes"], flags["video"])
             report = reports.evaluation
         case "record-rollouts":
-            result = recording.record_rollouts(run, flags["out"], flags["max_steps"], edge)
+            result = recording.record_rollouts(
+                run, flags["out"], flags["max_steps"], edge, flags["format"]
+            )
             report = reports.recording
         case "dump-focus":
-            result, report = dumping.dump_focus(run, flags["focus_dumps_name"]), reports.dump
+            result = dumping.dump_focus(
+                run, flags["focus_dumps_name"], flags["csv"], flags["video"]
+            )
+            report = reports.dump
         case _:
             chosen = BenchmarkSettings(**_given(flags, BenchmarkSettings))
             result, report = run_benchmark(chosen, run.run_dir), reports.benchmark

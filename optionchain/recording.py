@@ -13,13 +13,16 @@ from options import OptionChain
 from rollouts.environments import make_env
 from rollouts.errors import UsageError
 from rollouts.game import Game, play_randomly
-from rollouts.recorder import Recorder
+from rollouts.hype_folders import TruePositions
+from rollouts.minari_datasets import dataset_id
+from rollouts.writers import format_named, writing_rollouts
 
 
 def record_rollouts(
-    settings: RunSettings, out: Path, steps: int, edge: str | None
+    settings: RunSettings, out: Path, steps: int, edge: str | None, form: str = "optionchain"
 ) -> dict[str, Any]:
-    """Record `steps` of random play or, if `edge` is given, of that edge's."""
+    """Record `steps` of random play or, if `edge` is given, of that edge's, in a format."""
+    form = format_named(form)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UsageError(f"{out} exists and is not an empty folder. Choose another --out.")
     folder, policy = existing_run(settings) if settings.run_dir else None, None
@@ -28,24 +31,28 @@ def record_rollouts(
         edge = Roster.of(settings).resolve(edge)
         policy = OptionChain.load(folder.path).policy(edge, seed=settings.seed)
     env_settings = environment_of(settings, folder)
+    env_id, starts = env_settings.env_id, list[bool]()
     with make_env(env_settings) as env, progress("Recording", steps) as advance:
-        game = Game(env, settings.seed)
-        recorder = Recorder(out, env_settings.env_id, game.spaces)
-        game.listeners += [recorder.add, lambda _: advance()]
-        try:
+        truth = TruePositions(env) if form == "hype" else None
+        game = Game(truth or env, settings.seed)
+        if folder and policy:
+            folder.check_spaces(game.spaces)
+        with writing_rollouts(form, out, env_id, game.spaces, truth) as write:
+            game.listeners += [write, lambda step: starts.append(step.start), lambda _: advance()]
             if policy:
-                while recorder.steps < steps:
+                while len(starts) < steps:
                     if game.over:
                         game.restart()
-                    play_game(game, policy, steps - recorder.steps)
+                    play_game(game, policy, steps - len(starts))
             else:
                 play_randomly(game, steps, np.random.default_rng(settings.seed))
-        finally:
-            recorded = recorder.read()
+    minari = {"datasets_path": str(out.resolve()), "dataset_id": dataset_id(env_id)}
     return {
         "out": str(out),
-        "env": env_settings.env_id,
+        "format": form,
+        "env": env_id,
         "played_by": edge or "random actions",
-        "steps": len(recorded),
-        "games": int(recorded.starts.sum()),
+        "steps": len(starts),
+        "games": sum(starts),
+        "minari": minari if form == "minari" else None,
     }

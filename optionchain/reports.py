@@ -82,16 +82,25 @@ def evaluation(result: dict[str, Any]) -> str:
 
 
 def recording(result: dict[str, Any]) -> str:
-    return (
+    text = (
         f"Recorded {result['steps']:,} steps ({result['games']} games) of {result['env']}, played "
         f"by {result['played_by']}, in {result['out']}."
     )
+    if minari := result["minari"]:
+        text += (
+            f"\nTo open it, set MINARI_DATASETS_PATH to {minari['datasets_path']} and call "
+            f'minari.load_dataset("{minari["dataset_id"]}").'
+        )
+    return text
 
 
 def dump(result: dict[str, Any]) -> str:
     counts = [f"{name} in {steps:,}" for name, steps in result["steps_present"].items()]
     present = ", ".join(counts[:6]) + (f", and {len(counts) - 6} more" if counts[6:] else "")
-    return f"Wrote {result['steps']:,} steps to {result['dump']}. Present: {present}."
+    return (
+        f"Wrote {result['steps']:,} steps to {result['dump']}. Present: {present}.\n"
+        f"Table: {result['csv']}\nVideo: {result['video']}"
+    )
 
 
 def benchmark(result: dict[str, Any]) -> str:

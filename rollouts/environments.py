@@ -15,6 +15,7 @@ FRAMESKIP = 4
 MAX_NOOP_FRAMES = 30
 MAX_GAME_STEPS = 27_000
 MIN_FRAME_SIDE = 8
+MAX_FRAME_SIDE = 4096
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,16 @@ def as_frame(observation: np.ndarray) -> np.ndarray:
             f"A frame must be uint8, of shape (H, W) or (H, W, 3) and at least {MIN_FRAME_SIDE} "
             f"pixels a side, not {picture.dtype} of shape {picture.shape}."
         )
+    check_frame_size(*frame.shape[:2])
     return frame
+
+
+def check_frame_size(height: int, width: int) -> None:
+    """Refuse frames past the limit, before any memory is set aside for them."""
+    if max(height, width) > MAX_FRAME_SIDE:
+        raise UsageError(
+            f"A frame of {height}x{width} pixels is over the limit, {MAX_FRAME_SIDE} a side."
+        )
 
 
 class NoopStart(gym.Wrapper, gym.utils.RecordConstructorArgs):

@@ -2,12 +2,13 @@
 
 import json
 import os
+import pickletools
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -30,14 +31,45 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def read_text(path: Path) -> str:
-    """Read a UTF-8 file, with or without a byte-order mark."""
+def refuse_pickle(path: Path) -> None:
+    """Call this when a file could not be read: if it is a pickle, say so. Nothing is loaded."""
+    with suppress(OSError, zipfile.BadZipFile), path.open("rb") as file:
+        head = file.read(1 << 16)
+        found = b"\x80\x02" <= head[:2] <= b"\x80\x05"
+        if head.startswith(b"PK"):  # torch.save zips its pickle
+            found = any(name.endswith(".pkl") for name in zipfile.ZipFile(file).namelist())
+        with suppress(ValueError):  # the oldest protocols have no signature
+            found = found or len(list(pickletools.genops(head))) > 2
+        if found:
+            raise UsageError(
+                f"{path} is damaged or of the wrong kind: it is a pickle, which could run code, "
+                "so optionchain never loads one."
+            )
+
+
+def damaged(path: Path, cause: object) -> UsageError:
+    """Build the error for a binary file that could not be read."""
+    refuse_pickle(path)
+    return UsageError(f"{path} is missing or damaged: {cause}")
+
+
+@contextmanager
+def reading_text(path: Path) -> Iterator[TextIO]:
+    """Open a UTF-8 file, with or without a byte-order mark."""
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            yield file
     except FileNotFoundError:
         raise UsageError(f"{path} does not exist.") from None
     except UnicodeDecodeError:
+        refuse_pickle(path)
         raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_text(path: Path) -> str:
+    """All of a UTF-8 file."""
+    with reading_text(path) as file:
+        return file.read()
 
 
 def parse_json(path: Path) -> Any:
@@ -45,7 +77,19 @@ def parse_json(path: Path) -> Any:
     try:
         return json.loads(read_text(path))
     except json.JSONDecodeError as error:
+        refuse_pickle(path)
         raise UsageError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Blame a file if the block finds its content incomplete, or of the wrong type or shape."""
+    try:
+        yield
+    except UsageError:
+        raise
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+        raise UsageError(f"{path} is damaged: {error!r}.") from None
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
@@ -57,7 +101,11 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
 
 def read_json(path: Path, *required: str) -> dict[str, Any]:
     """Read what `write_json` wrote, checking its version and that it has the `required` keys."""
-    content = parse_json(path)
+    return check_version(parse_json(path), path, *required)
+
+
+def check_version(content: Any, path: Path, *required: str) -> dict[str, Any]:
+    """`read_json`, for content that was read from `path` already."""
     version = content.pop("format_version", None) if isinstance(content, dict) else None
     if not isinstance(version, int | float):
         raise UsageError(f"{path} has no format_version, so optionchain did not write it.")
@@ -83,4 +131,4 @@ def read_arrays(path: Path, *names: str) -> dict[str, np.ndarray]:
         with np.load(path, allow_pickle=False) as archive:
             return {name: archive[name] for name in names or archive.files}
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise UsageError(f"{path} is missing or damaged: {error}") from None
+        raise damaged(path, error) from None

@@ -7,7 +7,7 @@ import numpy as np
 
 from rollouts.budget import StepLedger
 from rollouts.environments import MAX_GAME_STEPS, Spaces, as_frame
-from rollouts.recorder import Step
+from rollouts.steps import Step
 
 RANDOM_HOLD = (1, 5)
 """The fewest and the most steps for which random play holds an action."""

@@ -7,24 +7,10 @@ import numpy as np
 
 from rollouts.environments import Spaces
 from rollouts.files import write_arrays, write_json
-from rollouts.folders import INDEX, ChunkRollouts, Rollouts, chunk_path
+from rollouts.folders import INDEX, ChunkRollouts, chunk_path
+from rollouts.steps import Rollouts, Step
 
 CHUNK_STEPS = 250
-
-
-@dataclass(frozen=True)
-class Step:
-    """One action and what came of it."""
-
-    frame: np.ndarray
-    """uint8 (H, W, C): what the agent saw before it acted."""
-    action: int
-    reward: float
-    start: bool
-    """Whether this is a game's first step."""
-    terminated: bool
-    next_frame: np.ndarray | None
-    """The frame after the action, where known. It is stored only if no step follows from it."""
 
 
 @dataclass
