@@ -13,14 +13,19 @@ from scipy.special import expit, logit
 from torch import nn
 
 from object_recognition.blobs import Region
+from rollouts.environments import check_frame_size
 from rollouts.errors import UsageError, unknown
-from rollouts.files import PathLike, parse_json
+from rollouts.files import PathLike, blaming, check_version, parse_json
 
 INPUT_SCALE = 1 / 64
 LEAK = 0.1
 """The slope of the activation below zero."""
 SAME_OBJECT = 0.75
 """In object sizes. Cells that point to places closer than this have seen the same object."""
+MAX_LAYERS = 32
+MAX_CHANNELS = 1024
+MAX_WEIGHTS = 20_000_000
+MAX_RECEPTIVE_FIELD = 1024
 _LAYER_DEFAULTS = {"channels": 16, "kernel": 3, "stride": 1, "dilation": 1}
 
 
@@ -72,6 +77,7 @@ class ModelFocusCNN(nn.Module):
         super().__init__()
         if len(image_shape) not in (2, 3):
             raise UsageError(f"image_shape must be (H, W) or (H, W, C), not {tuple(image_shape)}.")
+        check_frame_size(*image_shape[:2])
         self.image_shape = (*image_shape, 1)[:3]
         self.net_params = check_net_params(net_params)
         self.region = region
@@ -190,9 +196,17 @@ class ModelFocusCNN(nn.Module):
 
 def check_net_params(net_params: Mapping[str, Any] | PathLike | None) -> dict[str, Any]:
     """Read `net_params` if it is a path, check it, and fill in what it leaves out."""
-    given = (
-        parse_json(Path(net_params)) if isinstance(net_params, str | os.PathLike) else net_params
-    )
+    if not isinstance(net_params, str | os.PathLike):
+        return _checked(net_params)
+    path = Path(net_params)
+    given = parse_json(path)
+    if isinstance(given, dict) and "format_version" in given:
+        given = check_version(given, path)
+    with blaming(path):
+        return _checked(given)
+
+
+def _checked(given: Any) -> dict[str, Any]:
     params = _with_defaults({} if given is None else given, default_net_params(), "net_params")
     layers, threshold = params["layers"], params["threshold"]
     if not isinstance(threshold, int | float) or not 0 <= threshold <= 1:
@@ -209,7 +223,25 @@ def check_net_params(net_params: Mapping[str, Any] | PathLike | None) -> dict[st
         if settings["stride"] > settings["kernel"]:
             raise UsageError(f"{where}: a stride above the kernel size would skip pixels.")
         checked.append({key: int(value) for key, value in settings.items()})
+    _check_size(checked)
     return {"layers": checked, "threshold": float(threshold)}
+
+
+def _check_size(layers: list[dict[str, int]]) -> None:
+    """Refuse a net past the limits, before any memory is set aside for it."""
+    weights, channels, view, stride = 0, 3, 1, 1
+    for layer in layers[:MAX_LAYERS]:
+        weights += channels * layer["kernel"] ** 2 * layer["channels"]
+        view += (layer["kernel"] - 1) * layer["dilation"] * stride
+        channels, stride = layer["channels"], stride * layer["stride"]
+    for what, size, limit in (
+        ("layers", len(layers), MAX_LAYERS),
+        ("channels in a layer", max(layer["channels"] for layer in layers), MAX_CHANNELS),
+        ("weights", weights, MAX_WEIGHTS),
+        ("pixels across what one cell sees", view, MAX_RECEPTIVE_FIELD),
+    ):
+        if size > limit:
+            raise UsageError(f"net_params: the net has {size:,} {what}; the limit is {limit:,}.")
 
 
 def _with_defaults(given: Any, defaults: Mapping[str, Any], where: str) -> dict[str, Any]:

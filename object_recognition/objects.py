@@ -13,6 +13,7 @@ from object_recognition.collection import ModelCollectionDAG
 from object_recognition.crowds import Crowd
 from object_recognition.focus import ModelFocusCNN
 from object_recognition.grid import Grid
+from rollouts.errors import UsageError
 from rollouts.stages import loading_stage, nest, save_stage, unnest
 
 
@@ -80,14 +81,30 @@ class Objects:
         name = entry["name"]
         self.sizes[name] = tuple(entry["size"])
         if kind == "grids":
+            count, pixels = len(arrays["places"]), int(arrays["size"].prod())
+            looks = (count, pixels, len(arrays["ground"]))
+            _check_shapes(name, arrays, {"places": (count, 2), "size": (2,), "looks": looks})
             self.grids[name] = Grid(**arrays)
             return
         model = new_model(entry["image_shape"], entry["net_params"], entry["region"], 0)
+        _check_shapes(name, arrays, {key: tuple(t.shape) for key, t in model.state_dict().items()})
         model.load_state_dict({key: torch.tensor(arrays[key]) for key in model.state_dict()})
         if kind == "crowds":
+            _check_shapes(name, arrays, {"homes": (len(arrays["homes"]), 2), "strides": (2,)})
             self.crowds[name] = Crowd(model, arrays["homes"], arrays["strides"])
         else:
             self.models.add_model(name, model)
+
+
+def _check_shapes(
+    name: str, arrays: Mapping[str, np.ndarray], shapes: Mapping[str, tuple[int, ...]]
+) -> None:
+    for key, shape in shapes.items():
+        if arrays[key].shape != shape:
+            raise UsageError(
+                f"The weights do not fit: {name}.{key} has the shape {arrays[key].shape}, "
+                f"not {shape}."
+            )
 
 
 def touching_distance(a: tuple[int, int], b: tuple[int, int]) -> np.ndarray:

@@ -113,8 +113,13 @@ def write_dump(path: Path, dump: Dump) -> None:
             writer.add(objects, action, dump.rewards[t], tracks.starts[t], ended)
 
 
-def read_dump(path: Path, actions_only: bool = False) -> Dump:
-    """Read a dump, or all of it but the objects. Without a JSON file beside it, it is one game."""
+def read_dump(path: Path) -> Dump:
+    """Read a dump. Without a JSON file beside it, it is one game."""
+    return with_notes(read_lines(path), path)
+
+
+def read_lines(path: Path, actions_only: bool = False) -> Dump:
+    """What the text of a dump says, or all of that but the objects."""
     names: tuple[str, ...] = ()
     numbers, taken = array("d"), array("q")
     for where, entries in _steps(path):
@@ -128,8 +133,7 @@ def read_dump(path: Path, actions_only: bool = False) -> Dump:
     actions, steps = np.array(taken), len(taken)
     table = np.frombuffer(numbers).reshape(steps, len(names), 3)
     tracks = Tracks(names, table[:, :, :2], table[:, :, 2], actions, np.arange(steps) == 0)
-    dump = Dump(tracks, np.zeros(steps), int(actions.max()) + 1)
-    return _with_notes(dump, path) if notes_path(path).exists() else dump
+    return Dump(tracks, np.zeros(steps), int(actions.max()) + 1)
 
 
 def read_tracks(source: PathLike) -> Tracks:
@@ -143,8 +147,11 @@ def count_steps(path: Path) -> int:
     return sum(1 for _ in _lines(path))
 
 
-def _with_notes(dump: Dump, path: Path) -> Dump:
+def with_notes(dump: Dump, path: Path) -> Dump:
+    """Add to `read_lines(path)` what the JSON file beside it says, if there is one."""
     beside, steps = notes_path(path), len(dump.tracks)
+    if not beside.exists():
+        return dump
     notes = read_json(beside, "steps", "num_actions", "game_starts", "reward_steps", "rewards")
     if notes["steps"] != steps:
         raise UsageError(f"{path} has {steps} steps, but {beside.name} describes {notes['steps']}.")
@@ -197,6 +204,10 @@ def _steps(path: Path) -> Iterator[tuple[str, dict[str, tuple[str, ...]]]]:
                 f"{where}: it {'lacks' if odd in first else 'lists'} {odd}, unlike the first step. "
                 "Is a line cut off, or a name spelled differently?"
             )
+        if line[-1].isdigit():  # the file ends here: "12.0" may have become "1"
+            last = next(reversed(entries))
+            if "." not in entries[last][2] and "." in entries[last][1] and "." in first[last][2]:
+                raise UsageError(f"{where}: it is cut off within its last number.")
         yield where, entries
     if not first:
         refuse_pickle(path)

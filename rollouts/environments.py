@@ -69,19 +69,41 @@ class Spaces:
     def of(cls, env: gym.Env) -> "Spaces":
         """Read an environment's spaces, refusing those that optionchain cannot use."""
         name = env.spec.id if env.spec else type(env.unwrapped).__name__
-        actions, observations = env.action_space, env.observation_space
-        if not isinstance(actions, gym.spaces.Discrete):
-            raise UsageError(f"{name} has the actions {actions}; only discrete actions work.")
+        actions = _discrete_actions(env, name)
         try:
-            frame = as_frame(np.zeros(observations.shape or (), observations.dtype))
+            shape = _frame_shape(env.observation_space)
         except UsageError as error:
             raise UsageError(f"{name} does not give image observations. {error}") from None
-        return cls(frame.shape, int(actions.n), int(actions.start))
+        return cls(shape, int(actions.n), int(actions.start))
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Spaces":
         shape = tuple(int(side) for side in content["frame_shape"])
+        if (
+            len(shape) != 3
+            or shape[2] not in (1, 3)
+            or not 0 < min(shape) <= max(shape) <= MAX_FRAME_SIDE
+        ):
+            raise UsageError(
+                f"frame_shape is {shape}. It must be (H, W, 1 or 3), and the limit is "
+                f"{MAX_FRAME_SIDE} a side."
+            )
         return cls(shape, int(content["num_actions"]), int(content["first_action"]))
+
+
+def _discrete_actions(env: gym.Env, name: str) -> gym.spaces.Discrete:
+    if not isinstance(actions := env.action_space, gym.spaces.Discrete):
+        kind = "continuous actions" if isinstance(actions, gym.spaces.Box) else "actions"
+        raise UsageError(
+            f"{name} has the {kind} {actions}; only discrete actions work. Register it with a "
+            "wrapper that offers a Discrete space, such as gymnasium.wrappers.DiscretizeAction."
+        )
+    return actions
+
+
+def _frame_shape(observations: gym.Space) -> tuple[int, ...]:
+    blank = np.broadcast_to(np.zeros((), observations.dtype), observations.shape or ())
+    return as_frame(blank).shape
 
 
 def as_frame(observation: np.ndarray) -> np.ndarray:
@@ -135,11 +157,14 @@ class NoopStart(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
 
 def make_env(settings: EnvSettings) -> gym.Env:
-    """Make the environment. `ALE/` ids follow the Atari 100k protocol; others come as they are."""
+    """Make the environment. `ALE/` ids follow the Atari 100k protocol; others come as they are.
+
+    One whose observations are not pictures is observed through what it renders.
+    """
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
     try:
         if not settings.is_atari:
-            return gym.make(settings.env_id)
+            return _with_pictures(gym.make(settings.env_id), settings.env_id)
         return NoopStart(
             gym.make(
                 settings.env_id,
@@ -150,9 +175,30 @@ def make_env(settings: EnvSettings) -> gym.Env:
                 max_episode_steps=MAX_GAME_STEPS,
             )
         )
+    except gym.error.DependencyNotInstalled as error:
+        raise UsageError(f"{settings.env_id} needs another package: {error}") from None
     except (gym.error.Error, ModuleNotFoundError) as error:
         raise UsageError(
             f'Unknown environment "{settings.env_id}": {error}\nChoices: any Gymnasium id with '
             f'image observations and discrete actions, such as "{DEFAULT_ENV}", or "module:Id" '
             "for one that a module of yours registers."
         ) from None
+
+
+def _with_pictures(env: gym.Env, env_id: str) -> gym.Env:
+    _discrete_actions(env, env_id)
+    try:
+        _frame_shape(env.observation_space)
+    except UsageError as error:
+        lack = f"{env_id} does not give image observations. {error}"
+    else:
+        return env
+    if env.render_mode != "rgb_array" and "rgb_array" not in env.metadata.get("render_modes", ()):
+        raise UsageError(f'{lack} Nor has it the render mode "rgb_array", which would do instead.')
+    try:
+        if env.render_mode != "rgb_array":
+            env.close()
+            env = gym.make(env_id, render_mode="rgb_array")
+        return gym.wrappers.AddRenderObservation(env)
+    except (gym.error.Error, ImportError, NotImplementedError, TypeError) as error:
+        raise UsageError(f"{lack} Rendering it instead failed: {error}") from None

@@ -3,6 +3,7 @@
 import json
 import os
 import pickletools
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -17,6 +18,17 @@ from rollouts.errors import UsageError
 FORMAT_VERSION = 1
 
 PathLike = str | os.PathLike[str]
+
+_ARCHIVE_ERRORS = (
+    OSError,
+    ValueError,
+    KeyError,
+    EOFError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+_TITLES = re.compile(r'\A(?:(?![ \t]*+[{\["]).*+\n)++(?=[ \t]*+\{)')
 
 
 @contextmanager
@@ -33,7 +45,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def refuse_pickle(path: Path) -> None:
     """Call this when a file could not be read: if it is a pickle, say so. Nothing is loaded."""
-    with suppress(OSError, zipfile.BadZipFile), path.open("rb") as file:
+    with suppress(OSError, RuntimeError, UnicodeError, zipfile.BadZipFile), path.open("rb") as file:
         head = file.read(1 << 16)
         found = b"\x80\x02" <= head[:2] <= b"\x80\x05"
         if head.startswith(b"PK"):  # torch.save zips its pickle
@@ -73,21 +85,26 @@ def read_text(path: Path) -> str:
 
 
 def parse_json(path: Path) -> Any:
-    """Read any JSON file."""
+    """Read any JSON file. Title lines may stand above its opening brace."""
+    text = _TITLES.sub(lambda titles: "\n" * titles[0].count("\n"), read_text(path))
     try:
-        return json.loads(read_text(path))
+        return json.loads(text)
     except json.JSONDecodeError as error:
         refuse_pickle(path)
         raise UsageError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
+    except (RecursionError, ValueError) as error:
+        raise UsageError(f"{path} is not usable JSON: {error}") from None
 
 
 @contextmanager
 def blaming(path: Path) -> Iterator[None]:
-    """Blame a file if the block finds its content incomplete, or of the wrong type or shape."""
+    """Name a file if the block refuses its content, or finds it incomplete or of a wrong type."""
     try:
         yield
-    except UsageError:
-        raise
+    except UsageError as error:
+        if path.name in str(error):
+            raise
+        raise UsageError(f"{path}: {error}") from None
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
         raise UsageError(f"{path} is damaged: {error!r}.") from None
 
@@ -128,7 +145,10 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
 def read_arrays(path: Path, *names: str) -> dict[str, np.ndarray]:
     """Read the named arrays of an `.npz`, or all of them. Pickles are refused."""
     try:
-        with np.load(path, allow_pickle=False) as archive:
-            return {name: archive[name] for name in names or archive.files}
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            arrays = {name: archive[name] for name in names or archive.files}
+    except _ARCHIVE_ERRORS as error:
         raise damaged(path, error) from None
+    if not all(isinstance(array, np.ndarray) for array in arrays.values()):
+        raise damaged(path, "it holds other things than arrays.")
+    return arrays

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from rollouts.dumps import OBJECT_DUMPS, read_dump
+from rollouts.dumps import OBJECT_DUMPS, read_lines, with_notes
 from rollouts.edges import ACTION
 from rollouts.environments import Spaces
 from rollouts.errors import UsageError
-from rollouts.files import PathLike, damaged, read_arrays, read_json
+from rollouts.files import PathLike, blaming, damaged, read_arrays, read_json
 from rollouts.minari_datasets import MinariRollouts, find_dataset
 from rollouts.pictures import decode_picture
 from rollouts.steps import Rollouts
@@ -33,14 +33,26 @@ class ChunkRollouts(Rollouts):
         index = read_json(folder / INDEX, "env_id", "spaces", "chunks")
         self.folder = folder
         self.env_id = index["env_id"]
-        self.spaces = Spaces.from_json(index["spaces"])
-        self.chunks: list[int] = [int(steps) for steps in index["chunks"]]
+        with blaming(folder / INDEX):
+            self.spaces = Spaces.from_json(index["spaces"])
+            self.chunks: list[int] = [int(steps) for steps in index["chunks"]]
         types = {"actions": int, "rewards": float, "starts": bool, "terminated": bool}
-        parts = [read_arrays(chunk_path(folder, i), *types) for i in range(len(self.chunks))]
+        parts = [self._columns(i, *types) for i in range(len(self.chunks))]
         self.actions, self.rewards, self.starts, self.terminated = (
             np.concatenate([np.empty(0, dtype), *(part[name] for part in parts)])
             for name, dtype in types.items()
         )
+
+    def _columns(self, index: int, *names: str) -> dict[str, np.ndarray]:
+        """Arrays of a chunk that have one value per step."""
+        path, steps = chunk_path(self.folder, index), self.chunks[index]
+        columns = read_arrays(path, *names)
+        for name, column in columns.items():
+            if column.shape != (steps,):
+                raise UsageError(
+                    f"{path} has {column.size} {name}, but {INDEX} lists {steps} steps."
+                )
+        return columns
 
     def frames(self, start: int = 0) -> Iterator[np.ndarray]:
         step = 0
@@ -53,11 +65,18 @@ class ChunkRollouts(Rollouts):
 
     def _decode(self, index: int) -> Iterator[np.ndarray]:
         """Replay a chunk's changes onto one flat buffer, yielding it after each step."""
-        chunk = read_arrays(chunk_path(self.folder, index), "counts", "skips", "values")
+        path = chunk_path(self.folder, index)
+        chunk = read_arrays(path, "skips", "values") | self._columns(index, "counts")
         frame = np.zeros(np.prod(self.spaces.frame_shape), np.uint8)
         ends = np.cumsum(chunk["counts"])
         for begin, end in zip(ends - chunk["counts"], ends, strict=True):
-            frame[np.cumsum(chunk["skips"][begin:end])] = chunk["values"][begin:end]
+            try:
+                frame[np.cumsum(chunk["skips"][begin:end])] = chunk["values"][begin:end]
+            except (IndexError, ValueError):
+                shape = self.spaces.frame_shape
+                raise damaged(
+                    path, f"its frames do not fit the shape in {INDEX}, {shape}."
+                ) from None
             yield frame
 
 
@@ -65,16 +84,11 @@ class PngRollouts(Rollouts):
     """A HyPE folder. Of its `object_dumps.txt` only the actions are used: never the positions."""
 
     def __init__(self, folder: Path) -> None:
-        dump = read_dump(folder / OBJECT_DUMPS, actions_only=True)
+        self.folder = folder
+        dump = read_lines(folder / OBJECT_DUMPS, actions_only=True)
         if not dump.num_actions:
             raise UsageError(f'{folder / OBJECT_DUMPS} has no "{ACTION}" entries.')
-        self.folder = folder
-        self.env_id = dump.env_id
         self.actions = dump.tracks.actions
-        self.rewards = dump.rewards
-        self.starts = dump.tracks.starts
-        ends = np.append(self.starts[1:], False)
-        self.terminated = ends if dump.terminated is None else dump.terminated
         count = sum(1 for _ in folder.glob("[0-9]*/state[0-9]*.png"))
         if count != len(self):
             paths = (self._path(step) for step in range(len(self)))
@@ -82,14 +96,22 @@ class PngRollouts(Rollouts):
             raise UsageError(
                 f"{folder} has {count} frames, but {OBJECT_DUMPS} has {len(self)} steps.{missing}"
             )
+        dump = with_notes(dump, folder / OBJECT_DUMPS)
+        self.env_id, self.rewards, self.starts = dump.env_id, dump.rewards, dump.tracks.starts
+        ends = np.append(self.starts[1:], False)
+        self.terminated = ends if dump.terminated is None else dump.terminated
         self.spaces = Spaces(self._read(0).shape, dump.num_actions)
+
+    @property
+    def first_file(self) -> Path:
+        return self._path(0)
 
     def frames(self, start: int = 0) -> Iterator[np.ndarray]:
         for step in range(start, len(self)):
             frame = self._read(step)
             if frame.shape != self.spaces.frame_shape:
                 raise UsageError(
-                    f"{self._path(step)} has the shape {frame.shape}, but the first frame has "
+                    f"{self._path(step)} has the shape {frame.shape}, but {self.first_file} has "
                     f"{self.spaces.frame_shape}."
                 )
             yield frame

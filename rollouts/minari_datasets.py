@@ -17,7 +17,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rollouts.environments import Spaces, as_frame
+from rollouts.environments import MAX_FRAME_SIDE, Spaces, as_frame
 from rollouts.errors import UsageError
 from rollouts.files import FORMAT_VERSION, blaming, check_version, damaged, parse_json
 from rollouts.pictures import decode_picture
@@ -87,37 +87,42 @@ class _Episodes:
         self._file, self._shape, self._first_action = file, shape, first_action
         self._rows: list[tuple[int, float, bool]] = []
         self._frames: Any = None
+        self._final = np.empty(0)
 
     def add(self, step: Step) -> None:
         if step.start or self._frames is None:
             self.finish()
             self._frames = self._file.create_dataset(
                 f"episode_{len(self._file)}/observations",
-                data=step.frame.reshape(1, *self._shape),
+                (0, *self._shape),
+                np.uint8,
                 maxshape=(None, *self._shape),
                 chunks=(1, *self._shape),
                 compression="gzip",
             )
-        after = step.frame if step.next_frame is None else step.next_frame
-        self._frames.resize(len(self._rows) + 2, axis=0)
-        self._frames[-1] = after.reshape(self._shape)
+        self._append(step.frame)
+        self._final = step.frame if step.next_frame is None else step.next_frame
         self._rows.append((step.action + self._first_action, step.reward, step.terminated))
 
     def finish(self) -> None:
-        frames, rows, self._frames, self._rows = self._frames, self._rows, None, []
-        if frames is None:
+        if self._frames is None:
             return
-        group = frames.parent
-        if not rows:
+        group, rows = self._frames.parent, self._rows
+        if not rows:  # it was interrupted in its first step
             del self._file[group.name]
             return
-        frames.resize(len(rows) + 1, axis=0)
+        self._append(self._final)
         actions, rewards, ended = (np.array(column) for column in zip(*rows, strict=True))
         group["actions"], group["rewards"], group["terminations"] = actions, rewards, ended
         group["truncations"] = (np.arange(len(rows)) == len(rows) - 1) & ~ended
         group.create_group("infos")
         group.attrs.update(id=len(self._file) - 1, total_steps=len(rows))
         self.steps += len(rows)
+        self._frames, self._rows = None, []
+
+    def _append(self, frame: np.ndarray) -> None:
+        self._frames.resize(len(self._rows) + 1, axis=0)
+        self._frames[-1] = frame.reshape(self._shape)
 
 
 class MinariRollouts(Rollouts):
@@ -128,12 +133,12 @@ class MinariRollouts(Rollouts):
         metadata = parse_json(data / METADATA)
         with blaming(data / METADATA):
             if (kind := metadata.get("data_format", "hdf5")) != "hdf5":
-                raise UsageError(f'{data} is a Minari dataset in "{kind}"; only "hdf5" is read.')
+                raise UsageError(f'The data_format is "{kind}", and only "hdf5" is read.')
             ours = metadata.get("optionchain")
             self.env_id = ours and check_version(ours, data / METADATA)["env_id"]
             space = json.loads(metadata.get("action_space", '{"type": "Discrete"}'))
             if space["type"] != "Discrete":
-                raise UsageError(f"{data} has {space['type']} actions; only discrete actions work.")
+                raise UsageError(f"The actions are a {space['type']}; only discrete actions work.")
             first, count = int(space.get("start", 0)), int(space.get("n", 0))
             episodes = int(metadata["total_episodes"])
         with self._reading() as file:
@@ -182,7 +187,11 @@ class MinariRollouts(Rollouts):
         actions, rewards, ended = (
             episode[key][()].ravel() for key in ("actions", "rewards", "terminations")
         )
-        frames = len(episode["observations"])
+        frames, *shape = episode["observations"].shape
+        if len(shape) > 1 and max(shape) > MAX_FRAME_SIDE:
+            raise UsageError(
+                f"{where}: frames of {shape} are over the limit, {MAX_FRAME_SIDE} a side."
+            )
         if not frames - 1 == len(actions) == len(rewards) == len(ended):
             raise UsageError(
                 f"{where} has {frames} frames, {len(actions)} actions, {len(rewards)} rewards and "

@@ -10,8 +10,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from rollouts.errors import UsageError
-from rollouts.files import FORMAT_VERSION, read_json, replacing, write_json
+from rollouts.files import FORMAT_VERSION, blaming, damaged, read_json, replacing, write_json
 
 
 def digest(content: bytes) -> str:
@@ -23,7 +22,7 @@ def save_stage(path: Path, content: Mapping[str, Any], arrays: Mapping[str, np.n
     """Write weights under a new name, then the JSON file that points to them, then drop the old."""
     tensors = {name: np.array(array, order="C") for name, array in arrays.items()}
     data = safetensors.numpy.save(tensors, metadata={"format_version": str(FORMAT_VERSION)})
-    weights = path.with_name(f"weights-{digest(data)}.safetensors")
+    weights = path.with_name(_weights_name(data))
     with replacing(weights) as scratch:
         scratch.write_bytes(data)
     write_json(path, {**content, "weights": weights.name})
@@ -35,15 +34,21 @@ def save_stage(path: Path, content: Mapping[str, Any], arrays: Mapping[str, np.n
 def loading_stage(path: Path) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
     """Give what `save_stage` wrote, and blame the file if the block finds it incomplete."""
     content = read_json(path, "weights")
-    weights = path.with_name(Path(content["weights"]).name)
+    with blaming(path):
+        weights = path.with_name(Path(content["weights"]).name)
     try:
-        arrays = safetensors.numpy.load(weights.read_bytes())
-    except (OSError, safetensors.SafetensorError) as error:
-        raise UsageError(f"{weights} is missing or damaged: {error}") from None
-    try:
+        data = weights.read_bytes()
+        arrays = safetensors.numpy.load(data)
+    except (OSError, KeyError, ValueError, safetensors.SafetensorError) as error:
+        raise damaged(weights, error) from None
+    if weights.name != _weights_name(data):
+        raise damaged(weights, "its content does not match the digest in its name.")
+    with blaming(path):
         yield content, arrays
-    except (KeyError, TypeError) as error:
-        raise UsageError(f"{path} is damaged: {error!r}.") from None
+
+
+def _weights_name(data: bytes) -> str:
+    return f"weights-{digest(data)}.safetensors"
 
 
 def nest(groups: Mapping[str, Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:

@@ -47,6 +47,11 @@ class Rollouts(ABC):
     def __len__(self) -> int:
         return len(self.actions)
 
+    @property
+    def first_file(self) -> Path:
+        """Where the frames' shape was read from."""
+        return self.folder
+
     @abstractmethod
     def frames(self, start: int = 0) -> Iterator[np.ndarray]:
         """Each uint8 (H, W, C) frame from step `start` on, read as it is needed."""
@@ -65,8 +70,8 @@ class Rollouts(ABC):
             )
         if self.spaces.frame_shape != spaces.frame_shape:
             raise UsageError(
-                f"The frames in {self.folder} have the shape {self.spaces.frame_shape}, but those "
-                f"of {env_id} have {spaces.frame_shape}."
+                f"The frames in {self.first_file} have the shape {self.spaces.frame_shape}, but "
+                f"those of {env_id} have {spaces.frame_shape}."
             )
         if self.actions.max(initial=0) >= spaces.num_actions:
             raise UsageError(

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rollouts import UsageError
-from rollouts.dumps import Dump, read_dump, write_dump
+from rollouts.dumps import MAX_LINE, MAX_OBJECTS, Dump, count_steps, read_dump, write_dump
 from rollouts.tracks import Tracks
 
 CLEAN = (
@@ -99,3 +99,96 @@ def test_notes_of_another_length_or_a_newer_version_are_refused(tmp_path):
     (tmp_path / "dump.json").write_text('{"format_version": 99}')
     with pytest.raises(UsageError, match="format_version 99"):
         read(tmp_path, CLEAN)
+
+
+HABITS = [
+    lambda text: text.replace("\t\n", "\n"),
+    lambda text: re.sub(r"\.0\b", "", text),
+    lambda text: text.replace("\n", "\n\n"),
+    lambda text: "Run 3: positions\n" + text,
+    str.rstrip,
+    lambda text: text.replace("\n", "\r\n"),
+    lambda text: "\ufeff" + text,
+]
+NUMBERS = st.floats(-1e18, 1e18)
+STEPS = st.lists(st.tuples(NUMBERS, NUMBERS, NUMBERS, st.integers(0, 17)), min_size=2, max_size=4)
+
+
+def written(folder, steps):
+    """The text of a dump of (row, col, attribute, action) steps, with no JSON file left."""
+    table, count = np.array(steps), len(steps)
+    actions, starts = table[:, 3].astype(int), np.arange(count) == 0
+    tracks = Tracks(("Ball",), table[:, None, :2], table[:, None, 2], actions, starts)
+    write_dump(folder / "dump.txt", Dump(tracks, np.zeros(count), 18))
+    (folder / "dump.json").unlink()
+    return (folder / "dump.txt").read_text()
+
+
+def table_of(tracks):
+    return np.column_stack([tracks.positions[:, 0], tracks.attributes, tracks.actions])
+
+
+@given(STEPS, st.sets(st.integers(0, len(HABITS) - 1)))
+def test_any_numbers_come_back_under_any_mix_of_habits(tmp_path_factory, steps, habits):
+    folder = tmp_path_factory.mktemp("d")
+    text = written(folder, steps)
+    for habit in sorted(habits):
+        text = HABITS[habit](text)
+    np.testing.assert_allclose(table_of(read(folder, text).tracks), steps, 1e-15, 0.00501)
+    assert count_steps(folder / "dump.txt") == len(steps)
+
+
+@given(STEPS, st.integers(1, 30))
+def test_a_cut_in_the_last_line_is_refused_or_loses_nothing(tmp_path_factory, steps, lost):
+    folder = tmp_path_factory.mktemp("d")
+    text = written(folder, steps)
+    whole = table_of(read(folder, text).tracks)
+    if lost <= len("0\t\n"):
+        np.testing.assert_array_equal(table_of(read(folder, text[:-lost]).tracks), whole)
+    else:
+        with pytest.raises(UsageError, match=f"line {len(steps)}: .*cut off"):
+            read(folder, text[:-lost])
+
+
+@given(st.integers(0, len(CLEAN)), st.text(':.-e9 \t\n"\0B', max_size=6), st.integers(0, 9))
+def test_any_edit_gives_finite_numbers_or_a_message(tmp_path_factory, at, new, lost):
+    try:
+        dump = read(tmp_path_factory.mktemp("d"), CLEAN[:at] + new + CLEAN[at + lost :])
+    except UsageError as error:
+        assert "dump.txt, line" in str(error)
+    else:
+        assert np.isfinite(dump.tracks.positions).all()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("x" * (MAX_LINE + 1), "longer than the limit"),
+        ("".join(f"B{k}:1 1 1\t" for k in range(MAX_OBJECTS + 1)), "more objects than the limit"),
+        ("Ball:" + "1" * (MAX_LINE - 5), "expected"),
+        (CLEAN.replace("45.5", "1e999"), "too large"),
+        (CLEAN.replace("3.0", "1e30"), "action 1e30"),
+    ],
+    ids=range(5),
+)
+def test_limits(tmp_path, line, message):
+    with pytest.raises(UsageError, match=f"line 3: .*{message}"):
+        read(tmp_path, CLEAN + line)
+
+
+@pytest.mark.parametrize(
+    "change", ['"game_starts": [-1]', '"rewards": [1, 2]', '"num_actions": 2', '"game_ends": 1']
+)
+def test_notes_that_do_not_fit_are_refused(tmp_path, change):
+    write_dump(tmp_path / "dump.txt", read(tmp_path, CLEAN))
+    notes = tmp_path / "dump.json"
+    notes.write_text(notes.read_text().replace("}", f", {change}}}"))
+    with pytest.raises(UsageError, match=r"dump\.json"):
+        read(tmp_path, CLEAN)
+
+
+def test_a_name_that_a_spreadsheet_would_compute_is_not_written(tmp_path):
+    tracks = read(tmp_path, CLEAN).tracks
+    named = Tracks(("=1+1", "Ball"), *list(vars(tracks).values())[1:])
+    with pytest.raises(UsageError, match="cannot name an object"):
+        write_dump(tmp_path / "other.txt", Dump(named, np.zeros(2), 4))

@@ -100,6 +100,38 @@ class Catch(Rally):
         return frame, info
 
 
+class ChannelsFirst(Rally):
+    """Frames are (3, H, W), and actions are numbered from -1."""
+
+    def __init__(self):
+        super().__init__()
+        self.observation_space = gym.spaces.Box(0, 255, (3, HEIGHT, WIDTH), np.uint8)
+        self.action_space = gym.spaces.Discrete(4, start=-1)
+
+    def draw(self):
+        frame, info = super().draw()
+        return frame.transpose(2, 0, 1).copy(), info
+
+
+class Rendered(Rally):
+    """The observation is the number of lives. Pictures come only from `render`."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012
+
+    def __init__(self, render_mode=None):
+        super().__init__()
+        self.render_mode = render_mode
+        self.observation_space = gym.spaces.Discrete(4)
+
+    def draw(self):
+        return self.lives, {}
+
+    def render(self):
+        return super().draw()[0] if self.render_mode else None
+
+
+gym.register("RallyChannelsFirst-v0", ChannelsFirst, max_episode_steps=600)
+gym.register("RallyRendered-v0", Rendered, max_episode_steps=600)
 gym.register("RallyCatch-v0", Catch, max_episode_steps=600)
 gym.register("Rally-v0", Rally, max_episode_steps=600)
 _both = {"sideways": True, "sticky_ball": True}
