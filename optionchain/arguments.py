@@ -40,6 +40,18 @@ COMMANDS = {
         "Write the objects' positions into a rollout folder: a dump, a CSV and a GIF.",
         "--record-rollouts my_rollouts",
     ),
+    "generate-soft-dataset": (
+        "Write what each option of an edge would do, in each recorded state.",
+        '--train-edge "Paddle->Ball" --out soft.npz',
+    ),
+    "distill": (
+        "Train one small network to play as an edge, or the whole chain, does.",
+        "--out runs/student --flatten --export student.pt2",
+    ),
+    "report": (
+        "Write one HTML page that shows what a run learned, or compares several.",
+        "--run-dir runs/breakout --out report.html",
+    ),
     "benchmark": ("Measure scores and speeds against their targets.", "--only champ"),
 }
 
@@ -48,76 +60,15 @@ def build_parser(command: str, prog: str) -> Parser:
     """The parser of one command."""
     description, example = COMMANDS[command]
     parser = Parser(
-        prog=prog, description=description, epilog=f"example: {prog} {example}", allow_abbrev=False
+        prog=prog,
+        description=description,
+        epilog=f"example:\n  {prog} {example}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
     )
-    add = parser.add_argument
-    add("--json", action="store_true", help="print the result as one JSON object")
-    if command == "benchmark":
-        _add_benchmark_flags(parser)
-        return parser
-    _add_run_flags(parser)
-    if command == "discover-chain":
-        _add_training_flags(parser, str(DISCOVERY_STEPS))
-    if command in ("train-edge", "train-focus", "get-reward"):
-        _add_training_flags(parser, f"{DEFAULT_STEPS} more")
-    if command not in ("discover-chain", "train-focus", "dump-focus"):
-        default = {"record-rollouts": "random play", "evaluate": "the top one"}.get(
-            command, "the second"
-        )
-        add("--train-edge", metavar="EDGE", help=f'"Tail->Head", in quotes (default: {default})')
-    if command in ("train-edge", "get-reward"):
-        add(
-            "--reward-form",
-            metavar="FORM",
-            help="changepoint, bounce, push, block or score (default: what the data show)",
-        )
-    if command == "train-edge":
-        _add_edge_flags(parser)
-    if command == "evaluate":
-        add("--episodes", type=_at_least(1), default=10, metavar="N", help="games (default: 10)")
-        add(
-            "--video",
-            type=Path,
-            metavar="FILE",
-            help="a GIF of the first game's start, objects marked",
-        )
-        add(
-            "--max-steps",
-            type=_at_least(1),
-            metavar="N",
-            help="cut each game here (default: 27000)",
-        )
-    if command == "record-rollouts":
-        add("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
-        add(
-            "--format",
-            type=str.lower,
-            choices=("optionchain", "hype", "png", "minari"),
-            default="optionchain",
-            help="our own (default); hype or png: HyPE's PNG files and dump; a Minari dataset",
-        )
-        add(
-            "--max-steps",
-            type=_at_least(1),
-            default=3000,
-            metavar="N",
-            help="steps (default: 3000)",
-        )
-    if command == "dump-focus":
-        add("--record-rollouts", type=Path, metavar="DIR", help="rollouts (default: the run's own)")
-        add(
-            "--focus-dumps-name",
-            default="focus_dumps.txt",
-            metavar="NAME",
-            help="default: %(default)s",
-        )
-        add("--csv", type=Path, metavar="FILE", help="the tidy table (default: beside the dump)")
-        add(
-            "--video",
-            type=Path,
-            metavar="FILE",
-            help="a GIF of the first steps, objects marked (default: beside the dump)",
-        )
+    parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+    for add_flags in _FLAGS[command]:
+        add_flags(parser)
     return parser
 
 
@@ -153,32 +104,143 @@ def _add_run_flags(parser: Parser) -> None:
     device("--gpu", dest="device", type="cuda:{}".format, metavar="N", help="--device cuda:N")
 
 
-def _add_training_flags(parser: Parser, default_steps: str) -> None:
-    add = parser.add_argument
-    add(
-        "--max-steps",
-        type=int,
-        metavar="N",
-        help=f"cap on the run's total steps (default: {default_steps})",
+def _edge(default: str) -> Callable[[Parser], object]:
+    about = f'"Tail->Head", in quotes (default: {default})'
+    return lambda parser: parser.add_argument("--train-edge", metavar="EDGE", help=about)
+
+
+def _budget(default: str) -> Callable[[Parser], object]:
+    about = f"cap on the run's total steps (default: {default})"
+    return lambda parser: parser.add_argument("--max-steps", type=int, metavar="N", help=about)
+
+
+def _rollouts(about: str) -> Callable[[Parser], object]:
+    return lambda p: p.add_argument("--record-rollouts", type=Path, metavar="DIR", help=about)
+
+
+def _add_training_flags(parser: Parser) -> None:
+    _rollouts("rollouts to learn from; their steps are counted")(parser)
+    about = "JSON with the layers of new focus models"
+    parser.add_argument("--net-params", type=Path, metavar="FILE", help=about)
+
+
+def _add_board_flag(parser: Parser) -> None:
+    about = "also log the learning curves there, for TensorBoard (default DIR: tensorboard)"
+    parser.add_argument(
+        "--tensorboard", type=Path, nargs="?", const="tensorboard", metavar="DIR", help=about
     )
-    add(
-        "--record-rollouts",
-        type=Path,
-        metavar="DIR",
-        help="rollouts to learn from; their steps are counted",
-    )
-    add("--net-params", type=Path, metavar="FILE", help="JSON with the layers of new focus models")
+
+
+def _add_worker_flags(parser: Parser) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--workers", type=_at_least(1), metavar="N", help="local processes (default: 1)")
+    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, such as tcp://127.0.0.1:8786")
+
+
+def _add_reward_flag(parser: Parser) -> None:
+    about = "changepoint, bounce, push, block, score or module:Class (default: what the data show)"
+    parser.add_argument("--reward-form", metavar="FORM", help=about)
 
 
 def _add_edge_flags(parser: Parser) -> None:
     add = parser.add_argument
-    add("--optimizer-form", metavar="FORM", help="the learner (default: mpc, or race into Reward)")
-    add("--model-form", metavar="FORM", help="the model (default: the learner's own)")
-    add("--state-names", nargs="*", metavar="NAME", help="objects of further parts of the state")
-    add("--state-forms", nargs="*", metavar="FORM", help="one form for each of --state-names")
     add(
-        "--num-stack", type=int, metavar="N", help="steps in a state (default: 3, or 4 into Reward)"
+        "--optimizer-form",
+        metavar="FORM",
+        help="the learner: mpc (default; race into Reward), dqn, ppo, a2c, trpo, cmaes, erl, ddpg, "
+        "td3, sac or module:Class",
     )
+    add(
+        "--model-form",
+        metavar="FORM",
+        help="basic, linear, fourier, tabular, attention, image, population or module:Class "
+        "(default: the learner's own)",
+    )
+    add("--behavior-policy", metavar="NAME", help="egq, egp, esq or esp (default: the learner's)")
+    add("--state-names", nargs="*", metavar="NAME", help="the objects of the state's parts")
+    add("--state-forms", nargs="*", metavar="FORM", help="one form for each of --state-names")
+    add("--num-stack", type=int, metavar="N", help="steps in a state (default: the learner's own)")
+    add(
+        "--normalize",
+        nargs="?",
+        const="minmax",
+        metavar="HOW",
+        help="a network's scales: minmax (the flag alone), running, none, or standard (default)",
+    )
+    add(
+        "--hindsight",
+        action=argparse.BooleanOptionalAction,
+        help="hindsight experience replay, on an edge into blocks",
+    )
+    add("--load-weights", action="store_true", help="go on from the edge's saved weights")
+
+
+def _add_evaluation_flags(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--episodes", type=_at_least(1), default=10, metavar="N", help="games (default: 10)")
+    add("--video", type=Path, metavar="FILE", help="a GIF of the first game, objects marked")
+    add("--max-steps", type=_at_least(1), metavar="N", help="cut each game here (default: 27000)")
+
+
+def _add_recording_flags(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
+    add(
+        "--format",
+        type=str.lower,
+        choices=("optionchain", "hype", "png", "minari"),
+        default="optionchain",
+        help="our own (default); hype or png: HyPE's PNG files and dump; a Minari dataset",
+    )
+    add("--max-steps", type=_at_least(1), default=3000, metavar="N", help="steps (default: 3000)")
+
+
+def _add_dump_flags(parser: Parser) -> None:
+    add = parser.add_argument
+    add(
+        "--focus-dumps-name", default="focus_dumps.txt", metavar="NAME", help="default: %(default)s"
+    )
+    add("--csv", type=Path, metavar="FILE", help="the tidy table (default: beside the dump)")
+    add("--video", type=Path, metavar="FILE", help="a GIF, objects marked (default: beside it too)")
+
+
+def _add_teacher_flags(parser: Parser) -> None:
+    add = parser.add_argument
+    add(
+        "--weighting-lambda",
+        type=float,
+        metavar="L",
+        help="no probability exceeds 1 - L (default: 0.01)",
+    )
+    add("--flatten", action="store_true", help="the whole chain, over the game's own actions")
+
+
+def _add_dataset_flags(parser: Parser) -> None:
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="an .npz file")
+
+
+def _add_student_flags(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--out", type=Path, required=True, metavar="DIR", help="a new run folder for the student")
+    add("--method", metavar="NAME", help="dagger (default), soft, bc, gail or dril")
+    add("--dataset", type=Path, metavar="FILE", help="a soft dataset (default: made on the spot)")
+    add("--model-form", metavar="FORM", help="the student's network (default: basic)")
+    add("--export", type=Path, metavar="FILE", help="a .pt2 file of a flat student with its focus")
+
+
+def _add_report_flags(parser: Parser) -> None:
+    add = parser.add_argument
+    add(
+        "--run-dir",
+        "--changepoint-dir",
+        type=Path,
+        nargs="+",
+        action="extend",
+        metavar="DIR",
+        help="one run, or several to compare (default: runs/<game>)",
+    )
+    add("--env", dest="env_id", metavar="ID", help="the game whose default run folder is meant")
+    add("--out", type=Path, metavar="FILE", help="default: report.html in the first run folder")
 
 
 def _add_benchmark_flags(parser: Parser) -> None:
@@ -210,3 +272,32 @@ def _at_least(least: int) -> Callable[[str], int]:
         return int(text)
 
     return whole_number
+
+
+_MORE = _budget(f"{DEFAULT_STEPS} more")
+_READ = _rollouts("rollouts to read (default: the run's own)")
+_TEACHER = _add_run_flags, _edge("the top one"), _READ, _add_teacher_flags
+_FLAGS: dict[str, tuple[Callable[[Parser], object], ...]] = {
+    "discover-chain": (
+        *(_add_run_flags, _budget(str(DISCOVERY_STEPS)), _add_training_flags, _add_board_flag),
+    ),
+    "train-edge": (
+        *(_add_run_flags, _edge("the second"), _MORE, _add_training_flags, _add_reward_flag),
+        *(_add_edge_flags, _add_worker_flags, _add_board_flag),
+    ),
+    "evaluate": (_add_run_flags, _edge("the top one"), _add_evaluation_flags, _add_worker_flags),
+    "record-rollouts": (_add_run_flags, _edge("random play"), _add_recording_flags),
+    "train-focus": (_add_run_flags, _MORE, _add_training_flags),
+    "get-reward": (
+        _add_run_flags,
+        _edge("the second"),
+        _MORE,
+        _add_training_flags,
+        _add_reward_flag,
+    ),
+    "dump-focus": (_add_run_flags, _READ, _add_dump_flags),
+    "generate-soft-dataset": (*_TEACHER, _add_dataset_flags),
+    "distill": (*_TEACHER, _budget(str(DEFAULT_STEPS)), _add_student_flags, _add_board_flag),
+    "report": (_add_report_flags,),
+    "benchmark": (_add_benchmark_flags, _add_worker_flags),
+}

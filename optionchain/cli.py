@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import fields
@@ -10,12 +11,12 @@ from typing import Any
 
 from optionchain import reports
 from optionchain.arguments import COMMANDS, build_parser
-from optionchain.settings import BenchmarkSettings, EdgeSettings, RunSettings
+from optionchain.settings import BenchmarkSettings, DistillSettings, EdgeSettings, RunSettings
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """`optionchain <command> ...`. Returns the exit status."""
-    listing = "\n".join(f"  {name:17}{about}" for name, (about, _) in COMMANDS.items())
+    listing = "\n".join(f"  {name:23}{about}" for name, (about, _) in COMMANDS.items())
     parser = argparse.ArgumentParser(
         prog="optionchain",
         description="Learn a chain of readable skills from a game's pixels.",
@@ -33,6 +34,14 @@ def run_command(command: str, argv: Sequence[str] | None = None, prog: str | Non
     prog = prog or f"python scripts/{command.replace('-', '_')}.py"
     flags = vars(build_parser(command, prog).parse_args(argv))
 
+    try:
+        return _run(command, flags, prog)
+    except KeyboardInterrupt:
+        print("Interrupted. The same command goes on from the last checkpoint.", file=sys.stderr)
+        return 130
+
+
+def _run(command: str, flags: dict[str, Any], prog: str) -> int:
     from optionchain.naming import is_cut_off
     from rollouts import UsageError
 
@@ -41,10 +50,13 @@ def run_command(command: str, argv: Sequence[str] | None = None, prog: str | Non
     except (UsageError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
-        print("Interrupted. Finished stages are saved.", file=sys.stderr)
-        return 130
     print(json.dumps(result) if flags["json"] else text)
+    if "edges" in result and "run_dir" in result:
+        shown = (
+            "optionchain report" if prog.startswith("optionchain") else "python scripts/report.py"
+        )
+        hint = f"{shown} --run-dir {shlex.quote(result['run_dir'])}"
+        print(f"To see what was learned: {hint}", file=sys.stderr)
     if is_cut_off(edge := flags.get("train_edge")):
         print(
             f'{text}\n\nThe shell read the ">" after "{edge}" as a redirection, and sent this '
@@ -56,26 +68,33 @@ def run_command(command: str, argv: Sequence[str] | None = None, prog: str | Non
 
 def _dispatch(command: str, flags: dict[str, Any]) -> tuple[dict[str, Any], str]:
     """The command's result, and the same as text."""
-    import cv2
-    import torch
-    from threadpoolctl import threadpool_limits
+    from optionchain.naming import run_path
+    from options.threads import use_one_thread
 
-    from optionchain import discovery, dumping, pipeline, playing, recording
-    from optionchain.benchmark.suite import run_benchmark
+    sys.path.append(str(Path.cwd()))  # so that module:Name finds a file in the working folder
+    use_one_thread()
+    if command == "report":
+        from optionchain.report.page import write_report
 
-    sys.path.append(str(Path.cwd()))  # so that --env module:Id finds a file in the working folder
-    # The arrays are small: more threads are no faster, and would make results depend on the cores.
-    torch.set_num_threads(1)
-    cv2.setNumThreads(1)
-    threadpool_limits(1)
+        paths = flags["run_dir"] or [run_path(RunSettings(env_id=flags["env_id"]))]
+        return (result := write_report(paths, flags["out"])), reports.page(result)
+    if command == "benchmark":
+        from optionchain.benchmark.suite import run_benchmark
+
+        chosen = BenchmarkSettings(**_given(flags, BenchmarkSettings))
+        result = run_benchmark(chosen, RunSettings(**_given(flags, RunSettings)))
+        return result, reports.benchmark(result)
+
+    from optionchain import discovery, distilling, dumping, pipeline, playing, recording
 
     run, edge = RunSettings(**_given(flags, RunSettings)), flags.get("train_edge")
-    how = _given(flags, EdgeSettings)
+    how, teaching = _given(flags, EdgeSettings), DistillSettings(**_given(flags, DistillSettings))
     match command:
         case "discover-chain":
             result, report = discovery.discover_chain(run), reports.discovery
         case "train-edge":
-            result, report = pipeline.train_edge(run, edge, how), reports.training
+            result = pipeline.train_edge(run, edge, how, flags["load_weights"])
+            report = reports.training
         case "train-focus":
             result, report = pipeline.train_focus(run), reports.training
         case "get-reward":
@@ -93,9 +112,11 @@ def _dispatch(command: str, flags: dict[str, Any]) -> tuple[dict[str, Any], str]
                 run, flags["focus_dumps_name"], flags["csv"], flags["video"]
             )
             report = reports.dump
+        case "generate-soft-dataset":
+            result = distilling.write_soft_dataset(run, edge, teaching, flags["out"])
+            report = reports.dataset
         case _:
-            chosen = BenchmarkSettings(**_given(flags, BenchmarkSettings))
-            result, report = run_benchmark(chosen, run.run_dir), reports.benchmark
+            result, report = distilling.distill(run, edge, teaching, flags["out"]), reports.student
     return result, report(result)
 
 

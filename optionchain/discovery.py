@@ -6,11 +6,10 @@ from typing import Any
 
 from changepoint.interaction import Evidence, beside
 from object_recognition.objects import touching_distance
-from optionchain import training
+from optionchain import checkpoints, training
 from optionchain.display import say
 from optionchain.edge_plan import EdgePlan, plan_for
 from optionchain.hypotheses import FORMS_BY_DEPTH, weigh
-from optionchain.naming import group_name
 from optionchain.perception import Perception
 from optionchain.run import FIRST_LOOK, NotFound, Run, open_run
 from optionchain.settings import DISCOVERY_STEPS, RunSettings
@@ -51,7 +50,7 @@ def discover_chain(settings: RunSettings) -> dict[str, Any]:
     """Run the whole loop, up to `Reward`. A run that was begun goes on from what it has."""
     started = time.perf_counter()
     steps = DISCOVERY_STEPS if settings.max_steps is None else settings.max_steps
-    with open_run(replace(settings, max_steps=steps)) as run:
+    with open_run(replace(settings, max_steps=steps), "discover-chain") as run:
         run.exploring = min(int(EXPLORING_SHARE * steps), run.exploring)
         run.another_look = FIRST_LOOK
         try:
@@ -73,6 +72,7 @@ class Discovery:
         path = run.folder.hypotheses
         earlier = read_json(path, "hypotheses")["hypotheses"] if path.exists() else []
         self._earlier = {verdict["identity"]: verdict for verdict in earlier if verdict["kept"]}
+        self._before_interruption = {v["edge"]: v for v in earlier} if run.resumed else {}
         self._verdicts: list[dict[str, Any]] = []
         self._kept: list[Edge] = []
 
@@ -85,19 +85,18 @@ class Discovery:
         movers = self._grow(0, [], self._objects.models.names)
         rest = [name for name in self._objects.models.names if name not in (e.head for e in movers)]
         bouncers = [edge for edge in self._grow(1, movers, rest) if edge.form == BounceReward.form]
-        names = self._run.folder.names
-        spare = group_name([*names, *self._objects.crowds])
-        if movers and self._perception.find_grid(names[2] if bouncers and names[2:] else spare):
+        if movers and self._perception.find_grid(self._perception.grid_name(bool(bouncers))):
             self._grow(2, bouncers, list(self._objects.grids))
         if not movers:
             self._save(
                 f"No edge from {ACTION} passed its test: nothing that was found is controllable."
             )
-        elif ledger.remaining < training.MIN_STEPS:
+            return
+        top = max(self._kept, key=lambda edge: len(edge.stack()))
+        plan = plan_for(REWARD, [top.head], ScoreReward.form)
+        if ledger.remaining < training.MIN_STEPS and not training.is_begun(self._run, plan.name):
             self._save(f"No steps were left for the edge into {REWARD}. Raise --max-steps.")
         else:
-            top = max(self._kept, key=lambda edge: len(edge.stack()))
-            plan = plan_for(REWARD, [top.head], ScoreReward.form)
             task = training.train(self._run, self._perception, plan, top, ledger.remaining)
             training.save(self._run, task, None)
 
@@ -154,6 +153,13 @@ class Discovery:
             self._verdicts.append(self._earlier[ready.notes["identity"]])
             self._save()
             return ready
+        if (
+            (known := self._before_interruption.get(plan.name))
+            and known["intervention"]
+            and not known["kept"]
+        ):
+            self._verdicts.append(known)
+            return None
         try:
             if ready:
                 task = training.open_task(run, perception, ready)
@@ -170,6 +176,7 @@ class Discovery:
         )
         if not result.significant:
             self._record(replace(verdict, reason="its options did no better than chance"))
+            checkpoints.discard(run.folder, plan.name)
             return None
         edge = ready or training.save(run, task, verdict.evidence)
         reason = "its options beat chance"
@@ -182,4 +189,7 @@ class Discovery:
         self._save()
 
     def _save(self, message: str | None = None) -> None:
-        write_json(self._run.folder.hypotheses, {"hypotheses": self._verdicts, "message": message})
+        judged = {verdict["edge"] for verdict in self._verdicts}
+        rest = [v for edge, v in self._before_interruption.items() if edge not in judged]
+        content = {"hypotheses": self._verdicts + rest, "message": message}
+        write_json(self._run.folder.hypotheses, content)

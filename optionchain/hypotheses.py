@@ -16,8 +16,9 @@ from object_recognition.objects import Objects, touching_distance
 from options.edge import Edge
 from rewards import BlockReward, BounceReward, ChangepointReward, PushReward
 from rewards.base import Reward
-from rewards.discovery import bounce_rewards, motion_rewards, push_rewards
+from rewards.discovery import bounce_rewards, motion_rewards, push_rewards, reward_class
 from rewards.score_reward import ScoreReward
+from rollouts.plugins import is_plugin
 from rollouts.tracks import Tracks, differences
 
 FORMS_BY_DEPTH = (
@@ -59,7 +60,14 @@ def _evidence(form: str, tracks: Tracks, objects: Objects, head: str, tail: str)
 def find_rewards(
     form: str, objects: Objects, head: str, tail: str, below: Edge | None, tracks: Tracks
 ) -> Sequence[Reward]:
-    """One for each option of an edge of that form. Only blocks need the edge `below`."""
+    """One for each option of an edge of that form. Only blocks need the edge `below`.
+
+    A user's `module:Class` is given the modes that the class that it derives from would have.
+    """
+    if is_plugin(form):
+        own = reward_class(form)
+        found = find_rewards(own.form, objects, head, tail, below, tracks)
+        return [own.from_json(reward.to_json()) for reward in found]
     if form == ScoreReward.form:
         return [ScoreReward()]
     if form == ChangepointReward.form:

@@ -14,6 +14,7 @@ from object_recognition.teacher import FIRST_ROUNDS, MINOR_ROUNDS, FocusTeacher
 from object_recognition.tracking import Sightings
 from object_recognition.watching import Watch
 from optionchain.display import progress, say
+from optionchain.naming import group_name
 from optionchain.roles import ENOUGH_FOR_CONTROL, Cast, name_objects, throng_size
 from optionchain.run import NotFound, NotYetFound, Run
 from rollouts.edges import REWARD, get_edge
@@ -86,6 +87,11 @@ class Perception:
             self.objects.save(self._run.folder.objects)
             self._watch.singles.refresh()
         self._reviewed = len(self._tracks)
+
+    def grid_name(self, has_role: bool) -> str:
+        """The third name for blocks that a bounced object removes, and a group's name otherwise."""
+        names = self._run.folder.names
+        return names[2] if has_role and names[2:] else group_name([*names, *self.objects.crowds])
 
     def find_grid(self, name: str) -> bool:
         """Look for alike things that vanish. Returns whether the run then has a grid.

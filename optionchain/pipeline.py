@@ -5,35 +5,31 @@ from dataclasses import asdict
 from typing import Any
 
 from changepoint.interaction import Evidence
-from optionchain import training
+from optionchain import checkpoints, training
 from optionchain.display import say
-from optionchain.edge_plan import EdgePlan, plan_edge
+from optionchain.edge_plan import EdgePlan, carried_over, plan_edge
 from optionchain.hypotheses import find_rewards, weigh
-from optionchain.naming import Roster, existing_run, group_name
+from optionchain.naming import Roster, existing_run
 from optionchain.perception import Perception
 from optionchain.roles import ENOUGH_FOR_CONTROL, no_contact
 from optionchain.run import NotYetFound, Run, open_run
 from optionchain.settings import EdgeSettings, RunSettings
 from optionchain.summaries import run_summary
-from options.chain import fresh_edges
+from options.chain import OptionChain, fresh_edges
 from options.edge import Edge
 from rewards import BlockReward
 from rollouts.edges import ACTION, REWARD
 from rollouts.errors import UsageError
+from rollouts.run_folder import RunFolder
 
 
 def train_focus(settings: RunSettings) -> dict[str, Any]:
     """Find the objects and train their focus models; or check and refit those that the run has."""
     started = time.perf_counter()
-    with open_run(settings) as run:
+    with open_run(settings, "train-focus") as run:
         perception = Perception(run, need_contact=False)
         perception.review()
-        names, found = run.folder.names, perception.objects.names
-        perception.find_grid(
-            names[2]
-            if names[2:] and names[1] in found
-            else group_name([*names, *perception.objects.crowds])
-        )
+        perception.find_grid(perception.grid_name(run.folder.names[1] in perception.objects.names))
         return run_summary(run, perception.objects, started)
 
 
@@ -43,14 +39,14 @@ def get_reward(settings: RunSettings, edge: str | None, how: EdgeSettings) -> di
     plan = plan_edge(roster.resolve(edge), how, roster)
     if plan.head == REWARD:
         raise UsageError(f'The reward of "{plan.name}" is the game\'s own: there is none to find.')
-    with open_run(settings) as run:
+    with open_run(settings, f"get-reward {plan.name}") as run:
         perception = Perception(run, need_contact=plan.head != roster.names[0])
         # Only play shows blocks, and a lost ball is known by the line of contact.
         below = _below(run, perception, plan, roster) if BlockReward.form in plan.forms else None
         plan, evidence = _examine(run, perception, plan)
         assert evidence
         rewards = find_rewards(
-            plan.form, perception.objects, plan.head, plan.tail, below, perception.tracks()
+            plan.reward_class, perception.objects, plan.head, plan.tail, below, perception.tracks()
         )
         training.write_rewards(run, plan.name, evidence, list(rewards))
         found = {"edge": plan.name, "evidence": asdict(evidence)}
@@ -58,40 +54,82 @@ def get_reward(settings: RunSettings, edge: str | None, how: EdgeSettings) -> di
         return run_summary(run, perception.objects, started) | found
 
 
-def train_edge(settings: RunSettings, edge: str | None, how: dict[str, Any]) -> dict[str, Any]:
+def train_edge(
+    settings: RunSettings, edge: str | None, how: dict[str, Any], load_weights: bool = False
+) -> dict[str, Any]:
     """Train an edge. `how` holds the `EdgeSettings` that were given; the rest stay as they were."""
     started, roster, known = time.perf_counter(), Roster.of(settings), existing_run(settings)
     name = roster.resolve(edge)
-    old = Edge.load(known.edge(name)) if known and known.edge(name).exists() else None
-    plan = plan_edge(name, EdgeSettings(**(old.notes["settings"] if old else {}) | how), roster)
-    with open_run(settings) as run:
+    plan = plan_edge(name, carried_over(_saved(known, name), how), roster)
+    if load_weights:
+        _check_weights(known, plan)
+    with open_run(settings, f"train-edge {name} {sorted(how.items())} {load_weights}") as run:
         need_contact = bool({plan.head, plan.tail} & set(roster.names[1:]))
         perception = Perception(run, need_contact)
-        ready = fresh_edges(run.folder, perception.objects)
-        spent = run.ledger.remaining < training.MIN_STEPS
-        if spent and name in ready and ready[name].notes["settings"] == plan.settings_json():
+        ready = fresh_edges(run.folder, perception.objects).get(name)
+        spent = run.ledger.remaining < training.MIN_STEPS and not training.is_begun(run, name)
+        if ready and plan.made(ready) and run.resumed and ready.notes["env_steps"] > run.began_at:
+            say(f"{name} was trained before the interruption.")
+            checkpoints.finish(run.folder, name)
+        elif ready and plan.made(ready) and spent:
             say(f"{name} is trained, and the budget is spent. Raise --max-steps to go on.")
         else:
-            _build(run, perception, plan, roster, is_top=True)
+            _build(run, perception, plan, roster, is_top=True, load_weights=load_weights)
         return run_summary(run, perception.objects, started)
 
 
-def _build(run: Run, perception: Perception, plan: EdgePlan, roster: Roster, is_top: bool) -> Edge:
-    if plan.head != REWARD and BlockReward.form not in plan.forms:
-        _examine(run, perception, plan)  # spend nothing below an edge that is not there
+def _saved(folder: RunFolder | None, name: str) -> Edge | None:
+    return Edge.load(folder.edge(name)) if folder and folder.edge(name).exists() else None
+
+
+def _check_weights(folder: RunFolder | None, plan: EdgePlan) -> None:
+    """`--load-weights` needs a fresh edge that the same learner made, on the same states."""
+    if not folder or not _saved(folder, plan.name):
+        raise UsageError(f'--load-weights: "{plan.name}" has not been trained yet. Leave it out.')
+    old = OptionChain.load(folder.path).edge(plan.name)
+    had, wants = (
+        asdict(EdgeSettings()) | old.notes["settings"],
+        plan.settled(old.form).settings_json(),
+    )
+    for key in wants:
+        if key not in ("behavior_policy", "hindsight") and (had[key] or 0) != (wants[key] or 0):
+            raise UsageError(
+                f'--load-weights: "{plan.name}" was trained with --{key.replace("_", "-")} '
+                f"{had[key]}, and not {wants[key]}. Leave out one of the two flags."
+            )
+
+
+def _build(
+    run: Run,
+    perception: Perception,
+    plan: EdgePlan,
+    roster: Roster,
+    is_top: bool,
+    load_weights: bool = False,
+) -> Edge:
+    lies_on_play = plan.head == REWARD or BlockReward.form in plan.forms
+    if not lies_on_play:  # spend nothing below an edge that is not there
+        plan, evidence = _examine(run, perception, plan)
     below = _below(run, perception, plan, roster)
-    plan, evidence = _examine(run, perception, plan)
-    steps = run.ledger.remaining if is_top or not below else training.steps_for(plan.form, run)
-    return training.save(run, training.train(run, perception, plan, below, steps), evidence)
+    if lies_on_play:
+        plan, evidence = _examine(run, perception, plan)
+    steps = run.ledger.remaining if is_top else training.steps_for(plan.form, run)
+    if not below and not plan.learner.trains_networks:
+        steps = run.ledger.remaining  # of which a planner takes only the few that measure it
+    task = training.train(run, perception, plan, below, steps, load_weights)
+    return training.save(run, task, evidence)
 
 
 def _below(run: Run, perception: Perception, plan: EdgePlan, roster: Roster) -> Edge | None:
-    """The edge into the plan's tail, trained now if need be."""
+    """The edge into the plan's tail, trained now if need be: a stale one, as it was before."""
     if plan.tail == ACTION:
         return None
     ready = [e for e in fresh_edges(run.folder, perception.objects).values() if e.head == plan.tail]
-    lower = plan_edge(roster.edge_into(plan.tail), EdgeSettings(), roster)
-    return ready[-1] if ready else _build(run, perception, lower, roster, is_top=False)
+    if ready:
+        return ready[-1]
+    name = roster.edge_into(plan.tail)
+    lower = plan_edge(name, carried_over(_saved(run.folder, name), {}), roster)
+    return _build(run, perception, lower, roster, is_top=False)
 
 
 def _examine(run: Run, perception: Perception, plan: EdgePlan) -> tuple[EdgePlan, Evidence | None]:

@@ -1,33 +1,47 @@
 """The command `evaluate`, which plays for free and learns nothing."""
 
 import zlib
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from object_recognition.objects import Objects
 from optionchain.display import progress
 from optionchain.naming import Roster, required_run
 from optionchain.settings import RunSettings
-from optionchain.video import Clip
+from optionchain.video import MAX_FRAMES, Clip
 from options import OptionChain
 from options.policy import Policy
+from options.threads import use_one_thread
 from rollouts.environments import DEFAULT_ENV, MAX_GAME_STEPS, EnvSettings, make_env
 from rollouts.game import Game
-from rollouts.recorder import Step
 from rollouts.run_folder import RunFolder
+from rollouts.steps import Step
+from rollouts.workers import Workers
 
 
-class _History:
-    """A checksum of a game's frames, which tells repeated games from distinct ones."""
+@dataclass(frozen=True)
+class _Match:
+    """A job: one game."""
 
-    checksum = 0
+    chain: OptionChain
+    edge: str
+    env: EnvSettings
+    seed: int
+    max_steps: int
+    filmed_steps: int
 
-    def add(self, step: Step) -> None:
-        self.checksum = zlib.crc32(step.frame.data, self.checksum)
+
+@dataclass
+class _Played:
+    score: float = 0.0
+    steps: int = 0
+    cut_short: bool = False
+    checksum: int = 0
+    """Of its frames, which tells repeated games from distinct ones."""
+    frames: list[np.ndarray] = field(default_factory=list)
 
 
 def evaluate(
@@ -40,41 +54,55 @@ def evaluate(
 
     Here `settings.max_steps` cuts each game short.
     """
-    max_game_steps = min(settings.max_steps or MAX_GAME_STEPS, MAX_GAME_STEPS)
-    folder = required_run(settings)
-    chain = OptionChain.load(folder.path)
-    edge = Roster.of(settings).resolve(edge) if edge else chain.top
-    clip = Clip(video, Objects.load(folder.objects)) if video else None
-    env_settings = environment_of(settings, folder)
-    scores, lengths, histories, cut_short = [], [], set(), 0
-    with make_env(env_settings) as env, progress("Games", episodes) as advance:
-        game = Game(env, None, max_game_steps=max_game_steps)
-        folder.check_spaces(game.spaces)
-        for episode in range(episodes):
-            seed = game_seed(settings.seed, episode)
-            game.restart(seed)
-            history = _History()
-            game.listeners = [history.add]
-            if clip and episode == 0:
-                game.listeners.append(lambda step: clip.add(step.frame))
-            play_game(game, chain.policy(edge, seed=seed))
-            histories.add(history.checksum)
-            scores.append(game.score)
-            lengths.append(game.steps)
-            cut_short += game.truncated
+    cut = min(settings.max_steps or MAX_GAME_STEPS, MAX_GAME_STEPS)
+    chain = OptionChain.load(required_run(settings).path)
+    edge = chain.edge(Roster.of(settings).resolve(edge) if edge else None).name
+    clip = Clip(video, chain.objects) if video else None
+    env, games = environment_of(settings, chain.folder), []
+    matches = [
+        _Match(
+            chain, edge, env, game_seed(settings.seed, n), cut, MAX_FRAMES * bool(clip and not n)
+        )
+        for n in range(episodes)
+    ]
+    with (
+        Workers(settings.workers, settings.scheduler) as workers,
+        progress("Games", episodes) as advance,
+    ):
+        for game in workers.map(_play_match, matches):
+            games.append(game)
             advance()
     if clip:
+        for frame in games[0].frames:
+            clip.add(frame)
         clip.save()
     return {
         "edge": edge,
-        "scores": scores,
-        "mean": fmean(scores),
-        "steps": lengths,
-        "distinct_games": len(histories),
-        "cut_short": cut_short,
+        "scores": [game.score for game in games],
+        "mean": fmean(game.score for game in games),
+        "steps": [game.steps for game in games],
+        "distinct_games": len({game.checksum for game in games}),
+        "cut_short": sum(game.cut_short for game in games),
         "video": str(video) if video else None,
-        "protocol": env_settings.protocol() | {"max_game_steps": max_game_steps},
+        "protocol": env.protocol() | {"max_game_steps": cut},
     }
+
+
+def _play_match(match: _Match) -> _Played:
+    use_one_thread()
+    played = _Played()
+
+    def note(step: Step) -> None:
+        played.checksum = zlib.crc32(step.frame.data, played.checksum)
+        if len(played.frames) < match.filmed_steps:
+            played.frames.append(step.frame)
+
+    with make_env(match.env) as env:
+        game = Game(env, match.seed, max_game_steps=match.max_steps)
+        match.chain.folder.check_spaces(game.spaces)
+        game.listeners.append(note)
+        play_game(game, match.chain.policy(match.edge, seed=match.seed))
+    return replace(played, score=game.score, steps=game.steps, cut_short=game.truncated)
 
 
 def game_seed(seed: int, episode: int) -> int:

@@ -103,6 +103,33 @@ def dump(result: dict[str, Any]) -> str:
     )
 
 
+def dataset(result: dict[str, Any]) -> str:
+    return (
+        f"Wrote {result['states']:,} states of {result['edge']} to {result['out']}: "
+        f"{result['columns']} columns, {result['options']} options, {result['actions']} actions."
+    )
+
+
+def student(result: dict[str, Any]) -> str:
+    held, kind = result["held_out"], "flat student" if result["flatten"] else "student"
+    lines = [
+        f"Saved a {kind} of {result['edges'][-1]} in {result['run_dir']}, after "
+        f"{result['seconds']:.0f} s of {result['method']}.",
+        f"Environment steps: {result['env_steps']:,}, besides the teacher's "
+        f"{result['teacher_steps']:,}.",
+    ]
+    if held["agreement"] is not None:
+        lines.append(
+            f"It agrees on {held['agreement']:.1%} of the actions in {held['states']:,} held-out "
+            f"states, of {held['games']} games."
+        )
+    return "\n".join(lines + [f"Exported to {result['export']}."] * bool(result["export"]))
+
+
+def page(result: dict[str, Any]) -> str:
+    return f"Wrote {result['out']}. Open it in a browser."
+
+
 def benchmark(result: dict[str, Any]) -> str:
     lines = ["| what | measured | target | met |", "|---|---|---|---|"]
     for row in result["rows"]:

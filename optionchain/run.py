@@ -1,25 +1,29 @@
 """A run folder opened for training: its ledger, its rollouts and the game that feeds them."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
 import torch
 
 from object_recognition.focus import check_net_params
+from optionchain.board import check_tensorboard
 from optionchain.display import progress, say
+from optionchain.importing import Import
+from optionchain.locking import locked
 from optionchain.naming import existing_run, role_names, run_path
 from optionchain.settings import DEFAULT_STEPS, RunSettings
 from rollouts.budget import StepLedger
 from rollouts.environments import DEFAULT_ENV, EnvSettings, make_env
 from rollouts.errors import UsageError
 from rollouts.files import read_json, write_json
-from rollouts.folders import open_rollouts
 from rollouts.game import Game, play_randomly
 from rollouts.recorder import Recorder
 from rollouts.run_folder import RunFolder
+from rollouts.workers import Workers
 
 MAX_TRAINING_GAME = 3000
 """Steps after which a training game is cut, so that a loop cannot eat the budget."""
@@ -57,10 +61,33 @@ class Run:
     recorder: Recorder
     game: Game
     rng: np.random.Generator
+    workers: Workers
+    resumed: bool
+    """Whether the same command was interrupted here."""
+    began_at: int
+    """The ledger's count when the command was first given."""
     exploring: int = MAX_EXPLORING
     """The steps that the run may hold before random play stops."""
     another_look: int = ANOTHER_LOOK
     """Random steps between two searches."""
+
+    _stage: str = "Objects"
+    _stage_began: float = field(default_factory=time.perf_counter)
+    _timed_steps: int = 0
+
+    def __post_init__(self) -> None:
+        self._timed_steps = self.ledger.spent
+
+    def begin_stage(self, name: str) -> None:
+        """Note what the stage before took. The time of one that took no step goes to the next."""
+        if steps := self.ledger.spent - self._timed_steps:
+            path, now = self.folder.timeline, time.perf_counter()
+            stages = read_json(path, "stages")["stages"] if path.exists() else []
+            seconds = round(now - self._stage_began, 1)
+            stages.append({"name": self._stage, "env_steps": steps, "seconds": seconds})
+            write_json(path, {"stages": stages})
+            self._stage_began, self._timed_steps = now, self.ledger.spent
+        self._stage = name
 
     def explore_until(self, attempt: Callable[[], T]) -> T:
         """Play at random, a stretch at a time, for as long as `attempt` raises `NotYetFound`."""
@@ -87,19 +114,28 @@ class Run:
             play_randomly(self.game, steps, self.rng)
 
 
+def check_budget(max_steps: int | None) -> None:
+    if max_steps is not None and max_steps < MIN_STEPS:
+        raise UsageError(
+            f"A budget of {max_steps} steps is too small to find anything. --max-steps must be "
+            f"{MIN_STEPS} or more; the default is {DEFAULT_STEPS:,}."
+        )
+
+
 @contextmanager
-def open_run(settings: RunSettings) -> Iterator[Run]:
-    """Open or make the run folder. A mistake in `settings` is refused before any writing."""
+def open_run(settings: RunSettings, job: str, prepaid: int = 0) -> Iterator[Run]:
+    """Open or make the run folder. A mistake in `settings` is refused before any writing.
+
+    `job` names the command. If the same was interrupted, its budget still holds. `prepaid` steps
+    were taken elsewhere, and are charged to a run that has spent none.
+    """
     _check_device(settings.device)
     check_net_params(settings.net_params)
-    path, known = run_path(settings), existing_run(settings)
-    if known and settings.sticky not in (None, known.env.sticky):
-        raise UsageError(
-            f"The run in {path} was made with --sticky {known.env.sticky}. Leave out --sticky, or "
-            "choose another --run-dir."
-        )
-    env = known.env if known else EnvSettings(settings.env_id or DEFAULT_ENV, settings.sticky or 0)
-    with ExitStack() as stack:
+    check_budget(settings.max_steps)
+    check_tensorboard(settings.tensorboard)
+    with locked(path := run_path(settings)), ExitStack() as stack:
+        known = existing_run(settings)
+        env = _environment(settings, known)
         environment = stack.enter_context(make_env(env))
         game = Game(environment, settings.seed, max_game_steps=MAX_TRAINING_GAME)
         folder = known or RunFolder(path, env, game.spaces, role_names(settings.names))
@@ -108,54 +144,58 @@ def open_run(settings: RunSettings) -> Iterator[Run]:
             raise UsageError(
                 f"{path} is no run, but holds {folder.rollouts.name}. Choose another --run-dir."
             )
-        ledger = StepLedger(folder.ledger)
+        workers = stack.enter_context(Workers(settings.workers, settings.scheduler))
+        ledger, imported = StepLedger(folder.ledger), Import.of(settings, folder)
+        owed = imported.owed if imported else prepaid * (not ledger.spent)
+        pending = read_json(folder.pending, "cap", "began_at") if folder.pending.exists() else {}
+        resumed = pending.get("job") == job and settings.max_steps in (None, pending["cap"])
+        ledger.cap = settings.max_steps or (
+            pending["cap"] if resumed else ledger.spent + owed + DEFAULT_STEPS
+        )
+        if owed > ledger.remaining:
+            raise UsageError(
+                f"The {owed:,} steps in {settings.record_rollouts} count toward the budget, which "
+                f"has {ledger.remaining:,} left. Raise --max-steps."
+            )
+
+        folder.save()
+        began_at = pending["began_at"] if resumed else ledger.spent
+        write_json(folder.pending, {"job": job, "cap": ledger.cap, "began_at": began_at})
+        for scrap in list(path.rglob(".partial-*")) if pending else []:
+            scrap.unlink()
         recorder = Recorder(folder.rollouts, env.env_id, game.spaces)
         rng = np.random.default_rng([settings.seed, ledger.spent])
-        run = Run(folder, settings, ledger, recorder, game, rng)
-        default_cap = ledger.spent + DEFAULT_STEPS
-        ledger.cap = default_cap if settings.max_steps is None else settings.max_steps
-        if ledger.cap < MIN_STEPS:
-            raise UsageError(
-                f"A budget of {ledger.cap} steps is too small to find anything. --max-steps must "
-                f"be {MIN_STEPS} or more; the default is {DEFAULT_STEPS:,}."
-            )
+        run = Run(folder, settings, ledger, recorder, game, rng, workers, resumed, began_at)
+        stack.callback(run.begin_stage, "")
         stack.callback(ledger.settle)
-        _import_rollouts(run)
-        folder.save()
-        stack.callback(recorder.flush)
+        ledger.charge(owed)
+        if imported:
+            imported.copy_into(recorder)
         advance = stack.enter_context(progress("Environment steps", ledger.remaining))
         game.restart(int(rng.integers(1 << 31)))
         game.ledger = ledger
         game.listeners += [recorder.add, lambda _: advance()]
-        yield run
+        # After any other error the steps in hand may be torn, and are left: they stay counted.
+        try:
+            yield run
+        except UsageError:
+            _conclude(run)
+            raise
+        _conclude(run)
 
 
-def _import_rollouts(run: Run) -> None:
-    """Copy `--record-rollouts` into the run and charge for them, unless that was done before."""
-    folder, source = run.folder, run.settings.record_rollouts
-    if source is None or source.resolve() == folder.rollouts.resolve():
-        return
-    rollouts = open_rollouts(source)
-    rollouts.check_fits(folder.env.env_id, folder.spaces)
-    fingerprint = rollouts.fingerprint()
-    done = []
-    if folder.imports.exists():
-        done = read_json(folder.imports, "fingerprints")["fingerprints"]
-    if fingerprint in done:
-        return
-    if run.settings.max_steps is None:
-        run.ledger.cap += len(rollouts)
-    if len(rollouts) > run.ledger.remaining:
-        raise UsageError(
-            f"The {len(rollouts):,} steps in {source} count toward the budget, which "
-            f"has {run.ledger.remaining:,} left. Raise --max-steps."
-        )
-    say(f"Copying {len(rollouts):,} steps from {source}. They count toward the budget.")
-    folder.save()
-    run.ledger.charge(len(rollouts))
-    run.recorder.extend(rollouts)
+def _conclude(run: Run) -> None:
     run.recorder.flush()
-    write_json(folder.imports, {"fingerprints": [*done, fingerprint]})
+    run.folder.pending.unlink()
+
+
+def _environment(settings: RunSettings, known: RunFolder | None) -> EnvSettings:
+    if known and settings.sticky not in (None, known.env.sticky):
+        raise UsageError(
+            f"The run in {known.path} was made with --sticky {known.env.sticky}. Leave out "
+            "--sticky, or choose another --run-dir."
+        )
+    return known.env if known else EnvSettings(settings.env_id or DEFAULT_ENV, settings.sticky or 0)
 
 
 def _check_device(name: str) -> None:

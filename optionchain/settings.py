@@ -35,6 +35,12 @@ class RunSettings:
     """Where focus models are trained."""
     net_params: Path | None = None
     """A JSON file with the layers of new focus models. By default they suit each object's size."""
+    workers: int = 1
+    """Local processes for population members and evaluation games."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler, whose workers take their place."""
+    tensorboard: Path | None = None
+    """A folder to log the learning curves to, besides the run's CSV files."""
 
 
 @dataclass(frozen=True)
@@ -46,12 +52,33 @@ class EdgeSettings:
     model_form: str | None = None
     """By default, the learner's own for this kind of edge."""
     reward_form: str | None = None
-    """By default, the one that the data support."""
+    """By default, the one that the data support. It and the two above may be `module:Class`."""
     state_names: tuple[str, ...] = ()
     """With `state_forms`: parts of the state besides those that the learner needs."""
     state_forms: tuple[str, ...] = ()
     num_stack: int | None = None
-    """Steps in a state. By default 4 on an edge into `Reward`, and otherwise 3."""
+    """Steps in a state. By default 3 for `mpc`, 4 for `race`, and 1 or 2 for a network."""
+    behavior_policy: str | None = None
+    """How the learner explores. By default, in its own way."""
+    normalize: str | None = None
+    """How a network's inputs are scaled. By default "standard"."""
+    hindsight: bool = False
+
+
+@dataclass(frozen=True)
+class DistillSettings:
+    """What to ask a teacher, and how to train its student."""
+
+    weighting_lambda: float = 0.01
+    """No action gets a probability above 1 - this."""
+    flatten: bool = False
+    """Use the game's own actions, and the state of the whole chain."""
+    method: str = "dagger"
+    model_form: str = "basic"
+    dataset: Path | None = None
+    """By default, one is made from the rollouts."""
+    export: Path | None = None
+    """Where to write the flat student for `torch.export.load`."""
 
 
 @dataclass(frozen=True)

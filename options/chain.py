@@ -18,6 +18,7 @@ from rollouts.edges import REWARD, edge_name, get_edge, same_edge
 from rollouts.environments import make_env
 from rollouts.errors import UsageError, unknown
 from rollouts.files import PathLike
+from rollouts.folders import open_rollouts
 from rollouts.game import Game
 from rollouts.run_folder import RunFolder
 
@@ -54,7 +55,7 @@ class OptionChain:
     """
 
     def __init__(self, folder: RunFolder, objects: Objects) -> None:
-        self._folder, self._objects = folder, objects
+        self.folder, self.objects = folder, objects
         self._edges = fresh_edges(folder, objects)
         self._stale = [name for name in folder.saved_edges() if name not in self._edges]
 
@@ -73,7 +74,7 @@ class OptionChain:
     def top(self) -> str:
         """The highest edge that was trained. If it is stale, using it is an error."""
         if not self._edges and not self._stale:
-            raise UsageError(f"The run in {self._folder.path} has no trained edge. Run train_edge.")
+            raise UsageError(f"The run in {self.folder.path} has no trained edge. Run train_edge.")
         ranked = sorted([*self._edges, *self._stale], key=lambda name: get_edge(name)[0] == REWARD)
         fresh_agents = [name for name in self._edges if get_edge(name)[0] == REWARD]
         return (fresh_agents or ranked)[-1]
@@ -81,7 +82,7 @@ class OptionChain:
     @property
     def focus_models(self) -> ModelCollectionDAG:
         """Of the single objects."""
-        return self._objects.models
+        return self.objects.models
 
     def num_options(self, edge: str | None = None) -> int:
         """One for each mode. A motion edge's "reach" is not counted."""
@@ -89,14 +90,16 @@ class OptionChain:
 
     def rewards(self, edge: str | None = None) -> list[Reward]:
         """The reward that defines each option."""
-        return list(self._edge(edge).rewards)
+        return list(self.edge(edge).rewards)
 
     def multi_option(self, edge: str | None = None) -> MultiOption:
-        return self._edge(edge).trained_options
+        return self.edge(edge).trained_options
 
     def states(self, edge: str | None, source: PathLike) -> tuple[np.ndarray, np.ndarray]:
         """`(states, resps)` for `determine_action`, from a dump or a folder with one."""
-        return self._edge(edge).state.of(read_tracks(source))
+        state = self.edge(edge).state
+        frames = np.array(list(open_rollouts(source).frames())) if state.needs_frames else None
+        return state.of(read_tracks(source), frames)
 
     def policy(
         self,
@@ -106,7 +109,7 @@ class OptionChain:
         seed: int = 0,
     ) -> Policy:
         """Play one option, or reach or hit the (row, col) `parameter`, or draw by `seed`."""
-        found = self._edge(edge)
+        found = self.edge(edge)
         if option is not None:
             _check_option(found, option)
         target = _check_parameter(found, parameter)
@@ -115,7 +118,7 @@ class OptionChain:
         elif target is not None and option is not None:
             raise UsageError("A position to reach comes without an option.")
         return Policy(
-            self._executor(found, seed), self._folder.spaces, option if target is None else target
+            self._executor(found, seed), self.folder.spaces, option if target is None else target
         )
 
     def environment(
@@ -125,20 +128,21 @@ class OptionChain:
         parameter: Sequence[float] | np.ndarray | None = None,
     ) -> ProxyEnvironment:
         """One option's task, in a game of its own. Its steps are not charged to the run."""
-        found = self._edge(edge)
+        found = self.edge(edge)
         _check_option(found, option)
         if parameter is not None and found.targets is None:
             raise UsageError(f'The rewards of "{found.name}" take no parameter.')
         target = _check_parameter(found, parameter)
-        game = Game(make_env(self._folder.env), seed=None)
+        game = Game(make_env(self.folder.env), seed=None)
         executor = self._executor(found, seed=None)
         executor.observe(game.frame)
-        return ProxyEnvironment(game, executor, option, target)
+        return ProxyEnvironment(game, executor, option, target, found.trained_options.model.steers)
 
     def _executor(self, edge: Edge, seed: int | None) -> Executor:
-        return Executor(Watch(self._objects, edge.objects), edge, np.random.default_rng(seed))
+        return Executor(Watch(self.objects, edge.objects), edge, np.random.default_rng(seed))
 
-    def _edge(self, name: str | None) -> Edge:
+    def edge(self, name: str | None = None) -> Edge:
+        """All that is known of a fresh edge. This is for optionchain's own commands."""
         name = self.top if name is None else edge_name(*get_edge(name))
         name = next((e for e in [*self._edges, *self._stale] if same_edge(e, name)), name)
         if name in self._stale:

@@ -1,5 +1,6 @@
 """An edge of the chain: what it is for, and what was learned for it."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from options.models import models
+from options.models.base import OptionModel
 from options.multi_option import MultiOption
 from options.serving import Serve
 from options.state import EdgeState
@@ -14,9 +16,9 @@ from rewards import BlockReward, BounceReward, ChangepointReward
 from rewards.base import Reward
 from rewards.bounce_reward import Contact
 from rewards.changepoint_reward import Modes
-from rewards.discovery import rewards_from_json
-from rollouts.edges import ACTION, edge_name
-from rollouts.errors import unknown
+from rewards.discovery import rewards_from_json, rewards_to_json
+from rollouts.edges import ACTION, REWARD, edge_name
+from rollouts.plugins import look_up
 from rollouts.stages import loading_stage, save_stage
 from rollouts.tracks import Tracks
 
@@ -110,12 +112,26 @@ class Edge:
     @property
     def objects(self) -> list[str]:
         """The objects that must be tracked to play it."""
-        return sorted({name for edge in self.stack() for name, _ in edge.state.forms} - {ACTION})
+        seen = {name for edge in self.stack() for name, _ in edge.state.forms}
+        return sorted((seen | {edge.head for edge in self.stack()}) - {ACTION, REWARD})
 
-    def choices_in(self, tracks: Tracks) -> np.ndarray:
-        """(N,): an option of this edge that would have taken each step's action, or -1."""
-        taken = self.below.choices_in(tracks) if self.below else tracks.actions
-        matches = self.trained_options.determine_action(*self.state.of(tracks)).actions == taken
+    def nearest_modes(self, positions: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """(N,): the mode of a motion edge that leads from each (N, 2) position nearest its target.
+
+        This is the option "reach" of a model that does not plan one.
+        """
+        ends = positions[:, None] + self.modes.velocities
+        return np.linalg.norm(ends - targets[:, None], axis=2).argmin(axis=1)
+
+    def choices_in(self, tracks: Tracks, frames: Callable[[], Iterable[np.ndarray]]) -> np.ndarray:
+        """(N,): an option of this edge that would have taken each step's action, or -1.
+
+        `frames` gives those steps' frames, which are read only by an edge that sees them.
+        """
+        taken = self.through.choices_in(tracks, frames) if self.through else tracks.actions
+        batches = self.state.batches(tracks, frames())
+        actions = [self.trained_options.determine_action(*batch).actions for batch in batches]
+        matches = np.hstack(actions) == taken
         return np.where(matches.any(axis=0), matches.argmax(axis=0), -1)
 
     def stack(self) -> list["Edge"]:
@@ -130,7 +146,7 @@ class Edge:
             "tail": self.tail,
             "other_tails": self.other_tails,
             "state": asdict(self.state),
-            "rewards": [reward.to_json() for reward in self.rewards],
+            "rewards": rewards_to_json(self.rewards),
             "serve": asdict(self.serve) if self.serve else None,
             "model_form": model.form,
             "model": learned,
@@ -143,10 +159,9 @@ class Edge:
     def load(cls, path: Path) -> "Edge":
         """Read an edge. The caller links it to the edge below."""
         with loading_stage(path) as (content, arrays):
-            if content["model_form"] not in models:
-                raise unknown(f"model form in {path}:", content["model_form"], models)
+            model = look_up(f"model form in {path}:", content["model_form"], models, OptionModel)
             rewards = rewards_from_json(content["rewards"])
-            options = MultiOption(len(rewards), models[content["model_form"]])
+            options = MultiOption(len(rewards), model)
             options.model.load(content["model"], arrays)
             return cls(
                 content["head"],

@@ -1,6 +1,6 @@
 """The executor: turns frames into an edge's states, and its actions into the game's."""
 
-from collections import Counter
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -9,14 +9,14 @@ from typing import Protocol
 import numpy as np
 
 from options.edge import Edge
+from options.loops import DRY_BOUNCES, LoopWatch
+from options.models.base import ActionChoice, OptionModel
 from rewards import BlockReward, BounceReward, PushReward
 from rewards.bounce_reward import LOST_AFTER, in_play, losses
 from rollouts.tracks import Tracks
 
 TIMEOUTS = {BounceReward.form: 400, BlockReward.form: 400, PushReward.form: 100}
 """Steps after which an option gives up, by its reward's form. Any other lasts one step."""
-DRY_BOUNCES = 2
-"""After this many bounces in a row that hit no block, the next is chosen at random."""
 
 Choice = int | np.ndarray
 """An option's number, a target's number, or the (row, col) for an option with a parameter."""
@@ -71,15 +71,12 @@ class Executor:
         self.misses = 0
         """Times in this game that the head that bounces was lost on the tail's side."""
         self._asked: int | None = None
-        self._failures: Counter[bytes] = Counter()
-        self._repeats = self._dry_bounces = 0
-        self._whim: int | None = None
-        self._rally_bounces: set[bytes] = set()
-        self.looping = False
-        """Whether the last bounce was just like an earlier one since the head was last lost."""
+        self._frames: deque[np.ndarray] = deque(maxlen=size)
+        self.loops = LoopWatch()
 
     def observe(self, frame: np.ndarray) -> None:
         """Take in the next uint8 (H, W, C) frame."""
+        self._frames.append(frame)
         for window in (self._positions, self._present, self._actions):
             window[:-1] = window[1:]
         sightings = self._eyes.see(frame)
@@ -112,7 +109,9 @@ class Executor:
 
     def state(self, edge: Edge) -> tuple[np.ndarray, np.ndarray]:
         """The present state of this edge or one below it, (D,), and the lengths of its parts."""
-        states, resp = edge.state.of(self.recent(edge.state.memory))
+        tracks = self.recent(edge.state.memory)
+        frames = np.array(self._frames)[-len(tracks) :] if edge.state.needs_frames else None
+        states, resp = edge.state.of(tracks, frames)
         return states[-1], resp
 
     def change(self, edge: Edge) -> int:
@@ -143,28 +142,40 @@ class Executor:
 
     def whim(self) -> int:
         """An option of the bounce edge, drawn anew after each bounce."""
-        if self._whim is None:
-            assert self._rally
-            self._whim = int(self.rng.integers(self._rally.num_choices))
-        return self._whim
+        assert self._rally
+        return self.loops.whim(self._rally.num_choices, self.rng)
 
-    def decide(self, edge: Edge, choice: Choice) -> int:
+    def decide(self, edge: Edge, choice: Choice) -> Choice:
         """The action, among the edge's own, that one of its options takes now."""
-        options = edge.trained_options
+        model, target = edge.trained_options.model, None
         if edge.targets is not None:
-            if self._dry_bounces >= DRY_BOUNCES:  # its aim may be going round in a loop
-                return self.whim()
-            choice = choice if isinstance(choice, np.ndarray) else edge.targets[choice]
-        if isinstance(choice, np.ndarray):
-            return int(options.determine_action(*self.state(edge), choice).actions[0, 0])
-        if options.model.fixed_actions is not None:
-            return int(options.model.fixed_actions[choice])
-        state, resp = self.state(edge)
+            if self.loops.dry_bounces >= DRY_BOUNCES and edge.through is self._rally:
+                return self.whim()  # its aim may be going round in a loop
+            option, target = 0, choice if isinstance(choice, np.ndarray) else edge.targets[choice]
+        elif not isinstance(choice, np.ndarray):
+            option = choice
+        elif model.plans_reach:
+            option, target = 0, choice
+        else:
+            option = int(edge.nearest_modes(self.recent(1).position(edge.head), choice[None])[0])
+        if target is None and model.fixed_actions is not None:
+            return int(model.fixed_actions[option])
+        states = self.state(edge)[0][None]
         if edge is self._rally:
-            self._asked = choice
-            if self._repeats:
-                return int(options.model.insist(state[None], self._repeats).actions[choice, 0])
-        return int(options.determine_action(state, resp).actions[choice, 0])
+            self._asked = option
+            if self.loops.repeats:
+                return self.pick(model, model.insist(states, self.loops.repeats), option)
+        targets = None if target is None else np.asarray(target, float)[None]
+        return self.pick(model, model.choose(states, targets), option)
+
+    def pick(self, model: OptionModel, choice: ActionChoice, option: int) -> Choice:
+        """One action, from what a model makes of the present state."""
+        if choice.positions is not None:
+            return choice.positions[option, 0]
+        probs = choice.probs[option, 0]
+        if model.draws:
+            return int(self.rng.choice(len(probs), p=probs))
+        return self.loops.waver(probs, self.rng) if model.wavers else int(probs.argmax())
 
     def carry_out(self, choice: Choice, level: Edge | None) -> int:
         """The game's action for an option of `level`, through the options below; or a serve.
@@ -174,30 +185,18 @@ class Executor:
         serve = self._rally.serve if self._rally else None
         action = serve.act(self._idle_for, self.edge.state.num_actions, self.rng) if serve else None
         if action is None:
-            for edge in reversed(level.stack() if level else []):
-                choice = self.decide(edge, choice)
+            while level:
+                choice, level = self.decide(level, choice), level.through
             action = int(choice)
         self._actions[-1] = action
         return action
 
     def _watch_for_loop(self, rally: Edge) -> None:
-        """Count the failures that ended in this very bounce.
-
-        Where no safe move gives the mode asked for, every option makes the same bounce, and a
-        deterministic game can then go round for ever. So an option that fails again insists.
-        """
         if (mode := self.change(rally)) >= 0:
-            leaving = self.recent(2).position(rally.head)
-            bounce = np.round(2 * leaving).tobytes()  # centres lie on half pixels
-            if self._asked is not None:
-                self._failures[bounce] += mode != self._asked
-                self._repeats = max(self._failures[bounce] - 1, 0)
-            self.looping = bounce in self._rally_bounces
-            self._rally_bounces.add(bounce)
-            self._dry_bounces, self._whim = self._dry_bounces + 1, None
+            failed = None if self._asked is None else mode != self._asked
+            self.loops.bounce(self.recent(2).position(rally.head), failed)
         elif self.lost:
-            self._repeats = self._dry_bounces = 0
-            self._rally_bounces, self.looping = set(), False
-        if self._dry_bounces and self._aim and self.change(self._aim) >= 0:
-            self._dry_bounces = 0
+            self.loops.lose()
+        if self.loops.dry_bounces and self._aim and self.change(self._aim) >= 0:
+            self.loops.dry_bounces = 0
         self._asked = None

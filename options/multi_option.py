@@ -1,5 +1,7 @@
 """`MultiOption`: all the options of one edge."""
 
+from typing import Any
+
 import numpy as np
 
 from options.models.base import ActionChoice, OptionModel
@@ -37,13 +39,15 @@ class MultiOption:
                 parameterised option: on a motion edge "reach this (row, col)", and on an edge
                 into blocks "hit the one at this (row, col)".
         """
-        expected = self.model.num_inputs
-        if expected is None:
+        if self.model.num_inputs is None:
             raise UsageError("This MultiOption is untrained. Train it, or use OptionChain.load.")
+        resps = np.atleast_2d(resps)
+        model = self.model.for_parts(resps[0])
+        expected = model.num_inputs
         states = np.atleast_2d(np.asarray(states, np.float32))
         if states.shape[1:] != (expected,) or not len(states):
             raise UsageError(f"Expected states of shape (N, {expected}), not {states.shape}.")
-        if (np.asarray(resps).sum(axis=-1) != expected).any():
+        if (resps.sum(axis=-1) != expected).any():
             raise UsageError(f"resps must add up to the length of a state, {expected}.")
         if parameters is not None:
             parameters = np.atleast_2d(np.asarray(parameters, float))
@@ -51,14 +55,12 @@ class MultiOption:
                 raise UsageError("Expected finite parameters: one row, or one for each state.")
             parameters = np.broadcast_to(parameters, (len(states), parameters.shape[1]))
         if len(states) <= BATCH:
-            return self.model.choose(states, parameters)
+            return model.choose(states, parameters)
         batches = [slice(first, first + BATCH) for first in range(0, len(states), BATCH)]
         choices = [
-            self.model.choose(states[rows], None if parameters is None else parameters[rows])
+            model.choose(states[rows], None if parameters is None else parameters[rows])
             for rows in batches
         ]
-        values = [choice.values for choice in choices if choice.values is not None]
-        return ActionChoice(
-            np.concatenate([choice.probs for choice in choices], axis=1),
-            np.concatenate(values, axis=1) if values else None,
-        )
+        fields = zip(*(vars(choice).values() for choice in choices), strict=True)
+        joined: list[Any] = [None if f[0] is None else np.concatenate(f, axis=1) for f in fields]
+        return ActionChoice(*joined)

@@ -30,14 +30,31 @@ class Runner:
         """
         edge = executor.edge
 
-        def pick() -> int:
-            if executor.looping and edge.rally and edge.at_level(model.level) is edge.rally.below:
-                return executor.decide(edge.rally, executor.whim())  # the rally would never end
+        def pick() -> Choice:
+            rally = edge.rally
+            loops = executor.loops.laps and not model.wavers
+            if loops and rally and edge.at_level(model.level) is rally.below:
+                return executor.decide(rally, executor.whim())  # the rally would never end
             misses = 0 if learning else executor.misses
-            probs = model.insist(executor.state(edge)[0][None], misses).probs[0, 0]
-            return int(executor.rng.choice(len(probs), p=probs) if model.draws else probs.argmax())
+            return executor.pick(model, model.insist(executor.state(edge)[0][None], misses), 0)
 
         return cls(executor, edge.at_level(model.level), pick)
+
+    @classmethod
+    def for_edge(cls, executor: Executor, fixed: Choice | None = None) -> "Runner":
+        """Play the executor's edge. With no choice `fixed`, draw one each time an option ends."""
+        edge = executor.edge
+        if edge.head == REWARD:
+            return cls.for_score(executor, edge.trained_options.model)
+
+        def pick() -> Choice:
+            if fixed is not None:
+                return fixed
+            if edge.targets is not None:
+                return executor.draw_target(edge)
+            return int(executor.rng.integers(len(edge.rewards)))
+
+        return cls(executor, edge, pick)
 
     def act(self) -> int:
         """The game's action, from 0, for the frame that the executor saw last."""
@@ -67,22 +84,10 @@ class Policy:
 
     def reset(self) -> None:
         """Call this at the start of each game."""
-        executor, edge = self._executor, self._executor.edge
-        executor.reset()
-        if edge.head == REWARD:
-            self._runner = Runner.for_score(executor, edge.trained_options.model)
-        else:
-            self._runner = Runner(executor, edge, self._pick)
+        self._executor.reset()
+        self._runner = Runner.for_edge(self._executor, self._fixed)
 
     def act(self, frame: np.ndarray) -> int:
         """The environment's action for a uint8 (H, W, 3) or (H, W) frame."""
         self._executor.observe(as_frame(frame))
         return self._runner.act() + self._spaces.first_action
-
-    def _pick(self) -> Choice:
-        executor, edge = self._executor, self._executor.edge
-        if self._fixed is not None:
-            return self._fixed
-        if edge.targets is not None:
-            return executor.draw_target(edge)
-        return int(executor.rng.integers(len(edge.rewards)))

@@ -1,7 +1,9 @@
 """The state that an edge's options see: a `GetState` vector for each of the last few steps."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,8 @@ from rollouts.state import MEMORY, GetState
 from rollouts.tracks import Tracks
 
 MAX_STACK = 32
+BATCH, FRAME_BATCH = 2000, 32
+"""Steps whose states are built at a time: without and with frames in them."""
 
 
 @dataclass(frozen=True)
@@ -40,13 +44,30 @@ class EdgeState:
         """How many steps the newest state depends on."""
         return self.num_stack + MEMORY - 1
 
-    def of(self, tracks: Tracks) -> tuple[np.ndarray, np.ndarray]:
+    @cached_property
+    def needs_frames(self) -> bool:
+        return any(form == "raw" for _, form in self.forms)
+
+    def of(self, tracks: Tracks, frames: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Every step's state, (N, D), and the length of each part."""
-        vectors, resp = self.reader.get_states(tracks)
+        vectors, resp = self.reader.get_states(tracks, frames)
         steps = np.arange(len(tracks))
         game_start = np.maximum.accumulate(steps * tracks.starts)
         rows = np.maximum(steps[:, None] + np.arange(1 - self.num_stack, 1), game_start[:, None])
         return vectors[rows].reshape(len(tracks), -1), np.concatenate([resp] * self.num_stack)
+
+    def batches(
+        self, tracks: Tracks, frames: Iterable[np.ndarray]
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """`of`, a batch of steps at a time. `frames` are read only if they are needed."""
+        size, frames = FRAME_BATCH if self.needs_frames else BATCH, iter(frames)
+        held: list[np.ndarray] = []
+        for first in range(0, len(tracks), size):
+            lead = min(first, self.memory)
+            if self.needs_frames:
+                held = [*held[len(held) - lead :], *islice(frames, size)]
+            states, resp = self.of(tracks[first - lead : first + size], np.array(held))
+            yield states[lead:], resp
 
     def columns(self, resp: np.ndarray, *parts: tuple[str, str]) -> np.ndarray:
         """(num_stack, width): where the given `(object, form)` parts lie in a state."""

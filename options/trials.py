@@ -18,19 +18,24 @@ LOOKS = 3
 CONTROL_STEPS = 800
 
 
-def try_options(task: EdgeTask, options: MultiOption, steps: int) -> list[Tally]:
-    """Spend at most `steps` on measuring finished options. Their trials join `task.trials`."""
+def try_options(task: EdgeTask, options: MultiOption, steps: int, since: int = 0) -> list[Tally]:
+    """Spend up to `steps` to measure finished options, which `task.trials[since:]` are of."""
     reward = task.edge.rewards[0]
-    if not task.edge.below:
-        return _try_motion_options(task, options, steps)
-    trials = task.play(options, steps)
+    if task.edge.below:
+        task.play(options, steps)
+    else:
+        _try_motion_options(task, options, steps)
+    trials = task.trials[since:]
     if isinstance(reward, BlockReward):
         return [tally_hits(task.trials, reward.span)]
-    asked, shown = np.array([trial[:2] for trial in trials], int).reshape(-1, 2).T
     return [
-        Tally(len(modes), int((modes == option).sum()), int((modes >= 0).sum()))
+        Tally(
+            len(own),
+            sum(t.payoff > 0 for t in own),
+            sum(t.mode >= 0 for t in own) if task.edge.below else None,
+        )
         for option in range(options.num_options)
-        for modes in [shown[asked == option]]
+        for own in [[trial for trial in trials if trial.option == option]]
     ]
 
 
@@ -66,14 +71,13 @@ def intervene(task: EdgeTask, steps: int) -> Evidence:
     return evidence
 
 
-def _try_motion_options(task: EdgeTask, options: MultiOption, steps: int) -> list[Tally]:
+def _try_motion_options(task: EdgeTask, options: MultiOption, steps: int) -> None:
     """Hold options for `HOLD` steps each, until each has had `MOTION_TRIALS` or `steps` are spent.
 
     A hold is a trial if the mode's own motion would keep the object away from the walls. That is
     decided before it starts.
     """
-    experience = task.experience()
-    edge, path = task.edge, experience.tracks.path(task.edge.head)
+    edge, path = task.edge, task.watcher.tracks().path(task.edge.head)
     low, high = np.nanquantile(path, [0.005, 0.995], axis=0)
     velocities = edge.modes.velocities
     free = np.abs(velocities).max(axis=0) > edge.modes.rest_speed
@@ -94,8 +98,7 @@ def _try_motion_options(task: EdgeTask, options: MultiOption, steps: int) -> lis
         reward = _hold(environments[option], options, int(hold))
         if wanted and reward is not None:
             outcomes[option].append(reward)
-            task.trials.append(Trial(option, option if reward else -1, reward))
-    return [Tally(len(paid), int(sum(paid))) for paid in outcomes]
+            task.trials.append(Trial(int(option), int(option) if reward else -1, reward))
 
 
 def _hold(env: ProxyEnvironment, options: MultiOption, steps: int) -> float | None:

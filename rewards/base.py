@@ -70,6 +70,10 @@ class Reward(ABC):
         tracks = source if isinstance(source, Tracks) else read_tracks(source)
         return np.hstack([tracks.path(name) for name in self.names])
 
+    def changes_in(self, tracks: Tracks) -> np.ndarray:
+        """(N,): `determine_changed`, for tracks."""
+        return self.determine_changed(self.get_trajectories(tracks), tracks.starts)
+
     def get_possible_parameters(self, state: np.ndarray | None = None) -> np.ndarray:
         """(choices, P): the parameters that make sense in a state. Most rewards have none."""
         return np.empty((0, 0))

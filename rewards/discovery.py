@@ -15,6 +15,7 @@ from rewards.changepoint_reward import ChangepointReward, Modes
 from rewards.push_reward import PushReward, pushes
 from rewards.score_reward import ScoreReward
 from rollouts.errors import UsageError
+from rollouts.plugins import look_up, plugin_name
 from rollouts.tracks import Tracks, differences
 
 REST_SHARE = 0.25
@@ -34,7 +35,23 @@ reward_forms: dict[str, type[Reward]] = {
 
 
 def rewards_from_json(content: Sequence[dict[str, Any]]) -> list[Reward]:
-    return [reward_forms[reward["form"]].from_json(reward) for reward in content]
+    return [reward_class(r.get("class", r["form"])).from_json(r) for r in content]
+
+
+def rewards_to_json(rewards: Sequence[Reward]) -> list[dict[str, Any]]:
+    """A user's class is named beside the form that it derives from."""
+    return [
+        r.to_json() | ({} if is_built_in(r) else {"class": plugin_name(type(r))}) for r in rewards
+    ]
+
+
+def reward_class(name: str) -> type[Reward]:
+    """A built-in form, or `module:Class` for a subclass of one."""
+    return look_up("reward form", name, reward_forms, Reward)
+
+
+def is_built_in(reward: Reward) -> bool:
+    return type(reward) is reward_forms[reward.form]
 
 
 def motion_rewards(tracks: Tracks, head: str) -> list[ChangepointReward]:

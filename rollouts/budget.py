@@ -41,6 +41,11 @@ class StepLedger:
             self._write(min(self.spent + max(steps, BLOCK), self.cap))
         self.spent += steps
 
+    def overrun(self, steps: int) -> None:
+        """Count steps that a dead worker may have taken, even past the cap."""
+        self.spent += steps
+        self._write(max(self.spent, self._reserved))
+
     def settle(self) -> None:
         """Make the file exact."""
         if self._reserved != self.spent:

@@ -9,6 +9,7 @@ from rollouts.errors import UsageError
 from rollouts.files import PathLike, read_json, write_json
 
 RUN_FILE = "run.json"
+CURVE = "curve.csv"
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,18 @@ class RunFolder:
         return self.path / "imports.json"
 
     @property
+    def pending(self) -> Path:
+        return self.path / "pending.json"
+
+    @property
+    def timeline(self) -> Path:
+        return self.path / "timeline.json"
+
+    @property
+    def student(self) -> Path:
+        return self.path / "student.json"
+
+    @property
     def hypotheses(self) -> Path:
         return self.path / "hypotheses.json"
 
@@ -61,6 +74,12 @@ class RunFolder:
 
     def rewards(self, name: str) -> Path:
         return self.edge(name).with_name("rewards.json")
+
+    def curve(self, name: str) -> Path:
+        return self.edge(name).with_name(CURVE)
+
+    def training(self, name: str) -> Path:
+        return self.edge(name).with_name("training")
 
     def saved_edges(self) -> list[str]:
         """The names of the edges that were trained, stale or not."""

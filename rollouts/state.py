@@ -9,9 +9,10 @@ import numpy as np
 
 from rollouts.dumps import FOCUS_DUMPS, read_dump
 from rollouts.edges import ACTION
-from rollouts.errors import UsageError, unknown
+from rollouts.errors import UsageError
 from rollouts.files import PathLike
 from rollouts.folders import open_rollouts
+from rollouts.plugins import canonical, is_plugin, look_up
 from rollouts.tracks import Tracks
 
 MEMORY = 3
@@ -108,6 +109,24 @@ STATE_FORMS: dict[str, _Form] = {
 }
 
 
+def state_form(form: str) -> _Form:
+    """A built-in form; or `module:function`, which takes tracks, a name and the target."""
+    if found := STATE_FORMS.get(form):
+        return found
+    function = look_up("state form", form, STATE_FORMS)
+
+    def users_own(scene: _Scene, name: str) -> np.ndarray:
+        values = np.asarray(function(scene.tracks, name, scene.target), float)
+        if values.ndim != 2 or len(values) != len(scene.tracks) or not np.isfinite(values).all():
+            raise UsageError(
+                f'The state form "{form}" must give finite numbers of the shape '
+                f"({len(scene.tracks)}, columns), one row a step. It gave {values.shape}."
+            )
+        return values
+
+    return users_own if is_plugin(form) else function
+
+
 class GetState:
     """Joins `(object, form)` parts into one state vector. docs/python.md lists the forms.
 
@@ -123,12 +142,11 @@ class GetState:
         if not state_forms:
             raise UsageError("A state needs at least one (object, form) pair.")
         for name, form in state_forms:
-            if form not in STATE_FORMS:
-                raise unknown("state form", form, STATE_FORMS)
+            state_form(form)
             if form == "last_action" and name != ACTION:
                 raise UsageError(f'The form "last_action" belongs to "{ACTION}", not to "{name}".')
         self.target = target
-        self.state_forms = [(name, form) for name, form in state_forms]
+        self.state_forms = [(name, canonical(form)) for name, form in state_forms]
         self.num_actions = num_actions
         self._recent: deque[dict[str, tuple[float, ...]]] = deque(maxlen=MEMORY)
 
@@ -140,7 +158,7 @@ class GetState:
         `frames`, (N, H, W, C), is needed by the form `raw` alone.
         """
         scene = _Scene(tracks, self.target, self.num_actions, frames)
-        parts = [STATE_FORMS[form](scene, name) for name, form in self.state_forms]
+        parts = [state_form(form)(scene, name) for name, form in self.state_forms]
         return np.concatenate(parts, axis=1, dtype=np.float32), np.array(
             [part.shape[1] for part in parts]
         )

@@ -24,8 +24,9 @@ WATCHED_STEPS_PER_GAME = 800
 PADDLE_HOLDS = 600
 
 
-def run_benchmark(settings: BenchmarkSettings, keep_in: Path | None) -> dict[str, Any]:
+def run_benchmark(settings: BenchmarkSettings, where: RunSettings) -> dict[str, Any]:
     """Measure the chosen parts. `rows` is the table; the rest holds the figures behind it."""
+    keep_in = where.run_dir
     if keep_in and keep_in.exists() and any(keep_in.iterdir()):
         raise UsageError(f"{keep_in} is not empty, and every run must start from nothing.")
     result: dict[str, Any] = {"rows": []}

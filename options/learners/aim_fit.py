@@ -29,7 +29,7 @@ def fit_aim(task: EdgeTask) -> MultiOption:
     normal, tangent = arrival.axes
 
     approaches = find_approaches(experience, arrival, rally.rewards[0])
-    shown = reward.determine_changed(reward.get_trajectories(tracks), tracks.starts)
+    shown = reward.changes_in(tracks)
     hit_steps = np.append(np.flatnonzero(shown >= 0), len(tracks))
     next_hit = hit_steps[np.searchsorted(hit_steps, approaches.steps)]
     kept = (approaches.modes >= 0) & (next_hit < np.append(approaches.steps[1:], len(tracks)))
@@ -47,7 +47,9 @@ def fit_aim(task: EdgeTask) -> MultiOption:
         else np.ones((1, 2))
     )
     usual = np.arctan2(rally.modes.headings @ tangent, rally.modes.headings @ normal)
-    touch = touching_distance(task.watcher.sizes[edge.head], task.watcher.sizes[edge.tail])
+    touch = touching_distance(
+        task.watcher.objects.sizes[edge.head], task.watcher.objects.sizes[edge.tail]
+    )
     highest = np.nanquantile(tracks.path(edge.tail) @ normal, 0.998)
     gallery = Gallery(
         edge.state.columns(experience.resp, (edge.head, "bin"))[-1],

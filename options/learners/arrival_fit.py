@@ -75,7 +75,7 @@ def find_approaches(
     steps = np.flatnonzero(due)
     steps = steps[np.diff(steps, prepend=-np.inf) > SAME_APPROACH]
     steps = steps[steps < len(tracks) - reward.window]
-    shown = reward.determine_changed(reward.get_trajectories(tracks), tracks.starts)
+    shown = reward.changes_in(tracks)
     modes = shown[steps[:, None] + np.arange(1, reward.window + 1)].max(axis=1, initial=-1)
     return Approaches(steps, straight.take(steps), modes)
 

@@ -8,6 +8,7 @@ from options.task import Experience
 from rollouts.tracks import look_ahead
 
 FIRST_UPDATES, LATER_UPDATES = 700, 300
+MEMBERS = 3
 
 
 def fit_dynamics(
@@ -33,7 +34,7 @@ def fit_dynamics(
     x = encode(experience.states[rows][:, inputs], np.where(known, plans, -1)[rows], num_choices)
     y = moves[rows].reshape(len(x), -1)
     scale = np.full(2 * horizon, max(np.nanstd(y[:, :2], axis=0).max() * 2, 1))
-    net = previous.net if previous else Regressor.start(x, scale, rng)
+    net = previous.net if previous else Regressor.start(x, scale, rng, MEMBERS)
     net.fit(x, y, LATER_UPDATES if previous else FIRST_UPDATES, rng)
     limits = np.nanquantile(path, [0.002, 0.998], axis=0)
     return Dynamics(net, inputs, position, limits, num_choices)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from options.edge import Edge
+from options.learner import Learner
 from options.learners.aim_fit import fit_aim
 from options.learners.arrival_fit import MOTION, find_approaches, fit_arrival_net, straight_arrival
 from options.learners.dynamics_fit import fit_dynamics
@@ -38,8 +39,11 @@ _MODELS: dict[str, type[OptionModel]] = {
 }
 
 
-class MpcLearner:
-    """Model-predictive control. See `Learner` for the interface."""
+class MpcLearner(Learner):
+    """Model-predictive control. It fits to all the run's steps, and so needs no checkpoint."""
+
+    behavior_policies = ("egq", "egp", "esq", "esp")
+    trains_networks = False
 
     def model_forms(self, reward_form: str) -> tuple[str, ...]:
         return (_MODELS[reward_form].form,) if reward_form in _MODELS else ()
@@ -83,10 +87,10 @@ def _in_rounds(
     fit: Callable[[EdgeTask, MultiOption | None], MultiOption],
     length: int,
 ) -> MultiOption:
-    options = fit(task, None)
+    options = fit(task, task.resumed)
     while steps > 0:
         taken = steps if steps < 2 * length else length
-        task.play(options, taken)
+        task.play(options, taken, exploring=True)
         task.review()
         options = fit(task, options)
         steps, length = steps - taken, int(length * ROUND_GROWTH)

@@ -20,7 +20,7 @@ def fit_push(task: EdgeTask) -> MultiOption:
     edge, experience = task.edge, task.experience()
     assert edge.below
     reward, tracks = edge.rewards[0], experience.tracks
-    shown = reward.determine_changed(reward.get_trajectories(tracks), tracks.starts)[1:]
+    shown = reward.changes_in(tracks)[1:]
     known = (shown >= 0) & (experience.choices[:-1] >= 0)
     # One made-up push of each option goes the way that the tail goes.
     counts = np.maximum(edge.below.modes.headings @ edge.modes.headings.T, 0) ** 4

@@ -7,6 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from options.edge import Edge
+from options.learner import Learner
 from options.learners.shot_play import ShotPlayer, borrow_planner
 from options.learners.strategy_fit import strategies
 from options.learners.value_play import ValuePlayer
@@ -50,8 +51,10 @@ class Candidate:
         return fmean(self.scores) + spread / len(self.scores) ** 0.5
 
 
-class RaceLearner:
-    """See `Learner` for the interface."""
+class RaceLearner(Learner):
+    """What an earlier training gave always enters the race."""
+
+    trains_networks = False
 
     def model_forms(self, reward_form: str) -> tuple[str, ...]:
         forms = Preferences.form, Approach.form, ShotValues.form, ValueNet.form
@@ -65,11 +68,13 @@ class RaceLearner:
 
     def learn(self, task: EdgeTask, steps: int) -> MultiOption:
         usual_cut = task.game.max_game_steps
-        task.game.max_game_steps = min(usual_cut, max(int(HEAT_SHARE * steps), 1))
+        first = {"cut": min(usual_cut, max(int(HEAT_SHARE * steps), 1)), "scores": {}}
+        task.game.max_game_steps = task.remarks.setdefault("heats", first)["cut"]
         try:
             candidates = _Race(task, steps).run()
         finally:
             task.game.max_game_steps = usual_cut
+        del task.remarks["heats"]
         task.remarks["race"] = [
             {"strategy": c.description, "model_form": c.model.form, "scores": c.scores}
             for c in candidates
@@ -78,25 +83,27 @@ class RaceLearner:
 
 
 class _Race:
+    """Its `heats` are saved with each checkpoint, so that an interruption repeats none."""
+
     def __init__(self, task: EdgeTask, steps: int) -> None:
         self._task, self._left = task, steps
         self._candidates: list[Candidate] = []
+        self._heats = task.remarks["heats"]
 
     def run(self) -> list[Candidate]:
         """All the candidates, the winner first."""
-        task = self._task
-        if task.previous and task.edge.notes["settings"]["model_form"] in (
-            None,
-            task.previous.model.form,
-        ):
+        task, only = self._task, self._task.settings.model_form
+        if task.resumed and "leader" in self._heats:
+            self._enter(self._heats["leader"], task.resumed.model)
+        if task.previous and only in (None, task.previous.model.form):
             self._enter("the agent as it was", task.previous.model)
-        only = task.edge.notes["settings"]["model_form"]
         for description, model in list(strategies(task).items())[:MAX_STRATEGIES]:
             if only in (None, model.form):
                 self._enter(description, model)
         # Where blocks can be aimed at, that says more than any value of a shot.
         if (
             only in (None, ShotValues.form)
+            and "values" not in self._heats
             and task.edge.below is task.edge.rally
             and (borrowed := borrow_planner(task))
         ):
@@ -105,9 +112,11 @@ class _Race:
                 self._enter(f"the shots that earned most in {played:,} steps", model)
         if only in (None, ValueNet.form):
             to_measure = 2 * task.game.max_game_steps
-            self._learn_values(
-                max(min(int(LEARNING_SHARE * self._left), self._left - to_measure), 0)
-            )
+            steps = max(min(int(LEARNING_SHARE * self._left), self._left - to_measure), 0)
+            planned, left_then = self._heats.setdefault("values", [steps, self._left])
+            if planned is not None:
+                self._learn_values(planned, min(max(left_then - self._left, 0), planned))
+                self._heats["values"] = [None, 0]
         if not self._candidates:
             raise UsageError(
                 f'The edges below "{task.edge.name}" offer no strategy of the form "{only}".'
@@ -116,16 +125,21 @@ class _Race:
             if not (fresh := [c for c in rivals if c.turns < MAX_TURNS]):
                 break
             self._take_turn(max(fresh, key=lambda candidate: candidate.bound(2 * self._spread())))
+        return self._ranking()
+
+    def _ranking(self) -> list[Candidate]:
         measured = [c for c in self._candidates if c.scores]
         return sorted(measured, key=lambda c: -c.bound(-self._spread() / 2)) or self._candidates
 
-    def _learn_values(self, steps: int) -> None:
-        task, played = self._task, 0
+    def _learn_values(self, steps: int, played: int) -> None:
+        task = self._task
         planned = max((c.bound(0) for c in self._candidates if c.scores), default=-np.inf)
         worst = _worst_game(task)
-        player, nets = ValuePlayer(task, max(steps, 1)), {}
+        player, nets = ValuePlayer(task, max(steps, 1), played), {}
         for share, needed in CHECKS.items():
-            scores = player.play(more := int(share * steps) - played)
+            if (more := int(share * steps) - played) < 0:
+                continue
+            scores = player.play(more := min(more, self._left))
             played, self._left = played + more, self._left - more
             nets[f"learned values, after {played:,} steps"] = player.snapshot()
             if (
@@ -139,8 +153,11 @@ class _Race:
             self._enter(description, nets[description])
 
     def _enter(self, description: str, model: OptionModel) -> None:
-        self._candidates.append(candidate := Candidate(description, model))
-        self._take_turn(candidate)
+        if description not in (candidate.description for candidate in self._candidates):
+            scores = self._heats["scores"].setdefault(description, [])
+            self._candidates.append(candidate := Candidate(description, model, scores))
+            if not scores:
+                self._take_turn(candidate)
 
     def _take_turn(self, candidate: Candidate) -> None:
         """Play whole games, for at least half the steps at which a game is cut."""
@@ -154,6 +171,8 @@ class _Race:
                 task.executor.observe(game.frame)
             taken, self._left = taken + game.steps, self._left - game.steps
             candidate.scores.append(game.score)
+        self._heats["leader"] = (leader := self._ranking()[0]).description
+        task.checkpoint(MultiOption.of(leader.model))
 
     def _spread(self) -> float:
         """How much one candidate's games vary; until that shows, a tenth of the range of all."""

@@ -119,7 +119,7 @@ class ShotPlayer:
         assert rally and rally.below and isinstance(rally.rewards[0], BounceReward)
         tracks = self._unread
         states, resp = rally.state.of(tracks)
-        experience = Experience(tracks, states, resp, rally.below.choices_in(tracks))
+        experience = Experience(tracks, states, resp, rally.below.choices_in(tracks, tuple))
         found = find_approaches(experience, planner.arrival, rally.rewards[0])
         earned = _earnings(found.steps, tracks.starts, self._rewards / self._usual)
         earned[found.modes < 0] = 0  # a miss needs no waiting for

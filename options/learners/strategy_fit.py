@@ -83,7 +83,7 @@ class _Fitter:
 
     def _changes(self, edge: Edge) -> tuple[np.ndarray, np.ndarray]:
         reward, tracks = edge.rewards[0], self._tracks
-        shown = reward.determine_changed(reward.get_trajectories(tracks), tracks.starts)
+        shown = reward.changes_in(tracks)
         return np.flatnonzero(shown >= 0), shown[shown >= 0]
 
     def _position(self, name: str, step: int) -> np.ndarray:

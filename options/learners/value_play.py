@@ -29,8 +29,9 @@ class ValuePlayer:
     It explores by excursions: one option of the chain, held for a heavy-tailed time.
     """
 
-    def __init__(self, task: EdgeTask, steps: int) -> None:
-        self._task, self._steps, self._played = task, steps, 0
+    def __init__(self, task: EdgeTask, steps: int, played: int = 0) -> None:
+        """Steps that were `played` before an interruption are among the run's, and are replayed."""
+        self._task, self._steps, self._played = task, steps, played
         edge, tracks, rollouts = task.edge, task.watcher.tracks(), task.watcher.rollouts()
         state, resp = task.executor.state(edge)
         encoder = _encoder(task, resp)
@@ -60,7 +61,8 @@ class ValuePlayer:
             )
         self._rewarded = bool(rollouts.rewards.any())
         self._trainer = QTrainer(self._net.weights, task.rng)
-        for _ in range(min(len(tracks), 4 * steps) * EARLIER_REPLAYS // (ROUND * REPLAYS)):
+        replays = min(len(tracks) - played, 4 * steps) * EARLIER_REPLAYS + played * REPLAYS
+        for _ in range(replays // (ROUND * REPLAYS)):
             self._trainer.train(self._replay, ROUND * REPLAYS)
 
     def snapshot(self) -> ValueNet:
@@ -121,24 +123,18 @@ def _encoder(task: EdgeTask, resp: np.ndarray) -> Encoder:
     return Encoder(
         np.concatenate(objects, axis=1),
         np.repeat(np.cumsum(counts > 1) * (counts > 1), counts),
-        state.columns(resp, (ACTION, "last_action"), *_extras(task)).ravel(),
-        np.array(task.watcher.sizes[own], np.float32),
+        state.columns(resp, (ACTION, "last_action"), *task.settings.extra_parts).ravel(),
+        np.array(task.watcher.objects.sizes[own], np.float32),
         planner,
         columns,
     )
-
-
-def _extras(task: EdgeTask) -> list[tuple[str, str]]:
-    """The parts that `--state-forms` added, which the net reads as they are."""
-    settings = task.edge.notes["settings"]
-    return list(zip(settings["state_names"], settings["state_forms"], strict=True))
 
 
 def _option_of_each_action(task: EdgeTask) -> np.ndarray:
     """(actions,): the motion mode that most often shows two steps after each action begins."""
     lowest, tracks = task.edge.stack()[0], task.watcher.tracks()
     reward = lowest.rewards[0]
-    shown = reward.determine_changed(reward.get_trajectories(tracks), tracks.starts)[2:]
+    shown = reward.changes_in(tracks)[2:]
     actions = tracks.actions[:-2]
     held = (actions == tracks.actions[1:-1]) & (shown >= 0)
     counts = np.zeros((lowest.state.num_actions, len(lowest.rewards)))

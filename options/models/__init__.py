@@ -4,6 +4,15 @@ from options.models.aim_planner import AimPlanner
 from options.models.base import OptionModel
 from options.models.contact_planner import ContactPlanner
 from options.models.motion_planner import MotionPlanner
+from options.models.network import (
+    AttentionModel,
+    BasicModel,
+    FourierModel,
+    ImageModel,
+    LinearModel,
+    PopulationModel,
+    TabularModel,
+)
 from options.models.push_planner import PushPlanner
 from options.models.shot_values import ShotValues
 from options.models.strategies import Approach, Preferences
@@ -18,6 +27,13 @@ _ALL: tuple[type[OptionModel], ...] = (
     Approach,
     ShotValues,
     ValueNet,
+    BasicModel,
+    LinearModel,
+    FourierModel,
+    TabularModel,
+    AttentionModel,
+    ImageModel,
+    PopulationModel,
 )
 models: dict[str, type[OptionModel]] = {model.form: model for model in _ALL}
 

@@ -23,6 +23,8 @@ class ActionChoice:
     """(options, N, actions)."""
     values: np.ndarray | None = None
     """(options, N, actions), higher being better, where the model has them."""
+    positions: np.ndarray | None = None
+    """(options, N, 2), from a model whose action is a (row, col) for the option "reach"."""
 
     @classmethod
     def from_costs(cls, costs: np.ndarray, temperature: float) -> "ActionChoice":
@@ -33,6 +35,12 @@ class ActionChoice:
     def actions(self) -> np.ndarray:
         """(options, N): the most probable actions."""
         return self.probs.argmax(axis=-1)
+
+    @property
+    def required_values(self) -> np.ndarray:
+        if self.values is None:
+            raise UsageError("This model gives probabilities, and no values.")
+        return self.values
 
 
 class OptionModel(ABC):
@@ -47,8 +55,14 @@ class OptionModel(ABC):
     level: int | None = None
     """Set if its actions are not the options just below: 0 for the game's actions, 1 for the
     options of the lowest edge, and so on."""
-    draws: ClassVar[bool] = False
+    draws: bool = False
     """Whether its action is drawn from its probabilities, rather than being the most probable."""
+    steers: bool = False
+    """Whether its action is a position for the lowest edge to reach."""
+    plans_reach: ClassVar[bool] = False
+    """Whether, on a motion edge, it takes a position to reach as its parameter."""
+    wavers: ClassVar[bool] = False
+    """Whether it leaves it to the executor to get it out of a loop: see `LoopWatch.waver`."""
 
     def __init__(self, num_options: int) -> None:
         self.num_options = num_options
@@ -56,6 +70,10 @@ class OptionModel(ABC):
     @abstractmethod
     def choose(self, states: np.ndarray, parameters: np.ndarray | None) -> ActionChoice:
         """Decide for (N, D) states and, for a parameterised option, (N, P) parameters."""
+
+    def for_parts(self, resp: np.ndarray) -> "OptionModel":
+        """The model for states with parts of these lengths. Most models take only one kind."""
+        return self
 
     def insist(self, states: np.ndarray, failures: int) -> ActionChoice:
         """Decide in states where the usual choice has failed so many times before.

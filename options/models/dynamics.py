@@ -31,7 +31,7 @@ def effort(velocities: np.ndarray) -> np.ndarray:
 
 @dataclass
 class Dynamics:
-    """Predicts the object's next few positions at once, from its state and the choices to come."""
+    """An ensemble predicts the object's next few positions, from its state and the next choices."""
 
     net: Regressor
     inputs: np.ndarray

@@ -21,6 +21,7 @@ class MotionPlanner(OptionModel):
     """
 
     form = "motion-planner"
+    plans_reach = True
     dynamics: Dynamics
     goals: np.ndarray
     """(options, 2): each mode's velocity, in pixels a step."""

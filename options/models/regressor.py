@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-HIDDEN = 64
+HIDDEN, MEMBER_HIDDEN = 64, 48
 BATCH = 256
 LEARNING_RATE = 6e-3
 _PARAMETERS = ("w0", "w1", "w2", "b0", "b1", "b2", "skip")
@@ -16,31 +16,41 @@ Array = TypeVar("Array", np.ndarray, torch.Tensor)
 
 
 class Regressor:
-    """A linear map plus two hidden layers that learn what it misses."""
+    """A linear map plus two hidden layers that learn what it misses; or an ensemble of such.
+
+    An ensemble's weights have a first axis of members. Each is fitted to batches of its own, and
+    the prediction is their mean.
+    """
 
     def __init__(self, arrays: dict[str, np.ndarray]) -> None:
         self.arrays = arrays
 
     @classmethod
     def start(
-        cls, inputs: np.ndarray, output_scale: np.ndarray, rng: np.random.Generator
+        cls,
+        inputs: np.ndarray,
+        output_scale: np.ndarray,
+        rng: np.random.Generator,
+        members: int = 1,
     ) -> "Regressor":
         """A net that predicts zero, for inputs like these (N, I), and outputs of about (O,)."""
-        sizes = [inputs.shape[1], HIDDEN, HIDDEN, len(output_scale)]
+        hidden, stack = (MEMBER_HIDDEN, (members,)) if members > 1 else (HIDDEN, ())
+        sizes = [inputs.shape[1], hidden, hidden, len(output_scale)]
         arrays = {
             "mean": inputs.mean(axis=0),
             "spread": np.maximum(inputs.std(axis=0), 1),
             "output_scale": output_scale,
-            "skip": np.zeros((sizes[0], sizes[-1])),
+            "skip": np.zeros((*stack, sizes[0], sizes[-1])),
         }
         for layer, shape in enumerate(pairwise(sizes)):
-            arrays[f"w{layer}"] = rng.normal(0, shape[0] ** -0.5, shape) * (layer < 2)
-            arrays[f"b{layer}"] = np.zeros(shape[1])
+            arrays[f"w{layer}"] = rng.normal(0, shape[0] ** -0.5, (*stack, *shape)) * (layer < 2)
+            arrays[f"b{layer}"] = np.zeros((*stack, 1, shape[1]))
         return cls({name: array.astype(np.float32) for name, array in arrays.items()})
 
     def predict(self, inputs: np.ndarray) -> np.ndarray:
         """(N, I) -> (N, O)."""
-        return _forward(self.arrays, inputs.astype(np.float32, copy=False))
+        outputs = _forward(self.arrays, inputs.astype(np.float32, copy=False))
+        return outputs.sum(axis=0) / len(outputs) if outputs.ndim == 3 else outputs
 
     def fit(
         self, inputs: np.ndarray, targets: np.ndarray, updates: int, rng: np.random.Generator
@@ -53,9 +63,11 @@ class Regressor:
         x = torch.tensor(inputs, dtype=torch.float32)
         y = torch.tensor(np.nan_to_num(targets), dtype=torch.float32)
         weights = torch.from_numpy(~np.isnan(targets)) / tensors["output_scale"]
+        members = self.arrays["skip"].shape[:-2]
+        size = (*members, BATCH // 2 if members else BATCH)
         for update in range(updates):
             optimizer.param_groups[0]["lr"] = LEARNING_RATE * min(update / 30, 1 - update / updates)
-            batch = torch.from_numpy(rng.integers(len(x), size=BATCH))
+            batch = torch.from_numpy(rng.integers(len(x), size=size))
             errors = functional.l1_loss(_forward(tensors, x[batch]), y[batch], reduction="none")
             optimizer.zero_grad()
             (errors * weights[batch]).mean().backward()

@@ -1,0 +1,1 @@
+"""Turning a trained edge into data, and the data into one small network."""

@@ -1,0 +1,113 @@
+"""Soft datasets: what each option of an edge would do in each state."""
+
+import json
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rollouts.errors import UsageError
+from rollouts.files import FORMAT_VERSION, PathLike, read_arrays, write_arrays
+
+DEFAULT_LAMBDA = 0.01
+HELD_OUT_SHARE = 0.1
+
+
+def check_lambda(weighting_lambda: float, num_actions: int) -> None:
+    if not 0 <= weighting_lambda <= 1 - 1 / num_actions + 1e-12:
+        raise UsageError(
+            f"The weighting lambda must be from 0 to 1 - 1/{num_actions} = "
+            f"{1 - 1 / num_actions:.3g} for {num_actions} actions, not {weighting_lambda}: beyond "
+            "that, the best action would become the least likely."
+        )
+
+
+def smooth_weight(probs: np.ndarray, weighting_lambda: float = DEFAULT_LAMBDA) -> np.ndarray:
+    """Cut each row's top probability to 1 - λ, and share the excess equally among the others.
+
+    `probs` is (..., actions), and is left as it is.
+    """
+    probs = np.asarray(probs, np.result_type(np.asarray(probs), np.float32))
+    check_lambda(weighting_lambda, count := probs.shape[-1])
+    is_top = np.arange(count) == probs.argmax(axis=-1)[..., None]
+    excess = np.maximum(probs.max(axis=-1, keepdims=True) - (1 - weighting_lambda), 0)
+    return probs + np.where(is_top, -excess, excess / max(count - 1, 1))
+
+
+@dataclass(frozen=True)
+class SoftDataset:
+    """N states. Only the first two fields are needed; docs/formats.md describes the file."""
+
+    states: np.ndarray
+    """float32 (N, D)."""
+    soft_actions: np.ndarray
+    """float32 (options, N, actions)."""
+    parameters: np.ndarray | None = None
+    """(N, 2): each state's target, if the edge takes one."""
+    games: np.ndarray | None = None
+    """(N,): the number of the game that each state is from."""
+    taken: np.ndarray | None = None
+    """(N,): the recorded action, as one of the edge's own; -1 if it was none of them."""
+    achieved: np.ndarray | None = None
+    """(N,): the option whose reward came next, or the block hit next; -1 if the play failed."""
+    resps: np.ndarray | None = None
+    """(parts,): the lengths of a state's parts."""
+    column_names: np.ndarray | None = None
+    option_names: np.ndarray | None = None
+    action_names: np.ndarray | None = None
+    about: dict[str, Any] | None = None
+    """The `edge`, the `env`, `flatten`, `weighting_lambda`, and the `unpaid_steps` behind it."""
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    def save(self, path: PathLike) -> None:
+        arrays = {name: value for name, value in vars(self).items() if value is not None}
+        arrays |= {"about": json.dumps(self.about or {}), "format_version": FORMAT_VERSION}
+        write_arrays(Path(path), arrays)
+
+    @classmethod
+    def load(cls, path: Path) -> "SoftDataset":
+        arrays: dict[str, Any] = read_arrays(path)
+        if (version := arrays.get("format_version", FORMAT_VERSION)) > FORMAT_VERSION:
+            raise UsageError(
+                f"{path} has format_version {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade optionchain."
+            )
+        if missing := [name for name in ("states", "soft_actions") if name not in arrays]:
+            raise UsageError(f"{path} is no soft dataset: it lacks {' and '.join(missing)}.")
+        try:
+            arrays["about"] = dict(json.loads(str(arrays.get("about", "{}"))))
+        except (ValueError, TypeError):
+            raise UsageError(f'{path} is damaged: its "about" is no JSON object.') from None
+        dataset = cls(**{f.name: arrays[f.name] for f in fields(cls) if f.name in arrays})
+        dataset._check(path)
+        return replace(dataset, states=dataset.states.astype(np.float32, copy=False))
+
+    def held_out(self, rng: np.random.Generator) -> np.ndarray:
+        """bool (N,): whole games that make up about a tenth; of a single game, its last tenth."""
+        games, sizes = np.unique(self.games if self.games is not None else 0, return_counts=True)
+        if self.games is None or len(games) == 1:
+            return np.arange(len(self)) >= (1 - HELD_OUT_SHARE) * len(self)
+        order = rng.permutation(len(games))
+        count = np.abs(sizes[order].cumsum()[:-1] - HELD_OUT_SHARE * len(self)).argmin() + 1
+        return np.isin(self.games, games[order[:count]])
+
+    def _check(self, path: Path) -> None:
+        states, probs = self.states, self.soft_actions
+        if states.ndim != 2 or probs.ndim != 3 or probs.shape[1] != len(states) or not probs.size:
+            raise UsageError(
+                f"{path}: states must be (N, D) and soft_actions (options, N, actions), not "
+                f"{states.shape} and {probs.shape}."
+            )
+        for name in ("states", "soft_actions", "parameters", "games", "taken", "achieved"):
+            if (values := getattr(self, name)) is None:
+                continue
+            if values.dtype.kind not in "fiu" or not np.isfinite(values).all():
+                raise UsageError(f"{path}: {name} must hold finite numbers.")
+            shape = (len(states), 2) if name == "parameters" else (len(states),)
+            if name not in ("states", "soft_actions") and values.shape != shape:
+                raise UsageError(f"{path}: {name} must be {shape}, not {values.shape}.")
+        if probs.min() < 0 or not np.allclose(probs.sum(axis=2), 1, atol=1e-2):
+            raise UsageError(f"{path}: the rows of soft_actions are not probabilities.")

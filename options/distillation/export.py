@@ -1,0 +1,137 @@
+"""A flat student and its focus models as one torch program, from a frame to probabilities."""
+
+from pathlib import Path
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from changepoint.interaction import MIN_MOVE
+from object_recognition.focus import INPUT_SCALE, ModelFocusCNN
+from object_recognition.grid import MAX_GROUND, Grid
+from object_recognition.objects import Objects
+from options.distillation.teacher import flat_state
+from options.edge import Edge
+from options.models.network import NetworkModel
+from rewards.bounce_reward import LOST_AFTER
+from rollouts.errors import UsageError
+from rollouts.files import replacing
+
+
+def check_exportable(edge: Edge, objects: Objects, path: Path) -> None:
+    if path.suffix != ".pt2":
+        raise UsageError(f"torch.export writes .pt2 files, so {path} must end in .pt2.")
+    if crowds := [name for name in edge.objects if name in objects.crowds]:
+        raise UsageError(
+            f'"{edge.name}" cannot be exported: it sees the crowd {crowds[0]}, whose instances '
+            "are matched from frame to frame by a search that torch cannot express."
+        )
+
+
+def export(edge: Edge, objects: Objects, path: Path) -> None:
+    """Write a flat student with `torch.export`. docs/distillation.md shows how to run it."""
+    check_exportable(edge, objects, path)
+    model = edge.trained_options.model
+    if not isinstance(model, NetworkModel) or edge.state != flat_state(edge, objects):
+        raise UsageError(f'"{edge.name}" is no flat student. Make one with distill --flatten.')
+    frame = torch.zeros(model.blueprint.layout.frame_shape, dtype=torch.uint8)
+    inputs = (frame, torch.tensor(-1), *[torch.zeros(2)] * (edge.targets is not None))
+    with torch.no_grad():
+        program = torch.export.export(FlatAgent(edge, model, objects), inputs)
+    program.example_inputs = None  # which would be stored as a pickle
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        torch.export.save(program, file)
+
+
+class _Locator(nn.Module):
+    """What `Watch` does for one single object."""
+
+    def __init__(self, model: ModelFocusCNN, size: tuple[int, int], level: int | None) -> None:
+        super().__init__()
+        self.net, self.size, self.level = model.net, size, level
+        self.stride, self.threshold = model.stride, model.net_params["threshold"]
+        (height, width, _), (rows, cols, _), margin = (
+            model.image_shape,
+            model.padded_shape,
+            model.margin,
+        )
+        self.padding = margin, cols - width - margin, margin, rows - height - margin
+        self.centres = nn.Buffer(torch.tensor(model.centres, dtype=torch.float32))
+        self.handicap = nn.Buffer(torch.tensor(model.handicap))
+
+    def forward(self, picture: torch.Tensor) -> torch.Tensor:
+        """Float (C, H, W) -> row, column and presence."""
+        cells = self.net(functional.pad(picture * INPUT_SCALE, self.padding)[None])[0].flatten(1).T
+        best = (cells[:, 0] + self.handicap).argmax()[None]
+        chosen = cells.index_select(0, best)[0]
+        centre = self.centres.index_select(0, best)[0] + chosen[1:] * self.stride
+        present = chosen[:1].sigmoid() >= self.threshold
+        return torch.cat([centre if self.level is None else self._snap(centre, picture), present])
+
+    def _snap(self, centre: torch.Tensor, picture: torch.Tensor) -> torch.Tensor:
+        plain = functional.max_pool2d((picture - (self.level or 0)).abs(), self.size, 1)[0] == 0
+        half = (torch.tensor(self.size) - 1) / 2
+        corners = torch.stack(torch.meshgrid(*map(torch.arange, plain.shape), indexing="ij"), dim=2)
+        fits = plain & ((corners - (centre - half).round()).abs() <= 1).all(dim=2)
+        corner = (corners * fits[..., None]).sum(dim=(0, 1))
+        return torch.where(fits.sum() == 1, corner + half, centre)
+
+
+class _Standing(nn.Module):
+    """`Grid.standing`."""
+
+    def __init__(self, grid: Grid) -> None:
+        super().__init__()
+        self.rows, self.cols = (nn.Buffer(torch.tensor(a.copy())) for a in grid._pixels)
+        self.ground = nn.Buffer(torch.tensor(grid.ground, dtype=torch.float32))
+        self.halfway = nn.Buffer(torch.tensor(grid._halfway, dtype=torch.float32))
+
+    def forward(self, frame: torch.Tensor) -> torch.Tensor:
+        gaps = (frame[self.rows, self.cols] - self.ground).abs().sum(dim=2)
+        return ((gaps < self.halfway).sum(dim=1) <= MAX_GROUND * gaps.shape[1]).float()
+
+
+class FlatAgent(nn.Module):
+    """Keeps the last steps in buffers, and builds from them what `flat_state` lists."""
+
+    def __init__(self, edge: Edge, model: NetworkModel, objects: Objects) -> None:
+        super().__init__()
+        singles = [name for name in edge.objects if name not in objects.counts]
+        self.locators = nn.ModuleList(
+            _Locator(objects.models[n], objects.sizes[n], objects.levels.get(n)) for n in singles
+        )
+        self.grids = nn.ModuleList(
+            _Standing(objects.grids[n]) for n in edge.objects if n in objects.grids
+        )
+        self.net, self.num_actions = model.net, edge.state.num_actions
+        self.recent = nn.Buffer(torch.zeros(2, len(singles), 3))
+        self.vectors = nn.Buffer(torch.zeros(model.num_inputs or 0).view(edge.state.num_stack, -1))
+        self.idle_for, rally = nn.Buffer(torch.zeros(())), edge.rally
+        self.serve = rally.serve.action if rally and rally.serve else None
+        if rally:
+            self.ball = singles.index(rally.head)
+            self.normal = nn.Buffer(torch.tensor(rally.contact.normal, dtype=torch.float32))
+
+    def forward(
+        self, frame: torch.Tensor, last_action: torch.Tensor, target: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        """uint8 (H, W, C), and the action before it or -1 for a new game -> (options, actions)."""
+        goes_on, frame = last_action >= 0, frame.float()
+        older, old = self.recent * goes_on
+        now = torch.stack([locate(frame.permute(2, 0, 1)) for locate in self.locators])
+        now = torch.cat([torch.where(now[:, 2:] > 0, now[:, :2], old[:, :2]), now[:, 2:]], dim=1)
+        move = (now - old)[:, :2] * now[:, 2:] * old[:, 2:]
+        change = (now - 2 * old + older)[:, :2] * now[:, 2:] * old[:, 2:] * older[:, 2:]
+        parts = [torch.cat([now[:, :2], move, change, now[:, 2:]], dim=1).flatten()]
+        actions = torch.arange(self.num_actions)
+        vector = torch.cat([*parts, *(grid(frame) for grid in self.grids), actions == last_action])
+        vectors = torch.where(goes_on, torch.cat([self.vectors[1:], vector[None]]), vector)
+        self.recent.copy_(torch.stack([old, now]))
+        self.vectors.copy_(vectors)
+        inputs = vectors.flatten() if target is None else torch.cat([vectors.flatten(), target])
+        probs = self.net(inputs[None])[:, 0].softmax(dim=1)
+        if self.serve is None:
+            return probs
+        idle_for = torch.where(goes_on, self.idle_for + 1, LOST_AFTER)
+        self.idle_for.copy_(idle_for * ((move[self.ball] @ self.normal).abs() <= MIN_MOVE))
+        return torch.where(self.idle_for >= LOST_AFTER, (actions == self.serve).float(), probs)

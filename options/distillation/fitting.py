@@ -1,0 +1,83 @@
+"""Fitting a student network to probabilities."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from options.distillation.dataset import SoftDataset
+from options.models.network import NetworkModel
+from rollouts.errors import UsageError
+
+BATCH = 256
+LEARNING_RATE = 3e-3
+WARM_UP = 50
+CHUNK = 4096
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """N inputs of a network, and what each of its options should make of them."""
+
+    inputs: np.ndarray
+    """float32 (N, inputs)."""
+    targets: np.ndarray
+    """float32 (N, options, actions): probabilities, or zeros where an option is told nothing."""
+
+    @classmethod
+    def soft(cls, dataset: SoftDataset, model: NetworkModel, rows: np.ndarray) -> "Lessons":
+        """The teacher's probabilities, on the bool (N,) `rows`."""
+        parameters = None if dataset.parameters is None else dataset.parameters[rows]
+        targets = dataset.soft_actions[:, rows].transpose(1, 0, 2).astype(np.float32)
+        return cls(model.inputs(dataset.states[rows], parameters), targets)
+
+    @classmethod
+    def recorded(
+        cls, dataset: SoftDataset, model: NetworkModel, rows: np.ndarray, places: np.ndarray | None
+    ) -> "Lessons":
+        """The recorded actions. Rollouts do not say which option played, so each step teaches the
+        option whose reward came next, or aims at the one of the (K, 2) `places` that was hit."""
+        assert dataset.taken is not None and dataset.achieved is not None
+        rows = rows & (dataset.taken >= 0) & (dataset.achieved >= 0)
+        achieved, taken = dataset.achieved[rows], dataset.taken[rows]
+        targets = np.zeros((len(taken), *dataset.soft_actions.shape[::2]), np.float32)
+        targets[np.arange(len(taken)), achieved if places is None else 0, taken] = 1
+        return cls(
+            model.inputs(dataset.states[rows], None if places is None else places[achieved]),
+            targets,
+        )
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def __add__(self, other: "Lessons") -> "Lessons":
+        inputs = np.concatenate([self.inputs, other.inputs])
+        return Lessons(inputs, np.concatenate([self.targets, other.targets]))
+
+
+def fit(model: NetworkModel, lessons: Lessons, updates: int, rng: np.random.Generator) -> None:
+    """Go on from the present weights, by cross-entropy."""
+    if not len(lessons):
+        raise UsageError("No step of the data shows one of the edge's options at work.")
+    inputs, targets = torch.from_numpy(lessons.inputs), torch.from_numpy(lessons.targets)
+    optimizer = torch.optim.AdamW(model.net.parameters(), weight_decay=0.05, fused=True)
+    for update in range(updates):
+        pace = min((update + 1) / WARM_UP, 1 - update / updates)
+        optimizer.param_groups[0]["lr"] = LEARNING_RATE * model.step_size * pace
+        batch = torch.from_numpy(rng.integers(len(inputs), size=BATCH))
+        log_probs = model.net(inputs[batch]).log_softmax(dim=2).transpose(0, 1)
+        optimizer.zero_grad()
+        (-(targets[batch] * log_probs).sum() / targets[batch].sum()).backward()
+        optimizer.step()
+
+
+def agreement(model: NetworkModel, lessons: Lessons) -> float | None:
+    """How often the student's best action is the best of the lessons; None if there are none."""
+    agreed = told = 0
+    for first in range(0, len(lessons), CHUNK):
+        targets = lessons.targets[first : first + CHUNK]
+        actions = model.choose_for(lessons.inputs[first : first + CHUNK]).actions.T
+        chosen = np.take_along_axis(targets, actions[..., None], axis=2)[..., 0]
+        agreed += int(((chosen > 0) & (chosen >= targets.max(axis=2) - 1e-6)).sum())
+        told += int(targets.any(axis=2).sum())
+    return agreed / told if told else None

@@ -1,0 +1,159 @@
+"""`generate_soft_dataset`: from rollouts to a soft dataset, a batch of steps at a time."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from object_recognition.watching import Watch
+from options.chain import OptionChain
+from options.distillation.dataset import DEFAULT_LAMBDA, SoftDataset, check_lambda, smooth_weight
+from options.distillation.teacher import LOST, Teacher
+from options.state import BATCH, FRAME_BATCH
+from rollouts.dumps import FOCUS_DUMPS, count_steps, read_dump
+from rollouts.errors import UsageError
+from rollouts.files import PathLike
+from rollouts.folders import Rollouts, open_rollouts
+from rollouts.tracks import Tracks
+
+
+class Piece(NamedTuple):
+    """A batch of steps, after the `lead` steps before it on which its states depend."""
+
+    tracks: Tracks
+    lead: int
+    frames: np.ndarray
+    """Of all those steps, if the teacher needs them."""
+
+
+def generate_soft_dataset(
+    chain: OptionChain | PathLike,
+    edge: str | None = None,
+    rollouts: PathLike | None = None,
+    weighting_lambda: float = DEFAULT_LAMBDA,
+    flatten: bool = False,
+    seed: int = 0,
+) -> SoftDataset:
+    """Every option's action probabilities on every state. This takes no environment step.
+
+    Args:
+        chain: a chain, or its run folder.
+        edge: by default, the top one.
+        rollouts: a rollout folder, or one with only a `focus_dumps.txt`. By default, the run's own.
+        weighting_lambda: see `smooth_weight`.
+        flatten: give probabilities over the game's actions, on the state of the whole chain.
+        seed: draws the targets of an edge that takes them.
+    """
+    chain = chain if isinstance(chain, OptionChain) else OptionChain.load(chain)
+    run, teacher = chain.folder, Teacher(chain.edge(edge), chain.objects, flatten)
+    check_lambda(weighting_lambda, teacher.num_actions)
+    folder = run.rollouts if rollouts is None else Path(rollouts)
+    is_own, dump = folder.resolve() == run.rollouts.resolve(), folder / FOCUS_DUMPS
+    if dump.exists() and {path.stem for path in folder.iterdir()} == {dump.stem}:
+        tracks = read_dump(dump).tracks
+        pieces, total = tracked_pieces(teacher, tracks, ()), len(tracks)
+    else:
+        recorded = open_rollouts(folder)
+        recorded.check_fits(run.env.env_id, run.spaces)
+        if not is_own and dump.exists() and (lines := count_steps(dump)) != len(recorded):
+            raise UsageError(
+                f"{folder} has {len(recorded)} frames, but {dump.name} has {lines} steps. Run "
+                "dump_focus again."
+            )
+        watch = Watch(chain.objects, teacher.edge.objects)
+        pieces, total = _watched_pieces(teacher, recorded, watch), len(recorded)
+    if not total:
+        raise UsageError(f"{folder} holds no steps. Give --record-rollouts.")
+    about = {
+        "edge": teacher.edge.name,
+        "env": run.env.env_id,
+        "flatten": flatten,
+        "weighting_lambda": weighting_lambda,
+        "unpaid_steps": 0 if is_own else total,
+    }
+    rng = np.random.default_rng(seed)
+    return replace(label(teacher, pieces, total, weighting_lambda, rng), about=about)
+
+
+def label(
+    teacher: Teacher,
+    pieces: Iterable[Piece],
+    total: int,
+    weighting_lambda: float,
+    rng: np.random.Generator,
+) -> SoftDataset:
+    """The dataset of `total` steps. Nothing grows with their number but the result itself."""
+    arrays: dict[str, np.ndarray] = {}
+    probs = np.empty((len(teacher.edge.rewards), total, teacher.num_actions), np.float32)
+    done = 0
+    for tracks, lead, frames in pieces:
+        states, resp = teacher.state.of(tracks, frames)
+        targets, rows = teacher.draw_targets(tracks, rng), slice(done, done + len(tracks) - lead)
+        probs[:, rows] = smooth_weight(
+            teacher.probs(tracks, frames, targets)[:, lead:], weighting_lambda
+        )
+        columns = {
+            "states": states,
+            "games": tracks.starts.astype(np.int32),
+            "taken": teacher.taken(tracks, frames).astype(np.int16),
+            "achieved": teacher.events(tracks).astype(np.int16),
+        }
+        if targets is not None:
+            columns["parameters"] = targets.astype(np.float32)
+        for name, values in columns.items():
+            if name not in arrays:
+                arrays[name] = np.empty((total, *values.shape[1:]), values.dtype)
+            arrays[name][rows] = values[lead:]
+        done = rows.stop
+    _look_ahead(arrays["achieved"], arrays["games"])
+    arrays["games"][0] = 0
+    np.cumsum(arrays["games"], out=arrays["games"])
+    return SoftDataset(soft_actions=probs, resps=resp, about=None, **arrays, **teacher.names(resp))
+
+
+def tracked_pieces(
+    teacher: Teacher, tracks: Tracks, frames: Iterable[np.ndarray], first: int = 0
+) -> Iterator[Piece]:
+    """Of steps that are tracked already, from step `first` on. `frames` begin at step 0."""
+    size, begin = _batch(teacher), max(first - teacher.memory, 0)
+    frames = islice(frames if teacher.needs_frames else (), begin, None)
+    held = list(islice(frames, first - begin))
+    for start in range(first, len(tracks), size):
+        lead = min(start, teacher.memory)
+        held = [*held[len(held) - lead :], *islice(frames, size)]
+        if teacher.needs_frames and not held:
+            raise UsageError(f'"{teacher.edge.name}" reads frames, and a dump alone has none.')
+        yield Piece(tracks[start - lead : start + size], lead, np.array(held))
+
+
+def _watched_pieces(teacher: Teacher, rollouts: Rollouts, watch: Watch) -> Iterator[Piece]:
+    size, frames, tracks = _batch(teacher), rollouts.frames(), None
+    held: list[np.ndarray] = []
+    for start in range(0, len(rollouts), size):
+        lead, sightings = min(start, teacher.memory), []
+        held = held[len(held) - lead :]
+        for frame in islice(frames, size):
+            sightings.append(watch.see(frame))
+            held += [frame] * teacher.needs_frames
+        steps = slice(start - lead, start + size)
+        seen = np.array(sightings), rollouts.actions[steps], rollouts.starts[steps]
+        tracks = (
+            tracks[-lead:].extended(*seen) if tracks else Tracks.from_sightings(watch.names, *seen)
+        )
+        yield Piece(tracks, lead, np.array(held))
+
+
+def _batch(teacher: Teacher) -> int:
+    return FRAME_BATCH if teacher.needs_frames else BATCH
+
+
+def _look_ahead(events: np.ndarray, starts: np.ndarray) -> None:
+    """Replace each of `Teacher.events`, in place, with the next one of its game; or with -1."""
+    coming = -1
+    for step in range(len(events) - 1, -1, -1):
+        event, events[step] = events[step], coming
+        if starts[step] or event != -1:
+            coming = -1 if starts[step] or event == LOST else event

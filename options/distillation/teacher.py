@@ -1,0 +1,147 @@
+"""Asking a trained edge what it would do."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from object_recognition.objects import Objects
+from object_recognition.watching import Watch
+from options.edge import Edge
+from options.models.base import ActionChoice
+from options.state import EdgeState
+from rewards import ChangepointReward
+from rewards.bounce_reward import losses
+from rollouts.edges import ACTION, REWARD
+from rollouts.tracks import Tracks
+
+FLAT_FORMS = ("bounds", "vel", "acc", "feature")
+FLAT_STACK = 3
+LOST = -2
+
+_COLUMNS = {
+    "xprox": ("col",),
+    "feature": ("present",),
+    "bin": ("present",),
+    "full": ("row", "col", "present"),
+    "multifull": ("row", "col", "present"),
+    **dict.fromkeys(("bounds", "multibounds", "prox", "vel", "acc"), ("row", "col")),
+}
+
+
+def flat_state(edge: Edge, objects: Objects) -> EdgeState:
+    """All that an edge and those below it see: single objects, then groups, then the action."""
+    forms = [(n, form) for n in edge.objects if n not in objects.counts for form in FLAT_FORMS]
+    forms += [(n, "multifull") for n in edge.objects if n in objects.crowds]
+    forms += [(n, "bin") for n in edge.objects if n in objects.grids]
+    forms += [(ACTION, "last_action")]
+    return replace(edge.state, forms=tuple(forms), num_stack=FLAT_STACK)
+
+
+class Teacher:
+    """Labels tracks with an edge's probabilities: over its own actions or, if `flat`, the game's.
+
+    The options below a flattened edge are weighed by their own probabilities, but for the lowest,
+    which take their best action, as they do in play.
+    """
+
+    def __init__(self, edge: Edge, objects: Objects, flat: bool) -> None:
+        self.edge, self.flat, self._objects = edge, flat, objects
+        self.state = flat_state(edge, objects) if flat else edge.state
+        self.through = None if flat else edge.through
+        """The edge whose options are the actions; None if those are the game's own."""
+        self.num_actions = self.through.num_choices if self.through else edge.state.num_actions
+        stack = edge.stack()
+        self.needs_frames = any(lower.state.needs_frames for lower in stack)
+        self.memory = max(
+            FLAT_STACK + 2, *(e.state.memory + e.rewards[0].window for e in stack), 10
+        )
+
+    def probs(self, tracks: Tracks, frames: np.ndarray, targets: np.ndarray | None) -> np.ndarray:
+        """(options, N, actions). `frames` may be empty unless they are needed."""
+        if self.flat:
+            return _flattened(self.edge, tracks, frames, targets)
+        return _choice(self.edge, tracks, frames, targets).probs
+
+    def draw_targets(self, tracks: Tracks, rng: np.random.Generator) -> np.ndarray | None:
+        """(N, 2): for each step, one of the blocks that stand; None if the edge takes no target."""
+        if self.edge.targets is None:
+            return None
+        standing = tracks.attributes[:, tracks.instances(self.edge.head)]
+        return self.edge.targets[(standing + rng.random(standing.shape)).argmax(axis=1)]
+
+    def taken(self, tracks: Tracks, frames: np.ndarray) -> np.ndarray:
+        """(N,): the recorded actions as its own. No action shows which block was aimed at."""
+        if not self.through:
+            return tracks.actions
+        if any(edge.targets is not None for edge in self.through.stack()):
+            return np.full(len(tracks), -1)
+        return self.through.choices_in(tracks, lambda: frames)
+
+    def events(self, tracks: Tracks) -> np.ndarray:
+        """(N,): the option paid or the block hit on arriving at each step; else -1, or `LOST`."""
+        edge = self.edge
+        if edge.head == REWARD:
+            return np.zeros(len(tracks), int)
+        events = edge.rewards[0].changes_in(tracks)
+        if rally := edge.rally:
+            events[losses(tracks.path(rally.head), tracks.starts, rally.contact)] = LOST
+        return (
+            np.where(events == -1, LOST, events) if edge.form == ChangepointReward.form else events
+        )
+
+    def resp(self, frame_shape: tuple[int, ...]) -> np.ndarray:
+        """The lengths of a state's parts."""
+        names, first = Watch(self._objects, self.edge.objects).names, np.ones(1, bool)
+        blank = Tracks.from_sightings(names, np.zeros((1, len(names), 2)), np.zeros(1, int), first)
+        return self.state.of(blank, np.zeros((1, *frame_shape)))[1]
+
+    def names(self, resp: np.ndarray) -> dict[str, np.ndarray]:
+        """What each column of a state, each option and each action means."""
+        columns, parts = [], self.state.forms * self.state.num_stack
+        for index, ((name, form), length) in enumerate(zip(parts, resp.tolist(), strict=True)):
+            age = self.state.num_stack - 1 - index // len(self.state.forms)
+            each = _COLUMNS.get(form) or tuple(map(str, range(length)))
+            numbers = range(length // len(each)) if length > len(each) else [""]
+            columns += [f"{name}{n}.{form}.{c}[t-{age}]" for n in numbers for c in each]
+        if not self.through:
+            actions = [f"the game's action {number}" for number in range(self.num_actions)]
+        elif self.through.targets is None:
+            actions = [reward.describe() for reward in self.through.rewards]
+        else:
+            actions = [f"aim at {self.through.head}{k}" for k in range(self.num_actions)]
+        return {
+            "column_names": np.array(columns),
+            "option_names": np.array([reward.describe() for reward in self.edge.rewards]),
+            "action_names": np.array(actions),
+        }
+
+
+def _choice(
+    edge: Edge, tracks: Tracks, frames: np.ndarray, targets: np.ndarray | None
+) -> ActionChoice:
+    return edge.trained_options.determine_action(*edge.state.of(tracks, frames), targets)
+
+
+def _flattened(
+    edge: Edge, tracks: Tracks, frames: np.ndarray, targets: np.ndarray | None
+) -> np.ndarray:
+    choice, through = _choice(edge, tracks, frames, targets), edge.through
+    if not through:
+        return choice.probs
+    if through.targets is not None:  # too many to weigh: follow the most probable
+        return _flattened(through, tracks, frames, through.targets[choice.actions[0]])
+    one_hot = np.eye(edge.state.num_actions)
+    if choice.positions is not None:
+        return one_hot[np.array([_reach(through, tracks, frames, p) for p in choice.positions])]
+    below = _flattened(through, tracks, frames, None)
+    return np.einsum(
+        "onc,cna->ona", choice.probs, below if through.below else one_hot[below.argmax(2)]
+    )
+
+
+def _reach(lowest: Edge, tracks: Tracks, frames: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """(N,): the game's actions that lead to (N, 2) positions."""
+    if lowest.trained_options.model.plans_reach:
+        return _choice(lowest, tracks, frames, positions).actions[0]
+    modes = lowest.nearest_modes(tracks.position(lowest.head), positions)
+    return _choice(lowest, tracks, frames, None).actions[modes, np.arange(len(modes))]

@@ -1,0 +1,41 @@
+"""Choosing a part by name: one of optionchain's own, or a user's as `module:Name`."""
+
+import pkgutil
+from collections.abc import Mapping
+from typing import Any
+
+from rollouts.errors import UsageError, unknown
+
+
+def is_plugin(name: str) -> bool:
+    return ":" in name
+
+
+def canonical(name: str) -> str:
+    """Built-in names may be typed in any letter case. Python's may not."""
+    return name if is_plugin(name) else name.lower()
+
+
+def look_up(kind: str, name: str, table: Mapping[str, Any], base: type | None = None) -> Any:
+    """An entry of `table`, or what `module:Name` imports: a subclass of `base`, or a function."""
+    if not is_plugin(name):
+        if name.lower() not in table:
+            raise UsageError(f'{unknown(kind, name, table)} Or write "module:Name" for your own.')
+        return table[name.lower()]
+    try:
+        found = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UsageError(
+            f'Cannot import the {kind} "{name}": {error}. The module must be installed, or lie in '
+            "the working folder."
+        ) from None
+    if base and not (isinstance(found, type) and issubclass(found, base)):
+        raise UsageError(f'The {kind} "{name}" must be a subclass of {base.__name__}.')
+    if not callable(found):
+        raise UsageError(f'The {kind} "{name}" must be a function.')
+    return found
+
+
+def plugin_name(part: type) -> str:
+    """What `look_up` finds a class by."""
+    return f"{part.__module__}:{part.__qualname__}"
