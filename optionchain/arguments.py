@@ -10,6 +10,7 @@ from optionchain.settings import (
     DEFAULT_NAMES,
     DEFAULT_STEPS,
     DISCOVERY_STEPS,
+    LEARNERS,
 )
 
 Parser = argparse.ArgumentParser
@@ -252,10 +253,11 @@ def _add_benchmark_flags(parser: Parser) -> None:
         nargs="+",
         type=_at_least(0),
         metavar="N",
-        help="default: 0 1 2; variants and atari use the first",
+        help="default: 0 1 2; some parts use only the first",
     )
     add("--episodes", type=_at_least(1), metavar="N", help="games a run (default: 10; atari 2)")
     add("--max-steps", type=_at_least(1), metavar="N", help="steps a run (default: the part's own)")
+    add("--learners", nargs="+", choices=LEARNERS, metavar="NAME", help="default: all ten")
     add("--games", nargs="+", choices=ATARI_100K, metavar="GAME", help="of atari (default: all 26)")
     add(
         "--run-dir",

@@ -7,7 +7,11 @@ DEFAULT_STEPS = 20_000
 DISCOVERY_STEPS = 100_000
 DEFAULT_NAMES = ("Paddle", "Ball", "Block")
 _CHAINS = ("breakout", "sticky", "grey", "pong", "freeway", "boxing", "mini", "pushing")
-BENCHMARK_PARTS = ("breakout", "variants", "champ", *(f"chain-{name}" for name in _CHAINS), "atari")
+BENCHMARK_PARTS = (
+    *("breakout", "variants", "champ", *(f"chain-{name}" for name in _CHAINS), "atari"),
+    *("baselines", "learners", "recipe", "students", "methods", "formats", "scaling", "workers"),
+)
+LEARNERS = ("mpc", "dqn", "ppo", "a2c", "trpo", "cmaes", "erl", "ddpg", "td3", "sac")
 ATARI_100K = (
     *("Alien", "Amidar", "Assault", "Asterix", "BankHeist", "BattleZone", "Boxing", "Breakout"),
     *("ChopperCommand", "CrazyClimber", "DemonAttack", "Freeway", "Frostbite", "Gopher", "Hero"),
@@ -91,3 +95,5 @@ class BenchmarkSettings:
     max_steps: int | None = None
     games: tuple[str, ...] = ATARI_100K
     """Of the part "atari"."""
+    learners: tuple[str, ...] = LEARNERS
+    """Of the part "learners"."""

@@ -99,7 +99,14 @@ def chain_rows(part: str, runs: list[Row]) -> list[Row]:
     ]
     if case.emulated:
         ratios = (run["seconds"] / run["emulation_seconds"] for run in runs)
-        rows.append(table_row(f"{part}: time over bare emulation", ratios, ".1f", most=8))
+        rows.append(
+            table_row(
+                f"{part}: time over bare emulation",
+                ratios,
+                ".1f",
+                most=4 if part == "chain-breakout" else 8,
+            )
+        )
     if aims := [run["aim"]["aimed"] / run["aim"]["random"] for run in runs if "aim" in run]:
         rows.append(
             table_row(

@@ -8,6 +8,7 @@ import numpy as np
 
 from changepoint import CHAMP
 from changepoint.planted import f1_score, planted_path
+from optionchain.benchmark.table import Row, table_row
 from rollouts.errors import UsageError
 
 STEPS = 100_000
@@ -41,3 +42,16 @@ def measure_champ() -> dict[str, Any]:
         "ruptures_f1": their_score,
         "ruptures_seconds": times[1],
     }
+
+
+def champ_rows(champ: Row) -> list[Row]:
+    times = champ["seconds"], champ["ruptures_seconds"]
+    return [
+        *(
+            table_row(f"CHAMP F1, noise {px} px", [f1], ".3f", 0.95)
+            for px, f1 in champ["f1"].items()
+        ),
+        table_row("ruptures F1, on the first of those", [champ["ruptures_f1"]], ".3f"),
+        table_row("100,000 steps, seconds: CHAMP, ruptures", times, ".3f"),
+        table_row("CHAMP's time over ruptures'", [times[0] / times[1]], ".2f", most=1),
+    ]

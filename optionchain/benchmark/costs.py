@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 import time
@@ -18,23 +19,26 @@ from rollouts.run_folder import RunFolder
 def timed_training(
     name: str, env_id: str, seed: int, steps: int, run_dir: Path, more: Sequence[str] = ()
 ) -> dict[str, Any]:
-    """Run a training command as a process of its own, start-up included. Gives its result too."""
+    flags = "--env", env_id, "--seed", seed, "--max-steps", steps, "--run-dir", run_dir
+    return timed(name, *flags, *more)
+
+
+def timed(name: str, *flags: object) -> dict[str, Any]:
+    """Run a command as a process of its own, start-up included. Gives its result too."""
     if not hasattr(os, "wait4"):
         raise UsageError("The benchmark measures memory in a way that needs Linux or macOS.")
-    flags = {"--env": env_id, "--seed": seed, "--max-steps": steps, "--run-dir": run_dir}
-    command = [sys.executable, "-m", "optionchain", name, "--json", *more]
-    started = time.perf_counter()
-    with subprocess.Popen(
-        command + [f"{flag}={value}" for flag, value in flags.items()], stdout=subprocess.PIPE
-    ) as process:
+    words, started = [name, "--json", *map(str, flags)], time.perf_counter()
+    command = [sys.executable, "-m", "optionchain", *words]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         assert process.stdout
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise UsageError(f"Training on {env_id} with seed {seed} failed: see its message above.")
+        raise UsageError(f"optionchain {shlex.join(words)} failed: see its message above.")
     return json.loads(output) | {
         "seconds": time.perf_counter() - started,
         "peak_gib": usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20),
+        "cpu_seconds": usage.ru_utime + usage.ru_stime,
     }
 
 

@@ -23,7 +23,9 @@ from rollouts.stages import nest, unnest
 
 HIDDEN = [64]
 """Of critics, above the body."""
-ACTION_NOISE = 0.3
+ACTION_NOISE = 0.6
+ACTOR_PACE = 0.1
+"""An actor that learns as fast as its critic runs into the ends of its range, and stays there."""
 
 
 class OptionFeatures(BaseFeaturesExtractor):
@@ -107,6 +109,10 @@ class Agent:
         )
         self.algorithm.set_logger(Logger(None, []))
         self._resume()
+        if model.steers:  # the library would keep setting one learning rate for both
+            self.algorithm._update_learning_rate = lambda optimizers: None
+            actor = self.algorithm.policy.actor.optimizer
+            actor.param_groups[0]["lr"] = ACTOR_PACE * settings["learning_rate"]
 
     def learn(
         self,

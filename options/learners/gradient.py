@@ -26,19 +26,30 @@ EXPLORING_STEPS = 1000
 """ε falls from 1 to `EPSILON` over the first so many steps that a network is trained for."""
 BUFFER_BYTES = 400e6
 
-_REPLAY = {"batch_size": 128, "train_freq": 4, "learning_starts": 100, "n_steps": 3}
+_REPLAY = {"batch_size": 64, "train_freq": 4}
+_ACTOR_CRITIC = {**_REPLAY, "learning_rate": 3e-3, "learning_starts": 400, "tau": 0.02}
+_ROLLOUT = {"n_steps": 250, "gae_lambda": 0.8}
 SETTINGS: dict[str, dict[str, Any]] = {
-    "dqn": {**_REPLAY, "learning_rate": 1e-3, "target_update_interval": 200},
-    "ppo": {"learning_rate": 2e-3, "n_steps": 250, "batch_size": 125, "n_epochs": 5},
-    "a2c": {"learning_rate": 2e-3, "n_steps": 25, "gae_lambda": 0.8, "normalize_advantage": True},
-    "trpo": {"learning_rate": 3e-3, "n_steps": 250, "batch_size": 250, "target_kl": 0.02},
-    "ddpg": {**_REPLAY, "learning_rate": 5e-4, "tau": 0.02},
-    "td3": {**_REPLAY, "learning_rate": 1e-3, "tau": 0.04},
-    "sac": {**_REPLAY, "learning_rate": 1e-3, "tau": 0.02, "ent_coef": "auto_0.02"},
+    "dqn": {
+        **_REPLAY,
+        "learning_rate": 1e-3,
+        "learning_starts": 100,
+        "n_steps": 3,
+        "target_update_interval": 200,
+    },
+    "ppo": {**_ROLLOUT, "learning_rate": 2e-3, "batch_size": 125, "n_epochs": 5, "ent_coef": 0.01},
+    "a2c": {
+        **_ROLLOUT,
+        "learning_rate": 1e-3,
+        "n_steps": 25,
+        "ent_coef": 0.02,
+        "normalize_advantage": True,
+    },
+    "trpo": {**_ROLLOUT, "learning_rate": 3e-3, "batch_size": 250, "target_kl": 0.02},
+    "ddpg": _ACTOR_CRITIC,
+    "td3": _ACTOR_CRITIC,
+    "sac": {**_ACTOR_CRITIC, "ent_coef": "auto_0.02"},
 }
-SETTINGS["ppo"] |= {"gae_lambda": 0.8, "ent_coef": 0.01}
-SETTINGS["a2c"] |= {"ent_coef": 0.02}
-SETTINGS["trpo"] |= {"gae_lambda": 0.8, "cg_max_steps": 8, "n_critic_updates": 5}
 
 
 def make_agent(

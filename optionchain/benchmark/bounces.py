@@ -1,0 +1,58 @@
+"""`train_edge` on Breakout and on its variants: scores, vision, options and costs."""
+
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from optionchain.benchmark import truth
+from optionchain.benchmark.costs import emulation_seconds, timed_training
+from optionchain.benchmark.table import Row, table_row
+from optionchain.display import say
+from optionchain.playing import evaluate
+from optionchain.settings import RunSettings
+from options import OptionChain
+from rollouts.environments import DEFAULT_ENV
+
+WATCHED_STEPS_PER_GAME = 800
+"""Play that is scored against true positions: this many steps for each game evaluated."""
+PADDLE_HOLDS = 600
+
+
+def measure_run(env_id: str, seed: int, episodes: int, steps: int, run_dir: Path) -> Row:
+    run = {"seed": seed, **timed_training("train-edge", env_id, seed, steps, run_dir)}
+    run["emulation_seconds"] = emulation_seconds(run_dir)
+    run |= evaluate(RunSettings(run_dir, seed=seed), episodes=episodes)
+    say(f"{env_id}, seed {seed}: mean {run['mean']:.0f} of {run['scores']}")
+    if env_id == DEFAULT_ENV:
+        chain = OptionChain.load(run_dir)
+        play = truth.watch_play(chain, WATCHED_STEPS_PER_GAME * episodes, seed)
+        run["vision"] = truth.vision_scores(play)
+        run["bounces"] = truth.bounce_scores(chain, play)
+        run["paddle"] = truth.paddle_scores(chain, PADDLE_HOLDS, seed)
+    return run
+
+
+def breakout_rows(runs: list[Row]) -> list[Row]:
+    def each(key: str, part: str | None = None) -> list[Any]:
+        return [run[key][part] if part else run[key] for run in runs]
+
+    rows = [
+        table_row("Breakout, mean score", [fmean(each("mean"))], ".0f", 400),
+        table_row(f"Score of seeds {', '.join(map(str, each('seed')))}", each("mean"), ".0f", 300),
+        table_row("Distinct games", each("distinct_games"), "d"),
+        table_row("Games cut short", each("cut_short"), "d"),
+    ]
+    for part in runs[0]["vision"]:
+        target = 0.98 if part in ("paddle", "ball, away from the bricks") else None
+        rows.append(table_row(f"F-score within 2 px: {part}", each("vision", part), ".3f", target))
+    worst_modes = (min(scores.values()) for scores in each("paddle"))
+    ratios = (run["seconds"] / run["emulation_seconds"] for run in runs)
+    return [
+        *rows,
+        table_row("Worst paddle mode, held three steps", worst_modes, ".1%", 0.95),
+        table_row("Bounces to the side asked for", each("bounces", "side"), ".1%", 0.75),
+        table_row("Bounces to that side and at that slope", each("bounces", "mode"), ".1%"),
+        table_row("Training, seconds", each("seconds"), ".0f"),
+        table_row("Training time over bare emulation", ratios, ".1f", most=8),
+        table_row("Peak memory, GiB", each("peak_gib"), ".2f", most=1.5),
+    ]

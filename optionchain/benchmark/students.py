@@ -1,0 +1,134 @@
+"""Students beside their teachers: scores, and the time that a decision takes."""
+
+import time
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from object_recognition.watching import Watch
+from optionchain.benchmark.costs import timed, timed_training
+from optionchain.benchmark.table import Row, table_row
+from optionchain.playing import evaluate
+from optionchain.settings import RunSettings
+from options import OptionChain
+from options.distillation.methods import METHODS
+from options.executor import Executor
+from options.policy import Runner
+from rollouts import open_rollouts
+from rollouts.domains import MINI_BREAKOUT
+from rollouts.environments import DEFAULT_ENV
+
+TIMED_STEPS, REPEATS = 1500, 3
+MINI_GAME_STEPS = 3000
+DEMONSTRATED_STEPS = 10_000
+
+
+class _Replay:
+    """Eyes that give what was seen before, at no cost."""
+
+    def __init__(self, names: list[str], sightings: list[np.ndarray]) -> None:
+        self.names, self._sightings = names, iter(sightings)
+
+    def see(self, frame: np.ndarray) -> np.ndarray:
+        return next(self._sightings)
+
+
+def decision_seconds(run_dir: Path, frames: list[np.ndarray]) -> Row:
+    """The mean time, in the best of a few passes, of the top edge's `model` on one state, and of
+    a `whole` step but for vision: the state, the ends of options, serving and the edges below."""
+    chain = OptionChain.load(run_dir)
+    edge = chain.edge()
+    watch = Watch(chain.objects, edge.objects)
+    sightings, best = [watch.see(frame) for frame in frames], {"whole": np.inf, "model": np.inf}
+    for _ in range(REPEATS):
+        executor = Executor(_Replay(watch.names, sightings), edge, np.random.default_rng(0))
+        runner, states, whole = Runner.for_edge(executor), [], 0.0
+        for frame in frames:
+            started = time.process_time()
+            executor.observe(frame)
+            runner.act()
+            whole += time.process_time() - started
+            states.append(executor.state(edge))
+        started = time.process_time()
+        for state in states:
+            edge.trained_options.determine_action(*state)
+        model = time.process_time() - started
+        best = {"whole": min(best["whole"], whole), "model": min(best["model"], model)}
+    return {key: seconds / len(frames) for key, seconds in best.items()}
+
+
+def measure_students(seed: int, episodes: int, steps: int, root: Path) -> Row:
+    """On Breakout: the teacher of `train_edge`, its default student, and its flat student."""
+    teacher = root / "teacher"
+    runs = {"teacher": timed_training("train-edge", DEFAULT_ENV, seed, steps, teacher)}
+    for name, flags in (("student", []), ("flat student", ["--flatten"])):
+        runs[name] = timed(
+            "distill", "--run-dir", teacher, "--out", root / name, "--seed", seed, *flags
+        )
+    rollouts = open_rollouts(teacher / "rollouts")
+    frames = list(islice(rollouts.frames(max(len(rollouts) - TIMED_STEPS, 0)), TIMED_STEPS))
+    for name, run in runs.items():
+        run |= evaluate(RunSettings(root / name, seed=seed), episodes=episodes)
+        run["decision"] = decision_seconds(root / name, frames)
+    return runs
+
+
+def student_rows(seeds: list[Row]) -> list[Row]:
+    rows = [table_row("Teacher: score", (runs["teacher"]["mean"] for runs in seeds), ".0f")]
+    for name, has_target in (("student", True), ("flat student", False)):
+        pairs = [(runs[name], runs["teacher"]) for runs in seeds]
+        shares = (own["mean"] / teacher["mean"] for own, teacher in pairs)
+        rows += [
+            table_row(f"The {name}: score", (own["mean"] for own, _ in pairs), ".0f"),
+            table_row(
+                f"The {name}: share of its teacher's", shares, ".0%", 0.9 if has_target else None
+            ),
+            table_row(f"The {name}: seconds to train", (own["seconds"] for own, _ in pairs), ".0f"),
+        ]
+        for key, what in (("model", "its model"), ("whole", "a whole step but for vision")):
+            ratios = (own["decision"][key] / teacher["decision"][key] for own, teacher in pairs)
+            most = 0.2 if has_target else None
+            rows.append(
+                table_row(
+                    f"The {name}: time of {what}, over the planner's", ratios, ".2f", most=most
+                )
+            )
+    return rows
+
+
+def measure_methods(seed: int, episodes: int, steps: int, root: Path) -> Row:
+    """On MiniBreakout. All learn from the same recording of the teacher's play."""
+    teacher, shown, dataset = root / "teacher", root / "shown", root / "shown.npz"
+    runs = {"teacher": timed_training("train-edge", MINI_BREAKOUT, seed, steps, teacher)}
+    given = "--run-dir", teacher, "--seed", seed
+    length = min(DEMONSTRATED_STEPS, steps // 2)
+    timed(
+        "record-rollouts",
+        *given,
+        "--train-edge",
+        "Paddle->Ball",
+        "--out",
+        shown,
+        "--max-steps",
+        length,
+    )
+    timed("generate-soft-dataset", *given, "--record-rollouts", shown, "--out", dataset)
+    for method in METHODS:
+        flags = "--dataset", dataset, "--method", method, "--max-steps", length + steps
+        runs[method] = timed("distill", *given, *flags, "--out", root / method)
+    for name, run in runs.items():
+        run |= evaluate(
+            RunSettings(root / name, seed=seed, max_steps=MINI_GAME_STEPS), episodes=episodes
+        )
+    floor = evaluate(RunSettings(teacher, seed=seed), "Action->Paddle", episodes)
+    return runs | {"random options": floor | {"env_steps": 0, "seconds": 0}}
+
+
+def method_rows(seeds: list[Row]) -> list[Row]:
+    return [
+        table_row(f"MiniBreakout, {name}: score, steps, seconds", figures, ".0f")
+        for runs in seeds
+        for name, run in runs.items()
+        for figures in [(run["mean"], run["env_steps"], run["seconds"])]
+    ]

@@ -1,0 +1,166 @@
+"""Every learner and model form learns a small task, and fails it with its update switched off."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from test_version_1 import STORED_RUN
+from toy import LEFT, RIGHT
+
+from optionchain import training
+from optionchain.edge_plan import plan_edge
+from optionchain.naming import Roster
+from optionchain.perception import Perception
+from optionchain.run import open_run
+from optionchain.settings import EdgeSettings, RunSettings
+from options import MultiOption, behavior_policies, learning_algorithms, models
+from options.chain import fresh_edges
+from options.edge import Edge
+from options.learners.members import GENERATION
+from options.models.base import ActionChoice
+from options.models.layout import Layout, Scaler
+from options.models.network import Blueprint, NetworkModel
+from options.scaling import Scaling
+from options.threads import use_one_thread
+from rollouts import UsageError
+from rollouts.tracks import Tracks
+
+pytestmark = pytest.mark.xdist_group("learners")
+MOTION, BOUNCE = "Action->Paddle", "Paddle->Ball"
+
+
+@pytest.fixture(scope="module")
+def new_task(tmp_path_factory):
+    """Gives `(learner, task)` on an edge of the stored run. All tasks share that run."""
+    use_one_thread()
+    folder = shutil.copytree(STORED_RUN, tmp_path_factory.mktemp("learners") / "run")
+    settings = RunSettings(folder, max_steps=200_000)
+    with open_run(settings, "tests") as run:
+        perception = Perception(run, need_contact=True)
+        known, first = fresh_edges(run.folder, perception.objects), perception.tracks()[:2500]
+        perception.tracks = lambda: first  # so that no test depends on those before it
+
+        def make(edge, **given):
+            plan = plan_edge(edge, EdgeSettings(**given), Roster.of(settings))
+            plan, run.rng = plan.settled(known[edge].form), np.random.default_rng(0)
+            state = plan.state(known[edge].below, perception.objects.names, 4)
+            run.game.restart(0)
+            task = training.open_task(run, perception, replace(known[edge], state=state))
+            task.settings = plan.task_settings()
+            return plan.learner, task
+
+        yield make
+
+
+def skill(task, options):
+    """The share of planted situations in which the options move the bat the right way."""
+    rng, edge, right = np.random.default_rng(1), task.edge, []
+    for _ in range(60):
+        bat, side = rng.integers(16, 32) + 0.5, rng.choice([-1, 1])
+        ball = np.array([rng.integers(30, 42), bat + side * rng.integers(8, 13)])
+        places = np.array([[(50.5, bat), ball - (2, 2 * side)], [(50.5, bat), ball]])
+        starts = np.array([True, False])
+        tracks = Tracks(("Paddle", "Ball"), places, np.ones((2, 2)), np.ones(2, int), starts)
+        states, resp = edge.state.of(tracks, np.array([task.game.frame] * 2))
+        actions = options.determine_action(states[-1], resp).actions[:, 0]
+        if edge.name == MOTION:
+            moves = (actions == RIGHT).astype(int) - (actions == LEFT)
+            right += list(moves == [-1, 0, 1])
+        else:
+            right += list(actions == 1 + side)
+    return np.mean(right)
+
+
+def switch_off_updates(monkeypatch):
+    for optimizer in (torch.optim.Adam, torch.optim.RMSprop):
+        monkeypatch.setattr(optimizer, "step", lambda self: None)
+    monkeypatch.setattr("sb3_contrib.TRPO.train", lambda self: None)
+    monkeypatch.setattr("cmaes.CMA.tell", lambda self, solutions: None)
+
+
+LESSONS = [
+    (MOTION, "dqn", "basic", 600),
+    (MOTION, "dqn", "tabular", 900),
+    (MOTION, "ppo", "fourier", 501),
+    (MOTION, "ppo", "image", 501),
+    (MOTION, "a2c", "attention", 400),
+    (MOTION, "trpo", "linear", 751),
+    (MOTION, "erl", "basic", GENERATION),
+    (BOUNCE, "cmaes", "population", 3 * GENERATION),
+    (BOUNCE, "ddpg", "basic", 900),
+    (BOUNCE, "td3", "basic", 900),
+    (BOUNCE, "sac", "basic", 900),
+]
+
+
+def test_no_learner_or_form_is_left_out():
+    networks = {form for form, model in models.items() if issubclass(model, NetworkModel)}
+    assert {lesson[1] for lesson in LESSONS} == set(learning_algorithms) - {"mpc", "race"}
+    assert {lesson[2] for lesson in LESSONS} == networks
+
+
+@pytest.mark.parametrize(("edge", "name", "form", "steps"), LESSONS)
+def test_it_learns_saves_and_goes_on(new_task, tmp_path, monkeypatch, edge, name, form, steps):
+    learner, task = new_task(edge, optimizer_form=name, model_form=form)
+    spent = task.game.ledger.spent
+    options = learner.learn(task, steps)
+    assert task.game.ledger.spent - spent == steps
+    assert (learned := skill(task, options)) >= 0.85
+
+    task.edge.save(tmp_path / "edge.json")
+    switch_off_updates(monkeypatch)
+    short = GENERATION if name in ("cmaes", "erl") else 440 if learner.off_policy else 260
+    learner, task = new_task(edge, optimizer_form=name, model_form=form)
+    task.resumed = Edge.load(tmp_path / "edge.json").options
+    resumed = learner.learn(task, 0 if short == GENERATION else 1)
+    assert skill(task, resumed) == learned
+    for key, before in options.model.progress.items():  # optimisers' moments, critics and the like
+        np.testing.assert_array_equal(resumed.model.progress[key], before + (key == "steps"))
+
+    learner, task = new_task(edge, optimizer_form=name, model_form=form)
+    assert skill(task, learner.learn(task, short)) <= 0.65
+
+
+def test_behavior_policies_by_hand():
+    probs, values = np.array([0.7, 0.3, 0]), np.array([0.0, 1, 2])
+    choice = ActionChoice(*(np.tile(row, (1, 20_000, 1)) for row in (probs, values)))
+    weights = np.exp(2 * values / values.std())
+    expected = {
+        "egq": [0.1, 0.1, 0.8],
+        "egp": [0.8, 0.1, 0.1],
+        "esp": 0.1 + 0.7 * probs,
+        "esq": 0.1 + 0.7 * weights / weights.sum(),
+    }
+    for name, shares in expected.items():
+        actions = behavior_policies[name](choice, np.random.default_rng(0), 0.3)[0]
+        np.testing.assert_allclose(np.bincount(actions) / len(actions), shares, atol=0.015)
+    with pytest.raises(UsageError, match="no values"):
+        behavior_policies["egq"](ActionChoice(choice.probs), np.random.default_rng(0), 0)
+
+
+def test_scalings_by_hand():
+    layout, seen = Layout(("xprox", "feature"), (1, 1), (8, 8, 1)), np.array([[0.0, 2], [4, 8]])
+    expected = {"minmax": [1, 1], "standard": [4 / 8**0.5, 1], "none": [4, 6]}
+    for kind, last in expected.items():
+        Scaling(kind, scaler := Scaler(layout), seen, fitted=False).update(seen + 100)
+        np.testing.assert_allclose(scaler(torch.tensor(seen))[1], last, rtol=1e-5)
+    Scaling("running", scaler := Scaler(layout), seen, fitted=False).update(seen + 8)
+    np.testing.assert_allclose([scaler.shift[1], scaler.spread[1]], [9, 5], rtol=1e-3)
+
+
+def test_attention_takes_any_number_of_instances_in_any_order():
+    options, rng = MultiOption(2, models["attention"]), np.random.default_rng(0)
+    options.model.setup(Blueprint(Layout(("bounds", "multifull"), (2, 9), (8, 8, 1)), "logits", 3))
+    options.model.set_parameters(rng.normal(0, 0.2, options.model.get_parameters().shape))
+    own, group = rng.normal(size=2), rng.normal(size=(3, 3))
+
+    def probs(instances):
+        return options.determine_action(np.append(own, instances), [2, instances.size]).probs
+
+    np.testing.assert_allclose(probs(group[::-1]), probs(group), atol=1e-5)
+    np.testing.assert_allclose(probs(np.vstack([group, group])), probs(group), atol=0.1)
+    assert np.abs(probs(group[:1]) - probs(group)).max() > 1e-3
+    with pytest.raises(UsageError, match='"multifull" cannot have 4'):
+        probs(np.zeros(4))
