@@ -54,15 +54,12 @@ class Grid:
 
     def standing(self, frame: np.ndarray) -> np.ndarray:
         """bool (K,), for a uint8 (H, W, C) frame. One that is merely covered still stands."""
-        return self._bare_pixels(frame) <= MAX_GROUND * self.looks.shape[1]
+        return self.confidences(frame) >= 1 - MAX_GROUND
 
     def confidences(self, frame: np.ndarray) -> np.ndarray:
         """(K,), from 0 to 1: the share of each one's pixels that does not look like the ground."""
-        return 1 - self._bare_pixels(frame) / self.looks.shape[1]
-
-    def _bare_pixels(self, frame: np.ndarray) -> np.ndarray:
         gaps = np.abs(frame[self._pixels] - self.ground) @ np.ones(len(self.ground), np.float32)
-        return (gaps < self._halfway).sum(axis=1)
+        return 1 - (gaps < self._halfway).sum(axis=1) / gaps.shape[1]
 
 
 def find_grid(rollouts: Rollouts, movers: np.ndarray, sizes: np.ndarray) -> Grid | None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from object_recognition.crowds import RollCall
+from object_recognition.grid import MAX_GROUND
 from object_recognition.objects import Objects
 from object_recognition.tracking import RunningFocus, Tracker
 from rollouts.compiled import compiled
@@ -35,6 +36,7 @@ class Watch:
             if name in objects.levels
         ]
         self._grids = [grid for name, grid in objects.grids.items() if name in counts]
+        self._shares: list[np.ndarray] = []
 
     def see(self, frame: np.ndarray) -> np.ndarray:
         """(names, 2) positions in a uint8 (H, W, C) frame; NaN where absent."""
@@ -43,8 +45,9 @@ class Watch:
             _snap(found[0][index], frame, *size, level)
         for running, size, count, roll_call in self._crowds:
             found.append(roll_call(running.model.peaks(running.scores(frame), size, count)))
-        for grid in self._grids:
-            found.append(np.where(grid.standing(frame)[:, None], grid.places, np.nan))
+        self._shares = [grid.confidences(frame) for grid in self._grids]
+        for grid, shares in zip(self._grids, self._shares, strict=True):
+            found.append(np.where(shares[:, None] >= 1 - MAX_GROUND, grid.places, np.nan))
         return np.concatenate(found)
 
     def see_with_confidences(self, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -54,8 +57,7 @@ class Watch:
         for running, size, count, _ in self._crowds:
             found = positions[sum(map(len, parts)) :][:count]
             parts.append(running.model.peak_confidences(running.maps[-1], size, found))
-        parts += [grid.confidences(frame) for grid in self._grids]
-        return positions, np.concatenate(parts)
+        return positions, np.concatenate(parts + self._shares)
 
 
 @compiled

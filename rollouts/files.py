@@ -50,8 +50,9 @@ def refuse_pickle(path: Path) -> None:
         found = b"\x80\x02" <= head[:2] <= b"\x80\x05"
         if head.startswith(b"PK"):  # torch.save zips its pickle
             found = any(name.endswith(".pkl") for name in zipfile.ZipFile(file).namelist())
-        with suppress(ValueError):  # the oldest protocols have no signature
-            found = found or len(list(pickletools.genops(head))) > 2
+        if head.startswith((b"(", b"]", b"}", b"c")):  # the oldest protocols have no signature
+            with suppress(ValueError):
+                found = bool(list(pickletools.genops(head)))
         if found:
             raise UsageError(
                 f"{path} is damaged or of the wrong kind: it is a pickle, which could run code, "

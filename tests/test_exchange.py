@@ -14,7 +14,7 @@ import toy
 from conftest import ENV, command, contents
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
-from test_version_1 import STORED_RUN, stored_run
+from test_version_1 import STORED_RUN
 
 from object_recognition.collection import ModelCollectionDAG
 from object_recognition.crowds import Crowd
@@ -23,6 +23,8 @@ from object_recognition.objects import Objects
 from object_recognition.watching import Watch
 from optionchain import video
 from optionchain.benchmark.formats import measure_formats
+from optionchain.run import open_run
+from optionchain.settings import RunSettings
 from rollouts import UsageError, folders, open_rollouts
 from rollouts.domains import MINI_BREAKOUT
 from rollouts.dumps import read_dump
@@ -156,16 +158,17 @@ def test_a_missing_extra_is_named_before_anything_is_written(tmp_path, monkeypat
     assert not list(tmp_path.iterdir())
 
 
-def test_every_format_gives_the_same_dump_and_seeds_training_once(tmp_path):
-    run, texts = stored_run(tmp_path), set()
-    for form in reversed(FORMATS):
-        recorded(tmp_path / form, form, 30)
-        result = dumped(tmp_path / form).json
-        texts.add(Path(result["dump"]).read_text() + Path(result["csv"]).read_text())
-    assert len(texts) == 1
-    for form in ("minari", "hype"):
-        flags = "--run-dir", run, "--record-rollouts", tmp_path / form, "--json"
-        assert command("train-focus", *flags).json["env_steps"] == 7030
+def test_every_format_gives_the_same_dump_and_the_same_training_data(tmp_path):
+    results = set()
+    for form in FORMATS:
+        recorded(folder := tmp_path / form, form, 30)
+        result = dumped(folder).json
+        texts = (Path(result[kind]).read_text() for kind in ("dump", "csv"))
+        settings = RunSettings(tmp_path / f"{form} run", ENV, record_rollouts=folder)
+        with open_run(settings, "train-focus") as run:
+            assert run.ledger.spent == 30
+            results.add((*texts, run.recorder.read().fingerprint()))
+    assert len(results) == 1
 
 
 def test_the_table_and_the_video(tmp_path):
