@@ -1,0 +1,67 @@
+"""Several runs: which are seeds of one experiment, and what those give together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from optionchain.report.saved_run import SavedRun
+from optionchain.report.scores import Estimate
+
+CURVE_POINTS = 200
+
+
+@dataclass(frozen=True)
+class Group:
+    """Runs that differ only in their seeds."""
+
+    runs: list[SavedRun]
+
+    @property
+    def final_score(self) -> Estimate | None:
+        """None unless every run has one: leaving out a seed would bias the rest."""
+        scores = [score for run in self.runs if (score := run.final_score) is not None]
+        return Estimate.of(scores) if len(scores) == len(self.runs) else None
+
+    def curve(self) -> tuple[np.ndarray, Estimate] | None:
+        """(points,) steps that all the runs cover, and the mean of their running means there."""
+        games = [run.games for run in self.runs]
+        if not all(games):
+            return None
+        first, last = max(g.ends[0] for g in games), min(g.ends[-1] for g in games)
+        if first > last:
+            return None
+        steps = np.linspace(first, last, CURVE_POINTS)
+        curves = np.array([np.interp(steps, g.ends, g.running_mean()) for g in games])
+        return steps, Estimate.of(curves)
+
+
+def group_runs(runs: Sequence[SavedRun]) -> list[Group]:
+    """Each run joins the first group with all of whose runs it agrees."""
+    groups: list[Group] = []
+    for run in runs:
+        home = next((g for g in groups if all(_other_seed(run, other) for other in g.runs)), None)
+        if home:
+            home.runs.append(run)
+        else:
+            groups.append(Group([run]))
+    return groups
+
+
+def _other_seed(a: SavedRun, b: SavedRun) -> bool:
+    """Whether two runs are the same experiment with different seeds.
+
+    One seed may keep an edge that another rejects. That is a result and no setting, so below the
+    top only the kinds of edge that both have are compared.
+    """
+    ours, theirs = ({e.form: e.notes["settings"] for e in run.edges} for run in (a, b))
+    return (
+        _experiment(a) == _experiment(b)
+        and all(ours[form] == theirs[form] for form in ours.keys() & theirs.keys())
+        and a.notes.get("seed") != b.notes.get("seed")
+    )
+
+
+def _experiment(run: SavedRun) -> tuple[object, ...]:
+    student = run.student and run.student["method"]
+    return run.folder.env, run.notes.get("max_steps"), run.top and run.top.form, student

@@ -1,0 +1,142 @@
+"""What the page shows of a run's stored play: its objects, their paths, and its options."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from changepoint import CHAMP
+from object_recognition.objects import Objects
+from optionchain.report import charts, clips
+from optionchain.report.clips import Clip
+from optionchain.report.footage import Footage, busiest
+from optionchain.report.saved_run import SavedRun
+from options.edge import Edge, Tally
+from rewards import ChangepointReward
+from rewards.base import Reward
+from rollouts.edges import REWARD
+from rollouts.tracks import differences
+
+OVERLAY_STEPS = 120
+PATH_STEPS = 80
+OVERLAY_MS, OPTION_MS = 66, 130
+"""Milliseconds a frame. The first is Atari's own pace."""
+MOTION_CLIP, CONTACT_CLIP = (5, 0), (12, 5)
+"""Steps that an option's clip shows before and after its reward is paid."""
+
+
+@dataclass(frozen=True)
+class ObjectCard:
+    name: str
+    colour: str
+    crop: str | None
+    presence: float | None
+    """The share of the tracked steps in which it, or an average instance, is seen."""
+
+
+@dataclass(frozen=True)
+class PathCard:
+    name: str
+    chart: str
+    changepoints: int
+    steps: int
+
+
+@dataclass(frozen=True)
+class OptionCard:
+    description: str
+    tally: Tally | None
+    clip: Clip | None
+
+
+@dataclass(frozen=True)
+class EdgeCard:
+    edge: Edge
+    options: list[OptionCard]
+    modes: str | None
+    """A chart, for an edge that has modes."""
+
+
+@dataclass(frozen=True)
+class Exhibits:
+    objects: list[ObjectCard] = field(default_factory=list)
+    paths: list[PathCard] = field(default_factory=list)
+    edges: list[EdgeCard] = field(default_factory=list)
+    """Of all but the edges into `Reward`."""
+    overlay: Clip | None = None
+
+    @classmethod
+    def of(cls, run: SavedRun) -> "Exhibits":
+        objects, rollouts = run.objects, run.rollouts
+        if objects is None:
+            return cls()
+        edges = [edge for edge in run.edges if edge.head != REWARD]
+        if not rollouts:
+            cards = [_edge_card(edge, [], objects) for edge in edges]
+            return cls(_object_cards([], objects), [], cards)
+        best = Footage.ending_at(busiest(rollouts.rewards, OVERLAY_STEPS), rollouts, objects)
+        # An edge's last steps are its trials, in which every option is asked for.
+        trials = [Footage.ending_at(edge.notes["env_steps"], rollouts, objects) for edge in edges]
+        everything = [best, *reversed(trials)]
+        stop = busiest(rollouts.rewards[best.first : best.last + 1], OVERLAY_STEPS)
+        return cls(
+            _object_cards(everything, objects),
+            [card for name in objects.models.names if (card := _path_card(name, everything))],
+            [
+                _edge_card(edge, [own, *(f for f in everything if f is not own)], objects)
+                for edge, own in zip(edges, trials, strict=True)
+            ],
+            clips.clip(
+                best[max(stop - OVERLAY_STEPS, 0) : stop], objects, objects.names, OVERLAY_MS
+            ),
+        )
+
+
+def _object_cards(footage: list[Footage], objects: Objects) -> list[ObjectCard]:
+    cards = []
+    for name, colour in clips.mark_colours(objects).items():
+        crop = next(filter(None, (clips.crop(piece, objects, name) for piece in footage)), None)
+        seen = [f.tracks.attributes[:, clips.columns_of(f, objects, name)].mean() for f in footage]
+        cards.append(ObjectCard(name, colour, crop, float(np.mean(seen)) if seen else None))
+    return cards
+
+
+def _path_card(name: str, footage: list[Footage]) -> PathCard | None:
+    """CHAMP sees a whole stretch, to judge the noise, and the chart shows a piece of it."""
+    whole = next((piece for piece in footage if piece.tracks.attribute(name).any()), None)
+    if whole is None:
+        return None
+    piece = whole.liveliest(name, PATH_STEPS)
+    path = piece.tracks.path(name)
+    changes = CHAMP().fit_predict(whole.tracks.path(name), whole.tracks.starts)
+    changes = changes - (piece.first - whole.first)
+    changes = changes[(changes >= 0) & (changes < len(piece))]
+    chart = charts.trajectory(piece[-1:].frames()[0], path, piece.first, changes)
+    return PathCard(name, chart, len(changes), len(piece))
+
+
+def _edge_card(edge: Edge, footage: list[Footage], objects: Objects) -> EdgeCard:
+    """`footage` is searched in order, and the first piece gives the dots among the modes."""
+    reach = CONTACT_CLIP if edge.below else MOTION_CLIP
+    tallies = edge.tallies or [None] * len(edge.rewards)
+    options = [
+        OptionCard(reward.describe(), tally, _example(reward, footage, objects, *reach))
+        for reward, tally in zip(edge.rewards, tallies, strict=True)
+    ]
+    if not isinstance(edge.rewards[0], ChangepointReward):
+        return EdgeCard(edge, options, None)
+    velocities, modes = np.empty((0, 2)), np.empty(0, int)
+    if footage:
+        tracks, modes = footage[0].tracks, footage[0].changes(edge.rewards[0])
+        velocities = differences(tracks.path(edge.head), tracks.starts)
+    known = (modes >= 0) & ~np.isnan(velocities[:, 0])
+    return EdgeCard(edge, options, charts.mode_arrows(edge.modes, velocities[known], modes[known]))
+
+
+def _example(
+    reward: Reward, footage: list[Footage], objects: Objects, before: int, after: int
+) -> Clip | None:
+    for piece in footage:
+        if steps := piece.best_example(reward, before, after):
+            paid = piece.paid(reward)[steps]
+            return clips.clip(piece[steps], objects, reward.names, OPTION_MS, paid)
+    return None

@@ -1,0 +1,87 @@
+"""Short stretches of a run's stored rollouts, tracked again, and the moments in them to show."""
+
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from object_recognition.objects import Objects
+from object_recognition.watching import Watch
+from rewards.base import Reward
+from rollouts.folders import Rollouts
+from rollouts.tracks import Tracks
+
+STRETCH = 1500
+"""The steps that are tracked for each edge, however long the run is."""
+HOLD = 5
+"""Steps over which a reward that is paid again and again makes a better example."""
+
+
+@dataclass(frozen=True)
+class Footage:
+    """N steps in a row, as the run's present focus models see them."""
+
+    rollouts: Rollouts
+    first: int
+    """The number of its first step among the rollouts."""
+    tracks: Tracks
+
+    @classmethod
+    def ending_at(cls, stop: int, rollouts: Rollouts, objects: Objects) -> "Footage":
+        """Track the `STRETCH` steps before `stop`, or as many as there are."""
+        stop = min(max(stop, STRETCH), len(rollouts))
+        first, watch = max(stop - STRETCH, 0), Watch(objects)
+        sightings = np.array([watch.see(f) for f in islice(rollouts.frames(first), stop - first)])
+        actions, starts = rollouts.actions[first:stop], rollouts.starts[first:stop]
+        return cls(rollouts, first, Tracks.from_sightings(watch.names, sightings, actions, starts))
+
+    def __len__(self) -> int:
+        return len(self.tracks)
+
+    def __getitem__(self, steps: slice) -> "Footage":
+        return Footage(self.rollouts, self.first + steps.indices(len(self))[0], self.tracks[steps])
+
+    @property
+    def last(self) -> int:
+        return self.first + len(self) - 1
+
+    def frames(self) -> list[np.ndarray]:
+        """uint8 (H, W, C) each, read anew. Ask this only of a short piece."""
+        return list(islice(self.rollouts.frames(self.first), len(self)))
+
+    def changes(self, reward: Reward) -> np.ndarray:
+        """(N,): the mode, or the block, that the reward recognises at each step; or -1."""
+        return reward.determine_changed(reward.get_trajectories(self.tracks), self.tracks.starts)
+
+    def paid(self, reward: Reward) -> np.ndarray:
+        """bool (N,). A reward with a target counts every hit as one on its target."""
+        return reward.compute_reward(reward.get_trajectories(self.tracks), self.tracks.starts) > 0
+
+    def best_example(self, reward: Reward, before: int, after: int) -> slice | None:
+        """The steps around a payment, within its game. None if the reward is never paid.
+
+        Best is one that follows other payments, with the reward's first object in sight throughout.
+        """
+        paid, games = self.paid(reward), np.cumsum(self.tracks.starts)
+        seen = self.tracks.attribute(reward.names[0])
+
+        def around(step: int) -> slice:
+            game = np.flatnonzero(games == games[step])
+            return slice(max(step - before, game[0]), min(step + after, game[-1]) + 1)
+
+        def merit(step: int) -> tuple[float, float, int]:
+            return seen[around(step)].sum(), paid[max(step - HOLD, 0) : step].sum(), step
+
+        return around(max(np.flatnonzero(paid).tolist(), key=merit)) if paid.any() else None
+
+    def liveliest(self, name: str, steps: int) -> "Footage":
+        """The piece of so many steps in which an object is most often seen to move."""
+        moved = np.linalg.norm(np.diff(self.tracks.path(name), axis=0, prepend=np.nan), axis=1) > 1
+        stop = busiest(moved + 0.1 * self.tracks.attribute(name), steps)
+        return self[max(stop - steps, 0) : stop]
+
+
+def busiest(values: np.ndarray, steps: int) -> int:
+    """Where the last of the windows of `steps` with the highest sum of (N,) `values` stops."""
+    sums = np.convolve(values, np.ones(min(steps, len(values))), "valid")
+    return len(values) - int(sums[::-1].argmax())

@@ -1,0 +1,103 @@
+"""The chain as a graph: each edge with its evidence, and where to draw it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from optionchain.report.saved_run import SavedRun
+from options.edge import Edge
+from rollouts.edges import ACTION, get_edge
+
+KEPT, STALE, REJECTED = "kept", "stale", "rejected"
+NODE_WIDTH, NODE_HEIGHT, PITCH = 132, 38, 88
+"""In the units of the SVG, as all that follows. `PITCH` is from one node to the next."""
+BULGE = 24
+"""How far an arc swings out for each node that it goes down or up."""
+LABEL_ROOM = 30
+
+
+@dataclass(frozen=True)
+class Link:
+    """An edge that was trained or proposed. Its tests are `Evidence`, as JSON."""
+
+    name: str
+    form: str
+    status: str
+    reason: str
+    evidence: dict[str, Any] | None
+    intervention: dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Arrow:
+    link: Link
+    path: str
+    """SVG path data."""
+    label_at: tuple[float, float]
+    """x and y."""
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Nodes stand in one column, at x = 0, so that the graph fits a phone and no arrow crosses a
+    node. The chain runs straight down; its other edges swing left, and rejected ones right."""
+
+    links: list[Link]
+    nodes: dict[str, float]
+    """The y of each one's centre."""
+    reached: set[str]
+    """The nodes that a kept edge leads to or from."""
+    arrows: list[Arrow]
+    box: tuple[float, float, float, float]
+    """Left, top, width and height."""
+
+    @classmethod
+    def of(cls, run: SavedRun) -> "Graph":
+        links = _links(run)
+        reached = [ACTION, *(edge.head for edge in run.edges)]
+        ends = [(link, *get_edge(link.name)) for link in links]
+        others = [name for _, head, tails in ends for name in (*tails, head)]
+        names = dict.fromkeys([*reached, *others, *(run.objects.names if run.objects else [])])
+        nodes = {name: float(row * PITCH) for row, name in enumerate(names)}
+        arrows = [
+            _arrow(link, nodes[tail], nodes[head]) for link, head, tails in ends for tail in tails
+        ]
+        reach = [NODE_WIDTH / 2, -NODE_WIDTH / 2, *(arrow.label_at[0] for arrow in arrows)]
+        left, right = min(reach) - LABEL_ROOM, max(reach) + LABEL_ROOM
+        box = left, -NODE_HEIGHT * 0.6, right - left, max(nodes.values()) + NODE_HEIGHT * 1.2
+        return cls(links, nodes, set(reached), arrows, box)
+
+
+def _links(run: SavedRun) -> list[Link]:
+    """A verdict speaks for an edge only while that has the very options that were tested."""
+    tested = {verdict["identity"]: verdict for verdict in run.hypotheses if verdict["kept"]}
+    links = []
+    for edge in run.edges:
+        verdict = tested.get(edge.notes["identity"])
+        links.append(_judged(verdict, KEPT) if verdict else _untested(edge))
+    reason = "what it acts through was retrained since, so it must be trained again"
+    links += [Link(e.name, e.form, STALE, reason, e.notes.get("evidence"), None) for e in run.stale]
+    return links + [_judged(verdict, REJECTED) for verdict in run.hypotheses if not verdict["kept"]]
+
+
+def _judged(verdict: dict[str, Any], status: str) -> Link:
+    tests = verdict["evidence"], verdict["intervention"]
+    return Link(verdict["edge"], verdict["form"], status, verdict["reason"], *tests)
+
+
+def _untested(edge: Edge) -> Link:
+    evidence = edge.notes.get("evidence")
+    reason = "not tested by intervention" if evidence else "judged by its play alone"
+    return Link(edge.name, edge.form, KEPT, reason, evidence, None)
+
+
+def _arrow(link: Link, start: float, end: float) -> Arrow:
+    """From the node whose centre is at y = `start` to that at `end`."""
+    middle = (start + end) / 2
+    if link.status != REJECTED and end - start == PITCH:
+        return Arrow(link, f"M0 {start + NODE_HEIGHT / 2} V{end - NODE_HEIGHT / 2}", (26, middle))
+    side = 1 if link.status == REJECTED else -1
+    x, bulge = side * NODE_WIDTH / 2, side * BULGE * (0.6 + abs(end - start) / PITCH)
+    pull = x + bulge / 0.75  # a cubic curve goes three quarters of the way to its control points
+    # Arcs leave below a node's middle and arrive above it, so that the two do not merge.
+    start, end = start + NODE_HEIGHT / 5, end - NODE_HEIGHT / 5
+    return Arrow(link, f"M{x} {start} C{pull} {start} {pull} {end} {x} {end}", (x + bulge, middle))

@@ -1,0 +1,95 @@
+"""The scores of training games, intervals, and the published scores that they stand beside."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from rollouts.environments import EnvSettings
+from rollouts.folders import Rollouts
+
+CONFIDENCE = 0.95
+SMOOTHING = 0.05
+"""The share of a run's steps that its running mean looks back over."""
+LAST_SHARE = 0.2
+"""The share of a run's steps whose games count as its last."""
+
+
+@dataclass(frozen=True)
+class Published:
+    """The best published mean after 100,000 steps."""
+
+    score: float
+    agent: str
+
+
+PUBLISHED = {
+    ("ALE/Breakout-v5", 0.0): Published(414.1, "EfficientZero"),
+    ("ALE/Breakout-v5", 0.25): Published(298.4, "BBF"),
+    ("ALE/Pong-v5", 0.0): Published(20.6, "OC-STORM"),
+    ("ALE/Freeway-v5", 0.0): Published(33.3, "DIAMOND"),
+    ("ALE/Boxing-v5", 0.0): Published(93.5, "Simulus"),
+}
+"""By environment and chance of sticky actions. docs/benchmarks.md gives the sources."""
+
+
+def published_for(env: EnvSettings) -> Published | None:
+    return PUBLISHED.get((env.env_id.rpartition(":")[2], env.sticky))
+
+
+@dataclass(frozen=True)
+class Games:
+    """G training games, in order. One that was still being played at the end is left out."""
+
+    ends: np.ndarray
+    """(G,): the steps that the run had stored when each stopped."""
+    scores: np.ndarray
+    """(G,), unclipped."""
+    whole: np.ndarray
+    """bool (G,): True where the game ended by itself, and was not cut short."""
+
+    @classmethod
+    def of(cls, rollouts: Rollouts | None) -> "Games":
+        if not rollouts:
+            return cls(np.empty(0, int), np.empty(0), np.empty(0, bool))
+        lasts = np.flatnonzero(np.append(rollouts.starts[1:], rollouts.terminated[-1]))
+        scores = np.diff(np.cumsum(rollouts.rewards)[lasts], prepend=0)
+        return cls(lasts + 1, scores, rollouts.terminated[lasts])
+
+    def __len__(self) -> int:
+        return len(self.ends)
+
+    def running_mean(self) -> np.ndarray:
+        """(G,): at each game, the mean of it and of those that ended shortly before."""
+        firsts = np.searchsorted(self.ends, self.ends - SMOOTHING * self.ends.max(initial=0))
+        totals = np.append(0, np.cumsum(self.scores))
+        return (totals[1:] - totals[firsts]) / (np.arange(len(self)) + 1 - firsts)
+
+    def last_scores(self) -> np.ndarray:
+        return self.scores[self.ends > (1 - LAST_SHARE) * self.ends.max(initial=0)]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean over seeds: of one number, or of a curve."""
+
+    mean: np.ndarray
+    margin: np.ndarray | None
+    """Half the width of its interval. One seed gives none."""
+
+    @classmethod
+    def of(cls, values: Sequence[float] | np.ndarray) -> "Estimate":
+        """Student's t interval, from (seeds,) or (seeds, points) values."""
+        samples = np.asarray(values, float)
+        seeds, mean = len(samples), samples.mean(axis=0)
+        if seeds == 1:
+            return cls(mean, None)
+        error = samples.std(axis=0, ddof=1) / np.sqrt(seeds)
+        return cls(mean, stats.t.ppf((1 + CONFIDENCE) / 2, seeds - 1) * error)
+
+
+def rate_interval(successes: int, trials: int) -> tuple[float, float]:
+    """Wilson's interval for a success rate, as shares."""
+    low, high = stats.binomtest(successes, trials).proportion_ci(CONFIDENCE, "wilson")
+    return float(low), float(high)

@@ -1,0 +1,101 @@
+"""Where a run's steps and time went, and how each edge did as it spent them."""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from optionchain.report.saved_run import SavedRun
+from rollouts.edges import edge_of_folder
+from rollouts.errors import UsageError
+from rollouts.files import read_json, read_text
+
+CURVE_COLUMNS = ("env_steps", "success_rate", "contact_rate", "mean_reward", "game_score")
+SLACK = 0.02
+"""The share of the steps that a timeline may lack, and still say when each stage began."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    env_steps: int
+    seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class Spending:
+    stages: list[Stage]
+    """In order. Names may repeat."""
+    unexplained: int
+    """Steps of the ledger that belong to none of them."""
+    timed: bool
+    """Whether the run kept a timeline. If not, the stages follow from when edges were saved."""
+
+    @classmethod
+    def of(cls, run: SavedRun) -> "Spending":
+        path = run.folder.path / "timeline.json"
+        stages = _read_timeline(path) if path.exists() else _between_edges(run)
+        explained = sum(stage.env_steps for stage in stages)
+        return cls(stages, max(run.env_steps - explained, 0), path.exists())
+
+    @property
+    def seconds(self) -> float:
+        return sum(stage.seconds or 0 for stage in self.stages)
+
+    def totals(self) -> list[Stage]:
+        """One for each name, in the order of their first turns."""
+        totals: dict[str, Stage] = {}
+        for stage in self.stages:
+            before = totals.get(stage.name, Stage(stage.name, 0))
+            seconds = (before.seconds or 0) + (stage.seconds or 0) if self.timed else None
+            totals[stage.name] = Stage(stage.name, before.env_steps + stage.env_steps, seconds)
+        return list(totals.values())
+
+    def spans(self) -> list[tuple[int, int, int]]:
+        """Each stage's first step, its last, and its place in `totals`; none if that is unsure."""
+        names, ends = [s.name for s in self.totals()], np.cumsum([s.env_steps for s in self.stages])
+        if not self.stages or (self.timed and self.unexplained > SLACK * ends[-1]):
+            return []
+        return [
+            (end - stage.env_steps, end, names.index(stage.name))
+            for stage, end in zip(self.stages, ends.tolist(), strict=True)
+        ]
+
+
+def _read_timeline(path: Path) -> list[Stage]:
+    stages = read_json(path, "stages")["stages"]
+    try:
+        return [Stage(str(s["name"]), int(s["env_steps"]), float(s["seconds"])) for s in stages]
+    except (KeyError, TypeError, ValueError) as error:
+        raise UsageError(f"{path} is damaged: {error!r}.") from None
+
+
+def _between_edges(run: SavedRun) -> list[Stage]:
+    """An edge is charged for all the steps since the one that was saved before it."""
+    if run.student:  # its lower edges were paid for by the teacher
+        return [Stage("Distillation", run.env_steps)]
+    stages, spent = [], 0
+    for edge in sorted([*run.edges, *run.stale], key=lambda edge: edge.notes["env_steps"]):
+        name = edge.name if spent else f"Objects and {edge.name}"
+        stages.append(Stage(name, edge.notes["env_steps"] - spent))
+        spent = edge.notes["env_steps"]
+    return stages
+
+
+def edge_curves(run: SavedRun) -> dict[str, dict[str, np.ndarray]]:
+    """By edge, those of the `CURVE_COLUMNS` that hold a value, (rows,); NaN for an empty cell."""
+    paths = sorted(run.folder.path.glob("edges/*/curve.csv"))
+    curves = {edge_of_folder(path.parent.name): _read_curve(path) for path in paths}
+    drawn = [item for item in curves.items() if "env_steps" in item[1] and len(item[1]) > 1]
+    return dict(sorted(drawn, key=lambda item: item[1]["env_steps"][0]))
+
+
+def _read_curve(path: Path) -> dict[str, np.ndarray]:
+    reader = csv.DictReader(read_text(path).splitlines())
+    try:
+        rows = [[float(row[name] or "nan") for name in CURVE_COLUMNS] for row in reader]
+    except (KeyError, ValueError) as error:
+        raise UsageError(f"{path}, line {reader.line_num}, is damaged: {error!r}.") from None
+    columns = zip(CURVE_COLUMNS, np.reshape(rows, (-1, len(CURVE_COLUMNS))).T, strict=True)
+    return {name: values for name, values in columns if np.isfinite(values).any()}
