@@ -115,22 +115,29 @@ def edge_curve(curve: dict[str, np.ndarray]) -> str:
 
 
 @matplotlib.rc_context(STYLE)
-def trajectory(frame: np.ndarray, path: np.ndarray, first: int, changes: np.ndarray) -> str:
-    """An (N, 2) path from step `first`, on its frame and against time, with (C,) changepoints."""
+def trajectory(
+    frame: np.ndarray, path: np.ndarray, starts: np.ndarray, first: int, changes: np.ndarray
+) -> str:
+    """An (N, 2) path from step `first`, on its frame and against time, with (C,) changepoints.
+
+    The line breaks where the object is absent, and at the bool (N,) `starts` of games.
+    """
+    steps = first + np.arange(len(path))
+    line = np.insert(np.column_stack([steps, path]), np.flatnonzero(starts), np.nan, axis=0)
     figure = Figure((WIDTH, 2.7))
     axes = figure.subplot_mosaic([["frame", "row"], ["frame", "column"]], width_ratios=(2, 3))
     axes["frame"].imshow(in_colour(frame) // 2, interpolation="none")
-    axes["frame"].plot(*path.T[::-1], color="white", lw=0.9, scalex=False, scaley=False)
+    axes["frame"].plot(line[:, 2], line[:, 1], color="white", lw=0.9, scalex=False, scaley=False)
     axes["frame"].plot(*path[changes].T[::-1], "o", color=colour(1), ms=3.5)
     axes["frame"].set_axis_off()
-    steps = first + np.arange(len(path))
-    for name, values in zip(("row", "column"), path.T, strict=True):
-        axes[name].plot(steps, values, color=INK, lw=1.1)
+    for name, values, drawn in zip(("row", "column"), path.T, line.T[1:], strict=True):
+        axes[name].plot(line[:, 0], drawn, color=INK, lw=1.1)
         axes[name].plot(steps[changes], values[changes], "o", color=colour(1), ms=3.5)
         # An object that keeps to one row must not have its measurement noise blown up.
         low, high = np.nanmin(values) - 5, np.nanmax(values) + 5
         axes[name].set(ylabel=name, ylim=(high, low) if name == "row" else (low, high))
         axes[name].xaxis.set_major_locator(MaxNLocator(3, integer=True))
+    axes["row"].sharex(axes["column"])
     axes["row"].tick_params(labelbottom=False)
     axes["column"].xaxis.set_major_formatter("{x:,.0f}")
     axes["column"].set_xlabel("step")

@@ -111,7 +111,8 @@ def clip(
 
 def marked(frame: np.ndarray, lately: Footage, objects: Objects, names: list[str]) -> np.ndarray:
     """The last frame of `lately`, enlarged and in colour: a box around each object that moves,
-    the trail of each single one, a dot on each instance of a grid, and a ring where one has just gone."""
+    the trail of each single one, a dot on each instance of a grid, and a ring where one has just
+    gone."""
     zoom = SIDE // max(frame.shape) or SIDE / max(frame.shape)
     picture = cv2.resize(in_colour(frame), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST)
     tracks, colours = lately.tracks, mark_colours(objects)

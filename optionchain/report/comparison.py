@@ -63,5 +63,5 @@ def _other_seed(a: SavedRun, b: SavedRun) -> bool:
 
 
 def _experiment(run: SavedRun) -> tuple[object, ...]:
-    student = run.student and run.student["method"]
+    student = run.student and (run.student["method"], run.student.get("flatten"))
     return run.folder.env, run.notes.get("max_steps"), run.top and run.top.form, student

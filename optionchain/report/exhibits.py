@@ -1,6 +1,7 @@
 """What the page shows of a run's stored play: its objects, their paths, and its options."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from rewards.base import Reward
 from rollouts.edges import REWARD
 from rollouts.tracks import differences
 
+SHORT_STRETCH, LONG_STRETCH = 400, 1500
+"""The steps that are tracked at a time, however long the run is. Only contacts need many."""
 OVERLAY_STEPS = 120
 PATH_STEPS = 80
 OVERLAY_MS, OPTION_MS = 66, 130
@@ -73,9 +76,13 @@ class Exhibits:
         if not rollouts:
             cards = [_edge_card(edge, [], objects) for edge in edges]
             return cls(_object_cards([], objects), [], cards)
-        best = Footage.ending_at(busiest(rollouts.rewards, OVERLAY_STEPS), rollouts, objects)
+        track = partial(Footage.ending_at, rollouts=rollouts, objects=objects)
+        best = track(busiest(rollouts.rewards, OVERLAY_STEPS), SHORT_STRETCH)
         # An edge's last steps are its trials, in which every option is asked for.
-        trials = [Footage.ending_at(edge.notes["env_steps"], rollouts, objects) for edge in edges]
+        trials = [
+            track(edge.notes["env_steps"], LONG_STRETCH if edge.below else SHORT_STRETCH)
+            for edge in edges
+        ]
         everything = [best, *reversed(trials)]
         stop = busiest(rollouts.rewards[best.first : best.last + 1], OVERLAY_STEPS)
         return cls(
@@ -106,11 +113,11 @@ def _path_card(name: str, footage: list[Footage]) -> PathCard | None:
     if whole is None:
         return None
     piece = whole.liveliest(name, PATH_STEPS)
-    path = piece.tracks.path(name)
     changes = CHAMP().fit_predict(whole.tracks.path(name), whole.tracks.starts)
     changes = changes - (piece.first - whole.first)
     changes = changes[(changes >= 0) & (changes < len(piece))]
-    chart = charts.trajectory(piece[-1:].frames()[0], path, piece.first, changes)
+    path, starts = piece.tracks.path(name), piece.tracks.starts
+    chart = charts.trajectory(piece[-1:].frames()[0], path, starts, piece.first, changes)
     return PathCard(name, chart, len(changes), len(piece))
 
 

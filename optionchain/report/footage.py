@@ -9,10 +9,8 @@ from object_recognition.objects import Objects
 from object_recognition.watching import Watch
 from rewards.base import Reward
 from rollouts.folders import Rollouts
-from rollouts.tracks import Tracks
+from rollouts.tracks import Tracks, differences
 
-STRETCH = 1500
-"""The steps that are tracked for each edge, however long the run is."""
 HOLD = 5
 """Steps over which a reward that is paid again and again makes a better example."""
 
@@ -27,10 +25,10 @@ class Footage:
     tracks: Tracks
 
     @classmethod
-    def ending_at(cls, stop: int, rollouts: Rollouts, objects: Objects) -> "Footage":
-        """Track the `STRETCH` steps before `stop`, or as many as there are."""
-        stop = min(max(stop, STRETCH), len(rollouts))
-        first, watch = max(stop - STRETCH, 0), Watch(objects)
+    def ending_at(cls, stop: int, steps: int, rollouts: Rollouts, objects: Objects) -> "Footage":
+        """Track so many steps before `stop`, or as many as there are."""
+        stop = min(max(stop, steps), len(rollouts))
+        first, watch = max(stop - steps, 0), Watch(objects)
         sightings = np.array([watch.see(f) for f in islice(rollouts.frames(first), stop - first)])
         actions, starts = rollouts.actions[first:stop], rollouts.starts[first:stop]
         return cls(rollouts, first, Tracks.from_sightings(watch.names, sightings, actions, starts))
@@ -76,7 +74,7 @@ class Footage:
 
     def liveliest(self, name: str, steps: int) -> "Footage":
         """The piece of so many steps in which an object is most often seen to move."""
-        moved = np.linalg.norm(np.diff(self.tracks.path(name), axis=0, prepend=np.nan), axis=1) > 1
+        moved = np.linalg.norm(differences(self.tracks.path(name), self.tracks.starts), axis=1) > 1
         stop = busiest(moved + 0.1 * self.tracks.attribute(name), steps)
         return self[max(stop - steps, 0) : stop]
 

@@ -8,7 +8,7 @@ import jinja2
 
 from changepoint.interaction import MIN_TRIAL_Z, MIN_Z
 from optionchain.report import charts, graph
-from optionchain.report.comparison import Group, group_runs
+from optionchain.report.comparison import group_runs
 from optionchain.report.exhibits import Exhibits
 from optionchain.report.saved_run import SavedRun
 from optionchain.report.scores import published_for, rate_interval
@@ -66,7 +66,7 @@ def _comparisons(runs: list[SavedRun]) -> list[dict[str, Any]]:
     """What `comparison.html` is given: one for each environment, whose scores share an axis."""
     comparisons = []
     for env in dict.fromkeys(run.folder.env for run in runs):
-        groups: list[Group] = group_runs([run for run in runs if run.folder.env == env])
+        groups = group_runs([run for run in runs if run.folder.env == env])
         curves = {i: curve for i, group in enumerate(groups) if (curve := group.curve())}
         published = published_for(env)
         chart = charts.group_curves(curves, published) if curves else None

@@ -9,7 +9,6 @@ from optionchain.report.scores import Games
 from options.chain import fresh_edges
 from options.edge import Edge
 from rollouts.budget import StepLedger
-from rollouts.edges import REWARD
 from rollouts.files import read_json
 from rollouts.folders import INDEX, Rollouts, open_rollouts
 from rollouts.run_folder import RunFolder
@@ -70,8 +69,8 @@ class SavedRun:
 
     @property
     def winning_scores(self) -> list[float]:
-        """Of the strategy that won the race into `Reward`. A student did not play that race."""
-        raced = self.top and self.top.head == REWARD and not self.student and self.notes.get("race")
+        """Of the strategy that won the race into `Reward`, if there was one."""
+        raced = self.notes.get("race")
         return raced[0]["scores"] if raced else []
 
     @property

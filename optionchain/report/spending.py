@@ -10,6 +10,7 @@ from optionchain.report.saved_run import SavedRun
 from rollouts.edges import edge_of_folder
 from rollouts.errors import UsageError
 from rollouts.files import read_json, read_text
+from rollouts.run_folder import CURVE
 
 CURVE_COLUMNS = ("env_steps", "success_rate", "contact_rate", "mean_reward", "game_score")
 SLACK = 0.02
@@ -34,7 +35,7 @@ class Spending:
 
     @classmethod
     def of(cls, run: SavedRun) -> "Spending":
-        path = run.folder.path / "timeline.json"
+        path = run.folder.timeline
         stages = _read_timeline(path) if path.exists() else _between_edges(run)
         explained = sum(stage.env_steps for stage in stages)
         return cls(stages, max(run.env_steps - explained, 0), path.exists())
@@ -85,7 +86,7 @@ def _between_edges(run: SavedRun) -> list[Stage]:
 
 def edge_curves(run: SavedRun) -> dict[str, dict[str, np.ndarray]]:
     """By edge, those of the `CURVE_COLUMNS` that hold a value, (rows,); NaN for an empty cell."""
-    paths = sorted(run.folder.path.glob("edges/*/curve.csv"))
+    paths = sorted(run.folder.path.glob(f"edges/*/{CURVE}"))
     curves = {edge_of_folder(path.parent.name): _read_curve(path) for path in paths}
     drawn = [item for item in curves.items() if "env_steps" in item[1] and len(item[1]) > 1]
     return dict(sorted(drawn, key=lambda item: item[1]["env_steps"][0]))
