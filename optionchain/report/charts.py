@@ -41,7 +41,7 @@ STYLE: dict = {
     "legend.fontsize": 9.5,
     "figure.constrained_layout.use": True,
 }
-CURVE_PANELS = {
+CURVE_PANELS: dict[str, dict[str, str | None]] = {
     "rate": {"success_rate": "success", "contact_rate": "contact"},
     "mean reward": {"mean_reward": None},
     "game score": {"game_score": None},

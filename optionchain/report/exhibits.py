@@ -83,7 +83,7 @@ class Exhibits:
             track(edge.notes["env_steps"], LONG_STRETCH if edge.below else SHORT_STRETCH)
             for edge in edges
         ]
-        everything = [best, *reversed(trials)]
+        everything = [*trials[1:], best, *trials[:1]]  # those with the most varied play first
         stop = busiest(rollouts.rewards[best.first : best.last + 1], OVERLAY_STEPS)
         return cls(
             _object_cards(everything, objects),
@@ -124,7 +124,7 @@ def _path_card(name: str, footage: list[Footage]) -> PathCard | None:
 def _edge_card(edge: Edge, footage: list[Footage], objects: Objects) -> EdgeCard:
     """`footage` is searched in order, and the first piece gives the dots among the modes."""
     reach = CONTACT_CLIP if edge.below else MOTION_CLIP
-    tallies = edge.tallies or [None] * len(edge.rewards)
+    tallies: list[Tally | None] = [*edge.tallies] or [None] * len(edge.rewards)
     options = [
         OptionCard(reward.describe(), tally, _example(reward, footage, objects, *reach))
         for reward, tally in zip(edge.rewards, tallies, strict=True)
