@@ -87,6 +87,8 @@ def _judged(verdict: dict[str, Any], status: str) -> Link:
 def _untested(edge: Edge) -> Link:
     evidence = edge.notes.get("evidence")
     reason = "not tested by intervention" if evidence else "judged by its play alone"
+    if "student" in edge.notes:
+        reason = "distilled from the teacher's edge"
     return Link(edge.name, edge.form, KEPT, reason, evidence, None)
 
 
