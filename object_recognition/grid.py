@@ -13,6 +13,7 @@ from itertools import compress, islice
 import numpy as np
 
 from object_recognition.blobs import MIN_CONTRAST, Blob, Scenery, components
+from rollouts.compiled import compiled
 from rollouts.folders import Rollouts
 from rollouts.tracks import differences
 
@@ -58,8 +59,25 @@ class Grid:
 
     def confidences(self, frame: np.ndarray) -> np.ndarray:
         """(K,), from 0 to 1: the share of each one's pixels that does not look like the ground."""
-        gaps = np.abs(frame[self._pixels] - self.ground) @ np.ones(len(self.ground), np.float32)
-        return 1 - (gaps < self._halfway).sum(axis=1) / gaps.shape[1]
+        frame = np.require(frame, requirements=["C", "W"])
+        return 1 - _bare(frame, *self._pixels, self.ground, self._halfway) / self.looks.shape[1]
+
+
+@compiled
+def _bare(
+    frame: np.ndarray, rows: np.ndarray, cols: np.ndarray, ground: np.ndarray, halfway: np.ndarray
+) -> np.ndarray:
+    """(K,): how many of each one's (K, pixels) places differ from the ground by under `halfway`."""
+    counts = np.zeros(len(rows))
+    for k in range(len(rows)):
+        count = 0
+        for p in range(rows.shape[1]):
+            gap = np.float32(0)
+            for c in range(len(ground)):
+                gap += abs(np.float32(frame[rows[k, p], cols[k, p], c]) - ground[c])
+            count += gap < halfway[k, p]
+        counts[k] = count
+    return counts
 
 
 def find_grid(rollouts: Rollouts, movers: np.ndarray, sizes: np.ndarray) -> Grid | None:

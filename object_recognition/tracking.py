@@ -4,7 +4,8 @@ Little changes from one frame to the next, so each layer keeps its output and re
 cells whose inputs changed. The result is that of the whole net, whatever came before.
 """
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -42,22 +43,25 @@ def _copy_changes(
 
 @compiled
 def _decode(
-    scores: np.ndarray, handicap: np.ndarray, centres: np.ndarray, stride: int, threshold: float
-) -> tuple[np.ndarray, np.ndarray, bool]:
-    """`ModelFocusCNN.decode` for one frame, and whether it says yes in places far apart."""
-    cells, best, highest = scores.reshape((-1, 3)), 0, -np.inf
-    low, high = np.full(2, np.inf), np.full(2, -np.inf)
-    for cell in range(len(cells)):
-        logit = cells[cell, 0] + handicap[cell]
+    scores: np.ndarray, handicap: np.ndarray, centres: np.ndarray, stride: int
+) -> tuple[float, float, float, bool]:
+    """`ModelFocusCNN.decode` for one frame's (cells, 3) scores: the best row, its column and its
+    confidence; and whether the model says yes in places far apart."""
+    best, highest = 0, -math.inf
+    top, left, bottom, right = math.inf, math.inf, -math.inf, -math.inf
+    for cell in range(len(scores)):
+        logit = scores[cell, 0] + handicap[cell]
         if logit > highest:
             best, highest = cell, logit
         if logit > 0:
-            low, high = np.minimum(low, centres[cell]), np.maximum(high, centres[cell])
-    confidence = 1 / (1 + np.exp(-cells[best, :1].astype(np.float64)))
-    position = centres[best] + cells[best, 1:].astype(np.float64) * stride
-    if confidence[0] < threshold:
-        position[:] = np.nan
-    return position.reshape((1, 2)), confidence, (high - low).max() > 2 * stride
+            top, bottom = min(top, centres[cell, 0]), max(bottom, centres[cell, 0])
+            left, right = min(left, centres[cell, 1]), max(right, centres[cell, 1])
+    return (
+        centres[best, 0] + np.float64(scores[best, 1]) * stride,
+        centres[best, 1] + np.float64(scores[best, 2]) * stride,
+        1 / (1 + math.exp(-np.float64(scores[best, 0]))),
+        max(bottom - top, right - left) > 2 * stride,
+    )
 
 
 @compiled
@@ -131,11 +135,12 @@ class RunningFocus:
         self._update(np.argwhere(np.ones(model.padded_shape[:2])).copy())
 
     def __call__(self, frames: np.ndarray) -> Focus:
-        model, threshold = self.model, self.model.net_params["threshold"]
-        positions, self.confidence, self.sees_two = _decode(
-            self.scores(frames), model.handicap, model.centres, model.stride, threshold
-        )
-        return Focus(positions, self.confidence)
+        model, scores = self.model, self.scores(frames).reshape(-1, 3)
+        row, col, sure, self.sees_two = _decode(scores, model.handicap, model.centres, model.stride)
+        if sure < model.net_params["threshold"]:
+            row = col = math.nan
+        self.confidence = np.array([sure])
+        return Focus(np.array([[row, col]]), self.confidence)
 
     def scores(self, frames: np.ndarray) -> np.ndarray:
         """(rows, columns, 3): what `score_frames` gives for one frame."""
@@ -181,13 +186,3 @@ class Tracker:
     def confidences(self) -> np.ndarray:
         """(names,), from 0 to 1: how sure each model was of its best cell in the last frame."""
         return np.array([one.confidence[0] for one in self._running.values()])
-
-    def see_all(self, frames: Iterable[np.ndarray]) -> Sightings:
-        """`see` for a stream of frames, of which only one is held at a time."""
-        return self.gather((self.see(frame), self.doubts()) for frame in frames)
-
-    def gather(self, rows: Iterable[tuple[np.ndarray, list[bool]]]) -> Sightings:
-        """Stack the results of `see` and `doubts` for N frames."""
-        count = len(self.names)
-        table = np.fromiter(rows, [("positions", float, (count, 2)), ("doubts", bool, (count,))])
-        return Sightings(table["positions"], table["doubts"])

@@ -8,11 +8,15 @@ from typing import Protocol
 
 import numpy as np
 
+from changepoint.interaction import MIN_MOVE
 from options.edge import Edge
 from options.loops import DRY_BOUNCES, LoopWatch
 from options.models.base import ActionChoice, OptionModel
+from options.newest_state import NewestState
+from options.state import EdgeState
 from rewards import BlockReward, BounceReward, PushReward
-from rewards.bounce_reward import LOST_AFTER, in_play, losses
+from rewards.bounce_reward import LOST_AFTER, losses
+from rewards.discovery import is_built_in
 from rollouts.tracks import Tracks
 
 TIMEOUTS = {BounceReward.form: 400, BlockReward.form: 400, PushReward.form: 100}
@@ -59,6 +63,8 @@ class Executor:
         self._aim = next((e for e in edge.stack() if e.targets is not None), None)
         windows = (max(e.state.memory, e.rewards[0].window) for e in edge.stack())
         self._memory = max(LOST_AFTER + 2, *windows)
+        self._starts = np.arange(self._memory) == 0
+        self._readers: dict[EdgeState, NewestState] = {}
         self.reset()
 
     def reset(self) -> None:
@@ -68,6 +74,7 @@ class Executor:
         self._actions = np.zeros(size, int)
         self._steps = 0
         self._idle_for = LOST_AFTER  # a head that has not been in play yet cannot be lost
+        self._depth = np.nan  # of that head along the normal of its line of contact, if it is seen
         self.misses = 0
         """Times in this game that the head that bounces was lost on the tail's side."""
         self._asked: int | None = None
@@ -87,39 +94,31 @@ class Executor:
         self.lost = False
         """Whether the head that bounces has just been lost."""
         if rally := self._rally:
-            recent = self.recent()
-            path = recent.path(rally.head)
-            playing = in_play(path[-2:], recent.starts[-2:], rally.contact.normal)[-1]
-            self._idle_for = 0 if playing else self._idle_for + 1
-            if (
-                self._idle_for == LOST_AFTER
-                or path[-2:][0] @ rally.contact.normal < rally.contact.depth
-            ):
-                self.lost = bool(losses(path, recent.starts, rally.contact)[-1])
-                last = recent.position(rally.head)[-2:][0] @ rally.contact.normal
-                self.misses += self.lost and last < rally.contact.depth + rally.contact.touch.max()
+            self._watch_for_loss(rally, sightings[self._names.index(rally.head)])
             self._watch_for_loop(rally)
 
     def recent(self, steps: int | None = None) -> Tracks:
         """The last few steps of this game. The newest has no action yet."""
-        kept = slice(-min(self._steps, steps or self._memory), None)
-        actions = self._actions[kept]
-        starts = np.arange(len(actions)) == 0
-        return Tracks(self._names, self._positions[kept], self._present[kept], actions, starts)
+        count = min(self._steps, steps or self._memory, self._memory)
+        positions, present = self._positions[-count:], self._present[-count:]
+        return Tracks(self._names, positions, present, self._actions[-count:], self._starts[:count])
 
     def state(self, edge: Edge) -> tuple[np.ndarray, np.ndarray]:
         """The present state of this edge or one below it, (D,), and the lengths of its parts."""
         tracks = self.recent(edge.state.memory)
         frames = np.array(self._frames)[-len(tracks) :] if edge.state.needs_frames else None
-        states, resp = edge.state.of(tracks, frames)
-        return states[-1], resp
+        if (reader := self._readers.get(edge.state)) is None:
+            reader = self._readers[edge.state] = NewestState(edge.state, tracks, frames)
+        return reader(tracks, frames), reader.resp
 
     def change(self, edge: Edge) -> int:
         """The mode that an edge's head has just shown, or the block that was hit; or -1."""
         if edge.head not in self._changes:
-            reward = edge.rewards[0]
-            paths = reward.get_trajectories(self.recent(reward.window))
-            self._changes[edge.head] = int(reward.determine_changed(paths)[-1])
+            reward, change = edge.rewards[0], -1
+            recent = self.recent(reward.window)
+            if not is_built_in(reward) or reward.may_have_changed(recent):
+                change = int(reward.determine_changed(reward.get_trajectories(recent))[-1])
+            self._changes[edge.head] = change
         return self._changes[edge.head]
 
     def progress(self, edge: Edge, elapsed: int) -> Progress:
@@ -190,6 +189,17 @@ class Executor:
             action = int(choice)
         self._actions[-1] = action
         return action
+
+    def _watch_for_loss(self, rally: Edge, sighting: np.ndarray) -> None:
+        """`sighting`, (2,), is its head's position or NaN. Few steps need to ask `losses`."""
+        contact = rally.contact
+        before, self._depth = self._depth, float(sighting @ contact.normal)
+        self._idle_for = 0 if abs(self._depth - before) > MIN_MOVE else self._idle_for + 1
+        if self._idle_for == LOST_AFTER or before < contact.depth:
+            recent = self.recent()
+            self.lost = bool(losses(recent.path(rally.head), recent.starts, contact)[-1])
+            last = recent.position(rally.head)[-2] @ contact.normal
+            self.misses += self.lost and last < contact.depth + contact.touch.max()
 
     def _watch_for_loop(self, rally: Edge) -> None:
         if (mode := self.change(rally)) >= 0:

@@ -74,6 +74,13 @@ class Reward(ABC):
         """(N,): `determine_changed`, for tracks."""
         return self.determine_changed(self.get_trajectories(tracks), tracks.starts)
 
+    def may_have_changed(self, recent: Tracks) -> bool:
+        """False if a glance shows that the last of these steps, all of one game, has no change.
+
+        It spares play most calls of `determine_changed`, and is asked only of the built-in classes.
+        """
+        return True
+
     def get_possible_parameters(self, state: np.ndarray | None = None) -> np.ndarray:
         """(choices, P): the parameters that make sense in a state. Most rewards have none."""
         return np.empty((0, 0))

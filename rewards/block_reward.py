@@ -80,6 +80,10 @@ class BlockReward(Reward):
         hits[starts] = -1
         return hits
 
+    def may_have_changed(self, recent: Tracks) -> bool:
+        """Whether anything has just vanished."""
+        return len(recent) > 1 and bool((recent.attributes[-2] > recent.attributes[-1]).any())
+
     def closeness(self, targets: np.ndarray, hits: np.ndarray) -> np.ndarray:
         """What hits on the blocks numbered `hits`, (...), pay for (..., 2) targets."""
         return 1 - np.linalg.norm(targets - self.places[hits], axis=-1) / self.span

@@ -9,7 +9,7 @@ from changepoint.interaction import MAX_HIDDEN, MIN_MOVE
 from rewards.base import to_arrays, to_lists
 from rewards.changepoint_reward import ChangepointReward, Modes
 from rewards.words import NOTICEABLE, direction_words, slope_words
-from rollouts.tracks import differences
+from rollouts.tracks import Tracks, differences
 
 LOST_AFTER = 8
 """Steps out of play after which the head is lost, and not merely hidden."""
@@ -85,6 +85,11 @@ class BounceReward(ChangepointReward):
         heading = self.modes.headings[self.mode]
         slope = slope_words(heading, self.contact.normal)
         return f"{self.head} leaves {direction_words(heading)}, {slope}, after touching {self.tail}"
+
+    def may_have_changed(self, recent: Tracks) -> bool:
+        """Whether the head is leaving, and has lately been coming."""
+        depths = (recent.position(self.head) @ self.contact.normal).tolist()
+        return depths != sorted(depths) and depths[-1] > depths[-2]
 
     def to_json(self) -> dict[str, Any]:
         return {**super().to_json(), "tail": self.tail, "contact": to_lists(self.contact)}

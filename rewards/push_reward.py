@@ -8,7 +8,7 @@ from changepoint.interaction import beside
 from rewards.base import to_arrays
 from rewards.changepoint_reward import ChangepointReward, Modes
 from rewards.words import direction_words
-from rollouts.tracks import differences
+from rollouts.tracks import Tracks, differences
 
 
 class PushReward(ChangepointReward):
@@ -30,6 +30,11 @@ class PushReward(ChangepointReward):
     def describe(self) -> str:
         words = direction_words(self.modes.headings[self.mode])
         return f"{self.head} is pushed {words} by {self.tail}"
+
+    def may_have_changed(self, recent: Tracks) -> bool:
+        """Whether the head has just moved."""
+        places = recent.position(self.head)[-2:].tolist()
+        return places[0] != places[-1]
 
     def to_json(self) -> dict[str, Any]:
         return {**super().to_json(), "tail": self.tail, "touch": self.touch.tolist()}

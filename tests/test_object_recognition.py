@@ -10,7 +10,7 @@ from object_recognition.focus import default_net_params
 from object_recognition.objects import new_model
 from object_recognition.survey import propose_objects
 from object_recognition.teacher import FocusTeacher
-from object_recognition.tracking import Tracker
+from object_recognition.tracking import Sightings, Tracker
 from options import OptionChain
 from rollouts import UsageError
 from rollouts.environments import Spaces
@@ -97,7 +97,9 @@ def test_a_model_learns_what_earlier_play_never_showed(tmp_path):
     teacher.teach(rollouts, {"Ball": propose(rollouts)[0]})
 
     def seen():
-        return Tracker(models, ["Ball"]).see_all(rollouts.frames(200))
+        tracker = Tracker(models, ["Ball"])
+        rows = [(tracker.see(frame), tracker.doubts()) for frame in rollouts.frames(200)]
+        return Sightings(*map(np.array, zip(*rows, strict=True)))
 
     def share_right():
         truth = [(6 + to_and_fro(t, 35), 1 + to_and_fro(t, 58)) for t in range(100, 200)]

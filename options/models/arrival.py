@@ -1,5 +1,6 @@
 """A learned model of when and where the head will reach the line of contact."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from changepoint.interaction import MIN_MOVE
 from options.models.regressor import Regressor
+from rollouts.compiled import compiled
 from rollouts.stages import nest, unnest
 
 ROUNDING = 1.5
@@ -55,34 +57,11 @@ class ArrivalModel:
 
     def extrapolate(self, states: np.ndarray) -> Arrivals:
         """The arrival in a straight line. A time is negative once the head is past the line."""
-        # Use the newest step that shows a velocity: the head may have been hidden for a moment.
-        motions = states[:, self.motion[::-1]]
-        age = motions[:, :, 2:4].any(axis=2).argmax(axis=1)
-        motion = motions[np.arange(len(states)), age].reshape(-1, 3, 2) @ self.axes.T
-        (depth, place), velocity, change = motion.transpose(1, 2, 0)
-        # Positions are rounded, so two steps that agree say more than one.
-        rate, drift = velocity - change / 2 * (np.abs(change) < ROUNDING)
-        # A step that met a wall shows neither the old velocity nor the new: mirror the old one.
-        earlier, unhindered = velocity[1] - change[1], place - change[1]
-        met_wall = np.abs(self._mirror(unhindered) - place) + MIN_MOVE < np.abs(change[1])
-        drift = np.where(met_wall & (np.abs(change[1]) >= ROUNDING), -earlier, drift)
-
-        coming, speeds = rate < -MIN_MOVE, np.maximum(-rate, MIN_MOVE)
-        times = (depth - self.depth) / speeds
-        low, high = self.walls
-        ends = place + drift * times
-        places = np.where(coming, self._mirror(ends), (low + high) / 2)
-        stride = np.abs(drift) + 1
-        return Arrivals(
-            np.where(coming, np.minimum(times - age, FAR), FAR),
-            places,
-            coming * np.where((ends - low) // (high - low) % 2, -drift, drift),
-            speeds,
-            np.exp((low - places) / stride) - np.exp((places - high) / stride),
-        )
+        motions = states[:, self.motion].astype(float, order="C")
+        return Arrivals(*_extrapolate(motions, self.axes, self.depth, *self.walls.tolist()))
 
     def features(self, states: np.ndarray, straight: Arrivals) -> np.ndarray:
-        return np.column_stack([states[:, self.inputs], *straight])
+        return np.concatenate([states[:, self.inputs], np.array(straight).T], axis=1)
 
     def predict(self, states: np.ndarray) -> Arrivals:
         straight = self.extrapolate(states)
@@ -91,10 +70,6 @@ class ArrivalModel:
         left = np.maximum(straight.times, 0)
         delay, shift = self.net.predict(self.features(states, straight)).T * left
         return straight._replace(times=straight.times + delay, places=straight.places + shift)
-
-    def _mirror(self, places: np.ndarray) -> np.ndarray:
-        low, high = self.walls
-        return high - np.abs((places - low) % (2 * (high - low)) - (high - low))
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         own = {name: np.asarray(value) for name, value in vars(self).items() if name != "net"}
@@ -111,3 +86,51 @@ class ArrivalModel:
             arrays["walls"],
             Regressor(net) if net else None,
         )
+
+
+@compiled
+def _extrapolate(
+    motions: np.ndarray, axes: np.ndarray, line: float, low: float, high: float
+) -> np.ndarray:
+    """(5, N): the fields of `Arrivals`, from (N, steps, 6) `ArrivalModel.motion`."""
+    count, steps, _ = motions.shape
+    arrivals, turned = np.empty((5, count)), np.empty((3, 2))
+    for n in range(count):
+        # Use the newest step that shows a velocity: the head may have been hidden for a moment.
+        age = 0
+        for t in range(steps):
+            if motions[n, t, 2] or motions[n, t, 3]:
+                age = steps - 1 - t
+        for order in range(3):
+            row, col = motions[n, -1 - age, 2 * order], motions[n, -1 - age, 2 * order + 1]
+            for axis in range(2):
+                turned[order, axis] = row * axes[axis, 0] + col * axes[axis, 1]
+        depth, rate, rate_change = turned[0, 0], turned[1, 0], turned[2, 0]
+        place, drift, change = turned[0, 1], turned[1, 1], turned[2, 1]
+
+        # Positions are rounded, so two steps that agree say more than one.
+        if abs(rate_change) < ROUNDING:
+            rate -= rate_change / 2
+        if abs(change) < ROUNDING:
+            drift -= change / 2
+        # A step that met a wall shows neither the old velocity nor the new: mirror the old one.
+        elif abs(_mirror(place - change, low, high) - place) + MIN_MOVE < abs(change):
+            drift = change - drift
+
+        speed, stride = max(-rate, MIN_MOVE), abs(drift) + 1
+        if rate < -MIN_MOVE:
+            time = (depth - line) / speed
+            end = place + drift * time
+            time, place = min(time - age, FAR), _mirror(end, low, high)
+            drift = -drift if (end - low) // (high - low) % 2 else drift
+        else:
+            time, place, drift = FAR, (low + high) / 2, 0.0
+        corner = math.exp((low - place) / stride) - math.exp((place - high) / stride)
+        for field, value in enumerate((time, place, drift, speed, corner)):
+            arrivals[field, n] = value
+    return arrivals
+
+
+@compiled
+def _mirror(place: float, low: float, high: float) -> float:
+    return high - abs((place - low) % (2 * (high - low)) - (high - low))
