@@ -1,6 +1,7 @@
 """Reading rollout folders: our own compressed chunks, and HyPE's PNG files."""
 
 from collections.abc import Iterator
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -27,9 +28,9 @@ def png_path(folder: Path, step: int) -> Path:
 
 
 class ChunkRollouts(Rollouts):
-    """A folder that `Recorder` wrote."""
+    """A folder that `Recorder` wrote. What an `earlier` reading of it holds is not read again."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, earlier: "ChunkRollouts | None" = None) -> None:
         index = read_json(folder / INDEX, "env_id", "spaces", "chunks")
         self.folder = folder
         self.env_id = index["env_id"]
@@ -37,7 +38,9 @@ class ChunkRollouts(Rollouts):
             self.spaces = Spaces.from_json(index["spaces"])
             self.chunks: list[int] = [int(steps) for steps in index["chunks"]]
         types = {"actions": int, "rewards": float, "starts": bool, "terminated": bool}
-        parts = [self._columns(i, *types) for i in range(len(self.chunks))]
+        parts = [vars(earlier)] if earlier else []
+        known = len(earlier.chunks) if earlier else 0
+        parts += [self._columns(i, *types) for i in range(known, len(self.chunks))]
         self.actions, self.rewards, self.starts, self.terminated = (
             np.concatenate([np.empty(0, dtype), *(part[name] for part in parts)])
             for name, dtype in types.items()
@@ -55,13 +58,15 @@ class ChunkRollouts(Rollouts):
         return columns
 
     def frames(self, start: int = 0) -> Iterator[np.ndarray]:
-        step = 0
-        for index, steps in enumerate(self.chunks):
-            if step + steps > start:
-                for offset, frame in enumerate(self._decode(index)):
-                    if step + offset >= start:
-                        yield frame.reshape(self.spaces.frame_shape).copy()
-            step += steps
+        return self.frames_at(np.arange(start, len(self)))
+
+    def frames_at(self, steps: np.ndarray) -> Iterator[np.ndarray]:
+        wanted = np.zeros(len(self), bool)
+        wanted[steps] = True
+        for index, kept in enumerate(np.split(wanted, np.cumsum(self.chunks, dtype=int))):
+            if kept.any():
+                for frame in compress(self._decode(index), np.trim_zeros(kept, "b")):
+                    yield frame.reshape(self.spaces.frame_shape).copy()
 
     def _decode(self, index: int) -> Iterator[np.ndarray]:
         """Replay a chunk's changes onto one flat buffer, yielding it after each step."""

@@ -33,10 +33,10 @@ class Recorder:
         self.folder = folder
         self._env_id = env_id
         self._spaces = spaces
-        self._chunks = ChunkRollouts(folder).chunks if (folder / INDEX).exists() else []
+        self._read = ChunkRollouts(folder) if (folder / INDEX).exists() else None
+        self._chunks = list(self._read.chunks) if self._read else []
         self._chunk = _Chunk()
         self._last: Step | None = None
-        self._read: Rollouts | None = None
 
     @property
     def steps(self) -> int:
@@ -50,7 +50,9 @@ class Recorder:
             self._keep_final_frame()
         chunk, pixels = self._chunk, step.frame.ravel()
         changed = np.flatnonzero(pixels != (self._last.frame.ravel() if self._last else 0))
-        chunk.skips.append(np.diff(changed, prepend=0).astype(np.uint32))
+        skips = changed.astype(np.uint32)
+        skips[1:] = changed[1:] - changed[:-1]
+        chunk.skips.append(skips)
         chunk.values.append(pixels[changed])
         chunk.actions.append(step.action)
         chunk.rewards.append(step.reward)
@@ -92,7 +94,7 @@ class Recorder:
         """Everything recorded so far."""
         if self._read is None or len(self._read) != self.steps:
             self.flush()
-            self._read = ChunkRollouts(self.folder)
+            self._read = ChunkRollouts(self.folder, self._read)
         return self._read
 
     def _keep_final_frame(self) -> None:
