@@ -1,7 +1,7 @@
 """Modes: clusters of segments that look alike."""
 
 import numpy as np
-from sklearn.mixture import BayesianGaussianMixture
+from threadpoolctl import threadpool_limits
 
 MAX_SAMPLES = 2000
 
@@ -29,6 +29,8 @@ class ModeClustering:
 
     def fit(self, features: np.ndarray) -> "ModeClustering":
         """Find the modes of (N, D) features."""
+        from sklearn.mixture import BayesianGaussianMixture  # slow, and play has no use for it
+
         if len(features) < 2:
             raise ValueError(f"Finding modes takes 2 samples or more, not {len(features)}.")
         sample = features[:: len(features) // MAX_SAMPLES + 1]
@@ -44,7 +46,8 @@ class ModeClustering:
             tol=0.01,
             random_state=self.seed,
         )
-        labels = mixture.fit_predict(sample)
+        with threadpool_limits(1):  # so that the result does not depend on the number of cores
+            labels = mixture.fit_predict(sample)
         counts = np.bincount(labels)
         enough = min(max(self.min_share * len(sample), 2), counts.max())
         kept = np.flatnonzero(counts >= enough)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from object_recognition.focus import ModelFocusCNN
 from object_recognition.proposals import Throng
@@ -46,6 +45,8 @@ class RollCall:
 
     def __call__(self, peaks: np.ndarray) -> np.ndarray:
         """(n, 2) positions in any order -> (K, 2), NaN for the instances not among them."""
+        from scipy.optimize import linear_sum_assignment  # slow, and most runs have no crowd
+
         gaps = np.abs((self._last + self._moves)[:, None] - peaks) / self._strides
         instances, sightings = linear_sum_assignment(np.minimum(gaps, SURPRISE).sum(axis=2))
         found = np.full(self._last.shape, np.nan)

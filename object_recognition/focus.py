@@ -132,8 +132,8 @@ class ModelFocusCNN(nn.Module):
 
     def score_cells(self, pixels: np.ndarray) -> torch.Tensor:
         """uint8 (N, h, w, C), unpadded -> (N, rows, columns, 3): a logit and an offset in cells."""
-        batch = torch.from_numpy(pixels).to(self.device).permute(0, 3, 1, 2)
-        return self.net(batch.contiguous().float().mul_(INPUT_SCALE)).permute(0, 2, 3, 1)
+        planes = np.multiply(pixels.transpose(0, 3, 1, 2), np.float32(INPUT_SCALE), order="C")
+        return self.net(torch.from_numpy(planes).to(self.device)).permute(0, 2, 3, 1)
 
     @torch.inference_mode()
     def score_frames(self, frames: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from object_recognition.adam import Adam
 from object_recognition.focus import ModelFocusCNN
 from object_recognition.patches import CELLS, Example, Patch, PatchMaker
 
@@ -28,7 +29,7 @@ def fit_focus(
 ) -> None:
     """Train `model` from its present weights. Each round draws new patches and new decoys."""
     maker = PatchMaker(model, examples, rng)
-    optimizer = torch.optim.Adam(model.parameters(), learning_rate, fused=True)
+    optimizer = Adam(model.parameters())
     updates = rounds * UPDATES_PER_ROUND
     decoys: list[tuple[Example, np.ndarray]] = []
     for first in range(0, updates, UPDATES_PER_ROUND):
@@ -38,20 +39,18 @@ def fit_focus(
         patches += [maker.pasted() for _ in range(3 * share)]
         patches += [maker.elsewhere() for _ in range(2 * share)]
         patches += [maker.around(*decoys[i]) for i in rng.integers(len(decoys), size=2 * share)]
-        pixels = np.stack([patch.pixels for patch in patches])
-        offsets, searched = _targets(model, patches)
+        # Laid out by channel once, as the net reads them, and not again for each batch.
+        planes = np.array([patch.pixels.transpose(2, 0, 1) for patch in patches], order="C")
+        targets = _targets(model, patches)
         losses = np.ones(len(patches))  # as last measured: hard patches are drawn more often
         for update in range(first, first + UPDATES_PER_ROUND):
-            optimizer.param_groups[0]["lr"] = learning_rate * min(
-                (update + 1) / 20, 1, 1.5 * (1 - update / updates)
-            )
             weights = np.minimum(losses, MAX_PRIORITY) + np.median(losses)
             batch = rng.choice(len(patches), BATCH, p=weights / weights.sum())
-            loss = _loss(model.score_cells(pixels[batch]), offsets[batch], searched[batch])
+            scores = model.score_cells(planes[batch].transpose(0, 2, 3, 1))
+            loss = _loss(scores, *(torch.from_numpy(t[batch]).to(scores.device) for t in targets))
             losses[batch] = loss.detach().cpu().numpy() + 1e-3
-            optimizer.zero_grad()
-            loss.mean().backward()
-            optimizer.step()
+            pace = min((update + 1) / 20, 1, 1.5 * (1 - update / updates))
+            optimizer.step(loss.mean(), learning_rate * pace)
         on_round()
 
 
@@ -65,8 +64,12 @@ def _find_decoy(model: ModelFocusCNN, example: Example) -> tuple[Example, np.nda
     return example, model.centres[np.where(own, -np.inf, logits).argmax()]
 
 
-def _targets(model: ModelFocusCNN, patches: list[Patch]) -> tuple[torch.Tensor, torch.Tensor]:
-    """Each cell's way to the nearest object, (N, rows, cols, 2) in cells, and if it is searched."""
+def _targets(model: ModelFocusCNN, patches: list[Patch]) -> list[np.ndarray]:
+    """The arguments of `_loss`, for all the patches.
+
+    The cell that holds a centre must say yes, and far ones no. Those between may say either. Any
+    cell that may say yes must also point to the centre.
+    """
     corners = np.stack([patch.corner for patch in patches])
     cells = corners[:, None, None] + model.cell_centres(CELLS, CELLS)
     centres = np.full((max(len(patch.centres) for patch in patches), len(patches), 2), np.inf)
@@ -75,19 +78,26 @@ def _targets(model: ModelFocusCNN, patches: list[Patch]) -> tuple[torch.Tensor, 
     ways = (centres[:, :, None, None] - cells) / model.stride
     nearest = np.abs(ways).max(axis=-1, keepdims=True).argmin(axis=0, keepdims=True)
     offsets = np.take_along_axis(ways, nearest, axis=0)[0].astype(np.float32)
-    device = model.device
-    return torch.from_numpy(offsets).to(device), torch.from_numpy(model.in_region(cells)).to(device)
-
-
-def _loss(scores: torch.Tensor, offsets: torch.Tensor, searched: torch.Tensor) -> torch.Tensor:
-    """(N,): the cell that holds the centre must say yes, and far ones no.
-
-    Those between may say either. Any cell that may say yes must also point to the centre.
-    """
-    distance = offsets.abs().amax(dim=-1)
+    distance, searched = np.abs(offsets).max(axis=-1), model.in_region(cells)
     holds, near = distance <= 0.5, distance <= 1
+    masks = holds, searched & (holds | ~near), searched & near
+    return [offsets, *(mask.astype(np.float32) for mask in masks)]
+
+
+def _loss(
+    scores: torch.Tensor,
+    offsets: torch.Tensor,
+    answers: torch.Tensor,
+    must_answer: torch.Tensor,
+    must_point: torch.Tensor,
+) -> torch.Tensor:
+    """(N,). `offsets`, (N, rows, cols, 2), is each cell's way to the nearest object, in cells.
+
+    The last three are (N, rows, cols), of 0 and 1.
+    """
+    logits, pointers = scores.split([1, 2], dim=-1)
     verdicts = functional.binary_cross_entropy_with_logits(
-        scores[..., 0], holds.float(), reduction="none"
+        logits.squeeze(-1), answers, reduction="none"
     )
-    misses = functional.smooth_l1_loss(scores[..., 1:], offsets, reduction="none", beta=0.05)
-    return ((verdicts * (holds | ~near) + misses.sum(-1) * near) * searched).sum(dim=(1, 2))
+    misses = functional.smooth_l1_loss(pointers, offsets, reduction="none", beta=0.05)
+    return (verdicts * must_answer + misses.sum(-1) * must_point).sum(dim=(1, 2))

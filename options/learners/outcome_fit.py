@@ -4,9 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import log_expit
-from sklearn.linear_model import LogisticRegression
 
 from options.learners.arrival_fit import Approaches
 from options.models.outcome import Meetings, OutcomeModel
@@ -55,6 +53,7 @@ def _fit_edges(
     guess: OutcomeModel, meetings: Meetings, bounced: np.ndarray
 ) -> tuple[float, OutcomeModel]:
     """The most probable edges of the tail, under a prior around `guess`; and their loss."""
+    from scipy.optimize import minimize  # slow, and play has no use for it
 
     def vary(change: np.ndarray) -> OutcomeModel:
         """Each of the six changes is in standard deviations of its prior."""
@@ -82,6 +81,8 @@ def _fit_modes(
     features: np.ndarray, modes: np.ndarray, num_modes: int, sharp: bool
 ) -> tuple[float, np.ndarray]:
     """The loss and the (features, modes) weights of a logistic regression."""
+    from sklearn.linear_model import LogisticRegression  # slow, and play has no use for it
+
     if num_modes == 1:
         return 0.0, np.zeros((features.shape[1], 1))
     # One made-up, featureless bounce of each mode makes sure that all are known.

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from object_recognition.adam import Adam
 from options.models.value_net import NORM_EPSILON
 
 HIDDEN = 192
@@ -107,7 +108,7 @@ class QTrainer:
         learned = [name for name in weights if name not in _FIXED]
         self._learned = [self._net[name].requires_grad_() for name in learned]
         self._averaged = [self._target[name] for name in learned]
-        self._optimizer = torch.optim.AdamW(self._learned, weight_decay=WEIGHT_DECAY, fused=True)
+        self._optimizer = Adam(self._learned, WEIGHT_DECAY)
 
     def train(self, replay: Replay, samples: int, pace: float = 1.0) -> None:
         """Fit about so many steps, once each, at `pace` times the full learning rate."""
@@ -134,15 +135,12 @@ class QTrainer:
             targets[order, None].astype(np.float32),
         )
         x, actions, y = map(torch.from_numpy, columns)
-        self._optimizer.param_groups[0]["lr"] = LEARNING_RATE * pace
         for first in range(0, len(steps) - BATCH + 1, BATCH):
             batch = slice(first, first + BATCH)
             loss = functional.mse_loss(
                 _forward(self._net, x[batch]).gather(1, actions[batch]), y[batch]
             )
-            self._optimizer.zero_grad()
-            loss.backward()
-            self._optimizer.step()
+            self._optimizer.step(loss, LEARNING_RATE * pace)
             with torch.no_grad():
                 for average, weight in zip(self._averaged, self._learned, strict=True):
                     average.lerp_(weight, AVERAGING)

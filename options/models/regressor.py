@@ -7,9 +7,11 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from object_recognition.adam import Adam
+
 HIDDEN, MEMBER_HIDDEN = 64, 48
 BATCH = 256
-LEARNING_RATE = 6e-3
+LEARNING_RATE, WEIGHT_DECAY = 6e-3, 0.02
 _PARAMETERS = ("w0", "w1", "w2", "b0", "b1", "b2", "skip")
 
 Array = TypeVar("Array", np.ndarray, torch.Tensor)
@@ -49,7 +51,7 @@ class Regressor:
 
     def predict(self, inputs: np.ndarray) -> np.ndarray:
         """(N, I) -> (N, O)."""
-        outputs = _forward(self.arrays, inputs.astype(np.float32, copy=False))
+        outputs = _forward(self.arrays, self._standardised(inputs))
         return outputs.sum(axis=0) / len(outputs) if outputs.ndim == 3 else outputs
 
     def fit(
@@ -58,24 +60,27 @@ class Regressor:
         """Go on from the present weights, towards the targets' median. NaN ones are skipped."""
         # These tensors share memory with the arrays, so training updates both.
         tensors = {name: torch.from_numpy(array) for name, array in self.arrays.items()}
-        parameters = [tensors[name].requires_grad_() for name in _PARAMETERS]
-        optimizer = torch.optim.AdamW(parameters, LEARNING_RATE, weight_decay=0.02, fused=True)
-        x = torch.tensor(inputs, dtype=torch.float32)
-        y = torch.tensor(np.nan_to_num(targets), dtype=torch.float32)
-        weights = torch.from_numpy(~np.isnan(targets)) / tensors["output_scale"]
+        optimizer = Adam([tensors[name].requires_grad_() for name in _PARAMETERS], WEIGHT_DECAY)
+        tables = (
+            self._standardised(inputs),
+            np.nan_to_num(targets).astype(np.float32),
+            ~np.isnan(targets) / self.arrays["output_scale"],
+        )
         members = self.arrays["skip"].shape[:-2]
         size = (*members, BATCH // 2 if members else BATCH)
         for update in range(updates):
-            optimizer.param_groups[0]["lr"] = LEARNING_RATE * min(update / 30, 1 - update / updates)
-            batch = torch.from_numpy(rng.integers(len(x), size=size))
-            errors = functional.l1_loss(_forward(tensors, x[batch]), y[batch], reduction="none")
-            optimizer.zero_grad()
-            (errors * weights[batch]).mean().backward()
-            optimizer.step()
+            batch = rng.integers(len(inputs), size=size)
+            x, y, weights = (torch.from_numpy(table[batch]) for table in tables)
+            errors = functional.l1_loss(_forward(tensors, x), y, reduction="none")
+            pace = min(update / 30, 1 - update / updates)
+            optimizer.step((errors * weights).mean(), LEARNING_RATE * pace)
+
+    def _standardised(self, inputs: np.ndarray) -> np.ndarray:
+        return (inputs.astype(np.float32, copy=False) - self.arrays["mean"]) / self.arrays["spread"]
 
 
-def _forward(net: dict[str, Array], inputs: Array) -> Array:
-    x = (inputs - net["mean"]) / net["spread"]
+def _forward(net: dict[str, Array], x: Array) -> Array:
+    """`x` is standardised."""
     hidden = (x @ net["w0"] + net["b0"]).clip(min=0)
     hidden = (hidden @ net["w1"] + net["b1"]).clip(min=0)
     return (hidden @ net["w2"] + net["b2"] + x @ net["skip"]) * net["output_scale"]

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from options.models.arrival import Arrivals
 from options.models.base import ActionChoice, OptionModel
@@ -36,6 +35,8 @@ def describe(planner: ContactPlanner, meetings: Meetings, arrivals: Arrivals) ->
 
 
 def kernel(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    from scipy.spatial.distance import cdist  # slow, and most runs have no shot values
+
     near, far = (cdist(a / scale, b / scale, "sqeuclidean") for scale in (1, BROAD))
     return VARIANCE * (np.exp(-near / 2) + np.exp(-far / 2)) / 2
 

@@ -1,0 +1,63 @@
+"""Play takes shortcuts for one step. Each must give what the definition for many steps gives."""
+
+import numpy as np
+import pytest
+import torch
+
+from object_recognition.adam import Adam
+from options.newest_state import NewestState
+from options.state import EdgeState
+from rewards import BlockReward, BounceReward, PushReward
+from rewards.bounce_reward import Contact
+from rewards.changepoint_reward import Modes
+from rollouts.state import STATE_FORMS
+from rollouts.tracks import Tracks
+
+STEPS = 400
+CONTACT = Contact(np.array([-0.8, 0.6]), 0.0, np.array([30.0, 30.0]))
+MODES = Modes(np.eye(2), np.ones(2), 0.75)
+
+
+@pytest.fixture(scope="module")
+def tracks():
+    """One game of objects that jump about, rest and flicker."""
+    rng, names = np.random.default_rng(0), ["Block1", "Paddle", "Ball", "Block0"]
+    sightings = (rng.normal(0, 3, (STEPS, 4, 2)) * (rng.random((STEPS, 4, 1)) < 0.8)).cumsum(0) % 40
+    sightings[rng.random((STEPS, 4)) < 0.15] = np.nan
+    starts = np.arange(STEPS) == 0
+    return Tracks.from_sightings(names, sightings, rng.integers(3, size=STEPS), starts)
+
+
+@pytest.mark.parametrize("num_stack", [1, 3])
+def test_the_newest_state_is_the_last_of_all_states(tracks, num_stack):
+    single = sorted(STATE_FORMS.keys() - {"raw", "last_action"})
+    forms = [(name, form) for name in ("Paddle", "Ball") for form in single]
+    forms += [("Block", form) for form in ("bin", "multibounds", "multifull")]
+    state = EdgeState("Ball", (*forms, ("Action", "last_action")), num_stack, 3)
+    newest = NewestState(state, tracks[:1], None)
+    rows = [newest(tracks[max(t - state.memory, 0) : t], None) for t in range(1, STEPS + 1)]
+    np.testing.assert_array_equal(rows, state.of(tracks)[0])
+
+
+@pytest.mark.parametrize(
+    "reward",
+    [
+        BounceReward("Ball", "Paddle", CONTACT, MODES, 0),
+        PushReward("Ball", "Paddle", CONTACT.touch, MODES, 0),
+        BlockReward("Block", "Ball", np.eye(2), CONTACT),
+    ],
+    ids=lambda reward: reward.form,
+)
+def test_a_glance_overlooks_no_change(tracks, reward):
+    windows = (tracks[max(t - reward.window, 0) : t] for t in range(1, STEPS + 1))
+    possible = np.array([reward.may_have_changed(window) for window in windows])
+    changed = reward.changes_in(tracks) >= 0
+    assert changed.sum() > 10 and possible[changed].all() and not possible.all()
+
+
+def test_hand_worked_adam_steps():
+    weights = torch.tensor([1.0, -2.0], requires_grad=True)
+    optimizer = Adam([weights], weight_decay=0.5)
+    for expected in ([0.85, -2.0], [0.7075, -2.0]):  # decay by 5%, then a step of 0.1
+        optimizer.step(3 * weights.sum(), learning_rate=0.1)
+        np.testing.assert_allclose(weights.detach(), expected, rtol=1e-5)
