@@ -30,7 +30,7 @@ from rollouts.files import read_json, write_json
 from rollouts.plugins import canonical, look_up
 from rollouts.run_folder import RUN_FILE
 
-WIDTH = 256
+WIDTH, DEPTH = 128, 3
 MIN_STATES = 20
 
 
@@ -98,6 +98,7 @@ def _teach(
         "optimizer_form": how.method,
         "model_form": how.model_form,
     }
+    notes["seed"] = run.settings.seed
     tallies = [Tally(0, 0) for _ in taught.rewards]
     student = replace(taught, state=teacher.state, options=None, tallies=tallies, notes=notes)
     say(f"Training a student of {student.name} by {how.method}.")
@@ -112,6 +113,7 @@ def _teach(
             level=level,
             draws=draws,
             width=WIDTH,
+            depth=DEPTH,
         )
         course = Course(task, teacher, dataset, ~held, how.weighting_lambda, run.ledger.remaining)
         METHODS[how.method](course)

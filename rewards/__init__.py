@@ -3,6 +3,14 @@
 from rewards.block_reward import BlockReward
 from rewards.bounce_reward import BounceReward
 from rewards.changepoint_reward import ChangepointReward
+from rewards.imitation import DrilReward, GailReward
 from rewards.push_reward import PushReward
 
-__all__ = ["BlockReward", "BounceReward", "ChangepointReward", "PushReward"]
+__all__ = [
+    "BlockReward",
+    "BounceReward",
+    "ChangepointReward",
+    "DrilReward",
+    "GailReward",
+    "PushReward",
+]

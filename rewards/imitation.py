@@ -1,10 +1,9 @@
 """Rewards for acting as an expert did. They judge a step by its state and its action."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
-from scipy.special import logit
-from sklearn.neural_network import MLPClassifier
 
 HIDDEN = (64, 64)
 
@@ -29,7 +28,9 @@ class ImitationReward(ABC):
     def update(self, states: np.ndarray, actions: np.ndarray) -> None:  # noqa: B027
         """Take in the learner's latest steps. A fixed reward has no use for them."""
 
-    def _classifier(self) -> MLPClassifier:
+    def _classifier(self) -> Any:
+        from sklearn.neural_network import MLPClassifier  # which takes a second
+
         seed = int(self._rng.integers(1 << 31))
         return MLPClassifier(HIDDEN, alpha=0.05, learning_rate_init=3e-3, random_state=seed)
 
@@ -55,8 +56,8 @@ class GailReward(ImitationReward):
             self._discriminator.partial_fit(np.vstack(steps), is_expert, classes=[0, 1])
 
     def compute_reward(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        chances = self._discriminator.predict_proba(self._steps(states, actions))[:, 1]
-        return logit(chances).clip(-self.MAX_REWARD, self.MAX_REWARD)
+        chances = self._discriminator.predict_proba(self._steps(states, actions)).clip(1e-6)
+        return np.log(chances[:, 1] / chances[:, 0]).clip(-self.MAX_REWARD, self.MAX_REWARD)
 
     def _steps(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         return np.hstack([states, 3 * np.eye(self._num_actions)[actions]], dtype=np.float32)

@@ -6,7 +6,7 @@ from pathlib import Path
 from rollouts.edges import edge_folder, edge_of_folder
 from rollouts.environments import EnvSettings, Spaces
 from rollouts.errors import UsageError
-from rollouts.files import PathLike, read_json, write_json
+from rollouts.files import PathLike, blaming, read_json, write_json
 
 RUN_FILE = "run.json"
 CURVE = "curve.csv"
@@ -30,8 +30,9 @@ class RunFolder:
                 f"There is no run in {path}: it has no {RUN_FILE}. train_edge makes one."
             )
         content = read_json(path / RUN_FILE, "env", "spaces", "names")
-        spaces = Spaces.from_json(content["spaces"])
-        return cls(path, EnvSettings(**content["env"]), spaces, tuple(content["names"]))
+        with blaming(path / RUN_FILE):
+            spaces = Spaces.from_json(content["spaces"])
+            return cls(path, EnvSettings(**content["env"]), spaces, tuple(content["names"]))
 
     def save(self) -> None:
         content = {"env": asdict(self.env), "spaces": asdict(self.spaces), "names": self.names}

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import imageio.v3 as iio
@@ -23,10 +24,17 @@ def test_the_main_job_with_an_unquoted_arrow(trained):
     assert result["serves"] == {"Ball": toy.SERVE}
     assert [option["success_rate"] for option in result["options"]["Action->Paddle"]] == [1, 1, 1]
     assert all(option["success_rate"] > 0.5 for option in result["options"]["Paddle->Ball"])
-    for words in ("Ball leaves up and left", "quotes", "Environment steps"):
+    for words in ("Ball leaves up and left", "quotes", "Environment steps", "report.py --run-dir"):
         assert words in outcome.err
-    assert {path.suffix for path in contents(run)} == {".json", ".npz", ".safetensors"}
+    assert {path.suffix for path in contents(run)} == {".json", ".npz", ".safetensors", ".csv"}
     assert all(json.loads(path.read_text())["format_version"] == 1 for path in run.rglob("*.json"))
+
+
+def untimed(run):
+    """Its files, but for the seconds in the curves and in the timeline."""
+    seconds = rb'(?m)"seconds": [\d.]+|(?<=\d,)[\d.]+(?=(,[^,\n]*){5}$)'
+    timed = ("curve.csv", "timeline.json")
+    return {p: re.sub(seconds, b"", c) if p.name in timed else c for p, c in contents(run).items()}
 
 
 def test_the_same_seed_gives_the_same_chain_and_every_step_is_counted(
@@ -41,7 +49,7 @@ def test_the_same_seed_gives_the_same_chain_and_every_step_is_counted(
     monkeypatch.setattr(toy.Rally, "step", counted_and_blind)
     command("train-edge", "--env", ENV, "--run-dir", tmp_path, "--max-steps", STEPS)
     assert steps == open_rollouts(tmp_path / "rollouts").actions.tolist()
-    assert contents(tmp_path) == contents(trained[0])
+    assert untimed(tmp_path) == untimed(trained[0])
 
 
 def test_evaluate_plays_well_and_changes_nothing(run_copy, tmp_path):
@@ -166,6 +174,19 @@ def test_no_cause_no_edge(tmp_path, env, words):
         ("--optimizer-form sgd", ['optimizer form "sgd"', '"mpc"']),
         ("--optimizer-form race", ["cannot train", "mpc"]),
         ("--model-form big", ['model form "big"', '"contact-planner"']),
+        ("--model-form basic", ['"basic" does not fit "mpc"', '"contact-planner"']),
+        ("--optimizer-form ppo --model-form population", ['does not fit "ppo"', '"basic"']),
+        ("--optimizer-form PPO --behavior-policy egq", ["cannot explore", '"esp"']),
+        ("--optimizer-form cmaes --behavior-policy esq", ["cannot explore", '"egp"']),
+        ("--optimizer-form sac --train-edge Action->Paddle", ['"sac" cannot train']),
+        ("--optimizer-form ppo --hindsight", ["needs dqn"]),
+        ("--optimizer-form dqn --hindsight", ["a reward with a parameter"]),
+        ("--optimizer-form dqn --state-names Ball --state-forms raw", ["--model-form image"]),
+        ("--behavior-policy best", ['policy "best"', '"egq"']),
+        ("--normalize", ['"mpc" plans', "--normalize"]),
+        ("--load-weights", ["has not been trained"]),
+        ("--optimizer-form nowhere:Mine", ['import the optimizer form "nowhere:Mine"']),
+        ("--optimizer-form toy:Rally", ["subclass of Learner"]),
         ("--reward-form changepoint", ["does not fit", '"bounce"']),
         ("--state-names Ball --state-forms speed", ['form "speed"', '"vel"']),
         ("--state-names Moon --state-forms vel", ['"Moon"', '"Paddle"']),
@@ -175,7 +196,7 @@ def test_no_cause_no_edge(tmp_path, env, words):
         ("--env ALE/Brekout-v5", ["Unknown environment", "Breakout"]),
         ("--env nowhere:Game-v0", ["Unknown environment", "nowhere"]),
         ("--env a:b:c", ['"module:Id"']),
-        ("--env CartPole-v1", ["image observations"]),
+        ("--env Pendulum-v1", ["discrete"]),
         (f"--env {ENV} --sticky 0.25", ["ALE/"]),
         ("--max-steps 50", ["too small", "--max-steps"]),
         ("--names Bat bat", ['"bat" is taken']),

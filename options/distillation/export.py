@@ -1,5 +1,6 @@
 """A flat student and its focus models as one torch program, from a frame to probabilities."""
 
+import copy
 from pathlib import Path
 
 import torch
@@ -36,8 +37,11 @@ def export(edge: Edge, objects: Objects, path: Path) -> None:
         raise UsageError(f'"{edge.name}" is no flat student. Make one with distill --flatten.')
     frame = torch.zeros(model.blueprint.layout.frame_shape, dtype=torch.uint8)
     inputs = (frame, torch.tensor(-1), *[torch.zeros(2)] * (edge.targets is not None))
+    agent = copy.deepcopy(FlatAgent(edge, model, objects)).cpu()
+    for tensor in (*agent.parameters(), *agent.buffers()):  # none may be a view of another
+        tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
     with torch.no_grad():
-        program = torch.export.export(FlatAgent(edge, model, objects), inputs)
+        program = torch.export.export(agent, inputs)
     program.example_inputs = None  # which would be stored as a pickle
     with replacing(path) as scratch, scratch.open("wb") as file:
         torch.export.save(program, file)

@@ -10,7 +10,7 @@ from options.models.network import NetworkModel
 from rollouts.errors import UsageError
 
 BATCH = 256
-LEARNING_RATE = 3e-3
+LEARNING_RATE = 6e-3
 WARM_UP = 50
 CHUNK = 4096
 

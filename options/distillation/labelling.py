@@ -92,9 +92,9 @@ def label(
     for tracks, lead, frames in pieces:
         states, resp = teacher.state.of(tracks, frames)
         targets, rows = teacher.draw_targets(tracks, rng), slice(done, done + len(tracks) - lead)
-        probs[:, rows] = smooth_weight(
-            teacher.probs(tracks, frames, targets)[:, lead:], weighting_lambda
-        )
+        own = np.arange(lead, len(tracks))
+        asked = teacher.probs(tracks, frames, own, None if targets is None else targets[own])
+        probs[:, rows] = smooth_weight(asked, weighting_lambda)
         columns = {
             "states": states,
             "games": tracks.starts.astype(np.int32),

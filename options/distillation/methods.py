@@ -1,7 +1,7 @@
 """The ways of training a student. docs/distillation.md compares them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
@@ -10,7 +10,7 @@ import torch
 
 from options.distillation.dataset import SoftDataset
 from options.distillation.fitting import BATCH, Lessons, fit
-from options.distillation.labelling import label, tracked_pieces
+from options.distillation.relabelling import relabel
 from options.distillation.teacher import Teacher
 from options.learners.gradient import make_agent
 from options.learners.practice import Practice
@@ -18,12 +18,9 @@ from options.policy import Runner
 from options.task import CHECKPOINT_STEPS, EdgeTask
 from rewards.imitation import DrilReward, GailReward, ImitationReward
 
-EPOCHS = 40
-MAX_UPDATES = 6000
+EPOCHS = 25
+MAX_UPDATES = 12_000
 ROUNDS = 5
-SHIFTS, SHIFT_STEPS = 3, 40
-"""Each step that the student plays is also labelled so many times with the controlled object moved
-aside, by an offset that is held for so many steps."""
 IMITATION_DISCOUNT = 0.7
 CLONING_UPDATES = 10
 """Of DRIL, after each of PPO's rollouts."""
@@ -64,8 +61,11 @@ def dagger(course: Course) -> None:
     task, lessons, labelled = course.task, course.soft(course.rows), 0
     for round_ in range(ROUNDS + 1):
         if len(task.watcher.tracks()) > labelled:
-            lessons, labelled = lessons + _labels(course, labelled), len(task.watcher.tracks())
-        course.study(lessons, 1 if round_ == ROUNDS else 0.3)
+            lessons, labelled = (
+                lessons + relabel(task, course.teacher, labelled, course.weighting_lambda),
+                len(task.watcher.tracks()),
+            )
+        course.study(lessons, 1 if round_ == ROUNDS else 0.2)
         if round_ < ROUNDS:
             _play(task, course.steps * (round_ + 1) // ROUNDS - course.steps * round_ // ROUNDS)
 
@@ -96,25 +96,6 @@ def _play(task: EdgeTask, steps: int) -> None:
             runner = Runner.for_edge(task.executor)
         game.step(runner.act())
         task.executor.observe(game.frame)
-
-
-def _labels(course: Course, first: int) -> Lessons:
-    """Of the student's steps from `first` on, and of near misses: labels cost no steps."""
-    task, teacher, rng = course.task, course.teacher, course.task.rng
-    tracks, mover = task.watcher.tracks(), teacher.edge.stack()[0]
-    (column,), path = tracks.instances(mover.head), tracks.position(mover.head)
-    stride, lessons = np.abs(mover.modes.velocities).max(axis=0), []
-    for shift in range(1 + SHIFTS * (not teacher.needs_frames)):
-        offsets = rng.normal(size=(len(tracks) // SHIFT_STEPS + 1, 2)) * stride * bool(shift)
-        moved = path + offsets.repeat(SHIFT_STEPS, axis=0)[: len(path)]
-        positions = tracks.positions.copy()
-        positions[:, column] = moved.clip(path.min(axis=0), path.max(axis=0))
-        frames = task.watcher.rollouts().frames()
-        pieces = tracked_pieces(teacher, replace(tracks, positions=positions), frames, first)
-        dataset = label(teacher, pieces, len(tracks) - first, course.weighting_lambda, rng)
-        sound = np.arange(first, len(tracks)) % SHIFT_STEPS >= teacher.state.memory * bool(shift)
-        lessons.append(Lessons.soft(dataset, task.network, sound))
-    return sum(lessons[1:], lessons[0])
 
 
 class _Unpaid(gym.Wrapper):

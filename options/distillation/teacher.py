@@ -1,15 +1,15 @@
 """Asking a trained edge what it would do."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from object_recognition.objects import Objects
 from object_recognition.watching import Watch
 from options.edge import Edge
-from options.models.base import ActionChoice
+from options.models.base import ActionChoice, softmax
 from options.state import EdgeState
-from rewards import ChangepointReward
+from rewards import BounceReward, ChangepointReward
 from rewards.bounce_reward import losses
 from rollouts.edges import ACTION, REWARD
 from rollouts.tracks import Tracks
@@ -17,6 +17,8 @@ from rollouts.tracks import Tracks
 FLAT_FORMS = ("bounds", "vel", "acc", "feature")
 FLAT_STACK = 3
 LOST = -2
+HEDGE, HEDGE_TEMPERATURE = 0.6, 2.0
+"""The share of a hedged probability that is mild, and the cost that divides that part by e."""
 
 _COLUMNS = {
     "xprox": ("col",),
@@ -50,17 +52,30 @@ class Teacher:
         self.through = None if flat else edge.through
         """The edge whose options are the actions; None if those are the game's own."""
         self.num_actions = self.through.num_choices if self.through else edge.state.num_actions
+        self.singles = [name for name in edge.objects if name not in objects.counts]
         stack = edge.stack()
         self.needs_frames = any(lower.state.needs_frames for lower in stack)
         self.memory = max(
             FLAT_STACK + 2, *(e.state.memory + e.rewards[0].window for e in stack), 10
         )
 
-    def probs(self, tracks: Tracks, frames: np.ndarray, targets: np.ndarray | None) -> np.ndarray:
-        """(options, N, actions). `frames` may be empty unless they are needed."""
-        if self.flat:
-            return _flattened(self.edge, tracks, frames, targets)
-        return _choice(self.edge, tracks, frames, targets).probs
+    def probs(
+        self,
+        tracks: Tracks,
+        frames: np.ndarray,
+        rows: np.ndarray,
+        targets: np.ndarray | None,
+        hedged: bool = False,
+    ) -> np.ndarray:
+        """(options, n, actions), at the (n,) steps `rows`, with (n, 2) `targets`.
+
+        `frames` may be empty unless they are needed. A planner's probabilities shun a slightly
+        worse action just as they do a fatal one. `hedged` ones also say which is which.
+        """
+        ask = _Asking(tracks, frames, rows, hedged)
+        return (
+            ask.flattened(self.edge, targets) if self.flat else ask.choice(self.edge, targets).probs
+        )
 
     def draw_targets(self, tracks: Tracks, rng: np.random.Generator) -> np.ndarray | None:
         """(N, 2): for each step, one of the blocks that stand; None if the edge takes no target."""
@@ -116,32 +131,39 @@ class Teacher:
         }
 
 
-def _choice(
-    edge: Edge, tracks: Tracks, frames: np.ndarray, targets: np.ndarray | None
-) -> ActionChoice:
-    return edge.trained_options.determine_action(*edge.state.of(tracks, frames), targets)
+@dataclass(frozen=True)
+class _Asking:
+    """The arguments of `Teacher.probs` that every edge of a stack shares."""
 
+    tracks: Tracks
+    frames: np.ndarray
+    rows: np.ndarray
+    hedged: bool
 
-def _flattened(
-    edge: Edge, tracks: Tracks, frames: np.ndarray, targets: np.ndarray | None
-) -> np.ndarray:
-    choice, through = _choice(edge, tracks, frames, targets), edge.through
-    if not through:
-        return choice.probs
-    if through.targets is not None:  # too many to weigh: follow the most probable
-        return _flattened(through, tracks, frames, through.targets[choice.actions[0]])
-    one_hot = np.eye(edge.state.num_actions)
-    if choice.positions is not None:
-        return one_hot[np.array([_reach(through, tracks, frames, p) for p in choice.positions])]
-    below = _flattened(through, tracks, frames, None)
-    return np.einsum(
-        "onc,cna->ona", choice.probs, below if through.below else one_hot[below.argmax(2)]
-    )
+    def choice(self, edge: Edge, targets: np.ndarray | None) -> ActionChoice:
+        states, resp = edge.state.of(self.tracks, self.frames)
+        choice = edge.trained_options.determine_action(states[self.rows], resp, targets)
+        if not self.hedged or edge.form != BounceReward.form or choice.values is None:
+            return choice
+        mild = softmax(choice.values / HEDGE_TEMPERATURE)
+        return replace(choice, probs=(1 - HEDGE) * choice.probs + HEDGE * mild)
 
+    def flattened(self, edge: Edge, targets: np.ndarray | None) -> np.ndarray:
+        choice, through = self.choice(edge, targets), edge.through
+        if not through:
+            return choice.probs
+        if through.targets is not None:  # too many to weigh: follow the most probable
+            return self.flattened(through, through.targets[choice.actions[0]])
+        one_hot = np.eye(edge.state.num_actions)
+        if choice.positions is not None:
+            return one_hot[np.array([self._reach(through, each) for each in choice.positions])]
+        below = self.flattened(through, None)
+        below = below if through.below else one_hot[below.argmax(axis=2)]
+        return np.einsum("onc,cna->ona", choice.probs, below)
 
-def _reach(lowest: Edge, tracks: Tracks, frames: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """(N,): the game's actions that lead to (N, 2) positions."""
-    if lowest.trained_options.model.plans_reach:
-        return _choice(lowest, tracks, frames, positions).actions[0]
-    modes = lowest.nearest_modes(tracks.position(lowest.head), positions)
-    return _choice(lowest, tracks, frames, None).actions[modes, np.arange(len(modes))]
+    def _reach(self, lowest: Edge, positions: np.ndarray) -> np.ndarray:
+        """(n,): the game's actions that lead to (n, 2) positions."""
+        if lowest.trained_options.model.plans_reach:
+            return self.choice(lowest, positions).actions[0]
+        modes = lowest.nearest_modes(self.tracks.position(lowest.head)[self.rows], positions)
+        return self.choice(lowest, None).actions[modes, np.arange(len(modes))]

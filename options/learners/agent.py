@@ -88,7 +88,8 @@ class Agent:
     def __init__(
         self, name: str, env: gym.Env, model: NetworkModel, seed: int, settings: dict[str, Any]
     ) -> None:
-        self.model, algorithm = model, ALGORITHMS[name]
+        self.model = model
+        algorithm: Any = ALGORITHMS[name]
         policy: dict[str, Any] = {
             "features_extractor_class": OptionFeatures,
             "features_extractor_kwargs": {"net": model.net},
@@ -101,7 +102,7 @@ class Agent:
             settings = {**settings, "action_noise": noise}
         kind = "MlpPolicy"
         if isinstance(env.observation_space, gym.spaces.Dict):
-            replay = {"goal_selection_strategy": "final", "copy_info_dict": True}
+            replay: dict[str, Any] = {"goal_selection_strategy": "final", "copy_info_dict": True}
             settings = {**settings, "replay_buffer_class": HerReplayBuffer, "n_steps": 1}
             kind, settings["replay_buffer_kwargs"] = "MultiInputPolicy", replay
         self.algorithm: Any = algorithm(

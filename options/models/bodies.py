@@ -25,13 +25,16 @@ class Squashed(nn.Module):
 
 
 class Perceptron(nn.Module):
-    def __init__(self, inputs: int, width: int) -> None:
+    def __init__(self, inputs: int, width: int, depth: int) -> None:
         super().__init__()
-        self.first, self.second = nn.Linear(2 * inputs, width), nn.Linear(width, width)
+        sizes = [2 * inputs, *[width] * (depth - 1)]
+        self.layers = nn.ModuleList(nn.Linear(size, width) for size in sizes)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        both = torch.cat([inputs, torch.tanh(SHARPNESS * inputs)], dim=1)
-        return self.second(self.first(both).relu()).relu()
+        hidden = torch.cat([inputs, torch.tanh(SHARPNESS * inputs)], dim=1)
+        for layer in self.layers:
+            hidden = functional.silu(layer(hidden))
+        return hidden
 
 
 class FourierBasis(nn.Module):

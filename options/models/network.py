@@ -49,6 +49,8 @@ class Blueprint:
     num_actions: int
     width: int = 64
     """Of hidden layers."""
+    depth: int = 2
+    """Hidden layers of the form "basic"."""
     level: int | None = None
     draws: bool = False
 
@@ -161,7 +163,7 @@ class BasicModel(NetworkModel):
     form = "basic"
 
     def body(self, layout: Layout, width: int) -> nn.Module:
-        return bodies.Perceptron(layout.columns, width)
+        return bodies.Perceptron(layout.columns, width, self.blueprint.depth)
 
 
 class LinearModel(NetworkModel):

@@ -1,0 +1,87 @@
+"""Local processes, and a real Dask scheduler with two workers, all on 127.0.0.1."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from conftest import ROOT, command
+from jobs import square_or_die
+from test_version_1 import STORED_RUN, stored_run
+
+from options.learners.members import GENERATION
+from rollouts import open_rollouts
+from rollouts.workers import Workers
+
+pytestmark = pytest.mark.xdist_group("workers")
+
+
+@pytest.fixture(scope="module")
+def scheduler(tmp_path_factory):
+    """Its address. Nothing that the workers are sent names a file that they can find."""
+    cwd = tmp_path_factory.mktemp("cluster")
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")])}
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    local += ["--scheduler-file", "scheduler.json"]
+
+    def start(*words):
+        line = [sys.executable, "-m", "dask", *words, *local]
+        return subprocess.Popen(line, cwd=cwd, env=env, stderr=subprocess.DEVNULL)
+
+    processes = [start("scheduler", "--port", "0")]
+    processes += [start("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)]
+    try:
+        from distributed import Client
+
+        with Client(scheduler_file=str(cwd / "scheduler.json"), set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=90)
+        yield json.loads((cwd / "scheduler.json").read_text())["address"]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_games_do_not_depend_on_who_plays_them(scheduler, monkeypatch):
+    monkeypatch.chdir(STORED_RUN.parent)
+    flags = (
+        "evaluate",
+        "--run-dir",
+        STORED_RUN.name,
+        "--train-edge",
+        "Action->Paddle",
+        "--seed",
+        1,
+        "--json",
+    )
+    flags += ("--max-steps", 200)
+    alone = command(*flags, "--episodes", 4).json
+    assert len(set(alone["scores"])) > 1
+    assert command(*flags, "--episodes", 4, "--workers", 2).json == alone
+    assert command(*flags, "--episodes", 4, "--scheduler", scheduler).json == alone
+
+
+def test_nor_does_a_population(scheduler, tmp_path, monkeypatch):
+    monkeypatch.setattr("optionchain.perception.Perception.review", lambda self: None)
+    runs = []
+    for name, where in (("alone", ()), ("cluster", ("--scheduler", scheduler))):
+        monkeypatch.chdir((run := stored_run(tmp_path / name)).parent)
+        flags = "--run-dir", run.name, "--optimizer-form", "cmaes", "--max-steps", 8150, *where
+        spent = command("train-edge", *flags, "--json").json["env_steps"]
+        assert spent == len(open_rollouts(run / "rollouts")) > 7000 + GENERATION
+        runs.append(json.loads((run / "edges/Paddle-to-Ball/edge.json").read_text()))
+    assert runs[0] == runs[1]  # which names its weights by their digest
+
+
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_a_killed_workers_share_is_run_again_and_reported(scheduler, tmp_path, on_cluster):
+    jobs, reruns = [(number, str(tmp_path / "died")) for number in range(8)], []
+    with Workers(2, scheduler if on_cluster else None) as workers:
+        squares, processes = zip(
+            *workers.map(square_or_die, jobs, lambda: reruns.append(1)), strict=True
+        )
+    assert (tmp_path / "died").exists()
+    assert squares == (0, 1, 4, 9, 16, 25, 36, 49)
+    assert os.getpid() not in processes
+    assert len(reruns) >= 1
