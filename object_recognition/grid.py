@@ -9,11 +9,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress, islice
+from operator import ge
 
 import numpy as np
 
 from object_recognition.blobs import MIN_CONTRAST, Blob, Scenery, components
-from rollouts.compiled import compiled
+from rollouts.compiled import compiled, plain
+from rollouts.errors import UsageError
 from rollouts.folders import Rollouts
 from rollouts.tracks import differences
 
@@ -50,6 +52,10 @@ class Grid:
         return _pixels_at(self.places, self.size)
 
     @cached_property
+    def _least_shape(self) -> list[int]:
+        return [*(int(np.abs(index).max()) + 1 for index in self._pixels), len(self.ground)]
+
+    @cached_property
     def _halfway(self) -> np.ndarray:
         return np.abs(self.looks - self.ground).sum(axis=2) / 2
 
@@ -59,8 +65,10 @@ class Grid:
 
     def confidences(self, frame: np.ndarray) -> np.ndarray:
         """(K,), from 0 to 1: the share of each one's pixels that does not look like the ground."""
-        frame = np.require(frame, requirements=["C", "W"])
-        return 1 - _bare(frame, *self._pixels, self.ground, self._halfway) / self.looks.shape[1]
+        if not all(map(ge, frame.shape, self._least_shape)):  # compiled code checks no index
+            raise UsageError(f"The grid does not fit into a frame of the shape {frame.shape}.")
+        bare = _bare(plain(frame), *self._pixels, self.ground, self._halfway)
+        return 1 - bare / self.looks.shape[1]
 
 
 @compiled

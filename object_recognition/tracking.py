@@ -14,7 +14,7 @@ from torch import nn
 
 from object_recognition.collection import ModelCollectionDAG
 from object_recognition.focus import INPUT_SCALE, LEAK, Focus, ModelFocusCNN
-from rollouts.compiled import compiled
+from rollouts.compiled import compiled, plain
 
 
 @compiled
@@ -26,10 +26,10 @@ def _copy_changes(
     new, old = frame.reshape((height, -1)), last.reshape((height, -1))
     cells, count = np.empty((height * width, 2), np.intp), 0
     for row in range(height):
-        differences = np.uint8(0)
-        for index in range(width * channels):  # with no branch in it, this is vectorised
-            differences |= new[row, index] ^ old[row, index]
-        for col in range(width if differences else 0):
+        differs, now, before = False, new[row], old[row]
+        for index in range(len(now)):  # with no branch in it, this is vectorised
+            differs |= now[index] != before[index]
+        for col in range(width if differs else 0):
             changed = False
             for c in range(channels):
                 if frame[row, col, c] != last[row, col, c]:
@@ -144,9 +144,8 @@ class RunningFocus:
 
     def scores(self, frames: np.ndarray) -> np.ndarray:
         """(rows, columns, 3): what `score_frames` gives for one frame."""
-        (frame,) = self.model.check_frames(frames)
-        frame = np.require(frame, requirements=["C", "W"])
-        self._update(_copy_changes(frame, self.frame, self.maps[0], self.model.margin))
+        frame = self.model.check_frames(frames)[0]
+        self._update(_copy_changes(plain(frame), self.frame, self.maps[0], self.model.margin))
         return self.maps[-1]
 
     def _update(self, changed: np.ndarray) -> None:

@@ -1,5 +1,6 @@
 """Messages and progress bars, on stderr."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -28,11 +29,21 @@ def progress(description: str, total: int) -> Iterator[Callable[[], None]]:
     """Show a bar while the block runs, and give the function that advances it. Bars may nest."""
     outermost = not _bars.task_ids
     task = _bars.add_task(description, total=total)
+    done, due = 0, 0.0
+
+    def advance() -> None:
+        nonlocal done, due
+        done += 1
+        if (now := time.monotonic()) >= due:  # telling the bar takes as long as a small game's step
+            _bars.update(task, completed=done)
+            due = now + 0.1
+
     if outermost:
         _bars.start()
     try:
-        yield lambda: _bars.advance(task)
+        yield advance
     finally:
+        _bars.update(task, completed=done)
         if outermost:
             _bars.stop()
         _bars.remove_task(task)

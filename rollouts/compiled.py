@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 
 _FASTMATH = {"contract", "reassoc"}
 """Lets sums be fused and reordered. Infinities and NaN keep their meaning."""
@@ -15,3 +16,8 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         return numba.njit(cache=True, fastmath=_FASTMATH)(function)
     except RuntimeError:  # numba found no folder that it can write to
         return numba.njit(fastmath=_FASTMATH)(function)
+
+
+def plain(array: np.ndarray) -> np.ndarray:
+    """The array in C order and writable, so that one compiled form of a function serves all."""
+    return array if array.flags.carray else array.copy()

@@ -57,11 +57,11 @@ class ArrivalModel:
 
     def extrapolate(self, states: np.ndarray) -> Arrivals:
         """The arrival in a straight line. A time is negative once the head is past the line."""
-        motions = states[:, self.motion].astype(float, order="C")
+        motions = states.take(self.motion, axis=1).astype(float)
         return Arrivals(*_extrapolate(motions, self.axes, self.depth, *self.walls.tolist()))
 
     def features(self, states: np.ndarray, straight: Arrivals) -> np.ndarray:
-        return np.concatenate([states[:, self.inputs], np.array(straight).T], axis=1)
+        return np.concatenate([states.take(self.inputs, axis=1), np.array(straight).T], axis=1)
 
     def predict(self, states: np.ndarray) -> Arrivals:
         straight = self.extrapolate(states)
@@ -69,7 +69,7 @@ class ArrivalModel:
             return straight
         left = np.maximum(straight.times, 0)
         delay, shift = self.net.predict(self.features(states, straight)).T * left
-        return straight._replace(times=straight.times + delay, places=straight.places + shift)
+        return Arrivals(straight.times + delay, straight.places + shift, *straight[2:])
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         own = {name: np.asarray(value) for name, value in vars(self).items() if name != "net"}

@@ -11,6 +11,7 @@ from options.models.base import ActionChoice, OptionModel
 from options.models.dynamics import Dynamics, all_plans, effort
 from options.models.outcome import Meetings, OutcomeModel
 from rewards.base import to_arrays, to_lists
+from rollouts.compiled import compiled
 from rollouts.stages import nest, unnest
 
 MISS_COST = 16.0
@@ -97,12 +98,9 @@ class ContactPlanner(OptionModel):
     ) -> ActionChoice:
         """Choose by what each plan's meeting is `worth`, (options, N, plans), once it is near."""
         arrivals = self.arrival.predict(states)
-        normal, tangent = self.arrival.axes
         ahead = self.dynamics.predict(states, self.plans)
-        along, across = ahead @ tangent, ahead @ normal
-        distance = np.abs(along - arrivals.places[:, None, None])
-        distance += np.abs(across - self.aims.station)
-        waiting = WANDER_COST / self.outcome.reach * (distance.mean(axis=2) + self._effort)
+        distances = _distances(ahead, self.arrival.axes, self.aims.station, arrivals.places)
+        waiting = WANDER_COST / self.outcome.reach * (distances + self._effort)
         costs = waiting[None].repeat(num_options, axis=0)
 
         if (soon := arrivals.times - self.outcome.lead <= self.dynamics.horizon).any():
@@ -137,3 +135,17 @@ class ContactPlanner(OptionModel):
             OutcomeModel(**to_arrays(content["outcome"])),
             Aims(**to_arrays(content["aims"])),
         )
+
+
+@compiled
+def _distances(
+    paths: np.ndarray, axes: np.ndarray, station: float, places: np.ndarray
+) -> np.ndarray:
+    """(N, P): how far (N, P, T, 2) paths stay, on average, from (N,) places along the line and
+    from the `station` across it."""
+    means = np.zeros(paths.shape[:2])
+    for n, p, t in np.ndindex(paths.shape[:3]):
+        row, col = paths[n, p, t, 0], paths[n, p, t, 1]
+        across, along = row * axes[0, 0] + col * axes[0, 1], row * axes[1, 0] + col * axes[1, 1]
+        means[n, p] += (abs(along - places[n]) + abs(across - station)) / paths.shape[2]
+    return means

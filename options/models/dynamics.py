@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 from options.models.regressor import Regressor
+from rollouts.compiled import compiled
 from rollouts.stages import nest, unnest
 
 MAX_PLANS = 250
@@ -48,11 +49,10 @@ class Dynamics:
 
     def predict(self, states: np.ndarray, plans: np.ndarray) -> np.ndarray:
         """(N, D) states and (P, horizon) plans -> (N, P, horizon, 2) positions, in pixels."""
-        rows = encode(states[:, None, self.inputs], plans[None], self.num_choices)
-        moves = self.net.predict(rows.reshape(-1, rows.shape[2])).reshape(
-            len(states), len(plans), self.horizon, 2
-        )
-        return (states[:, None, None, self.position] + moves).clip(*self.limits)
+        features = states.take(self.inputs, axis=1)
+        moves = self.net.predict(_with_every_plan(features, plans, self.num_choices))
+        moves = moves.reshape(len(states), len(plans), self.horizon, 2)
+        return _move(states.take(self.position, axis=1), moves, self.limits)
 
     def within_limits(self, positions: np.ndarray, moves: np.ndarray) -> np.ndarray:
         """As much of (..., 2) moves from (..., 2) positions as the object's range allows."""
@@ -69,9 +69,32 @@ class Dynamics:
 
 
 def encode(features: np.ndarray, plans: np.ndarray, num_choices: int) -> np.ndarray:
-    """The net's input: (..., I) features, then (..., horizon) choices one-hot; -1 gives zeros."""
-    one_hot = (plans[..., None] == np.arange(num_choices)).reshape(*plans.shape[:-1], -1)
-    shape, width = np.broadcast_shapes(features.shape[:-1], plans.shape[:-1]), features.shape[-1]
-    rows = np.empty((*shape, width + one_hot.shape[-1]), np.float32)
-    rows[..., :width], rows[..., width:] = features, one_hot
+    """The net's input: (N, I) features, then (N, horizon) choices one-hot; -1 gives zeros."""
+    one_hot = (plans[..., None] == np.arange(num_choices)).reshape(len(plans), -1)
+    return np.concatenate([features, one_hot], axis=1, dtype=np.float32)
+
+
+@compiled
+def _with_every_plan(features: np.ndarray, plans: np.ndarray, num_choices: int) -> np.ndarray:
+    """`encode`, for each of N rows of features with each of P plans: N * P rows."""
+    (count, horizon), width = plans.shape, features.shape[1]
+    rows = np.zeros((len(features) * count, width + horizon * num_choices), np.float32)
+    for n in range(len(features)):
+        for p in range(count):
+            for i in range(width):
+                rows[n * count + p, i] = features[n, i]
+            for t in range(horizon):
+                if 0 <= plans[p, t] < num_choices:
+                    rows[n * count + p, width + t * num_choices + plans[p, t]] = 1
     return rows
+
+
+@compiled
+def _move(places: np.ndarray, moves: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """(N, 2) places plus (N, P, horizon, 2) moves, kept within the limits."""
+    ends = np.empty(moves.shape)
+    for n, p, t in np.ndindex(moves.shape[:3]):
+        for axis in range(2):
+            end = places[n, axis] + moves[n, p, t, axis]
+            ends[n, p, t, axis] = min(max(end, limits[0, axis]), limits[1, axis])
+    return ends

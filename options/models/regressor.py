@@ -1,20 +1,18 @@
-"""A small network for the planners: fitted with torch, run with NumPy."""
+"""A small network for the planners: fitted with torch, run as a compiled function."""
 
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 import torch
 from torch.nn import functional
 
 from object_recognition.adam import Adam
+from rollouts.compiled import compiled
 
 HIDDEN, MEMBER_HIDDEN = 64, 48
 BATCH = 256
 LEARNING_RATE, WEIGHT_DECAY = 6e-3, 0.02
 _PARAMETERS = ("w0", "w1", "w2", "b0", "b1", "b2", "skip")
-
-Array = TypeVar("Array", np.ndarray, torch.Tensor)
 
 
 class Regressor:
@@ -25,7 +23,11 @@ class Regressor:
     """
 
     def __init__(self, arrays: dict[str, np.ndarray]) -> None:
-        self.arrays = arrays
+        self.arrays = {name: np.ascontiguousarray(a, np.float32) for name, a in arrays.items()}
+        # Compiled code checks no index, so weights from a file must fit, or be refused here.
+        *stack, inputs, hidden = self.arrays["w0"].shape
+        for name, shape in _shapes(stack, inputs, hidden, len(arrays["output_scale"])).items():
+            self.arrays[name] = self.arrays[name].reshape(shape)
 
     @classmethod
     def start(
@@ -47,12 +49,15 @@ class Regressor:
         for layer, shape in enumerate(pairwise(sizes)):
             arrays[f"w{layer}"] = rng.normal(0, shape[0] ** -0.5, (*stack, *shape)) * (layer < 2)
             arrays[f"b{layer}"] = np.zeros((*stack, 1, shape[1]))
-        return cls({name: array.astype(np.float32) for name, array in arrays.items()})
+        return cls(arrays)
 
     def predict(self, inputs: np.ndarray) -> np.ndarray:
         """(N, I) -> (N, O)."""
-        outputs = _forward(self.arrays, self._standardised(inputs))
-        return outputs.sum(axis=0) / len(outputs) if outputs.ndim == 3 else outputs
+        net, x = self.arrays, np.ascontiguousarray(inputs, np.float32)
+        if x.shape[1:] != net["mean"].shape:
+            raise ValueError(f"Expected (N, {len(net['mean'])}) inputs, not {x.shape}.")
+        members = [net[name] if net[name].ndim == 3 else net[name][None] for name in _PARAMETERS]
+        return _predict(x, net["mean"], net["spread"], net["output_scale"], *members)
 
     def fit(
         self, inputs: np.ndarray, targets: np.ndarray, updates: int, rng: np.random.Generator
@@ -62,7 +67,7 @@ class Regressor:
         tensors = {name: torch.from_numpy(array) for name, array in self.arrays.items()}
         optimizer = Adam([tensors[name].requires_grad_() for name in _PARAMETERS], WEIGHT_DECAY)
         tables = (
-            self._standardised(inputs),
+            (inputs.astype(np.float32) - self.arrays["mean"]) / self.arrays["spread"],
             np.nan_to_num(targets).astype(np.float32),
             ~np.isnan(targets) / self.arrays["output_scale"],
         )
@@ -75,12 +80,54 @@ class Regressor:
             pace = min(update / 30, 1 - update / updates)
             optimizer.step((errors * weights).mean(), LEARNING_RATE * pace)
 
-    def _standardised(self, inputs: np.ndarray) -> np.ndarray:
-        return (inputs.astype(np.float32, copy=False) - self.arrays["mean"]) / self.arrays["spread"]
+
+def _shapes(stack: list[int], inputs: int, hidden: int, outputs: int) -> dict[str, tuple[int, ...]]:
+    shapes: dict[str, tuple[int, ...]] = {"mean": (inputs,), "spread": (inputs,)}
+    shapes["skip"] = (*stack, inputs, outputs)
+    for layer, (rows, cols) in enumerate(pairwise([inputs, hidden, hidden, outputs])):
+        shapes |= {f"w{layer}": (*stack, rows, cols), f"b{layer}": (*stack, 1, cols)}
+    return shapes
 
 
-def _forward(net: dict[str, Array], x: Array) -> Array:
+def _forward(net: dict[str, torch.Tensor], x: torch.Tensor) -> torch.Tensor:
     """`x` is standardised."""
     hidden = (x @ net["w0"] + net["b0"]).clip(min=0)
     hidden = (hidden @ net["w1"] + net["b1"]).clip(min=0)
     return (hidden @ net["w2"] + net["b2"] + x @ net["skip"]) * net["output_scale"]
+
+
+@compiled
+def _predict(
+    inputs: np.ndarray,
+    mean: np.ndarray,
+    spread: np.ndarray,
+    scale: np.ndarray,
+    w0: np.ndarray,
+    w1: np.ndarray,
+    w2: np.ndarray,
+    b0: np.ndarray,
+    b1: np.ndarray,
+    b2: np.ndarray,
+    skip: np.ndarray,
+) -> np.ndarray:
+    """The mean of `_forward` over the members, for (N, I) inputs that are not yet standardised."""
+    x, outputs = np.empty_like(inputs), np.zeros((len(inputs), len(scale)), np.float32)
+    for n in range(len(x)):
+        for i in range(len(mean)):
+            x[n, i] = (inputs[n, i] - mean[i]) / spread[i]
+    for m in range(len(skip)):
+        hidden = _layer(_layer(x, w0[m], b0[m, 0]), w1[m], b1[m, 0])
+        bends, lines = np.dot(hidden, w2[m]), np.dot(x, skip[m])
+        for n in range(len(x)):
+            for o in range(len(scale)):
+                outputs[n, o] += (bends[n, o] + b2[m, 0, o] + lines[n, o]) * scale[o] / len(skip)
+    return outputs
+
+
+@compiled
+def _layer(x: np.ndarray, weights: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    hidden = np.dot(x, weights)
+    for n in range(len(hidden)):
+        for h in range(len(bias)):
+            hidden[n, h] = max(hidden[n, h] + bias[h], np.float32(0))
+    return hidden
