@@ -215,5 +215,5 @@ def _extra(module: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError:
         raise UsageError(
-            f'Minari datasets need {module}. Install it: pip install "optionchain-rl[minari]"'
+            f'Minari datasets need {module}. In a checkout: pip install ".[minari]"'
         ) from None

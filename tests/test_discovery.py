@@ -1,18 +1,22 @@
 """`discover_chain` and the upper edges, from pixels to an agent."""
 
+import csv
 import json
 import shutil
 
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from conftest import STEPS, command, contents, script
 from gymnasium.utils.env_checker import check_env
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from optionchain.benchmark.aim import aim_distances
 from optionchain.benchmark.chains import BREAKOUT, is_true_chain
 from optionchain.naming import Roster
-from options import OptionChain
+from options import OptionChain, generate_soft_dataset
+from options.learners.practice import WithGoals
 from rollouts import GetState, UsageError, load_states, open_rollouts
 from rollouts.domains import MINI_BREAKOUT
 from rollouts.dumps import read_tracks
@@ -179,3 +183,58 @@ def test_the_benchmark_knows_a_false_chain():
     assert not is_true_chain(BREAKOUT, BREAKOUT)
     assert not is_true_chain([*BREAKOUT[:2], "Ball->Reward"], BREAKOUT)
     assert not is_true_chain(["Action->Paddle", "Action->Ball", "Ball->Reward"], None)
+
+
+def test_hindsight_relabels_a_hit_as_a_success(mini, tmp_path, monkeypatch):
+    run, paid = shutil.copytree(mini[0], tmp_path / "run"), []
+    relabel = WithGoals.compute_reward
+
+    def noted(self, achieved, desired, infos):
+        rewards = relabel(self, achieved, desired, infos)
+        paid.extend(rewards[[info["mode"] >= 0 for info in infos]])
+        return rewards
+
+    monkeypatch.setattr(WithGoals, "compute_reward", noted)
+    monkeypatch.setattr("optionchain.perception.Perception.review", lambda self: None)
+    flags = "--train-edge", "Ball->Block", "--optimizer-form", "dqn", "--model-form", "attention"
+    flags += (
+        "--hindsight",
+        "--max-steps",
+        mini[1]["env_steps"] + 600,
+        "--tensorboard",
+        tmp_path / "tb",
+    )
+    result = command("train-edge", "--run-dir", run, *flags, "--json").json
+    assert result["stale_edges"] == ["Block->Reward"]
+    assert set(np.round(paid, 5)) == {1}
+
+    (board := EventAccumulator(str(tmp_path / "tb" / "Ball-to-Block"))).Reload()
+    rows = list(csv.DictReader((run / "edges/Ball-to-Block/curve.csv").read_text().splitlines()))
+    logged = [(event.step, event.value) for event in board.Scalars("episodes")]
+    assert logged == [(int(row["env_steps"]), int(row["episodes"])) for row in rows]
+    assert logged[-1][0] == result["env_steps"]
+
+
+def test_an_edge_into_blocks_as_data_and_as_an_exported_student(mini, tmp_path, monkeypatch):
+    monkeypatch.setattr("options.distillation.methods.MAX_UPDATES", 100)
+    teacher, play = ("--run-dir", mini[0], "--train-edge", "Ball->Block"), tmp_path / "play"
+    command("record-rollouts", *teacher, "--out", play, "--max-steps", 400)
+    dataset = generate_soft_dataset(mini[0], "Ball->Block", play)
+    assert dataset.soft_actions.shape == (
+        1,
+        400,
+        OptionChain.load(mini[0]).num_options("Paddle->Ball"),
+    )
+    reward = OptionChain.load(mini[0]).rewards("Ball->Block")[0]
+    for state, target in zip(dataset.states, dataset.parameters.tolist(), strict=True):
+        assert target in reward.get_possible_parameters(state).tolist()
+
+    out, file = tmp_path / "student", tmp_path / "student.pt2"
+    flags = "--record-rollouts", play, "--method", "soft", "--out", out, "--export", file
+    assert command("distill", *teacher, *flags).status == 0
+    flat = generate_soft_dataset(out, rollouts=play, weighting_lambda=0)
+    program, rollouts = torch.export.load(file).module(), open_rollouts(play)
+    steps = zip(rollouts.frames(), [-1, *rollouts.actions], flat.parameters[:150], strict=False)
+    probs = [program(*map(torch.tensor, step)).detach() for step in steps]
+    assert (flat.states[149, -103:-3] == 0).any()  # a block has gone by then
+    np.testing.assert_allclose(np.stack(probs, axis=1), flat.soft_actions[:, :150], atol=1e-3)

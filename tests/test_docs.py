@@ -1,30 +1,109 @@
+"""The docs' examples and command lines, run with the stored run in place of Breakout's."""
+
 import re
 import shlex
+import shutil
+import subprocess
+import sys
 
+import numpy as np
 import pytest
 from conftest import ROOT, command
+from test_version_1 import STORED_RUN
 
-from optionchain.arguments import build_parser
+from optionchain.arguments import COMMANDS, build_parser
+from options import OptionChain
+from rollouts import open_rollouts
+from rollouts.budget import StepLedger
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+GAME_FLAGS = r"--(env|scheduler|max-steps|episodes) \S+|--names( [A-Z]\w+)+"
+STEPS = 300
 
 
-def test_the_python_examples_run(run_copy, tmp_path, monkeypatch):
+def examples(page):
+    return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+
+
+def command_lines(page):
+    found = re.findall(r"^python scripts/(\w+)\.py(.*)$", page.read_text(), re.MULTILINE)
+    return [(name.replace("_", "-"), flags) for name, flags in found]
+
+
+@pytest.fixture
+def small(tmp_path, monkeypatch):
+    """Runs a command line on the toy game, with little play and little fitting."""
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "runs").mkdir()
-    run = run_copy.rename(tmp_path / "runs" / "breakout")
-    command("record-rollouts", "--run-dir", run, "--out", "my_rollouts")
-    command("dump-focus", "--record-rollouts", "my_rollouts")
-    page, names = (ROOT / "docs" / "python.md").read_text(), {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
-    assert names["states"].shape == (1000, 4)
-    assert names["paid"].sum() > 0
+    run = shutil.copytree(STORED_RUN, tmp_path / "runs" / "breakout")
+    shutil.rmtree(run / "edges" / "Ball-to-Reward")
+    monkeypatch.setattr("optionchain.perception.Perception.review", lambda self: None)
+    monkeypatch.setattr("options.distillation.methods.MAX_UPDATES", 20)
+    monkeypatch.setattr("options.distillation.relabelling.VARIATIONS", 1)
+
+    def run_line(name, flags):
+        words = shlex.split(re.sub(GAME_FLAGS, "", flags), comments=True)
+        if name in ("train-edge", "discover-chain"):
+            words += ["--max-steps", StepLedger(run / "ledger.json").spent + STEPS]
+        elif name in ("evaluate", "distill", "record-rollouts"):
+            words += ["--max-steps", STEPS if name != "record-rollouts" else 1000]
+        words += ["--episodes", 1] * (name == "evaluate")
+        outcome = command(name, *words, *["--run-dir", run] * (name == "record-rollouts"))
+        assert outcome.status == 0, outcome.err
+
+    return run_line
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_and_command_lines_are_real(page):
-    text = page.read_text()
-    for target in re.findall(r"\[[\w. ]+\]\((?!http)([^)#]+)", text):
+def test_a_page_is_true(page, small, tmp_path):
+    for target in re.findall(r"\[[\w. ]+\]\((?!http)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists()
-    for name, flags in re.findall(r"^python scripts/(\w+)\.py(.*)$", text, re.MULTILINE):
-        build_parser(name.replace("_", "-"), name).parse_args(shlex.split(flags, comments=True))
+    if page.name == "extending.md":
+        (tmp_path / "my_parts.py").write_text(examples(page))
+    for name, flags in command_lines(page):
+        build_parser(name, name).parse_args(shlex.split(flags, comments=True))
+        if name != "benchmark" and page.name != "environments.md":  # which have tests of their own
+            small(name, flags)
+
+    names = {}
+    if page.name == "python.md":
+        exec(examples(page), names)
+        assert names["states"].shape == (1000, 4)
+        assert names["paid"].sum() > 0
+        assert names["dataset"].soft_actions.shape == (2, 1000, 3)
+    if page.name == "distillation.md":
+        names["frames"] = list(open_rollouts(STORED_RUN / "rollouts").frames_at(np.arange(9)))
+        exec(examples(page), names)
+        assert names["probs"].shape == (2, 4)
+    if page.name == "extending.md":
+        del sys.modules["my_parts"]
+        chain = OptionChain.load("runs/breakout")
+        assert chain.multi_option().model.form == "my_parts:Tanh"
+        assert chain.multi_option().model.get_parameters().std() > 0.8
+        env, paid = chain.environment(option=0), []
+        state, _ = env.reset(seed=0)
+        for _ in range(400):  # follow the ball by the user's own state form
+            state, reward, terminated, truncated, _ = env.step(1 + int(state[1]))
+            paid.append(reward)
+            state = env.reset()[0] if terminated or truncated else state
+        assert 0.3 < max(paid) < 0.9
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_has_a_script_and_an_example_that_parses(name):
+    assert (
+        f'run_command("{name}")' in (ROOT / "scripts" / f"{name.replace('-', '_')}.py").read_text()
+    )
+    parser = build_parser(name, "optionchain")
+    assert COMMANDS[name][1] in parser.format_help()
+    parser.parse_args(shlex.split(COMMANDS[name][1]))
+
+
+def test_help_imports_nothing_heavy():
+    code = (
+        "import sys; from optionchain.cli import main\n"
+        "try: main(['train-edge', '--help'])\n"
+        "finally: print(sorted({'numpy', 'torch', 'gymnasium', 'rich'} & set(sys.modules)))"
+    )
+    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert "--optimizer-form" in done.stdout
+    assert done.stdout.endswith("[]\n")

@@ -154,7 +154,7 @@ def test_a_missing_extra_is_named_before_anything_is_written(tmp_path, monkeypat
     monkeypatch.setitem(sys.modules, "minari", None)
     flags = "--env", ENV, "--format", "minari", "--out", tmp_path / "out"
     outcome = command("record-rollouts", *flags)
-    assert outcome.status == 2 and "optionchain-rl[minari]" in outcome.err
+    assert outcome.status == 2 and ".[minari]" in outcome.err
     assert not list(tmp_path.iterdir())
 
 

@@ -100,7 +100,8 @@ def test_twenty_interruptions_of_one_command(tmp_path):
         lost, edge = spent - recorded, run / "edges/Action-to-Paddle/edge.json"
         if lower or edge.exists():  # a finished stage stays as it is
             assert OptionChain.load(run).edges == ["Action->Paddle"]
-            assert edge.read_bytes() == (lower := lower or edge.read_bytes())
+            lower = lower or edge.read_bytes()
+            assert edge.read_bytes() == lower
         stages.add((bool(lower), bool(list(run.glob("edges/Paddle-to-Ball/training/edge.json")))))
     assert stages >= {(False, False), (True, True)}
 

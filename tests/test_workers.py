@@ -45,17 +45,8 @@ def scheduler(tmp_path_factory):
 
 def test_games_do_not_depend_on_who_plays_them(scheduler, monkeypatch):
     monkeypatch.chdir(STORED_RUN.parent)
-    flags = (
-        "evaluate",
-        "--run-dir",
-        STORED_RUN.name,
-        "--train-edge",
-        "Action->Paddle",
-        "--seed",
-        1,
-        "--json",
-    )
-    flags += ("--max-steps", 200)
+    flags = "evaluate", "--run-dir", STORED_RUN.name, "--train-edge", "Action->Paddle"
+    flags += ("--seed", 1, "--max-steps", 200, "--json")
     alone = command(*flags, "--episodes", 4).json
     assert len(set(alone["scores"])) > 1
     assert command(*flags, "--episodes", 4, "--workers", 2).json == alone
