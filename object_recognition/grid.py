@@ -48,15 +48,15 @@ class Grid:
     """(C,): the colour that shows once it is gone."""
 
     @cached_property
-    def _pixels(self) -> tuple[np.ndarray, np.ndarray]:
+    def pixels(self) -> tuple[np.ndarray, np.ndarray]:
         return _pixels_at(self.places, self.size)
 
     @cached_property
     def _least_shape(self) -> list[int]:
-        return [*(int(np.abs(index).max()) + 1 for index in self._pixels), len(self.ground)]
+        return [*(int(np.abs(index).max()) + 1 for index in self.pixels), len(self.ground)]
 
     @cached_property
-    def _halfway(self) -> np.ndarray:
+    def halfway(self) -> np.ndarray:
         return np.abs(self.looks - self.ground).sum(axis=2) / 2
 
     def standing(self, frame: np.ndarray) -> np.ndarray:
@@ -67,7 +67,7 @@ class Grid:
         """(K,), from 0 to 1: the share of each one's pixels that does not look like the ground."""
         if not all(map(ge, frame.shape, self._least_shape)):  # compiled code checks no index
             raise UsageError(f"The grid does not fit into a frame of the shape {frame.shape}.")
-        bare = _bare(plain(frame), *self._pixels, self.ground, self._halfway)
+        bare = _bare(plain(frame), *self.pixels, self.ground, self.halfway)
         return 1 - bare / self.looks.shape[1]
 
 

@@ -41,13 +41,13 @@ class MultiOption:
         """
         if self.model.num_inputs is None:
             raise UsageError("This MultiOption is untrained. Train it, or use OptionChain.load.")
-        resps = np.atleast_2d(resps)
+        resps = np.array(resps, ndmin=2, copy=None)
         model = self.model.for_parts(resps[0])
         expected = model.num_inputs
-        states = np.atleast_2d(np.asarray(states, np.float32))
+        states = np.array(states, np.float32, ndmin=2, copy=None)
         if states.shape[1:] != (expected,) or not len(states):
             raise UsageError(f"Expected states of shape (N, {expected}), not {states.shape}.")
-        if (resps.sum(axis=-1) != expected).any():
+        if set(map(sum, resps.tolist())) != {expected}:
             raise UsageError(f"resps must add up to the length of a state, {expected}.")
         if parameters is not None:
             parameters = np.atleast_2d(np.asarray(parameters, float))

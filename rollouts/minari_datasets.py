@@ -53,7 +53,7 @@ def writing_minari(root: Path, env_id: str, spaces: Spaces) -> Iterator[Callable
     """
     minari, h5py = _extra("minari"), _extra("h5py")
     shape = spaces.frame_shape if spaces.frame_shape[2] > 1 else spaces.frame_shape[:2]
-    data = root / dataset_id(env_id) / "data"
+    data = root.resolve() / dataset_id(env_id) / "data"  # Minari mishandles a relative path
     data.parent.mkdir(parents=True)
     storage = _extra("minari.dataset.minari_storage").MinariStorage.new(
         data,

@@ -60,12 +60,6 @@ class Recorder:
         chunk.terminated.append(step.terminated)
         self._last = step
 
-    def extend(self, rollouts: Rollouts) -> None:
-        """Append a copy of other rollouts."""
-        for t, frame in enumerate(rollouts.frames()):
-            action, reward = int(rollouts.actions[t]), float(rollouts.rewards[t])
-            self.add(Step(frame, action, reward, rollouts.starts[t], rollouts.terminated[t], None))
-
     def flush(self, game_goes_on: bool = False) -> None:
         """Write the steps in hand, so that readers see them."""
         if not game_goes_on:

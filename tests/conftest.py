@@ -14,6 +14,7 @@ from hypothesis import settings
 from toy import Rally
 
 from optionchain.cli import main
+from options.threads import use_one_thread
 from rollouts.game import Game, play_randomly
 from rollouts.recorder import Recorder
 
@@ -21,6 +22,7 @@ ROOT = Path(__file__).parent.parent
 ENV = "toy:Rally-v0"
 STEPS = 5000
 
+use_one_thread()  # as every command does
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 

@@ -23,7 +23,6 @@ from options.models.base import ActionChoice
 from options.models.layout import Layout, Scaler
 from options.models.network import Blueprint, NetworkModel
 from options.scaling import Scaling
-from options.threads import use_one_thread
 from rollouts import UsageError
 from rollouts.tracks import Tracks
 
@@ -34,7 +33,6 @@ MOTION, BOUNCE = "Action->Paddle", "Paddle->Ball"
 @pytest.fixture(scope="module")
 def new_task(tmp_path_factory):
     """Gives `(learner, task)` on an edge of the stored run. All tasks share that run."""
-    use_one_thread()
     folder = shutil.copytree(STORED_RUN, tmp_path_factory.mktemp("learners") / "run")
     settings = RunSettings(folder, max_steps=200_000)
     with open_run(settings, "tests") as run:
@@ -164,3 +162,16 @@ def test_attention_takes_any_number_of_instances_in_any_order():
     assert np.abs(probs(group[:1]) - probs(group)).max() > 1e-3
     with pytest.raises(UsageError, match='"multifull" cannot have 4'):
         probs(np.zeros(4))
+
+
+def test_one_state_gives_what_a_batch_gives_even_as_the_weights_change():
+    model, rng = models["basic"](3), np.random.default_rng(0)
+    model.setup(Blueprint(Layout(("vel", "multifull"), (2, 6), (8, 8, 1)), "values", 4, depth=3))
+    states = rng.normal(0, 9, (5, 8)).astype(np.float32)
+    for _ in range(2):
+        model.set_parameters(rng.normal(0, 0.2, model.get_parameters().shape))
+        for seen in (states, 2 * states):
+            model.net.scaler.fit(seen)
+            alone = [model.choose(state[None], None).values[:, 0] for state in states]
+            together = model.choose(states, None).values
+            np.testing.assert_allclose(np.stack(alone, axis=1), together, atol=1e-4)

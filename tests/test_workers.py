@@ -8,7 +8,7 @@ import sys
 import pytest
 from conftest import ROOT, command
 from jobs import square_or_die
-from test_version_1 import STORED_RUN, stored_run
+from test_version_1 import stored_run
 
 from options.learners.members import GENERATION
 from rollouts import open_rollouts
@@ -43,17 +43,7 @@ def scheduler(tmp_path_factory):
             process.wait()
 
 
-def test_games_do_not_depend_on_who_plays_them(scheduler, monkeypatch):
-    monkeypatch.chdir(STORED_RUN.parent)
-    flags = "evaluate", "--run-dir", STORED_RUN.name, "--train-edge", "Action->Paddle"
-    flags += ("--seed", 1, "--max-steps", 200, "--json")
-    alone = command(*flags, "--episodes", 4).json
-    assert len(set(alone["scores"])) > 1
-    assert command(*flags, "--episodes", 4, "--workers", 2).json == alone
-    assert command(*flags, "--episodes", 4, "--scheduler", scheduler).json == alone
-
-
-def test_nor_does_a_population(scheduler, tmp_path, monkeypatch):
+def test_a_population_and_its_games_do_not_depend_on_who_plays(scheduler, tmp_path, monkeypatch):
     monkeypatch.setattr("optionchain.perception.Perception.review", lambda self: None)
     runs = []
     for name, where in (("alone", ()), ("cluster", ("--scheduler", scheduler))):
@@ -63,6 +53,13 @@ def test_nor_does_a_population(scheduler, tmp_path, monkeypatch):
         assert spent == len(open_rollouts(run / "rollouts")) > 7000 + GENERATION
         runs.append(json.loads((run / "edges/Paddle-to-Ball/edge.json").read_text()))
     assert runs[0] == runs[1]  # which names its weights by their digest
+
+    flags = "evaluate", "--run-dir", "run", "--train-edge", "Paddle->Ball", "--max-steps", 300
+    flags += ("--episodes", 4, "--json")
+    alone = command(*flags).json
+    assert len(set(alone["steps"])) > 1
+    assert command(*flags, "--workers", 2).json == alone
+    assert command(*flags, "--scheduler", scheduler).json == alone
 
 
 @pytest.mark.parametrize("on_cluster", [False, True])

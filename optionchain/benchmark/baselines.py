@@ -22,9 +22,19 @@ from rollouts.environments import DEFAULT_ENV, EnvSettings, make_env
 from rollouts.run_folder import RunFolder
 
 GAMES_AT_ONCE, ROLLOUT = 8, 128
-ATARI_PPO = {"learning_rate": 2.5e-4, "clip_range": 0.1, "n_epochs": 4, "batch_size": 256}
+ATARI_PPO: dict[str, Any] = {
+    "learning_rate": 2.5e-4,
+    "clip_range": 0.1,
+    "n_epochs": 4,
+    "batch_size": 256,
+}
 """The usual settings for Atari."""
-FACTORED_PPO = {"learning_rate": 1e-3, "n_epochs": 8, "batch_size": 256, "gamma": 0.97}
+FACTORED_PPO: dict[str, Any] = {
+    "learning_rate": 1e-3,
+    "n_epochs": 8,
+    "batch_size": 256,
+    "gamma": 0.97,
+}
 IDLE_STEPS = 1000
 """An evaluation game ends after this many steps without a score: the ball is not being served."""
 

@@ -86,9 +86,9 @@ class _Standing(nn.Module):
 
     def __init__(self, grid: Grid) -> None:
         super().__init__()
-        self.rows, self.cols = (nn.Buffer(torch.tensor(a.copy())) for a in grid._pixels)
+        self.rows, self.cols = (nn.Buffer(torch.tensor(a.copy())) for a in grid.pixels)
         self.ground = nn.Buffer(torch.tensor(grid.ground, dtype=torch.float32))
-        self.halfway = nn.Buffer(torch.tensor(grid._halfway, dtype=torch.float32))
+        self.halfway = nn.Buffer(torch.tensor(grid.halfway, dtype=torch.float32))
 
     def forward(self, frame: torch.Tensor) -> torch.Tensor:
         gaps = (frame[self.rows, self.cols] - self.ground).abs().sum(dim=2)

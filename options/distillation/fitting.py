@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from object_recognition.adam import Adam
 from options.distillation.dataset import SoftDataset
 from options.models.network import NetworkModel
 from rollouts.errors import UsageError
@@ -60,15 +61,13 @@ def fit(model: NetworkModel, lessons: Lessons, updates: int, rng: np.random.Gene
     if not len(lessons):
         raise UsageError("No step of the data shows one of the edge's options at work.")
     inputs, targets = torch.from_numpy(lessons.inputs), torch.from_numpy(lessons.targets)
-    optimizer = torch.optim.AdamW(model.net.parameters(), weight_decay=0.05, fused=True)
+    optimizer = Adam(model.net.parameters(), weight_decay=0.05)
     for update in range(updates):
         pace = min((update + 1) / WARM_UP, 1 - update / updates)
-        optimizer.param_groups[0]["lr"] = LEARNING_RATE * model.step_size * pace
         batch = torch.from_numpy(rng.integers(len(inputs), size=BATCH))
-        log_probs = model.net(inputs[batch]).log_softmax(dim=2).transpose(0, 1)
-        optimizer.zero_grad()
-        (-(targets[batch] * log_probs).sum() / targets[batch].sum()).backward()
-        optimizer.step()
+        log_probs, wanted = model.net(inputs[batch]).log_softmax(dim=2), targets[batch]
+        loss = -(wanted * log_probs.transpose(0, 1)).sum() / wanted.sum()
+        optimizer.step(loss, LEARNING_RATE * model.step_size * pace)
 
 
 def agreement(model: NetworkModel, lessons: Lessons) -> float | None:

@@ -6,13 +6,26 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from rollouts.compiled import compiled
 from rollouts.errors import UsageError
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
-    """Over the last axis. SciPy's takes several times as long on the tiny arrays of one step."""
-    weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return weights / weights.sum(axis=-1, keepdims=True)
+    """Over the last axis. NumPy takes many times as long on the tiny arrays of one step."""
+    rows = np.array(logits, float, order="C")
+    _normalise(rows.reshape(-1, rows.shape[-1]))
+    return rows
+
+
+@compiled
+def _normalise(rows: np.ndarray) -> None:
+    for row in rows:
+        top, total = row.max(), 0.0
+        for i in range(len(row)):
+            row[i] = np.exp(row[i] - top)
+            total += row[i]
+        for i in range(len(row)):
+            row[i] /= total
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from torch.nn import functional
 from options.models import bodies
 from options.models.base import ActionChoice, OptionModel, softmax
 from options.models.layout import INSTANCE_WIDTHS, Layout, Scaler
+from options.models.quick_net import QuickNet
 from rollouts.errors import UsageError
 from rollouts.plugins import plugin_name
 from rollouts.stages import nest, unnest
@@ -82,6 +83,7 @@ class NetworkModel(OptionModel):
     """A learner's learning rate is multiplied by this."""
     net: OptionNet
     steering: Steering | None = None
+    _quick: QuickNet | None = None
     progress: dict[str, np.ndarray]
     """What its learner needs to go on from here, such as an optimiser's moments."""
 
@@ -120,8 +122,7 @@ class NetworkModel(OptionModel):
 
     def choose_for(self, inputs: np.ndarray) -> ActionChoice:
         """`choose`, for ready `inputs`. Positions are then relative to the controlled object."""
-        with torch.inference_mode():
-            outputs = self.net(torch.tensor(inputs)).numpy().astype(float)
+        outputs = self._outputs(inputs)
         if self.steering:  # the probabilities say which option below leads most nearly there
             offsets, drives = self.steering.offsets(np.tanh(outputs)), self.steering.drives
             gaps = np.linalg.norm(offsets[:, :, None] - drives, axis=3) / np.abs(drives).max()
@@ -129,6 +130,19 @@ class NetworkModel(OptionModel):
         if self.blueprint.output == "values":
             return ActionChoice.from_costs(-outputs, VALUE_TEMPERATURE)
         return ActionChoice(softmax(outputs))
+
+    def _outputs(self, inputs: np.ndarray) -> np.ndarray:
+        net = self.net
+        if len(inputs) > 1 or type(body := net.body) is not bodies.Perceptron:
+            with torch.inference_mode():
+                return net(torch.tensor(inputs)).numpy().astype(float)
+        if not self._quick or self._quick.address != net.head.weight.data_ptr():
+            self._quick = QuickNet(net.scaler, body, net.head, net.options)
+        return self._quick(inputs[0])
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy must not take along views of these weights."""
+        return vars(self) | {"_quick": None}
 
     def get_parameters(self) -> np.ndarray:
         """All weights as one vector."""
