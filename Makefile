@@ -9,6 +9,7 @@ RUN_DIR ?= runs/breakout
 train: $(VENV)/installed
 	$(BIN)/python scripts/train_edge.py --train-edge "Paddle->Ball" --run-dir "$(RUN_DIR)" $(ARGS)
 	$(BIN)/python scripts/evaluate.py --run-dir "$(RUN_DIR)" --episodes 2 --max-steps 6000 --video "$(RUN_DIR)/play.gif"
+	$(BIN)/python scripts/report.py --run-dir "$(RUN_DIR)"
 
 test: $(VENV)/installed
 	$(BIN)/ruff check .

@@ -166,7 +166,7 @@ def _add_edge_flags(parser: Parser) -> None:
         nargs="?",
         const="minmax",
         metavar="HOW",
-        help="a network's scales: minmax (the flag alone), running, none, or standard (default)",
+        help="a network's scales: minmax (the flag alone), running or standard (default)",
     )
     add(
         "--hindsight",

@@ -168,6 +168,7 @@ class Discovery:
                 task = training.train(run, perception, plan, below, steps)
         except UsageError as error:
             self._record(replace(verdict, reason=f"no options could be trained ({error})"))
+            checkpoints.discard(run.folder, plan.name)
             return None
         # An aim is hard to tell from luck, and its trials are few and far between.
         patience = run.ledger.remaining // (3 if plan.form == BlockReward.form else 8)

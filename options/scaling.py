@@ -5,7 +5,7 @@ from gymnasium.wrappers.utils import RunningMeanStd
 
 from options.models.layout import Scaler
 
-NORMALIZATIONS = ("standard", "minmax", "running", "none")
+NORMALIZATIONS = ("standard", "minmax", "running")
 
 
 class Scaling:
@@ -19,7 +19,7 @@ class Scaling:
         if kind == "running":
             self._moments = RunningMeanStd(shape=seen.shape[1:])
             self._moments.update(seen)
-        if kind != "none" and not fitted:
+        if not fitted:
             scaler.fit(seen, minmax=kind == "minmax")
 
     def update(self, inputs: np.ndarray) -> None:

@@ -140,7 +140,7 @@ def test_behavior_policies_by_hand():
 
 def test_scalings_by_hand():
     layout, seen = Layout(("xprox", "feature"), (1, 1), (8, 8, 1)), np.array([[0.0, 2], [4, 8]])
-    expected = {"minmax": [1, 1], "standard": [4 / 8**0.5, 1], "none": [4, 6]}
+    expected = {"minmax": [1, 1], "standard": [4 / 8**0.5, 1]}
     for kind, last in expected.items():
         Scaling(kind, scaler := Scaler(layout), seen, fitted=False).update(seen + 100)
         np.testing.assert_allclose(scaler(torch.tensor(seen))[1], last, rtol=1e-5)

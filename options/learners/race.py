@@ -105,6 +105,7 @@ class _Race:
             only in (None, ShotValues.form)
             and "values" not in self._heats
             and task.edge.below is task.edge.rally
+            and not task.edge.stack()[0].state.needs_frames
             and (borrowed := borrow_planner(task))
         ):
             self._left -= (steps := int(SHOT_SHARE * self._left))

@@ -20,8 +20,10 @@ MAX_BINS = 12
 
 
 class Squashed(nn.Module):
+    """Little more than each input's sign. With milder inputs, a search is far less reliable."""
+
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        return torch.tanh(SHARPNESS * inputs)
+        return torch.tanh(2.5 * SHARPNESS * inputs)
 
 
 class Perceptron(nn.Module):
