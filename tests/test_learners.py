@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from test_version_1 import STORED_RUN
+from conftest import command, play
+from test_version_1 import STORED_RUN, stored_run
 from toy import LEFT, RIGHT
 
 from optionchain import training
@@ -15,7 +16,14 @@ from optionchain.naming import Roster
 from optionchain.perception import Perception
 from optionchain.run import open_run
 from optionchain.settings import EdgeSettings, RunSettings
-from options import MultiOption, behavior_policies, learning_algorithms, models
+from options import (
+    MultiOption,
+    OptionChain,
+    behavior_policies,
+    generate_soft_dataset,
+    learning_algorithms,
+    models,
+)
 from options.chain import fresh_edges
 from options.edge import Edge
 from options.learners.members import GENERATION
@@ -24,6 +32,7 @@ from options.models.layout import Layout, Scaler
 from options.models.network import Blueprint, NetworkModel
 from options.scaling import Scaling
 from rollouts import UsageError
+from rollouts.budget import StepLedger
 from rollouts.tracks import Tracks
 
 pytestmark = pytest.mark.xdist_group("learners")
@@ -87,9 +96,9 @@ LESSONS = [
     (MOTION, "trpo", "linear", 751),
     (MOTION, "erl", "basic", GENERATION),
     (BOUNCE, "cmaes", "population", 3 * GENERATION),
-    (BOUNCE, "ddpg", "basic", 900),
-    (BOUNCE, "td3", "basic", 900),
-    (BOUNCE, "sac", "basic", 900),
+    (BOUNCE, "ddpg", "basic", 1200),
+    (BOUNCE, "td3", "basic", 1400),
+    (BOUNCE, "sac", "basic", 1200),
 ]
 
 
@@ -175,3 +184,28 @@ def test_one_state_gives_what_a_batch_gives_even_as_the_weights_change():
             alone = [model.choose(state[None], None).values[:, 0] for state in states]
             together = model.choose(states, None).values
             np.testing.assert_allclose(np.stack(alone, axis=1), together, atol=1e-4)
+
+
+def test_learners_stack_on_each_other_and_any_model_can_teach(tmp_path, monkeypatch):
+    monkeypatch.setattr("optionchain.perception.Perception.review", lambda self: None)
+    run = stored_run(tmp_path)
+    command("record-rollouts", "--run-dir", run, "--out", tmp_path / "play", "--max-steps", 80)
+    for edge, more, flags in [
+        (MOTION, 700, "--optimizer-form a2c --model-form image"),
+        (BOUNCE, 100, "--optimizer-form td3 --model-form linear --normalize running"),
+        (BOUNCE, 100, "--load-weights"),
+        ("Ball->Reward", 400, ""),
+        ("Ball->Reward", 100, "--optimizer-form ppo"),
+    ]:
+        budget = "--max-steps", StepLedger(run / "ledger.json").spent + more
+        given = "--run-dir", run, "--train-edge", edge, *budget, *flags.split(), "--json"
+        assert command("train-edge", *given).json["edges"][-1] == edge
+        chain = OptionChain.load(run)
+        flat = generate_soft_dataset(chain, edge, tmp_path / "play", flatten=True).soft_actions
+        assert flat.shape == (chain.num_options(edge), 80, 4)
+        np.testing.assert_allclose(flat.sum(axis=2), 1, atol=1e-5)
+    assert chain.multi_option(BOUNCE).model.progress["steps"] == 2 * 85
+    assert chain.environment(BOUNCE).action_space.shape == (2,)
+    assert len(play(chain.policy(), 30)[1]) == 30
+    refused = command("train-edge", "--run-dir", run, "--load-weights", "--model-form", "basic")
+    assert "trained with --model-form linear" in refused.err

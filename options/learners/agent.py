@@ -24,8 +24,9 @@ from rollouts.stages import nest, unnest
 HIDDEN = [64]
 """Of critics, above the body."""
 ACTION_NOISE = 0.6
-ACTOR_PACE = 0.1
-"""An actor that learns as fast as its critic runs into the ends of its range, and stays there."""
+ACTOR_PACE, ACTOR_WAIT = 0.1, 100
+"""An actor that follows a raw critic runs into the ends of its range, and stays there. So it learns
+at this share of the critic's rate, and only after so many of its updates."""
 
 
 class OptionFeatures(BaseFeaturesExtractor):
@@ -110,10 +111,8 @@ class Agent:
         )
         self.algorithm.set_logger(Logger(None, []))
         self._resume()
-        if model.steers:  # the library would keep setting one learning rate for both
-            self.algorithm._update_learning_rate = lambda optimizers: None
-            actor = self.algorithm.policy.actor.optimizer
-            actor.param_groups[0]["lr"] = ACTOR_PACE * settings["learning_rate"]
+        if model.steers:  # the library would set one learning rate for actor and critic
+            self.algorithm._update_learning_rate = self._pace_actor
 
     def learn(
         self,
@@ -151,6 +150,11 @@ class Agent:
             for group, tensors in groups.items()
         }
         self.model.progress |= nest(arrays)
+
+    def _pace_actor(self, optimizers: object) -> None:
+        pace = ACTOR_PACE * (self.algorithm._n_updates >= ACTOR_WAIT)
+        actor = self.algorithm.policy.actor.optimizer
+        actor.param_groups[0]["lr"] = pace * self.algorithm.learning_rate
 
     def _resume(self) -> None:
         """Without `progress`, only the acting network is known, and critics start afresh."""

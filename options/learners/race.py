@@ -8,7 +8,7 @@ import numpy as np
 
 from options.edge import Edge
 from options.learner import Learner
-from options.learners.shot_play import ShotPlayer, borrow_planner
+from options.learners.shot_play import ShotPlayer, borrow_planner, planner_of
 from options.learners.strategy_fit import strategies
 from options.learners.value_play import ValuePlayer
 from options.models.base import OptionModel
@@ -63,7 +63,8 @@ class RaceLearner(Learner):
     def state_forms(
         self, reward_form: str, head: str, below: Edge | None, objects: Sequence[str]
     ) -> list[tuple[str, str]]:
-        bouncing = below.rally.state.forms if below and below.rally else ()
+        rally = below.rally if below else None
+        bouncing = rally.state.forms if rally and planner_of(rally) else ()
         return [*((name, "multifull") for name in objects), *bouncing, (ACTION, "last_action")]
 
     def learn(self, task: EdgeTask, steps: int) -> MultiOption:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from options.edge import Edge
 from options.learners.arrival_fit import find_approaches
 from options.models.contact_planner import ContactPlanner
 from options.models.shot_values import MIN_CHANCE, MISS, Memory, ShotValues, describe
@@ -12,6 +13,7 @@ from options.policy import Runner
 from options.task import EdgeTask, Experience
 from rewards import BounceReward
 from rewards.bounce_reward import LOST_AFTER
+from rollouts.plugins import is_plugin
 from rollouts.tracks import Tracks
 
 ROUND = 400
@@ -30,10 +32,20 @@ MAX_WAIT = 150
 """Steps after a shot within which a reward is put down to it."""
 
 
+def planner_of(rally: Edge | None) -> ContactPlanner | None:
+    """A bounce edge's planner, unless its state has offsets, which no other edge's can hold."""
+    if not rally or any(
+        form in ("prox", "xprox") or is_plugin(form) for _, form in rally.state.forms
+    ):
+        return None
+    model = rally.trained_options.model
+    return model if isinstance(model, ContactPlanner) else None
+
+
 def borrow_planner(task: EdgeTask) -> tuple[ContactPlanner, np.ndarray] | None:
     """The planner of the bounce edge below, if any, and its state's columns in this edge's."""
     rally, state = task.edge.rally, task.edge.state
-    if not rally or not isinstance(model := rally.trained_options.model, ContactPlanner):
+    if not (model := planner_of(rally)) or not rally:
         return None
     steps = np.maximum(np.arange(-rally.state.num_stack, 0), -state.num_stack)
     return model, state.columns(task.executor.state(task.edge)[1], *rally.state.forms)[
