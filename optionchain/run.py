@@ -146,9 +146,11 @@ def open_run(settings: RunSettings, job: str, prepaid: int = 0) -> Iterator[Run]
             )
         workers = stack.enter_context(Workers(settings.workers, settings.scheduler))
         ledger, imported = StepLedger(folder.ledger), Import.of(settings, folder)
-        owed = imported.owed if imported else prepaid * (not ledger.spent)
         pending = read_json(folder.pending, "cap", "began_at") if folder.pending.exists() else {}
         resumed = pending.get("job") == job and settings.max_steps in (None, pending["cap"])
+        began_at = pending["began_at"] if resumed else ledger.spent
+        owed = imported.owed if imported else prepaid * (not ledger.spent)
+        owed *= ledger.spent == began_at  # it is the first thing that a command is charged
         ledger.cap = settings.max_steps or (
             pending["cap"] if resumed else ledger.spent + owed + DEFAULT_STEPS
         )
@@ -159,7 +161,6 @@ def open_run(settings: RunSettings, job: str, prepaid: int = 0) -> Iterator[Run]
             )
 
         folder.save()
-        began_at = pending["began_at"] if resumed else ledger.spent
         write_json(folder.pending, {"job": job, "cap": ledger.cap, "began_at": began_at})
         for scrap in list(path.rglob(".partial-*")) if pending else []:
             scrap.unlink()
