@@ -18,9 +18,11 @@ if TYPE_CHECKING:
 
 FIRST_SIGMA = 3.0
 """Of the weights, whose outputs are log probabilities."""
-OWN_SHARE = 0.15
+OWN_SHARE = 0.05
 """On a contact edge the options differ little, so each one's own weights are searched this much
 more finely than those that they share."""
+BIAS_SHARE = 0.35
+"""Likewise for the biases, of which each action has two."""
 MAX_COVARIED = 300
 """With more weights than this, only their variances are adapted."""
 
@@ -51,7 +53,8 @@ class CmaesLearner(Learner):
         )
         search._C = stored.get("covariance", search._C)  # the package keeps its state by pickle
         for _ in task.rounds(steps, GENERATION):
-            points = [search.ask() for _ in range(MEMBERS)]
+            points = [search.ask() for _ in range(MEMBERS // 2)]
+            points += [2 * search._mean - point for point in points]  # mirrored pairs cancel noise
             outcomes = try_members(task, [point * scales for point in points], epsilon=0)
             search.tell([(p, -o.fitness) for p, o in zip(points, outcomes, strict=True)])
             if not np.isfinite([*search._mean, search._sigma, search._C.sum()]).all():
@@ -66,9 +69,9 @@ def _scales(model: NetworkModel, own_share: float) -> np.ndarray:
     """(weights,): how widely each is searched. Those of a body keep to their first size."""
     net = model.net
     head = np.full((net.head.out_features, 1 + net.options, net.features), own_share, float)
-    head[:, 0] = 1
+    head[:, 0], head[:, 0, -1] = 1, BIAS_SHARE
     body = [np.full(p.numel(), 0.1 / p.shape[-1] ** 0.5) for p in net.body.parameters()]
-    return np.concatenate([*body, head.ravel(), np.ones(net.head.out_features)])
+    return np.concatenate([*body, head.ravel(), np.full(net.head.out_features, BIAS_SHARE)])
 
 
 class ErlLearner(Learner):
