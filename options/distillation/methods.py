@@ -17,10 +17,13 @@ from options.learners.practice import Practice
 from options.policy import Runner
 from options.task import CHECKPOINT_STEPS, EdgeTask
 from rewards.imitation import DrilReward, GailReward, ImitationReward
+from rollouts.edges import ACTION
 
-EPOCHS = 25
+EPOCHS, DAGGER_EPOCHS = 200, 25
+"""DAgger needs fewer, as it has each step many times over."""
 MAX_UPDATES = 12_000
 ROUNDS = 5
+OWN_MOTION = ("vel", "acc", "last_action")
 IMITATION_DISCOUNT = 0.7
 CLONING_UPDATES = 10
 """Of DRIL, after each of PPO's rollouts."""
@@ -43,17 +46,31 @@ class Course:
     def recorded(self, rows: np.ndarray) -> Lessons:
         return Lessons.recorded(self.dataset, self.task.network, rows, self.task.edge.targets)
 
-    def study(self, lessons: Lessons, share: float = 1) -> None:
-        updates = int(share * np.clip(EPOCHS * len(lessons) / BATCH, 300, MAX_UPDATES))
+    def hide_own_motion(self) -> None:
+        """Without a teacher to correct it, a student learns to go on doing what it just did. So
+        hide the last action, and all of the controlled object but where it is now."""
+        state, model = self.task.edge.state, self.task.network
+        own = ACTION, self.task.edge.stack()[0].head
+        parts = [(n, f, age) for age in reversed(range(state.num_stack)) for n, f in state.forms]
+        hidden = [n in own and (age > 0 or f in OWN_MOTION) for n, f, age in parts if f != "raw"]
+        lengths = [length for _, length, _ in model.blueprint.layout.parts][: len(hidden)]
+        model.net.scaler.hide(
+            np.flatnonzero(np.repeat(hidden, lengths)) if hidden else np.arange(0)
+        )
+
+    def study(self, lessons: Lessons, share: float = 1, epochs: int = EPOCHS) -> None:
+        updates = int(share * np.clip(epochs * len(lessons) / BATCH, 300, MAX_UPDATES))
         fit(self.task.network, lessons, updates, self.task.rng)
 
 
 def soft(course: Course) -> None:
+    course.hide_own_motion()
     course.study(course.soft(course.rows))
 
 
 def bc(course: Course) -> None:
-    course.study(course.recorded(course.rows), 0.5)
+    course.hide_own_motion()
+    course.study(course.recorded(course.rows))
 
 
 def dagger(course: Course) -> None:
@@ -65,12 +82,13 @@ def dagger(course: Course) -> None:
                 lessons + relabel(task, course.teacher, labelled, course.weighting_lambda),
                 len(task.watcher.tracks()),
             )
-        course.study(lessons, 1 if round_ == ROUNDS else 0.2)
+        course.study(lessons, 1 if round_ == ROUNDS else 0.2, DAGGER_EPOCHS)
         if round_ < ROUNDS:
             _play(task, course.steps * (round_ + 1) // ROUNDS - course.steps * round_ // ROUNDS)
 
 
 def gail(course: Course) -> None:
+    course.hide_own_motion()
     _imitate(course, GailReward, clones=False)
 
 

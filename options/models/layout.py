@@ -124,6 +124,10 @@ class Scaler(nn.Module):
                 spread = np.sqrt(np.square(values - shift).mean())
             self.shift[slot], self.spread[slot] = float(shift), max(float(spread), MIN_SPREAD)
 
+    def hide(self, columns: np.ndarray) -> None:
+        """Make these columns read as zero."""
+        self.spread[self.slots[columns]] = torch.inf
+
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         shift, spread = self.shift, self.spread
         if len(shift) != len(self.slots):
