@@ -54,7 +54,7 @@ class Clip:
         left, right = left // 3, (left + width) // 3 + 1
         part = Image.fromarray(picture[top : top + max(height, 1), left:right])
         blocks = GifImagePlugin.getdata(
-            part.quantize(method=Image.Quantize.FASTOCTREE),
+            part.quantize(),
             (left, top),
             duration=MILLISECONDS_PER_FRAME,
             disposal=1,

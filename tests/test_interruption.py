@@ -87,12 +87,12 @@ def counts(run):
 def test_twenty_interruptions_of_one_command(tmp_path):
     run, tally, rng = tmp_path / "é run", tmp_path / "tally", np.random.default_rng(0)
     flags = "train-edge", "--env", ENV, "--run-dir", run, "--optimizer-form", "ppo", "--json"
-    flags += ("--max-steps", 10_000)
+    flags += ("--max-steps", 11_000)
     lost, lower, stages = 0, None, set()
     for moment in range(20):
         how = ("kill", "ctrl-c", "kill", "full disk", "kill")[moment % 5]
         at = "write" if how == "full disk" or moment % 3 == 1 else "step"
-        number = rng.integers(3, 12) if at == "write" else rng.integers(260, 520)
+        number = rng.integers(3, 12) if at == "write" else rng.integers(260, 520) + 20 * moment
         assert interrupted(flags, how, at, number, tally) == STATUS[how]
         spent, recorded = counts(run)
         assert recorded <= tally.stat().st_size <= spent
@@ -107,7 +107,7 @@ def test_twenty_interruptions_of_one_command(tmp_path):
 
     outcome = command(*flags)
     assert "Going on with Paddle->Ball" in outcome.err
-    assert (outcome.json["edges"][-1], outcome.json["env_steps"]) == ("Paddle->Ball", 10_000)
+    assert (outcome.json["edges"][-1], outcome.json["env_steps"]) == ("Paddle->Ball", 11_000)
     assert play(OptionChain.load(run).policy(), 900)[1].sum() >= 14  # of 19
     assert not [p for p in run.rglob("*") if p.name.startswith((".", "pending", "training"))]
 

@@ -54,6 +54,8 @@ def test_a_population_and_its_games_do_not_depend_on_who_plays(scheduler, tmp_pa
         runs.append(json.loads((run / "edges/Paddle-to-Ball/edge.json").read_text()))
     assert runs[0] == runs[1]  # which names its weights by their digest
 
+    # With too few steps for a generation it plays badly, so that its games differ.
+    assert command("train-edge", "--run-dir", "run", "--max-steps", spent + 60).status == 0
     flags = "evaluate", "--run-dir", "run", "--train-edge", "Paddle->Ball", "--max-steps", 300
     flags += ("--episodes", 4, "--json")
     alone = command(*flags).json
