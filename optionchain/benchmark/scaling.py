@@ -1,13 +1,14 @@
 """What ten times the rollouts cost, and what a second worker saves."""
 
 import shutil
+import zipfile
 from pathlib import Path
 
 from optionchain.benchmark.costs import timed, timed_training
 from optionchain.benchmark.table import Row, table_row
 from rollouts.domains import MINI_BREAKOUT
 from rollouts.environments import DEFAULT_ENV
-from rollouts.files import read_arrays, read_json, write_json
+from rollouts.files import read_json, write_json
 from rollouts.folders import INDEX, chunk_path
 from rollouts.run_folder import RunFolder
 
@@ -26,9 +27,7 @@ def measure_scaling(seed: int, steps: int, root: Path) -> Row:
             run = _lengthened(root / "run", root / "long", count)
             out = ["--out", run / "soft.npz"] * (command == "generate-soft-dataset")
             cost = timed(command, "--run-dir", run, *out)
-            output = (
-                sum(array.nbytes for array in read_arrays(run / "soft.npz").values()) if out else 0
-            )
+            output = _unpacked_bytes(run / "soft.npz") if out else 0
             figures = {"steps": steps * count, "output_gib": output / 2**30}
             results.setdefault(command, []).append(
                 figures | {key: cost[key] for key in ("seconds", "peak_gib")}
@@ -73,6 +72,12 @@ def worker_rows(runs: list[Row]) -> list[Row]:
         table_row("Two workers against one", [one["seconds"] / two["seconds"]], ".2f", 1.7),
         table_row("They give the same scores", [int(one["scores"] == two["scores"])], "d", 1),
     ]
+
+
+def _unpacked_bytes(path: Path) -> int:
+    """Without loading it: this process's peak memory is a floor under that of those it starts."""
+    with zipfile.ZipFile(path) as archive:
+        return sum(member.file_size for member in archive.infolist())
 
 
 def _lengthened(source: Path, target: Path, copies: int) -> Path:
