@@ -1,23 +1,44 @@
-"""`data/rally-v1` is a run folder of format version 1. Every release must open it: never remake it.
+"""`data/` holds what the release of format version 1 stored. Every later one must open it all.
 
-It came from `discover_chain --env toy:Rally-v0 --max-steps 7000`.
+`rally-v1` came from `discover_chain --env toy:Rally-v0 --max-steps 7000`, and the rest from
+freeze.py. Never make them again.
 """
 
+import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from conftest import command, contents, play
+from freeze import actions_taken, probabilities
 
-from options import OptionChain
+from options import OptionChain, models
+from options.distillation.dataset import SoftDataset
 from rollouts import open_rollouts
 
-STORED_RUN = Path(__file__).parent / "data" / "rally-v1"
+DATA = Path(__file__).parent / "data"
+STORED_RUN = DATA / "rally-v1"
+PLAYS = json.loads((DATA / "actions-v1.json").read_text())
 
 
-def stored_run(tmp_path):
+def stored_run(tmp_path, name=STORED_RUN.name):
     """A copy, which a test may change."""
-    return Path(shutil.copytree(STORED_RUN, tmp_path / "run"))
+    return Path(shutil.copytree(DATA / name, tmp_path / "run"))
+
+
+@pytest.mark.parametrize("was", PLAYS, ids=lambda p: " ".join([p["run"], p["edge"], *p["choice"]]))
+def test_each_edge_takes_the_actions_that_it_took(was):
+    run = DATA / was["run"]
+    np.testing.assert_allclose(probabilities(run, was["edge"]), was["probs"], atol=2e-3)
+    assert actions_taken(run, was["edge"], **was["choice"]) == was["actions"]
+
+
+def test_the_stored_runs_hold_every_model_form():
+    chains = [OptionChain.load(run) for run in DATA.glob("*-v1")]
+    forms = {chain.multi_option(edge).model.form for chain in chains for edge in chain.edges}
+    assert forms == set(models)
+    assert {edge for chain in chains for edge in chain.edges} == {was["edge"] for was in PLAYS}
 
 
 def test_it_opens_and_plays(tmp_path):
@@ -39,3 +60,30 @@ def test_its_rollouts_read_as_they_were_written():
     rollouts = open_rollouts(STORED_RUN / "rollouts")
     assert (len(rollouts), rollouts.rewards.sum(), rollouts.starts.sum()) == (7000, 108, 42)
     assert rollouts.fingerprint().startswith("27a0e89cbffb9645")
+
+
+def test_an_interrupted_network_goes_on_from_its_checkpoint(tmp_path):
+    run = stored_run(tmp_path, "interrupted-v1")
+    flags = "--optimizer-form", "a2c", "--model-form", "linear", "--json"
+    outcome = command("train-edge", "--run-dir", run, *flags)
+    assert "Going on with Paddle->Ball" in outcome.err
+    assert outcome.json["env_steps"] == 5900  # the budget that it was first given
+    assert OptionChain.load(run).multi_option().model.progress["steps"] == 500 + (765 - 600)
+
+
+def test_an_interrupted_race_keeps_the_games_that_it_played(tmp_path):
+    run = stored_run(tmp_path, "interrupted-race-v1")
+    result = command("train-edge", "--run-dir", run, "--train-edge", "Ball->Reward", "--json").json
+    scores = {entry["strategy"]: entry["scores"] for entry in result["races"]["Ball->Reward"]}
+    assert scores["any bounce of Ball"][0] == 4
+    assert result["env_steps"] <= 7000
+
+
+def test_a_soft_dataset_still_teaches(tmp_path):
+    flags = "--train-edge", "Paddle->Ball", "--dataset", DATA / "soft-v1.npz", "--method", "bc"
+    result = command("distill", "--run-dir", STORED_RUN, *flags, "--out", tmp_path, "--json").json
+    assert (result["env_steps"], result["held_out"]["games"]) == (700, 1)
+
+    dataset, file = SoftDataset.load(DATA / "soft-v1.npz"), np.load(DATA / "soft-v1.npz")
+    for name in set(file.files) - {"about", "format_version"}:
+        np.testing.assert_array_equal(getattr(dataset, name), file[name])

@@ -35,8 +35,7 @@ class Rally(gym.Env):
     def step(self, action):
         assert self.action_space.contains(action)
         action = self.np_random.integers(4) if self.deaf else action - self.action_space.start
-        move = {LEFT: -BAT_SPEED, RIGHT: BAT_SPEED}.get(action, 0)
-        self.bat = int(np.clip(self.bat + move, 0, WIDTH - BAT_WIDTH))
+        self.bat = int(np.clip(self.bat + self.move(action), 0, WIDTH - BAT_WIDTH))
         reward = 0.0
         if flying := self.ball is not None:
             reward = self.fly()
@@ -47,6 +46,9 @@ class Rally(gym.Env):
                 self.ball, self.velocity[0] = np.array([BAT_ROW - 4, self.bat + 4]), -2
         frame, info = self.draw()
         return frame, reward, self.lives == 0, False, info
+
+    def move(self, action):
+        return {LEFT: -BAT_SPEED, RIGHT: BAT_SPEED}.get(action, 0)
 
     def fly(self):
         self.ball += self.velocity
@@ -78,6 +80,40 @@ class Rally(gym.Env):
         if self.sideways:
             return frame[::-1, :, 1].T.copy(), {}
         return frame, {"truth": truth}
+
+
+class Lagging(Rally):
+    """As in Breakout, the bat is fast for its width, and half of each move comes a step late."""
+
+    def reset(self, *, seed=None, options=None):
+        self.owed = 0
+        return super().reset(seed=seed)
+
+    def move(self, action):
+        owed, self.owed = self.owed, super().move(action)
+        return owed + self.owed
+
+
+class Traffic(Rally):
+    """Three alike cars drive above the ball, which is caught and never returned."""
+
+    def __init__(self):
+        super().__init__(ghost_ball=True)
+        self.time = 0
+
+    def fly(self):
+        super().fly()
+        if self.ball is None:
+            return 0.0
+        return float(self.ball[0] == BAT_ROW - 2 and -2 <= self.ball[1] - self.bat <= BAT_WIDTH)
+
+    def draw(self):
+        frame, info = super().draw()
+        self.time += 1
+        for lane, speed in enumerate([1, -2, 3]):
+            left = (17 * lane + speed * self.time) % (WIDTH - 6)
+            frame[3 + 5 * lane : 6 + 5 * lane, left : left + 6] = (220, 60, 60)
+        return frame, info
 
 
 class Catch(Rally):
@@ -133,6 +169,8 @@ class Rendered(Rally):
 gym.register("RallyChannelsFirst-v0", ChannelsFirst, max_episode_steps=600)
 gym.register("RallyRendered-v0", Rendered, max_episode_steps=600)
 gym.register("RallyCatch-v0", Catch, max_episode_steps=600)
+gym.register("RallyLagging-v0", Lagging, max_episode_steps=600)
+gym.register("RallyTraffic-v0", Traffic, max_episode_steps=600)
 gym.register("Rally-v0", Rally, max_episode_steps=600)
 _both = {"sideways": True, "sticky_ball": True}
 gym.register("RallySidewaysSticky-v0", Rally, max_episode_steps=600, kwargs=_both)
