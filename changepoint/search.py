@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import uintp
 
-from rollouts.compiled import compiled
+from rollouts.util.compiled import compiled
 
 
 class Tables(NamedTuple):

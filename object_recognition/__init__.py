@@ -1,6 +1,6 @@
 """Finding objects in frames without labels: proposals teach small CNNs, which run in play."""
 
-from object_recognition.collection import ModelCollectionDAG, remove_mean
-from object_recognition.focus import ModelFocusCNN
+from object_recognition.focus.collection import ModelCollectionDAG, remove_mean
+from object_recognition.focus.model import ModelFocusCNN
 
 __all__ = ["ModelCollectionDAG", "ModelFocusCNN", "remove_mean"]

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from object_recognition.blobs import Region
-from object_recognition.collection import ModelCollectionDAG
-from object_recognition.crowds import Crowd
-from object_recognition.focus import ModelFocusCNN
-from object_recognition.grid import Grid
+from object_recognition.detectors.crowd import Crowd
+from object_recognition.detectors.grid import Grid
+from object_recognition.focus.collection import ModelCollectionDAG
+from object_recognition.focus.model import ModelFocusCNN
+from object_recognition.proposals.blobs import Region
+from object_recognition.tracker import Tracker
 from rollouts.errors import UsageError
-from rollouts.stages import loading_stage, nest, save_stage, unnest
+from rollouts.storage.stages import loading_stage, nest, save_stage, unnest
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,22 @@ class Objects:
     """The grey level of each single object that is a plain box in grey frames."""
 
     @property
+    def singles(self) -> list[str]:
+        """The names of the single objects."""
+        return self.models.names
+
+    @property
     def names(self) -> list[str]:
         """Of the single objects, and then of the groups."""
-        return [*self.models.names, *self.counts]
+        return [*self.singles, *self.counts]
+
+    def touch(self, a: str, b: str) -> np.ndarray:
+        """(2,): rows and columns between the centres of two objects when they touch."""
+        return touching_distance(self.sizes[a], self.sizes[b])
+
+    def tracker(self, wanted: Sequence[str] | None = None) -> Tracker:
+        """What follows these objects, by default all, through a game's frames."""
+        return Tracker(self, wanted)
 
     @property
     def counts(self) -> dict[str, int]:

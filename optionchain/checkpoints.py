@@ -10,8 +10,8 @@ from options.curve import Point
 from options.edge import Edge
 from options.multi_option import MultiOption
 from options.task import Trial
-from rollouts.files import blaming, read_json, read_text, replacing, write_json
-from rollouts.run_folder import CURVE, RunFolder
+from rollouts.storage.files import blaming, read_json, read_text, replacing, write_json
+from rollouts.storage.run_folder import CURVE, RunFolder
 
 
 @dataclass

@@ -21,7 +21,7 @@ from rewards import BlockReward, BounceReward
 from rewards.score_reward import ScoreReward
 from rollouts.edges import ACTION, REWARD, edge_name
 from rollouts.errors import UsageError
-from rollouts.files import read_json, write_json
+from rollouts.storage.files import read_json, write_json
 
 EXPLORING_SHARE = 0.5
 """Random play ends at this share of the budget, at the latest."""

@@ -14,8 +14,8 @@ from options.distillation.teacher import Teacher
 from options.models.network import NetworkModel
 from rollouts.edges import same_edge
 from rollouts.errors import UsageError, unknown
-from rollouts.files import read_json
-from rollouts.plugins import look_up
+from rollouts.storage.files import read_json
+from rollouts.util.plugins import look_up
 
 MIN_STATES = 20
 

@@ -23,11 +23,11 @@ from options.distillation.methods import FROM_ACTIONS, METHODS, Course
 from options.distillation.teacher import Teacher
 from options.edge import Edge, Tally
 from options.task import EdgeTask, TaskSettings
-from rollouts.budget import StepLedger
 from rollouts.errors import UsageError
-from rollouts.files import write_json
-from rollouts.plugins import canonical
-from rollouts.run_folder import RUN_FILE
+from rollouts.storage.files import write_json
+from rollouts.storage.ledger import StepLedger
+from rollouts.storage.run_folder import RUN_FILE
+from rollouts.util.plugins import canonical
 
 WIDTH, DEPTH = 128, 3
 

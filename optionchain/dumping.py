@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from object_recognition.watching import Watch
+from object_recognition.tracker import Tracker
 from optionchain.display import progress
 from optionchain.naming import required_run
 from optionchain.settings import RunSettings
 from optionchain.video import Clip
 from options.chain import load_objects
-from rollouts.dumps import OBJECT_DUMPS, writing_dump
 from rollouts.errors import UsageError
-from rollouts.folders import INDEX, open_rollouts
-from rollouts.minari_datasets import METADATA
-from rollouts.steps import Rollouts
-from rollouts.tidy import writing_table
+from rollouts.formats.dumps import OBJECT_DUMPS, writing_dump
+from rollouts.formats.folders import INDEX, open_rollouts
+from rollouts.formats.minari import METADATA
+from rollouts.formats.table import writing_table
+from rollouts.storage.steps import Rollouts
 
 _TAKEN_STEMS = [Path(name).stem for name in (OBJECT_DUMPS, INDEX, METADATA)]
 _TAKEN_SUFFIXES = (".json", ".npz", ".hdf5", ".csv", ".gif")
@@ -46,7 +46,7 @@ def dump_focus(
         raise UsageError(f"{rollouts.folder} holds no steps.")
     dump = rollouts.folder / name
     csv = csv or dump.with_suffix(".csv")
-    watch, clip = Watch(objects), Clip(video or dump.with_suffix(".gif"), objects)
+    watch, clip = Tracker(objects), Clip(video or dump.with_suffix(".gif"), objects)
     present = _write(rollouts, watch, folder.spaces.num_actions, dump, csv, clip)
     clip.save()
     return {
@@ -59,7 +59,7 @@ def dump_focus(
 
 
 def _write(
-    rollouts: Rollouts, watch: Watch, num_actions: int, dump: Path, csv: Path, clip: Clip
+    rollouts: Rollouts, watch: Tracker, num_actions: int, dump: Path, csv: Path, clip: Clip
 ) -> np.ndarray:
     """Take the frames one at a time. Gives (names,): in how many each object was present."""
     held, counts, game = np.zeros((len(watch.names), 3)), np.zeros(len(watch.names), int), -1

@@ -15,7 +15,7 @@ from options.state import EdgeState
 from options.task import TaskSettings
 from rewards.score_reward import ScoreReward
 from rollouts.edges import ACTION, REWARD, edge_name, get_edge
-from rollouts.plugins import canonical, look_up
+from rollouts.util.plugins import canonical, look_up
 
 
 @dataclass(frozen=True)

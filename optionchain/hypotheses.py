@@ -18,8 +18,8 @@ from rewards import BlockReward, BounceReward, ChangepointReward, PushReward
 from rewards.base import Reward
 from rewards.discovery import bounce_rewards, motion_rewards, push_rewards, reward_class
 from rewards.score_reward import ScoreReward
-from rollouts.plugins import is_plugin
 from rollouts.tracks import Tracks, differences
+from rollouts.util.plugins import is_plugin
 
 FORMS_BY_DEPTH = (
     (ChangepointReward.form,),

@@ -6,11 +6,11 @@ from typing import Any
 
 from optionchain.display import say
 from optionchain.settings import RunSettings
-from rollouts.files import read_json, write_json
-from rollouts.folders import open_rollouts
-from rollouts.recorder import Recorder
-from rollouts.run_folder import RunFolder
-from rollouts.steps import Rollouts, Step
+from rollouts.formats.folders import open_rollouts
+from rollouts.storage.files import read_json, write_json
+from rollouts.storage.recorder import Recorder
+from rollouts.storage.run_folder import RunFolder
+from rollouts.storage.steps import Rollouts, Step
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from string import ascii_uppercase
 from object_recognition.objects import Objects
 from optionchain.settings import DEFAULT_NAMES, RunSettings
 from rollouts.edges import ACTION, REWARD, check_names, edge_name, get_edge, same_edge
-from rollouts.environments import DEFAULT_ENV
+from rollouts.envs.environments import DEFAULT_ENV
 from rollouts.errors import UsageError, unknown
-from rollouts.run_folder import RUN_FILE, RunFolder
+from rollouts.storage.run_folder import RUN_FILE, RunFolder
 
 MAX_ROLES = 3
 

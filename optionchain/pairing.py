@@ -13,7 +13,7 @@ from rewards.discovery import reward_class
 from rewards.score_reward import ScoreReward
 from rollouts.edges import ACTION
 from rollouts.errors import UsageError, unknown
-from rollouts.plugins import canonical, is_plugin, look_up
+from rollouts.util.plugins import canonical, is_plugin, look_up
 
 
 def paired(

@@ -4,23 +4,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from object_recognition.blobs import Region
-from object_recognition.collection import ModelCollectionDAG
-from object_recognition.crowds import Crowd
-from object_recognition.focus import ModelFocusCNN, check_net_params, default_net_params
-from object_recognition.grid import find_grid
+from object_recognition.detectors.crowd import Crowd
+from object_recognition.detectors.grid import find_grid
+from object_recognition.focus.collection import ModelCollectionDAG
+from object_recognition.focus.incremental import Sightings
+from object_recognition.focus.model import ModelFocusCNN, check_net_params, default_net_params
+from object_recognition.focus.trainer import FIRST_ROUNDS, MINOR_ROUNDS, FocusTrainer
 from object_recognition.objects import Objects, new_model
-from object_recognition.teacher import FIRST_ROUNDS, MINOR_ROUNDS, FocusTeacher
-from object_recognition.tracking import Sightings
-from object_recognition.watching import Watch
+from object_recognition.proposals.blobs import Region
+from object_recognition.tracker import Tracker
 from optionchain.display import progress, say
 from optionchain.naming import group_name
 from optionchain.roles import ENOUGH_FOR_CONTROL, Cast, name_objects, throng_size
 from optionchain.run import NotFound, NotYetFound, Run
 from rollouts.edges import REWARD, get_edge
 from rollouts.errors import UsageError
-from rollouts.folders import Rollouts
-from rollouts.stages import digest
+from rollouts.formats.folders import Rollouts
+from rollouts.storage.stages import digest
 from rollouts.tracks import Tracks
 
 
@@ -41,7 +41,7 @@ class Perception:
             self._check_net_params()
         else:
             self._teach(self._find_cast(need_contact, hope_for_contact))
-        self._watch = Watch(self.objects)
+        self._watch = Tracker(self.objects)
         self._tracks = self._tracks_of([], run.recorder.read(), None)
         self._doubts: list[list[bool]] = []
         self._watched: dict[int, tuple[np.ndarray, list[bool]]] = {}
@@ -112,7 +112,7 @@ class Perception:
         say(f"Found {len(grid.places)} of {name}.")
         self.objects.grids[name], self.sizes[name] = grid, (int(grid.size[0]), int(grid.size[1]))
         self.objects.save(self._run.folder.objects)
-        self._watch, self._watched = Watch(self.objects), {}
+        self._watch, self._watched = Tracker(self.objects), {}
         standing = np.array([grid.standing(frame) for frame in rollouts.frames()])
         places = np.broadcast_to(grid.places, (*standing.shape, 2))
         others = slice(len(self.names) - len(grid.places))
@@ -144,7 +144,7 @@ class Perception:
         for name in objects.models.names:
             objects.models[name].to(self._run.settings.device)
         minor = set(objects.names) - set(self._run.folder.names)
-        self._teacher = FocusTeacher(objects.models, self._run.rng, minor)
+        self._teacher = FocusTrainer(objects.models, self._run.rng, minor)
 
     def _find_cast(self, need_contact: bool, hope_for_contact: bool) -> Cast:
         run, cast = self._run, None

@@ -20,7 +20,7 @@ from options.edge import Edge
 from rewards import BlockReward
 from rollouts.edges import ACTION, REWARD
 from rollouts.errors import UsageError
-from rollouts.run_folder import RunFolder
+from rollouts.storage.run_folder import RunFolder
 
 
 def train_focus(settings: RunSettings) -> dict[str, Any]:

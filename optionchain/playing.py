@@ -15,11 +15,11 @@ from optionchain.video import MAX_FRAMES, Clip
 from options import OptionChain
 from options.policy import Policy
 from options.threads import use_one_thread
-from rollouts.environments import DEFAULT_ENV, MAX_GAME_STEPS, EnvSettings, make_env
-from rollouts.game import Game
-from rollouts.run_folder import RunFolder
-from rollouts.steps import Step
-from rollouts.workers import Workers
+from rollouts.envs.environments import DEFAULT_ENV, MAX_GAME_STEPS, EnvSettings, make_env
+from rollouts.envs.game import Game
+from rollouts.storage.run_folder import RunFolder
+from rollouts.storage.steps import Step
+from rollouts.util.workers import Workers
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ from optionchain.naming import Roster, existing_run, required_run
 from optionchain.playing import environment_of, play_game
 from optionchain.settings import RunSettings
 from options import OptionChain
-from rollouts.environments import make_env
+from rollouts.envs.environments import make_env
+from rollouts.envs.game import Game, play_randomly
 from rollouts.errors import UsageError
-from rollouts.game import Game, play_randomly
-from rollouts.hype_folders import TruePositions
-from rollouts.minari_datasets import dataset_id
-from rollouts.writers import format_named, writing_rollouts
+from rollouts.formats.hype import TruePositions
+from rollouts.formats.minari import dataset_id
+from rollouts.formats.writers import format_named, writing_rollouts
 
 
 def record_rollouts(

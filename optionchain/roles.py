@@ -14,12 +14,12 @@ from changepoint.interaction import (
     push_evidence,
 )
 from object_recognition.objects import touching_distance
-from object_recognition.proposals import Proposal, Throng
-from object_recognition.survey import survey
+from object_recognition.proposals.appearance import GroupProposal, Proposal
+from object_recognition.proposals.survey import survey
 from optionchain.naming import group_name, numbered_names
 from optionchain.run import MAX_EXPLORING, NotYetFound
 from rollouts.edges import ACTION
-from rollouts.folders import Rollouts
+from rollouts.formats.folders import Rollouts
 from rollouts.tracks import Tracks
 
 MAX_OTHERS = 2
@@ -38,7 +38,7 @@ class Cast:
     """Proposals by name."""
 
     singles: dict[str, Proposal]
-    crowds: dict[str, Throng] = field(default_factory=dict)
+    crowds: dict[str, GroupProposal] = field(default_factory=dict)
     doubt: NotYetFound | None = None
     """Set if nothing was yet shown to be bounced or pushed by the first object."""
     promising: bool = False
@@ -107,7 +107,7 @@ def no_contact(evidence: Evidence, tail: str, head: str) -> NotYetFound:
     )
 
 
-def throng_size(throng: Throng) -> tuple[int, int]:
+def throng_size(throng: GroupProposal) -> tuple[int, int]:
     """The usual height and width of one of a crowd."""
     sizes = [blob.size for blobs in throng.values() for blob in blobs]
     return int(median(size[0] for size in sizes)), int(median(size[1] for size in sizes))
@@ -120,8 +120,8 @@ def _alike(indices: list[int], proposals: list[Proposal]) -> list[list[int]]:
     return [crowd for crowd in by_size.values() if len(crowd) >= MIN_CROWD]
 
 
-def _merged(proposals: list[Proposal]) -> Throng:
-    throng: Throng = defaultdict(list)
+def _merged(proposals: list[Proposal]) -> GroupProposal:
+    throng: GroupProposal = defaultdict(list)
     for proposal in proposals:
         for t, blob in proposal.blobs.items():
             throng[t].append(blob)
@@ -129,7 +129,7 @@ def _merged(proposals: list[Proposal]) -> Throng:
 
 
 def _nothing_controllable(
-    proposals: list[Proposal], throngs: list[Throng], controls: list[Evidence]
+    proposals: list[Proposal], throngs: list[GroupProposal], controls: list[Evidence]
 ) -> str:
     seen = ["{}x{} px".format(*proposal.size) for proposal in proposals[:5]]
     seen += ["many of {}x{} px".format(*throng_size(throng)) for throng in throngs[:3]]

@@ -9,21 +9,21 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from object_recognition.focus import check_net_params
+from object_recognition.focus.model import check_net_params
 from optionchain.board import check_tensorboard
 from optionchain.display import progress, say
 from optionchain.importing import Import
 from optionchain.locking import locked
 from optionchain.naming import existing_run, role_names, run_path
 from optionchain.settings import DEFAULT_STEPS, RunSettings
-from rollouts.budget import StepLedger
-from rollouts.environments import DEFAULT_ENV, EnvSettings, make_env
+from rollouts.envs.environments import DEFAULT_ENV, EnvSettings, make_env
+from rollouts.envs.game import Game, play_randomly
 from rollouts.errors import UsageError
-from rollouts.files import read_json, write_json
-from rollouts.game import Game, play_randomly
-from rollouts.recorder import Recorder
-from rollouts.run_folder import RunFolder
-from rollouts.workers import Workers
+from rollouts.storage.files import read_json, write_json
+from rollouts.storage.ledger import StepLedger
+from rollouts.storage.recorder import Recorder
+from rollouts.storage.run_folder import RunFolder
+from rollouts.util.workers import Workers
 
 MAX_TRAINING_GAME = 3000
 """Steps after which a training game is cut, so that a loop cannot eat the budget."""

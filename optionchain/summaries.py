@@ -9,7 +9,7 @@ from optionchain.run import Run
 from options.chain import fresh_edges
 from options.edge import Edge
 from rollouts.edges import REWARD
-from rollouts.files import read_json
+from rollouts.storage.files import read_json
 
 
 def run_summary(run: Run, objects: Objects | None, started: float) -> dict[str, Any]:

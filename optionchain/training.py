@@ -25,8 +25,8 @@ from rewards.base import Reward
 from rewards.discovery import rewards_to_json
 from rollouts.edges import REWARD
 from rollouts.errors import UsageError
-from rollouts.files import write_json
-from rollouts.stages import digest
+from rollouts.storage.files import write_json
+from rollouts.storage.stages import digest
 
 MIN_STEPS = 50
 """No edge above the lowest is trained, or trained again, on fewer new steps than this."""

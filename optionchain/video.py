@@ -8,9 +8,9 @@ import numpy as np
 from PIL import GifImagePlugin, Image
 
 from object_recognition.objects import Objects
-from object_recognition.watching import Watch
+from object_recognition.tracker import Tracker
 from rollouts.errors import UsageError
-from rollouts.files import replacing
+from rollouts.storage.files import replacing
 
 MAX_FRAMES = 750
 MIN_SIDE = 400
@@ -27,13 +27,13 @@ class Clip:
         if path.suffix.lower() != ".gif":
             raise UsageError(f"--video writes a GIF, so {path} must end in .gif.")
         self.path = path
-        self._watch = Watch(objects)
+        self._watch = Tracker(objects)
         self._frames = 0
         self._shown: np.ndarray | None = None
         self._encoded = bytearray()
 
     def add(self, frame: np.ndarray, positions: np.ndarray | None = None) -> None:
-        """Take a uint8 (H, W, C) frame, and what `Watch.see` gave for it if that is at hand."""
+        """Take a uint8 (H, W, C) frame, and what `Tracker.see` gave for it if that is at hand."""
         if self._frames < MAX_FRAMES:
             self._frames += 1
             seen = self._watch.see(frame) if positions is None else positions

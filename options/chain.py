@@ -4,23 +4,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from object_recognition.collection import ModelCollectionDAG
+from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.objects import Objects
-from object_recognition.watching import Watch
+from object_recognition.tracker import Tracker
 from options.edge import Edge
 from options.executor import Executor
 from options.multi_option import MultiOption
 from options.policy import Policy
 from options.proxy import ProxyEnvironment
 from rewards.base import Reward
-from rollouts.dumps import read_tracks
 from rollouts.edges import REWARD, edge_name, get_edge, same_edge
-from rollouts.environments import make_env
+from rollouts.envs.environments import make_env
+from rollouts.envs.game import Game
 from rollouts.errors import UsageError, unknown
-from rollouts.files import PathLike
-from rollouts.folders import open_rollouts
-from rollouts.game import Game
-from rollouts.run_folder import RunFolder
+from rollouts.formats.dumps import read_tracks
+from rollouts.formats.folders import open_rollouts
+from rollouts.storage.files import PathLike
+from rollouts.storage.run_folder import RunFolder
 
 
 def load_objects(folder: RunFolder) -> Objects:
@@ -139,7 +139,7 @@ class OptionChain:
         return ProxyEnvironment(game, executor, option, target, found.trained_options.model.steers)
 
     def _executor(self, edge: Edge, seed: int | None) -> Executor:
-        return Executor(Watch(self.objects, edge.objects), edge, np.random.default_rng(seed))
+        return Executor(Tracker(self.objects, edge.objects), edge, np.random.default_rng(seed))
 
     def edge(self, name: str | None = None) -> Edge:
         """All that is known of a fresh edge. This is for optionchain's own commands."""

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from rollouts.game import Game
-from rollouts.recorder import Step
+from rollouts.envs.game import Game
+from rollouts.storage.recorder import Step
 
 ROW_STEPS = 1000
 

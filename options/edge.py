@@ -18,9 +18,9 @@ from rewards.bounce_reward import Contact
 from rewards.changepoint_reward import Modes
 from rewards.discovery import rewards_from_json, rewards_to_json
 from rollouts.edges import ACTION, REWARD, edge_name
-from rollouts.plugins import look_up
-from rollouts.stages import loading_stage, save_stage
+from rollouts.storage.stages import loading_stage, save_stage
 from rollouts.tracks import Tracks
+from rollouts.util.plugins import look_up
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ Choice = int | np.ndarray
 
 
 class Eyes(Protocol):
-    """Whatever finds objects in frames, as a `Watch` does."""
+    """Whatever finds objects in frames, as a `Tracker` does."""
 
     @property
     def names(self) -> Sequence[str]: ...

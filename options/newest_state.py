@@ -7,9 +7,9 @@ goes into calling NumPy, so here each column of the state gets a recipe that is 
 import numpy as np
 
 from options.state import EdgeState
-from rollouts.compiled import compiled
 from rollouts.edges import ACTION
 from rollouts.tracks import Tracks
+from rollouts.util.compiled import compiled
 
 POSITION, PRESENCE, OFFSET, VELOCITY, ACCELERATION, LAST_ACTION = range(6)
 

@@ -8,7 +8,7 @@ from options.edge import Edge
 from options.executor import Choice, Executor
 from options.models.base import OptionModel
 from rollouts.edges import REWARD
-from rollouts.environments import Spaces, as_frame
+from rollouts.envs.environments import Spaces, as_frame
 
 
 class Runner:

@@ -12,8 +12,8 @@ from options.models.motion_planner import HOLD
 from rewards import BlockReward
 from rewards.discovery import is_built_in
 from rollouts.edges import REWARD
+from rollouts.envs.game import Game
 from rollouts.errors import UsageError
-from rollouts.game import Game
 
 MOTION_EPISODE = 20
 """A motion option lasts one step, too short to see a lagging effect, so an episode repeats it."""

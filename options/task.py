@@ -21,12 +21,12 @@ from options.scaling import Scaling
 from rewards import BlockReward
 from rewards.base import Reward
 from rollouts.edges import REWARD
-from rollouts.environments import EnvSettings
-from rollouts.folders import Rollouts
-from rollouts.game import Game, held_choices
-from rollouts.plugins import look_up
+from rollouts.envs.environments import EnvSettings
+from rollouts.envs.game import Game, held_choices
+from rollouts.formats.folders import Rollouts
 from rollouts.tracks import Tracks
-from rollouts.workers import Workers
+from rollouts.util.plugins import look_up
+from rollouts.util.workers import Workers
 
 CHECKPOINT_STEPS = 500
 

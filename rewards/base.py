@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from rollouts.dumps import read_tracks
 from rollouts.errors import UsageError
-from rollouts.files import PathLike
+from rollouts.formats.dumps import read_tracks
+from rollouts.storage.files import PathLike
 from rollouts.tracks import Tracks
 
 

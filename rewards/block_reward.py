@@ -7,9 +7,9 @@ import numpy as np
 
 from rewards.base import Reward, to_arrays, to_lists
 from rewards.bounce_reward import LOST_AFTER, Contact, losses
-from rollouts.dumps import read_tracks
 from rollouts.errors import UsageError
-from rollouts.files import PathLike
+from rollouts.formats.dumps import read_tracks
+from rollouts.storage.files import PathLike
 from rollouts.tracks import Tracks, instance_names
 
 MAX_AT_ONCE = 4

@@ -15,8 +15,8 @@ from rewards.changepoint_reward import ChangepointReward, Modes
 from rewards.push_reward import PushReward, pushes
 from rewards.score_reward import ScoreReward
 from rollouts.errors import UsageError
-from rollouts.plugins import look_up, plugin_name
 from rollouts.tracks import Tracks, differences
+from rollouts.util.plugins import look_up, plugin_name
 
 REST_SHARE = 0.25
 """An object slower than this share of its top speed is at rest."""

@@ -6,10 +6,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from rewards.base import Reward
-from rollouts.dumps import FOCUS_DUMPS, read_dump
 from rollouts.edges import REWARD
 from rollouts.errors import UsageError
-from rollouts.files import PathLike
+from rollouts.formats.dumps import FOCUS_DUMPS, read_dump
+from rollouts.storage.files import PathLike
 from rollouts.tracks import Tracks
 
 

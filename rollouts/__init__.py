@@ -1,9 +1,9 @@
 """The data that every layer shares: environments, recordings, tracks and factored states."""
 
-from rollouts.domains import register_domains
 from rollouts.edges import get_edge
+from rollouts.envs.domains import register_domains
 from rollouts.errors import UsageError
-from rollouts.folders import open_rollouts
+from rollouts.formats.folders import open_rollouts
 from rollouts.state import GetState, compute_minmax, load_states
 
 register_domains()

@@ -8,10 +8,15 @@ class UsageError(ValueError):
     """Something the user can put right. Commands print it and exit with status 2."""
 
 
-def unknown(kind: str, name: object, choices: Iterable[str]) -> UsageError:
-    """Build the error for a name that is not among `choices`, suggesting the closest."""
+def unknown(
+    kind: str, name: object, choices: Iterable[str], shown: Iterable[str] | None = None
+) -> UsageError:
+    """Build the error for a name that is not among `choices`, suggesting the closest.
+
+    Where they are too many to list, those `shown` are listed in their place.
+    """
     by_lower_case = {choice.lower(): choice for choice in choices}
     close = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
     hint = f' Did you mean "{by_lower_case[close[0]]}"?' if close else ""
-    listed = ", ".join(f'"{choice}"' for choice in by_lower_case.values()) or "none"
+    listed = ", ".join(f'"{choice}"' for choice in shown or by_lower_case.values()) or "none"
     return UsageError(f'Unknown {kind} "{name}".{hint} Choices: {listed}.')

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from rollouts.dumps import FOCUS_DUMPS, read_dump
 from rollouts.edges import ACTION
 from rollouts.errors import UsageError
-from rollouts.files import PathLike
-from rollouts.folders import open_rollouts
-from rollouts.plugins import canonical, is_plugin, look_up
+from rollouts.formats.dumps import FOCUS_DUMPS, read_dump
+from rollouts.formats.folders import open_rollouts
+from rollouts.storage.files import PathLike
 from rollouts.tracks import Tracks
+from rollouts.util.plugins import canonical, is_plugin, look_up
 
 MEMORY = 3
 """Steps that the longest-looking form, `acc`, needs."""

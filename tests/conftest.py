@@ -15,8 +15,8 @@ from toy import Rally
 
 from optionchain.cli import main
 from options.threads import use_one_thread
-from rollouts.game import Game, play_randomly
-from rollouts.recorder import Recorder
+from rollouts.envs.game import Game, play_randomly
+from rollouts.storage.recorder import Recorder
 
 ROOT = Path(__file__).parent.parent
 ENV = "toy:Rally-v0"

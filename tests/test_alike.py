@@ -5,13 +5,13 @@ import pytest
 from test_object_recognition import GREEN, RED, SHAPE, film, propose, to_and_fro
 
 from object_recognition import ModelCollectionDAG
-from object_recognition.crowds import Crowd, RollCall
-from object_recognition.focus import default_net_params
-from object_recognition.grid import _lines, find_grid
+from object_recognition.detectors.crowd import Crowd, DataAssociation
+from object_recognition.detectors.grid import _lines, find_grid
+from object_recognition.focus.model import default_net_params
+from object_recognition.focus.trainer import FocusTrainer
 from object_recognition.objects import Objects, new_model
-from object_recognition.survey import survey
-from object_recognition.teacher import FocusTeacher
-from object_recognition.watching import Watch
+from object_recognition.proposals.survey import survey
+from object_recognition.tracker import Tracker
 
 BLUE, GREY, WHITE = (40, 40, 220), (120, 120, 120), (250, 250, 250)
 
@@ -61,11 +61,11 @@ def test_a_crowd_is_found_and_each_keeps_its_number(tmp_path):
     rollouts = film(tmp_path, 300, lambda t: [(*car, 4, 6, RED) for car in cars(t)])
     throng = {t: [p.blobs[t] for p in lanes] for lanes in [propose(rollouts)] for t in range(300)}
     crowd = Crowd.of(new_model(SHAPE, default_net_params((4, 6)), None, seed=0), throng)
-    FocusTeacher(ModelCollectionDAG(), np.random.default_rng(0)).teach_crowd(
+    FocusTrainer(ModelCollectionDAG(), np.random.default_rng(0)).teach_crowd(
         rollouts, crowd.model, throng
     )
     Objects(ModelCollectionDAG(), {"Car": (4, 6)}, "id", {"Car": crowd}).save(tmp_path / "o.json")
-    watch = Watch(Objects.load(tmp_path / "o.json"))
+    watch = Tracker(Objects.load(tmp_path / "o.json"))
     assert watch.names == ["Car0", "Car1", "Car2"]
     seen = [watch.see(frame) for frame in rollouts.frames()]
     np.testing.assert_allclose(seen, np.add([cars(t) for t in range(300)], (1.5, 2.5)), atol=1)
@@ -83,7 +83,7 @@ def test_look_alikes_that_mingle_are_a_throng(tmp_path):
 
 
 def test_two_that_cross_or_hide_keep_their_numbers():
-    call = RollCall(Crowd(None, np.array([(10.0, 0), (10, 41)]), np.array([1.0, 4])))
+    call = DataAssociation(Crowd(None, np.array([(10.0, 0), (10, 41)]), np.array([1.0, 4])))
     for t in range(14):
         truth = np.array([(10.0, 3 * t), (10, 41 - 3 * t)])
         truth[1] = np.nan if t == 10 else truth[1]

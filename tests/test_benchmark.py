@@ -5,8 +5,8 @@ from conftest import script
 
 from optionchain.benchmark.truth import BRICKS, f_score, standing_bricks, true_positions
 from optionchain.benchmark.variants import VARIANTS, variant_id
-from rollouts.environments import EnvSettings, make_env
-from rollouts.game import Game
+from rollouts.envs.environments import EnvSettings, make_env
+from rollouts.envs.game import Game
 
 
 def test_the_benchmark_on_pushing_with_a_small_budget(tmp_path):

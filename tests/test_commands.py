@@ -10,7 +10,7 @@ from conftest import ENV, STEPS, command, contents, record, script
 
 from options import OptionChain
 from rollouts import UsageError, open_rollouts
-from rollouts.dumps import read_tracks
+from rollouts.formats.dumps import read_tracks
 
 BOTH_EDGES = ["Action->Paddle", "Paddle->Ball"]
 

@@ -18,8 +18,8 @@ from optionchain.naming import Roster
 from options import OptionChain, generate_soft_dataset
 from options.learners.practice import WithGoals
 from rollouts import GetState, UsageError, load_states, open_rollouts
-from rollouts.domains import MINI_BREAKOUT
-from rollouts.dumps import read_tracks
+from rollouts.envs.domains import MINI_BREAKOUT
+from rollouts.formats.dumps import read_tracks
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from test_version_1 import STORED_RUN
 from optionchain.arguments import COMMANDS, build_parser
 from options import OptionChain
 from rollouts import open_rollouts
-from rollouts.budget import StepLedger
+from rollouts.storage.ledger import StepLedger
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 GAME_FLAGS = r"--(env|scheduler|max-steps|episodes) \S+|--names( [A-Z]\w+)+"

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from rollouts.domains import MINI_BREAKOUT, PUSHING
-from rollouts.domains.boxes import Box
+from rollouts.envs.domains import MINI_BREAKOUT, PUSHING
+from rollouts.envs.domains.boxes import Box
 
 
 def make(env_id):

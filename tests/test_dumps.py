@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rollouts import UsageError
-from rollouts.dumps import MAX_LINE, MAX_OBJECTS, Dump, count_steps, read_dump, write_dump
+from rollouts.formats.dumps import MAX_LINE, MAX_OBJECTS, Dump, count_steps, read_dump, write_dump
 from rollouts.tracks import Tracks
 
 CLEAN = (

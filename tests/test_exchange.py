@@ -16,20 +16,21 @@ from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 from test_version_1 import STORED_RUN
 
-from object_recognition.collection import ModelCollectionDAG
-from object_recognition.crowds import Crowd
-from object_recognition.grid import Grid
+from object_recognition.detectors.crowd import Crowd
+from object_recognition.detectors.grid import Grid
+from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.objects import Objects
-from object_recognition.watching import Watch
+from object_recognition.tracker import Tracker
 from optionchain import video
 from optionchain.benchmark.formats import measure_formats
 from optionchain.run import open_run
 from optionchain.settings import RunSettings
-from rollouts import UsageError, folders, open_rollouts
-from rollouts.domains import MINI_BREAKOUT
-from rollouts.dumps import read_dump
-from rollouts.game import Game, play_randomly
-from rollouts.writers import FORMATS, writing_rollouts
+from rollouts import UsageError, open_rollouts
+from rollouts.envs.domains import MINI_BREAKOUT
+from rollouts.envs.game import Game, play_randomly
+from rollouts.formats import folders
+from rollouts.formats.dumps import read_dump
+from rollouts.formats.writers import FORMATS, writing_rollouts
 
 
 def recorded(out, form="optionchain", steps=60, env=ENV):
@@ -223,7 +224,7 @@ def test_groups_have_confidences_of_their_own():
     ground, places = np.float32((10, 20, 60)), np.array([(0.5, 3.5), (0.5, 11.5), (0.5, 19.5)])
     grid = Grid(places, np.array([2, 8]), np.full((3, 16, 3), 120, np.float32), ground)
     sizes = {"Ball": (2, 2), "Life": (2, 8)}
-    watch = Watch(Objects(ModelCollectionDAG(), sizes, "", {"Ball": crowd}, {"Life": grid}))
+    watch = Tracker(Objects(ModelCollectionDAG(), sizes, "", {"Ball": crowd}, {"Life": grid}))
     frames = np.array([toy.Rally().reset(seed=0)[0]] * 3)
     frames[::2, 12:14, 10:12] = frames[1:, 30:32, 31:33] = 250  # one ball, the other, and both
     positions, confidences = watch.see_with_confidences(frames[2])

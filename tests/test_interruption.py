@@ -22,7 +22,7 @@ from optionchain.run import open_run
 from optionchain.settings import RunSettings
 from options import OptionChain
 from rollouts import open_rollouts
-from rollouts.budget import StepLedger
+from rollouts.storage.ledger import StepLedger
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="it forks, to spare start-ups"),

@@ -32,7 +32,7 @@ from options.models.layout import Layout, Scaler
 from options.models.network import Blueprint, NetworkModel
 from options.scaling import Scaling
 from rollouts import UsageError
-from rollouts.budget import StepLedger
+from rollouts.storage.ledger import StepLedger
 from rollouts.tracks import Tracks
 
 pytestmark = pytest.mark.xdist_group("learners")

@@ -6,15 +6,15 @@ from conftest import ENV, play
 from toy import Rally
 
 from object_recognition import ModelCollectionDAG, ModelFocusCNN, remove_mean
-from object_recognition.focus import default_net_params
+from object_recognition.focus.incremental import Sightings, SingleDetector
+from object_recognition.focus.model import default_net_params
+from object_recognition.focus.trainer import FocusTrainer
 from object_recognition.objects import new_model
-from object_recognition.survey import propose_objects
-from object_recognition.teacher import FocusTeacher
-from object_recognition.tracking import Sightings, Tracker
+from object_recognition.proposals.survey import propose_objects
 from options import OptionChain
 from rollouts import UsageError
-from rollouts.environments import Spaces
-from rollouts.recorder import Recorder, Step
+from rollouts.envs.environments import Spaces
+from rollouts.storage.recorder import Recorder, Step
 
 SHAPE = (48, 64, 3)
 RED, GREEN = (220, 40, 40), (40, 220, 40)
@@ -93,11 +93,11 @@ def test_a_model_learns_what_earlier_play_never_showed(tmp_path):
     rollouts = film(tmp_path, 200, draw(lambda t: RED))
     models = ModelCollectionDAG()
     models.add_model("Ball", new_model(SHAPE, default_net_params((3, 3)), None, seed=0))
-    teacher = FocusTeacher(models, np.random.default_rng(0))
+    teacher = FocusTrainer(models, np.random.default_rng(0))
     teacher.teach(rollouts, {"Ball": propose(rollouts)[0]})
 
     def seen():
-        tracker = Tracker(models, ["Ball"])
+        tracker = SingleDetector(models, ["Ball"])
         rows = [(tracker.see(frame), tracker.doubts()) for frame in rollouts.frames(200)]
         return Sightings(*map(np.array, zip(*rows, strict=True)))
 
@@ -146,7 +146,7 @@ def test_the_tracker_gives_what_the_whole_net_does(layers):
     models.add_model(
         "A", model := new_model((37, 50, 3), {"layers": layers, "threshold": 0}, None, 0)
     )
-    tracker = Tracker(models, ["A"])
+    tracker = SingleDetector(models, ["A"])
     for frame in frames:
         np.testing.assert_allclose(tracker.see(frame), model(frame[None]).positions, atol=1e-3)
         scores = tracker._running["A"].maps[-1]

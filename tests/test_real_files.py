@@ -9,12 +9,12 @@ import torch
 from conftest import ENV, command, contents
 from test_version_1 import stored_run
 
-from object_recognition.focus import check_net_params
+from object_recognition.focus.model import check_net_params
 from options import OptionChain
 from rollouts import UsageError, open_rollouts
-from rollouts.dumps import read_dump
-from rollouts.files import read_arrays
-from rollouts.stages import loading_stage, save_stage
+from rollouts.formats.dumps import read_dump
+from rollouts.storage.files import read_arrays
+from rollouts.storage.stages import loading_stage, save_stage
 
 SETTINGS = (
     '{\n "layers": [\n  {"channels": 8, "kernel": 4, "stride": 4}\n ],\n "threshold": 1.0\n}\n'

@@ -7,13 +7,14 @@ import pytest
 from conftest import ENV, record
 from toy import Rally
 
-from rollouts import GetState, UsageError, folders, load_states, open_rollouts
-from rollouts.budget import BLOCK, BudgetError, StepLedger
-from rollouts.environments import EnvSettings, Spaces, as_frame, make_env
-from rollouts.files import read_arrays, replacing
-from rollouts.game import Game, play_randomly
-from rollouts.recorder import CHUNK_STEPS, Recorder, Step
-from rollouts.stages import loading_stage, save_stage
+from rollouts import GetState, UsageError, load_states, open_rollouts
+from rollouts.envs.environments import EnvSettings, Spaces, as_frame, make_env
+from rollouts.envs.game import Game, play_randomly
+from rollouts.formats import folders
+from rollouts.storage.files import read_arrays, replacing
+from rollouts.storage.ledger import BLOCK, BudgetError, StepLedger
+from rollouts.storage.recorder import CHUNK_STEPS, Recorder, Step
+from rollouts.storage.stages import loading_stage, save_stage
 
 
 @pytest.mark.parametrize("sideways", [False, True])

@@ -21,11 +21,11 @@ from optionchain.report.scores import PUBLISHED, Estimate, Games, published_for,
 from optionchain.report.spending import Spending
 from options.edge import Edge
 from rewards.score_reward import ScoreReward
-from rollouts.environments import EnvSettings
+from rollouts.envs.environments import EnvSettings
 from rollouts.errors import UsageError
-from rollouts.files import write_json
-from rollouts.recorder import Recorder, Step
-from rollouts.run_folder import RunFolder
+from rollouts.storage.files import write_json
+from rollouts.storage.recorder import Recorder, Step
+from rollouts.storage.run_folder import RunFolder
 
 HOSTILE = "<img src=//x onerror=alert(1)>$\\nope{$ {{ 7 }} é" + "W" * 60
 FOLDER = "a&b $^$ é {{ 7 }}" + "W" * 60

@@ -10,7 +10,7 @@ from rewards.bounce_reward import Contact
 from rewards.changepoint_reward import Modes
 from rewards.discovery import bounce_rewards, motion_rewards, rewards_from_json
 from rollouts import UsageError
-from rollouts.game import held_choices
+from rollouts.envs.game import held_choices
 from rollouts.tracks import Tracks
 
 TOUCH = np.array([2.0, 6])

@@ -3,7 +3,7 @@ import pytest
 
 from options.state import EdgeState
 from rollouts import GetState, UsageError, compute_minmax, get_edge, load_states
-from rollouts.dumps import Dump, read_dump, write_dump
+from rollouts.formats.dumps import Dump, read_dump, write_dump
 from rollouts.tracks import Tracks, look_ahead
 
 NAN = np.nan

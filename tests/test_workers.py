@@ -12,7 +12,7 @@ from test_version_1 import stored_run
 
 from options.learners.members import GENERATION
 from rollouts import open_rollouts
-from rollouts.workers import Workers
+from rollouts.util.workers import Workers
 
 pytestmark = pytest.mark.xdist_group("workers")
 

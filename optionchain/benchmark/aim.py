@@ -8,8 +8,8 @@ import numpy as np
 
 from optionchain.benchmark.truth import BRICKS, PADDLE_ROW, standing_bricks, true_ball
 from options import OptionChain
-from rollouts.domains import MINI_BREAKOUT
-from rollouts.environments import EnvSettings, make_env
+from rollouts.envs.domains import MINI_BREAKOUT
+from rollouts.envs.environments import EnvSettings, make_env
 
 GAME_STEPS = 3000
 """Games are cut here, as in training, so that a loop cannot take up the measurement."""

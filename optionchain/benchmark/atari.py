@@ -10,8 +10,8 @@ from optionchain.benchmark.table import Row
 from optionchain.display import say
 from optionchain.playing import evaluate, game_seed
 from optionchain.settings import RunSettings
-from rollouts.environments import EnvSettings, make_env
-from rollouts.game import Game
+from rollouts.envs.environments import EnvSettings, make_env
+from rollouts.envs.game import Game
 
 STEPS = 10_000
 EPISODES = 2

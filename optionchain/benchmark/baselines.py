@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from object_recognition.objects import Objects
-from object_recognition.watching import Watch
+from object_recognition.tracker import Tracker
 from optionchain.benchmark.costs import timed_training
 from optionchain.benchmark.table import Row, table_row
 from optionchain.playing import game_seed
@@ -18,8 +18,8 @@ from options.chain import load_objects
 from options.threads import use_one_thread
 from rollouts import GetState
 from rollouts.edges import ACTION
-from rollouts.environments import DEFAULT_ENV, EnvSettings, make_env
-from rollouts.run_folder import RunFolder
+from rollouts.envs.environments import DEFAULT_ENV, EnvSettings, make_env
+from rollouts.storage.run_folder import RunFolder
 
 GAMES_AT_ONCE, ROLLOUT = 8, 128
 ATARI_PPO: dict[str, Any] = {
@@ -49,7 +49,7 @@ class Factored(gym.ObservationWrapper):
         forms = [(name, form) for name in names for form in ("full", "vel")]
         forms += [*((name, "prox") for name in others), (ACTION, "last_action")]
         self._watch, self._state = (
-            Watch(objects, names),
+            Tracker(objects, names),
             GetState(first, forms, int(env.action_space.n)),
         )
         self._line = dict.fromkeys([*names, ACTION], (0.0, 0.0, 0.0))

@@ -11,7 +11,7 @@ from optionchain.display import say
 from optionchain.playing import evaluate
 from optionchain.settings import RunSettings
 from options import OptionChain
-from rollouts.environments import DEFAULT_ENV
+from rollouts.envs.environments import DEFAULT_ENV
 
 WATCHED_STEPS_PER_GAME = 800
 """Play that is scored against true positions: this many steps for each game evaluated."""

@@ -13,9 +13,9 @@ from optionchain.display import say
 from optionchain.playing import evaluate
 from optionchain.settings import RunSettings
 from options import OptionChain
-from rollouts.domains import MINI_BREAKOUT, PUSHING
 from rollouts.edges import ACTION, REWARD, get_edge
-from rollouts.environments import DEFAULT_ENV
+from rollouts.envs.domains import MINI_BREAKOUT, PUSHING
+from rollouts.envs.environments import DEFAULT_ENV
 from rollouts.errors import UsageError
 
 BALL_GAME = ("Action->Paddle", "Paddle->Ball")

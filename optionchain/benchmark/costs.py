@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rollouts.environments import make_env
+from rollouts.envs.environments import make_env
 from rollouts.errors import UsageError
-from rollouts.folders import open_rollouts
-from rollouts.run_folder import RunFolder
+from rollouts.formats.folders import open_rollouts
+from rollouts.storage.run_folder import RunFolder
 
 
 def timed_training(

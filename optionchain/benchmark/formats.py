@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from optionchain.benchmark.table import Row, table_row
-from rollouts.environments import DEFAULT_ENV, EnvSettings, make_env
-from rollouts.folders import open_rollouts
-from rollouts.game import Game, play_randomly
-from rollouts.steps import Step
-from rollouts.writers import FORMATS, writing_rollouts
+from rollouts.envs.environments import DEFAULT_ENV, EnvSettings, make_env
+from rollouts.envs.game import Game, play_randomly
+from rollouts.formats.folders import open_rollouts
+from rollouts.formats.writers import FORMATS, writing_rollouts
+from rollouts.storage.steps import Step
 
 STEPS = 3000
 

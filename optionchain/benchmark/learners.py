@@ -10,8 +10,8 @@ from optionchain.benchmark.table import Row, table_row
 from optionchain.playing import evaluate
 from optionchain.settings import LEARNERS, RunSettings
 from options import OptionChain
-from rollouts.domains import MINI_BREAKOUT
-from rollouts.run_folder import RunFolder
+from rollouts.envs.domains import MINI_BREAKOUT
+from rollouts.storage.run_folder import RunFolder
 
 BOUNCE = "Paddle->Ball"
 WATCHED_STEPS_PER_GAME = 600

@@ -4,8 +4,8 @@ import numpy as np
 
 from optionchain.benchmark.table import Row
 from options import OptionChain
-from rollouts.domains import MINI_BREAKOUT
-from rollouts.environments import EnvSettings, make_env
+from rollouts.envs.domains import MINI_BREAKOUT
+from rollouts.envs.environments import EnvSettings, make_env
 
 NEAR = 6
 """Rows from the paddle within which a ball that turns upwards was returned."""

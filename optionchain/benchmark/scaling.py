@@ -6,11 +6,11 @@ from pathlib import Path
 
 from optionchain.benchmark.costs import timed, timed_training
 from optionchain.benchmark.table import Row, table_row
-from rollouts.domains import MINI_BREAKOUT
-from rollouts.environments import DEFAULT_ENV
-from rollouts.files import read_json, write_json
-from rollouts.folders import INDEX, chunk_path
-from rollouts.run_folder import RunFolder
+from rollouts.envs.domains import MINI_BREAKOUT
+from rollouts.envs.environments import DEFAULT_ENV
+from rollouts.formats.folders import INDEX, chunk_path
+from rollouts.storage.files import read_json, write_json
+from rollouts.storage.run_folder import RunFolder
 
 FACTOR, MOST = 10, 12
 COPIES = {"generate-soft-dataset": 5, "dump-focus": 1, "get-reward": 1}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from object_recognition.watching import Watch
+from object_recognition.tracker import Tracker
 from optionchain.benchmark.costs import timed, timed_training
 from optionchain.benchmark.table import Row, table_row
 from optionchain.playing import evaluate
@@ -16,8 +16,8 @@ from options.distillation.methods import METHODS
 from options.executor import Executor
 from options.policy import Runner
 from rollouts import open_rollouts
-from rollouts.domains import MINI_BREAKOUT
-from rollouts.environments import DEFAULT_ENV
+from rollouts.envs.domains import MINI_BREAKOUT
+from rollouts.envs.environments import DEFAULT_ENV
 
 TIMED_STEPS, REPEATS = 1500, 3
 MINI_GAME_STEPS = 3000
@@ -39,7 +39,7 @@ def decision_seconds(run_dir: Path, frames: list[np.ndarray]) -> Row:
     a `whole` step but for vision: the state, the ends of options, serving and the edges below."""
     chain = OptionChain.load(run_dir)
     edge = chain.edge()
-    watch = Watch(chain.objects, edge.objects)
+    watch = Tracker(chain.objects, edge.objects)
     sightings, best = [watch.see(frame) for frame in frames], {"whole": np.inf, "model": np.inf}
     for _ in range(REPEATS):
         executor = Executor(_Replay(watch.names, sightings), edge, np.random.default_rng(0))

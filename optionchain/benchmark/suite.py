@@ -14,10 +14,10 @@ from optionchain.benchmark.table import Row, table_row
 from optionchain.benchmark.variants import VARIANTS, variant_id
 from optionchain.settings import DEFAULT_STEPS, DISCOVERY_STEPS, BenchmarkSettings, RunSettings
 from options.threads import use_one_thread
-from rollouts.domains import MINI_BREAKOUT
-from rollouts.environments import DEFAULT_ENV
+from rollouts.envs.domains import MINI_BREAKOUT
+from rollouts.envs.environments import DEFAULT_ENV
 from rollouts.errors import UsageError
-from rollouts.workers import Workers
+from rollouts.util.workers import Workers
 
 EPISODES = 10
 

@@ -7,12 +7,12 @@ import ale_py
 import gymnasium as gym
 import numpy as np
 
-from object_recognition.tracking import Tracker
+from object_recognition.focus.incremental import SingleDetector
 from options import OptionChain
 from options.models.motion_planner import HOLD
 from rewards.changepoint_reward import ChangepointReward, Modes
-from rollouts.environments import EnvSettings, make_env
-from rollouts.game import Game
+from rollouts.envs.environments import EnvSettings, make_env
+from rollouts.envs.game import Game
 
 NAMES = ("Paddle", "Ball")
 TOLERANCE = 2.0
@@ -62,7 +62,7 @@ class WatchedPlay:
 
 
 def watch_play(chain: OptionChain, steps: int, seed: int) -> WatchedPlay:
-    policy, tracker = chain.policy(seed=seed), Tracker(chain.focus_models, NAMES)
+    policy, tracker = chain.policy(seed=seed), SingleDetector(chain.focus_models, NAMES)
     rows = []
     with make_env(EnvSettings()) as env:
         game = Game(env, seed)

@@ -9,7 +9,7 @@ import cv2
 import gymnasium as gym
 import numpy as np
 
-from rollouts.environments import DEFAULT_ENV, EnvSettings, make_env
+from rollouts.envs.environments import DEFAULT_ENV, EnvSettings, make_env
 
 VARIANTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "Mirrored": lambda frame: frame[:, ::-1],

@@ -6,9 +6,9 @@ from itertools import islice
 import numpy as np
 
 from object_recognition.objects import Objects
-from object_recognition.watching import Watch
+from object_recognition.tracker import Tracker
 from rewards.base import Reward
-from rollouts.folders import Rollouts
+from rollouts.formats.folders import Rollouts
 from rollouts.tracks import Tracks, differences
 
 HOLD = 5
@@ -28,7 +28,7 @@ class Footage:
     def ending_at(cls, stop: int, steps: int, rollouts: Rollouts, objects: Objects) -> "Footage":
         """Track so many steps before `stop`, or as many as there are."""
         stop = min(max(stop, steps), len(rollouts))
-        first, watch = max(stop - steps, 0), Watch(objects)
+        first, watch = max(stop - steps, 0), Tracker(objects)
         sightings = np.array([watch.see(f) for f in islice(rollouts.frames(first), stop - first)])
         actions, starts = rollouts.actions[first:stop], rollouts.starts[first:stop]
         return cls(rollouts, first, Tracks.from_sightings(watch.names, sightings, actions, starts))

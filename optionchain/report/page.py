@@ -16,7 +16,7 @@ from optionchain.report.spending import Spending, edge_curves
 from optionchain.run import MAX_TRAINING_GAME
 from rollouts.edges import REWARD
 from rollouts.errors import UsageError
-from rollouts.files import replacing
+from rollouts.storage.files import replacing
 
 DEFAULT_NAME = "report.html"
 

@@ -8,10 +8,10 @@ from object_recognition.objects import Objects
 from optionchain.report.scores import Games
 from options.chain import fresh_edges
 from options.edge import Edge
-from rollouts.budget import StepLedger
-from rollouts.files import read_json
-from rollouts.folders import INDEX, Rollouts, open_rollouts
-from rollouts.run_folder import RunFolder
+from rollouts.formats.folders import INDEX, Rollouts, open_rollouts
+from rollouts.storage.files import read_json
+from rollouts.storage.ledger import StepLedger
+from rollouts.storage.run_folder import RunFolder
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from rollouts.environments import EnvSettings
-from rollouts.folders import Rollouts
+from rollouts.envs.environments import EnvSettings
+from rollouts.formats.folders import Rollouts
 
 CONFIDENCE = 0.95
 SMOOTHING = 0.05

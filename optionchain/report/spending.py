@@ -9,8 +9,8 @@ import numpy as np
 from optionchain.report.saved_run import SavedRun
 from rollouts.edges import edge_of_folder
 from rollouts.errors import UsageError
-from rollouts.files import read_json, read_text
-from rollouts.run_folder import CURVE
+from rollouts.storage.files import read_json, read_text
+from rollouts.storage.run_folder import CURVE
 
 CURVE_COLUMNS = ("env_steps", "success_rate", "contact_rate", "mean_reward", "game_score")
 SLACK = 0.02

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rollouts.errors import UsageError
-from rollouts.files import FORMAT_VERSION, PathLike, read_arrays, write_arrays
+from rollouts.storage.files import FORMAT_VERSION, PathLike, read_arrays, write_arrays
 
 DEFAULT_LAMBDA = 0.01
 HELD_OUT_SHARE = 0.1

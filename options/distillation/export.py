@@ -8,15 +8,15 @@ from torch import nn
 from torch.nn import functional
 
 from changepoint.interaction import MIN_MOVE
-from object_recognition.focus import INPUT_SCALE, ModelFocusCNN
-from object_recognition.grid import MAX_GROUND, Grid
+from object_recognition.detectors.grid import MAX_GROUND, Grid
+from object_recognition.focus.model import INPUT_SCALE, ModelFocusCNN
 from object_recognition.objects import Objects
 from options.distillation.teacher import flat_state
 from options.edge import Edge
 from options.models.network import NetworkModel
 from rewards.bounce_reward import LOST_AFTER
 from rollouts.errors import UsageError
-from rollouts.files import replacing
+from rollouts.storage.files import replacing
 
 
 def check_exportable(edge: Edge, objects: Objects, path: Path) -> None:
@@ -48,7 +48,7 @@ def export(edge: Edge, objects: Objects, path: Path) -> None:
 
 
 class _Locator(nn.Module):
-    """What `Watch` does for one single object."""
+    """What `Tracker` does for one single object."""
 
     def __init__(self, model: ModelFocusCNN, size: tuple[int, int], level: int | None) -> None:
         super().__init__()

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from object_recognition.watching import Watch
+from object_recognition.tracker import Tracker
 from options.chain import OptionChain
 from options.distillation.dataset import DEFAULT_LAMBDA, SoftDataset, check_lambda, smooth_weight
 from options.distillation.teacher import LOST, Teacher
 from options.state import BATCH, FRAME_BATCH
-from rollouts.dumps import FOCUS_DUMPS, count_steps, read_dump
 from rollouts.errors import UsageError
-from rollouts.files import PathLike
-from rollouts.folders import Rollouts, open_rollouts
+from rollouts.formats.dumps import FOCUS_DUMPS, count_steps, read_dump
+from rollouts.formats.folders import Rollouts, open_rollouts
+from rollouts.storage.files import PathLike
 from rollouts.tracks import Tracks
 
 
@@ -63,7 +63,7 @@ def generate_soft_dataset(
                 f"{folder} has {len(recorded)} frames, but {dump.name} has {lines} steps. Run "
                 "dump_focus again."
             )
-        watch = Watch(chain.objects, teacher.edge.objects)
+        watch = Tracker(chain.objects, teacher.edge.objects)
         pieces, total = _watched_pieces(teacher, recorded, watch), len(recorded)
     if not total:
         raise UsageError(f"{folder} holds no steps. Give --record-rollouts.")
@@ -129,7 +129,7 @@ def tracked_pieces(
         yield Piece(tracks[start - lead : start + size], lead, np.array(held))
 
 
-def _watched_pieces(teacher: Teacher, rollouts: Rollouts, watch: Watch) -> Iterator[Piece]:
+def _watched_pieces(teacher: Teacher, rollouts: Rollouts, watch: Tracker) -> Iterator[Piece]:
     size, frames, tracks = _batch(teacher), rollouts.frames(), None
     held: list[np.ndarray] = []
     for start in range(0, len(rollouts), size):

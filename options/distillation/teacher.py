@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from object_recognition.objects import Objects
-from object_recognition.watching import Watch
+from object_recognition.tracker import Tracker
 from options.edge import Edge
 from options.models.base import ActionChoice, softmax
 from options.state import EdgeState
@@ -106,7 +106,7 @@ class Teacher:
 
     def resp(self, frame_shape: tuple[int, ...]) -> np.ndarray:
         """The lengths of a state's parts."""
-        names, first = Watch(self._objects, self.edge.objects).names, np.ones(1, bool)
+        names, first = Tracker(self._objects, self.edge.objects).names, np.ones(1, bool)
         blank = Tracks.from_sightings(names, np.zeros((1, len(names), 2)), np.zeros(1, int), first)
         return self.state.of(blank, np.zeros((1, *frame_shape)))[1]
 

@@ -19,7 +19,7 @@ from torch.nn import functional
 
 from options.models.base import ActionChoice
 from options.models.network import VALUE_TEMPERATURE, NetworkModel, OptionNet
-from rollouts.stages import nest, unnest
+from rollouts.storage.stages import nest, unnest
 
 HIDDEN = [64]
 """Of critics, above the body."""

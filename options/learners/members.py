@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from object_recognition.objects import Objects
-from object_recognition.watching import Watch
+from object_recognition.tracker import Tracker
 from options.behavior import behavior_policies
 from options.curve import Episode
 from options.edge import Edge
@@ -17,9 +17,9 @@ from options.models.network import NetworkModel
 from options.multi_option import MultiOption
 from options.task import EdgeTask
 from options.threads import use_one_thread
-from rollouts.environments import EnvSettings, make_env
-from rollouts.game import Game
-from rollouts.recorder import Step
+from rollouts.envs.environments import EnvSettings, make_env
+from rollouts.envs.game import Game
+from rollouts.storage.recorder import Step
 
 MEMBERS, MEMBER_STEPS = 8, 120
 GENERATION = MEMBERS * MEMBER_STEPS
@@ -90,7 +90,7 @@ def play_member(job: Tryout) -> Outcome:
     with make_env(job.env) as env:
         game = Game(env, job.seed)
         game.listeners.append(outcome.steps.append)
-        executor = Executor(Watch(job.objects, job.edge.objects), job.edge, rng)
+        executor = Executor(Tracker(job.objects, job.edge.objects), job.edge, rng)
         executor.observe(game.frame)
         practice = Practice(game, executor, model, outcome.episodes.append)
         observation, _ = practice.reset()

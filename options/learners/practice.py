@@ -12,7 +12,7 @@ from options.models.network import NetworkModel
 from options.proxy import ProxyEnvironment
 from rewards import BlockReward, BounceReward, ChangepointReward, PushReward
 from rollouts.edges import REWARD
-from rollouts.game import Game
+from rollouts.envs.game import Game
 
 APPROACH_PAY = 0.2
 """For closing the gap to the head by the distance at which the two touch."""

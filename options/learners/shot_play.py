@@ -13,8 +13,8 @@ from options.policy import Runner
 from options.task import EdgeTask, Experience
 from rewards import BounceReward
 from rewards.bounce_reward import LOST_AFTER
-from rollouts.plugins import is_plugin
 from rollouts.tracks import Tracks
+from rollouts.util.plugins import is_plugin
 
 ROUND = 400
 """The most steps between two fits."""

@@ -7,9 +7,9 @@ import numpy as np
 
 from options.models.arrival import ArrivalModel, Arrivals
 from options.models.base import ActionChoice, OptionModel
-from rollouts.compiled import compiled
 from rollouts.errors import UsageError
-from rollouts.stages import nest, unnest
+from rollouts.storage.stages import nest, unnest
+from rollouts.util.compiled import compiled
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import numpy as np
 
 from changepoint.interaction import MIN_MOVE
 from options.models.regressor import Regressor
-from rollouts.compiled import compiled
-from rollouts.stages import nest, unnest
+from rollouts.storage.stages import nest, unnest
+from rollouts.util.compiled import compiled
 
 ROUNDING = 1.5
 """Pixels a step by which rounding alone can make two velocities differ."""

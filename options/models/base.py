@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rollouts.compiled import compiled
 from rollouts.errors import UsageError
+from rollouts.util.compiled import compiled
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

@@ -11,8 +11,8 @@ from options.models.base import ActionChoice, OptionModel
 from options.models.dynamics import Dynamics, all_plans, effort
 from options.models.outcome import Meetings, OutcomeModel
 from rewards.base import to_arrays, to_lists
-from rollouts.compiled import compiled
-from rollouts.stages import nest, unnest
+from rollouts.storage.stages import nest, unnest
+from rollouts.util.compiled import compiled
 
 MISS_COST = 16.0
 """A miss costs as much as this many wrong modes: an option gives up its aim before the head."""

@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 
 from options.models.regressor import Regressor
-from rollouts.compiled import compiled
-from rollouts.stages import nest, unnest
+from rollouts.storage.stages import nest, unnest
+from rollouts.util.compiled import compiled
 
 MAX_PLANS = 250
 MAX_HORIZON = 4

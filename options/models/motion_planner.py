@@ -7,7 +7,7 @@ import numpy as np
 from options.models.base import ActionChoice, OptionModel
 from options.models.dynamics import Dynamics, all_plans, effort, horizon_for
 from rollouts.errors import UsageError
-from rollouts.stages import nest, unnest
+from rollouts.storage.stages import nest, unnest
 
 HOLD = 3
 """Things lag, so a motion option is judged by its last step when held for this many."""

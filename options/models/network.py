@@ -15,8 +15,8 @@ from options.models.base import ActionChoice, OptionModel, softmax
 from options.models.layout import INSTANCE_WIDTHS, Layout, Scaler
 from options.models.quick_net import QuickNet
 from rollouts.errors import UsageError
-from rollouts.plugins import plugin_name
-from rollouts.stages import nest, unnest
+from rollouts.storage.stages import nest, unnest
+from rollouts.util.plugins import plugin_name
 
 VALUE_TEMPERATURE = 0.02
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from options.models.base import ActionChoice, OptionModel
-from rollouts.compiled import compiled
+from rollouts.util.compiled import compiled
 
 NEVER = 1000.0
 """Steps, for a contact that there is no way to make."""

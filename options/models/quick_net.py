@@ -5,7 +5,7 @@ from torch import nn
 
 from options.models.bodies import SHARPNESS, Perceptron
 from options.models.layout import MAX_INPUT, Scaler
-from rollouts.compiled import compiled
+from rollouts.util.compiled import compiled
 
 
 class QuickNet:

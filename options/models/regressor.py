@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional
 
 from object_recognition.adam import Adam
-from rollouts.compiled import compiled
+from rollouts.util.compiled import compiled
 
 HIDDEN, MEMBER_HIDDEN = 64, 48
 BATCH = 256

@@ -10,7 +10,7 @@ from options.models.arrival import Arrivals
 from options.models.base import ActionChoice, OptionModel
 from options.models.contact_planner import ContactPlanner
 from options.models.outcome import Meetings
-from rollouts.stages import nest, unnest
+from rollouts.storage.stages import nest, unnest
 
 MISS = -2.0
 """What a miss is worth, where a usual reward is worth 1."""

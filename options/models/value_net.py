@@ -7,7 +7,7 @@ import numpy as np
 
 from options.models.base import ActionChoice, OptionModel
 from options.models.contact_planner import ContactPlanner
-from rollouts.stages import nest, unnest
+from rollouts.storage.stages import nest, unnest
 
 NEAREST = 4
 """Instances of each group of alike objects that the net sees."""

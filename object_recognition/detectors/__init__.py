@@ -1,0 +1,1 @@
+"""Finding single objects, crowds and grids in one frame."""

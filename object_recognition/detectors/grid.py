@@ -1,0 +1,238 @@
+"""Grids: alike objects that stand in fixed places until they vanish, such as bricks.
+
+Bricks that touch make no blobs. They show what they are by vanishing, one at a time, beside
+something that moves. The holes give their size and spacing, and that gives the unbroken ones.
+"""
+
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress, islice
+from operator import ge
+
+import numpy as np
+
+from object_recognition.proposals.blobs import MIN_CONTRAST, Blob, Scenery, components
+from rollouts.errors import UsageError
+from rollouts.formats.folders import Rollouts
+from rollouts.tracks import differences
+from rollouts.util.compiled import compiled, plain
+
+STRIDE = 4
+"""Steps between the frames that are compared."""
+MAX_STEPS = 24_000
+OPENINGS = 9
+"""Games whose first frames show what stands at the start."""
+MIN_PLACES = 6
+MAX_GAP = 4
+"""In holes. Holes further apart than this belong to different things."""
+MIN_REGULARITY = 0.5
+"""Of holes' places, from 0 for any to 1 for a perfect lattice."""
+MAX_INSTANCES = 400
+MAX_GROUND = 0.25
+"""An instance is gone once a greater share of its pixels looks like the ground."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """K numbered instances, row by row."""
+
+    places: np.ndarray
+    """(K, 2): their centres, in pixels."""
+    size: np.ndarray
+    """(2,): the rows and columns that are read of each."""
+    looks: np.ndarray
+    """(K, pixels, C): each one's levels while it stands."""
+    ground: np.ndarray
+    """(C,): the colour that shows once it is gone."""
+
+    @cached_property
+    def pixels(self) -> tuple[np.ndarray, np.ndarray]:
+        return _pixels_at(self.places, self.size)
+
+    @cached_property
+    def _least_shape(self) -> list[int]:
+        return [*(int(np.abs(index).max()) + 1 for index in self.pixels), len(self.ground)]
+
+    @cached_property
+    def halfway(self) -> np.ndarray:
+        return np.abs(self.looks - self.ground).sum(axis=2) / 2
+
+    def standing(self, frame: np.ndarray) -> np.ndarray:
+        """bool (K,), for a uint8 (H, W, C) frame. One that is merely covered still stands."""
+        return self.confidences(frame) >= 1 - MAX_GROUND
+
+    def confidences(self, frame: np.ndarray) -> np.ndarray:
+        """(K,), from 0 to 1: the share of each one's pixels that does not look like the ground."""
+        if not all(map(ge, frame.shape, self._least_shape)):  # compiled code checks no index
+            raise UsageError(f"The grid does not fit into a frame of the shape {frame.shape}.")
+        bare = _bare(plain(frame), *self.pixels, self.ground, self.halfway)
+        return 1 - bare / self.looks.shape[1]
+
+
+@compiled
+def _bare(
+    frame: np.ndarray, rows: np.ndarray, cols: np.ndarray, ground: np.ndarray, halfway: np.ndarray
+) -> np.ndarray:
+    """(K,): how many of each one's (K, pixels) places differ from the ground by under `halfway`."""
+    counts = np.zeros(len(rows))
+    for k in range(len(rows)):
+        count = 0
+        for p in range(rows.shape[1]):
+            gap = np.float32(0)
+            for c in range(len(ground)):
+                gap += abs(np.float32(frame[rows[k, p], cols[k, p], c]) - ground[c])
+            count += gap < halfway[k, p]
+        counts[k] = count
+    return counts
+
+
+def find_grid(rollouts: Rollouts, movers: np.ndarray, sizes: np.ndarray) -> Grid | None:
+    """The alike things that vanish beside (N, M, 2) objects of (M, 2) sizes, if any."""
+    firsts = np.flatnonzero(rollouts.starts)[:OPENINGS]
+    opening = Scenery(list(rollouts.frames_at(firsts)))
+    holes = {hole.box: hole for hole in _holes(rollouts, opening, movers, sizes)}
+    if not holes:
+        return None
+    usual, alike = _alike(list(holes.values()))
+    if len(alike) < MIN_PLACES:
+        return None
+    ground = np.median([hole.colour for hole in alike], axis=0).astype(np.float32)
+    centres = np.array([hole.centre for hole in alike])
+    centres = _main_bank(centres, usual)
+    (rows, row_pitch), (cols, col_pitch) = (_lines(centres[:, a], usual[a]) for a in (0, 1))
+    pitch = np.array([row_pitch, col_pitch])
+    size = np.minimum(usual, np.floor(pitch + 0.1)).astype(int)
+    wall = _Wall(opening, ground, size)
+    places = wall.grow(np.stack(np.meshgrid(rows, cols, indexing="ij"), axis=-1), pitch)
+    places = places[wall.solid(places)]
+    gaps = np.abs(places[:, None, None] - movers[firsts])
+    places = places[~(gaps < (sizes + size) / 2 - 0.5).all(axis=3).any(axis=(1, 2))]
+    if not MIN_PLACES <= len(places) <= MAX_INSTANCES:
+        return None
+    return Grid(places, size, wall.looks(places), ground)
+
+
+def _holes(
+    rollouts: Rollouts, opening: Scenery, movers: np.ndarray, sizes: np.ndarray
+) -> Iterator[Blob]:
+    """Patches that were as at a game's start, changed beside a mover, and then stayed so."""
+    window: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=4)
+    firsts = np.flatnonzero(rollouts.starts)[:OPENINGS]
+    reach = 1 + np.quantile(
+        np.nan_to_num(np.abs(differences(movers, rollouts.starts))), 0.95, axis=0
+    )
+    steps = range(0, min(len(rollouts), MAX_STEPS), STRIDE)
+    for t, frame in zip(steps, islice(rollouts.frames(), 0, None, STRIDE), strict=False):
+        window.append((frame, opening.differs(frame, opening.picture)))
+        if len(window) < 4:
+            continue
+        (_, early), (_, before), (after, changed), _ = window
+        lasting = changed & ~before & ~early & ~opening.differs(after, frame)
+        nearby, known = movers[t - 2 * STRIDE : t - STRIDE + 1], movers[[*firsts, t]]
+        for hole in components(frame, lasting) if lasting.any() else []:
+            touch = (sizes + hole.size) / 2
+            # A mover that comes to rest, or leaves the place where it began, changes things too.
+            is_mover = (np.abs(known - hole.centre) < touch - 0.5).all(axis=2).any()
+            if not is_mover and (np.abs(nearby - hole.centre) <= touch + reach).all(axis=2).any():
+                # Where its edges are blurred, the pixel that changed most shows the ground.
+                pixels, old = hole.crop(frame)[hole.mask], hole.crop(opening.picture)[hole.mask]
+                deepest = np.abs(pixels - old.astype(float)).sum(axis=1).argmax()
+                yield replace(hole, colour=tuple(pixels[deepest].astype(float)))
+
+
+def _alike(holes: list[Blob]) -> tuple[tuple[int, int], list[Blob]]:
+    """The holes' usual size, and those that have it. In a resized frame they are blurred."""
+    sizes = np.array([hole.size for hole in holes])
+    if np.mean([hole.plain for hole in holes]) > 0.5:
+        usual, colour = Counter((hole.size, hole.colour) for hole in holes).most_common(1)[0][0]
+        same = (np.abs(np.subtract([h.colour for h in holes], colour)) <= MIN_CONTRAST).all(axis=1)
+        return usual, list(compress(holes, same & (sizes == usual).all(axis=1)))
+    height, width = np.median(sizes, axis=0).astype(int).tolist()
+    close = np.abs(sizes - (height, width)) <= np.maximum([height // 3, width // 3], 1)
+    return (height, width), list(compress(holes, close.all(axis=1)))
+
+
+def _main_bank(centres: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Of (n, 2) holes, the most that lie together. Score digits leave holes too, far off."""
+    for axis in (0, 1):
+        centres = centres[np.argsort(centres[:, axis])]
+        far = np.diff(centres[:, axis]) > MAX_GAP * size[axis]
+        centres = max(np.split(centres, np.flatnonzero(far) + 1), key=len)
+    return centres
+
+
+def _lines(centres: np.ndarray, size: int) -> tuple[np.ndarray, float]:
+    """Evenly spaced lines through the holes' centres along one axis, and their spacing.
+
+    In a resized frame the spacing is no whole number. Where the holes keep to none, the lines are
+    just those on which they were seen.
+    """
+    pitches = size * np.arange(120, 801) / 200
+    phases = np.exp(2j * np.pi * centres / pitches[:, None]).mean(axis=1)
+    fits = np.abs(phases)
+    if fits.max() < MIN_REGULARITY:
+        ordered = np.sort(centres)
+        groups = np.split(ordered, np.flatnonzero(np.diff(ordered) > size / 2) + 1)
+        return np.array([np.median(group) for group in groups]), float(size)
+    best = np.where(fits >= 0.97 * fits.max(), np.abs(pitches - size), np.inf).argmin()
+    numbers = np.round(centres / pitches[best] - np.angle(phases[best]) / (2 * np.pi))
+    numbers -= numbers.min()
+    pitch, first = np.polyfit(numbers, centres, 1) if numbers.any() else (size, np.median(centres))
+    return np.round(first + pitch * np.arange(numbers.max() + 1), 2), float(pitch)
+
+
+@dataclass(frozen=True)
+class _Wall:
+    """Reads cells of a game's first frame. Places are (..., 2) centres."""
+
+    opening: Scenery
+    ground: np.ndarray
+    size: np.ndarray
+
+    def looks(self, places: np.ndarray) -> np.ndarray:
+        rows, cols = _pixels_at(places, self.size)
+        picture = self.opening.picture
+        return picture[rows.clip(0, len(picture) - 1), cols.clip(0, picture.shape[1] - 1)].astype(
+            np.float32
+        )
+
+    def solid(self, places: np.ndarray) -> np.ndarray:
+        """Whether each cell is on the screen, and mostly unlike the ground."""
+        half = (self.size - 1) / 2
+        inside = (places >= half) & (places + half <= np.array(self.opening.picture.shape[:2]) - 1)
+        unlike = np.abs(self.looks(places) - self.ground).max(axis=-1) > self.opening.contrast
+        return inside.all(axis=-1) & (unlike.mean(axis=-1) > 0.5)
+
+    def same(self, a: np.ndarray, b: np.ndarray) -> bool:
+        gaps = np.abs(self.looks(a) - self.looks(b)).max(axis=-1)
+        return bool(np.median(gaps, axis=-1).max() <= self.opening.contrast)
+
+    def grow(self, cells: np.ndarray, pitch: np.ndarray) -> np.ndarray:
+        """Add lines to (rows, cols, 2) cells, for as long as they look like more of the same.
+
+        A solid line counts if it has its neighbour's colour, or a colour that ends where the line
+        does. A wall around the field has neither.
+        """
+        grown = True
+        while grown and cells.size <= 2 * MAX_INSTANCES:
+            grown = False
+            for axis, end in ((1, 0), (1, -1), (0, 0), (0, -1)):
+                outward, along = np.diag(pitch)[axis] * (1 if end else -1), np.diag(pitch)[1 - axis]
+                last = cells.take(end, axis)
+                line = last + outward
+                runs_on = self.same(line[0], line[0] - along) or self.same(
+                    line[-1], line[-1] + along
+                )
+                if self.solid(line).all() and (self.same(line, last) or not runs_on):
+                    cells = np.insert(cells, cells.shape[axis] if end else 0, line, axis)
+                    grown = True
+        return cells
+
+
+def _pixels_at(places: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and the columns, (..., pixels) each, of boxes with (..., 2) centres."""
+    corners = np.round(places - (size - 1) / 2).astype(int)
+    rows, cols = np.indices(size.tolist()).reshape(2, -1)
+    return corners[..., :1] + rows, corners[..., 1:] + cols

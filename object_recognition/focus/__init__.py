@@ -1,0 +1,1 @@
+"""The focus models, and their training."""

@@ -1,0 +1,102 @@
+"""`ModelCollectionDAG`: focus models by name, where a child may see its parents removed."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from object_recognition.focus.model import Focus, ModelFocusCNN
+from rollouts.errors import UsageError, unknown
+
+AugmentFn = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""Takes uint8 (N, H, W, C) frames and a parent's (N, 2) positions; gives new frames."""
+
+
+def remove_mean(
+    frames: np.ndarray, positions: np.ndarray, size: tuple[int, int] | None = None
+) -> np.ndarray:
+    """Copy the frames, with a window at each position painted the mean colour of its rim.
+
+    `size` is the window's height and width: by default a square, an eighth of the frame's longer
+    side. A frame whose position is NaN stays as it is.
+    """
+    result = np.array(frames)
+    half = np.array(size or (max(result.shape[1:3]) / 8,) * 2) / 2
+    for frame, position in zip(result, np.asarray(positions), strict=True):
+        if np.isnan(position).any():
+            continue
+        top, left = np.maximum(np.ceil(position - half), 0).astype(int)
+        bottom, right = np.maximum(np.floor(position + half) + 1, 0).astype(int)
+        rim = np.zeros(frame.shape[:2], bool)
+        rim[max(top - 1, 0) : bottom + 1, max(left - 1, 0) : right + 1] = True
+        rim[top:bottom, left:right] = False
+        frame[top:bottom, left:right] = frame[rim].mean(axis=0).round() if rim.any() else 0
+    return result
+
+
+@dataclass(frozen=True)
+class _Node:
+    model: ModelFocusCNN
+    parents: tuple[str, ...]
+    augment_fn: AugmentFn | None
+
+
+class ModelCollectionDAG:
+    """Runs focus models in order. Parents must be added before their children."""
+
+    def __init__(self) -> None:
+        self._nodes: dict[str, _Node] = {}
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._nodes)
+
+    def __getitem__(self, name: str) -> ModelFocusCNN:
+        return self._node(name).model
+
+    def add_model(
+        self,
+        name: str,
+        model: ModelFocusCNN,
+        parents: Sequence[str] = (),
+        augment_fn: AugmentFn | None = None,
+    ) -> None:
+        """Add a model, which sees the frames after `augment_fn` has run once for each parent."""
+        if name in self._nodes:
+            raise UsageError(f'There is already a focus model named "{name}".')
+        for parent in parents:
+            self._node(parent)
+        self._nodes[name] = _Node(model, tuple(parents), augment_fn)
+
+    def forward(self, frames: np.ndarray) -> dict[str, np.ndarray]:
+        """Each object's (N, 2) positions in a batch of frames; NaN where it is absent."""
+        return {name: focus.positions for name, focus in self.focus(frames).items()}
+
+    def focus(
+        self,
+        frames: np.ndarray,
+        names: Iterable[str] | None = None,
+        stand_ins: Mapping[str, Callable[[np.ndarray], Focus]] | None = None,
+    ) -> dict[str, Focus]:
+        """Positions with confidences, running only the models that `names` depend on.
+
+        `stand_ins` are run in place of the models of the same names.
+        """
+        found: dict[str, Focus] = {}
+
+        def run(name: str) -> Focus:
+            if name not in found:
+                node, seen = self._node(name), frames
+                if node.augment_fn:
+                    seen = node.model.check_frames(frames)
+                    for parent in node.parents:
+                        seen = node.augment_fn(seen, run(parent).positions)
+                found[name] = (stand_ins or {}).get(name, node.model)(seen)
+            return found[name]
+
+        return {name: run(name) for name in (self._nodes if names is None else names)}
+
+    def _node(self, name: str) -> _Node:
+        if name not in self._nodes:
+            raise unknown("object", name, self._nodes)
+        return self._nodes[name]

@@ -1,0 +1,253 @@
+"""`ModelFocusCNN`: a small convolutional net that finds one object in a frame."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import expit, logit
+from torch import nn
+
+from object_recognition.proposals.blobs import Region
+from rollouts.envs.environments import check_frame_size
+from rollouts.errors import UsageError, unknown
+from rollouts.storage.files import PathLike, blaming, check_version, parse_json
+
+INPUT_SCALE = 1 / 64
+LEAK = 0.1
+"""The slope of the activation below zero."""
+SAME_OBJECT = 0.75
+"""In object sizes. Cells that point to places closer than this have seen the same object."""
+MAX_LAYERS = 32
+MAX_CHANNELS = 1024
+MAX_WEIGHTS = 20_000_000
+MAX_RECEPTIVE_FIELD = 1024
+_LAYER_DEFAULTS = {"channels": 16, "kernel": 3, "stride": 1, "dilation": 1}
+
+
+@dataclass(frozen=True)
+class Focus:
+    """Where an object is in each of N frames."""
+
+    positions: np.ndarray
+    """(N, 2): row and column of its centre, in pixels; NaN where it is absent."""
+    confidence: np.ndarray
+    """(N,), from 0 to 1."""
+
+    @property
+    def present(self) -> np.ndarray:
+        return ~np.isnan(self.positions[:, 0])
+
+
+def default_net_params(object_size: Sequence[int] = (16, 16)) -> dict[str, Any]:
+    """Three layers that together see all of an object of that height and width, and its edges."""
+    dilation = max(math.ceil((max(object_size) - 4) / 8), 1)
+    return {
+        "layers": [
+            {"channels": 16, "kernel": 4, "stride": 4},
+            {"channels": 16, "kernel": 3},
+            {"channels": 16, "kernel": 3, "dilation": dilation},
+        ],
+        "threshold": 0.5,
+    }
+
+
+class ModelFocusCNN(nn.Module):
+    """Scores each cell of a grid over the frame, and says where in its cell the object lies.
+
+    The best cell gives the position and the confidence. Under the threshold, the object is absent.
+
+    Args:
+        image_shape: (H, W) or (H, W, C) of the frames.
+        net_params: `layers`, a list of convolutions with `channels`, `kernel`, `stride` and
+            `dilation`, and the `threshold`; as a mapping or the path of a JSON file.
+        region: top, left, bottom and right limits of the search. By default, the whole frame.
+    """
+
+    def __init__(
+        self,
+        image_shape: Sequence[int],
+        net_params: Mapping[str, Any] | PathLike | None = None,
+        region: Region | None = None,
+    ) -> None:
+        super().__init__()
+        if len(image_shape) not in (2, 3):
+            raise UsageError(f"image_shape must be (H, W) or (H, W, C), not {tuple(image_shape)}.")
+        check_frame_size(*image_shape[:2])
+        self.image_shape = (*image_shape, 1)[:3]
+        self.net_params = check_net_params(net_params)
+        self.region = region
+        height, width, channels = self.image_shape
+        self.stride, self.receptive_field = 1, 1
+        layers: list[nn.Module] = []
+        for layer in self.net_params["layers"]:
+            kernel, stride, dilation = layer["kernel"], layer["stride"], layer["dilation"]
+            layers += [nn.Conv2d(channels, layer["channels"], kernel, stride, 0, dilation)]
+            layers += [nn.LeakyReLU(LEAK, inplace=True)]
+            self.receptive_field += (kernel - 1) * dilation * self.stride
+            self.stride *= stride
+            channels = layer["channels"]
+        self.net = nn.Sequential(*layers, nn.Conv2d(channels, 3, 1))
+        # The frame is padded once, so that a patch cut from it gives the very same scores.
+        self.margin = (self.receptive_field - self.stride) // 2
+        rows, cols = math.ceil(height / self.stride), math.ceil(width / self.stride)
+        self.padded_shape = (self.patch_side(rows), self.patch_side(cols), self.image_shape[2])
+        self.centres = self.cell_centres(rows, cols).reshape(-1, 2)
+        self.handicap = np.where(self.in_region(self.centres), 0, -np.inf).astype(np.float32)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def patch_side(self, cells: int) -> int:
+        """Pixels that the net must see to score so many cells in a line."""
+        return self.receptive_field + (cells - 1) * self.stride
+
+    def cell_centres(self, rows: int, cols: int) -> np.ndarray:
+        """(rows, cols, 2): the centre of each cell, in pixels from the first cell's corner."""
+        return np.indices((rows, cols)).transpose(1, 2, 0) * self.stride + (self.stride - 1) / 2
+
+    def in_region(self, positions: np.ndarray) -> np.ndarray:
+        """Whether each of (..., 2) positions is searched."""
+        if self.region is None:
+            return np.ones(positions.shape[:-1], bool)
+        return np.asarray(((positions >= self.region[:2]) & (positions < self.region[2:])).all(-1))
+
+    def check_frames(self, frames: np.ndarray) -> np.ndarray:
+        """View one frame or a batch as (N, H, W, C), refusing any that this model cannot read."""
+        frames = np.asarray(frames)
+        single = frames.shape in (self.image_shape, self.image_shape[:2])
+        batch = frames[None] if single else frames
+        batch = batch[..., None] if batch.ndim == 3 else batch
+        if batch.shape[1:] != self.image_shape or batch.dtype != np.uint8:
+            raise UsageError(
+                f"This focus model reads uint8 frames of shape {self.image_shape}, "
+                f"not {frames.dtype} of shape {frames.shape}."
+            )
+        return batch
+
+    def score_cells(self, pixels: np.ndarray) -> torch.Tensor:
+        """uint8 (N, h, w, C), unpadded -> (N, rows, columns, 3): a logit and an offset in cells."""
+        planes = np.multiply(pixels.transpose(0, 3, 1, 2), np.float32(INPUT_SCALE), order="C")
+        return self.net(torch.from_numpy(planes).to(self.device)).permute(0, 2, 3, 1)
+
+    @torch.inference_mode()
+    def score_frames(self, frames: np.ndarray) -> np.ndarray:
+        """`score_cells` for whole frames."""
+        batch = self.check_frames(frames)
+        height, width, _ = self.image_shape
+        padded = np.zeros((len(batch), *self.padded_shape), np.uint8)
+        padded[:, self.margin : self.margin + height, self.margin : self.margin + width] = batch
+        return self.score_cells(padded).cpu().numpy()
+
+    def decode(self, scores: np.ndarray) -> Focus:
+        """Read positions and confidences off the scores of whole frames."""
+        cells = scores.reshape(len(scores), len(self.centres), 3)
+        best = (cells[..., 0] + self.handicap).argmax(axis=1)
+        chosen = cells[np.arange(len(scores)), best].astype(float)
+        positions = self.centres[best] + chosen[:, 1:] * self.stride
+        confidence = expit(chosen[:, 0])
+        positions[confidence < self.net_params["threshold"]] = np.nan
+        return Focus(positions, confidence)
+
+    def peaks(self, scores: np.ndarray, size: tuple[int, int], most: int) -> np.ndarray:
+        """(n, 2): up to `most` objects of that size in one frame's scores, the surest first."""
+        cells = scores.reshape(-1, 3)
+        yes = np.flatnonzero(cells[:, 0] > logit(self.net_params["threshold"]))
+        yes = yes[np.argsort(-cells[yes, 0])[: 8 * most]]
+        places = self.centres[yes] + cells[yes, 1:] * self.stride
+        same = (np.abs(places[:, None] - places) < SAME_OBJECT * np.array(size)).all(axis=2)
+        return places[~np.tril(same, -1).any(axis=1)][:most]
+
+    def peak_confidences(
+        self, scores: np.ndarray, size: tuple[int, int], found: np.ndarray
+    ) -> np.ndarray:
+        """(K,), for (K, 2) `peaks` of one frame: that of the surest cell that points to each.
+
+        A row of NaN gets that of the surest cell that points to none of them.
+        """
+        cells = scores.reshape(-1, 3)
+        places = self.centres + cells[:, 1:] * self.stride
+        rows, cols = (np.abs(found[:, a, None] - places[:, a]) / size[a] for a in (0, 1))
+        points = np.maximum(rows, cols) < SAME_OBJECT
+        points[np.isnan(found[:, 0])] = ~points.any(axis=0)
+        return expit(np.where(points, cells[:, 0], -np.inf).max(axis=1).astype(float))
+
+    def forward(self, frames: np.ndarray) -> Focus:
+        """Find the object in uint8 frames, (N, H, W, C) or (N, H, W). One frame is a batch of 1."""
+        return self.decode(self.score_frames(frames))
+
+    def get_parameters(self) -> np.ndarray:
+        """All weights as one vector."""
+        return torch.cat([p.detach().flatten() for p in self.parameters()]).cpu().numpy()
+
+    def set_parameters(self, vector: np.ndarray) -> None:
+        """Replace all weights with a copy of a vector laid out like `get_parameters`."""
+        expected = self.get_parameters().shape
+        if np.shape(vector) != expected:
+            raise UsageError(f"This model has {expected[0]} parameters, not {np.shape(vector)}.")
+        values = torch.tensor(np.asarray(vector), dtype=torch.float32, device=self.device)
+        nn.utils.vector_to_parameters(values, self.parameters())
+
+
+def check_net_params(net_params: Mapping[str, Any] | PathLike | None) -> dict[str, Any]:
+    """Read `net_params` if it is a path, check it, and fill in what it leaves out."""
+    if not isinstance(net_params, str | os.PathLike):
+        return _checked(net_params)
+    path = Path(net_params)
+    given = parse_json(path)
+    if isinstance(given, dict) and "format_version" in given:
+        given = check_version(given, path)
+    with blaming(path):
+        return _checked(given)
+
+
+def _checked(given: Any) -> dict[str, Any]:
+    params = _with_defaults({} if given is None else given, default_net_params(), "net_params")
+    layers, threshold = params["layers"], params["threshold"]
+    if not isinstance(threshold, int | float) or not 0 <= threshold <= 1:
+        raise UsageError(f"net_params: threshold must be from 0 to 1, not {threshold!r}.")
+    if not isinstance(layers, list) or not layers:
+        raise UsageError(f"net_params: layers must be a list of one or more, not {layers!r}.")
+    checked = []
+    for number, layer in enumerate(layers, start=1):
+        where = f"net_params, layer {number}"
+        settings = _with_defaults(layer, _LAYER_DEFAULTS, where)
+        for key, value in settings.items():
+            if not isinstance(value, int | float) or value < 1 or value % 1:
+                raise UsageError(f"{where}: {key} must be a whole number from 1, not {value!r}.")
+        if settings["stride"] > settings["kernel"]:
+            raise UsageError(f"{where}: a stride above the kernel size would skip pixels.")
+        checked.append({key: int(value) for key, value in settings.items()})
+    _check_size(checked)
+    return {"layers": checked, "threshold": float(threshold)}
+
+
+def _check_size(layers: list[dict[str, int]]) -> None:
+    """Refuse a net past the limits, before any memory is set aside for it."""
+    weights, channels, view, stride = 0, 3, 1, 1
+    for layer in layers[:MAX_LAYERS]:
+        weights += channels * layer["kernel"] ** 2 * layer["channels"]
+        view += (layer["kernel"] - 1) * layer["dilation"] * stride
+        channels, stride = layer["channels"], stride * layer["stride"]
+    for what, size, limit in (
+        ("layers", len(layers), MAX_LAYERS),
+        ("channels in a layer", max(layer["channels"] for layer in layers), MAX_CHANNELS),
+        ("weights", weights, MAX_WEIGHTS),
+        ("pixels across what one cell sees", view, MAX_RECEPTIVE_FIELD),
+    ):
+        if size > limit:
+            raise UsageError(f"net_params: the net has {size:,} {what}; the limit is {limit:,}.")
+
+
+def _with_defaults(given: Any, defaults: Mapping[str, Any], where: str) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        raise UsageError(f"{where} must be a JSON object with {', '.join(defaults)}.")
+    for key in given:
+        if key not in defaults:
+            raise unknown(f"setting in {where}:", key, defaults)
+    return {**defaults, **given}

@@ -1,0 +1,181 @@
+"""Training patches for a focus model, cut from frames in which a proposal marks the object.
+
+An object is in one place at a time, so all the rest of such a frame is a safe negative: that is
+what teaches "absent". Proposals are silent in the hard cases (touching, half hidden, on new
+ground), so those are staged by pasting the object's own pixels into other frames.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from object_recognition.focus.model import ModelFocusCNN
+from object_recognition.proposals.blobs import MIN_CONTRAST, Blob
+
+CELLS = 5
+"""A patch is scored on a grid of this many cells a side."""
+MIN_VISIBLE = 0.25
+"""The share of a pasted object that must stand out from what is behind it."""
+
+
+@dataclass(frozen=True)
+class Example:
+    """A uint8 (H, W, C) frame with the object marked, and any other objects in it."""
+
+    frame: np.ndarray
+    blob: Blob
+    others: tuple[Blob, ...] = ()
+    twins: tuple[Blob, ...] = ()
+    """The rest of its crowd, which the model must find too."""
+
+    @cached_property
+    def centres(self) -> np.ndarray:
+        """(1 + twins, 2)."""
+        return np.array([blob.centre for blob in (self.blob, *self.twins)])
+
+
+@dataclass(frozen=True)
+class Patch:
+    pixels: np.ndarray
+    """uint8 (side, side, C)."""
+    corner: np.ndarray
+    """(2,): the frame position of the first cell's first pixel."""
+    centres: np.ndarray
+    """(n, 2): frame positions of the real objects, then of a pasted one or the first again."""
+
+
+class PatchMaker:
+    """Draws random patches from `examples`, sized for `model`."""
+
+    def __init__(
+        self, model: ModelFocusCNN, examples: Sequence[Example], rng: np.random.Generator
+    ) -> None:
+        self.model, self.examples, self.rng = model, examples, rng
+        self.side = model.patch_side(CELLS)
+        centres = np.array([example.blob.centre for example in examples])
+        reach = np.median([example.blob.size for example in examples], axis=0)
+        reach = np.minimum(0.75 * reach, np.ptp(centres, axis=0))
+        self.range = centres.min(axis=0) - reach, centres.max(axis=0) + reach
+        thickness = max(min(example.blob.size) for example in examples)
+        self.thick = max(math.ceil(1.5 * thickness), thickness + 2)
+        self.frame_size = np.array(model.image_shape[:2])
+
+    def pick(self) -> Example:
+        return self.examples[int(self.rng.random() * len(self.examples))]
+
+    def around(self, example: Example, place: Sequence[float] | np.ndarray) -> Patch:
+        """A patch with `place` somewhere on its grid."""
+        corner = (place - self.rng.random(2) * CELLS * self.model.stride).astype(int) + 1
+        pixels = np.zeros((self.side, self.side, example.frame.shape[2]), np.uint8)
+        inner, outer = _overlap(corner - self.model.margin, pixels.shape, example.frame.shape)
+        pixels[inner] = example.frame[outer]
+        return Patch(pixels, corner, np.vstack([example.centres, example.centres[0]]))
+
+    def real(self) -> Patch:
+        """The object as it was seen."""
+        example = self.pick()
+        return self.around(example, example.blob.centre)
+
+    def elsewhere(self) -> Patch:
+        """Another object, or any place at all."""
+        example = self.pick()
+        if example.others and self.rng.random() < 0.2:
+            return self.around(example, self._other(example).centre)
+        patch = self.around(example, self.rng.random(2) * self.frame_size)
+        if self.rng.random() < 0.7:
+            self._clutter(patch, example)
+        return patch
+
+    def pasted(self) -> Patch:
+        """The object staged in another frame; or, where it would not show, that frame as it is."""
+        sprite, stage = self.pick(), self.pick()
+        size = np.array(sprite.blob.size)
+        top_left = np.round(self._place(sprite, stage) - (size - 1) / 2).astype(int)
+        centre = top_left + (size - 1) / 2
+        patch = self.around(stage, centre)
+        if (np.abs(centre - stage.centres) < size + 2 * self.model.stride).all(axis=1).any():
+            return patch
+        if self.rng.random() < 0.2:
+            self._clutter(patch, stage)
+        drawn = np.zeros_like(sprite.blob.mask)
+        on_screen, _ = _overlap(top_left, size, stage.frame.shape)
+        drawn[on_screen] = sprite.blob.mask[on_screen]
+        inner, outer = _overlap(
+            top_left - patch.corner + self.model.margin, size, patch.pixels.shape
+        )
+        behind, pixels, drawn = (
+            patch.pixels[outer],
+            sprite.blob.crop(sprite.frame)[inner],
+            drawn[inner],
+        )
+        if self.rng.random() < 0.3:  # let it pass behind whatever is not its usual ground
+            drawn &= ~_contrasts(behind, _ground(sprite))
+        if (drawn & _contrasts(behind, pixels)).sum() >= MIN_VISIBLE * sprite.blob.mask[
+            inner
+        ].sum():
+            np.copyto(behind, pixels, where=drawn[..., None])
+            patch.centres[-1] = centre
+        return patch
+
+    def _clutter(self, patch: Patch, example: Example) -> None:
+        """Paint a few blocks that are too thick to be the object, often in its very colour.
+
+        Scenery changes in ways that early play never shows, and must not then pass for the object.
+        """
+        rng, origin = self.rng, patch.corner - self.model.margin
+        for _ in range(rng.integers(1, 4)):
+            size = rng.integers(self.thick, self.thick + self.side // 2, 2)
+            size[rng.integers(2)] = self.thick + rng.integers(3)
+            top_left = (
+                rng.integers(self.side - self.model.margin, size=2)
+                + self.model.margin // 2
+                - size // 2
+            )
+            gap = np.abs(origin + top_left + size / 2 - example.centres)
+            if (gap > (size + example.blob.size) / 2 + 2).any(axis=1).all():
+                row, col = (rng.random(2) * self.frame_size).astype(int)
+                colour = self.pick().blob.colour if rng.random() < 0.5 else example.frame[row, col]
+                patch.pixels[_overlap(top_left, size, patch.pixels.shape)[1]] = colour
+
+    def _place(self, sprite: Example, stage: Example) -> np.ndarray:
+        """Where to paste: by another object, near where it was, in its range, or anywhere."""
+        rng, size = self.rng, np.array(sprite.blob.size)
+        choice, spread = rng.random(), rng.uniform(-1, 1, 2)
+        if choice < 0.2 and stage.others:
+            other = self._other(stage)
+            return np.clip(other.centre + spread * ((size + other.size) / 2 + 1), *self.range)
+        if choice < 0.55:
+            return np.clip(
+                sprite.blob.centre + spread * size * rng.integers(4, size=2), *self.range
+            )
+        if choice < 0.93:  # mostly near the ends, where walls hide it
+            return self.range[0] + (self.range[1] - self.range[0]) * rng.beta(0.5, 0.5, 2)
+        return rng.random(2) * self.frame_size
+
+    def _other(self, example: Example) -> Blob:
+        return example.others[self.rng.integers(len(example.others))]
+
+
+def _ground(example: Example) -> np.ndarray:
+    """(C,): the colour just above and left of the object."""
+    return example.frame[max(example.blob.top - 1, 0), max(example.blob.left - 1, 0)]
+
+
+def _contrasts(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return (np.abs(a.astype(np.int16) - b) > MIN_CONTRAST).any(axis=-1)
+
+
+def _overlap(
+    corner: np.ndarray, inner: Sequence[int] | np.ndarray, outer: Sequence[int]
+) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
+    """The shared part of an array of shape `inner`, laid at `corner` on one of shape `outer`."""
+    of_inner, of_outer = [], []
+    for axis, start in enumerate(corner.tolist()):
+        low = max(start, 0)
+        high = max(min(start + inner[axis], outer[axis]), low)
+        of_inner.append(slice(low - start, high - start))
+        of_outer.append(slice(low, high))
+    return tuple(of_inner), tuple(of_outer)

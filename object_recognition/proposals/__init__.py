@@ -1,0 +1,1 @@
+"""Finding candidate objects in rollouts, with no labels."""

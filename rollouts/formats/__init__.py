@@ -1,0 +1,1 @@
+"""Reading and writing rollouts, dumps and tables."""

@@ -1,0 +1,148 @@
+"""Reading rollout folders: our own compressed chunks, and HyPE's PNG files."""
+
+from collections.abc import Iterator
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+
+from rollouts.edges import ACTION
+from rollouts.envs.environments import Spaces
+from rollouts.errors import UsageError
+from rollouts.formats.dumps import OBJECT_DUMPS, read_lines, with_notes
+from rollouts.formats.minari import MinariRollouts, find_dataset
+from rollouts.formats.pictures import decode_picture
+from rollouts.storage.files import PathLike, blaming, damaged, read_arrays, read_json
+from rollouts.storage.steps import Rollouts
+
+INDEX = "rollouts.json"
+PNGS_PER_FOLDER = 2000
+
+
+def chunk_path(folder: Path, index: int) -> Path:
+    return folder / f"chunk{index:06d}.npz"
+
+
+def png_path(folder: Path, step: int) -> Path:
+    return folder / str(step // PNGS_PER_FOLDER) / f"state{step % PNGS_PER_FOLDER}.png"
+
+
+class ChunkRollouts(Rollouts):
+    """A folder that `Recorder` wrote. What an `earlier` reading of it holds is not read again."""
+
+    def __init__(self, folder: Path, earlier: "ChunkRollouts | None" = None) -> None:
+        index = read_json(folder / INDEX, "env_id", "spaces", "chunks")
+        self.folder = folder
+        self.env_id = index["env_id"]
+        with blaming(folder / INDEX):
+            self.spaces = Spaces.from_json(index["spaces"])
+            self.chunks: list[int] = [int(steps) for steps in index["chunks"]]
+        types = {"actions": int, "rewards": float, "starts": bool, "terminated": bool}
+        parts = [vars(earlier)] if earlier else []
+        known = len(earlier.chunks) if earlier else 0
+        parts += [self._columns(i, *types) for i in range(known, len(self.chunks))]
+        self.actions, self.rewards, self.starts, self.terminated = (
+            np.concatenate([np.empty(0, dtype), *(part[name] for part in parts)])
+            for name, dtype in types.items()
+        )
+
+    def _columns(self, index: int, *names: str) -> dict[str, np.ndarray]:
+        """Arrays of a chunk that have one value per step."""
+        path, steps = chunk_path(self.folder, index), self.chunks[index]
+        columns = read_arrays(path, *names)
+        for name, column in columns.items():
+            if column.shape != (steps,):
+                raise UsageError(
+                    f"{path} has {column.size} {name}, but {INDEX} lists {steps} steps."
+                )
+        return columns
+
+    def frames(self, start: int = 0) -> Iterator[np.ndarray]:
+        return self.frames_at(np.arange(start, len(self)))
+
+    def frames_at(self, steps: np.ndarray) -> Iterator[np.ndarray]:
+        wanted = np.zeros(len(self), bool)
+        wanted[steps] = True
+        for index, kept in enumerate(np.split(wanted, np.cumsum(self.chunks, dtype=int))):
+            if kept.any():
+                for frame in compress(self._decode(index), np.trim_zeros(kept, "b")):
+                    yield frame.reshape(self.spaces.frame_shape).copy()
+
+    def _decode(self, index: int) -> Iterator[np.ndarray]:
+        """Replay a chunk's changes onto one flat buffer, yielding it after each step."""
+        path = chunk_path(self.folder, index)
+        chunk = read_arrays(path, "skips", "values") | self._columns(index, "counts")
+        frame = np.zeros(np.prod(self.spaces.frame_shape), np.uint8)
+        ends = np.cumsum(chunk["counts"])
+        for begin, end in zip(ends - chunk["counts"], ends, strict=True):
+            try:
+                frame[np.cumsum(chunk["skips"][begin:end])] = chunk["values"][begin:end]
+            except (IndexError, ValueError):
+                shape = self.spaces.frame_shape
+                raise damaged(
+                    path, f"its frames do not fit the shape in {INDEX}, {shape}."
+                ) from None
+            yield frame
+
+
+class PngRollouts(Rollouts):
+    """A HyPE folder. Of its `object_dumps.txt` only the actions are used: never the positions."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        dump = read_lines(folder / OBJECT_DUMPS, actions_only=True)
+        if not dump.num_actions:
+            raise UsageError(f'{folder / OBJECT_DUMPS} has no "{ACTION}" entries.')
+        self.actions = dump.tracks.actions
+        count = sum(1 for _ in folder.glob("[0-9]*/state[0-9]*.png"))
+        if count != len(self):
+            paths = (self._path(step) for step in range(len(self)))
+            missing = next((f" {path} is missing." for path in paths if not path.exists()), "")
+            raise UsageError(
+                f"{folder} has {count} frames, but {OBJECT_DUMPS} has {len(self)} steps.{missing}"
+            )
+        dump = with_notes(dump, folder / OBJECT_DUMPS)
+        self.env_id, self.rewards, self.starts = dump.env_id, dump.rewards, dump.tracks.starts
+        ends = np.append(self.starts[1:], False)
+        self.terminated = ends if dump.terminated is None else dump.terminated
+        self.spaces = Spaces(self._read(0).shape, dump.num_actions)
+
+    @property
+    def first_file(self) -> Path:
+        return self._path(0)
+
+    def frames(self, start: int = 0) -> Iterator[np.ndarray]:
+        for step in range(start, len(self)):
+            frame = self._read(step)
+            if frame.shape != self.spaces.frame_shape:
+                raise UsageError(
+                    f"{self._path(step)} has the shape {frame.shape}, but {self.first_file} has "
+                    f"{self.spaces.frame_shape}."
+                )
+            yield frame
+
+    def _path(self, step: int) -> Path:
+        return png_path(self.folder, step)
+
+    def _read(self, step: int) -> np.ndarray:
+        try:
+            return decode_picture(self._path(step).read_bytes())
+        except (OSError, UsageError) as error:
+            raise damaged(self._path(step), error) from None
+
+
+def open_rollouts(folder: PathLike) -> Rollouts:
+    """Open a rollout folder of any kind: our own, HyPE's, or a Minari dataset."""
+    path = Path(folder)
+    if (path / INDEX).exists():
+        return ChunkRollouts(path)
+    if (path / OBJECT_DUMPS).exists():
+        return PngRollouts(path)
+    if not path.is_dir():
+        raise UsageError(f"There is no rollout folder {path}. record_rollouts makes one.")
+    if data := find_dataset(path):
+        return MinariRollouts(path, data)
+    raise UsageError(
+        f"{path} holds no rollouts: it has neither {INDEX}, which record_rollouts writes, nor "
+        f"{OBJECT_DUMPS} beside HyPE's PNG folders, nor a Minari dataset."
+    )

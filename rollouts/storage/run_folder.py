@@ -1,0 +1,95 @@
+"""Where things lie in a run folder, and which environment it belongs to."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from rollouts.edges import edge_folder, edge_of_folder
+from rollouts.envs.environments import EnvSettings, Spaces
+from rollouts.errors import UsageError
+from rollouts.storage.files import PathLike, blaming, read_json, write_json
+
+RUN_FILE = "run.json"
+CURVE = "curve.csv"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """docs/formats.md describes each file."""
+
+    path: Path
+    env: EnvSettings
+    spaces: Spaces
+    names: tuple[str, ...]
+    """The names for objects, by role."""
+
+    @classmethod
+    def open(cls, folder: PathLike) -> "RunFolder":
+        path = Path(folder)
+        if not (path / RUN_FILE).exists():
+            raise UsageError(
+                f"There is no run in {path}: it has no {RUN_FILE}. train_edge makes one."
+            )
+        content = read_json(path / RUN_FILE, "env", "spaces", "names")
+        with blaming(path / RUN_FILE):
+            spaces = Spaces.from_json(content["spaces"])
+            return cls(path, EnvSettings(**content["env"]), spaces, tuple(content["names"]))
+
+    def save(self) -> None:
+        content = {"env": asdict(self.env), "spaces": asdict(self.spaces), "names": self.names}
+        write_json(self.path / RUN_FILE, content)
+
+    @property
+    def ledger(self) -> Path:
+        return self.path / "ledger.json"
+
+    @property
+    def rollouts(self) -> Path:
+        return self.path / "rollouts"
+
+    @property
+    def imports(self) -> Path:
+        return self.path / "imports.json"
+
+    @property
+    def pending(self) -> Path:
+        return self.path / "pending.json"
+
+    @property
+    def timeline(self) -> Path:
+        return self.path / "timeline.json"
+
+    @property
+    def student(self) -> Path:
+        return self.path / "student.json"
+
+    @property
+    def hypotheses(self) -> Path:
+        return self.path / "hypotheses.json"
+
+    @property
+    def objects(self) -> Path:
+        return self.path / "focus" / "objects.json"
+
+    def edge(self, name: str) -> Path:
+        return self.path / "edges" / edge_folder(name) / "edge.json"
+
+    def rewards(self, name: str) -> Path:
+        return self.edge(name).with_name("rewards.json")
+
+    def curve(self, name: str) -> Path:
+        return self.edge(name).with_name(CURVE)
+
+    def training(self, name: str) -> Path:
+        return self.edge(name).with_name("training")
+
+    def saved_edges(self) -> list[str]:
+        """The names of the edges that were trained, stale or not."""
+        return sorted(edge_of_folder(p.parent.name) for p in self.path.glob("edges/*/edge.json"))
+
+    def check_spaces(self, spaces: Spaces) -> None:
+        """Refuse an environment that no longer is what it was when the run was made."""
+        if spaces != self.spaces:
+            raise UsageError(
+                f"The run in {self.path} was made for {self.spaces}, but {self.env.env_id} now has "
+                f"{spaces}. Choose another --run-dir."
+            )

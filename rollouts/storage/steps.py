@@ -1,0 +1,87 @@
+"""Recorded steps, whatever format holds them."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+
+from rollouts.envs.environments import Spaces
+from rollouts.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Step:
+    """One action and what came of it."""
+
+    frame: np.ndarray
+    """uint8 (H, W, C): what the agent saw before it acted."""
+    action: int
+    reward: float
+    start: bool
+    """Whether this is a game's first step."""
+    terminated: bool
+    next_frame: np.ndarray | None
+    """The frame after the action, where known. It is stored only if no step follows from it."""
+
+
+class Rollouts(ABC):
+    """N recorded steps. Step t is a frame, the action taken on it, and what that earned."""
+
+    folder: Path
+    env_id: str | None
+    """Where they were recorded, if the folder says."""
+    spaces: Spaces
+    actions: np.ndarray
+    """(N,), from 0."""
+    rewards: np.ndarray
+    """(N,)."""
+    starts: np.ndarray
+    """(N,): True at the first step of each game."""
+    terminated: np.ndarray
+    """(N,): True where the action ended the game. Other games were cut short."""
+
+    def __len__(self) -> int:
+        return len(self.actions)
+
+    @property
+    def first_file(self) -> Path:
+        """Where the frames' shape was read from."""
+        return self.folder
+
+    @abstractmethod
+    def frames(self, start: int = 0) -> Iterator[np.ndarray]:
+        """Each uint8 (H, W, C) frame from step `start` on, read as it is needed."""
+
+    def frames_at(self, steps: np.ndarray) -> Iterator[np.ndarray]:
+        """The frames of one or more steps, given in rising order."""
+        first, last = int(steps[0]), int(steps[-1])
+        return compress(self.frames(first), np.isin(np.arange(first, last + 1), steps))
+
+    def check_fits(self, env_id: str, spaces: Spaces) -> None:
+        """Refuse rollouts that cannot have come from the given environment."""
+        if self.env_id not in (None, env_id):
+            raise UsageError(
+                f"{self.folder} was recorded on {self.env_id}, not on {env_id}. Use --env "
+                f"{self.env_id}, with a run made for it."
+            )
+        if self.spaces.frame_shape != spaces.frame_shape:
+            raise UsageError(
+                f"The frames in {self.first_file} have the shape {self.spaces.frame_shape}, but "
+                f"those of {env_id} have {spaces.frame_shape}."
+            )
+        if self.actions.max(initial=0) >= spaces.num_actions:
+            raise UsageError(
+                f"{self.folder} holds action {self.actions.max()}, but {env_id} has only "
+                f"{spaces.num_actions} actions."
+            )
+
+    def fingerprint(self) -> str:
+        """A digest of the content, which stays the same wherever the folder is moved."""
+        digest = hashlib.sha256(self.actions.astype(np.int64).tobytes())
+        for frame in self.frames():
+            digest.update(frame.tobytes())
+        return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""Compiling, plug-ins and workers."""
