@@ -44,6 +44,7 @@ class Checkpoint:
         """Whether this very training was interrupted."""
         if self.begun:
             with blaming(self._path):
+                del saved["format_version"]
                 saved["trials"] = [Trial(*trial) for trial in saved["trials"]]
                 self.progress = Progress(**saved)
             self._curve = _read_rows(self._place / CURVE)

@@ -48,7 +48,7 @@ def check_out(out: Path, chain: OptionChain, recipe: dict[str, Any]) -> None:
     if not out.exists() or (out.is_dir() and not any(out.glob("[!.]*"))):
         return
     begun = replace(chain.folder, path=out)
-    if not begun.student.exists() or read_json(begun.student) != recipe:
+    if not begun.student.exists() or not recipe.items() <= read_json(begun.student).items():
         raise UsageError(f"{out} exists and is not an empty folder. Choose another --out.")
 
 

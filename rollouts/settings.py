@@ -3,13 +3,15 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import Field, asdict, dataclass, field, fields
-from numbers import Real
 from typing import Any, ClassVar, TypeVar, cast
+
+import numpy as np
 
 from rollouts.errors import UsageError, unknown
 
 Values = Mapping[str, Mapping[str, Any]]
 """By section, and then by name."""
+_LARGEST = 2**53
 
 
 def number(default: Any, about: str, least: float = 0, most: float = math.inf) -> Any:
@@ -66,10 +68,11 @@ def _type_of(setting: Field[Any]) -> type:
 
 
 def _fits(value: Any, setting: Field[Any]) -> bool:
-    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < 2**53:
+    if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
         return False
-    in_range = setting.metadata["least"] <= value <= setting.metadata["most"]
-    return in_range and (_type_of(setting) is float or value % 1 == 0)
+    least, most = setting.metadata["least"], setting.metadata["most"]
+    in_range = max(least, -_LARGEST) <= value <= min(most, _LARGEST)
+    return bool(in_range and (_type_of(setting) is float or value % 1 == 0))
 
 
 S = TypeVar("S", bound=Section)

@@ -201,7 +201,7 @@ def check_net_params(net_params: Mapping[str, Any] | PathLike | None) -> dict[st
     path = Path(net_params)
     given = parse_json(path)
     if isinstance(given, dict) and "format_version" in given:
-        given = check_version(given, path)
+        del check_version(given, path)["format_version"]
     with blaming(path):
         return _checked(given)
 

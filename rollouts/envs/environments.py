@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from rollouts.errors import UsageError
+from rollouts.storage.keys import key
 
 DEFAULT_ENV = "ALE/Breakout-v5"
 FRAMESKIP = 4
@@ -22,9 +23,9 @@ MAX_FRAME_SIDE = 4096
 class EnvSettings:
     """Which environment to play."""
 
-    env_id: str = DEFAULT_ENV
+    env_id: str = key("env_id", DEFAULT_ENV)
     """A Gymnasium id, or `module:Id` to import `module` first."""
-    sticky: float = 0.0
+    sticky: float = key("sticky", 0.0)
     """For `ALE/` ids, the chance that a frame repeats the previous action."""
 
     def __post_init__(self) -> None:
@@ -59,10 +60,10 @@ class EnvSettings:
 class Spaces:
     """What an agent must know of an environment to act in it."""
 
-    frame_shape: tuple[int, ...]
+    frame_shape: tuple[int, ...] = key("frame_shape")
     """(H, W, C), with C = 1 for grey and 3 for colour."""
-    num_actions: int
-    first_action: int = 0
+    num_actions: int = key("num_actions")
+    first_action: int = key("first_action", 0)
     """The environment's number for what is action 0 everywhere in optionchain."""
 
     @classmethod

@@ -14,8 +14,10 @@ from typing import Any, TextIO
 import numpy as np
 
 from rollouts.errors import UsageError
+from rollouts.storage.keys import as_json
 
 FORMAT_VERSION = 1
+"""Of every file whose reader and writer name no later `version`."""
 
 PathLike = str | os.PathLike[str]
 
@@ -110,27 +112,29 @@ def blaming(path: Path) -> Iterator[None]:
         raise UsageError(f"{path} is damaged: {error!r}.") from None
 
 
-def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    """Write `content` under the current format version."""
-    text = json.dumps({"format_version": FORMAT_VERSION, **content}, indent=1)
+def write_json(path: Path, content: Mapping[str, Any], version: int = FORMAT_VERSION) -> None:
+    """Write `content`, which may hold arrays and dataclasses with stored keys."""
+    text = json.dumps(as_json({"format_version": version, **content}), indent=1)
     with replacing(path) as scratch:
         scratch.write_text(text + "\n", encoding="utf-8")
 
 
-def read_json(path: Path, *required: str) -> dict[str, Any]:
-    """Read what `write_json` wrote, checking its version and that it has the `required` keys."""
-    return check_version(parse_json(path), path, *required)
+def read_json(path: Path, *required: str, version: int = FORMAT_VERSION) -> dict[str, Any]:
+    """Read what `write_json` wrote, if it is not after `version` and has the `required` keys."""
+    return check_version(parse_json(path), path, *required, version=version)
 
 
-def check_version(content: Any, path: Path, *required: str) -> dict[str, Any]:
+def check_version(
+    content: Any, path: Path, *required: str, version: int = FORMAT_VERSION
+) -> dict[str, Any]:
     """`read_json`, for content that was read from `path` already."""
-    version = content.pop("format_version", None) if isinstance(content, dict) else None
-    if not isinstance(version, int | float):
+    found = content.get("format_version") if isinstance(content, dict) else None
+    if not isinstance(found, int | float):
         raise UsageError(f"{path} has no format_version, so optionchain did not write it.")
-    if version > FORMAT_VERSION:
+    if found > version:
         raise UsageError(
-            f"{path} has format_version {version}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade optionchain."
+            f"{path} has format_version {found}, and this release reads up to {version}. "
+            "Upgrade optionchain."
         )
     if missing := [key for key in required if key not in content]:
         raise UsageError(f"{path} is damaged: it lacks {', '.join(missing)}.")

@@ -1,6 +1,6 @@
 """Writing rollouts without loss, as the bytes that change from each frame to the next."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -81,7 +81,7 @@ class Recorder:
             write_arrays(chunk_path(self.folder, len(self._chunks)), arrays)
             self._chunks.append(len(chunk.actions))
         self._chunk, self._last = _Chunk(), None
-        index = {"env_id": self._env_id, "spaces": asdict(self._spaces), "chunks": self._chunks}
+        index = {"env_id": self._env_id, "spaces": self._spaces, "chunks": self._chunks}
         write_json(self.folder / INDEX, index)
 
     def read(self) -> Rollouts:

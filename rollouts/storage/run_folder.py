@@ -1,12 +1,13 @@
 """Where things lie in a run folder, and which environment it belongs to."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from rollouts.edges import edge_folder, edge_of_folder
 from rollouts.envs.environments import EnvSettings, Spaces
 from rollouts.errors import UsageError
 from rollouts.storage.files import PathLike, blaming, read_json, write_json
+from rollouts.storage.keys import restored
 
 RUN_FILE = "run.json"
 CURVE = "curve.csv"
@@ -32,10 +33,10 @@ class RunFolder:
         content = read_json(path / RUN_FILE, "env", "spaces", "names")
         with blaming(path / RUN_FILE):
             spaces = Spaces.from_json(content["spaces"])
-            return cls(path, EnvSettings(**content["env"]), spaces, tuple(content["names"]))
+            return cls(path, restored(EnvSettings, content["env"]), spaces, tuple(content["names"]))
 
     def save(self) -> None:
-        content = {"env": asdict(self.env), "spaces": asdict(self.spaces), "names": self.names}
+        content = {"env": self.env, "spaces": self.spaces, "names": self.names}
         write_json(self.path / RUN_FILE, content)
 
     @property

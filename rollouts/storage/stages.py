@@ -25,22 +25,29 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
-def save_stage(path: Path, content: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+def save_stage(
+    path: Path,
+    content: Mapping[str, Any],
+    arrays: Mapping[str, np.ndarray],
+    version: int = FORMAT_VERSION,
+) -> None:
     """Write weights under a new name, then the JSON file that points to them, then drop the old."""
     tensors = {name: np.array(array, order="C") for name, array in arrays.items()}
     data = safetensors.numpy.save(tensors, metadata={"format_version": str(FORMAT_VERSION)})
     weights = path.with_name(_weights_name(data))
     with replacing(weights) as scratch:
         scratch.write_bytes(data)
-    write_json(path, {**content, "weights": weights.name})
+    write_json(path, {**content, "weights": weights.name}, version)
     for old in set(path.parent.glob("weights-*.safetensors")) - {weights}:
         old.unlink()
 
 
 @contextmanager
-def loading_stage(path: Path) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
+def loading_stage(
+    path: Path, version: int = FORMAT_VERSION
+) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
     """Give what `save_stage` wrote, and blame the file if the block finds it incomplete."""
-    content = read_json(path, "weights")
+    content = read_json(path, "weights", version=version)
     with blaming(path):
         weights = path.with_name(Path(content["weights"]).name)
     try:
