@@ -1,7 +1,7 @@
 """The objects of a run, and their stored form."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,15 @@ from object_recognition.detectors.grid import Grid
 from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.focus.model import ModelFocusCNN
 from object_recognition.proposals.blobs import Region
+from object_recognition.settings import SECTIONS
 from object_recognition.tracker import Tracker
 from rollouts.errors import UsageError
+from rollouts.settings import DEFAULTS, Settings
+from rollouts.storage.keys import restored, stored
 from rollouts.storage.stages import loading_stage, nest, save_stage, unnest
+
+VERSION = 2
+"""Of `objects.json`. Version 1 has no settings, and gets the defaults."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,8 @@ class Objects:
     grids: dict[str, Grid] = field(default_factory=dict)
     levels: dict[str, int] = field(default_factory=dict)
     """The grey level of each single object that is a plain box in grey frames."""
+    settings: Settings = DEFAULTS
+    """Those that the objects were found with, and are tracked with."""
 
     @property
     def singles(self) -> list[str]:
@@ -53,61 +61,73 @@ class Objects:
     @property
     def counts(self) -> dict[str, int]:
         """How many instances each group has."""
-        crowds = {name: len(crowd.homes) for name, crowd in self.crowds.items()}
+        crowds = {name: len(crowd.initial_positions) for name, crowd in self.crowds.items()}
         return crowds | {name: len(grid.places) for name, grid in self.grids.items()}
 
     def save(self, path: Path) -> None:
-        content: dict[str, Any] = {
+        content = {
             "identity": self.identity,
-            "objects": [],
-            "crowds": [],
-            "grids": [],
+            "objects": [self._entry(name, self.models[name]) for name in self.singles],
+            "crowds": [self._entry(name, crowd.model) for name, crowd in self.crowds.items()],
+            "grids": [{"name": name, "size": self.sizes[name]} for name in self.grids],
             "levels": self.levels,
+            "settings": self.settings.in_full(SECTIONS).values,
         }
-        arrays = {}
-        for name in self.names:
-            entry = {"name": name, "size": self.sizes[name]}
-            if grid := self.grids.get(name):
-                content["grids"].append(entry)
-                arrays[name] = asdict(grid)
-                continue
-            crowd = self.crowds.get(name)
-            model = crowd.model if crowd else self.models[name]
-            entry |= {key: getattr(model, key) for key in ("image_shape", "net_params", "region")}
-            content["crowds" if crowd else "objects"].append(entry)
-            arrays[name] = {key: t.cpu().numpy() for key, t in model.state_dict().items()}
-            if crowd:
-                arrays[name] |= {"homes": crowd.homes, "strides": crowd.strides}
-        save_stage(path, content, nest(arrays))
+        arrays = {name: _weights(self.models[name]) for name in self.singles}
+        arrays |= {name: _weights(c.model) | stored(c) for name, c in self.crowds.items()}
+        arrays |= {name: stored(grid) for name, grid in self.grids.items()}
+        save_stage(path, content, nest(arrays), version=VERSION)
 
     @classmethod
     def load(cls, path: Path) -> "Objects":
-        with loading_stage(path) as (content, arrays):
-            objects = cls(
-                ModelCollectionDAG(), {}, content["identity"], levels=content.get("levels", {})
+        with loading_stage(path, version=VERSION) as (content, arrays):
+            models = ModelCollectionDAG()
+            for entry in content["objects"]:
+                models.add_model(entry["name"], _load_model(entry, unnest(arrays, entry["name"])))
+            crowds, grids = content.get("crowds", []), content.get("grids", [])
+            return cls(
+                models,
+                {e["name"]: tuple(e["size"]) for e in (*content["objects"], *crowds, *grids)},
+                content["identity"],
+                {e["name"]: _load_crowd(e, unnest(arrays, e["name"])) for e in crowds},
+                {e["name"]: _load_grid(e, unnest(arrays, e["name"])) for e in grids},
+                content.get("levels", {}),
+                Settings(content.get("settings")).in_full(SECTIONS),
             )
-            for kind in ("objects", "crowds", "grids"):
-                for entry in content[kind] if kind == "objects" else content.get(kind, []):
-                    objects._add(kind, entry, unnest(arrays, entry["name"]))
-            return objects
 
-    def _add(self, kind: str, entry: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-        name = entry["name"]
-        self.sizes[name] = tuple(entry["size"])
-        if kind == "grids":
-            count, pixels = len(arrays["places"]), int(arrays["size"].prod())
-            looks = (count, pixels, len(arrays["ground"]))
-            _check_shapes(name, arrays, {"places": (count, 2), "size": (2,), "looks": looks})
-            self.grids[name] = Grid(**arrays)
-            return
-        model = new_model(entry["image_shape"], entry["net_params"], entry["region"], 0)
-        _check_shapes(name, arrays, {key: tuple(t.shape) for key, t in model.state_dict().items()})
-        model.load_state_dict({key: torch.tensor(arrays[key]) for key in model.state_dict()})
-        if kind == "crowds":
-            _check_shapes(name, arrays, {"homes": (len(arrays["homes"]), 2), "strides": (2,)})
-            self.crowds[name] = Crowd(model, arrays["homes"], arrays["strides"])
-        else:
-            self.models.add_model(name, model)
+    def _entry(self, name: str, model: ModelFocusCNN) -> dict[str, Any]:
+        return {
+            "name": name,
+            "size": self.sizes[name],
+            "image_shape": model.image_shape,
+            "net_params": model.net_params,
+            "region": model.region,
+        }
+
+
+def _weights(model: ModelFocusCNN) -> dict[str, np.ndarray]:
+    return {f"net.{key}": tensor.cpu().numpy() for key, tensor in model.net.state_dict().items()}
+
+
+def _load_model(entry: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> ModelFocusCNN:
+    model = new_model(entry["image_shape"], entry["net_params"], entry["region"], 0)
+    _check_shapes(entry["name"], arrays, {key: a.shape for key, a in _weights(model).items()})
+    model.net.load_state_dict(
+        {key: torch.tensor(arrays[f"net.{key}"]) for key in model.net.state_dict()}
+    )
+    return model
+
+
+def _load_crowd(entry: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Crowd:
+    _check_shapes(entry["name"], arrays, {"homes": (len(arrays["homes"]), 2), "strides": (2,)})
+    return restored(Crowd, arrays, model=_load_model(entry, arrays))
+
+
+def _load_grid(entry: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Grid:
+    count = len(arrays["places"])
+    templates = (count, int(arrays["size"].prod()), len(arrays["ground"]))
+    _check_shapes(entry["name"], arrays, {"places": (count, 2), "size": (2,), "looks": templates})
+    return restored(Grid, arrays)
 
 
 def _check_shapes(

@@ -1,17 +1,21 @@
 """Alike objects, and objects that hardly move or that change shape, on planted films."""
 
+import json
+
 import numpy as np
 import pytest
 from test_object_recognition import GREEN, RED, SHAPE, film, propose, to_and_fro
 
 from object_recognition import ModelCollectionDAG
 from object_recognition.detectors.crowd import Crowd, DataAssociation
-from object_recognition.detectors.grid import _lines, find_grid
+from object_recognition.detectors.grid import Grid, _lines, find_grid
 from object_recognition.focus.model import default_net_params
 from object_recognition.focus.trainer import FocusTrainer
 from object_recognition.objects import Objects, new_model
 from object_recognition.proposals.survey import survey
 from object_recognition.tracker import Tracker
+from rollouts import UsageError
+from rollouts.settings import DEFAULTS, Settings
 
 BLUE, GREY, WHITE = (40, 40, 220), (120, 120, 120), (250, 250, 250)
 
@@ -42,13 +46,39 @@ def test_a_wall_is_split_into_bricks_even_where_none_has_vanished(tmp_path, gap)
         grid.places, [(b[0] + (b[2] - 1) / 2, b[1] + (b[3] - 1) / 2) for b in bricks]
     )
     for t, frame in enumerate(rollouts.frames()):
-        assert set(np.flatnonzero(~grid.standing(frame))) == set(order[: (t + 10) // 20])
+        assert set(np.flatnonzero(~grid.standing(frame, DEFAULTS))) == set(order[: (t + 10) // 20])
     assert find_grid(rollouts, path * 0 + 45, np.array([(2, 2)])) is None  # nothing came near
+    assert not find_grid(
+        rollouts, path, np.array([(2, 2)]), Settings({"grid": {"min_instances": 9}})
+    )
+
+
+def test_a_setting_of_play_is_saved_with_the_objects(tmp_path):
+    grid = Grid(np.array([(0.5, 1.5)]), np.array([2, 4]), np.full((1, 8, 3), 200.0), np.zeros(3))
+    half_gone, path = np.zeros(SHAPE, np.uint8), tmp_path / "objects.json"
+    half_gone[:2, :2] = 200
+
+    def is_seen():
+        return not np.isnan(Objects.load(path).tracker().see(half_gone)).any()
+
+    settings = Settings({"grid": {"min_presence": 0.5}})
+    Objects(ModelCollectionDAG(), {"B": (2, 4)}, "id", {}, {"B": grid}, {}, settings).save(path)
+    assert is_seen()
+
+    content = json.loads(path.read_text())
+    assert (content["format_version"], content["settings"]["crowd"]["max_jump"]) == (2, 10)
+    path.write_text(json.dumps(content | {"settings": {"grid": {"min_presence": 2}}}))
+    with pytest.raises(UsageError, match=r"objects\.json.*grid\.min_presence"):
+        Objects.load(path)
+
+    del content["settings"]
+    path.write_text(json.dumps(content | {"format_version": 1}))
+    assert not is_seen()
 
 
 def test_a_lattice_need_not_be_spaced_by_whole_pixels():
     truth = 23.5 + 2.4 * np.arange(6)
-    lines, pitch = _lines(np.round(2 * truth[[0, 1, 1, 3, 4, 5]]) / 2, size=3)
+    lines, pitch = _lines(np.round(2 * truth[[0, 1, 1, 3, 4, 5]]) / 2, size=3, min_regularity=0.5)
     np.testing.assert_allclose([*lines, pitch], [*truth, 2.4], atol=0.2)
 
 
@@ -59,35 +89,37 @@ def test_a_crowd_is_found_and_each_keeps_its_number(tmp_path):
         ]
 
     rollouts = film(tmp_path, 300, lambda t: [(*car, 4, 6, RED) for car in cars(t)])
-    throng = {t: [p.blobs[t] for p in lanes] for lanes in [propose(rollouts)] for t in range(300)}
-    crowd = Crowd.of(new_model(SHAPE, default_net_params((4, 6)), None, seed=0), throng)
-    FocusTrainer(ModelCollectionDAG(), np.random.default_rng(0)).teach_crowd(
-        rollouts, crowd.model, throng
+    group = {t: [p.blobs[t] for p in lanes] for lanes in [propose(rollouts)] for t in range(300)}
+    crowd = Crowd.of(new_model(SHAPE, default_net_params((4, 6)), None, seed=0), group)
+    FocusTrainer(ModelCollectionDAG(), np.random.default_rng(0)).fit_crowd(
+        rollouts, crowd.model, group
     )
     Objects(ModelCollectionDAG(), {"Car": (4, 6)}, "id", {"Car": crowd}).save(tmp_path / "o.json")
-    watch = Tracker(Objects.load(tmp_path / "o.json"))
-    assert watch.names == ["Car0", "Car1", "Car2"]
-    seen = [watch.see(frame) for frame in rollouts.frames()]
+    tracker = Tracker(Objects.load(tmp_path / "o.json"))
+    assert tracker.names == ["Car0", "Car1", "Car2"]
+    seen = [tracker.see(frame) for frame in rollouts.frames()]
     np.testing.assert_allclose(seen, np.add([cars(t) for t in range(300)], (1.5, 2.5)), atol=1)
 
 
-def test_look_alikes_that_mingle_are_a_throng(tmp_path):
+def test_look_alikes_that_mingle_are_a_group(tmp_path):
     def draw(t):
         return [
             (to_and_fro(t + 7 * k, 40 - k), to_and_fro(t + 11 * k, 57 - 3 * k), 3, 3, RED)
             for k in range(3)
         ]
 
-    singles, (throng,) = survey(film(tmp_path, 200, draw), np.arange(200))
-    assert (singles, np.median([len(blobs) for blobs in throng.values()])) == ([], 3)
+    singles, (group,) = survey(film(tmp_path, 200, draw), np.arange(200))
+    assert (singles, np.median([len(blobs) for blobs in group.values()])) == ([], 3)
 
 
 def test_two_that_cross_or_hide_keep_their_numbers():
-    call = DataAssociation(Crowd(None, np.array([(10.0, 0), (10, 41)]), np.array([1.0, 4])))
+    associate = DataAssociation(
+        Crowd(None, np.array([(10.0, 0), (10, 41)]), np.array([1.0, 4])), max_jump=10
+    )
     for t in range(14):
         truth = np.array([(10.0, 3 * t), (10, 41 - 3 * t)])
         truth[1] = np.nan if t == 10 else truth[1]
-        np.testing.assert_array_equal(call(truth[~np.isnan(truth[:, 0])][::-1]), truth)
+        np.testing.assert_array_equal(associate(truth[~np.isnan(truth[:, 0])][::-1]), truth)
 
 
 def test_a_sprite_is_placed_by_its_body_when_it_reaches_out_and_touches_another(tmp_path):
@@ -97,7 +129,7 @@ def test_a_sprite_is_placed_by_its_body_when_it_reaches_out_and_touches_another(
     def draw(t):
         top, left = body(t)
         cross = [(top, left + 3, 12, 2, RED), (top + 5, left, 2, 8, RED), (top, left, 2, 8, RED)]
-        arm = [(top + 5, left + 8, 2, 9, RED)] * (t % 10 > 6)
+        arm = [(top + 5, left + 8, 2, 9, RED)] if t % 10 > 6 else []
         return [(to_and_fro(t, 37), 46, 10, 4, GREEN), *cross, *arm]
 
     (sprite,) = (p for p in propose(film(tmp_path, 200, draw)) if p.size == (12, 8))

@@ -6,14 +6,15 @@ from conftest import ENV, play
 from toy import Rally
 
 from object_recognition import ModelCollectionDAG, ModelFocusCNN, remove_mean
-from object_recognition.focus.incremental import Sightings, SingleDetector
+from object_recognition.detectors.single import SingleDetector
 from object_recognition.focus.model import default_net_params
-from object_recognition.focus.trainer import FocusTrainer
+from object_recognition.focus.trainer import FocusTrainer, Sightings
 from object_recognition.objects import new_model
 from object_recognition.proposals.survey import propose_objects
 from options import OptionChain
 from rollouts import UsageError
 from rollouts.envs.environments import Spaces
+from rollouts.settings import DEFAULTS, Settings
 from rollouts.storage.recorder import Recorder, Step
 
 SHAPE = (48, 64, 3)
@@ -31,8 +32,8 @@ def film(folder, steps, draw):
     return recorder.read()
 
 
-def propose(rollouts):
-    return propose_objects(rollouts, np.arange(len(rollouts)))
+def propose(rollouts, settings=DEFAULTS):
+    return propose_objects(rollouts, np.arange(len(rollouts)), settings)
 
 
 def to_and_fro(t, span):
@@ -53,9 +54,9 @@ def test_only_what_travels_is_proposed_and_it_keeps_its_identity(tmp_path):
         np.testing.assert_array_equal(proposals[size], boxes[:, :2] + (boxes[:, 2:] - 1) / 2)
 
 
-def test_an_object_is_proposed_in_the_gap_left_by_scenery_of_its_own_colour(tmp_path):
+def test_an_object_is_proposed_in_the_gap_left_by_background_of_its_own_colour(tmp_path):
     def draw(t):
-        wall = [(0, 0, 48, 40, RED)] * (t < 120)
+        wall = [(0, 0, 48, 40, RED)] if t < 120 else []
         return [*wall, (20, to_and_fro(t, 60), 2, 2, RED)]
 
     (ball,) = propose(film(tmp_path, 200, draw))
@@ -68,15 +69,15 @@ def test_a_tiny_object_whose_box_flickers_is_proposed(tmp_path):
     assert len(ball.blobs) == 60
 
 
-def test_twins_are_told_apart_by_their_lanes(tmp_path):
+def test_look_alikes_are_told_apart_by_their_lanes(tmp_path):
     def draw(t):
         return [(to_and_fro(t, 37), 4, 8, 2, RED), (to_and_fro(t + 5, 38), 58, 8, 2, RED)]
 
     rollouts = film(tmp_path, 100, draw)
     columns = []
-    for twin in propose(rollouts):
-        model = ModelFocusCNN(SHAPE, {"threshold": 0}, twin.region)
-        (column,) = set(twin.path(100)[:, 1])
+    for proposal in propose(rollouts):
+        model = ModelFocusCNN(SHAPE, {"threshold": 0}, proposal.region)
+        (column,) = set(proposal.path(100)[:, 1])
         assert abs(model(next(rollouts.frames())[None]).positions[0, 1] - column) < 32
         assert model.in_region(np.array([(20, 4.5), (20, 58.5)])).tolist() == [
             column < 9,
@@ -93,12 +94,12 @@ def test_a_model_learns_what_earlier_play_never_showed(tmp_path):
     rollouts = film(tmp_path, 200, draw(lambda t: RED))
     models = ModelCollectionDAG()
     models.add_model("Ball", new_model(SHAPE, default_net_params((3, 3)), None, seed=0))
-    teacher = FocusTrainer(models, np.random.default_rng(0))
-    teacher.teach(rollouts, {"Ball": propose(rollouts)[0]})
+    trainer = FocusTrainer(models, np.random.default_rng(0))
+    trainer.fit(rollouts, {"Ball": propose(rollouts)[0]})
 
     def seen():
-        tracker = SingleDetector(models, ["Ball"])
-        rows = [(tracker.see(frame), tracker.doubts()) for frame in rollouts.frames(200)]
+        detector = SingleDetector(models, ["Ball"])
+        rows = [(detector.see(frame), detector.doubts()) for frame in rollouts.frames(200)]
         return Sightings(*map(np.array, zip(*rows, strict=True)))
 
     def share_right():
@@ -107,9 +108,31 @@ def test_a_model_learns_what_earlier_play_never_showed(tmp_path):
 
     rollouts = film(tmp_path, 200, draw(lambda t: RED if t < 100 else (0, 0, 30)))
     assert share_right() < 0.5
-    assert teacher.review(rollouts, 200, seen()) == ["Ball"]
+    assert trainer.review(rollouts, 200, seen()) == ["Ball"]
     assert share_right() == 1
-    assert teacher.review(rollouts, 200, seen()) == []
+    assert trainer.review(rollouts, 200, seen()) == []
+
+
+def test_a_faint_object_is_proposed_only_at_a_lower_contrast(tmp_path):
+    rollouts = film(tmp_path, 60, lambda t: [(20, to_and_fro(t, 59), 3, 3, (5, 5, 5))])
+    assert propose(rollouts) == []
+    (ball,) = propose(rollouts, Settings({"proposals": {"min_contrast": 3}}))
+    assert len(ball.blobs) == 60
+
+
+def test_training_follows_its_settings(tmp_path):
+    rollouts = film(tmp_path, 60, lambda t: [(20, to_and_fro(t, 59), 3, 3, RED)])
+
+    def weights(**changes):
+        settings = Settings({"focus": {"rounds": 2, "updates_per_round": 3, **changes}})
+        models, rounds = ModelCollectionDAG(), []
+        models.add_model("Ball", new_model(SHAPE, default_net_params((3, 3)), None, seed=0))
+        trainer = FocusTrainer(models, np.random.default_rng(0), settings=settings)
+        trainer.fit(rollouts, {"Ball": propose(rollouts)[0]}, lambda: rounds.append(1))
+        assert (len(rounds), trainer.rounds("Ball"), trainer.rounds("Crowd")) == (2, 2, 5)
+        return models["Ball"].get_parameters().tolist()
+
+    assert weights() == weights() != weights(learning_rate=1e-3)
 
 
 def test_trained_models_find_the_true_centres_and_say_absent(trained):
@@ -146,10 +169,10 @@ def test_the_tracker_gives_what_the_whole_net_does(layers):
     models.add_model(
         "A", model := new_model((37, 50, 3), {"layers": layers, "threshold": 0}, None, 0)
     )
-    tracker = SingleDetector(models, ["A"])
+    detector = SingleDetector(models, ["A"])
     for frame in frames:
-        np.testing.assert_allclose(tracker.see(frame), model(frame[None]).positions, atol=1e-3)
-        scores = tracker._running["A"].maps[-1]
+        np.testing.assert_allclose(detector.see(frame), model(frame[None]).positions, atol=1e-3)
+        scores = detector._focus["A"].maps[-1]
         np.testing.assert_allclose(scores, model.score_frames(frame[None])[0], atol=1e-4)
 
 

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit, logit
 
+from object_recognition.focus.incremental import IncrementalFocus
 from object_recognition.focus.model import ModelFocusCNN
 from object_recognition.proposals.appearance import GroupProposal
-
-MAX_INSTANCES = 40
-SURPRISE = 10.0
-"""In usual moves. A longer jump along an axis costs no more, so that a car can wrap around."""
+from object_recognition.settings import CrowdSettings
+from rollouts.settings import DEFAULTS, Settings
+from rollouts.storage.keys import array
 
 
 @dataclass(frozen=True)
@@ -17,41 +18,82 @@ class Crowd:
     """K numbered instances."""
 
     model: ModelFocusCNN
-    homes: np.ndarray
-    """(K, 2): where each instance is first looked for."""
-    strides: np.ndarray
+    initial_positions: np.ndarray = array("homes")
+    """(K, 2): where each instance is first looked for, in pixels."""
+    usual_move: np.ndarray = array("strides")
     """(2,): the rows and the columns that an instance usually moves in a step, plus noise."""
 
     @classmethod
-    def of(cls, model: ModelFocusCNN, throng: GroupProposal) -> "Crowd":
+    def of(
+        cls, model: ModelFocusCNN, group: GroupProposal, settings: Settings = DEFAULTS
+    ) -> "Crowd":
         """As many instances as were often proposed at once, numbered row by row."""
-        centres = {t: np.array([blob.centre for blob in blobs]) for t, blobs in throng.items()}
-        count = np.quantile([len(found) for found in centres.values()], 0.98, method="lower")
-        homes = next(found for found in centres.values() if len(found) == count)[:MAX_INSTANCES]
+        own = settings[CrowdSettings]
+        centres = {t: np.array([blob.centre for blob in blobs]) for t, blobs in group.items()}
+        count = np.quantile(list(map(len, group.values())), own.count_quantile, method="lower")
+        first = next(found for found in centres.values() if len(found) == count)[
+            : own.max_instances
+        ]
         moves = [np.zeros((1, 2))]
         for t in centres.keys() & {t + 1 for t in centres}:
             gaps = np.abs(centres[t][:, None] - centres[t - 1])
             moves.append(gaps[np.arange(len(gaps)), gaps.sum(axis=2).argmin(axis=1)])
-        strides = np.quantile(np.vstack(moves), 0.8, axis=0) + 1
-        return cls(model, homes[np.lexsort(homes.T[::-1])], strides)
+        usual_move = np.quantile(np.vstack(moves), own.move_quantile, axis=0) + 1
+        return cls(model, first[np.lexsort(first.T[::-1])], usual_move)
 
 
 class DataAssociation:
-    """Gives each sighting of a crowd the number of the instance that was last seen near it."""
+    """Hungarian matching of a crowd's detections to where its instances are expected next.
 
-    def __init__(self, crowd: Crowd) -> None:
-        self._last, self._strides = crowd.homes.copy(), crowd.strides
+    A jump of over `max_jump` usual moves along an axis costs no more, so a car can wrap around.
+    """
+
+    def __init__(self, crowd: Crowd, max_jump: float) -> None:
+        self._max_jump = max_jump
+        self._last, self._usual_move = crowd.initial_positions.copy(), crowd.usual_move
         self._moves = np.zeros_like(self._last)
 
     def __call__(self, peaks: np.ndarray) -> np.ndarray:
         """(n, 2) positions in any order -> (K, 2), NaN for the instances not among them."""
         from scipy.optimize import linear_sum_assignment  # slow, and most runs have no crowd
 
-        gaps = np.abs((self._last + self._moves)[:, None] - peaks) / self._strides
-        instances, sightings = linear_sum_assignment(np.minimum(gaps, SURPRISE).sum(axis=2))
+        gaps = np.abs((self._last + self._moves)[:, None] - peaks) / self._usual_move
+        instances, detections = linear_sum_assignment(np.minimum(gaps, self._max_jump).sum(axis=2))
         found = np.full(self._last.shape, np.nan)
-        found[instances] = peaks[sightings]
+        found[instances] = peaks[detections]
         moves = found - self._last
-        self._moves = np.where(np.abs(moves) < SURPRISE * self._strides, moves, 0)
-        self._last[instances] = peaks[sightings]
+        self._moves = np.where(np.abs(moves) < self._max_jump * self._usual_move, moves, 0)
+        self._last[instances] = peaks[detections]
         return found
+
+
+class CrowdDetector:
+    """Follows the K instances of a crowd, each of a height and width of `size` pixels."""
+
+    def __init__(self, crowd: Crowd, size: tuple[int, int], settings: Settings) -> None:
+        self._model, self._focus = crowd.model, IncrementalFocus(crowd.model)
+        self._radius = settings[CrowdSettings].suppression_distance * np.array(size)
+        self._associate = DataAssociation(crowd, settings[CrowdSettings].max_jump)
+        self._found = crowd.initial_positions
+
+    def see(self, frame: np.ndarray) -> np.ndarray:
+        """(K, 2) positions in a uint8 (H, W, C) frame; NaN where absent."""
+        model, cells, count = self._model, self._focus.scores(frame), len(self._found)
+        best = np.flatnonzero(cells[:, 0] > logit(model.net_params["threshold"]))
+        best = best[np.argsort(-cells[best, 0])[: 8 * count]]
+        places = model.centres[best] + cells[best, 1:] * model.stride
+        same = (np.abs(places[:, None] - places) < self._radius).all(axis=2)
+        self._found = self._associate(places[~np.tril(same, -1).any(axis=1)][:count])
+        return self._found
+
+    def confidences(self) -> np.ndarray:
+        """(K,), for the last frame: that of the surest cell that points to each instance.
+
+        An absent one gets that of the surest cell that points to none.
+        """
+        cells = self._focus.maps[-1].reshape(-1, 3)
+        places = self._model.centres + cells[:, 1:] * self._model.stride
+        rows, cols = (np.abs(self._found[:, a, None] - places[:, a]) for a in (0, 1))
+        points = (rows < self._radius[0]) & (cols < self._radius[1])
+        points[np.isnan(self._found[:, 0])] = ~points.any(axis=0)
+        return expit(np.where(points, cells[:, 0], -np.inf).max(axis=1).astype(float))

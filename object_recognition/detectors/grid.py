@@ -9,46 +9,35 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress, islice
-from operator import ge
 
 import numpy as np
 
-from object_recognition.proposals.blobs import MIN_CONTRAST, Blob, Scenery, components
+from object_recognition.proposals.blobs import Background, Blob
+from object_recognition.settings import GridSettings, ProposalSettings
 from rollouts.errors import UsageError
 from rollouts.formats.folders import Rollouts
+from rollouts.settings import DEFAULTS, Settings
+from rollouts.storage.keys import array
 from rollouts.tracks import differences
 from rollouts.util.compiled import compiled, plain
-
-STRIDE = 4
-"""Steps between the frames that are compared."""
-MAX_STEPS = 24_000
-OPENINGS = 9
-"""Games whose first frames show what stands at the start."""
-MIN_PLACES = 6
-MAX_GAP = 4
-"""In holes. Holes further apart than this belong to different things."""
-MIN_REGULARITY = 0.5
-"""Of holes' places, from 0 for any to 1 for a perfect lattice."""
-MAX_INSTANCES = 400
-MAX_GROUND = 0.25
-"""An instance is gone once a greater share of its pixels looks like the ground."""
 
 
 @dataclass(frozen=True)
 class Grid:
     """K numbered instances, row by row."""
 
-    places: np.ndarray
+    places: np.ndarray = array("places")
     """(K, 2): their centres, in pixels."""
-    size: np.ndarray
+    size: np.ndarray = array("size")
     """(2,): the rows and columns that are read of each."""
-    looks: np.ndarray
+    templates: np.ndarray = array("looks")
     """(K, pixels, C): each one's levels while it stands."""
-    ground: np.ndarray
-    """(C,): the colour that shows once it is gone."""
+    ground: np.ndarray = array("ground")
+    """(C,): the background's colour, which shows once it is gone."""
 
     @cached_property
     def pixels(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and the columns that are read, (K, pixels) each."""
         return _pixels_at(self.places, self.size)
 
     @cached_property
@@ -57,18 +46,20 @@ class Grid:
 
     @cached_property
     def halfway(self) -> np.ndarray:
-        return np.abs(self.looks - self.ground).sum(axis=2) / 2
+        """(K, pixels): half the distance from each template to the ground, in grey levels."""
+        return np.abs(self.templates - self.ground).sum(axis=2) / 2
 
-    def standing(self, frame: np.ndarray) -> np.ndarray:
+    def standing(self, frame: np.ndarray, settings: Settings) -> np.ndarray:
         """bool (K,), for a uint8 (H, W, C) frame. One that is merely covered still stands."""
-        return self.confidences(frame) >= 1 - MAX_GROUND
+        return self.confidences(frame) >= settings[GridSettings].min_presence
 
     def confidences(self, frame: np.ndarray) -> np.ndarray:
         """(K,), from 0 to 1: the share of each one's pixels that does not look like the ground."""
-        if not all(map(ge, frame.shape, self._least_shape)):  # compiled code checks no index
+        # Compiled code checks no index.
+        if any(have < need for have, need in zip(frame.shape, self._least_shape, strict=False)):
             raise UsageError(f"The grid does not fit into a frame of the shape {frame.shape}.")
         bare = _bare(plain(frame), *self.pixels, self.ground, self.halfway)
-        return 1 - bare / self.looks.shape[1]
+        return 1 - bare / self.templates.shape[1]
 
 
 @compiled
@@ -88,82 +79,92 @@ def _bare(
     return counts
 
 
-def find_grid(rollouts: Rollouts, movers: np.ndarray, sizes: np.ndarray) -> Grid | None:
+def find_grid(
+    rollouts: Rollouts, movers: np.ndarray, sizes: np.ndarray, settings: Settings = DEFAULTS
+) -> Grid | None:
     """The alike things that vanish beside (N, M, 2) objects of (M, 2) sizes, if any."""
-    firsts = np.flatnonzero(rollouts.starts)[:OPENINGS]
-    opening = Scenery(list(rollouts.frames_at(firsts)))
-    holes = {hole.box: hole for hole in _holes(rollouts, opening, movers, sizes)}
+    own = settings[GridSettings]
+    firsts = np.flatnonzero(rollouts.starts)[: own.initial_frames]
+    initial = Background(list(rollouts.frames_at(firsts)), settings[ProposalSettings])
+    holes = {hole.box: hole for hole in _holes(rollouts, initial, firsts, movers, sizes, own)}
     if not holes:
         return None
-    usual, alike = _alike(list(holes.values()))
-    if len(alike) < MIN_PLACES:
+    usual, alike = _alike(list(holes.values()), initial.settings.min_contrast)
+    if len(alike) < own.min_instances:
         return None
     ground = np.median([hole.colour for hole in alike], axis=0).astype(np.float32)
-    centres = np.array([hole.centre for hole in alike])
-    centres = _main_bank(centres, usual)
-    (rows, row_pitch), (cols, col_pitch) = (_lines(centres[:, a], usual[a]) for a in (0, 1))
+    centres = _largest_cluster(np.array([hole.centre for hole in alike]), usual, own.max_gap)
+    (rows, row_pitch), (cols, col_pitch) = (
+        _lines(centres[:, a], usual[a], own.min_regularity) for a in (0, 1)
+    )
     pitch = np.array([row_pitch, col_pitch])
     size = np.minimum(usual, np.floor(pitch + 0.1)).astype(int)
-    wall = _Wall(opening, ground, size)
-    places = wall.grow(np.stack(np.meshgrid(rows, cols, indexing="ij"), axis=-1), pitch)
+    wall = _Wall(initial, ground, size)
+    cells = np.stack(np.meshgrid(rows, cols, indexing="ij"), axis=-1)
+    places = wall.grow(cells, pitch, own.max_instances)
     places = places[wall.solid(places)]
     gaps = np.abs(places[:, None, None] - movers[firsts])
     places = places[~(gaps < (sizes + size) / 2 - 0.5).all(axis=3).any(axis=(1, 2))]
-    if not MIN_PLACES <= len(places) <= MAX_INSTANCES:
+    if not own.min_instances <= len(places) <= own.max_instances:
         return None
-    return Grid(places, size, wall.looks(places), ground)
+    return Grid(places, size, wall.templates(places), ground)
 
 
 def _holes(
-    rollouts: Rollouts, opening: Scenery, movers: np.ndarray, sizes: np.ndarray
+    rollouts: Rollouts,
+    initial: Background,
+    firsts: np.ndarray,
+    movers: np.ndarray,
+    sizes: np.ndarray,
+    settings: GridSettings,
 ) -> Iterator[Blob]:
-    """Patches that were as at a game's start, changed beside a mover, and then stayed so."""
+    """Patches that were as in the steps `firsts`, changed beside a mover, and then stayed so."""
     window: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=4)
-    firsts = np.flatnonzero(rollouts.starts)[:OPENINGS]
+    interval = settings.frame_interval
     reach = 1 + np.quantile(
         np.nan_to_num(np.abs(differences(movers, rollouts.starts))), 0.95, axis=0
     )
-    steps = range(0, min(len(rollouts), MAX_STEPS), STRIDE)
-    for t, frame in zip(steps, islice(rollouts.frames(), 0, None, STRIDE), strict=False):
-        window.append((frame, opening.differs(frame, opening.picture)))
+    steps = range(0, min(len(rollouts), settings.search_steps), interval)
+    for t, frame in zip(steps, islice(rollouts.frames(), 0, None, interval), strict=False):
+        window.append((frame, initial.differs(frame, initial.picture)))
         if len(window) < 4:
             continue
         (_, early), (_, before), (after, changed), _ = window
-        lasting = changed & ~before & ~early & ~opening.differs(after, frame)
-        nearby, known = movers[t - 2 * STRIDE : t - STRIDE + 1], movers[[*firsts, t]]
-        for hole in components(frame, lasting) if lasting.any() else []:
+        lasting = changed & ~before & ~early & ~initial.differs(after, frame)
+        nearby, known = movers[t - 2 * interval : t - interval + 1], movers[[*firsts, t]]
+        for hole in initial.components(frame, lasting) if lasting.any() else []:
             touch = (sizes + hole.size) / 2
             # A mover that comes to rest, or leaves the place where it began, changes things too.
             is_mover = (np.abs(known - hole.centre) < touch - 0.5).all(axis=2).any()
             if not is_mover and (np.abs(nearby - hole.centre) <= touch + reach).all(axis=2).any():
                 # Where its edges are blurred, the pixel that changed most shows the ground.
-                pixels, old = hole.crop(frame)[hole.mask], hole.crop(opening.picture)[hole.mask]
+                pixels, old = hole.crop(frame)[hole.mask], hole.crop(initial.picture)[hole.mask]
                 deepest = np.abs(pixels - old.astype(float)).sum(axis=1).argmax()
                 yield replace(hole, colour=tuple(pixels[deepest].astype(float)))
 
 
-def _alike(holes: list[Blob]) -> tuple[tuple[int, int], list[Blob]]:
+def _alike(holes: list[Blob], contrast: int) -> tuple[tuple[int, int], list[Blob]]:
     """The holes' usual size, and those that have it. In a resized frame they are blurred."""
     sizes = np.array([hole.size for hole in holes])
     if np.mean([hole.plain for hole in holes]) > 0.5:
         usual, colour = Counter((hole.size, hole.colour) for hole in holes).most_common(1)[0][0]
-        same = (np.abs(np.subtract([h.colour for h in holes], colour)) <= MIN_CONTRAST).all(axis=1)
+        same = (np.abs(np.subtract([h.colour for h in holes], colour)) <= contrast).all(axis=1)
         return usual, list(compress(holes, same & (sizes == usual).all(axis=1)))
     height, width = np.median(sizes, axis=0).astype(int).tolist()
     close = np.abs(sizes - (height, width)) <= np.maximum([height // 3, width // 3], 1)
     return (height, width), list(compress(holes, close.all(axis=1)))
 
 
-def _main_bank(centres: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+def _largest_cluster(centres: np.ndarray, size: tuple[int, int], max_gap: float) -> np.ndarray:
     """Of (n, 2) holes, the most that lie together. Score digits leave holes too, far off."""
     for axis in (0, 1):
         centres = centres[np.argsort(centres[:, axis])]
-        far = np.diff(centres[:, axis]) > MAX_GAP * size[axis]
+        far = np.diff(centres[:, axis]) > max_gap * size[axis]
         centres = max(np.split(centres, np.flatnonzero(far) + 1), key=len)
     return centres
 
 
-def _lines(centres: np.ndarray, size: int) -> tuple[np.ndarray, float]:
+def _lines(centres: np.ndarray, size: int, min_regularity: float) -> tuple[np.ndarray, float]:
     """Evenly spaced lines through the holes' centres along one axis, and their spacing.
 
     In a resized frame the spacing is no whole number. Where the holes keep to none, the lines are
@@ -172,7 +173,7 @@ def _lines(centres: np.ndarray, size: int) -> tuple[np.ndarray, float]:
     pitches = size * np.arange(120, 801) / 200
     phases = np.exp(2j * np.pi * centres / pitches[:, None]).mean(axis=1)
     fits = np.abs(phases)
-    if fits.max() < MIN_REGULARITY:
+    if fits.max() < min_regularity:
         ordered = np.sort(centres)
         groups = np.split(ordered, np.flatnonzero(np.diff(ordered) > size / 2) + 1)
         return np.array([np.median(group) for group in groups]), float(size)
@@ -187,13 +188,13 @@ def _lines(centres: np.ndarray, size: int) -> tuple[np.ndarray, float]:
 class _Wall:
     """Reads cells of a game's first frame. Places are (..., 2) centres."""
 
-    opening: Scenery
+    initial: Background
     ground: np.ndarray
     size: np.ndarray
 
-    def looks(self, places: np.ndarray) -> np.ndarray:
+    def templates(self, places: np.ndarray) -> np.ndarray:
         rows, cols = _pixels_at(places, self.size)
-        picture = self.opening.picture
+        picture = self.initial.picture
         return picture[rows.clip(0, len(picture) - 1), cols.clip(0, picture.shape[1] - 1)].astype(
             np.float32
         )
@@ -201,22 +202,22 @@ class _Wall:
     def solid(self, places: np.ndarray) -> np.ndarray:
         """Whether each cell is on the screen, and mostly unlike the ground."""
         half = (self.size - 1) / 2
-        inside = (places >= half) & (places + half <= np.array(self.opening.picture.shape[:2]) - 1)
-        unlike = np.abs(self.looks(places) - self.ground).max(axis=-1) > self.opening.contrast
+        inside = (places >= half) & (places + half <= np.array(self.initial.picture.shape[:2]) - 1)
+        unlike = np.abs(self.templates(places) - self.ground).max(axis=-1) > self.initial.contrast
         return inside.all(axis=-1) & (unlike.mean(axis=-1) > 0.5)
 
     def same(self, a: np.ndarray, b: np.ndarray) -> bool:
-        gaps = np.abs(self.looks(a) - self.looks(b)).max(axis=-1)
-        return bool(np.median(gaps, axis=-1).max() <= self.opening.contrast)
+        gaps = np.abs(self.templates(a) - self.templates(b)).max(axis=-1)
+        return bool(np.median(gaps, axis=-1).max() <= self.initial.contrast)
 
-    def grow(self, cells: np.ndarray, pitch: np.ndarray) -> np.ndarray:
+    def grow(self, cells: np.ndarray, pitch: np.ndarray, most: int) -> np.ndarray:
         """Add lines to (rows, cols, 2) cells, for as long as they look like more of the same.
 
         A solid line counts if it has its neighbour's colour, or a colour that ends where the line
         does. A wall around the field has neither.
         """
         grown = True
-        while grown and cells.size <= 2 * MAX_INSTANCES:
+        while grown and cells.size <= 2 * most:
             grown = False
             for axis, end in ((1, 0), (1, -1), (0, 0), (0, -1)):
                 outward, along = np.diag(pitch)[axis] * (1 if end else -1), np.diag(pitch)[1 - axis]

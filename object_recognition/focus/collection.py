@@ -1,7 +1,6 @@
 """`ModelCollectionDAG`: focus models by name, where a child may see its parents removed."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -34,25 +33,21 @@ def remove_mean(
     return result
 
 
-@dataclass(frozen=True)
-class _Node:
-    model: ModelFocusCNN
-    parents: tuple[str, ...]
-    augment_fn: AugmentFn | None
-
-
 class ModelCollectionDAG:
     """Runs focus models in order. Parents must be added before their children."""
 
     def __init__(self) -> None:
-        self._nodes: dict[str, _Node] = {}
+        self._models: dict[str, ModelFocusCNN] = {}
+        self._augments: dict[str, list[tuple[AugmentFn, str]]] = {}
 
     @property
     def names(self) -> list[str]:
-        return list(self._nodes)
+        return list(self._models)
 
     def __getitem__(self, name: str) -> ModelFocusCNN:
-        return self._node(name).model
+        if name not in self._models:
+            raise unknown("object", name, self._models)
+        return self._models[name]
 
     def add_model(
         self,
@@ -62,41 +57,24 @@ class ModelCollectionDAG:
         augment_fn: AugmentFn | None = None,
     ) -> None:
         """Add a model, which sees the frames after `augment_fn` has run once for each parent."""
-        if name in self._nodes:
+        if name in self._models:
             raise UsageError(f'There is already a focus model named "{name}".')
         for parent in parents:
-            self._node(parent)
-        self._nodes[name] = _Node(model, tuple(parents), augment_fn)
+            if parent not in self._models:
+                raise unknown("object", parent, self._models)
+        self._models[name] = model
+        self._augments[name] = [(augment_fn, parent) for parent in parents] if augment_fn else []
 
     def forward(self, frames: np.ndarray) -> dict[str, np.ndarray]:
         """Each object's (N, 2) positions in a batch of frames; NaN where it is absent."""
         return {name: focus.positions for name, focus in self.focus(frames).items()}
 
-    def focus(
-        self,
-        frames: np.ndarray,
-        names: Iterable[str] | None = None,
-        stand_ins: Mapping[str, Callable[[np.ndarray], Focus]] | None = None,
-    ) -> dict[str, Focus]:
-        """Positions with confidences, running only the models that `names` depend on.
-
-        `stand_ins` are run in place of the models of the same names.
-        """
+    def focus(self, frames: np.ndarray) -> dict[str, Focus]:
+        """`forward`, with confidences."""
         found: dict[str, Focus] = {}
-
-        def run(name: str) -> Focus:
-            if name not in found:
-                node, seen = self._node(name), frames
-                if node.augment_fn:
-                    seen = node.model.check_frames(frames)
-                    for parent in node.parents:
-                        seen = node.augment_fn(seen, run(parent).positions)
-                found[name] = (stand_ins or {}).get(name, node.model)(seen)
-            return found[name]
-
-        return {name: run(name) for name in (self._nodes if names is None else names)}
-
-    def _node(self, name: str) -> _Node:
-        if name not in self._nodes:
-            raise unknown("object", name, self._nodes)
-        return self._nodes[name]
+        for name, model in self._models.items():
+            seen = model.check_frames(frames)
+            for augment_fn, parent in self._augments[name]:
+                seen = augment_fn(seen, found[parent].positions)
+            found[name] = model(seen)
+        return found

@@ -4,16 +4,12 @@ Little changes from one frame to the next, so each layer keeps its output and re
 cells whose inputs changed. The result is that of the whole net, whatever came before.
 """
 
-import math
-from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from torch import nn
 
-from object_recognition.focus.collection import ModelCollectionDAG
-from object_recognition.focus.model import INPUT_SCALE, LEAK, Focus, ModelFocusCNN
+from object_recognition.focus.model import INPUT_SCALE, LEAK, ModelFocusCNN
 from rollouts.util.compiled import compiled, plain
 
 
@@ -39,29 +35,6 @@ def _copy_changes(
                 cells[count, 0], cells[count, 1] = row + margin, col + margin
                 count += 1
     return cells[:count]
-
-
-@compiled
-def _decode(
-    scores: np.ndarray, handicap: np.ndarray, centres: np.ndarray, stride: int
-) -> tuple[float, float, float, bool]:
-    """`ModelFocusCNN.decode` for one frame's (cells, 3) scores: the best row, its column and its
-    confidence; and whether the model says yes in places far apart."""
-    best, highest = 0, -math.inf
-    top, left, bottom, right = math.inf, math.inf, -math.inf, -math.inf
-    for cell in range(len(scores)):
-        logit = scores[cell, 0] + handicap[cell]
-        if logit > highest:
-            best, highest = cell, logit
-        if logit > 0:
-            top, bottom = min(top, centres[cell, 0]), max(bottom, centres[cell, 0])
-            left, right = min(left, centres[cell, 1]), max(right, centres[cell, 1])
-    return (
-        centres[best, 0] + np.float64(scores[best, 1]) * stride,
-        centres[best, 1] + np.float64(scores[best, 2]) * stride,
-        1 / (1 + math.exp(-np.float64(scores[best, 0]))),
-        max(bottom - top, right - left) > 2 * stride,
-    )
 
 
 @compiled
@@ -112,16 +85,14 @@ def _convolve(
     return cells[:count]
 
 
-class RunningFocus:
-    """Stands in for a `ModelFocusCNN`, with the weights that it has now, one frame at a time."""
+class IncrementalFocus:
+    """Scores one frame at a time, with the weights that a `ModelFocusCNN` has now."""
 
     def __init__(self, model: ModelFocusCNN) -> None:
         self.model = model
         self.frame = np.zeros(model.image_shape, np.uint8)
         self.maps = [np.zeros(model.padded_shape, np.float32)]
         self.layers = []
-        self.sees_two = False
-        self.confidence = np.zeros(1)
         convs = [module for module in model.net if isinstance(module, nn.Conv2d)]
         for conv in convs:
             kernel, stride, dilation = conv.kernel_size[0], conv.stride[0], conv.dilation[0]
@@ -134,54 +105,12 @@ class RunningFocus:
             self.maps.append(np.zeros((rows, cols, len(bias)), np.float32))
         self._update(np.argwhere(np.ones(model.padded_shape[:2])).copy())
 
-    def __call__(self, frames: np.ndarray) -> Focus:
-        model, scores = self.model, self.scores(frames).reshape(-1, 3)
-        row, col, sure, self.sees_two = _decode(scores, model.handicap, model.centres, model.stride)
-        if sure < model.net_params["threshold"]:
-            row = col = math.nan
-        self.confidence = np.array([sure])
-        return Focus(np.array([[row, col]]), self.confidence)
-
-    def scores(self, frames: np.ndarray) -> np.ndarray:
-        """(rows, columns, 3): what `score_frames` gives for one frame."""
-        frame = self.model.check_frames(frames)[0]
+    def scores(self, frame: np.ndarray) -> np.ndarray:
+        """(cells, 3): what `score_frames` gives for one uint8 (H, W, C) frame, until the next."""
+        frame = self.model.check_frames(frame[None])[0]
         self._update(_copy_changes(plain(frame), self.frame, self.maps[0], self.model.margin))
-        return self.maps[-1]
+        return self.maps[-1].reshape(-1, 3)
 
     def _update(self, changed: np.ndarray) -> None:
         for (source, output), layer in zip(pairwise(self.maps), self.layers, strict=True):
             changed = _convolve(source, changed, output, *layer)
-
-
-class Sightings(NamedTuple):
-    """K objects in N frames."""
-
-    positions: np.ndarray
-    """(N, K, 2), NaN where absent."""
-    doubts: np.ndarray
-    """(N, K): True where the model also took something else for the object."""
-
-
-class SingleDetector:
-    """Follows the named objects from frame to frame. Call `refresh` after refitting a model."""
-
-    def __init__(self, models: ModelCollectionDAG, names: Sequence[str]) -> None:
-        self.models, self.names = models, names
-        self.refresh()
-
-    def refresh(self) -> None:
-        """See with the weights that the models have now."""
-        self._running = {name: RunningFocus(self.models[name]) for name in self.names}
-
-    def see(self, frame: np.ndarray) -> np.ndarray:
-        """(names, 2) positions in a uint8 (H, W, C) frame; NaN where absent."""
-        found = self.models.focus(frame[None], self.names, self._running)
-        return np.concatenate([focus.positions for focus in found.values()])
-
-    def doubts(self) -> list[bool]:
-        """For each name, whether its model saw two candidates in the last frame."""
-        return [one.sees_two for one in self._running.values()]
-
-    def confidences(self) -> np.ndarray:
-        """(names,), from 0 to 1: how sure each model was of its best cell in the last frame."""
-        return np.array([one.confidence[0] for one in self._running.values()])

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import expit, logit
+from scipy.special import expit
 from torch import nn
 
 from object_recognition.proposals.blobs import Region
@@ -18,14 +18,17 @@ from rollouts.errors import UsageError, unknown
 from rollouts.storage.files import PathLike, blaming, check_version, parse_json
 
 INPUT_SCALE = 1 / 64
+"""From grey levels to the net's inputs. Stored weights assume it."""
 LEAK = 0.1
-"""The slope of the activation below zero."""
-SAME_OBJECT = 0.75
-"""In object sizes. Cells that point to places closer than this have seen the same object."""
+"""The slope of the activation below zero. Stored weights assume it."""
 MAX_LAYERS = 32
+"""The most layers that `net_params` may ask for."""
 MAX_CHANNELS = 1024
+"""The most channels in one layer."""
 MAX_WEIGHTS = 20_000_000
+"""The most weights in all layers together."""
 MAX_RECEPTIVE_FIELD = 1024
+"""The most pixels across what one cell sees."""
 _LAYER_DEFAULTS = {"channels": 16, "kernel": 3, "stride": 1, "dilation": 1}
 
 
@@ -97,7 +100,7 @@ class ModelFocusCNN(nn.Module):
         rows, cols = math.ceil(height / self.stride), math.ceil(width / self.stride)
         self.padded_shape = (self.patch_side(rows), self.patch_side(cols), self.image_shape[2])
         self.centres = self.cell_centres(rows, cols).reshape(-1, 2)
-        self.handicap = np.where(self.in_region(self.centres), 0, -np.inf).astype(np.float32)
+        self.logit_mask = np.where(self.in_region(self.centres), 0, -np.inf).astype(np.float32)
 
     @property
     def device(self) -> torch.device:
@@ -144,42 +147,16 @@ class ModelFocusCNN(nn.Module):
         padded[:, self.margin : self.margin + height, self.margin : self.margin + width] = batch
         return self.score_cells(padded).cpu().numpy()
 
-    def decode(self, scores: np.ndarray) -> Focus:
-        """Read positions and confidences off the scores of whole frames."""
+    def forward(self, frames: np.ndarray) -> Focus:
+        """Find the object in uint8 frames, (N, H, W, C) or (N, H, W). One frame is a batch of 1."""
+        scores = self.score_frames(frames)
         cells = scores.reshape(len(scores), len(self.centres), 3)
-        best = (cells[..., 0] + self.handicap).argmax(axis=1)
+        best = (cells[..., 0] + self.logit_mask).argmax(axis=1)
         chosen = cells[np.arange(len(scores)), best].astype(float)
         positions = self.centres[best] + chosen[:, 1:] * self.stride
         confidence = expit(chosen[:, 0])
         positions[confidence < self.net_params["threshold"]] = np.nan
         return Focus(positions, confidence)
-
-    def peaks(self, scores: np.ndarray, size: tuple[int, int], most: int) -> np.ndarray:
-        """(n, 2): up to `most` objects of that size in one frame's scores, the surest first."""
-        cells = scores.reshape(-1, 3)
-        yes = np.flatnonzero(cells[:, 0] > logit(self.net_params["threshold"]))
-        yes = yes[np.argsort(-cells[yes, 0])[: 8 * most]]
-        places = self.centres[yes] + cells[yes, 1:] * self.stride
-        same = (np.abs(places[:, None] - places) < SAME_OBJECT * np.array(size)).all(axis=2)
-        return places[~np.tril(same, -1).any(axis=1)][:most]
-
-    def peak_confidences(
-        self, scores: np.ndarray, size: tuple[int, int], found: np.ndarray
-    ) -> np.ndarray:
-        """(K,), for (K, 2) `peaks` of one frame: that of the surest cell that points to each.
-
-        A row of NaN gets that of the surest cell that points to none of them.
-        """
-        cells = scores.reshape(-1, 3)
-        places = self.centres + cells[:, 1:] * self.stride
-        rows, cols = (np.abs(found[:, a, None] - places[:, a]) / size[a] for a in (0, 1))
-        points = np.maximum(rows, cols) < SAME_OBJECT
-        points[np.isnan(found[:, 0])] = ~points.any(axis=0)
-        return expit(np.where(points, cells[:, 0], -np.inf).max(axis=1).astype(float))
-
-    def forward(self, frames: np.ndarray) -> Focus:
-        """Find the object in uint8 frames, (N, H, W, C) or (N, H, W). One frame is a batch of 1."""
-        return self.decode(self.score_frames(frames))
 
     def get_parameters(self) -> np.ndarray:
         """All weights as one vector."""

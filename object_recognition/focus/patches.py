@@ -1,8 +1,8 @@
 """Training patches for a focus model, cut from frames in which a proposal marks the object.
 
 An object is in one place at a time, so all the rest of such a frame is a safe negative: that is
-what teaches "absent". Proposals are silent in the hard cases (touching, half hidden, on new
-ground), so those are staged by pasting the object's own pixels into other frames.
+what trains "absent". Proposals are silent in the hard cases (touching, half hidden, on a new
+background), so those are made by pasting the object's own pixels into other frames.
 """
 
 import math
@@ -13,12 +13,9 @@ from functools import cached_property
 import numpy as np
 
 from object_recognition.focus.model import ModelFocusCNN
-from object_recognition.proposals.blobs import MIN_CONTRAST, Blob
-
-CELLS = 5
-"""A patch is scored on a grid of this many cells a side."""
-MIN_VISIBLE = 0.25
-"""The share of a pasted object that must stand out from what is behind it."""
+from object_recognition.proposals.blobs import Blob
+from object_recognition.settings import FocusSettings, ProposalSettings
+from rollouts.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -28,13 +25,13 @@ class Example:
     frame: np.ndarray
     blob: Blob
     others: tuple[Blob, ...] = ()
-    twins: tuple[Blob, ...] = ()
+    other_instances: tuple[Blob, ...] = ()
     """The rest of its crowd, which the model must find too."""
 
     @cached_property
     def centres(self) -> np.ndarray:
-        """(1 + twins, 2)."""
-        return np.array([blob.centre for blob in (self.blob, *self.twins)])
+        """(instances, 2), in pixels."""
+        return np.array([blob.centre for blob in (self.blob, *self.other_instances)])
 
 
 @dataclass(frozen=True)
@@ -51,10 +48,16 @@ class PatchMaker:
     """Draws random patches from `examples`, sized for `model`."""
 
     def __init__(
-        self, model: ModelFocusCNN, examples: Sequence[Example], rng: np.random.Generator
+        self,
+        model: ModelFocusCNN,
+        examples: Sequence[Example],
+        rng: np.random.Generator,
+        settings: Settings,
     ) -> None:
         self.model, self.examples, self.rng = model, examples, rng
-        self.side = model.patch_side(CELLS)
+        self.settings = settings[FocusSettings]
+        self.min_contrast = settings[ProposalSettings].min_contrast
+        self.side = model.patch_side(self.settings.patch_cells)
         centres = np.array([example.blob.centre for example in examples])
         reach = np.median([example.blob.size for example in examples], axis=0)
         reach = np.minimum(0.75 * reach, np.ptp(centres, axis=0))
@@ -68,7 +71,8 @@ class PatchMaker:
 
     def around(self, example: Example, place: Sequence[float] | np.ndarray) -> Patch:
         """A patch with `place` somewhere on its grid."""
-        corner = (place - self.rng.random(2) * CELLS * self.model.stride).astype(int) + 1
+        offset = self.rng.random(2) * self.settings.patch_cells * self.model.stride
+        corner = (place - offset).astype(int) + 1
         pixels = np.zeros((self.side, self.side, example.frame.shape[2]), np.uint8)
         inner, outer = _overlap(corner - self.model.margin, pixels.shape, example.frame.shape)
         pixels[inner] = example.frame[outer]
@@ -79,29 +83,29 @@ class PatchMaker:
         example = self.pick()
         return self.around(example, example.blob.centre)
 
-    def elsewhere(self) -> Patch:
+    def negative(self) -> Patch:
         """Another object, or any place at all."""
         example = self.pick()
         if example.others and self.rng.random() < 0.2:
             return self.around(example, self._other(example).centre)
         patch = self.around(example, self.rng.random(2) * self.frame_size)
-        if self.rng.random() < 0.7:
+        if self.rng.random() < self.settings.clutter_probability:
             self._clutter(patch, example)
         return patch
 
     def pasted(self) -> Patch:
-        """The object staged in another frame; or, where it would not show, that frame as it is."""
-        sprite, stage = self.pick(), self.pick()
+        """The object pasted into another frame; or, where it would not show, that frame as is."""
+        sprite, scene = self.pick(), self.pick()
         size = np.array(sprite.blob.size)
-        top_left = np.round(self._place(sprite, stage) - (size - 1) / 2).astype(int)
+        top_left = np.round(self._place(sprite, scene) - (size - 1) / 2).astype(int)
         centre = top_left + (size - 1) / 2
-        patch = self.around(stage, centre)
-        if (np.abs(centre - stage.centres) < size + 2 * self.model.stride).all(axis=1).any():
+        patch = self.around(scene, centre)
+        if (np.abs(centre - scene.centres) < size + 2 * self.model.stride).all(axis=1).any():
             return patch
         if self.rng.random() < 0.2:
-            self._clutter(patch, stage)
+            self._clutter(patch, scene)
         drawn = np.zeros_like(sprite.blob.mask)
-        on_screen, _ = _overlap(top_left, size, stage.frame.shape)
+        on_screen, _ = _overlap(top_left, size, scene.frame.shape)
         drawn[on_screen] = sprite.blob.mask[on_screen]
         inner, outer = _overlap(
             top_left - patch.corner + self.model.margin, size, patch.pixels.shape
@@ -111,11 +115,11 @@ class PatchMaker:
             sprite.blob.crop(sprite.frame)[inner],
             drawn[inner],
         )
-        if self.rng.random() < 0.3:  # let it pass behind whatever is not its usual ground
-            drawn &= ~_contrasts(behind, _ground(sprite))
-        if (drawn & _contrasts(behind, pixels)).sum() >= MIN_VISIBLE * sprite.blob.mask[
-            inner
-        ].sum():
+        if self.rng.random() < self.settings.occlusion_probability:
+            background = sprite.frame[max(sprite.blob.top - 1, 0), max(sprite.blob.left - 1, 0)]
+            drawn &= ~self._differs(behind, background)
+        visible = (drawn & self._differs(behind, pixels)).sum()
+        if visible >= self.settings.min_visible * sprite.blob.mask[inner].sum():
             np.copyto(behind, pixels, where=drawn[..., None])
             patch.centres[-1] = centre
         return patch
@@ -123,7 +127,7 @@ class PatchMaker:
     def _clutter(self, patch: Patch, example: Example) -> None:
         """Paint a few blocks that are too thick to be the object, often in its very colour.
 
-        Scenery changes in ways that early play never shows, and must not then pass for the object.
+        The background changes in ways that early play never shows, and must not pass for it.
         """
         rng, origin = self.rng, patch.corner - self.model.margin
         for _ in range(rng.integers(1, 4)):
@@ -140,12 +144,12 @@ class PatchMaker:
                 colour = self.pick().blob.colour if rng.random() < 0.5 else example.frame[row, col]
                 patch.pixels[_overlap(top_left, size, patch.pixels.shape)[1]] = colour
 
-    def _place(self, sprite: Example, stage: Example) -> np.ndarray:
+    def _place(self, sprite: Example, scene: Example) -> np.ndarray:
         """Where to paste: by another object, near where it was, in its range, or anywhere."""
         rng, size = self.rng, np.array(sprite.blob.size)
         choice, spread = rng.random(), rng.uniform(-1, 1, 2)
-        if choice < 0.2 and stage.others:
-            other = self._other(stage)
+        if choice < 0.2 and scene.others:
+            other = self._other(scene)
             return np.clip(other.centre + spread * ((size + other.size) / 2 + 1), *self.range)
         if choice < 0.55:
             return np.clip(
@@ -158,14 +162,9 @@ class PatchMaker:
     def _other(self, example: Example) -> Blob:
         return example.others[self.rng.integers(len(example.others))]
 
-
-def _ground(example: Example) -> np.ndarray:
-    """(C,): the colour just above and left of the object."""
-    return example.frame[max(example.blob.top - 1, 0), max(example.blob.left - 1, 0)]
-
-
-def _contrasts(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return (np.abs(a.astype(np.int16) - b) > MIN_CONTRAST).any(axis=-1)
+    def _differs(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """Whether uint8 (..., C) pixels differ in any channel."""
+        return (np.abs(a.astype(np.int16) - b) > self.min_contrast).any(axis=-1)
 
 
 def _overlap(

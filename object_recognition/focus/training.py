@@ -1,6 +1,6 @@
 """Fitting a focus model to examples."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -8,55 +8,47 @@ from torch.nn import functional
 
 from object_recognition.adam import Adam
 from object_recognition.focus.model import ModelFocusCNN
-from object_recognition.focus.patches import CELLS, Example, Patch, PatchMaker
-
-BATCH = 32
-PATCHES_PER_ROUND = 810
-UPDATES_PER_ROUND = 100
-MAX_PRIORITY = 4.0
-"""A loss above this draws a patch no more often: some are ambiguous beyond help."""
-FRAMES_SEARCHED = 32
-"""Whole frames searched each round for the places most easily taken for the object."""
+from object_recognition.focus.patches import Example, Patch, PatchMaker
 
 
 def fit_focus(
-    model: ModelFocusCNN,
-    examples: Sequence[Example],
+    maker: PatchMaker,
     rounds: int,
     learning_rate: float,
-    rng: np.random.Generator,
     on_round: Callable[[], None] = lambda: None,
 ) -> None:
-    """Train `model` from its present weights. Each round draws new patches and new decoys."""
-    maker = PatchMaker(model, examples, rng)
+    """Train the maker's model from its present weights, on new patches each round."""
+    model, rng, settings = maker.model, maker.rng, maker.settings
     optimizer = Adam(model.parameters())
-    updates = rounds * UPDATES_PER_ROUND
-    decoys: list[tuple[Example, np.ndarray]] = []
-    for first in range(0, updates, UPDATES_PER_ROUND):
-        decoys += [_find_decoy(model, maker.pick()) for _ in range(FRAMES_SEARCHED)]
-        share = PATCHES_PER_ROUND // 9
-        patches = [maker.real() for _ in range(2 * share)]
-        patches += [maker.pasted() for _ in range(3 * share)]
-        patches += [maker.elsewhere() for _ in range(2 * share)]
-        patches += [maker.around(*decoys[i]) for i in rng.integers(len(decoys), size=2 * share)]
+    updates = rounds * settings.updates_per_round
+    hard: list[tuple[Example, np.ndarray]] = []
+    for first in range(0, updates, settings.updates_per_round):
+        hard += [_hard_negative(model, maker.pick()) for _ in range(settings.hard_negative_frames)]
+        patches = [maker.real() for _ in range(settings.real_patches)]
+        patches += [maker.pasted() for _ in range(settings.pasted_patches)]
+        patches += [maker.negative() for _ in range(settings.negative_patches)]
+        patches += [
+            maker.around(*hard[i])
+            for i in rng.integers(len(hard), size=settings.hard_negative_patches)
+        ]
         # Laid out by channel once, as the net reads them, and not again for each batch.
         planes = np.array([patch.pixels.transpose(2, 0, 1) for patch in patches], order="C")
-        targets = _targets(model, patches)
+        targets = _targets(model, patches, settings.patch_cells)
         losses = np.ones(len(patches))  # as last measured: hard patches are drawn more often
-        for update in range(first, first + UPDATES_PER_ROUND):
-            weights = np.minimum(losses, MAX_PRIORITY) + np.median(losses)
-            batch = rng.choice(len(patches), BATCH, p=weights / weights.sum())
+        for update in range(first, first + settings.updates_per_round):
+            weights = np.minimum(losses, settings.max_priority) + np.median(losses)
+            batch = rng.choice(len(patches), settings.batch, p=weights / weights.sum())
             scores = model.score_cells(planes[batch].transpose(0, 2, 3, 1))
             loss = _loss(scores, *(torch.from_numpy(t[batch]).to(scores.device) for t in targets))
             losses[batch] = loss.detach().cpu().numpy() + 1e-3
-            pace = min((update + 1) / 20, 1, 1.5 * (1 - update / updates))
-            optimizer.step(loss.mean(), learning_rate * pace)
+            schedule = min((update + 1) / settings.warmup_updates, 1, 1.5 * (1 - update / updates))
+            optimizer.step(loss.mean(), learning_rate * schedule)
         on_round()
 
 
-def _find_decoy(model: ModelFocusCNN, example: Example) -> tuple[Example, np.ndarray]:
+def _hard_negative(model: ModelFocusCNN, example: Example) -> tuple[Example, np.ndarray]:
     """The example, with its best-scoring place away from the object."""
-    logits = model.score_frames(example.frame[None])[..., 0].ravel() + model.handicap
+    logits = model.score_frames(example.frame[None])[..., 0].ravel() + model.logit_mask
     own = (
         np.abs(model.centres[:, None] - example.centres).max(axis=2).min(axis=1)
         <= 1.5 * model.stride
@@ -64,20 +56,20 @@ def _find_decoy(model: ModelFocusCNN, example: Example) -> tuple[Example, np.nda
     return example, model.centres[np.where(own, -np.inf, logits).argmax()]
 
 
-def _targets(model: ModelFocusCNN, patches: list[Patch]) -> list[np.ndarray]:
-    """The arguments of `_loss`, for all the patches.
+def _targets(model: ModelFocusCNN, patches: list[Patch], side: int) -> list[np.ndarray]:
+    """The arguments of `_loss`, for all the patches, which have `side` cells a side.
 
-    The cell that holds a centre must say yes, and far ones no. Those between may say either. Any
-    cell that may say yes must also point to the centre.
+    The cell that holds a centre is a positive, and far ones are negatives. Those between are not
+    classified. Any cell that is not a negative must regress the offset to the centre.
     """
     corners = np.stack([patch.corner for patch in patches])
-    cells = corners[:, None, None] + model.cell_centres(CELLS, CELLS)
+    cells = corners[:, None, None] + model.cell_centres(side, side)
     centres = np.full((max(len(patch.centres) for patch in patches), len(patches), 2), np.inf)
     for number, patch in enumerate(patches):
         centres[: len(patch.centres), number] = patch.centres
-    ways = (centres[:, :, None, None] - cells) / model.stride
-    nearest = np.abs(ways).max(axis=-1, keepdims=True).argmin(axis=0, keepdims=True)
-    offsets = np.take_along_axis(ways, nearest, axis=0)[0].astype(np.float32)
+    to_centres = (centres[:, :, None, None] - cells) / model.stride
+    nearest = np.abs(to_centres).max(axis=-1, keepdims=True).argmin(axis=0, keepdims=True)
+    offsets = np.take_along_axis(to_centres, nearest, axis=0)[0].astype(np.float32)
     distance, searched = np.abs(offsets).max(axis=-1), model.in_region(cells)
     holds, near = distance <= 0.5, distance <= 1
     masks = holds, searched & (holds | ~near), searched & near
@@ -87,17 +79,17 @@ def _targets(model: ModelFocusCNN, patches: list[Patch]) -> list[np.ndarray]:
 def _loss(
     scores: torch.Tensor,
     offsets: torch.Tensor,
-    answers: torch.Tensor,
-    must_answer: torch.Tensor,
-    must_point: torch.Tensor,
+    labels: torch.Tensor,
+    label_mask: torch.Tensor,
+    offset_mask: torch.Tensor,
 ) -> torch.Tensor:
-    """(N,). `offsets`, (N, rows, cols, 2), is each cell's way to the nearest object, in cells.
+    """(N,). `offsets`, (N, rows, cols, 2), is from each cell to the nearest object, in cells.
 
     The last three are (N, rows, cols), of 0 and 1.
     """
-    logits, pointers = scores.split([1, 2], dim=-1)
-    verdicts = functional.binary_cross_entropy_with_logits(
-        logits.squeeze(-1), answers, reduction="none"
+    logits, predicted = scores.split([1, 2], dim=-1)
+    classification = functional.binary_cross_entropy_with_logits(
+        logits.squeeze(-1), labels, reduction="none"
     )
-    misses = functional.smooth_l1_loss(pointers, offsets, reduction="none", beta=0.05)
-    return (verdicts * must_answer + misses.sum(-1) * must_point).sum(dim=(1, 2))
+    regression = functional.smooth_l1_loss(predicted, offsets, reduction="none", beta=0.05)
+    return (classification * label_mask + regression.sum(-1) * offset_mask).sum(dim=(1, 2))

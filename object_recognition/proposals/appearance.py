@@ -1,28 +1,24 @@
-"""Label-free object proposals: blobs that are seen to travel, grouped by their look.
+"""Label-free object proposals: blobs that are seen to move, clustered by their appearance.
 
-A look is a size and a colour. It counts only once a blob of that size has moved twice in a row.
-Score digits, holes in the scenery, two objects that touch and an object half behind a wall never
-do that, so they give no proposal at all rather than a wrong one.
+An appearance is a size and a colour. It counts only once a blob of that size has moved twice in a
+row. Score digits, holes in the background, two objects that touch and an object half behind a wall
+never do that, so they give no proposal at all rather than a wrong one.
 """
 
 import math
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from object_recognition.proposals.blobs import Blob, Region
+from object_recognition.settings import ProposalSettings
 
-COLOUR_STEP = 24
-"""Grey levels per bin when colours are compared."""
-TINY = 3
-"""Pixels a side."""
-MIN_MOVES_OF_LOOK = 2
-MAX_TOGETHER = 0.2
-"""The share of frames in which two looks may both show and still be one object."""
-
-Look = tuple[tuple[int, int], tuple[int, ...]]
+Appearance = tuple[tuple[int, int], tuple[int, ...]]
+"""Height and width in pixels, and the colour's bin in each channel."""
+GroupProposal = dict[int, list[Blob]]
+"""Alike blobs, by their place among the steps examined."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +28,7 @@ class Proposal:
     blobs: dict[int, Blob]
     """By their place among the steps examined."""
     region: Region | None = None
-    """Where it lives, if only its place tells it from a twin."""
+    """Where it lives, if only its place tells it from a look-alike."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -55,26 +51,34 @@ class Proposal:
         return path
 
 
-@dataclass
-class Kind:
-    """Looks that belong together, and every blob that has one of them."""
+@dataclass(frozen=True)
+class Cluster:
+    """Appearances that belong together, the commonest first, and every blob that has one."""
 
-    looks: list[Look] = field(default_factory=list)
-    blobs: dict[int, list[Blob]] = field(default_factory=dict)
-    moves: int = 0
-
-
-GroupProposal = dict[int, list[Blob]]
-"""Look-alikes, by their place among the steps examined."""
+    appearances: list[Appearance]
+    blobs: GroupProposal
 
 
-def look_of(blob: Blob) -> Look:
-    return blob.size, tuple(int(level // COLOUR_STEP) for level in blob.colour)
+def appearance_of(blob: Blob, settings: ProposalSettings) -> Appearance:
+    return blob.size, tuple(int(level // settings.colour_bin) for level in blob.colour)
 
 
-def count_moves(blobs: list[list[Blob]], reach: float) -> Counter[Look]:
-    """How often each look took part in two moves in a row, each of at most `reach` pixels."""
-    travellers: dict[Blob, None] = {}
+def by_appearance(
+    blobs: list[list[Blob]], settings: ProposalSettings
+) -> dict[Appearance, GroupProposal]:
+    """Each step's blobs, sorted into one group per appearance."""
+    groups: dict[Appearance, GroupProposal] = {}
+    for t, found in enumerate(blobs):
+        for blob in found:
+            groups.setdefault(appearance_of(blob, settings), {}).setdefault(t, []).append(blob)
+    return groups
+
+
+def count_moves(
+    blobs: list[list[Blob]], reach: float, settings: ProposalSettings
+) -> Counter[Appearance]:
+    """How often each appearance took part in two moves in a row, of `reach` pixels at most."""
+    moving: set[Blob] = set()
     came_from: dict[Blob, Blob] = {}
     for before, after in pairwise(blobs):
         stayed = {blob.box for blob in before} & {blob.box for blob in after}
@@ -84,45 +88,43 @@ def count_moves(blobs: list[list[Blob]], reach: float) -> Counter[Look]:
             gaps = {
                 old: gap
                 for old in left
-                if _same_size(old, blob) and (gap := math.dist(old.centre, blob.centre)) <= reach
+                if _same_size(old, blob, settings.tiny_size)
+                and (gap := math.dist(old.centre, blob.centre)) <= reach
             }
             if gaps:
                 origin = arrivals[blob] = min(gaps, key=gaps.__getitem__)
                 if origin in came_from:
-                    travellers.update(dict.fromkeys([came_from[origin], origin, blob]))
+                    moving |= {came_from[origin], origin, blob}
         came_from = arrivals
-    return Counter(map(look_of, travellers))
+    return Counter(appearance_of(blob, settings) for blob in moving)
 
 
-def _same_size(a: Blob, b: Blob) -> bool:
+def _same_size(a: Blob, b: Blob, tiny_size: int) -> bool:
     """In a resized frame, the box of a tiny object gains and loses a pixel as it moves."""
-    slack = max(*a.size, *b.size) <= TINY
+    slack = 1 if max(*a.size, *b.size) <= tiny_size else 0
     return all(abs(x - y) <= slack for x, y in zip(a.size, b.size, strict=True))
 
 
-def group_looks(blobs: list[list[Blob]], moves: Counter[Look]) -> list[Kind]:
-    """Join looks that keep either size or colour and do not show at the same time."""
-    sightings: dict[Look, dict[int, list[Blob]]] = defaultdict(lambda: defaultdict(list))
-    for t, found in enumerate(blobs):
-        for blob in found:
-            if moves[look := look_of(blob)] >= MIN_MOVES_OF_LOOK:
-                sightings[look][t].append(blob)
-    kinds: list[Kind] = []
-    for look in sorted(sightings, key=lambda look: -moves[look]):
-        seen = sightings[look]
-        related = [kind for kind in kinds if any(_alike(look, own) for own in kind.looks)]
-        shared = [len(seen.keys() & kind.blobs.keys()) / len(seen) for kind in related]
-        if related and min(shared) <= MAX_TOGETHER:
-            kind = related[shared.index(min(shared))]
-            if _is_compound(next(iter(seen.values()))[0], next(iter(kind.blobs.values()))[0]):
+def cluster_appearances(
+    groups: dict[Appearance, GroupProposal], moves: Counter[Appearance], settings: ProposalSettings
+) -> list[Cluster]:
+    """Join moving appearances that keep either size or colour and do not show at the same time."""
+    clusters: list[Cluster] = []
+    moving = [own for own in groups if moves[own] >= settings.min_appearance_moves]
+    for appearance in sorted(moving, key=lambda own: -moves[own]):
+        seen = groups[appearance]
+        related = [c for c in clusters if any(_alike(appearance, own) for own in c.appearances)]
+        shared = [len(seen.keys() & cluster.blobs.keys()) / len(seen) for cluster in related]
+        if related and min(shared) <= settings.max_cooccurrence:
+            cluster = related[shared.index(min(shared))]
+            if _is_compound(next(iter(seen.values()))[0], next(iter(cluster.blobs.values()))[0]):
                 continue
         else:
-            kinds.append(kind := Kind())
-        kind.looks.append(look)
-        kind.moves += moves[look]
+            clusters.append(cluster := Cluster([], {}))
+        cluster.appearances.append(appearance)
         for t, found in seen.items():
-            kind.blobs.setdefault(t, []).extend(found)
-    return kinds
+            cluster.blobs.setdefault(t, []).extend(found)
+    return clusters
 
 
 def _is_compound(blob: Blob, usual: Blob) -> bool:
@@ -131,8 +133,8 @@ def _is_compound(blob: Blob, usual: Blob) -> bool:
     return grown and usual.plain and not blob.plain
 
 
-def _alike(a: Look, b: Look) -> bool:
-    """Whether one look could turn into the other: a new colour, or a size within a factor of 2."""
+def _alike(a: Appearance, b: Appearance) -> bool:
+    """Whether one could turn into the other: by a new colour, or a size within a factor of 2."""
     sides = list(zip(a[0], b[0], strict=True))
     if all(abs(x - y) <= 1 for x, y in sides):
         return True
@@ -140,31 +142,35 @@ def _alike(a: Look, b: Look) -> bool:
     return same_colour and all(max(pair) <= 2 * min(pair) for pair in sides)
 
 
-def tell_apart(kind: Kind, frame: Region) -> list[Proposal]:
-    """One proposal for a kind that shows once a frame; else one for each lane that it fills."""
-    if alone := single(kind, None):
+def tell_apart(cluster: Cluster, frame: Region, settings: ProposalSettings) -> list[Proposal]:
+    """One proposal for a cluster that shows once a frame; else one for each lane that it fills."""
+    if alone := as_single(cluster.blobs, None, settings):
         return [alone]
-    centres = np.array([blob.centre for found in kind.blobs.values() for blob in found])
+    centres = np.array([blob.centre for found in cluster.blobs.values() for blob in found])
     for axis in (0, 1):
         places = np.unique(centres[:, axis])
-        wide = np.flatnonzero(np.diff(places) > kind.looks[0][0][axis])
+        wide = np.flatnonzero(np.diff(places) > cluster.appearances[0][0][axis])
         borders = [frame[axis], *((places[wide] + places[wide + 1]) / 2).tolist(), frame[axis + 2]]
         lanes = [
-            single(kind, (frame[0], a, frame[2], b) if axis else (a, frame[1], b, frame[3]))
+            (frame[0], a, frame[2], b) if axis else (a, frame[1], b, frame[3])
             for a, b in pairwise(borders)
         ]
-        if all(lanes):
-            return [lane for lane in lanes if lane]
+        singles = [one for lane in lanes if (one := as_single(cluster.blobs, lane, settings))]
+        if len(singles) == len(lanes):
+            return singles
     return []
 
 
-def single(kind: Kind, region: Region | None) -> Proposal | None:
-    """The kind's blobs in `region` as one object, unless several often show at once."""
+def as_single(
+    group: GroupProposal, region: Region | None, settings: ProposalSettings
+) -> Proposal | None:
+    """The group's blobs in `region` as one object, unless several often show at once."""
     top, left, bottom, right = region or (0, 0, math.inf, math.inf)
     inside = {
         t: [b for b in found if top <= b.centre[0] < bottom and left <= b.centre[1] < right]
-        for t, found in sorted(kind.blobs.items())
+        for t, found in sorted(group.items())
     }
     alone = {t: found[0] for t, found in inside.items() if len(found) == 1}
     crowded = sum(len(found) > 1 for found in inside.values())
-    return Proposal(alone, region) if alone and crowded <= MAX_TOGETHER * len(alone) else None
+    is_single = alone and crowded <= settings.max_cooccurrence * len(alone)
+    return Proposal(alone, region) if is_single else None
