@@ -7,9 +7,8 @@ import numpy as np
 from object_recognition.detectors.crowd import Crowd
 from object_recognition.detectors.grid import find_grid
 from object_recognition.focus.collection import ModelCollectionDAG
-from object_recognition.focus.incremental import Sightings
 from object_recognition.focus.model import ModelFocusCNN, check_net_params, default_net_params
-from object_recognition.focus.trainer import FIRST_ROUNDS, MINOR_ROUNDS, FocusTrainer
+from object_recognition.focus.trainer import FocusTrainer, Sightings
 from object_recognition.objects import Objects, new_model
 from object_recognition.proposals.blobs import Region
 from object_recognition.tracker import Tracker
@@ -105,7 +104,7 @@ class Perception:
         tracks, rollouts, singles = self.tracks(), self.rollouts(), self.objects.models.names
         movers = np.stack([tracks.path(single) for single in singles], axis=1)
         sizes = np.array([self.sizes[single] for single in singles])
-        if not (grid := find_grid(rollouts, movers, sizes)):
+        if not (grid := find_grid(rollouts, movers, sizes, self.objects.settings)):
             return bool(grids)
         for old in list(grids):
             del grids[old], self.sizes[old]
@@ -113,7 +112,9 @@ class Perception:
         self.objects.grids[name], self.sizes[name] = grid, (int(grid.size[0]), int(grid.size[1]))
         self.objects.save(self._run.folder.objects)
         self._watch, self._watched = Tracker(self.objects), {}
-        standing = np.array([grid.standing(frame) for frame in rollouts.frames()])
+        standing = np.array(
+            [grid.standing(frame, self.objects.settings) for frame in rollouts.frames()]
+        )
         places = np.broadcast_to(grid.places, (*standing.shape, 2))
         others = slice(len(self.names) - len(grid.places))
         self._tracks = replace(
@@ -144,7 +145,7 @@ class Perception:
         for name in objects.models.names:
             objects.models[name].to(self._run.settings.device)
         minor = set(objects.names) - set(self._run.folder.names)
-        self._teacher = FocusTrainer(objects.models, self._run.rng, minor)
+        self._teacher = FocusTrainer(objects.models, self._run.rng, minor, objects.settings)
 
     def _find_cast(self, need_contact: bool, hope_for_contact: bool) -> Cast:
         run, cast = self._run, None
@@ -177,14 +178,12 @@ class Perception:
             crowds[name] = Crowd.of(self._new_model(sizes[name], None), throng)
         levels = {name: level for name, p in cast.singles.items() if (level := p.level) is not None}
         self._adopt(Objects(models, sizes, digest(run.rng.bytes(16)), crowds, levels=levels))
-        rounds = sum(
-            MINOR_ROUNDS if name in self._teacher.minor else FIRST_ROUNDS for name in sizes
-        )
+        rounds = sum(map(self._teacher.rounds, sizes))
         with progress("Training focus models", rounds) as advance:
-            self._teacher.teach(self.rollouts(), cast.singles, advance)
+            self._teacher.fit(self.rollouts(), cast.singles, advance)
             for name, crowd in crowds.items():
                 crowd.model.to(run.settings.device)
-                self._teacher.teach_crowd(self.rollouts(), crowd.model, cast.crowds[name], advance)
+                self._teacher.fit_crowd(self.rollouts(), crowd.model, cast.crowds[name], advance)
         self.objects.save(run.folder.objects)
 
     def _new_model(self, size: tuple[int, int], region: Region | None) -> ModelFocusCNN:

@@ -7,7 +7,7 @@ import ale_py
 import gymnasium as gym
 import numpy as np
 
-from object_recognition.focus.incremental import SingleDetector
+from object_recognition.detectors.single import SingleDetector
 from options import OptionChain
 from options.models.motion_planner import HOLD
 from rewards.changepoint_reward import ChangepointReward, Modes

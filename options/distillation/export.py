@@ -8,9 +8,10 @@ from torch import nn
 from torch.nn import functional
 
 from changepoint.interaction import MIN_MOVE
-from object_recognition.detectors.grid import MAX_GROUND, Grid
+from object_recognition.detectors.grid import Grid
 from object_recognition.focus.model import INPUT_SCALE, ModelFocusCNN
 from object_recognition.objects import Objects
+from object_recognition.settings import GridSettings
 from options.distillation.teacher import flat_state
 from options.edge import Edge
 from options.models.network import NetworkModel
@@ -61,12 +62,12 @@ class _Locator(nn.Module):
         )
         self.padding = margin, cols - width - margin, margin, rows - height - margin
         self.centres = nn.Buffer(torch.tensor(model.centres, dtype=torch.float32))
-        self.handicap = nn.Buffer(torch.tensor(model.handicap))
+        self.logit_mask = nn.Buffer(torch.tensor(model.logit_mask))
 
     def forward(self, picture: torch.Tensor) -> torch.Tensor:
         """Float (C, H, W) -> row, column and presence."""
         cells = self.net(functional.pad(picture * INPUT_SCALE, self.padding)[None])[0].flatten(1).T
-        best = (cells[:, 0] + self.handicap).argmax()[None]
+        best = (cells[:, 0] + self.logit_mask).argmax()[None]
         chosen = cells.index_select(0, best)[0]
         centre = self.centres.index_select(0, best)[0] + chosen[1:] * self.stride
         present = chosen[:1].sigmoid() >= self.threshold
@@ -84,15 +85,16 @@ class _Locator(nn.Module):
 class _Standing(nn.Module):
     """`Grid.standing`."""
 
-    def __init__(self, grid: Grid) -> None:
+    def __init__(self, grid: Grid, settings: GridSettings) -> None:
         super().__init__()
+        self.max_ground = 1 - settings.min_presence
         self.rows, self.cols = (nn.Buffer(torch.tensor(a.copy())) for a in grid.pixels)
         self.ground = nn.Buffer(torch.tensor(grid.ground, dtype=torch.float32))
         self.halfway = nn.Buffer(torch.tensor(grid.halfway, dtype=torch.float32))
 
     def forward(self, frame: torch.Tensor) -> torch.Tensor:
         gaps = (frame[self.rows, self.cols] - self.ground).abs().sum(dim=2)
-        return ((gaps < self.halfway).sum(dim=1) <= MAX_GROUND * gaps.shape[1]).float()
+        return ((gaps < self.halfway).sum(dim=1) <= self.max_ground * gaps.shape[1]).float()
 
 
 class FlatAgent(nn.Module):
@@ -105,7 +107,9 @@ class FlatAgent(nn.Module):
             _Locator(objects.models[n], objects.sizes[n], objects.levels.get(n)) for n in singles
         )
         self.grids = nn.ModuleList(
-            _Standing(objects.grids[n]) for n in edge.objects if n in objects.grids
+            _Standing(objects.grids[n], objects.settings[GridSettings])
+            for n in edge.objects
+            if n in objects.grids
         )
         self.net, self.num_actions = model.net, edge.state.num_actions
         self.recent = nn.Buffer(torch.zeros(2, len(singles), 3))
