@@ -1,7 +1,7 @@
 """Tests of interaction: does the action move an object? Does one turn, push or remove another?
 
-A test on data compares a statistic with what it becomes when the supposed cause is shifted in
-time. That keeps the habits of both series and breaks only the link between them.
+A test on data is a permutation test: it compares a statistic with what it becomes when the supposed
+cause is shifted in time. That keeps the habits of both series and breaks only their link.
 """
 
 from collections.abc import Callable
@@ -9,34 +9,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from changepoint.champ import CHAMP
-from changepoint.transforms import first_velocities, last_velocities
+from changepoint.champ import CHAMP, Segments
+from changepoint.settings import ChampSettings, EvidenceSettings
+from changepoint.transforms import end_velocities
+from rollouts.settings import DEFAULTS, Settings
+from rollouts.storage.keys import key
 from rollouts.tracks import differences, look_ahead
 
-SHIFTS = 100
-MIN_Z = 3.5
-MIN_INFORMATION = 0.05
-"""Nats. Less than this is too little to steer by, however certain."""
-MIN_CONTACTS = 6
-MIN_MOVE = 0.4
-"""Pixels a step. Less is taken for measurement noise."""
-MIN_SHOVE = 0.75
-"""The same for an object that mostly rests, where noise has many more chances."""
-MIN_TRIAL_Z = 2.5
-"""For an intervention, which comes after a test on the data and so need not be as strict."""
 MAX_HIDDEN = 2
-"""Steps for which an object may be out of sight as it turns."""
+"""Steps for which an object may be out of sight as it turns. Stored bounce rewards assume it."""
 
 
 @dataclass(frozen=True)
 class Evidence:
     """A statistic against its value by chance."""
 
-    observed: float
-    chance: float
-    z: float
+    observed: float = key("observed")
+    chance: float = key("chance")
+    z: float = key("z")
     """Standard deviations above chance."""
-    significant: bool
+    significant: bool = key("significant")
 
 
 @dataclass(frozen=True)
@@ -53,14 +45,16 @@ class Turns:
     """(T, 2) pixels a step."""
 
 
-def control_evidence(actions: np.ndarray, path: np.ndarray, starts: np.ndarray) -> Evidence:
+def control_evidence(
+    actions: np.ndarray, path: np.ndarray, starts: np.ndarray, settings: Settings = DEFAULTS
+) -> Evidence:
     """Mutual information, in nats, between actions and the direction in which an object then goes.
 
     `path` is (N, 2), NaN where absent. The move is taken over two steps, since things lag.
     """
-    moves = look_ahead(path, starts, 2) - path
+    moves, test = look_ahead(path, starts, 2) - path, settings[EvidenceSettings]
     seen = ~np.isnan(moves[:, 0])
-    signs = np.sign(moves[seen]) * (np.abs(moves[seen]) > MIN_MOVE)
+    signs = np.sign(moves[seen]) * (np.abs(moves[seen]) > test.min_move)
     directions = ((signs + 1) @ (3, 1)).astype(int)
 
     def information(shifted: np.ndarray) -> float:
@@ -69,23 +63,33 @@ def control_evidence(actions: np.ndarray, path: np.ndarray, starts: np.ndarray) 
         apart = joint.sum(axis=1, keepdims=True) * joint.sum(axis=0)
         return float(joint[joint > 0] @ np.log(joint[joint > 0] / apart[joint > 0]))
 
-    return _against_shifts(information, actions, MIN_INFORMATION)
+    return permutation_test(information, actions, test.min_information, settings)
 
 
-def find_turns(path: np.ndarray, starts: np.ndarray) -> Turns:
+def find_segments(path: np.ndarray, starts: np.ndarray, settings: Settings) -> Segments:
+    """CHAMP's segments of a (N, 2) path."""
+    own = settings[ChampSettings]
+    champ = CHAMP(
+        min_length=own.min_length,
+        typical_length=own.typical_length,
+        max_particles=own.max_particles,
+    )
+    return champ.fit(path, starts).segments_
+
+
+def find_turns(path: np.ndarray, starts: np.ndarray, settings: Settings = DEFAULTS) -> Turns:
     """Where CHAMP cuts a (N, 2) path and the velocity changes by half its size or more."""
-    segments = CHAMP().fit(path, starts).segments_
-    incoming, outgoing = last_velocities(path, segments), first_velocities(path, segments)
+    segments = find_segments(path, starts, settings)
+    incoming, outgoing = end_velocities(path, segments, settings[ChampSettings].velocity_samples)
     moving = np.flatnonzero(~np.isnan(incoming[:, 0]))
     old, new = moving[:-1], moving[1:]
     before, after = segments.stops[old] - 1, segments.starts[new]
     games = np.cumsum(starts)
     change = np.linalg.norm(outgoing[new] - incoming[old], axis=1)
-    kept = (
-        (after - before <= MAX_HIDDEN + 1)
-        & (games[before] == games[after])
-        & (change > np.maximum(np.linalg.norm(incoming[old], axis=1) / 2, MIN_MOVE))
+    least = np.maximum(
+        np.linalg.norm(incoming[old], axis=1) / 2, settings[EvidenceSettings].min_move
     )
+    kept = (after - before <= MAX_HIDDEN + 1) & (games[before] == games[after]) & (change > least)
     return Turns(before[kept], after[kept], incoming[old][kept], outgoing[new][kept])
 
 
@@ -100,17 +104,21 @@ def near_tail(turns: Turns, head: np.ndarray, tail: np.ndarray, touch: np.ndarra
     return close.any(axis=1).all(axis=0)
 
 
-def contact_evidence(
-    turns: Turns, head: np.ndarray, tail: np.ndarray, touch: np.ndarray
+def bounce_evidence(
+    head: np.ndarray,
+    tail: np.ndarray,
+    starts: np.ndarray,
+    touch: np.ndarray,
+    settings: Settings = DEFAULTS,
 ) -> Evidence:
     """How many of the head's turns in full flight happen beside the tail. Both paths are (N, 2)."""
-    speeds = np.linalg.norm([turns.incoming, turns.outgoing], axis=2)
-    flying = speeds.min(axis=0) > MIN_SHOVE
+    turns, test = find_turns(head, starts, settings), settings[EvidenceSettings]
+    flying = np.linalg.norm([turns.incoming, turns.outgoing], axis=2).min(axis=0) > test.min_push
 
     def bounces(shifted: np.ndarray) -> float:
         return float((flying & near_tail(turns, head, shifted, touch)).sum())
 
-    return _against_shifts(bounces, tail, MIN_CONTACTS)
+    return permutation_test(bounces, tail, test.min_contacts, settings)
 
 
 def beside(head: np.ndarray, tail: np.ndarray, touch: np.ndarray) -> np.ndarray:
@@ -119,25 +127,33 @@ def beside(head: np.ndarray, tail: np.ndarray, touch: np.ndarray) -> np.ndarray:
 
 
 def push_evidence(
-    head: np.ndarray, tail: np.ndarray, starts: np.ndarray, touch: np.ndarray
+    head: np.ndarray,
+    tail: np.ndarray,
+    starts: np.ndarray,
+    touch: np.ndarray,
+    settings: Settings = DEFAULTS,
 ) -> Evidence:
     """How many of the head's moves are away from a tail beside it, if most of them are."""
-    moves = differences(head, starts)
+    moves, test = differences(head, starts), settings[EvidenceSettings]
     # An object seems to shift a little as it is covered. One that is pushed keeps up.
     pace = np.linalg.norm(differences(tail, starts), axis=1)
-    moved = np.linalg.norm(moves, axis=1) > np.maximum(MIN_SHOVE, pace / 2)
+    moved = np.linalg.norm(moves, axis=1) > np.maximum(test.min_push, pace / 2)
 
-    def shoves(shifted: np.ndarray) -> float:
+    def pushes(shifted: np.ndarray) -> float:
         away = (moves[moved] * (head[moved] - shifted[moved])).sum(axis=1) > 0
         return float((away & beside(head[moved], shifted[moved], touch)).sum())
 
-    if 2 * shoves(tail) <= moved.sum():  # it has a life of its own
+    if 2 * pushes(tail) <= moved.sum():  # it has a life of its own
         return Evidence(0.0, 0.0, 0.0, False)
-    return _against_shifts(shoves, tail, MIN_CONTACTS)
+    return permutation_test(pushes, tail, test.min_contacts, settings)
 
 
 def removal_evidence(
-    steps: np.ndarray, places: np.ndarray, tail: np.ndarray, reach: np.ndarray
+    steps: np.ndarray,
+    places: np.ndarray,
+    tail: np.ndarray,
+    reach: np.ndarray,
+    settings: Settings = DEFAULTS,
 ) -> Evidence:
     """How many things, vanishing at (V,) steps and (V, 2) places, had the tail in (2,) reach."""
     around = np.clip(steps[:, None] + np.arange(-MAX_HIDDEN, 2), 0, len(tail) - 1)
@@ -147,13 +163,15 @@ def removal_evidence(
             (np.abs(shifted[around] - places[:, None]) <= reach).all(axis=2).any(axis=1).sum()
         )
 
-    return _against_shifts(touched, tail, MIN_CONTACTS)
+    return permutation_test(touched, tail, settings[EvidenceSettings].min_contacts, settings)
 
 
-def trial_evidence(treated: np.ndarray, control: np.ndarray) -> Evidence:
-    """Welch's test of whether trials with the options paid more than trials by chance.
+def trial_evidence(
+    treated: np.ndarray, control: np.ndarray, settings: Settings = DEFAULTS
+) -> Evidence:
+    """Welch's test of whether trials with the options earned more than trials by chance.
 
-    Each group gets the variance of one more trial, as far off as the payoffs of both spread, so
+    Each group gets the variance of one more trial, as far off as the rewards of both spread, so
     that a few equal results prove nothing.
     """
     if not len(treated) or not len(control):
@@ -161,14 +179,18 @@ def trial_evidence(treated: np.ndarray, control: np.ndarray) -> Evidence:
     spread = max(float(np.ptp(np.append(treated, control))), 1e-9)
     variance = sum((g.var() + spread**2 / (len(g) + 1) / 2) / len(g) for g in (treated, control))
     z = float((treated.mean() - control.mean()) / variance**0.5)
-    return Evidence(float(treated.mean()), float(control.mean()), z, z >= MIN_TRIAL_Z)
+    return Evidence(
+        float(treated.mean()), float(control.mean()), z, z >= settings[EvidenceSettings].min_trial_z
+    )
 
 
-def onset_cause(actions: np.ndarray, active: np.ndarray, starts: np.ndarray) -> int | None:
+def onset_cause(
+    actions: np.ndarray, active: np.ndarray, starts: np.ndarray, settings: Settings = DEFAULTS
+) -> int | None:
     """The action after which bool (N,) `active` turns true more often than by chance, if any."""
     onsets = 1.0 * (differences(1.0 * active, starts) == 1)
-    best, highest = None, MIN_Z + 1  # many actions and delays are tried
-    for delay in range(1, 9):
+    best, highest = None, settings[EvidenceSettings].min_onset_z
+    for delay in range(1, settings[EvidenceSettings].max_onset_delay + 1):
         outcomes = look_ahead(onsets, starts, delay)
         waiting = ~active & ~np.isnan(outcomes)
         taken, outcomes = actions[waiting], outcomes[waiting]
@@ -182,11 +204,20 @@ def onset_cause(actions: np.ndarray, active: np.ndarray, starts: np.ndarray) -> 
     return best
 
 
-def _against_shifts(
-    statistic: Callable[[np.ndarray], float], cause: np.ndarray, least: float
+def permutation_test(
+    statistic: Callable[[np.ndarray], float],
+    cause: np.ndarray,
+    least: float,
+    settings: Settings = DEFAULTS,
 ) -> Evidence:
-    shifts = np.linspace(0.1 * len(cause), 0.9 * len(cause), SHIFTS).astype(int)
+    """Compare `statistic(cause)` with its values when the (N, ...) `cause` is shifted in time.
+
+    To be significant it must also reach `least`, which is above 0, and every one of those values.
+    """
+    test = settings[EvidenceSettings]
+    shifts = np.linspace(0.1 * len(cause), 0.9 * len(cause), test.shifts).astype(int)
     null = np.array([statistic(np.roll(cause, shift, axis=0)) for shift in shifts])
-    observed, chance = statistic(cause), float(null.mean())
+    observed, chance = float(statistic(cause)), float(null.mean())
     z = float((observed - chance) / max(null.std(), least / 10))
-    return Evidence(observed, chance, z, bool(z >= MIN_Z and observed >= max(least, null.max())))
+    passes = bool(z >= test.min_z and observed >= max(least, null.max()))
+    return Evidence(observed, chance, z, passes)

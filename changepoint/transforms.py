@@ -4,25 +4,21 @@ import numpy as np
 
 from changepoint.champ import Segments
 
-EDGE_SAMPLES = 4
-"""Samples at either end of a segment that give its velocity there."""
-
 
 def mean_velocities(path: np.ndarray, segments: Segments) -> np.ndarray:
     """(S, D) pixels a step, over each whole segment; NaN for a single sample."""
     return _velocities(path, segments.starts, segments.stops)
 
 
-def first_velocities(path: np.ndarray, segments: Segments) -> np.ndarray:
-    """(S, D) pixels a step, as each segment begins."""
-    stops = np.minimum(segments.starts + EDGE_SAMPLES, segments.stops)
-    return _velocities(path, segments.starts, stops)
-
-
-def last_velocities(path: np.ndarray, segments: Segments) -> np.ndarray:
-    """(S, D) pixels a step, as each segment ends."""
-    starts = np.maximum(segments.stops - EDGE_SAMPLES, segments.starts)
-    return _velocities(path, starts, segments.stops)
+def end_velocities(
+    path: np.ndarray, segments: Segments, samples: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """(S, D) pixels a step, over so many `samples`: as each segment ends, and as it begins."""
+    starts, stops = segments.starts, segments.stops
+    return (
+        _velocities(path, np.maximum(stops - samples, starts), stops),
+        _velocities(path, starts, np.minimum(starts + samples, stops)),
+    )
 
 
 def headings(velocities: np.ndarray, rest_speed: float) -> np.ndarray:

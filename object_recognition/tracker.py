@@ -31,7 +31,7 @@ class Tracker:
         self.names = list(self.singles.names)
         for name, count in counts.items():
             self.names += instance_names(name, count)
-        self._settings = objects.settings
+        self.objects = objects
         self._crowds = [
             CrowdDetector(crowd, objects.sizes[name], objects.settings)
             for name, crowd in objects.crowds.items()
@@ -44,7 +44,7 @@ class Tracker:
         found = [self.singles.see(frame), *(crowd.see(frame) for crowd in self._crowds)]
         for grid in self._grids:
             found.append(
-                np.where(grid.standing(frame, self._settings)[:, None], grid.places, np.nan)
+                np.where(grid.standing(frame, self.objects.settings)[:, None], grid.places, np.nan)
             )
         return np.concatenate(found)
 

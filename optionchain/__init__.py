@@ -1,3 +1,54 @@
-"""The commands of optionchain, and the pipeline behind them. See `options` for the Python API."""
+"""Each command as a function whose keywords are its flags. See docs/python.md.
 
-__all__: list[str] = []
+They are imported when they are first used, so that importing this package is quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from optionchain.commands.distill import distill, generate_soft_dataset
+    from optionchain.commands.dump import dump_focus
+    from optionchain.commands.evaluate import evaluate
+    from optionchain.commands.record import record_rollouts
+    from optionchain.commands.report import write_report
+    from optionchain.commands.train import discover_chain, get_reward, train_edge, train_focus
+    from rollouts import UsageError
+
+_HOMES = {
+    "UsageError": "rollouts",
+    "discover_chain": "optionchain.commands.train",
+    "distill": "optionchain.commands.distill",
+    "dump_focus": "optionchain.commands.dump",
+    "evaluate": "optionchain.commands.evaluate",
+    "generate_soft_dataset": "optionchain.commands.distill",
+    "get_reward": "optionchain.commands.train",
+    "record_rollouts": "optionchain.commands.record",
+    "train_edge": "optionchain.commands.train",
+    "train_focus": "optionchain.commands.train",
+    "write_report": "optionchain.commands.report",
+}
+
+__all__ = [
+    "UsageError",
+    "discover_chain",
+    "distill",
+    "dump_focus",
+    "evaluate",
+    "generate_soft_dataset",
+    "get_reward",
+    "record_rollouts",
+    "train_edge",
+    "train_focus",
+    "write_report",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'optionchain' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,21 +1,29 @@
-"""Options, the chain that stacks them, and the learners that train them."""
+"""Options, the chain that stacks them, the kinds of edge, and the learners that train them."""
 
-from options.behavior import behavior_policies
+from options.approximators.network import NetworkModel
 from options.chain import OptionChain
 from options.distillation.dataset import smooth_weight
 from options.distillation.labelling import generate_soft_dataset
-from options.learner import Learner
-from options.learners import learning_algorithms
-from options.models import models
-from options.models.network import NetworkModel
+from options.edge import Hypothesis
+from options.kind import EdgeKind
+from options.kinds import edge_kinds
 from options.multi_option import MultiOption
+from options.play.monitor import Command, Monitor
+from options.tables import learning_algorithms, models
+from options.training.behavior import behavior_policies
+from options.training.learner import Learner
 
 __all__ = [
+    "Command",
+    "EdgeKind",
+    "Hypothesis",
     "Learner",
+    "Monitor",
     "MultiOption",
     "NetworkModel",
     "OptionChain",
     "behavior_policies",
+    "edge_kinds",
     "generate_soft_dataset",
     "learning_algorithms",
     "models",

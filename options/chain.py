@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 
+import gymnasium as gym
 import numpy as np
 
 from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.objects import Objects
-from object_recognition.tracker import Tracker
 from options.edge import Edge
-from options.executor import Executor
 from options.multi_option import MultiOption
-from options.policy import Policy
-from options.proxy import ProxyEnvironment
+from options.play.executor import Executor, TrackedGame
+from options.play.monitor import Command
+from options.play.policy import Policy
+from options.play.proxy import ProxyEnvironment
+from options.storage import fresh_edges, load_objects
 from rewards.base import Reward
 from rollouts.edges import REWARD, edge_name, get_edge, same_edge
 from rollouts.envs.environments import make_env
@@ -23,33 +25,8 @@ from rollouts.storage.files import PathLike
 from rollouts.storage.run_folder import RunFolder
 
 
-def load_objects(folder: RunFolder) -> Objects:
-    if not folder.objects.exists():
-        raise UsageError(
-            f"The run in {folder.path} has found no objects yet. Run discover_chain or train_edge."
-        )
-    return Objects.load(folder.objects)
-
-
-def fresh_edges(folder: RunFolder, objects: Objects) -> dict[str, Edge]:
-    """The saved edges that were built on what is now below them, linked.
-
-    They come lowest first and then oldest first, with those into `Reward` last.
-    """
-    saved = [Edge.load(folder.edge(name)) for name in folder.saved_edges()]
-    saved.sort(key=lambda edge: edge.notes["env_steps"])
-    fresh = [edge for edge in saved if edge.notes["built_from"] == objects.identity]
-    for below in fresh:  # which grows
-        for edge in saved:
-            if edge.notes["built_from"] == below.notes["identity"]:
-                edge.below = below
-                fresh.append(edge)
-    fresh.sort(key=lambda edge: edge.notes["env_steps"] + 1 if edge.head == REWARD else 0)
-    return {edge.name: edge for edge in fresh}
-
-
 class OptionChain:
-    """Focus models, and edges that each act through the one below. Open one with `load`.
+    """Focus models, and edges that each act through those below. Open one with `load`.
 
     Wherever an edge is asked for, None means the top one.
     """
@@ -75,9 +52,8 @@ class OptionChain:
         """The highest edge that was trained. If it is stale, using it is an error."""
         if not self._edges and not self._stale:
             raise UsageError(f"The run in {self.folder.path} has no trained edge. Run train_edge.")
-        ranked = sorted([*self._edges, *self._stale], key=lambda name: get_edge(name)[0] == REWARD)
-        fresh_agents = [name for name in self._edges if get_edge(name)[0] == REWARD]
-        return (fresh_agents or ranked)[-1]
+        agents = [name for name in (*self._stale, *self._edges) if get_edge(name)[0] == REWARD]
+        return (agents or self._stale or self.edges)[-1]
 
     @property
     def focus_models(self) -> ModelCollectionDAG:
@@ -112,14 +88,18 @@ class OptionChain:
         found = self.edge(edge)
         if option is not None:
             _check_option(found, option)
-        target = _check_parameter(found, parameter)
-        if found.targets is not None:
-            option = None  # it has but one, which needs a target
-        elif target is not None and option is not None:
+        goal, fixed = _check_parameter(found, parameter), None
+        if goal is not None and option is not None and not found.goals:
             raise UsageError("A position to reach comes without an option.")
-        return Policy(
-            self._executor(found, seed), self.folder.spaces, option if target is None else target
-        )
+        if goal is not None:
+            fixed = Command(found.name, goal=goal)
+        elif option is not None and not found.goals:  # whose one option needs a goal
+            fixed = Command(found.name, int(option))
+        return Policy(self._executor(found, seed), self.folder.spaces, fixed)
+
+    def make_env(self) -> gym.Env:
+        """The game, as the run saw it. Its steps are not charged to the run."""
+        return make_env(self.folder.env)
 
     def environment(
         self,
@@ -130,16 +110,14 @@ class OptionChain:
         """One option's task, in a game of its own. Its steps are not charged to the run."""
         found = self.edge(edge)
         _check_option(found, option)
-        if parameter is not None and found.targets is None:
+        if parameter is not None and not found.goals:
             raise UsageError(f'The rewards of "{found.name}" take no parameter.')
-        target = _check_parameter(found, parameter)
-        game = Game(make_env(self.folder.env), seed=None)
-        executor = self._executor(found, seed=None)
-        executor.observe(game.frame)
-        return ProxyEnvironment(game, executor, option, target, found.trained_options.model.steers)
+        goal = _check_parameter(found, parameter)
+        tracked = TrackedGame(Game(self.make_env(), seed=None), self._executor(found, seed=None))
+        return ProxyEnvironment(tracked, range(option, option + 1), goal, found.model.steers)
 
     def _executor(self, edge: Edge, seed: int | None) -> Executor:
-        return Executor(Tracker(self.objects, edge.objects), edge, np.random.default_rng(seed))
+        return Executor(self.objects.tracker(edge.objects), edge, np.random.default_rng(seed))
 
     def edge(self, name: str | None = None) -> Edge:
         """All that is known of a fresh edge. This is for optionchain's own commands."""
@@ -147,7 +125,7 @@ class OptionChain:
         name = next((e for e in [*self._edges, *self._stale] if same_edge(e, name)), name)
         if name in self._stale:
             raise UsageError(
-                f'"{name}" is stale: what it acts through was retrained since. Run train_edge '
+                f'"{name}" is stale: an edge that it uses was retrained since. Run train_edge '
                 f'--train-edge "{name}", or choose from {self.edges}.'
             )
         if name not in self._edges:
@@ -166,14 +144,10 @@ def _check_parameter(
 ) -> np.ndarray | None:
     if parameter is None:
         return None
-    target = np.asarray(parameter, float)
-    if (
-        (edge.below and edge.targets is None)
-        or target.shape != (2,)
-        or not np.isfinite(target).all()
-    ):
+    goal = np.asarray(parameter, float)
+    if (edge.below and not edge.goals) or goal.shape != (2,) or not np.isfinite(goal).all():
         raise UsageError(
             f'A parameter is a (row, col): for "{edge.stack()[0].name}" to reach, or for an edge '
             "into blocks to hit."
         )
-    return target
+    return goal

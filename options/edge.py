@@ -1,108 +1,99 @@
-"""An edge of the chain: what it is for, and what was learned for it."""
+"""An edge of the chain: first as a hypothesis, and then with what was learned for it."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Protocol, cast
 
 import numpy as np
 
-from options.models import models
-from options.models.base import OptionModel
+from options.approximators.base import OptionModel
 from options.multi_option import MultiOption
-from options.serving import Serve
+from options.record import EdgeRecord, OptionStats
 from options.state import EdgeState
-from rewards import BlockReward, BounceReward, ChangepointReward
 from rewards.base import Reward
-from rewards.bounce_reward import Contact
-from rewards.changepoint_reward import Modes
-from rewards.discovery import rewards_from_json, rewards_to_json
+from rewards.modes import Modes
 from rollouts.edges import ACTION, REWARD, edge_name
-from rollouts.storage.stages import loading_stage, save_stage
+from rollouts.settings import Settings
+from rollouts.storage.keys import key
 from rollouts.tracks import Tracks
-from rollouts.util.plugins import look_up
+
+if TYPE_CHECKING:
+    from options.kind import EdgeKind
+
+
+@dataclass(eq=False)
+class Hypothesis:
+    """That the `tails` affect the `head`."""
+
+    head: str
+    tails: tuple[str, ...]
+    """Its options see them all, and act through the last."""
+    uses: tuple["Edge", ...] = ()
+    """The edges whose options it may call. Retraining any of them makes it stale."""
+
+    @property
+    def tail(self) -> str:
+        return self.tails[-1]
+
+    @cached_property
+    def name(self) -> str:
+        return edge_name(self.head, self.tails)
+
+    @cached_property
+    def below(self) -> "Edge | None":
+        """The edge into `tail`; None if that is `Action`."""
+        lower = (edge for used in reversed(self.uses) for edge in reversed(used.stack()))
+        return next((edge for edge in lower if edge.head == self.tail), None)
+
+    @property
+    def depth(self) -> int:
+        """The number of edges on the way from `Action` to its head."""
+        return 1 + self.below.depth if self.below else 1
+
+    def lower_edges(self) -> list["Edge"]:
+        """All that it uses, directly or not. Each comes after those that it uses itself, and those
+        on the way to `tail` come first."""
+        first = [self.below] if self.below else []
+        return list(dict.fromkeys(edge for used in (*first, *self.uses) for edge in used.stack()))
 
 
 @dataclass(frozen=True)
-class Tally:
-    """How an option did when it was asked for, in counted play."""
+class Serve:
+    """What the chain does, for every option, while an edge's head is out of play."""
 
-    trials: int
-    successes: int
-    """Trials that its own reward paid for."""
-    contacts: int | None = None
-    """Where the head is bounced or pushed, trials that ended in a contact of any mode."""
-    distance: float | None = None
-    """For an option with a target, the mean pixels from that to the block that was hit."""
-    chance_distance: float | None = None
-    """The same, had the target been drawn after the hit."""
+    action: int | None = key("action")
+    """The game's action that brings the head into play; None if it comes by itself."""
+    patience: int = key("patience")
+    """Steps out of play after which random actions are tried."""
 
 
-@dataclass
-class Edge:
-    """A motion edge has `Action` as its `tail`. Any other's is the head of the edge `below`."""
+class GoalSpace(Protocol):
+    """The reward of an option that takes a goal. Goal k is instance k of the edge's head."""
 
-    head: str
-    tail: str
+    places: np.ndarray
+    """(K, 2): the goals, as rows and columns."""
+
+    def closeness(self, targets: np.ndarray, hits: np.ndarray) -> np.ndarray:
+        """The rewards for reaching the goals numbered `hits`, (...), given (..., 2) targets."""
+
+
+@dataclass(eq=False, kw_only=True)
+class Edge(Hypothesis):
+    kind: "EdgeKind"
     state: EdgeState
     rewards: list[Reward]
     """One for each option."""
-    below: "Edge | None" = None
+    record: EdgeRecord
     serve: Serve | None = None
     options: MultiOption | None = None
     """None until a learner has trained it."""
-    tallies: list[Tally] = field(default_factory=list)
-    notes: dict[str, Any] = field(default_factory=dict)
-    """Saved with it: its `identity`, what it was `built_from`, its `settings` and `evidence`."""
-    other_tails: tuple[str, ...] = ()
-    """Further causes of the head. Its options see them, and do not act through them."""
+    stats: list[OptionStats] = field(default_factory=list)
 
     @property
-    def name(self) -> str:
-        return edge_name(self.head, [*self.other_tails, self.tail])
-
-    @property
-    def form(self) -> str:
-        """Of its rewards, which says what kind of edge it is."""
-        return self.rewards[0].form
-
-    @property
-    def modes(self) -> Modes:
-        assert isinstance(self.rewards[0], ChangepointReward), f"{self.name} has no modes"
-        return self.rewards[0].modes
-
-    @property
-    def contact(self) -> Contact:
-        assert isinstance(self.rewards[0], BounceReward), f"{self.name} has no bounces"
-        return self.rewards[0].contact
-
-    @property
-    def targets(self) -> np.ndarray | None:
-        """(K, 2): the parameters of its one option, if that takes a target."""
-        return self.rewards[0].places if isinstance(self.rewards[0], BlockReward) else None
-
-    @property
-    def rally(self) -> "Edge | None":
-        """This edge or the one below it whose head bounces, if there is one."""
-        return next((edge for edge in self.stack() if edge.form == BounceReward.form), None)
-
-    @property
-    def through(self) -> "Edge | None":
-        """The edge whose options are its actions; None if those are the game's own."""
-        return self.at_level(self.options.model.level if self.options else None)
-
-    def at_level(self, level: int | None) -> "Edge | None":
-        """The edge that an `OptionModel.level` stands for."""
-        return self.below if level is None else [None, *self.stack()][level]
-
-    @property
-    def num_choices(self) -> int:
-        """What it offers to an edge above: each option or, if it takes targets, each target."""
-        return len(self.rewards if self.targets is None else self.targets)
-
-    @property
-    def num_actions(self) -> int:
-        return self.through.num_choices if self.through else self.state.num_actions
+    def settings(self) -> Settings:
+        """Those that it was trained with, and plays with."""
+        return self.kind.settings
 
     @property
     def trained_options(self) -> MultiOption:
@@ -110,18 +101,56 @@ class Edge:
         return self.options
 
     @property
+    def model(self) -> OptionModel:
+        return self.trained_options.model
+
+    @property
+    def modes(self) -> Modes:
+        assert self.rewards[0].modes, f"{self.name} has no modes"
+        return self.rewards[0].modes
+
+    @property
+    def goals(self) -> GoalSpace | None:
+        return cast(GoalSpace, self.rewards[0]) if self.kind.takes_goals else None
+
+    @property
+    def through(self) -> "Edge | None":
+        """The edge whose options are its actions; None if those are the game's own."""
+        return self.lower(self.options.model.through if self.options else None)
+
+    def lower(self, name: str | None) -> "Edge | None":
+        """The edge that an `OptionModel.through` stands for."""
+        if name is None:
+            return self.below
+        return self._lower_by_name[name]
+
+    @cached_property
+    def _lower_by_name(self) -> dict[str, "Edge | None"]:
+        return {ACTION: None, **{edge.name: edge for edge in self.lower_edges()}}
+
+    @property
+    def num_choices(self) -> int:
+        """What it offers to an edge above: each option or, if it takes goals, each goal."""
+        return len(self.goals.places if self.goals else self.rewards)
+
+    @property
+    def num_actions(self) -> int:
+        return self.through.num_choices if self.through else self.state.num_actions
+
+    def stack(self) -> list["Edge"]:
+        """`lower_edges`, and then itself. The first is the one that the action drives."""
+        return [*self.lower_edges(), self]
+
+    @property
     def objects(self) -> list[str]:
         """The objects that must be tracked to play it."""
         seen = {name for edge in self.stack() for name, _ in edge.state.forms}
-        return sorted((seen | {edge.head for edge in self.stack()}) - {ACTION, REWARD})
+        watched = {name for edge in self.stack() for name in (edge.head, *edge.rewards[0].names)}
+        return sorted((seen | watched) - {ACTION, REWARD})
 
-    def nearest_modes(self, positions: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """(N,): the mode of a motion edge that leads from each (N, 2) position nearest its target.
-
-        This is the option "reach" of a model that does not plan one.
-        """
-        ends = positions[:, None] + self.modes.velocities
-        return np.linalg.norm(ends - targets[:, None], axis=2).argmin(axis=1)
+    def losses(self, tracks: Tracks) -> np.ndarray:
+        """bool (N,): the steps at which it, or an edge that it uses, loses its head."""
+        return np.any([edge.kind.losses(edge, tracks) for edge in self.stack()], axis=0)
 
     def choices_in(self, tracks: Tracks, frames: Callable[[], Iterable[np.ndarray]]) -> np.ndarray:
         """(N,): an option of this edge that would have taken each step's action, or -1.
@@ -134,43 +163,8 @@ class Edge:
         matches = np.hstack(actions) == taken
         return np.where(matches.any(axis=0), matches.argmax(axis=0), -1)
 
-    def stack(self) -> list["Edge"]:
-        """This edge and all below it, the lowest first."""
-        return [*(self.below.stack() if self.below else []), self]
 
-    def save(self, path: Path) -> None:
-        model = self.trained_options.model
-        learned, arrays = model.save()
-        content = {
-            "head": self.head,
-            "tail": self.tail,
-            "other_tails": self.other_tails,
-            "state": asdict(self.state),
-            "rewards": rewards_to_json(self.rewards),
-            "serve": asdict(self.serve) if self.serve else None,
-            "model_form": model.form,
-            "model": learned,
-            "tallies": [asdict(tally) for tally in self.tallies],
-            "notes": self.notes,
-        }
-        save_stage(path, content, arrays)
-
-    @classmethod
-    def load(cls, path: Path) -> "Edge":
-        """Read an edge. The caller links it to the edge below."""
-        with loading_stage(path) as (content, arrays):
-            model = look_up(f"model form in {path}:", content["model_form"], models, OptionModel)
-            rewards = rewards_from_json(content["rewards"])
-            options = MultiOption(len(rewards), model)
-            options.model.load(content["model"], arrays)
-            return cls(
-                content["head"],
-                content["tail"],
-                EdgeState.from_json(content["state"]),
-                rewards,
-                serve=Serve(**content["serve"]) if content["serve"] else None,
-                options=options,
-                tallies=[Tally(**tally) for tally in content["tallies"]],
-                notes=content["notes"],
-                other_tails=tuple(content.get("other_tails", ())),
-            )
+def topmost(edges: Sequence[Edge]) -> tuple[Edge, ...]:
+    """Those of `edges` that none of the others uses. Using these is using them all."""
+    used = {lower for edge in edges for lower in edge.lower_edges()}
+    return tuple(edge for edge in dict.fromkeys(edges) if edge not in used)

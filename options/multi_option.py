@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from options.models.base import ActionChoice, OptionModel
+from options.approximators.base import ActionChoice, OptionModel
 from rollouts.errors import UsageError
 
 BATCH = 256

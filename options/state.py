@@ -4,36 +4,62 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from rollouts.errors import UsageError
 from rollouts.state import MEMORY, GetState
+from rollouts.storage.keys import key
 from rollouts.tracks import Tracks
 
 MAX_STACK = 32
 BATCH, FRAME_BATCH = 2000, 32
 """Steps whose states are built at a time: without and with frames in them."""
 
+Parts = list[tuple[str, str]]
+"""Of a state: `(object, form)` pairs."""
+
+
+def motion_parts(name: str) -> Parts:
+    return [(name, "bounds"), (name, "vel"), (name, "acc")]
+
+
+class Piece(NamedTuple):
+    """A batch of steps, after the `lead` steps before it on which its states depend."""
+
+    tracks: Tracks
+    lead: int
+    frames: np.ndarray
+    """Of all those steps, if they were asked for."""
+
+
+def pieces(
+    tracks: Tracks, frames: Iterable[np.ndarray] | None, memory: int, first: int = 0
+) -> Iterator[Piece]:
+    """The steps from `first` on, a batch at a time. `frames` begin at step 0."""
+    size, begin = BATCH if frames is None else FRAME_BATCH, max(first - memory, 0)
+    unread = islice(() if frames is None else frames, begin, None)
+    held = list(islice(unread, first - begin))
+    for start in range(first, len(tracks), size):
+        lead = min(start, memory)
+        held = [*held[len(held) - lead :], *islice(unread, size)]
+        yield Piece(tracks[start - lead : start + size], lead, np.array(held))
+
 
 @dataclass(frozen=True)
 class EdgeState:
     """`num_stack` vectors in a row, the oldest first. A game's first step repeats as needed."""
 
-    target: str
-    forms: tuple[tuple[str, str], ...]
-    num_stack: int
-    num_actions: int
+    target: str = key("target")
+    forms: tuple[tuple[str, str], ...] = key("forms", read=lambda rows: tuple(map(tuple, rows)))
+    num_stack: int = key("num_stack")
+    num_actions: int = key("num_actions")
     """Of the game, for the form `last_action`."""
 
     def __post_init__(self) -> None:
         if not 1 <= self.num_stack <= MAX_STACK:
             raise UsageError(f"--num-stack must be from 1 to {MAX_STACK}, not {self.num_stack}.")
-
-    @classmethod
-    def from_json(cls, content: dict[str, Any]) -> "EdgeState":
-        return cls(**{**content, "forms": tuple(map(tuple, content["forms"]))})
 
     @cached_property
     def reader(self) -> GetState:
@@ -60,13 +86,8 @@ class EdgeState:
         self, tracks: Tracks, frames: Iterable[np.ndarray]
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """`of`, a batch of steps at a time. `frames` are read only if they are needed."""
-        size, frames = FRAME_BATCH if self.needs_frames else BATCH, iter(frames)
-        held: list[np.ndarray] = []
-        for first in range(0, len(tracks), size):
-            lead = min(first, self.memory)
-            if self.needs_frames:
-                held = [*held[len(held) - lead :], *islice(frames, size)]
-            states, resp = self.of(tracks[first - lead : first + size], np.array(held))
+        for piece, lead, held in pieces(tracks, frames if self.needs_frames else None, self.memory):
+            states, resp = self.of(piece, held)
             yield states[lead:], resp
 
     def columns(self, resp: np.ndarray, *parts: tuple[str, str]) -> np.ndarray:
@@ -74,3 +95,8 @@ class EdgeState:
         table = np.arange(resp.sum()).reshape(self.num_stack, -1)
         spans = np.split(table, resp[: len(self.forms)].cumsum(), axis=1)
         return np.hstack([spans[self.forms.index(part)] for part in parts])
+
+    def columns_of(self, resp: np.ndarray, other: "EdgeState") -> np.ndarray:
+        """The columns that make up a state of `other`, all of whose parts this one has."""
+        steps = np.maximum(np.arange(-other.num_stack, 0), -self.num_stack)
+        return self.columns(resp, *other.forms)[steps].ravel()

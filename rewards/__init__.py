@@ -1,5 +1,6 @@
 """Rewards made from what objects are seen to do. Each defines one option."""
 
+from rewards.base import Reward
 from rewards.block_reward import BlockReward
 from rewards.bounce_reward import BounceReward
 from rewards.changepoint_reward import ChangepointReward
@@ -13,4 +14,5 @@ __all__ = [
     "DrilReward",
     "GailReward",
     "PushReward",
+    "Reward",
 ]

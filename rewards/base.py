@@ -1,35 +1,37 @@
 """What all rewards share."""
 
 from abc import ABC, abstractmethod
-from dataclasses import asdict
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from rewards.modes import Modes
 from rollouts.errors import UsageError
 from rollouts.formats.dumps import read_tracks
 from rollouts.storage.files import PathLike
+from rollouts.storage.keys import as_json
 from rollouts.tracks import Tracks
 
 
-def to_lists(record: Any) -> dict[str, Any]:
-    """A dataclass of arrays and numbers, ready for JSON."""
-    return {key: np.asarray(value).tolist() for key, value in asdict(record).items()}
-
-
-def to_arrays(content: dict[str, Any]) -> dict[str, Any]:
-    """The inverse of `to_lists`, as the dataclass's arguments."""
-    return {key: np.array(v) if isinstance(v, list) else v for key, v in content.items()}
-
-
 class Reward(ABC):
-    """Defines one option. It needs only the last `window` steps, so it can be paid during play."""
+    """Defines one option. It needs only the last `window` steps, so it can be computed in play.
+
+    A subclass gives `form`, `window`, `names`, `describe` and `determine_changed`.
+    """
 
     form: ClassVar[str]
-    """Its name in the table `reward_forms`."""
-    window: ClassVar[int]
+    """That of its kind of edge."""
+    window: int
+    mode: int = 0
+    """The change that it rewards."""
+    modes: Modes | None = None
+    """Set if its changes are directions of motion."""
     parameter_minmax: np.ndarray | None = None
     """(2, P): the range of the parameter, for a reward that takes one."""
+
+    def __init_subclass__(cls) -> None:
+        if "may_have_changed" not in vars(cls):  # it may see changes that its parent does not
+            cls.may_have_changed = Reward.may_have_changed  # type: ignore[method-assign]
 
     @property
     @abstractmethod
@@ -38,7 +40,7 @@ class Reward(ABC):
 
     @abstractmethod
     def describe(self) -> str:
-        """What it pays for, in words."""
+        """What it rewards, in words."""
 
     @abstractmethod
     def determine_changed(
@@ -49,18 +51,19 @@ class Reward(ABC):
         `starts`, bool (N,), marks the first step of each game.
         """
 
-    @abstractmethod
     def compute_reward(
         self, trajectories: np.ndarray, starts: np.ndarray | None = None
     ) -> np.ndarray:
         """(N,): the reward for arriving at each step."""
+        return 1.0 * (self.determine_changed(trajectories, starts) == self.mode)
 
-    @abstractmethod
-    def to_json(self) -> dict[str, Any]: ...
+    def to_json(self) -> dict[str, Any]:
+        """By default its attributes, which must then be its constructor's arguments."""
+        return {"form": self.form, "arguments": as_json(vars(self))}
 
     @classmethod
-    @abstractmethod
-    def from_json(cls, content: dict[str, Any]) -> Self: ...
+    def from_json(cls, content: dict[str, Any]) -> Self:
+        return cls(**content.get("arguments", {}))
 
     def get_trajectories(self, source: Tracks | PathLike) -> np.ndarray:
         """(N, 2 * objects): the positions of `names`, NaN where absent.
@@ -75,9 +78,9 @@ class Reward(ABC):
         return self.determine_changed(self.get_trajectories(tracks), tracks.starts)
 
     def may_have_changed(self, recent: Tracks) -> bool:
-        """False if a glance shows that the last of these steps, all of one game, has no change.
+        """False if a quick check shows no change at the last of these steps, all of one game.
 
-        It spares play most calls of `determine_changed`, and is asked only of the built-in classes.
+        It spares play most calls of `determine_changed`. A subclass does not inherit it.
         """
         return True
 

@@ -1,42 +1,49 @@
-"""`BlockReward`: pays by how near to a chosen block the hit lands."""
+"""`BlockReward`: rewards a hit by how near to a chosen block it lands."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from rewards.base import Reward, to_arrays, to_lists
-from rewards.bounce_reward import LOST_AFTER, Contact, losses
+from rewards.base import Reward
+from rewards.contact import Contact
 from rollouts.errors import UsageError
 from rollouts.formats.dumps import read_tracks
 from rollouts.storage.files import PathLike
+from rollouts.storage.keys import as_json, restored
 from rollouts.tracks import Tracks, instance_names
 
-MAX_AT_ONCE = 4
-"""When more blocks than this vanish in one step, the picture has changed, and nothing was hit."""
+
+def span_of(places: np.ndarray) -> float:
+    """The greatest distance between two of (K, 2) places, and at least 1."""
+    return max(float(np.linalg.norm(places[:, None] - places, axis=2).max()), 1)
 
 
 class BlockReward(Reward):
     """Its parameter is the (row, col) of a target block.
 
-    A hit pays (D - distance from the target to the block hit) / D, where D is the `span` of the
-    blocks. Losing `tail` pays -1.
+    A hit gives (D - distance from the target to the block hit) / D, where D is the `span` of the
+    blocks. Losing `tail` gives -1.
 
     Args:
         head: the name that the blocks share: `Block` for `Block0`, `Block1`, ...
         tail: what hits them.
         places: (K, 2) centres of the blocks, in pixels.
         contact: the line past which `tail` is lost.
+        max_at_once: if more blocks vanish in one step, the picture has changed and none was hit.
     """
 
     form: ClassVar[str] = "block"
-    window: ClassVar[int] = LOST_AFTER + 2
+    window = 10
 
-    def __init__(self, head: str, tail: str, places: np.ndarray, contact: Contact) -> None:
+    def __init__(
+        self, head: str, tail: str, places: np.ndarray, contact: Contact, max_at_once: int = 4
+    ) -> None:
         self.head, self.tail, self.contact = head, tail, contact
-        self.places = np.asarray(places, float)
+        self.places, self.max_at_once = np.asarray(places, float), max_at_once
+        self.window = max(self.window, contact.lost_after + 2)
         self.parameter_minmax = np.stack([self.places.min(axis=0), self.places.max(axis=0)])
-        self.span = max(float(np.linalg.norm(self.places[:, None] - self.places, axis=2).max()), 1)
+        self.span = span_of(self.places)
 
     @property
     def names(self) -> list[str]:
@@ -76,7 +83,7 @@ class BlockReward(Reward):
         paths, starts = self._checked(trajectories, starts, 2 + len(self.places))
         gone = paths[:-1, 2:] > paths[1:, 2:]
         count, hits = gone.sum(axis=1), np.full(len(paths), -1)
-        hits[1:] = np.where((count > 0) & (count <= MAX_AT_ONCE), gone.argmax(axis=1), -1)
+        hits[1:] = np.where((count > 0) & (count <= self.max_at_once), gone.argmax(axis=1), -1)
         hits[starts] = -1
         return hits
 
@@ -85,7 +92,7 @@ class BlockReward(Reward):
         return len(recent) > 1 and bool((recent.attributes[-2] > recent.attributes[-1]).any())
 
     def closeness(self, targets: np.ndarray, hits: np.ndarray) -> np.ndarray:
-        """What hits on the blocks numbered `hits`, (...), pay for (..., 2) targets."""
+        """The rewards of hits on the blocks numbered `hits`, (...), for (..., 2) targets."""
         return 1 - np.linalg.norm(targets - self.places[hits], axis=-1) / self.span
 
     def compute_reward(
@@ -100,14 +107,26 @@ class BlockReward(Reward):
         targets = self.places[hits] if parameters is None else np.asarray(parameters, float)
         if targets.shape not in ((2,), (len(paths), 2)):
             raise UsageError(f"A target is (row, col), or one for each step, not {targets.shape}.")
-        lost = losses(paths[:, :2], starts, self.contact)
+        lost = self.contact.losses(paths[:, :2], starts)
         return np.where(hits >= 0, self.closeness(targets, hits), np.where(lost, -1.0, 0.0))
 
     def to_json(self) -> dict[str, Any]:
-        names = {"form": self.form, "head": self.head, "tail": self.tail}
-        return names | {"places": self.places.tolist(), "contact": to_lists(self.contact)}
+        return {
+            "form": self.form,
+            "head": self.head,
+            "tail": self.tail,
+            "places": self.places.tolist(),
+            "contact": as_json(self.contact),
+            "max_at_once": self.max_at_once,
+        }
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Self:
-        contact = Contact(**to_arrays(content["contact"]))
-        return cls(content["head"], content["tail"], np.array(content["places"]), contact)
+        contact = restored(Contact, content["contact"])
+        return cls(
+            content["head"],
+            content["tail"],
+            content["places"],
+            contact,
+            content.get("max_at_once", 4),
+        )

@@ -1,71 +1,32 @@
-"""`BounceReward`: pays when an object leaves another in one of its modes."""
+"""`BounceReward`: rewards an object's leaving another in one of its modes."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from changepoint.interaction import MAX_HIDDEN, MIN_MOVE
-from rewards.base import to_arrays, to_lists
-from rewards.changepoint_reward import ChangepointReward, Modes
+from changepoint.interaction import MAX_HIDDEN, Turns, find_turns, near_tail
+from changepoint.settings import EvidenceSettings
+from changepoint.transforms import headings
+from rewards.base import Reward
+from rewards.changepoint_reward import ChangepointReward
+from rewards.contact import Contact
+from rewards.modes import Modes
+from rewards.settings import RewardSettings
 from rewards.words import NOTICEABLE, direction_words, slope_words
-from rollouts.tracks import Tracks, differences
-
-LOST_AFTER = 8
-"""Steps out of play after which the head is lost, and not merely hidden."""
-JUMP = 5
-"""A head past the line that comes back this many times faster than it went did not bounce."""
-
-
-@dataclass(frozen=True)
-class Contact:
-    """Where and how the head meets the tail."""
-
-    normal: np.ndarray
-    """(2,): the unit vector along which the head is thrown back."""
-    depth: float
-    """The head turns where `position @ normal` equals this."""
-    touch: np.ndarray
-    """(2,): rows and columns between the centres when the two touch."""
-
-    @property
-    def tangent(self) -> np.ndarray:
-        """(2,): the unit vector along the line of contact."""
-        return np.array([self.normal[1], -self.normal[0]])
-
-
-def in_play(path: np.ndarray, starts: np.ndarray, normal: np.ndarray) -> np.ndarray:
-    """bool (N,): whether a head with this (N, 2) path is seen moving to or from the line.
-
-    Being seen is not enough: a head may wait, or ride on the tail, until it is served. And scenery
-    that a focus model takes for it must not hold up the game.
-    """
-    return np.abs(differences(path @ normal, starts)) > MIN_MOVE
-
-
-def losses(path: np.ndarray, starts: np.ndarray, contact: Contact) -> np.ndarray:
-    """bool (N,): the steps at which the head is seen to be lost.
-
-    It has then been out of play for `LOST_AFTER` steps, or was put straight back after a miss.
-    """
-    steps, depth = np.arange(len(path)), path @ contact.normal
-    moves = differences(depth, starts)
-    playing = np.abs(moves) > MIN_MOVE
-    latest = np.maximum.accumulate(steps * (playing | starts))
-    lost = playing[latest] & (steps - latest == LOST_AFTER)
-    jumped = moves[1:] > JUMP * np.maximum(np.abs(moves[:-1]), 1)
-    lost[1:] |= jumped & (depth[:-1] < contact.depth)
-    return lost
+from rollouts.errors import UsageError
+from rollouts.settings import DEFAULTS, Settings
+from rollouts.storage.keys import as_json, restored
+from rollouts.tracks import Tracks
 
 
 class BounceReward(ChangepointReward):
-    """Pays 1, once, when `head` has turned back beside `tail` and leaves in mode number `mode`.
+    """Gives 1, once, when `head` has turned back beside `tail` and leaves in mode number `mode`.
 
-    A bounce falls between two frames, so it is paid on the first whole step after it.
+    A bounce falls between two frames, so it is rewarded on the first whole step after it.
     """
 
     form: ClassVar[str] = "bounce"
-    window: ClassVar[int] = 4 + MAX_HIDDEN
+    window = 4 + MAX_HIDDEN
 
     def __init__(self, head: str, tail: str, contact: Contact, modes: Modes, mode: int) -> None:
         super().__init__(head, modes, mode)
@@ -92,12 +53,12 @@ class BounceReward(ChangepointReward):
         return depths != sorted(depths) and depths[-1] > depths[-2]
 
     def to_json(self) -> dict[str, Any]:
-        return {**super().to_json(), "tail": self.tail, "contact": to_lists(self.contact)}
+        return {**super().to_json(), "tail": self.tail, "contact": as_json(self.contact)}
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Self:
-        contact = Contact(**to_arrays(content["contact"]))
-        modes = Modes(**to_arrays(content["modes"]))
+        contact = restored(Contact, content["contact"])
+        modes = restored(Modes, content["modes"])
         return cls(content["head"], content["tail"], contact, modes, content["mode"])
 
     def _velocities(self, paths: np.ndarray, starts: np.ndarray) -> np.ndarray:
@@ -106,8 +67,8 @@ class BounceReward(ChangepointReward):
         head, tail = paths[:, :2], paths[:, 2:]
         seen = np.flatnonzero(~np.isnan(head[:, 0]))
         moves = np.diff(head[seen], axis=0) / np.diff(seen)[:, None]
-        away = moves @ self.contact.normal
-        reverses = (away[:-2] < -MIN_MOVE) & (away[1:-1] >= -MIN_MOVE) & (away[2:] > MIN_MOVE)
+        away, least = moves @ self.contact.normal, self.contact.min_move
+        reverses = (away[:-2] < -least) & (away[1:-1] >= -least) & (away[2:] > least)
         for i in np.flatnonzero(reverses):
             first, last = seen[i], seen[i + 3]
             if last - first >= self.window or starts[first + 1 : last + 1].any():
@@ -117,3 +78,44 @@ class BounceReward(ChangepointReward):
             if (gaps <= reach).all(axis=2).any(axis=1).all():
                 velocities[last] = moves[i + 2]
         return velocities
+
+
+def bounce_rewards(
+    tracks: Tracks, head: str, tail: str, touch: np.ndarray, settings: Settings = DEFAULTS
+) -> list[Reward]:
+    """One reward for each way in which `head` leaves after a changepoint beside `tail`.
+
+    `touch`, (2,), is the distance between their centres when they touch, along each axis.
+    """
+    own, least = settings[RewardSettings], settings[EvidenceSettings].min_move
+    head_path, tail_path = tracks.path(head), tracks.path(tail)
+    turns = find_turns(head_path, tracks.starts, settings)
+    near = near_tail(turns, head_path, tail_path, touch)
+    normal = _normal(tail_path, (turns.outgoing - turns.incoming)[near].sum(axis=0), own.line_ratio)
+    bounces = near & (turns.incoming @ normal < -least) & (turns.outgoing @ normal > least)
+    if bounces.sum() < 2:
+        raise UsageError(f"No edge {tail}->{head}: {head} was not seen to bounce off {tail}.")
+    depth = _turning_depth(head_path @ normal, turns, bounces, normal)
+    contact = Contact(normal, depth, touch, least, own.lost_after, own.reset_jump)
+    precise = contact.is_precise(tail_path, tracks.starts, own.precise_step)
+    resolution = own.fine_resolution if precise else own.resolution
+    modes = Modes.find(turns.outgoing[bounces], least, own.min_contact_share, resolution)
+    return [BounceReward(head, tail, contact, modes, mode) for mode in range(len(modes))]
+
+
+def _normal(tail_path: np.ndarray, kick: np.ndarray, line_ratio: float) -> np.ndarray:
+    """Across the tail's line if it keeps to one, else along the head's total change of velocity."""
+    places = tail_path[~np.isnan(tail_path[:, 0])]
+    _, axes = np.linalg.eigh(np.cov(places.T))
+    across, along = np.ptp(np.quantile(places @ axes, [0.02, 0.98], axis=0), axis=0)
+    if across >= line_ratio * along:
+        return headings(kick, 0)
+    return axes[:, 0] * np.sign(axes[:, 0] @ kick)
+
+
+def _turning_depth(depth: np.ndarray, turns: Turns, kept: np.ndarray, normal: np.ndarray) -> float:
+    """The usual depth at which the line coming in meets the line going out."""
+    before, after = turns.before[kept], turns.after[kept]
+    inward, outward = turns.incoming[kept] @ normal, turns.outgoing[kept] @ normal
+    time = (depth[after] - outward * (after - before) - depth[before]) / (inward - outward)
+    return float(np.median(depth[before] + inward * time))

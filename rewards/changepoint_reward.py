@@ -1,50 +1,32 @@
-"""`ChangepointReward`: pays while an object moves in one of its modes."""
+"""`ChangepointReward`: rewards an object's motion in one of its modes."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from changepoint.modes import nearest_mode
-from changepoint.transforms import headings
-from rewards.base import Reward, to_arrays, to_lists
+from changepoint.interaction import find_segments
+from changepoint.settings import EvidenceSettings
+from changepoint.transforms import mean_velocities
+from rewards.base import Reward
+from rewards.modes import Modes
+from rewards.settings import RewardSettings
 from rewards.words import direction_words
 from rollouts.errors import UsageError
-from rollouts.tracks import differences
-
-
-@dataclass(frozen=True)
-class Modes:
-    """The M ways in which an object was seen to move."""
-
-    headings: np.ndarray
-    """(M, 2): each mode's direction, as a unit vector of rows and columns; zero for rest."""
-    speeds: np.ndarray
-    """(M,): each mode's usual speed, in pixels a step."""
-    rest_speed: float
-    """Pixels a step. An object no faster than this is at rest."""
-
-    def __len__(self) -> int:
-        return len(self.headings)
-
-    @property
-    def velocities(self) -> np.ndarray:
-        return self.headings * self.speeds[:, None]
-
-    def classify(self, velocities: np.ndarray) -> np.ndarray:
-        """(N,): the mode of each of (N, 2) velocities, or -1 where it is NaN."""
-        return nearest_mode(headings(velocities, self.rest_speed), self.headings)
+from rollouts.settings import DEFAULTS, Settings
+from rollouts.storage.keys import as_json, restored
+from rollouts.tracks import Tracks, differences
 
 
 class ChangepointReward(Reward):
-    """Pays 1 for each step in which `head` moves in mode number `mode` of `modes`.
+    """Gives 1 for each step in which `head` moves in mode number `mode` of `modes`.
 
     The modes were found offline, between changepoints. Recognising one takes only the last
     `window` steps.
     """
 
     form: ClassVar[str] = "changepoint"
-    window: ClassVar[int] = 2
+    window = 2
+    modes: Modes
 
     def __init__(self, head: str, modes: Modes, mode: int) -> None:
         if not 0 <= mode < len(modes):
@@ -69,23 +51,31 @@ class ChangepointReward(Reward):
             return np.full(len(velocities), -1)
         return self.modes.classify(velocities)
 
-    def compute_reward(
-        self, trajectories: np.ndarray, starts: np.ndarray | None = None
-    ) -> np.ndarray:
-        return 1.0 * (self.determine_changed(trajectories, starts) == self.mode)
-
     def to_json(self) -> dict[str, Any]:
         return {
             "form": self.form,
             "head": self.head,
             "mode": self.mode,
-            "modes": to_lists(self.modes),
+            "modes": as_json(self.modes),
         }
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Self:
-        return cls(content["head"], Modes(**to_arrays(content["modes"])), content["mode"])
+        return cls(content["head"], restored(Modes, content["modes"]), content["mode"])
 
     def _velocities(self, paths: np.ndarray, starts: np.ndarray) -> np.ndarray:
         """(N, 2): the velocity to be judged at each step, or NaN where there is none."""
         return differences(paths, starts)
+
+
+def motion_rewards(tracks: Tracks, head: str, settings: Settings = DEFAULTS) -> list[Reward]:
+    """One reward for each way in which `head` moves between its changepoints."""
+    path, own = tracks.path(head), settings[RewardSettings]
+    velocities = mean_velocities(path, find_segments(path, tracks.starts, settings))
+    velocities = velocities[~np.isnan(velocities[:, 0])]
+    if len(velocities) < 2:
+        raise UsageError(f"{head} changed its motion too seldom to show modes. Raise --max-steps.")
+    top_speed = float(np.quantile(np.linalg.norm(velocities, axis=1), 0.9))
+    rest_speed = max(own.rest_share * top_speed, settings[EvidenceSettings].min_move)
+    modes = Modes.find(velocities, rest_speed, own.min_motion_share, own.resolution)
+    return [ChangepointReward(head, modes, mode) for mode in range(len(modes))]

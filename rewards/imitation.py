@@ -1,25 +1,31 @@
 """Rewards for acting as an expert did. They judge a step by its state and its action."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-HIDDEN = (64, 64)
+from rewards.settings import ImitationSettings
+from rollouts.settings import DEFAULTS, Settings
 
 
 class ImitationReward(ABC):
-    """Made from an expert's (N, D) states, scaled to about 1, and its (N,) actions."""
+    """Made from an expert's (N, D) states, scaled to about 1, and its (N,) actions.
+
+    Its classifiers are fitted when they are first needed.
+    """
 
     def __init__(
-        self, states: np.ndarray, actions: np.ndarray, num_actions: int, seed: int = 0
+        self,
+        states: np.ndarray,
+        actions: np.ndarray,
+        num_actions: int,
+        seed: int = 0,
+        settings: Settings = DEFAULTS,
     ) -> None:
         self._states, self._actions, self._num_actions = states, actions, num_actions
-        self._rng = np.random.default_rng(seed)
-        self._set_up()
-
-    @abstractmethod
-    def _set_up(self) -> None: ...
+        self._rng, self._settings = np.random.default_rng(seed), settings[ImitationSettings]
 
     @abstractmethod
     def compute_reward(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
@@ -31,33 +37,36 @@ class ImitationReward(ABC):
     def _classifier(self) -> Any:
         from sklearn.neural_network import MLPClassifier  # which takes a second
 
-        seed = int(self._rng.integers(1 << 31))
-        return MLPClassifier(HIDDEN, alpha=0.05, learning_rate_init=3e-3, random_state=seed)
+        return MLPClassifier(
+            self._settings.hidden,
+            alpha=self._settings.weight_decay,
+            learning_rate_init=self._settings.learning_rate,
+            random_state=int(self._rng.integers(1 << 31)),
+        )
 
 
 class GailReward(ImitationReward):
     """The log odds that a discriminator takes a step for the expert's (Ho and Ermon, 2016)."""
 
-    PASSES = 4
-    MAX_REWARD = 4.0
-
-    def _set_up(self) -> None:
-        self._discriminator = self._classifier()
-        self.update(self._states[:1], self._actions[:1])
+    @cached_property
+    def _discriminator(self) -> Any:
+        return self._fit(self._classifier(), self._states[:1], self._actions[:1])
 
     def update(self, states: np.ndarray, actions: np.ndarray) -> None:
-        for _ in range(self.PASSES):
-            rows = self._rng.integers(len(self._states), size=len(states))
-            steps = (
-                self._steps(self._states[rows], self._actions[rows]),
-                self._steps(states, actions),
-            )
-            is_expert = np.repeat([1, 0], len(states))
-            self._discriminator.partial_fit(np.vstack(steps), is_expert, classes=[0, 1])
+        self._fit(self._discriminator, states, actions)
 
     def compute_reward(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         chances = self._discriminator.predict_proba(self._steps(states, actions)).clip(1e-6)
-        return np.log(chances[:, 1] / chances[:, 0]).clip(-self.MAX_REWARD, self.MAX_REWARD)
+        most = self._settings.gail_max_reward
+        return np.log(chances[:, 1] / chances[:, 0]).clip(-most, most)
+
+    def _fit(self, discriminator: Any, states: np.ndarray, actions: np.ndarray) -> Any:
+        own, is_expert = self._steps(states, actions), np.repeat([1, 0], len(states))
+        for _ in range(self._settings.gail_passes):
+            rows = self._rng.integers(len(self._states), size=len(states))
+            expert = self._steps(self._states[rows], self._actions[rows])
+            discriminator.partial_fit(np.vstack([expert, own]), is_expert, classes=[0, 1])
+        return discriminator
 
     def _steps(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         return np.hstack([states, 3 * np.eye(self._num_actions)[actions]], dtype=np.float32)
@@ -67,18 +76,22 @@ class DrilReward(ImitationReward):
     """1 where an ensemble of cloned policies agrees on the action's probability, and -1 where it
     disagrees more than on nearly all of the expert's steps (Brantley, Sun and Henaff, 2020)."""
 
-    MEMBERS, PASSES, SAMPLE = 5, 8, 4000
-    QUANTILE = 0.98
-
-    def _set_up(self) -> None:
-        self._ensemble = [self._classifier() for _ in range(self.MEMBERS)]
-        for policy in self._ensemble:
-            rows = self._rng.integers(len(self._states), size=min(len(self._states), self.SAMPLE))
-            for _ in range(self.PASSES * self.SAMPLE // max(len(rows), 500)):
+    @cached_property
+    def _ensemble(self) -> list[Any]:
+        own, count = self._settings, len(self._states)
+        ensemble = [self._classifier() for _ in range(own.dril_members)]
+        for policy in ensemble:
+            rows = self._rng.integers(count, size=min(count, own.dril_sample))
+            for _ in range(own.dril_passes * own.dril_sample // max(len(rows), 500)):
                 policy.partial_fit(
                     self._states[rows], self._actions[rows], classes=range(self._num_actions)
                 )
-        self._limit = np.quantile(self.disagreement(self._states, self._actions), self.QUANTILE)
+        return ensemble
+
+    @cached_property
+    def _limit(self) -> float:
+        usual = self.disagreement(self._states, self._actions)
+        return np.quantile(usual, self._settings.dril_quantile)
 
     def disagreement(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """(N,): the variance, over the ensemble, of each action's probability."""

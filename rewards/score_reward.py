@@ -1,7 +1,7 @@
 """`ScoreReward`: the game's own reward, which defines the one option of an edge into `Reward`."""
 
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 
@@ -17,7 +17,7 @@ class ScoreReward(Reward):
     """Its trajectory is the reward itself, (N, 1), and its one change is that the score moves."""
 
     form: ClassVar[str] = "score"
-    window: ClassVar[int] = 1
+    window = 1
 
     @property
     def names(self) -> list[str]:
@@ -42,10 +42,3 @@ class ScoreReward(Reward):
         self, trajectories: np.ndarray, starts: np.ndarray | None = None
     ) -> np.ndarray:
         return self._checked(trajectories, starts, 1)[0][:, 0]
-
-    def to_json(self) -> dict[str, Any]:
-        return {"form": self.form}
-
-    @classmethod
-    def from_json(cls, content: dict[str, Any]) -> Self:
-        return cls()

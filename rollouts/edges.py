@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from string import ascii_uppercase
 
 from rollouts.errors import UsageError
 
@@ -49,6 +50,18 @@ def edge_folder(edge: str) -> str:
 def edge_of_folder(folder: str) -> str:
     """The inverse of `edge_folder`."""
     return folder.replace("-to-", "->")
+
+
+def numbered_names(count: int, taken: Sequence[str]) -> list[str]:
+    """Names for objects that have no role."""
+    names = (f"Object{number}" for number in range(1, count + len(taken) + 1))
+    return [name for name in names if name.lower() not in map(str.lower, taken)][:count]
+
+
+def group_name(taken: Sequence[str]) -> str:
+    """A name for alike objects that have no role. It ends in a letter, as their numbers follow."""
+    names = (f"Group{letter}" for letter in ascii_uppercase)
+    return next(name for name in names if name.lower() not in map(str.lower, taken))
 
 
 def check_names(names: Sequence[str]) -> None:

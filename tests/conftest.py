@@ -14,17 +14,23 @@ from hypothesis import settings
 from toy import Rally
 
 from optionchain.cli import main
-from options.threads import use_one_thread
-from rollouts.envs.game import Game, play_randomly
+from options.play.threads import one_thread
+from rollouts.envs.collector import play_randomly
+from rollouts.envs.game import Game
 from rollouts.storage.recorder import Recorder
 
 ROOT = Path(__file__).parent.parent
 ENV = "toy:Rally-v0"
 STEPS = 5000
 
-use_one_thread()  # as every command does
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def as_in_every_command():
+    with one_thread():
+        yield
 
 
 @pytest.hookimpl(tryfirst=True)

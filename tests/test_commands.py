@@ -27,9 +27,7 @@ def test_the_main_job_with_an_unquoted_arrow(trained):
     for words in ("Ball leaves up and left", "quotes", "Environment steps", "report.py --run-dir"):
         assert words in outcome.err
     assert {path.suffix for path in contents(run)} == {".json", ".npz", ".safetensors", ".csv"}
-    for path in run.rglob("*.json"):
-        version = 2 if path.name == "objects.json" else 1
-        assert json.loads(path.read_text())["format_version"] == version
+    assert all(json.loads(path.read_text())["format_version"] == 1 for path in run.rglob("*.json"))
 
 
 def untimed(run):

@@ -14,9 +14,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from optionchain.benchmark.aim import aim_distances
 from optionchain.benchmark.chains import BREAKOUT, is_true_chain
-from optionchain.naming import Roster
+from optionchain.discovery.names import EdgeNames
 from options import OptionChain, generate_soft_dataset
-from options.learners.practice import WithGoals
+from options.training.wrappers import WithGoals
 from rollouts import GetState, UsageError, load_states, open_rollouts
 from rollouts.envs.domains import MINI_BREAKOUT
 from rollouts.formats.dumps import read_tracks
@@ -161,7 +161,7 @@ def test_where_nothing_is_controllable_it_says_what_it_saw(tmp_path):
 
 
 def test_which_edge_a_name_means():
-    roster = Roster(("Paddle", "Ball", "Block"))
+    roster = EdgeNames(("Paddle", "Ball", "Block"))
     meant = [
         roster.resolve(edge) for edge in (None, "Paddle-", "Ball-", "Block-", "Ball_Paddle->Reward")
     ]
@@ -173,7 +173,7 @@ def test_which_edge_a_name_means():
         "Paddle_Ball->Reward",
     ]
     with pytest.raises(UsageError, match='meant: "Ball->Block", "Ball->Reward"'):
-        Roster(roster.names, saved=("Ball->Block", "Ball->Reward")).resolve("Ball-")
+        EdgeNames(roster.names, saved=("Ball->Block", "Ball->Reward")).resolve("Ball-")
     with pytest.raises(UsageError, match="Unknown edge"):
         roster.resolve("Paddle_Block->Ball")
 
@@ -195,7 +195,7 @@ def test_hindsight_relabels_a_hit_as_a_success(mini, tmp_path, monkeypatch):
         return rewards
 
     monkeypatch.setattr(WithGoals, "compute_reward", noted)
-    monkeypatch.setattr("optionchain.perception.Perception.review", lambda self: None)
+    monkeypatch.setattr("optionchain.discovery.perception.Perception.review", lambda self: None)
     flags = "--train-edge", "Ball->Block", "--optimizer-form", "dqn", "--model-form", "attention"
     flags += (
         "--hindsight",

@@ -11,7 +11,7 @@ import pytest
 from conftest import ROOT, command
 from test_version_1 import STORED_RUN
 
-from optionchain.arguments import COMMANDS, build_parser
+from optionchain.cli.arguments import COMMANDS, build_parser
 from options import OptionChain
 from rollouts import open_rollouts
 from rollouts.storage.ledger import StepLedger
@@ -36,7 +36,7 @@ def small(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run = shutil.copytree(STORED_RUN, tmp_path / "runs" / "breakout")
     shutil.rmtree(run / "edges" / "Ball-to-Reward")
-    monkeypatch.setattr("optionchain.perception.Perception.review", lambda self: None)
+    monkeypatch.setattr("optionchain.discovery.perception.Perception.review", lambda self: None)
     monkeypatch.setattr("options.distillation.methods.MAX_UPDATES", 20)
     monkeypatch.setattr("options.distillation.relabelling.VARIATIONS", 1)
 

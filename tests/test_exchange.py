@@ -23,8 +23,8 @@ from object_recognition.objects import Objects
 from object_recognition.tracker import Tracker
 from optionchain import video
 from optionchain.benchmark.formats import measure_formats
-from optionchain.run import open_run
-from optionchain.settings import RunSettings
+from optionchain.run.request import RunSettings
+from optionchain.run.run import open_run
 from rollouts import UsageError, open_rollouts
 from rollouts.envs.domains import MINI_BREAKOUT
 from rollouts.envs.game import Game, play_randomly

@@ -17,9 +17,9 @@ from conftest import ENV, command, contents, play
 from test_version_1 import STORED_RUN, stored_run
 
 from changepoint import CHAMP
-from optionchain.locking import locked
-from optionchain.run import open_run
-from optionchain.settings import RunSettings
+from optionchain.run.locking import locked
+from optionchain.run.request import RunSettings
+from optionchain.run.run import open_run
 from options import OptionChain
 from rollouts import open_rollouts
 from rollouts.storage.ledger import StepLedger
@@ -36,7 +36,7 @@ def warm():
     """Load once what every forked command would load again."""
     import sklearn.mixture  # noqa: F401
 
-    import options.learners.agent  # noqa: F401
+    import options.learners.sb3.agent  # noqa: F401
 
     torch.optim.Adam([torch.zeros(1)])
     play(OptionChain.load(STORED_RUN).policy(), 5)
@@ -114,7 +114,7 @@ def test_twenty_interruptions_of_one_command(tmp_path):
 
 def test_the_old_weights_and_the_first_budget_outlast_an_interruption(tmp_path, monkeypatch):
     run, tally = stored_run(tmp_path), tmp_path / "tally"
-    monkeypatch.setattr("optionchain.run.DEFAULT_STEPS", 900)
+    monkeypatch.setattr("optionchain.run.run.DEFAULT_STEPS", 900)
     flags = "train-edge", "--run-dir", run, "--optimizer-form", "a2c", "--json"
     assert interrupted(flags, "kill", "step", 600, tally) == -signal.SIGKILL
     assert OptionChain.load(run).edges == OptionChain.load(STORED_RUN).edges

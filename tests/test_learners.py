@@ -7,15 +7,16 @@ import numpy as np
 import pytest
 import torch
 from conftest import command, play
+from options.training.scaling import Scaling
 from test_version_1 import STORED_RUN, stored_run
 from toy import LEFT, RIGHT
 
 from optionchain import training
-from optionchain.edge_plan import plan_edge
-from optionchain.naming import Roster
-from optionchain.perception import Perception
-from optionchain.run import open_run
-from optionchain.settings import EdgeSettings, RunSettings
+from optionchain.discovery.names import EdgeNames
+from optionchain.discovery.perception import Perception
+from optionchain.discovery.plan import plan_edge
+from optionchain.run.request import EdgeSettings, RunSettings
+from optionchain.run.run import open_run
 from options import (
     MultiOption,
     OptionChain,
@@ -24,13 +25,12 @@ from options import (
     learning_algorithms,
     models,
 )
+from options.approximators.base import ActionChoice
+from options.approximators.layout import Layout, Scaler
+from options.approximators.network import Blueprint, NetworkModel
 from options.chain import fresh_edges
 from options.edge import Edge
-from options.learners.members import GENERATION
-from options.models.base import ActionChoice
-from options.models.layout import Layout, Scaler
-from options.models.network import Blueprint, NetworkModel
-from options.scaling import Scaling
+from options.learners.evolution.members import GENERATION
 from rollouts import UsageError
 from rollouts.storage.ledger import StepLedger
 from rollouts.tracks import Tracks
@@ -50,7 +50,7 @@ def new_task(tmp_path_factory):
         perception.tracks = lambda: first  # so that no test depends on those before it
 
         def make(edge, **given):
-            plan = plan_edge(edge, EdgeSettings(**given), Roster.of(settings))
+            plan = plan_edge(edge, EdgeSettings(**given), EdgeNames.of(settings))
             plan, run.rng = plan.settled(known[edge].form), np.random.default_rng(0)
             state = plan.state(known[edge].below, perception.objects.names, 4)
             run.game.restart(0)
@@ -188,7 +188,7 @@ def test_one_state_gives_what_a_batch_gives_even_as_the_weights_change():
 
 
 def test_learners_stack_on_each_other_and_any_model_can_teach(tmp_path, monkeypatch):
-    monkeypatch.setattr("optionchain.perception.Perception.review", lambda self: None)
+    monkeypatch.setattr("optionchain.discovery.perception.Perception.review", lambda self: None)
     run = stored_run(tmp_path)
     command("record-rollouts", "--run-dir", run, "--out", tmp_path / "play", "--max-steps", 80)
     for edge, more, flags in [

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from conftest import command, play
 from gymnasium.utils.env_checker import check_env
+from options.kinds.bounce.serve import TRIES, Serve
 from toy import LEFT, RIGHT, SERVE, Rally
 
 from options import MultiOption, OptionChain, models
-from options.learners.arrival_fit import find_walls
-from options.models.arrival import ArrivalModel
-from options.models.regressor import Regressor
-from options.serving import TRIES, Serve
+from options.approximators.regressor import Regressor
+from options.kinds.bounce.arrival import ArrivalModel
+from options.kinds.bounce.arrival_fit import find_walls
 from rewards.bounce_reward import LOST_AFTER
 from rollouts import UsageError
 

@@ -4,14 +4,14 @@ import json
 
 import numpy as np
 import pytest
+from rewards.discovery import rewards_from_json
 
 from changepoint.interaction import push_evidence, removal_evidence, trial_evidence
-from options.models.aim_planner import AimPlanner, Gallery
-from options.models.arrival import ArrivalModel
-from options.models.push_planner import Pusher, PushPlanner
+from options.kinds.block.planner import AimPlanner, Targets
+from options.kinds.bounce.arrival import ArrivalModel
+from options.kinds.push.planner import PushModel, PushPlanner
 from rewards import BlockReward
 from rewards.bounce_reward import LOST_AFTER, Contact
-from rewards.discovery import rewards_from_json
 from rollouts import UsageError
 
 CONTACT = Contact(np.array([-1.0, 0]), -50.0, np.array([2.0, 5]))
@@ -66,7 +66,7 @@ def test_the_aim_follows_a_bounce_off_the_wall(standing, target, option):
     axes, places = np.array([(-1.0, 0), (0, 1)]), np.array([(18.0, 10), (18, 30), (18, 20)])
     arrival = ArrivalModel(np.arange(6)[None], np.arange(6), axes, -50, np.array([0.0, 40]))
     angles = np.radians([[-45.0, 45]])
-    gallery = Gallery(
+    gallery = Targets(
         np.arange(6, 9),
         places,
         np.full(2, 2.5),
@@ -88,7 +88,7 @@ def test_a_pusher_goes_round_by_the_shortest_way_that_the_walls_allow(row, steps
     drives = np.array([(0.0, 0), (-3, 0), (3, 0), (0, -3), (0, 3)])
     limits, touch = np.array([(3.0, 3), (80, 80)]), np.full(2, 6.0)
     model = PushPlanner(4)
-    model.setup(4, Pusher(np.arange(4).reshape(2, 2), drives, limits, touch, np.eye(5)[:, 1:]))
+    model.setup(4, PushModel(np.arange(4).reshape(2, 2), drives, limits, touch, np.eye(5)[:, 1:]))
     tail, head, taken = np.array([row, 24.0]), np.array([row, 30.0]), []
     while (np.abs(tail - head) >= touch).any() and len(taken) < 20:
         taken.append(model.choose(np.append(tail, head)[None], None).actions[2, 0])  # push left

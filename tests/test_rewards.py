@@ -2,13 +2,13 @@ import json
 
 import numpy as np
 import pytest
+from rewards.discovery import bounce_rewards, motion_rewards, rewards_from_json
 from toy import BAT_ROW, Rally
 
 from changepoint.interaction import contact_evidence, find_turns
 from rewards import BounceReward, ChangepointReward
 from rewards.bounce_reward import Contact
 from rewards.changepoint_reward import Modes
-from rewards.discovery import bounce_rewards, motion_rewards, rewards_from_json
 from rollouts import UsageError
 from rollouts.envs.game import held_choices
 from rollouts.tracks import Tracks

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from object_recognition.adam import Adam
-from options.newest_state import NewestState
+from options.play.newest_state import NewestState
 from options.state import EdgeState
 from rewards import BlockReward, BounceReward, PushReward
 from rewards.bounce_reward import Contact

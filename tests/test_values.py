@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from options.kinds.bounce.shot_values import NOISE, VARIANCE, GaussianProcess
 from options.learners import q_lambda
-from options.learners.q_lambda import QTrainer, Replay, lambda_returns, start_weights
-from options.models.shot_values import NOISE, VARIANCE, Memory
-from options.models.value_net import Encoder, ValueNet
+from options.learners.values.net import Encoder, ValueNet
+from options.learners.values.q_lambda import QTrainer, Replay, lambda_returns, start_weights
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_the_net_sees_the_nearest_of_a_group_in_any_order():
 
 def test_a_shot_is_worth_what_it_earned_and_an_unknown_one_is_worth_a_try():
     won, unknown = np.zeros((1, 5)), np.full((1, 5), 50.0)
-    memory = Memory.fit(won, np.array([1.0]), tries=np.array([3]))
+    memory = GaussianProcess.fit(won, np.array([1.0]), tries=np.array([3]))
     assert memory.worth(won, daring=0) == pytest.approx(VARIANCE / (VARIANCE + NOISE / 3))
     assert memory.worth(unknown, daring=0) == pytest.approx(0)
     assert memory.worth(unknown, daring=1) == pytest.approx(VARIANCE**0.5)

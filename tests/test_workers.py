@@ -10,7 +10,7 @@ from conftest import ROOT, command
 from jobs import square_or_die
 from test_version_1 import stored_run
 
-from options.learners.members import GENERATION
+from options.learners.evolution.members import GENERATION
 from rollouts import open_rollouts
 from rollouts.util.workers import Workers
 
@@ -44,7 +44,7 @@ def scheduler(tmp_path_factory):
 
 
 def test_a_population_and_its_games_do_not_depend_on_who_plays(scheduler, tmp_path, monkeypatch):
-    monkeypatch.setattr("optionchain.perception.Perception.review", lambda self: None)
+    monkeypatch.setattr("optionchain.discovery.perception.Perception.review", lambda self: None)
     runs = []
     for name, where in (("alone", ()), ("cluster", ("--scheduler", scheduler))):
         monkeypatch.chdir((run := stored_run(tmp_path / name)).parent)

@@ -5,11 +5,10 @@ from statistics import fmean
 
 import numpy as np
 
-from optionchain.benchmark.costs import timed_training
+from optionchain.benchmark.costs import evaluation, timed_training
 from optionchain.benchmark.table import Row
-from optionchain.display import say
-from optionchain.playing import evaluate, game_seed
-from optionchain.settings import RunSettings
+from optionchain.commands.evaluate import game_seed
+from optionchain.run.display import say
 from rollouts.envs.environments import EnvSettings, make_env
 from rollouts.envs.game import Game
 
@@ -23,7 +22,7 @@ def measure_game(game: str, seed: int, episodes: int, steps: int, run_dir: Path)
     env_id = f"ALE/{game}-v5"
     run = {"game": game, **timed_training("discover-chain", env_id, seed, steps, run_dir)}
     if run["edges"]:
-        run |= evaluate(RunSettings(run_dir, seed=seed, max_steps=GAME_STEPS), episodes=episodes)
+        run |= evaluation(run_dir, seed, episodes, max_steps=GAME_STEPS)
     run["random"] = _random_score(env_id, seed, episodes)
     say(game_row(run)["what"] + ": " + game_row(run)["measured"])
     return run

@@ -10,12 +10,10 @@ import gymnasium as gym
 import numpy as np
 
 from object_recognition.objects import Objects
-from object_recognition.tracker import Tracker
 from optionchain.benchmark.costs import timed_training
 from optionchain.benchmark.table import Row, table_row
-from optionchain.playing import game_seed
-from options.chain import load_objects
-from options.threads import use_one_thread
+from optionchain.commands.evaluate import game_seed
+from options.storage import load_objects
 from rollouts import GetState
 from rollouts.edges import ACTION
 from rollouts.envs.environments import DEFAULT_ENV, EnvSettings, make_env
@@ -45,11 +43,11 @@ class Factored(gym.ObservationWrapper):
     def __init__(self, env: gym.Env, objects: Objects) -> None:
         super().__init__(env)
         assert isinstance(env.action_space, gym.spaces.Discrete)
-        first, *others = names = objects.models.names
+        first, *others = names = objects.singles
         forms = [(name, form) for name in names for form in ("full", "vel")]
         forms += [*((name, "prox") for name in others), (ACTION, "last_action")]
-        self._watch, self._state = (
-            Tracker(objects, names),
+        self._tracker, self._state = (
+            objects.tracker(names),
             GetState(first, forms, int(env.action_space.n)),
         )
         self._line = dict.fromkeys([*names, ACTION], (0.0, 0.0, 0.0))
@@ -67,7 +65,9 @@ class Factored(gym.ObservationWrapper):
         return super().step(action)
 
     def observation(self, observation: np.ndarray) -> np.ndarray:
-        for name, (row, col) in zip(self._watch.names, self._watch.see(observation), strict=True):
+        for name, (row, col) in zip(
+            self._tracker.names, self._tracker.see(observation), strict=True
+        ):
             self._line[name] = (*self._line[name][:2], 0) if np.isnan(row) else (row, col, 1)
         return self._state.get_state(self._line)[0]
 
@@ -79,7 +79,6 @@ def measure_baseline(factored: bool, seed: int, episodes: int, steps: int, run_d
     from stable_baselines3.common.logger import Logger
     from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
-    use_one_thread()
     started, spent = time.perf_counter(), 0
     if factored:
         spent = timed_training("get-reward", DEFAULT_ENV, seed, steps, run_dir)["env_steps"]

@@ -5,11 +5,9 @@ from statistics import fmean
 from typing import Any
 
 from optionchain.benchmark import truth
-from optionchain.benchmark.costs import emulation_seconds, timed_training
+from optionchain.benchmark.costs import emulation_seconds, evaluation, timed_training
 from optionchain.benchmark.table import Row, table_row
-from optionchain.display import say
-from optionchain.playing import evaluate
-from optionchain.settings import RunSettings
+from optionchain.run.display import say
 from options import OptionChain
 from rollouts.envs.environments import DEFAULT_ENV
 
@@ -21,11 +19,11 @@ PADDLE_HOLDS = 600
 def measure_run(env_id: str, seed: int, episodes: int, steps: int, run_dir: Path) -> Row:
     run = {"seed": seed, **timed_training("train-edge", env_id, seed, steps, run_dir)}
     run["emulation_seconds"] = emulation_seconds(run_dir)
-    run |= evaluate(RunSettings(run_dir, seed=seed), episodes=episodes)
+    run |= evaluation(run_dir, seed, episodes)
     say(f"{env_id}, seed {seed}: mean {run['mean']:.0f} of {run['scores']}")
     if env_id == DEFAULT_ENV:
         chain = OptionChain.load(run_dir)
-        play = truth.watch_play(chain, WATCHED_STEPS_PER_GAME * episodes, seed)
+        play = truth.track_play(chain, WATCHED_STEPS_PER_GAME * episodes, seed)
         run["vision"] = truth.vision_scores(play)
         run["bounces"] = truth.bounce_scores(chain, play)
         run["paddle"] = truth.paddle_scores(chain, PADDLE_HOLDS, seed)

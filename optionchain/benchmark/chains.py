@@ -6,12 +6,10 @@ from pathlib import Path
 from statistics import fmean
 
 from optionchain.benchmark.aim import aim_distances
-from optionchain.benchmark.costs import emulation_seconds, timed_training
+from optionchain.benchmark.costs import emulation_seconds, evaluation, timed_training
 from optionchain.benchmark.table import Row, table_row
 from optionchain.benchmark.variants import GREY, variant_id
-from optionchain.display import say
-from optionchain.playing import evaluate
-from optionchain.settings import RunSettings
+from optionchain.run.display import say
 from options import OptionChain
 from rollouts.edges import ACTION, REWARD, get_edge
 from rollouts.envs.domains import MINI_BREAKOUT, PUSHING
@@ -66,7 +64,7 @@ def measure_chain(case: Case, seed: int, episodes: int, steps: int, run_dir: Pat
         run["emulation_seconds"] = emulation_seconds(run_dir, EMULATED_STEPS)
     if not run["edges"]:
         raise UsageError(f"{case.env_id}, seed {seed}: {run['message']}")
-    run |= evaluate(RunSettings(run_dir, seed=seed), episodes=episodes * case.games // 10)
+    run |= evaluation(run_dir, seed, episodes * case.games // 10)
     if (
         "Ball->Block" in run["edges"]
         and case.env_id in (MINI_BREAKOUT, DEFAULT_ENV)

@@ -7,9 +7,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from optionchain.commands.evaluate import evaluate
 from rollouts.envs.environments import make_env
 from rollouts.errors import UsageError
 from rollouts.formats.folders import open_rollouts
@@ -40,6 +42,10 @@ def timed(name: str, *flags: object) -> dict[str, Any]:
         "peak_gib": usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20),
         "cpu_seconds": usage.ru_utime + usage.ru_stime,
     }
+
+
+def evaluation(run_dir: Path, seed: int, episodes: int, **more: Any) -> dict[str, Any]:
+    return asdict(evaluate(run_dir=run_dir, seed=seed, episodes=episodes, **more))
 
 
 def emulation_seconds(run_dir: Path, most: int | None = None) -> float:

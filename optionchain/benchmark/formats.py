@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from optionchain.benchmark.table import Row, table_row
+from rollouts.envs.collector import play_randomly
 from rollouts.envs.environments import DEFAULT_ENV, EnvSettings, make_env
-from rollouts.envs.game import Game, play_randomly
+from rollouts.envs.game import Game
 from rollouts.formats.folders import open_rollouts
 from rollouts.formats.writers import FORMATS, writing_rollouts
 from rollouts.storage.steps import Step

@@ -4,11 +4,10 @@ import csv
 import shlex
 from pathlib import Path
 
-from optionchain.benchmark.costs import timed_training
+from optionchain.benchmark.costs import evaluation, timed_training
 from optionchain.benchmark.returns import return_rates
 from optionchain.benchmark.table import Row, table_row
-from optionchain.playing import evaluate
-from optionchain.settings import LEARNERS, RunSettings
+from optionchain.defaults import LEARNERS
 from options import OptionChain
 from rollouts.envs.domains import MINI_BREAKOUT
 from rollouts.storage.run_folder import RunFolder
@@ -76,7 +75,7 @@ def measure_recipe(env_id: str, seed: int, episodes: int, steps: int, run_dir: P
     if env_id == MINI_BREAKOUT:
         watched = WATCHED_STEPS_PER_GAME * episodes
         return run | return_rates(OptionChain.load(run_dir), BOUNCE, watched, seed)
-    return run | evaluate(RunSettings(run_dir, seed=seed), episodes=episodes)
+    return run | evaluation(run_dir, seed, episodes)
 
 
 def recipe_rows(runs: list[Row]) -> list[Row]:

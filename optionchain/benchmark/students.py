@@ -6,15 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from object_recognition.tracker import Tracker
-from optionchain.benchmark.costs import timed, timed_training
+from object_recognition.objects import Objects
+from optionchain.benchmark.costs import evaluation, timed, timed_training
 from optionchain.benchmark.table import Row, table_row
-from optionchain.playing import evaluate
-from optionchain.settings import RunSettings
 from options import OptionChain
 from options.distillation.methods import METHODS
-from options.executor import Executor
-from options.policy import Runner
+from options.play.executor import Executor, Runner
 from rollouts import open_rollouts
 from rollouts.envs.domains import MINI_BREAKOUT
 from rollouts.envs.environments import DEFAULT_ENV
@@ -25,10 +22,10 @@ DEMONSTRATED_STEPS = 10_000
 
 
 class _Replay:
-    """Eyes that give what was seen before, at no cost."""
+    """A tracker that gives what was seen before, at no cost."""
 
-    def __init__(self, names: list[str], sightings: list[np.ndarray]) -> None:
-        self.names, self._sightings = names, iter(sightings)
+    def __init__(self, objects: Objects, names: list[str], sightings: list[np.ndarray]) -> None:
+        self.objects, self.names, self._sightings = objects, names, iter(sightings)
 
     def see(self, frame: np.ndarray) -> np.ndarray:
         return next(self._sightings)
@@ -39,17 +36,19 @@ def decision_seconds(run_dir: Path, frames: list[np.ndarray]) -> Row:
     a `whole` step but for vision: the state, the ends of options, serving and the edges below."""
     chain = OptionChain.load(run_dir)
     edge = chain.edge()
-    watch = Tracker(chain.objects, edge.objects)
-    sightings, best = [watch.see(frame) for frame in frames], {"whole": np.inf, "model": np.inf}
+    tracker = chain.objects.tracker(edge.objects)
+    sightings, best = [tracker.see(frame) for frame in frames], {"whole": np.inf, "model": np.inf}
     for _ in range(REPEATS):
-        executor = Executor(_Replay(watch.names, sightings), edge, np.random.default_rng(0))
-        runner, states, whole = Runner.for_edge(executor), [], 0.0
+        executor = Executor(
+            _Replay(chain.objects, tracker.names, sightings), edge, np.random.default_rng(0)
+        )
+        runner, states, whole = Runner(executor), [], 0.0
         for frame in frames:
             started = time.process_time()
             executor.observe(frame)
-            runner.act()
+            executor.carry_out(runner())
             whole += time.process_time() - started
-            states.append(executor.state(edge))
+            states.append(executor.state())
         started = time.process_time()
         for state in states:
             edge.trained_options.determine_action(*state)
@@ -69,7 +68,7 @@ def measure_students(seed: int, episodes: int, steps: int, root: Path) -> Row:
     rollouts = open_rollouts(teacher / "rollouts")
     frames = list(islice(rollouts.frames(max(len(rollouts) - TIMED_STEPS, 0)), TIMED_STEPS))
     for name, run in runs.items():
-        run |= evaluate(RunSettings(root / name, seed=seed), episodes=episodes)
+        run |= evaluation(root / name, seed, episodes)
         run["decision"] = decision_seconds(root / name, frames)
     return runs
 
@@ -118,10 +117,8 @@ def measure_methods(seed: int, episodes: int, steps: int, root: Path) -> Row:
         flags = "--dataset", dataset, "--method", method, "--max-steps", length + steps
         runs[method] = timed("distill", *given, *flags, "--out", root / method)
     for name, run in runs.items():
-        run |= evaluate(
-            RunSettings(root / name, seed=seed, max_steps=MINI_GAME_STEPS), episodes=episodes
-        )
-    floor = evaluate(RunSettings(teacher, seed=seed), "Action->Paddle", episodes)
+        run |= evaluation(root / name, seed, episodes, max_steps=MINI_GAME_STEPS)
+    floor = evaluation(teacher, seed, episodes, train_edge="Action->Paddle")
     return runs | {"random options": floor | {"env_steps": 0, "seconds": 0}}
 
 

@@ -1,6 +1,6 @@
 """The command `benchmark`: every measurement, beside its target."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,8 +12,15 @@ from optionchain.benchmark.champ import champ_rows, measure_champ
 from optionchain.benchmark.formats import measure_formats
 from optionchain.benchmark.table import Row, table_row
 from optionchain.benchmark.variants import VARIANTS, variant_id
-from optionchain.settings import DEFAULT_STEPS, DISCOVERY_STEPS, BenchmarkSettings, RunSettings
-from options.threads import use_one_thread
+from optionchain.defaults import (
+    ATARI_100K,
+    BENCHMARK_PARTS,
+    DEFAULT_STEPS,
+    DISCOVERY_STEPS,
+    LEARNERS,
+)
+from optionchain.run.request import Location, RunRequest, check_count, command
+from options.play.threads import one_thread
 from rollouts.envs.domains import MINI_BREAKOUT
 from rollouts.envs.environments import DEFAULT_ENV
 from rollouts.errors import UsageError
@@ -31,19 +38,34 @@ class Part(NamedTuple):
     rows: Callable[[list[Any]], list[Row]]
 
 
-def run_benchmark(settings: BenchmarkSettings, where: RunSettings) -> dict[str, Any]:
+@command()
+def run_benchmark(
+    *,
+    only: Sequence[str] = BENCHMARK_PARTS,
+    seeds: Sequence[int] = (0, 1, 2),
+    episodes: int | None = None,
+    max_steps: int | None = None,
+    games: Sequence[str] = ATARI_100K,
+    learners: Sequence[str] = LEARNERS,
+    run_dir: Location | None = None,
+    workers: int = 1,
+    scheduler: str | None = None,
+) -> dict[str, Any]:
     """Measure the chosen parts. `rows` is the table; the rest holds the figures behind it."""
-    keep_in = where.run_dir
+    keep_in = RunRequest.of(locals()).run_dir
+    check_count("--episodes", episodes)
+    check_count("--seeds", min(seeds), least=0)
     if keep_in and keep_in.exists() and any(keep_in.iterdir()):
         raise UsageError(f"{keep_in} is not empty, and every run must start from nothing.")
-    parts = {name: part for name, part in _parts(settings).items() if name in settings.only}
+    every_part = _parts(list(dict.fromkeys(seeds)), episodes, max_steps, games, learners)
+    parts = {name: part for name, part in every_part.items() if name in only}
     jobs = [
         (measure, keep_in / folder if keep_in else None)
         for part in parts.values()
         for folder, measure in part.runs.items()
     ]
-    with Workers(where.workers, where.scheduler) as workers:
-        measured = iter(list(workers.map(_run, jobs)))
+    with Workers(workers, scheduler) as pool:
+        measured = iter(list(pool.map(_run, jobs)))
     result: dict[str, Any] = {name: [next(measured) for _ in p.runs] for name, p in parts.items()}
     result["rows"] = [row for name, part in parts.items() for row in part.rows(result[name])]
     if "champ" in parts:
@@ -55,22 +77,27 @@ def run_benchmark(settings: BenchmarkSettings, where: RunSettings) -> dict[str, 
 
 def _run(job: tuple[Measure, Path | None]) -> Any:
     measure, folder = job
-    use_one_thread()
-    with TemporaryDirectory() as scratch:
+    with one_thread(), TemporaryDirectory() as scratch:
         return measure(folder or Path(scratch, "run"))
 
 
-def _parts(settings: BenchmarkSettings) -> dict[str, Part]:
-    seeds, games = list(dict.fromkeys(settings.seeds)), settings.episodes or EPISODES
-    first, steps = seeds[0], settings.max_steps or DEFAULT_STEPS
-    budget, short = settings.max_steps or DISCOVERY_STEPS, settings.max_steps or atari.STEPS
+def _parts(
+    seeds: list[int],
+    episodes: int | None,
+    max_steps: int | None,
+    atari_games: Sequence[str],
+    learner_names: Sequence[str],
+) -> dict[str, Part]:
+    games = episodes or EPISODES
+    first, steps = seeds[0], max_steps or DEFAULT_STEPS
+    budget, short = max_steps or DISCOVERY_STEPS, max_steps or atari.STEPS
 
     def each_seed(
         name: str, steps: int, measure: Callable[..., Any], *given: Any
     ) -> dict[str, Measure]:
         return {f"{name}{seed}": partial(measure, *given, seed, games, steps) for seed in seeds}
 
-    recipe_steps = settings.max_steps or learners.RECIPE_STEPS
+    recipe_steps = max_steps or learners.RECIPE_STEPS
     return {
         "champ": Part({"champ": lambda _: measure_champ()}, lambda runs: champ_rows(runs[0])),
         "breakout": Part(
@@ -89,8 +116,8 @@ def _parts(settings: BenchmarkSettings) -> dict[str, Part]:
         },
         "atari": Part(
             {
-                g: partial(atari.measure_game, g, first, settings.episodes or atari.EPISODES, short)
-                for g in settings.games
+                g: partial(atari.measure_game, g, first, episodes or atari.EPISODES, short)
+                for g in atari_games
             },
             lambda runs: [atari.game_row(run) for run in runs],
         ),
@@ -102,7 +129,7 @@ def _parts(settings: BenchmarkSettings) -> dict[str, Part]:
         "learners": Part(
             {
                 folder: measure
-                for name in settings.learners
+                for name in learner_names
                 for folder, measure in each_seed(
                     name, steps, learners.measure_learner, name
                 ).items()

@@ -7,13 +7,14 @@ import ale_py
 import gymnasium as gym
 import numpy as np
 
-from object_recognition.detectors.single import SingleDetector
+from optionchain.commands.evaluate import acting_in
 from options import OptionChain
-from options.models.motion_planner import HOLD
-from rewards.changepoint_reward import ChangepointReward, Modes
+from rollouts.envs.collector import collect
 from rollouts.envs.environments import EnvSettings, make_env
 from rollouts.envs.game import Game
 
+HOLD = 3
+"""Steps for which a paddle option is held before its motion is judged."""
 NAMES = ("Paddle", "Ball")
 TOLERANCE = 2.0
 """Pixels, in a straight line."""
@@ -50,7 +51,7 @@ def standing_bricks(frame: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class WatchedPlay:
+class TrackedPlay:
     """N steps of the top of a chain."""
 
     truth: np.ndarray
@@ -61,19 +62,17 @@ class WatchedPlay:
     """(N,): the option that was running."""
 
 
-def watch_play(chain: OptionChain, steps: int, seed: int) -> WatchedPlay:
-    policy, tracker = chain.policy(seed=seed), SingleDetector(chain.focus_models, NAMES)
+def track_play(chain: OptionChain, steps: int, seed: int) -> TrackedPlay:
+    policy, tracker = chain.policy(seed=seed), chain.objects.tracker(NAMES)
     rows = []
     with make_env(EnvSettings()) as env:
         game = Game(env, seed)
-        for _ in range(steps):
-            if game.over:
-                game.restart()
-                policy.reset()
-            action = policy.act(game.frame)
-            rows.append((true_positions(game), tracker.see(game.frame), policy.option))
-            game.step(action)
-    return WatchedPlay(*map(np.array, zip(*rows, strict=True)))
+        truth = true_positions(game)
+        for step in collect(game, acting_in(game, policy), steps):
+            rows.append((truth, tracker.see(step.observation), policy.option))
+            game.reset()
+            truth = true_positions(game)
+    return TrackedPlay(*map(np.array, zip(*rows, strict=True)))
 
 
 def f_score(truth: np.ndarray, seen: np.ndarray) -> float:
@@ -82,7 +81,7 @@ def f_score(truth: np.ndarray, seen: np.ndarray) -> float:
     return float(2 * hits / max((~np.isnan(truth[:, 0])).sum() + (~np.isnan(seen[:, 0])).sum(), 1))
 
 
-def vision_scores(play: WatchedPlay) -> dict[str, float]:
+def vision_scores(play: TrackedPlay) -> dict[str, float]:
     truth, seen = play.truth[:, 1], play.seen[:, 1]
     among = (truth[:, 0] > BRICK_ROWS[0]) & (truth[:, 0] < BRICK_ROWS[1])
     return {
@@ -93,13 +92,9 @@ def vision_scores(play: WatchedPlay) -> dict[str, float]:
     }
 
 
-def _modes(chain: OptionChain, edge: str) -> Modes:
-    return cast(ChangepointReward, chain.rewards(edge)[0]).modes
-
-
-def bounce_scores(chain: OptionChain, play: WatchedPlay) -> dict[str, float]:
+def bounce_scores(chain: OptionChain, play: TrackedPlay) -> dict[str, float]:
     """The shares of true bounces that went to the side asked for, and in the very mode."""
-    ball, modes = play.truth[:, 1], _modes(chain, chain.top)
+    ball, modes = play.truth[:, 1], chain.edge().modes
     moves = np.diff(ball, axis=0)
     turned = (moves[:-2, 0] > 0) & (moves[1:-1, 0] <= 0) & (moves[2:, 0] < 0)
     steps = np.flatnonzero(turned & (ball[1:-2, 0] > PADDLE_ROW - 20))
@@ -120,7 +115,7 @@ def paddle_scores(chain: OptionChain, holds: int, seed: int) -> dict[str, float]
         game = Game(env, seed)
         for _ in range(holds):
             option = rng.integers(len(rewards))
-            way = np.round(_modes(chain, edge).headings[option, 1])
+            way = np.round(chain.edge(edge).modes.headings[option, 1])
             columns = [true_positions(game)[0, 1]]
             policies[option].reset()
             for _ in range(rng.choice([1, HOLD])):  # single steps vary where the holds begin

@@ -81,20 +81,20 @@ def clip(
     objects: Objects,
     names: list[str],
     milliseconds: int,
-    paid: np.ndarray | None = None,
+    rewarded: np.ndarray | None = None,
 ) -> Clip:
-    """The footage with the named objects marked, and a border on the bool (N,) `paid` steps."""
+    """The footage with the named objects marked, and a border on the bool (N,) `rewarded` steps."""
     pictures = [
         marked(frame, footage[max(step - TRAIL, 0) : step + 1], objects, names)
         for step, frame in enumerate(footage.frames())
     ]
-    payments = np.flatnonzero(paid) if paid is not None else np.empty(0, int)
+    rewarded_steps = np.flatnonzero(rewarded) if rewarded is not None else np.empty(0, int)
     durations = [milliseconds] * (len(pictures) - 1) + [LAST_FRAME_MS]
-    for step in payments:
+    for step in rewarded_steps:
         height, width = pictures[step].shape[:2]
         cv2.rectangle(pictures[step], (0, 0), (width - 1, height - 1), (46, 204, 113), 12)
-    if len(payments):
-        durations[payments[-1]] = LAST_FRAME_MS
+    if len(rewarded_steps):
+        durations[rewarded_steps[-1]] = LAST_FRAME_MS
     moving = iio.imwrite(
         "<bytes>",
         np.array(pictures),
@@ -104,7 +104,7 @@ def clip(
         lossless=True,
         kmax=0,  # no key frames: each picture stores only what changed
     )
-    shown = int(payments[-1]) if len(payments) else len(pictures) // 2
+    shown = int(rewarded_steps[-1]) if len(rewarded_steps) else len(pictures) // 2
     steps = footage.first, footage.last, footage.first + shown
     return Clip(data_address("webp", moving), still(pictures[shown]), *steps)
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from optionchain.report.saved_run import SavedRun
 from optionchain.report.scores import Estimate
+from optionchain.run.configuration import SECTIONS
+from options.edge import Edge
 
 CURVE_POINTS = 200
 
@@ -54,14 +56,18 @@ def _other_seed(a: SavedRun, b: SavedRun) -> bool:
     One seed may keep an edge that another rejects. That is a result and no setting, so below the
     top only the kinds of edge that both have are compared.
     """
-    ours, theirs = ({e.form: e.notes["settings"] for e in run.edges} for run in (a, b))
+    ours, theirs = ({type(e.kind): _training(e) for e in run.edges} for run in (a, b))
     return (
         _experiment(a) == _experiment(b)
-        and all(ours[form] == theirs[form] for form in ours.keys() & theirs.keys())
-        and a.notes.get("seed") != b.notes.get("seed")
+        and all(ours[kind] == theirs[kind] for kind in ours.keys() & theirs.keys())
+        and a.record.seed != b.record.seed
     )
 
 
+def _training(edge: Edge) -> tuple[object, ...]:
+    return edge.record.config, edge.settings.in_full(SECTIONS).values
+
+
 def _experiment(run: SavedRun) -> tuple[object, ...]:
-    student = run.student and (run.student["method"], run.student.get("flatten"))
-    return run.folder.env, run.notes.get("max_steps"), run.top and run.top.form, student
+    student = run.student and (run.student.method, run.student.flatten)
+    return run.folder.env, run.record.max_steps, run.top and type(run.top.kind), student

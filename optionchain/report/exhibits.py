@@ -11,10 +11,9 @@ from optionchain.report import charts, clips
 from optionchain.report.clips import Clip
 from optionchain.report.footage import Footage, busiest
 from optionchain.report.saved_run import SavedRun
-from options.edge import Edge, Tally
-from rewards import ChangepointReward
+from options.edge import Edge
+from options.record import OptionStats
 from rewards.base import Reward
-from rollouts.edges import REWARD
 from rollouts.tracks import differences
 
 SHORT_STRETCH, LONG_STRETCH = 400, 1500
@@ -24,7 +23,7 @@ PATH_STEPS = 80
 OVERLAY_MS, OPTION_MS = 66, 130
 """Milliseconds a frame. The first is Atari's own pace."""
 MOTION_CLIP, CONTACT_CLIP = (5, 0), (12, 5)
-"""Steps that an option's clip shows before and after its reward is paid."""
+"""Steps that an option's clip shows before and after its reward."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ class PathCard:
 @dataclass(frozen=True)
 class OptionCard:
     description: str
-    tally: Tally | None
+    stats: OptionStats | None
     clip: Clip | None
 
 
@@ -72,7 +71,7 @@ class Exhibits:
         objects, rollouts = run.objects, run.rollouts
         if objects is None:
             return cls()
-        edges = [edge for edge in run.edges if edge.head != REWARD]
+        edges = [edge for edge in run.edges if not edge.kind.final]
         if not rollouts:
             cards = [_edge_card(edge, [], objects) for edge in edges]
             return cls(_object_cards([], objects), [], cards)
@@ -80,14 +79,14 @@ class Exhibits:
         best = track(busiest(rollouts.rewards, OVERLAY_STEPS), SHORT_STRETCH)
         # An edge's last steps are its trials, in which every option is asked for.
         trials = [
-            track(edge.notes["env_steps"], LONG_STRETCH if edge.below else SHORT_STRETCH)
+            track(edge.record.env_steps, LONG_STRETCH if edge.uses else SHORT_STRETCH)
             for edge in edges
         ]
         everything = [*trials[1:], best, *trials[:1]]  # those with the most varied play first
         stop = busiest(rollouts.rewards[best.first : best.last + 1], OVERLAY_STEPS)
         return cls(
             _object_cards(everything, objects),
-            [card for name in objects.models.names if (card := _path_card(name, everything))],
+            [card for name in objects.singles if (card := _path_card(name, everything))],
             [
                 _edge_card(edge, [own, *(f for f in everything if f is not own)], objects)
                 for edge, own in zip(edges, trials, strict=True)
@@ -123,13 +122,13 @@ def _path_card(name: str, footage: list[Footage]) -> PathCard | None:
 
 def _edge_card(edge: Edge, footage: list[Footage], objects: Objects) -> EdgeCard:
     """`footage` is searched in order, and the first piece gives the dots among the modes."""
-    reach = CONTACT_CLIP if edge.below else MOTION_CLIP
-    tallies: list[Tally | None] = [*edge.tallies] or [None] * len(edge.rewards)
+    reach = CONTACT_CLIP if edge.uses else MOTION_CLIP
+    all_stats: list[OptionStats | None] = [*edge.stats] or [None] * len(edge.rewards)
     options = [
-        OptionCard(reward.describe(), tally, _example(reward, footage, objects, *reach))
-        for reward, tally in zip(edge.rewards, tallies, strict=True)
+        OptionCard(reward.describe(), stats, _example(reward, footage, objects, *reach))
+        for reward, stats in zip(edge.rewards, all_stats, strict=True)
     ]
-    if not isinstance(edge.rewards[0], ChangepointReward):
+    if not edge.rewards[0].modes:
         return EdgeCard(edge, options, None)
     velocities, modes = np.empty((0, 2)), np.empty(0, int)
     if footage:
@@ -144,6 +143,6 @@ def _example(
 ) -> Clip | None:
     for piece in footage:
         if steps := piece.best_example(reward, before, after):
-            paid = piece.paid(reward)[steps]
-            return clips.clip(piece[steps], objects, reward.names, OPTION_MS, paid)
+            rewarded = piece.rewarded(reward)[steps]
+            return clips.clip(piece[steps], objects, reward.names, OPTION_MS, rewarded)
     return None

@@ -6,13 +6,12 @@ from itertools import islice
 import numpy as np
 
 from object_recognition.objects import Objects
-from object_recognition.tracker import Tracker
 from rewards.base import Reward
 from rollouts.formats.folders import Rollouts
 from rollouts.tracks import Tracks, differences
 
 HOLD = 5
-"""Steps over which a reward that is paid again and again makes a better example."""
+"""Steps over which a reward that is given again and again makes a better example."""
 
 
 @dataclass(frozen=True)
@@ -28,10 +27,12 @@ class Footage:
     def ending_at(cls, stop: int, steps: int, rollouts: Rollouts, objects: Objects) -> "Footage":
         """Track so many steps before `stop`, or as many as there are."""
         stop = min(max(stop, steps), len(rollouts))
-        first, watch = max(stop - steps, 0), Tracker(objects)
-        sightings = np.array([watch.see(f) for f in islice(rollouts.frames(first), stop - first)])
+        first, tracker = max(stop - steps, 0), objects.tracker()
+        sightings = np.array([tracker.see(f) for f in islice(rollouts.frames(first), stop - first)])
         actions, starts = rollouts.actions[first:stop], rollouts.starts[first:stop]
-        return cls(rollouts, first, Tracks.from_sightings(watch.names, sightings, actions, starts))
+        return cls(
+            rollouts, first, Tracks.from_sightings(tracker.names, sightings, actions, starts)
+        )
 
     def __len__(self) -> int:
         return len(self.tracks)
@@ -51,16 +52,16 @@ class Footage:
         """(N,): the mode, or the block, that the reward recognises at each step; or -1."""
         return reward.determine_changed(reward.get_trajectories(self.tracks), self.tracks.starts)
 
-    def paid(self, reward: Reward) -> np.ndarray:
+    def rewarded(self, reward: Reward) -> np.ndarray:
         """bool (N,). A reward with a target counts every hit as one on its target."""
         return reward.compute_reward(reward.get_trajectories(self.tracks), self.tracks.starts) > 0
 
     def best_example(self, reward: Reward, before: int, after: int) -> slice | None:
-        """The steps around a payment, within its game. None if the reward is never paid.
+        """The steps around a reward, within its game. None if the reward never comes.
 
-        Best is one that follows other payments, with the reward's first object in sight throughout.
+        Best is one that follows others, with the reward's first object in sight throughout.
         """
-        paid, games = self.paid(reward), np.cumsum(self.tracks.starts)
+        rewarded, games = self.rewarded(reward), np.cumsum(self.tracks.starts)
         seen = self.tracks.attribute(reward.names[0])
 
         def around(step: int) -> slice:
@@ -68,9 +69,9 @@ class Footage:
             return slice(max(step - before, game[0]), min(step + after, game[-1]) + 1)
 
         def merit(step: int) -> tuple[float, float, int]:
-            return seen[around(step)].sum(), paid[max(step - HOLD, 0) : step].sum(), step
+            return seen[around(step)].sum(), rewarded[max(step - HOLD, 0) : step].sum(), step
 
-        return around(max(np.flatnonzero(paid).tolist(), key=merit)) if paid.any() else None
+        return around(max(np.flatnonzero(rewarded).tolist(), key=merit)) if rewarded.any() else None
 
     def liveliest(self, name: str, steps: int) -> "Footage":
         """The piece of so many steps in which an object is most often seen to move."""

@@ -1,10 +1,12 @@
 """The chain as a graph: each edge with its evidence, and where to draw it."""
 
 from dataclasses import dataclass
-from typing import Any
 
+from changepoint.interaction import Evidence
+from optionchain.discovery.verdicts import Verdict
 from optionchain.report.saved_run import SavedRun
 from options.edge import Edge
+from options.kinds import kind_class
 from rollouts.edges import ACTION, get_edge
 
 KEPT, STALE, REJECTED = "kept", "stale", "rejected"
@@ -17,14 +19,15 @@ LABEL_ROOM = 30
 
 @dataclass(frozen=True)
 class Link:
-    """An edge that was trained or proposed. Its tests are `Evidence`, as JSON."""
+    """An edge that was trained or proposed."""
 
     name: str
-    form: str
+    statistic: str
+    """What its evidence counts."""
     status: str
     reason: str
-    evidence: dict[str, Any] | None
-    intervention: dict[str, Any] | None
+    evidence: Evidence | None
+    intervention: Evidence | None
 
 
 @dataclass(frozen=True)
@@ -69,27 +72,27 @@ class Graph:
 
 def _links(run: SavedRun) -> list[Link]:
     """A verdict speaks for an edge only while that has the very options that were tested."""
-    tested = {verdict["identity"]: verdict for verdict in run.hypotheses if verdict["kept"]}
+    tested = {verdict.identity: verdict for verdict in run.hypotheses if verdict.kept}
     links = []
     for edge in run.edges:
-        verdict = tested.get(edge.notes["identity"])
-        links.append(_judged(verdict, KEPT) if verdict else _untested(edge))
-    reason = "what it acts through was retrained since, so it must be trained again"
-    links += [Link(e.name, e.form, STALE, reason, e.notes.get("evidence"), None) for e in run.stale]
-    return links + [_judged(verdict, REJECTED) for verdict in run.hypotheses if not verdict["kept"]]
+        verdict = tested.get(edge.record.identity)
+        links.append(_judged(verdict, KEPT) if verdict else _untested(edge, KEPT))
+    links += [_untested(edge, STALE) for edge in run.stale]
+    return links + [_judged(verdict, REJECTED) for verdict in run.hypotheses if not verdict.kept]
 
 
-def _judged(verdict: dict[str, Any], status: str) -> Link:
-    tests = verdict["evidence"], verdict["intervention"]
-    return Link(verdict["edge"], verdict["form"], status, verdict["reason"], *tests)
+def _judged(verdict: Verdict, status: str) -> Link:
+    tests, statistic = (verdict.evidence, verdict.intervention), kind_class(verdict.kind).statistic
+    return Link(verdict.edge, statistic, status, verdict.reason, *tests)
 
 
-def _untested(edge: Edge) -> Link:
-    evidence = edge.notes.get("evidence")
-    reason = "not tested by intervention" if evidence else "judged by its play alone"
-    if "student" in edge.notes:
+def _untested(edge: Edge, status: str) -> Link:
+    reason = "not tested by intervention" if edge.record.evidence else "judged by its play alone"
+    if status == STALE:
+        reason = "an edge that it uses was retrained since, so it must be trained again"
+    elif edge.record.student:
         reason = "distilled from the teacher's edge"
-    return Link(edge.name, edge.form, KEPT, reason, evidence, None)
+    return Link(edge.name, edge.kind.statistic, status, reason, edge.record.evidence, None)
 
 
 def _arrow(link: Link, start: float, end: float) -> Arrow:

@@ -1,50 +1,20 @@
-"""The command `report`: fill the templates, and write the page."""
+"""Filling the templates of the report."""
 
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from changepoint.interaction import MIN_TRIAL_Z, MIN_Z
 from optionchain.report import charts, graph
 from optionchain.report.comparison import group_runs
 from optionchain.report.exhibits import Exhibits
 from optionchain.report.saved_run import SavedRun
 from optionchain.report.scores import published_for, rate_interval
 from optionchain.report.spending import Spending, edge_curves
-from optionchain.run import MAX_TRAINING_GAME
-from rollouts.edges import REWARD
-from rollouts.errors import UsageError
-from rollouts.storage.files import replacing
-
-DEFAULT_NAME = "report.html"
 
 
-def write_report(run_dirs: Sequence[Path], out: Path | None) -> dict[str, Any]:
-    """Write one page about the runs: to `out`, or else into the first run's folder."""
-    if not run_dirs:
-        raise UsageError("A report needs a run. Give --run-dir.")
-    out = out or run_dirs[0] / DEFAULT_NAME
-    if out.suffix.lower() not in (".html", ".htm"):
-        raise UsageError(f"The report is a web page, so --out {out} must end in .html or .htm.")
-    if out.is_dir():
-        raise UsageError(f"--out {out} is a folder. Name a file.")
-    places = [path.resolve() for path in run_dirs]
-    if twice := next((path for path in places if places.count(path) > 1), None):
-        raise UsageError(f"The run in {twice} is given twice.")
-    runs = [SavedRun.open(path) for path in run_dirs]
-    page = (
-        _templates()
-        .get_template("page.html")
-        .render(
-            views=[_view(run) for run in runs],
-            comparisons=_comparisons(runs) if len(runs) > 1 else [],
-        )
-    )
-    with replacing(out) as scratch:
-        scratch.write_text(page, encoding="utf-8", errors="replace")
-    return {"out": str(out), "runs": [str(path) for path in run_dirs]}
+def render_page(runs: list[SavedRun]) -> str:
+    views, comparisons = [_view(run) for run in runs], _comparisons(runs) if len(runs) > 1 else []
+    return _templates().get_template("page.html").render(views=views, comparisons=comparisons)
 
 
 def _view(run: SavedRun) -> dict[str, Any]:
@@ -92,10 +62,6 @@ def _templates() -> jinja2.Environment:
         "colour": charts.colour,
         "rate_interval": rate_interval,
         "NODE": (graph.NODE_WIDTH, graph.NODE_HEIGHT),
-        "REWARD": REWARD,
-        "MIN_Z": MIN_Z,
-        "MIN_TRIAL_Z": MIN_TRIAL_Z,
-        "MAX_TRAINING_GAME": MAX_TRAINING_GAME,
     }
     return templates
 

@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from changepoint.settings import EvidenceSettings
 from object_recognition.objects import Objects
+from optionchain.discovery.verdicts import Verdict, read_verdicts
 from optionchain.report.scores import Games
-from options.chain import fresh_edges
 from options.edge import Edge
+from options.record import EdgeConfig, EdgeRecord, Student
+from options.storage import fresh_edges, load_edge
+from options.training.budget import Budget
 from rollouts.formats.folders import INDEX, Rollouts, open_rollouts
-from rollouts.storage.files import read_json
+from rollouts.settings import DEFAULTS, Settings
 from rollouts.storage.ledger import StepLedger
 from rollouts.storage.run_folder import RunFolder
 
@@ -24,7 +27,7 @@ class SavedRun:
     edges: list[Edge]
     """Those that are trained and not stale, the lowest first."""
     stale: list[Edge]
-    hypotheses: list[dict[str, Any]]
+    hypotheses: list[Verdict]
     """The verdicts of `discover_chain`, if that has run."""
     message: str | None
     """Why it ended without an agent."""
@@ -36,10 +39,8 @@ class SavedRun:
         folder = RunFolder.open(path)
         objects = Objects.load(folder.objects) if folder.objects.exists() else None
         fresh = fresh_edges(folder, objects) if objects else {}
-        stale = [Edge.load(folder.edge(name)) for name in folder.saved_edges() if name not in fresh]
-        discovery = {}
-        if folder.hypotheses.exists():
-            discovery = read_json(folder.hypotheses, "hypotheses", "message")
+        stale = [load_edge(folder.edge(name)) for name in folder.saved_edges() if name not in fresh]
+        verdicts, message = read_verdicts(folder)
         rollouts = open_rollouts(folder.rollouts) if (folder.rollouts / INDEX).exists() else None
         return cls(
             folder,
@@ -47,8 +48,8 @@ class SavedRun:
             objects,
             list(fresh.values()),
             stale,
-            discovery.get("hypotheses", []),
-            discovery.get("message"),
+            verdicts,
+            message,
             rollouts,
             Games.of(rollouts),
         )
@@ -58,20 +59,31 @@ class SavedRun:
         return self.edges[-1] if self.edges else None
 
     @property
-    def notes(self) -> dict[str, Any]:
-        """Those of the top edge, which speak for the run."""
-        return self.top.notes if self.top else {}
+    def record(self) -> EdgeRecord:
+        """That of the top edge, which speaks for the run."""
+        return self.top.record if self.top else EdgeRecord((), EdgeConfig())
 
     @property
-    def student(self) -> dict[str, Any] | None:
-        """The `method` and the `teacher_steps`, if this run was distilled from another."""
-        return next((edge.notes["student"] for edge in self.edges if "student" in edge.notes), None)
+    def student(self) -> Student | None:
+        """Set if this run was distilled from another."""
+        return next((edge.record.student for edge in self.edges if edge.record.student), None)
 
     @property
     def winning_scores(self) -> list[float]:
         """Of the strategy that won the race into `Reward`, if there was one."""
-        raced = self.notes.get("race")
-        return raced[0]["scores"] if raced else []
+        return self.record.race[0].scores if self.record.race else []
+
+    @property
+    def settings(self) -> Settings:
+        return self.top.settings if self.top else DEFAULTS
+
+    @property
+    def tests(self) -> EvidenceSettings:
+        return self.settings[EvidenceSettings]
+
+    @property
+    def budget(self) -> Budget:
+        return self.settings[Budget]
 
     @property
     def final_score(self) -> float | None:

@@ -74,13 +74,13 @@ def _read_timeline(path: Path) -> list[Stage]:
 
 def _between_edges(run: SavedRun) -> list[Stage]:
     """An edge is charged for all the steps since the one that was saved before it."""
-    if run.student:  # its lower edges were paid for by the teacher
+    if run.student:  # its lower edges were charged to the teacher
         return [Stage("Distillation", run.env_steps)]
     stages, spent = [], 0
-    for edge in sorted([*run.edges, *run.stale], key=lambda edge: edge.notes["env_steps"]):
+    for edge in sorted([*run.edges, *run.stale], key=lambda edge: edge.record.env_steps):
         name = edge.name if spent else f"Objects and {edge.name}"
-        stages.append(Stage(name, edge.notes["env_steps"] - spent))
-        spent = edge.notes["env_steps"]
+        stages.append(Stage(name, edge.record.env_steps - spent))
+        spent = edge.record.env_steps
     return stages
 
 

@@ -1,17 +1,23 @@
 """Soft datasets: what each option of an edge would do in each state."""
 
 import json
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rollouts.errors import UsageError
-from rollouts.storage.files import FORMAT_VERSION, PathLike, read_arrays, write_arrays
+from rollouts.storage.files import (
+    FORMAT_VERSION,
+    PathLike,
+    check_version,
+    read_arrays,
+    write_arrays,
+)
+from rollouts.storage.keys import key, restored, stored
 
 DEFAULT_LAMBDA = 0.01
-HELD_OUT_SHARE = 0.1
 
 
 def check_lambda(weighting_lambda: float, num_actions: int) -> None:
@@ -39,59 +45,55 @@ def smooth_weight(probs: np.ndarray, weighting_lambda: float = DEFAULT_LAMBDA) -
 class SoftDataset:
     """N states. Only the first two fields are needed; docs/formats.md describes the file."""
 
-    states: np.ndarray
+    states: np.ndarray = key("states")
     """float32 (N, D)."""
-    soft_actions: np.ndarray
+    soft_actions: np.ndarray = key("soft_actions")
     """float32 (options, N, actions)."""
-    parameters: np.ndarray | None = None
-    """(N, 2): each state's target, if the edge takes one."""
-    games: np.ndarray | None = None
+    parameters: np.ndarray | None = key("parameters", None)
+    """(N, 2): each state's goal, if the edge takes one."""
+    games: np.ndarray | None = key("games", None)
     """(N,): the number of the game that each state is from."""
-    taken: np.ndarray | None = None
+    taken: np.ndarray | None = key("taken", None)
     """(N,): the recorded action, as one of the edge's own; -1 if it was none of them."""
-    achieved: np.ndarray | None = None
+    achieved: np.ndarray | None = key("achieved", None)
     """(N,): the option whose reward came next, or the block hit next; -1 if the play failed."""
-    resps: np.ndarray | None = None
+    resps: np.ndarray | None = key("resps", None)
     """(parts,): the lengths of a state's parts."""
-    column_names: np.ndarray | None = None
-    option_names: np.ndarray | None = None
-    action_names: np.ndarray | None = None
-    about: dict[str, Any] | None = None
+    column_names: np.ndarray | None = key("column_names", None)
+    option_names: np.ndarray | None = key("option_names", None)
+    action_names: np.ndarray | None = key("action_names", None)
+    about: dict[str, Any] = field(default_factory=dict)
     """The `edge`, the `env`, `flatten`, `weighting_lambda`, and the `unpaid_steps` behind it."""
 
     def __len__(self) -> int:
         return len(self.states)
 
     def save(self, path: PathLike) -> None:
-        arrays = {name: value for name, value in vars(self).items() if value is not None}
-        arrays |= {"about": json.dumps(self.about or {}), "format_version": FORMAT_VERSION}
+        arrays = {name: value for name, value in stored(self).items() if value is not None}
+        arrays |= {"about": json.dumps(self.about), "format_version": FORMAT_VERSION}
         write_arrays(Path(path), arrays)
 
     @classmethod
     def load(cls, path: Path) -> "SoftDataset":
         arrays: dict[str, Any] = read_arrays(path)
-        if (version := arrays.get("format_version", FORMAT_VERSION)) > FORMAT_VERSION:
-            raise UsageError(
-                f"{path} has format_version {version}, and this release reads up to "
-                f"{FORMAT_VERSION}. Upgrade optionchain."
-            )
+        check_version({"format_version": float(arrays.get("format_version", FORMAT_VERSION))}, path)
         if missing := [name for name in ("states", "soft_actions") if name not in arrays]:
             raise UsageError(f"{path} is no soft dataset: it lacks {' and '.join(missing)}.")
         try:
-            arrays["about"] = dict(json.loads(str(arrays.get("about", "{}"))))
+            about = dict(json.loads(str(arrays.get("about", "{}"))))
         except (ValueError, TypeError):
             raise UsageError(f'{path} is damaged: its "about" is no JSON object.') from None
-        dataset = cls(**{f.name: arrays[f.name] for f in fields(cls) if f.name in arrays})
+        dataset = restored(cls, arrays, about=about)
         dataset._check(path)
         return replace(dataset, states=dataset.states.astype(np.float32, copy=False))
 
-    def held_out(self, rng: np.random.Generator) -> np.ndarray:
-        """bool (N,): whole games that make up about a tenth; of a single game, its last tenth."""
+    def held_out(self, share: float, rng: np.random.Generator) -> np.ndarray:
+        """bool (N,): whole games that make up about that share; of a single game, its end."""
         games, sizes = np.unique(self.games if self.games is not None else 0, return_counts=True)
         if self.games is None or len(games) == 1:
-            return np.arange(len(self)) >= (1 - HELD_OUT_SHARE) * len(self)
+            return np.arange(len(self)) >= (1 - share) * len(self)
         order = rng.permutation(len(games))
-        count = np.abs(sizes[order].cumsum()[:-1] - HELD_OUT_SHARE * len(self)).argmin() + 1
+        count = np.abs(sizes[order].cumsum()[:-1] - share * len(self)).argmin() + 1
         return np.isin(self.games, games[order[:count]])
 
     def _check(self, path: Path) -> None:

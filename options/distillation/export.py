@@ -7,15 +7,13 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from changepoint.interaction import MIN_MOVE
 from object_recognition.detectors.grid import Grid
 from object_recognition.focus.model import INPUT_SCALE, ModelFocusCNN
 from object_recognition.objects import Objects
 from object_recognition.settings import GridSettings
+from options.approximators.network import NetworkModel
 from options.distillation.teacher import flat_state
 from options.edge import Edge
-from options.models.network import NetworkModel
-from rewards.bounce_reward import LOST_AFTER
 from rollouts.errors import UsageError
 from rollouts.storage.files import replacing
 
@@ -30,14 +28,14 @@ def check_exportable(edge: Edge, objects: Objects, path: Path) -> None:
         )
 
 
-def export(edge: Edge, objects: Objects, path: Path) -> None:
+def export_student(edge: Edge, objects: Objects, path: Path) -> None:
     """Write a flat student with `torch.export`. docs/distillation.md shows how to run it."""
     check_exportable(edge, objects, path)
-    model = edge.trained_options.model
+    model = edge.model
     if not isinstance(model, NetworkModel) or edge.state != flat_state(edge, objects):
         raise UsageError(f'"{edge.name}" is no flat student. Make one with distill --flatten.')
     frame = torch.zeros(model.blueprint.layout.frame_shape, dtype=torch.uint8)
-    inputs = (frame, torch.tensor(-1), *[torch.zeros(2)] * (edge.targets is not None))
+    inputs = (frame, torch.tensor(-1), torch.zeros(2)) if edge.goals else (frame, torch.tensor(-1))
     agent = copy.deepcopy(FlatAgent(edge, model, objects)).cpu()
     for tensor in (*agent.parameters(), *agent.buffers()):  # none may be a view of another
         tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
@@ -114,11 +112,8 @@ class FlatAgent(nn.Module):
         self.net, self.num_actions = model.net, edge.state.num_actions
         self.recent = nn.Buffer(torch.zeros(2, len(singles), 3))
         self.vectors = nn.Buffer(torch.zeros(model.num_inputs or 0).view(edge.state.num_stack, -1))
-        self.idle_for, rally = nn.Buffer(torch.zeros(())), edge.rally
-        self.serve = rally.serve.action if rally and rally.serve else None
-        if rally:
-            self.ball = singles.index(rally.head)
-            self.normal = nn.Buffer(torch.tensor(rally.contact.normal, dtype=torch.float32))
+        overrides = (lower.kind.exported_override(lower, singles) for lower in edge.stack())
+        self.overrides = nn.ModuleList(filter(None, overrides))
 
     def forward(
         self, frame: torch.Tensor, last_action: torch.Tensor, target: torch.Tensor | None = None
@@ -138,8 +133,6 @@ class FlatAgent(nn.Module):
         self.vectors.copy_(vectors)
         inputs = vectors.flatten() if target is None else torch.cat([vectors.flatten(), target])
         probs = self.net(inputs[None])[:, 0].softmax(dim=1)
-        if self.serve is None:
-            return probs
-        idle_for = torch.where(goes_on, self.idle_for + 1, LOST_AFTER)
-        self.idle_for.copy_(idle_for * ((move[self.ball] @ self.normal).abs() <= MIN_MOVE))
-        return torch.where(self.idle_for >= LOST_AFTER, (actions == self.serve).float(), probs)
+        for override in self.overrides:
+            probs = override(probs, move, goes_on)
+        return probs

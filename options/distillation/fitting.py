@@ -6,18 +6,16 @@ import numpy as np
 import torch
 
 from object_recognition.adam import Adam
+from options.approximators.network import NetworkModel
 from options.distillation.dataset import SoftDataset
-from options.models.network import NetworkModel
+from options.distillation.settings import DistillSettings
 from rollouts.errors import UsageError
 
-BATCH = 256
-LEARNING_RATE = 6e-3
-WARM_UP = 50
 CHUNK = 4096
 
 
 @dataclass(frozen=True)
-class Lessons:
+class Examples:
     """N inputs of a network, and what each of its options should make of them."""
 
     inputs: np.ndarray
@@ -26,7 +24,7 @@ class Lessons:
     """float32 (N, options, actions): probabilities, or zeros where an option is told nothing."""
 
     @classmethod
-    def soft(cls, dataset: SoftDataset, model: NetworkModel, rows: np.ndarray) -> "Lessons":
+    def soft(cls, dataset: SoftDataset, model: NetworkModel, rows: np.ndarray) -> "Examples":
         """The teacher's probabilities, on the bool (N,) `rows`."""
         parameters = None if dataset.parameters is None else dataset.parameters[rows]
         targets = dataset.soft_actions[:, rows].transpose(1, 0, 2).astype(np.float32)
@@ -35,7 +33,7 @@ class Lessons:
     @classmethod
     def recorded(
         cls, dataset: SoftDataset, model: NetworkModel, rows: np.ndarray, places: np.ndarray | None
-    ) -> "Lessons":
+    ) -> "Examples":
         """The recorded actions. Rollouts do not say which option played, so each step teaches the
         option whose reward came next, or aims at the one of the (K, 2) `places` that was hit."""
         assert dataset.taken is not None and dataset.achieved is not None
@@ -51,31 +49,32 @@ class Lessons:
     def __len__(self) -> int:
         return len(self.inputs)
 
-    def __add__(self, other: "Lessons") -> "Lessons":
+    def __add__(self, other: "Examples") -> "Examples":
         inputs = np.concatenate([self.inputs, other.inputs])
-        return Lessons(inputs, np.concatenate([self.targets, other.targets]))
+        return Examples(inputs, np.concatenate([self.targets, other.targets]))
 
 
-def fit(model: NetworkModel, lessons: Lessons, updates: int, rng: np.random.Generator) -> None:
+def fit(model: NetworkModel, examples: Examples, updates: int, rng: np.random.Generator) -> None:
     """Go on from the present weights, by cross-entropy."""
-    if not len(lessons):
+    if not len(examples):
         raise UsageError("No step of the data shows one of the edge's options at work.")
-    inputs, targets = torch.from_numpy(lessons.inputs), torch.from_numpy(lessons.targets)
-    optimizer = Adam(model.net.parameters(), weight_decay=0.05)
+    inputs, targets = torch.from_numpy(examples.inputs), torch.from_numpy(examples.targets)
+    own = model.settings[DistillSettings]
+    optimizer = Adam(model.net.parameters(), own.weight_decay)
     for update in range(updates):
-        pace = min((update + 1) / WARM_UP, 1 - update / updates)
-        batch = torch.from_numpy(rng.integers(len(inputs), size=BATCH))
+        pace = min((update + 1) / own.warm_up, 1 - update / updates)
+        batch = torch.from_numpy(rng.integers(len(inputs), size=own.batch))
         log_probs, wanted = model.net(inputs[batch]).log_softmax(dim=2), targets[batch]
         loss = -(wanted * log_probs.transpose(0, 1)).sum() / wanted.sum()
-        optimizer.step(loss, LEARNING_RATE * model.step_size * pace)
+        optimizer.step(loss, own.learning_rate * model.step_size * pace)
 
 
-def agreement(model: NetworkModel, lessons: Lessons) -> float | None:
-    """How often the student's best action is the best of the lessons; None if there are none."""
+def agreement(model: NetworkModel, examples: Examples) -> float | None:
+    """How often the student's best action is the best of the examples; None if there are none."""
     agreed = told = 0
-    for first in range(0, len(lessons), CHUNK):
-        targets = lessons.targets[first : first + CHUNK]
-        actions = model.choose_for(lessons.inputs[first : first + CHUNK]).actions.T
+    for first in range(0, len(examples), CHUNK):
+        targets = examples.targets[first : first + CHUNK]
+        actions = model.choose_for(examples.inputs[first : first + CHUNK]).actions.T
         chosen = np.take_along_axis(targets, actions[..., None], axis=2)[..., 0]
         agreed += int(((chosen > 0) & (chosen >= targets.max(axis=2) - 1e-6)).sum())
         told += int(targets.any(axis=2).sum())

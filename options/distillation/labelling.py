@@ -4,29 +4,20 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from object_recognition.tracker import Tracker
 from options.chain import OptionChain
 from options.distillation.dataset import DEFAULT_LAMBDA, SoftDataset, check_lambda, smooth_weight
-from options.distillation.teacher import LOST, Teacher
-from options.state import BATCH, FRAME_BATCH
+from options.distillation.teacher import Teacher
+from options.kind import FAILED
+from options.play.history import Tracking
+from options.state import BATCH, FRAME_BATCH, Piece, pieces
 from rollouts.errors import UsageError
 from rollouts.formats.dumps import FOCUS_DUMPS, count_steps, read_dump
 from rollouts.formats.folders import Rollouts, open_rollouts
 from rollouts.storage.files import PathLike
 from rollouts.tracks import Tracks
-
-
-class Piece(NamedTuple):
-    """A batch of steps, after the `lead` steps before it on which its states depend."""
-
-    tracks: Tracks
-    lead: int
-    frames: np.ndarray
-    """Of all those steps, if the teacher needs them."""
 
 
 def generate_soft_dataset(
@@ -45,7 +36,7 @@ def generate_soft_dataset(
         rollouts: a rollout folder, or one with only a `focus_dumps.txt`. By default, the run's own.
         weighting_lambda: see `smooth_weight`.
         flatten: give probabilities over the game's actions, on the state of the whole chain.
-        seed: draws the targets of an edge that takes them.
+        seed: draws the goals of an edge that takes them.
     """
     chain = chain if isinstance(chain, OptionChain) else OptionChain.load(chain)
     run, teacher = chain.folder, Teacher(chain.edge(edge), chain.objects, flatten)
@@ -53,8 +44,10 @@ def generate_soft_dataset(
     folder = run.rollouts if rollouts is None else Path(rollouts)
     is_own, dump = folder.resolve() == run.rollouts.resolve(), folder / FOCUS_DUMPS
     if dump.exists() and {path.stem for path in folder.iterdir()} == {dump.stem}:
+        if teacher.needs_frames:
+            raise UsageError(f'"{teacher.edge.name}" reads frames, and a dump alone has none.')
         tracks = read_dump(dump).tracks
-        pieces, total = tracked_pieces(teacher, tracks, ()), len(tracks)
+        batches, total = tracked_pieces(teacher, tracks, ()), len(tracks)
     else:
         recorded = open_rollouts(folder)
         recorded.check_fits(run.env.env_id, run.spaces)
@@ -63,8 +56,8 @@ def generate_soft_dataset(
                 f"{folder} has {len(recorded)} frames, but {dump.name} has {lines} steps. Run "
                 "dump_focus again."
             )
-        watch = Tracker(chain.objects, teacher.edge.objects)
-        pieces, total = _watched_pieces(teacher, recorded, watch), len(recorded)
+        tracker = chain.objects.tracker(teacher.edge.objects)
+        batches, total = _untracked_pieces(teacher, recorded, tracker), len(recorded)
     if not total:
         raise UsageError(f"{folder} holds no steps. Give --record-rollouts.")
     about = {
@@ -75,12 +68,12 @@ def generate_soft_dataset(
         "unpaid_steps": 0 if is_own else total,
     }
     rng = np.random.default_rng(seed)
-    return replace(label(teacher, pieces, total, weighting_lambda, rng), about=about)
+    return replace(label(teacher, batches, total, weighting_lambda, rng), about=about)
 
 
 def label(
     teacher: Teacher,
-    pieces: Iterable[Piece],
+    batches: Iterable[Piece],
     total: int,
     weighting_lambda: float,
     rng: np.random.Generator,
@@ -89,20 +82,20 @@ def label(
     arrays: dict[str, np.ndarray] = {}
     probs = np.empty((len(teacher.edge.rewards), total, teacher.num_actions), np.float32)
     done = 0
-    for tracks, lead, frames in pieces:
+    for tracks, lead, frames in batches:
         states, resp = teacher.state.of(tracks, frames)
-        targets, rows = teacher.draw_targets(tracks, rng), slice(done, done + len(tracks) - lead)
+        goals, rows = teacher.draw_goals(tracks, rng), slice(done, done + len(tracks) - lead)
         own = np.arange(lead, len(tracks))
-        asked = teacher.probs(tracks, frames, own, None if targets is None else targets[own])
+        asked = teacher.probs(tracks, frames, own, None if goals is None else goals[own])
         probs[:, rows] = smooth_weight(asked, weighting_lambda)
         columns = {
             "states": states,
             "games": tracks.starts.astype(np.int32),
             "taken": teacher.taken(tracks, frames).astype(np.int16),
-            "achieved": teacher.events(tracks).astype(np.int16),
+            "achieved": teacher.edge.kind.outcomes(teacher.edge, tracks).astype(np.int16),
         }
-        if targets is not None:
-            columns["parameters"] = targets.astype(np.float32)
+        if goals is not None:
+            columns["parameters"] = goals.astype(np.float32)
         for name, values in columns.items():
             if name not in arrays:
                 arrays[name] = np.empty((total, *values.shape[1:]), values.dtype)
@@ -111,49 +104,40 @@ def label(
     _look_ahead(arrays["achieved"], arrays["games"])
     arrays["games"][0] = 0
     np.cumsum(arrays["games"], out=arrays["games"])
-    return SoftDataset(soft_actions=probs, resps=resp, about=None, **arrays, **teacher.names(resp))
+    return SoftDataset(soft_actions=probs, resps=resp, about={}, **arrays, **teacher.names(resp))
 
 
 def tracked_pieces(
     teacher: Teacher, tracks: Tracks, frames: Iterable[np.ndarray], first: int = 0
 ) -> Iterator[Piece]:
     """Of steps that are tracked already, from step `first` on. `frames` begin at step 0."""
-    size, begin = _batch(teacher), max(first - teacher.memory, 0)
-    frames = islice(frames if teacher.needs_frames else (), begin, None)
-    held = list(islice(frames, first - begin))
-    for start in range(first, len(tracks), size):
-        lead = min(start, teacher.memory)
-        held = [*held[len(held) - lead :], *islice(frames, size)]
-        if teacher.needs_frames and not held:
-            raise UsageError(f'"{teacher.edge.name}" reads frames, and a dump alone has none.')
-        yield Piece(tracks[start - lead : start + size], lead, np.array(held))
+    return pieces(tracks, frames if teacher.needs_frames else None, teacher.memory, first)
 
 
-def _watched_pieces(teacher: Teacher, rollouts: Rollouts, watch: Tracker) -> Iterator[Piece]:
-    size, frames, tracks = _batch(teacher), rollouts.frames(), None
+def _untracked_pieces(teacher: Teacher, rollouts: Rollouts, tracker: Tracking) -> Iterator[Piece]:
+    size, frames, tracks = FRAME_BATCH if teacher.needs_frames else BATCH, rollouts.frames(), None
     held: list[np.ndarray] = []
     for start in range(0, len(rollouts), size):
         lead, sightings = min(start, teacher.memory), []
         held = held[len(held) - lead :]
         for frame in islice(frames, size):
-            sightings.append(watch.see(frame))
-            held += [frame] * teacher.needs_frames
+            sightings.append(tracker.see(frame))
+            if teacher.needs_frames:
+                held.append(frame)
         steps = slice(start - lead, start + size)
         seen = np.array(sightings), rollouts.actions[steps], rollouts.starts[steps]
         tracks = (
-            tracks[-lead:].extended(*seen) if tracks else Tracks.from_sightings(watch.names, *seen)
+            tracks[-lead:].extended(*seen)
+            if tracks
+            else Tracks.from_sightings(tracker.names, *seen)
         )
         yield Piece(tracks, lead, np.array(held))
 
 
-def _batch(teacher: Teacher) -> int:
-    return FRAME_BATCH if teacher.needs_frames else BATCH
-
-
 def _look_ahead(events: np.ndarray, starts: np.ndarray) -> None:
-    """Replace each of `Teacher.events`, in place, with the next one of its game; or with -1."""
+    """Replace each of `EdgeKind.outcomes`, in place, with the next one of its game; or with -1."""
     coming = -1
     for step in range(len(events) - 1, -1, -1):
         event, events[step] = events[step], coming
         if starts[step] or event != -1:
-            coming = -1 if starts[step] or event == LOST else event
+            coming = -1 if starts[step] or event == FAILED else event

@@ -9,28 +9,22 @@ import numpy as np
 import torch
 
 from options.distillation.dataset import SoftDataset
-from options.distillation.fitting import BATCH, Lessons, fit
+from options.distillation.fitting import Examples, fit
 from options.distillation.relabelling import relabel
+from options.distillation.settings import DistillSettings
 from options.distillation.teacher import Teacher
-from options.learners.gradient import make_agent
-from options.learners.practice import Practice
-from options.policy import Runner
-from options.task import CHECKPOINT_STEPS, EdgeTask
+from options.play.executor import Runner
+from options.training.task import EdgeTask
+from options.training.wrappers import MultiOptionEnv
 from rewards.imitation import DrilReward, GailReward, ImitationReward
 from rollouts.edges import ACTION
+from rollouts.envs.collector import collect
 
-EPOCHS, DAGGER_EPOCHS = 200, 25
-"""DAgger needs fewer, as it has each step many times over."""
-MAX_UPDATES = 12_000
-ROUNDS = 5
 OWN_MOTION = ("vel", "acc", "last_action")
-IMITATION_DISCOUNT = 0.7
-CLONING_UPDATES = 10
-"""Of DRIL, after each of PPO's rollouts."""
 
 
 @dataclass(frozen=True)
-class Course:
+class Distillation:
     """The student is `task.network`. It may take `steps` steps, and learn from `dataset[rows]`."""
 
     task: EdgeTask
@@ -40,15 +34,22 @@ class Course:
     weighting_lambda: float
     steps: int
 
-    def soft(self, rows: np.ndarray) -> Lessons:
-        return Lessons.soft(self.dataset, self.task.network, rows)
+    @property
+    def own(self) -> DistillSettings:
+        return self.task.settings[DistillSettings]
 
-    def recorded(self, rows: np.ndarray) -> Lessons:
-        return Lessons.recorded(self.dataset, self.task.network, rows, self.task.edge.targets)
+    def soft(self, rows: np.ndarray) -> Examples:
+        return Examples.soft(self.dataset, self.task.network, rows)
+
+    def recorded(self, rows: np.ndarray) -> Examples:
+        goals = self.task.edge.goals
+        return Examples.recorded(
+            self.dataset, self.task.network, rows, goals.places if goals else None
+        )
 
     def hide_own_motion(self) -> None:
-        """Without a teacher to correct it, a student learns to go on doing what it just did. So
-        hide the last action, and all of the controlled object but where it is now."""
+        """Against causal confusion: with no teacher to correct it, a student learns to go on doing
+        what it just did. Hide the last action, and all of the controlled object but its place."""
         state, model = self.task.edge.state, self.task.network
         own = ACTION, self.task.edge.stack()[0].head
         parts = [(n, f, age) for age in reversed(range(state.num_stack)) for n, f in state.forms]
@@ -58,75 +59,73 @@ class Course:
             np.flatnonzero(np.repeat(hidden, lengths)) if hidden else np.arange(0)
         )
 
-    def study(self, lessons: Lessons, share: float = 1, epochs: int = EPOCHS) -> None:
-        updates = int(share * np.clip(epochs * len(lessons) / BATCH, 300, MAX_UPDATES))
-        fit(self.task.network, lessons, updates, self.task.rng)
+    def fit(self, examples: Examples, epochs: int, share: float = 1) -> None:
+        updates = np.clip(
+            epochs * len(examples) / self.own.batch, self.own.min_updates, self.own.max_updates
+        )
+        fit(self.task.network, examples, int(share * updates), self.task.rng)
 
 
-def soft(course: Course) -> None:
-    course.hide_own_motion()
-    course.study(course.soft(course.rows))
+def soft(job: Distillation) -> None:
+    job.hide_own_motion()
+    job.fit(job.soft(job.rows), job.own.epochs)
 
 
-def bc(course: Course) -> None:
-    course.hide_own_motion()
-    course.study(course.recorded(course.rows))
+def bc(job: Distillation) -> None:
+    job.hide_own_motion()
+    job.fit(job.recorded(job.rows), job.own.epochs)
 
 
-def dagger(course: Course) -> None:
+def dagger(job: Distillation) -> None:
     """After each round the student learns from all that it has met, as the teacher labels it."""
-    task, lessons, labelled = course.task, course.soft(course.rows), 0
-    for round_ in range(ROUNDS + 1):
-        if len(task.watcher.tracks()) > labelled:
-            lessons, labelled = (
-                lessons + relabel(task, course.teacher, labelled, course.weighting_lambda),
-                len(task.watcher.tracks()),
-            )
-        course.study(lessons, 1 if round_ == ROUNDS else 0.2, DAGGER_EPOCHS)
-        if round_ < ROUNDS:
-            _play(task, course.steps * (round_ + 1) // ROUNDS - course.steps * round_ // ROUNDS)
+    task, examples, labelled, rounds = job.task, job.soft(job.rows), 0, job.own.dagger_rounds
+    for number in range(rounds + 1):
+        if len(task.data.tracks()) > labelled:
+            examples += relabel(task, job.teacher, labelled, job.weighting_lambda)
+            labelled = len(task.data.tracks())
+        job.fit(
+            examples, job.own.dagger_epochs, job.own.dagger_round_share if number < rounds else 1
+        )
+        steps = job.steps * min(number + 1, rounds) // rounds - job.steps * number // rounds
+        for _ in collect(task.tracked, Runner(task.executor), steps):
+            pass
 
 
-def gail(course: Course) -> None:
-    course.hide_own_motion()
-    _imitate(course, GailReward, clones=False)
+def gail(job: Distillation) -> None:
+    job.hide_own_motion()
+    _imitate(job, GailReward, 0, learning_rate=job.own.gail_learning_rate)
 
 
-def dril(course: Course) -> None:
+def dril(job: Distillation) -> None:
     """Cloning leads, and the reward steers the student back to where the clones agree."""
-    if not course.task.resumed:
-        bc(course)
-    _imitate(course, DrilReward, clones=True)
+    if not job.task.resumed:
+        bc(job)
+    rate = job.own.dril_learning_rate
+    _imitate(job, DrilReward, job.own.cloning_updates, learning_rate=rate, ent_coef=0.0)
 
 
-METHODS: dict[str, Callable[[Course], None]] = {
+METHODS: dict[str, Callable[[Distillation], None]] = {
     method.__name__: method for method in (dagger, soft, bc, gail, dril)
 }
 FROM_ACTIONS = ("bc", "gail", "dril")
 """Those that learn from the recorded actions, and never see the teacher's probabilities."""
 
 
-def _play(task: EdgeTask, steps: int) -> None:
-    game, runner = task.game, Runner.for_edge(task.executor)
-    for _ in range(steps):
-        if game.over:
-            task.new_game()
-            runner = Runner.for_edge(task.executor)
-        game.step(runner.act())
-        task.executor.observe(game.frame)
-
-
-class _Unpaid(gym.Wrapper):
-    """Pays nothing, and has no true ends: imitation would learn to seek or to shun them."""
+class _Unrewarded(gym.Wrapper):
+    """It has no true ends either: imitation would learn to seek or to shun them."""
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         observation, _, terminated, truncated, info = self.env.step(action)
         return observation, 0.0, False, terminated or truncated, info
 
 
-def _imitate(course: Course, reward_class: type[ImitationReward], clones: bool) -> None:
-    """PPO on a reward that is paid a rollout at a time, just before each update."""
-    task, model, expert = course.task, course.task.network, course.recorded(course.rows)
+def _imitate(
+    job: Distillation, reward_class: type[ImitationReward], cloning_updates: int, **ppo: float
+) -> None:
+    """PPO on a reward that is computed a rollout at a time, just before each update."""
+    from options.learners.sb3.agent import Agent  # which takes seconds
+
+    task, model, expert = job.task, job.task.network, job.recorded(job.rows)
     options, actions = expert.targets.any(axis=2), expert.targets.sum(axis=1).argmax(axis=1)
     observations = np.hstack([options, expert.inputs], dtype=np.float32)
 
@@ -134,30 +133,23 @@ def _imitate(course: Course, reward_class: type[ImitationReward], clones: bool) 
         inputs = model.net.scaler(torch.from_numpy(rows[:, model.num_options :])).numpy()
         return np.hstack([rows[:, : model.num_options], inputs])
 
-    seed = int(task.rng.integers(1 << 31))
-    reward = reward_class(scaled(observations), actions, model.blueprint.num_actions, seed)
-    env = _Unpaid(Practice(task.game, task.executor, model, task.curve.add_episode, shaped=False))
-    gentle = {"learning_rate": 1e-4, "ent_coef": 0.0} if clones else {"learning_rate": 1e-3}
-    agent = make_agent("ppo", task, env, model, course.steps, gamma=IMITATION_DISCOUNT, **gentle)
+    seed, count = int(task.rng.integers(1 << 31)), model.blueprint.num_actions
+    reward = reward_class(scaled(observations), actions, count, seed, task.settings)
+    env = _Unrewarded(MultiOptionEnv.of(task, shaped=False))
+    agent = Agent("ppo", task, env, job.steps, gamma=job.own.imitation_discount, **ppo)
     policy, buffer = agent.algorithm.policy, agent.algorithm.rollout_buffer
 
-    def pay(callback: Any) -> None:
+    def add_rewards(callback: Any) -> None:
         steps = scaled(buffer.observations[:, 0]), buffer.actions[:, 0, 0].astype(int)
         reward.update(*steps)
         buffer.rewards[:, 0] += reward.compute_reward(*steps)
         buffer.compute_returns_and_advantage(callback.locals["values"], callback.locals["dones"])
-        for _ in range(CLONING_UPDATES * clones):
-            rows = task.rng.integers(len(actions), size=BATCH)
+        for _ in range(cloning_updates):
+            rows = task.rng.integers(len(actions), size=job.own.batch)
             choices = policy.get_distribution(torch.from_numpy(observations[rows]))
             policy.optimizer.zero_grad()
             (-choices.log_prob(torch.from_numpy(actions[rows])).mean()).backward()
             policy.optimizer.step()
 
-    def each_step() -> None:
-        if agent.algorithm.num_timesteps % CHECKPOINT_STEPS == 0:
-            agent.store()
-            task.checkpoint(task.edge.trained_options)
-
-    agent.learn(course.steps, each_step, pay)
-    agent.store()
+    agent.learn(job.steps, agent.store, add_rewards)
     model.progress = {}

@@ -5,20 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from object_recognition.objects import Objects
-from object_recognition.tracker import Tracker
+from options.approximators.base import ActionChoice, softmax
+from options.distillation.settings import DistillSettings
 from options.edge import Edge
-from options.models.base import ActionChoice, softmax
 from options.state import EdgeState
-from rewards import BounceReward, ChangepointReward
-from rewards.bounce_reward import losses
-from rollouts.edges import ACTION, REWARD
+from rollouts.edges import ACTION
 from rollouts.tracks import Tracks
 
 FLAT_FORMS = ("bounds", "vel", "acc", "feature")
 FLAT_STACK = 3
-LOST = -2
-HEDGE, HEDGE_TEMPERATURE = 0.6, 2.0
-"""The share of a hedged probability that is mild, and the cost that divides that part by e."""
+"""Steps in a flattened state. With the forms, it defines the columns of stored datasets."""
 
 _COLUMNS = {
     "xprox": ("col",),
@@ -64,49 +60,35 @@ class Teacher:
         tracks: Tracks,
         frames: np.ndarray,
         rows: np.ndarray,
-        targets: np.ndarray | None,
-        hedged: bool = False,
+        goals: np.ndarray | None,
+        hedging: DistillSettings | None = None,
     ) -> np.ndarray:
-        """(options, n, actions), at the (n,) steps `rows`, with (n, 2) `targets`.
+        """(options, n, actions), at the (n,) steps `rows`, with (n, 2) `goals`.
 
         `frames` may be empty unless they are needed. A planner's probabilities shun a slightly
-        worse action just as they do a fatal one. `hedged` ones also say which is which.
+        worse action just as they do a fatal one. With `hedging` they also say which is which.
         """
-        ask = _Asking(tracks, frames, rows, hedged)
-        return (
-            ask.flattened(self.edge, targets) if self.flat else ask.choice(self.edge, targets).probs
-        )
+        ask = _Asking(tracks, frames, rows, hedging)
+        return ask.flattened(self.edge, goals) if self.flat else ask.choice(self.edge, goals).probs
 
-    def draw_targets(self, tracks: Tracks, rng: np.random.Generator) -> np.ndarray | None:
-        """(N, 2): for each step, one of the blocks that stand; None if the edge takes no target."""
-        if self.edge.targets is None:
+    def draw_goals(self, tracks: Tracks, rng: np.random.Generator) -> np.ndarray | None:
+        """(N, 2): for each step, one of the goals that are present; None if the edge takes none."""
+        if not self.edge.goals:
             return None
         standing = tracks.attributes[:, tracks.instances(self.edge.head)]
-        return self.edge.targets[(standing + rng.random(standing.shape)).argmax(axis=1)]
+        return self.edge.goals.places[(standing + rng.random(standing.shape)).argmax(axis=1)]
 
     def taken(self, tracks: Tracks, frames: np.ndarray) -> np.ndarray:
-        """(N,): the recorded actions as its own. No action shows which block was aimed at."""
+        """(N,): the recorded actions as its own. No action shows which goal was aimed at."""
         if not self.through:
             return tracks.actions
-        if any(edge.targets is not None for edge in self.through.stack()):
+        if any(edge.goals for edge in self.through.stack()):
             return np.full(len(tracks), -1)
         return self.through.choices_in(tracks, lambda: frames)
 
-    def events(self, tracks: Tracks) -> np.ndarray:
-        """(N,): the option paid or the block hit on arriving at each step; else -1, or `LOST`."""
-        edge = self.edge
-        if edge.head == REWARD:
-            return np.zeros(len(tracks), int)
-        events = edge.rewards[0].changes_in(tracks)
-        if rally := edge.rally:
-            events[losses(tracks.path(rally.head), tracks.starts, rally.contact)] = LOST
-        return (
-            np.where(events == -1, LOST, events) if edge.form == ChangepointReward.form else events
-        )
-
     def resp(self, frame_shape: tuple[int, ...]) -> np.ndarray:
         """The lengths of a state's parts."""
-        names, first = Tracker(self._objects, self.edge.objects).names, np.ones(1, bool)
+        names, first = self._objects.tracker(self.edge.objects).names, np.ones(1, bool)
         blank = Tracks.from_sightings(names, np.zeros((1, len(names), 2)), np.zeros(1, int), first)
         return self.state.of(blank, np.zeros((1, *frame_shape)))[1]
 
@@ -120,7 +102,7 @@ class Teacher:
             columns += [f"{name}{n}.{form}.{c}[t-{age}]" for n in numbers for c in each]
         if not self.through:
             actions = [f"the game's action {number}" for number in range(self.num_actions)]
-        elif self.through.targets is None:
+        elif not self.through.goals:
             actions = [reward.describe() for reward in self.through.rewards]
         else:
             actions = [f"aim at {self.through.head}{k}" for k in range(self.num_actions)]
@@ -138,22 +120,24 @@ class _Asking:
     tracks: Tracks
     frames: np.ndarray
     rows: np.ndarray
-    hedged: bool
+    hedging: DistillSettings | None
 
-    def choice(self, edge: Edge, targets: np.ndarray | None) -> ActionChoice:
+    def choice(self, edge: Edge, goals: np.ndarray | None) -> ActionChoice:
         states, resp = edge.state.of(self.tracks, self.frames)
-        choice = edge.trained_options.determine_action(states[self.rows], resp, targets)
-        if not self.hedged or edge.form != BounceReward.form or choice.values is None:
+        choice = edge.trained_options.determine_action(states[self.rows], resp, goals)
+        if not self.hedging or not edge.kind.hedges or choice.values is None:
             return choice
-        mild = softmax(choice.values / HEDGE_TEMPERATURE)
-        return replace(choice, probs=(1 - HEDGE) * choice.probs + HEDGE * mild)
+        mild = softmax(choice.values / self.hedging.hedge_temperature)
+        return replace(
+            choice, probs=(1 - self.hedging.hedge) * choice.probs + self.hedging.hedge * mild
+        )
 
-    def flattened(self, edge: Edge, targets: np.ndarray | None) -> np.ndarray:
-        choice, through = self.choice(edge, targets), edge.through
+    def flattened(self, edge: Edge, goals: np.ndarray | None) -> np.ndarray:
+        choice, through = self.choice(edge, goals), edge.through
         if not through:
             return choice.probs
-        if through.targets is not None:  # too many to weigh: follow the most probable
-            return self.flattened(through, through.targets[choice.actions[0]])
+        if through.goals:  # too many to weigh: follow the most probable
+            return self.flattened(through, through.goals.places[choice.actions[0]])
         one_hot = np.eye(edge.state.num_actions)
         if choice.positions is not None:
             return one_hot[np.array([self._reach(through, each) for each in choice.positions])]
@@ -163,7 +147,7 @@ class _Asking:
 
     def _reach(self, lowest: Edge, positions: np.ndarray) -> np.ndarray:
         """(n,): the game's actions that lead to (n, 2) positions."""
-        if lowest.trained_options.model.plans_reach:
+        if lowest.model.plans_reach:
             return self.choice(lowest, positions).actions[0]
-        modes = lowest.nearest_modes(self.tracks.position(lowest.head)[self.rows], positions)
+        modes = lowest.modes.nearest_to(self.tracks.position(lowest.head)[self.rows], positions)
         return self.choice(lowest, None).actions[modes, np.arange(len(modes))]

@@ -1,48 +1,32 @@
 """The learner of an edge into `Reward`: planning and value learning compete on measured returns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
 
-from options.edge import Edge
-from options.learner import Learner
-from options.learners.shot_play import ShotPlayer, borrow_planner, planner_of
-from options.learners.strategy_fit import strategies
-from options.learners.value_play import ValuePlayer
-from options.models.base import OptionModel
-from options.models.shot_values import ShotValues
-from options.models.strategies import Approach, Preferences
-from options.models.value_net import ValueNet
+from options.approximators.base import OptionModel
+from options.kinds import edge_kinds, kind_class
+from options.learners.mpc import PlanningLearner
+from options.learners.settings import RaceSettings
+from options.learners.values.learner import ValueLearner
+from options.learners.values.net import ValueNet
 from options.multi_option import MultiOption
-from options.policy import Runner
-from options.task import EdgeTask
-from rewards.score_reward import ScoreReward
-from rollouts.edges import ACTION
+from options.play.executor import Runner
+from options.record import RaceResult
+from options.training.learner import Rounds
+from options.training.progress import RaceState
+from options.training.task import EdgeTask
+from rollouts.envs.collector import collect_episode
 from rollouts.errors import UsageError
-
-HEAT_SHARE = 1 / 12
-"""Of the steps, the most that one candidate's turn may take. Longer games are cut there."""
-SHOT_SHARE = 0.3
-LEARNING_SHARE = 0.8
-"""Of the steps that are left after the planners' first turns."""
-CHECKS = {0.15: -np.inf, 0.3: 0.1, 0.5: 0.4, 0.8: 0.7, 0.9: -np.inf, 1.0: -np.inf}
-"""At these shares of its steps, value learning stops unless its games have come so far of the
-way from the worst game seen to the best planner's mean."""
-ENTRIES = 3
-"""The nets of the last so many checks enter the race."""
-MAX_STRATEGIES = 4
-MAX_TURNS = 5
-REVIEW_STEPS = 3000
-"""New steps that are worth checking the focus models on."""
 
 
 @dataclass
 class Candidate:
     description: str
     model: OptionModel
-    scores: list[float] = field(default_factory=list)
+    scores: list[float]
     """Of its games, in counted play with no exploration."""
     turns: int = 0
 
@@ -51,145 +35,138 @@ class Candidate:
         return fmean(self.scores) + spread / len(self.scores) ** 0.5
 
 
-class RaceLearner(Learner):
+def pooled_spread(candidates: list[Candidate]) -> float:
+    """How much one candidate's games vary; until that shows, a tenth of the range of all."""
+    played = [c.scores for c in candidates if c.scores]
+    prior = np.ptp(np.concatenate([[0], *played])) / 10
+    squares = sum(float(np.var(scores)) * len(scores) for scores in played)
+    return float(((prior**2 + squares) / (1 + sum(len(s) - 1 for s in played))) ** 0.5)
+
+
+def ranking(candidates: list[Candidate], own: RaceSettings) -> list[Candidate]:
+    """Those that have played, by a lower confidence bound; or all, if none has."""
+    measured, spread = [c for c in candidates if c.scores], pooled_spread(candidates)
+    return sorted(measured, key=lambda c: -c.bound(-own.caution * spread)) or candidates
+
+
+def rivals(candidates: list[Candidate], own: RaceSettings) -> list[Candidate]:
+    """Those that may yet turn out the best, the highest upper confidence bound first."""
+    measured, margin = (
+        [c for c in candidates if c.scores],
+        own.confidence * pooled_spread(candidates),
+    )
+    least = max((c.bound(-margin) for c in measured), default=0)
+    return sorted((c for c in measured if c.bound(margin) > least), key=lambda c: -c.bound(margin))
+
+
+class RaceLearner(PlanningLearner):
     """What an earlier training gave always enters the race."""
 
-    trains_networks = False
-
     def model_forms(self, reward_form: str) -> tuple[str, ...]:
-        forms = Preferences.form, Approach.form, ShotValues.form, ValueNet.form
-        return forms if reward_form == ScoreReward.form else ()
+        offered = (model.form for kind in edge_kinds.values() for model in kind.strategy_models)
+        return (*dict.fromkeys(offered), ValueNet.form) if kind_class(reward_form).final else ()
 
-    def state_forms(
-        self, reward_form: str, head: str, below: Edge | None, objects: Sequence[str]
-    ) -> list[tuple[str, str]]:
-        rally = below.rally if below else None
-        bouncing = rally.state.forms if rally and planner_of(rally) else ()
-        return [*((name, "multifull") for name in objects), *bouncing, (ACTION, "last_action")]
-
-    def learn(self, task: EdgeTask, steps: int) -> MultiOption:
-        usual_cut = task.game.max_game_steps
-        first = {"cut": min(usual_cut, max(int(HEAT_SHARE * steps), 1)), "scores": {}}
-        task.game.max_game_steps = task.remarks.setdefault("heats", first)["cut"]
+    def learn_in_rounds(self, task: EdgeTask, steps: int) -> Rounds:
+        progress, usual = task.progress, task.game.max_game_steps
+        progress.race = progress.race or RaceState(task.budget.race_game_steps(steps), {})
+        race, task.game.max_game_steps = _Race(task, progress.race, steps), progress.race.game_steps
         try:
-            candidates = _Race(task, steps).run()
+            yield from race.run()
         finally:
-            task.game.max_game_steps = usual_cut
-        del task.remarks["heats"]
-        task.remarks["race"] = [
-            {"strategy": c.description, "model_form": c.model.form, "scores": c.scores}
-            for c in candidates
-        ]
-        return MultiOption.of(candidates[0].model)
+            task.game.max_game_steps = usual
+        ranked, progress.race = ranking(race.candidates, task.settings[RaceSettings]), None
+        progress.race_results = tuple(
+            RaceResult(c.description, c.model.form, c.scores) for c in ranked
+        )
+        return MultiOption.of(ranked[0].model)
 
 
 class _Race:
-    """Its `heats` are saved with each checkpoint, so that an interruption repeats none."""
+    def __init__(self, task: EdgeTask, state: RaceState, steps: int) -> None:
+        self._task, self._state, self._left = task, state, steps
+        self._own = task.settings[RaceSettings]
+        self.candidates: list[Candidate] = []
 
-    def __init__(self, task: EdgeTask, steps: int) -> None:
-        self._task, self._left = task, steps
-        self._candidates: list[Candidate] = []
-        self._heats = task.remarks["heats"]
-
-    def run(self) -> list[Candidate]:
-        """All the candidates, the winner first."""
-        task, only = self._task, self._task.settings.model_form
-        if task.resumed and "leader" in self._heats:
-            self._enter(self._heats["leader"], task.resumed.model)
-        if task.previous and only in (None, task.previous.model.form):
-            self._enter("the agent as it was", task.previous.model)
-        for description, model in list(strategies(task).items())[:MAX_STRATEGIES]:
-            if only in (None, model.form):
-                self._enter(description, model)
-        # Where blocks can be aimed at, that says more than any value of a shot.
-        if (
-            only in (None, ShotValues.form)
-            and "values" not in self._heats
-            and task.edge.below is task.edge.rally
-            and not task.edge.stack()[0].state.needs_frames
-            and (borrowed := borrow_planner(task))
-        ):
-            self._left -= (steps := int(SHOT_SHARE * self._left))
-            for played, model in reversed(ShotPlayer(task, *borrowed).learn(steps).items()):
-                self._enter(f"the shots that earned most in {played:,} steps", model)
-        if only in (None, ValueNet.form):
-            to_measure = 2 * task.game.max_game_steps
-            steps = max(min(int(LEARNING_SHARE * self._left), self._left - to_measure), 0)
-            planned, left_then = self._heats.setdefault("values", [steps, self._left])
-            if planned is not None:
-                self._learn_values(planned, min(max(left_then - self._left, 0), planned))
-                self._heats["values"] = [None, 0]
-        if not self._candidates:
+    def run(self) -> Iterator[None]:
+        """It pauses where the focus models are worth checking."""
+        task, state, own = self._task, self._state, self._own
+        if task.resumed and state.leader:
+            self._enter({state.leader: task.resumed.model})
+        if task.previous and self._allows(task.previous.model.form):
+            self._enter({"the agent as it was": task.previous.model})
+        deepest_first = sorted(task.edge.lower_edges(), key=lambda edge: -edge.depth)
+        offered = [
+            pair for edge in deepest_first for pair in edge.kind.strategies(task, edge).items()
+        ]
+        self._enter({name: m for name, m in offered[: own.max_strategies] if self._allows(m.form)})
+        # Only the topmost edges are asked: aiming at blocks says more than a shot's value.
+        for edge in task.edge.uses if state.value_steps is None else ():
+            learner = edge.kind.strategy_learner(task, edge)
+            if learner and self._allows(learner.model_form):
+                self._left -= (steps := task.budget.strategy_steps(self._left))
+                self._enter(learner.learn(steps))
+        if self._allows(ValueNet.form) and not state.values_done:
+            yield from self._learn_values()
+            state.values_done = True
+        if not self.candidates:
             raise UsageError(
-                f'The edges below "{task.edge.name}" offer no strategy of the form "{only}".'
+                f'The edges below "{task.edge.name}" offer no strategy of the form '
+                f'"{task.config.model_form}".'
             )
-        while len(rivals := self._rivals()) > 1 and self._left >= task.game.max_game_steps:
-            if not (fresh := [c for c in rivals if c.turns < MAX_TURNS]):
+        while len(open_ := rivals(self.candidates, own)) > 1 and self._left >= state.game_steps:
+            if not (fresh := [c for c in open_ if c.turns < task.budget.max_turns]):
                 break
-            self._take_turn(max(fresh, key=lambda candidate: candidate.bound(2 * self._spread())))
-        return self._ranking()
+            self._take_turn(fresh[0])
 
-    def _ranking(self) -> list[Candidate]:
-        measured = [c for c in self._candidates if c.scores]
-        return sorted(measured, key=lambda c: -c.bound(-self._spread() / 2)) or self._candidates
+    def _allows(self, model_form: str) -> bool:
+        return self._task.config.model_form in (None, model_form)
 
-    def _learn_values(self, steps: int, played: int) -> None:
-        task = self._task
-        planned = max((c.bound(0) for c in self._candidates if c.scores), default=-np.inf)
-        worst = _worst_game(task)
-        player, nets = ValuePlayer(task, max(steps, 1), played), {}
-        for share, needed in CHECKS.items():
-            if (more := int(share * steps) - played) < 0:
+    def _learn_values(self) -> Iterator[None]:
+        """It stops early if its games stay far behind those of the best planner."""
+        task, state, own = self._task, self._state, self._own
+        if state.value_steps is None:
+            state.value_steps = task.budget.value_steps(self._left, state.game_steps)
+            state.left_before_values = self._left
+        steps, rollouts = state.value_steps, task.data.rollouts()
+        played = min(max(state.left_before_values - self._left, 0), steps)
+        best = max((c.bound(0) for c in self.candidates if c.scores), default=-np.inf)
+        worst = np.bincount(np.cumsum(rollouts.starts) - 1, rollouts.rewards).min()
+        required = dict.fromkeys(own.snapshots, -np.inf) | dict(
+            zip(own.checks, own.required, strict=True)
+        )
+        learner, nets = ValueLearner.start(task, max(steps, 1), played), dict[str, OptionModel]()
+        for share in sorted(required):
+            if (more := min(int(share * steps) - played, self._left)) < 0:
                 continue
-            scores = player.play(more := min(more, self._left))
+            scores = learner.play(more)
             played, self._left = played + more, self._left - more
-            nets[f"learned values, after {played:,} steps"] = player.snapshot()
-            if (
-                share <= 0.5 and more >= REVIEW_STEPS
-            ):  # a later refit would change what the finished nets see
-                task.watcher.review()
-            if scores and planned > worst and fmean(scores) - worst < needed * (planned - worst):
+            nets[f"learned values, after {played:,} steps"] = learner.snapshot()
+            # A later refit would change what the finished nets see.
+            if share <= own.refit_until and more >= own.refit_steps:
+                yield
+            if scores and best > worst and fmean(scores) - worst < required[share] * (best - worst):
                 nets = dict([nets.popitem()])
                 break
-        for description in list(nets)[::-1][:ENTRIES]:
-            self._enter(description, nets[description])
+        self._enter(dict(list(nets.items())[::-1][: own.entries]))
 
-    def _enter(self, description: str, model: OptionModel) -> None:
-        if description not in (candidate.description for candidate in self._candidates):
-            scores = self._heats["scores"].setdefault(description, [])
-            self._candidates.append(candidate := Candidate(description, model, scores))
-            if not scores:
-                self._take_turn(candidate)
+    def _enter(self, models: dict[str, OptionModel]) -> None:
+        for description, model in models.items():
+            if description not in (candidate.description for candidate in self.candidates):
+                scores = self._state.scores.setdefault(description, [])
+                self.candidates.append(Candidate(description, model, scores))
+                if not scores:
+                    self._take_turn(self.candidates[-1])
 
     def _take_turn(self, candidate: Candidate) -> None:
         """Play whole games, for at least half the steps at which a game is cut."""
-        task, game, taken = self._task, self._task.game, 0
+        task, cut, taken = self._task, self._state.game_steps, 0
         candidate.turns += 1
-        while 2 * taken < game.max_game_steps <= self._left:
-            task.new_game()
-            runner = Runner.for_score(task.executor, candidate.model)
-            while not game.over:
-                game.step(runner.act())
-                task.executor.observe(game.frame)
-            taken, self._left = taken + game.steps, self._left - game.steps
-            candidate.scores.append(game.score)
-        self._heats["leader"] = (leader := self._ranking()[0]).description
+        task.edge.options = MultiOption.of(candidate.model)
+        while 2 * taken < cut <= self._left:
+            task.tracked.restart()
+            steps = sum(1 for _ in collect_episode(task.tracked, Runner(task.executor), cut))
+            taken, self._left = taken + steps, self._left - steps
+            candidate.scores.append(task.game.score)
+        leader = ranking(self.candidates, self._own)[0]
+        self._state.leader = leader.description
         task.checkpoint(MultiOption.of(leader.model))
-
-    def _spread(self) -> float:
-        """How much one candidate's games vary; until that shows, a tenth of the range of all."""
-        played = [c.scores for c in self._candidates if c.scores]
-        prior = np.ptp(np.concatenate([[0], *played])) / 10
-        squares = sum(float(np.var(scores)) * len(scores) for scores in played)
-        return float(((prior**2 + squares) / (1 + sum(len(s) - 1 for s in played))) ** 0.5)
-
-    def _rivals(self) -> list[Candidate]:
-        """Those that may yet turn out the best."""
-        measured, spread = [c for c in self._candidates if c.scores], self._spread()
-        least = max((c.bound(-2 * spread) for c in measured), default=0)
-        return [c for c in measured if c.bound(2 * spread) > least]
-
-
-def _worst_game(task: EdgeTask) -> float:
-    rollouts = task.watcher.rollouts()
-    return float(np.bincount(np.cumsum(rollouts.starts) - 1, rollouts.rewards).min())

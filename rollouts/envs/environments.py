@@ -1,6 +1,7 @@
 """Making environments, with the Atari 100k protocol for `ALE/` ids."""
 
 import re
+import sys
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -24,7 +25,7 @@ class EnvSettings:
     """Which environment to play."""
 
     env_id: str = key("env_id", DEFAULT_ENV)
-    """A Gymnasium id, or `module:Id` to import `module` first."""
+    """A Gymnasium id, `module:Id` to import `module` first, or `module:function`."""
     sticky: float = key("sticky", 0.0)
     """For `ALE/` ids, the chance that a frame repeats the previous action."""
 
@@ -165,7 +166,7 @@ def make_env(settings: EnvSettings) -> gym.Env:
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
     try:
         if not settings.is_atari:
-            return _with_pictures(gym.make(settings.env_id), settings.env_id)
+            return _with_pictures(_made(settings.env_id), settings.env_id)
         return NoopStart(
             gym.make(
                 settings.env_id,
@@ -184,6 +185,19 @@ def make_env(settings: EnvSettings) -> gym.Env:
             f'image observations and discrete actions, such as "{DEFAULT_ENV}", or "module:Id" '
             "for one that a module of yours registers."
         ) from None
+
+
+def _made(env_id: str) -> gym.Env:
+    """A registered id; or else a function of the module that Gymnasium has just imported."""
+    try:
+        return gym.make(env_id)
+    except gym.error.UnregisteredEnv:
+        module, _, name = env_id.rpartition(":")
+        if not callable(function := getattr(sys.modules.get(module), name, None)):
+            raise
+    if not isinstance(env := function(), gym.Env):
+        raise UsageError(f"{env_id} must return a Gymnasium environment, not {env!r}.")
+    return env
 
 
 def _with_pictures(env: gym.Env, env_id: str) -> gym.Env:

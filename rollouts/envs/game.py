@@ -1,6 +1,7 @@
 """The one place where an environment is stepped."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -8,9 +9,6 @@ import numpy as np
 from rollouts.envs.environments import MAX_GAME_STEPS, Spaces, as_frame
 from rollouts.storage.ledger import StepLedger
 from rollouts.storage.steps import Step
-
-RANDOM_HOLD = (1, 5)
-"""The fewest and the most steps for which random play holds an action."""
 
 
 class Game:
@@ -50,7 +48,13 @@ class Game:
         self.score = 0.0
         self.terminated = self.truncated = False
 
-    def step(self, action: int) -> None:
+    def reset(self) -> tuple[np.ndarray, dict[str, Any]]:
+        """Begin a new game if this one is over."""
+        if self.over:
+            self.restart()
+        return self.frame, {}
+
+    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         """Take an action, numbered from 0."""
         if self.ledger:
             self.ledger.charge()
@@ -63,23 +67,11 @@ class Game:
         self.score += self.reward
         self.terminated = bool(terminated)
         self.truncated = not terminated and (bool(truncated) or self.steps >= self.max_game_steps)
-        step = Step(before, action, self.reward, self.steps == 1, self.terminated, self.frame)
+        self.publish(
+            Step(before, action, self.reward, self.steps == 1, self.terminated, self.frame)
+        )
+        return self.frame, self.reward, self.terminated, self.truncated, {}
+
+    def publish(self, step: Step) -> None:
         for listener in self.listeners:
             listener(step)
-
-
-def held_choices(count: int, rng: np.random.Generator) -> Iterator[int]:
-    """Endless random choices below `count`, each held long enough for its effect to show."""
-    while True:
-        choice = int(rng.integers(count))
-        for _ in range(rng.integers(*RANDOM_HOLD, endpoint=True)):
-            yield choice
-
-
-def play_randomly(game: Game, steps: int, rng: np.random.Generator) -> None:
-    """Take `steps` held random actions, starting new games as needed."""
-    actions = held_choices(game.spaces.num_actions, rng)
-    for _ in range(steps):
-        if game.over:
-            game.restart()
-        game.step(next(actions))

@@ -44,6 +44,10 @@ class RunFolder:
         return self.path / "ledger.json"
 
     @property
+    def settings(self) -> Path:
+        return self.path / "settings.json"
+
+    @property
     def rollouts(self) -> Path:
         return self.path / "rollouts"
 

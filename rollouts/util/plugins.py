@@ -36,6 +36,23 @@ def look_up(kind: str, name: str, table: Mapping[str, Any], base: type | None = 
     return found
 
 
-def plugin_name(part: type) -> str:
-    """What `look_up` finds a class by."""
+def plugin_name(part: Any) -> str:
+    """The `module:Name` of a class or a function."""
     return f"{part.__module__}:{part.__qualname__}"
+
+
+def name_in(table: Mapping[str, Any], part: Any) -> str:
+    """What `look_up` finds a class or a function by."""
+    return next((name for name, known in table.items() if known is part), plugin_name(part))
+
+
+def name_of(part: Any, table: Mapping[str, Any]) -> str:
+    """A name as it is stored, for one that was typed or for the class or function itself."""
+    if isinstance(part, str):
+        return canonical(part)
+    if "<" in getattr(part, "__qualname__", "<"):
+        raise UsageError(
+            f"{part!r} cannot be used: a run stores its parts by name, so each must be a name, or "
+            "a class or a function that is defined at the top level of a module."
+        )
+    return name_in(table, part)

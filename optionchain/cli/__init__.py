@@ -1,0 +1,71 @@
+"""From a command line to a command's function, and from its result or error to the terminal."""
+
+import argparse
+import json
+import pkgutil
+import shlex
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from optionchain.cli import text
+from optionchain.cli.arguments import COMMANDS, build_parser
+
+__all__ = ["main", "run_command"]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """`optionchain <command> ...`. Returns the exit status."""
+    listing = "\n".join(f"  {name:23}{command.about}" for name, command in COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog="optionchain",
+        description="Learn a chain of readable skills from a game's pixels.",
+        epilog=f"commands:\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", choices=COMMANDS, metavar="command")
+    parser.add_argument("flags", nargs=argparse.REMAINDER, help="see optionchain <command> --help")
+    args = parser.parse_args(argv)
+    return run_command(args.command, args.flags, prog=f"optionchain {args.command}")
+
+
+def run_command(command: str, argv: Sequence[str] | None = None, prog: str | None = None) -> int:
+    """Run one command. The result goes to stdout, and all else to stderr."""
+    prog = prog or f"python scripts/{command.replace('-', '_')}.py"
+    flags = vars(build_parser(command, prog).parse_args(argv))
+    try:
+        return _run(
+            command, {name: value for name, value in flags.items() if value is not None}, prog
+        )
+    except KeyboardInterrupt:
+        print("Interrupted. The same command goes on from the last checkpoint.", file=sys.stderr)
+        return 130
+
+
+def _run(command: str, flags: dict[str, Any], prog: str) -> int:
+    from optionchain.discovery.names import is_cut_off
+    from rollouts import UsageError
+
+    as_json = flags.pop("json")
+    try:
+        result = pkgutil.resolve_name(COMMANDS[command].function)(**flags)
+    except (UsageError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    content = result if isinstance(result, dict) else asdict(result)
+    words = getattr(text, command.replace("-", "_"))(content)
+    print(json.dumps(content) if as_json else words)
+    if "edges" in content and "run_dir" in content:
+        shown = (
+            "optionchain report" if prog.startswith("optionchain") else "python scripts/report.py"
+        )
+        hint = f"{shown} --run-dir {shlex.quote(content['run_dir'])}"
+        print(f"To see what was learned: {hint}", file=sys.stderr)
+    if is_cut_off(edge := flags.get("train_edge")):
+        print(
+            f'{words}\n\nThe shell read the ">" after "{edge}" as a redirection, and sent this '
+            f'result to a file named after the head. Put quotes around the edge: "{edge}>Head".',
+            file=sys.stderr,
+        )
+    return 0

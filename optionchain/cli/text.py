@@ -1,0 +1,145 @@
+"""Commands' results, as text for a person. Each function is named after its command."""
+
+from statistics import fmean
+from typing import Any
+
+
+def train_edge(result: dict[str, Any]) -> str:
+    sizes = [_object(name, **described) for name, described in result["objects"].items()]
+    lines = [
+        f"{result['env']}: {result['env_steps']:,} steps in all, {result['seconds']:.0f} s. "
+        f"Saved in {result['run_dir']}.",
+        f"Objects: {', '.join(sizes) or 'none'}",
+    ]
+    for edge, options in result["options"].items():
+        lines += ["", f"{edge}: success when asked for"]
+        width = max(len(option["description"]) for option in options)
+        for number, option in enumerate(options):
+            lines.append(f"  {number}  {option['description']:{width}}  {_success(option)}")
+    for edge, candidates in result["races"].items():
+        lines += ["", f"{edge}: mean score in training games, the chosen strategy first"]
+        width = max(len(candidate["strategy"]) for candidate in candidates)
+        lines += [f"  {c['strategy']:{width}}  {_scores(c['scores'])}" for c in candidates]
+    for head, action in result["serves"].items():
+        how = "comes back by itself" if action is None else f"is brought back by action {action}"
+        lines += ["", f"A lost {head} {how}."]
+    lines += [f"{edge} is stale: train it again." for edge in result["stale_edges"]]
+    return "\n".join(lines)
+
+
+train_focus = train_edge
+
+
+def discover_chain(result: dict[str, Any]) -> str:
+    lines = [train_edge(result)]
+    if result["hypotheses"]:
+        lines += ["", "Hypotheses, with standard deviations above chance"]
+        width = max(len(verdict["edge"]) for verdict in result["hypotheses"])
+    for verdict in result["hypotheses"]:
+        tests = f"data {verdict['evidence']['z']:.1f}"
+        if trial := verdict["intervention"]:
+            tests += f", intervention {trial['z']:.1f}"
+            tests += f": reward {trial['observed']:.2f} against {trial['chance']:.2f}"
+        outcome = "kept" if verdict["kept"] else "rejected"
+        lines.append(f"  {verdict['edge']:{width}}  {outcome}: {verdict['reason']} ({tests})")
+    return "\n".join([*lines, "", result["message"] or f"Chain: {', '.join(result['edges'])}"])
+
+
+def _object(name: str, size: list[int], instances: int | None = None) -> str:
+    return f"{name} ({f'{instances} of ' if instances else ''}{size[0]}x{size[1]} px)"
+
+
+def _scores(scores: list[float]) -> str:
+    return f"{fmean(scores):.3g} ({len(scores)} played)" if scores else "not tried: too few steps"
+
+
+def _success(option: dict[str, Any]) -> str:
+    if not option["trials"]:
+        return "not tried: too few steps"
+    text = f"{option['success_rate']:4.0%} ({option['successes']} of {option['trials']}"
+    if option["distance"] is not None:
+        off, chance = option["distance"], option["chance_distance"]
+        return f"{text}; off by {off:.1f} px, where chance gives {chance:.1f})"
+    return text + (")" if option["contacts"] is None else f"; {option['contacts']} made contact)")
+
+
+def get_reward(result: dict[str, Any]) -> str:
+    evidence = result["evidence"]
+    lines = [
+        f"{result['edge']}, from {result['env_steps']:,} steps. The evidence is "
+        f"{evidence['z']:.1f} standard deviations above chance. Rewards:",
+        *(f"  {number}  {text}" for number, text in enumerate(result["rewards"])),
+    ]
+    return "\n".join(lines)
+
+
+def evaluate(result: dict[str, Any]) -> str:
+    protocol = ", ".join(f"{key} {value}" for key, value in result["protocol"].items())
+    lines = [
+        f"{result['edge']}: mean score {result['mean']:.1f} over {len(result['scores'])} games "
+        f"({result['distinct_games']} distinct, {result['cut_short']} cut short).",
+        f"Scores: {' '.join(f'{score:g}' for score in result['scores'])}",
+        f"Protocol: {protocol.removeprefix('name ')}.",
+    ]
+    return "\n".join(lines + ([f"Video: {result['video']}"] if result["video"] else []))
+
+
+def record_rollouts(result: dict[str, Any]) -> str:
+    text = (
+        f"Recorded {result['steps']:,} steps ({result['games']} games) of {result['env']}, played "
+        f"by {result['played_by']}, in {result['out']}."
+    )
+    if minari := result["minari"]:
+        text += (
+            f"\nTo open it, set MINARI_DATASETS_PATH to {minari['datasets_path']} and call "
+            f'minari.load_dataset("{minari["dataset_id"]}").'
+        )
+    return text
+
+
+def dump_focus(result: dict[str, Any]) -> str:
+    counts = [f"{name} in {steps:,}" for name, steps in result["steps_present"].items()]
+    present = ", ".join(counts[:6]) + (f", and {len(counts) - 6} more" if counts[6:] else "")
+    return (
+        f"Wrote {result['steps']:,} steps to {result['dump']}. Present: {present}.\n"
+        f"Table: {result['csv']}\nVideo: {result['video']}"
+    )
+
+
+def generate_soft_dataset(result: dict[str, Any]) -> str:
+    return (
+        f"Wrote {result['states']:,} states of {result['edge']} to {result['out']}: "
+        f"{result['columns']} columns, {result['options']} options, {result['actions']} actions."
+    )
+
+
+def distill(result: dict[str, Any]) -> str:
+    held, kind = result["held_out"], "flat student" if result["flatten"] else "student"
+    lines = [
+        f"Saved a {kind} of {result['edges'][-1]} in {result['run_dir']}, after "
+        f"{result['seconds']:.0f} s of {result['method']}.",
+        f"Environment steps: {result['env_steps']:,}, besides the teacher's "
+        f"{result['teacher_steps']:,}.",
+    ]
+    if held["agreement"] is not None:
+        lines.append(
+            f"It agrees on {held['agreement']:.1%} of the actions in {held['states']:,} held-out "
+            f"states, of {held['games']} games."
+        )
+    return "\n".join(lines + ([f"Exported to {result['export']}."] if result["export"] else []))
+
+
+def settings(result: dict[str, Any]) -> str:
+    return str(result["toml"])
+
+
+def report(result: dict[str, Any]) -> str:
+    return f"Wrote {result['out']}. Open it in a browser."
+
+
+def benchmark(result: dict[str, Any]) -> str:
+    lines = ["| what | measured | target | met |", "|---|---|---|---|"]
+    for row in result["rows"]:
+        met = {True: "yes", False: "NO", None: ""}[row["met"]]
+        lines.append(f"| {row['what']} | {row['measured']} | {row['target']} | {met} |")
+    return "\n".join(lines)

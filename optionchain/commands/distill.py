@@ -1,0 +1,230 @@
+"""The commands `generate_soft_dataset` and `distill`."""
+
+import shutil
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from optionchain.commands.distill_checks import check_dataset, check_out, check_student
+from optionchain.discovery import build
+from optionchain.discovery.finding import perceive
+from optionchain.discovery.names import open_edge
+from optionchain.run.configuration import Configuration
+from optionchain.run.display import say
+from optionchain.run.request import Location, Part, RunRequest, SettingsGiven, command
+from optionchain.run.run import Run, check_request, open_run
+from options import OptionChain, models
+from options.distillation import labelling
+from options.distillation.dataset import DEFAULT_LAMBDA, SoftDataset, check_lambda
+from options.distillation.export import check_exportable, export_student
+from options.distillation.fitting import agreement
+from options.distillation.methods import FROM_ACTIONS, METHODS, Distillation
+from options.distillation.settings import DistillSettings
+from options.distillation.teacher import Teacher
+from options.edge import Edge
+from options.record import EdgeConfig, EdgeRecord, OptionStats, Student
+from options.training.task import EdgeTask
+from rollouts.edges import ACTION
+from rollouts.errors import UsageError
+from rollouts.storage.files import write_json
+from rollouts.storage.keys import stored
+from rollouts.storage.ledger import StepLedger
+from rollouts.storage.run_folder import RUN_FILE
+from rollouts.util.plugins import name_of
+
+
+@dataclass(frozen=True)
+class DatasetResult:
+    out: str
+    edge: str
+    states: int
+    columns: int
+    options: int
+    actions: int
+
+
+@dataclass(frozen=True)
+class DistillResult:
+    run_dir: str
+    edges: list[str]
+    teacher: str
+    """The identity of the teacher's edge."""
+    method: str
+    flatten: bool
+    model_form: str
+    teacher_steps: int
+    held_out: dict[str, Any]
+    """The `games` and `states` that the student was not shown, and its `agreement` on them."""
+    env_steps: int
+    seconds: float
+    export: str | None
+
+
+@command()
+def generate_soft_dataset(
+    train_edge: str | None = None,
+    *,
+    out: Location,
+    run_dir: Location | None = None,
+    env: Part | None = None,
+    seed: int = 0,
+    sticky: float | None = None,
+    names: Sequence[str] | None = None,
+    device: str = "cpu",
+    record_rollouts: Location | None = None,
+    weighting_lambda: float = DEFAULT_LAMBDA,
+    flatten: bool = False,
+) -> DatasetResult:
+    """Write what each option of an edge would do in each recorded state. It takes no step."""
+    request, out = RunRequest.of(locals()), Path(out)
+    chain, edge = open_edge(request, train_edge)
+    if out.suffix != ".npz" or out.resolve().is_relative_to(chain.folder.rollouts.resolve()):
+        raise UsageError(f"--out must end in .npz and lie outside the run's rollouts, not {out}.")
+    dataset = _label(chain, edge, request, weighting_lambda, flatten)
+    dataset.save(out)
+    options, states, actions = dataset.soft_actions.shape
+    return DatasetResult(str(out), edge.name, states, dataset.states.shape[1], options, actions)
+
+
+@command()
+def distill(
+    train_edge: str | None = None,
+    *,
+    out: Location,
+    run_dir: Location | None = None,
+    env: Part | None = None,
+    seed: int = 0,
+    sticky: float | None = None,
+    names: Sequence[str] | None = None,
+    device: str = "cpu",
+    record_rollouts: Location | None = None,
+    weighting_lambda: float = DEFAULT_LAMBDA,
+    flatten: bool = False,
+    max_steps: int | None = None,
+    method: str = "dagger",
+    dataset: Location | None = None,
+    model_form: Part = "basic",
+    export: Location | None = None,
+    settings: SettingsGiven | None = None,
+    set: Sequence[str] = (),
+    tensorboard: Location | None = None,
+) -> DistillResult:
+    """Train a student into the new run folder `out`. The teacher's folder is only read."""
+    request, started, out = RunRequest.of(locals()), time.perf_counter(), Path(out)
+    method, form = method.lower(), name_of(model_form, models)
+    chain, edge = open_edge(request, train_edge)
+    if dataset and record_rollouts:
+        raise UsageError("Give --dataset or --record-rollouts, and not both.")
+    data = SoftDataset.load(Path(dataset)) if dataset else None
+    flat = bool(flatten or export or (data and data.about.get("flatten")))
+    teacher, configuration = (
+        Teacher(edge, chain.objects, flat),
+        Configuration.of(request, chain.folder),
+    )
+    check_request(request)
+    check_student(teacher, method, form)
+    check_lambda(weighting_lambda, teacher.num_actions)
+    if export:
+        check_exportable(edge, chain.objects, Path(export))
+    recipe = {
+        "teacher": edge.record.identity,
+        "method": method,
+        "flatten": flat,
+        "model_form": form,
+    }
+    check_out(out, chain, recipe)
+    data = data or _label(chain, edge, request, weighting_lambda, flat)
+    check_dataset(data, teacher, chain, method)
+    uncharged = int(data.about.get("unpaid_steps", 0))
+    if max_steps is not None and uncharged > max_steps:
+        raise UsageError(
+            f"The {uncharged:,} recorded steps count toward the budget. Raise --max-steps."
+        )
+
+    _copy_below(chain, edge, configuration, out, recipe)
+    with open_run(replace(request, run_dir=out, record_rollouts=None), "distill", uncharged) as run:
+        task, held_out = _train_student(run, teacher, data, method, form, weighting_lambda)
+        teacher_steps = StepLedger(chain.folder.ledger).spent
+        student = Student(edge.record.identity, method, flat, form, teacher_steps, held_out)
+        task.edge.record = replace(task.edge.record, student=student)
+        if export:
+            export_student(task.edge, chain.objects, Path(export))
+        build.save(run, task, None)
+        run.folder.student.unlink()
+    return DistillResult(
+        str(out),
+        [lower.name for lower in edge.stack()],
+        **stored(student),
+        env_steps=run.ledger.spent,
+        seconds=round(time.perf_counter() - started, 1),
+        export=str(export) if export else None,
+    )
+
+
+def _train_student(
+    run: Run,
+    teacher: Teacher,
+    dataset: SoftDataset,
+    method: str,
+    form: str,
+    weighting_lambda: float,
+) -> tuple[EdgeTask, dict[str, Any]]:
+    """The student's task, and how it did on the games that were held out."""
+    taught, seed, own = teacher.edge, run.request.seed, run.configuration.settings[DistillSettings]
+    config = replace(taught.record.config, optimizer_form=method, model_form=form)
+    student = replace(
+        taught,
+        kind=type(taught.kind)(run.configuration.settings),
+        state=teacher.state,
+        options=None,
+        stats=[OptionStats(0, 0) for _ in taught.rewards],
+        record=EdgeRecord(taught.record.built_from, config, seed),
+    )
+    say(f"Training a student of {student.name} by {method}.")
+    run.begin_stage(student.name)
+    with build.training_task(run, perceive(run), student, EdgeConfig(model_form=form)) as (task, _):
+        held = dataset.held_out(own.held_out_share, np.random.default_rng(seed))
+        task.new_options(
+            seen=np.hstack([a for a in (dataset.states, dataset.parameters) if a is not None]),
+            through=ACTION if teacher.flat else taught.model.through,
+            draws=taught.model.draws and not teacher.flat,
+            width=own.width,
+            depth=own.depth,
+        )
+        job = Distillation(task, teacher, dataset, ~held, weighting_lambda, run.ledger.remaining)
+        METHODS[method](job)
+    examples = (job.recorded if method in FROM_ACTIONS else job.soft)(held)
+    games = 1 if dataset.games is None else len(np.unique(dataset.games[held]))
+    return task, {
+        "games": games,
+        "states": len(examples),
+        "agreement": agreement(task.network, examples),
+    }
+
+
+def _label(
+    chain: OptionChain, edge: Edge, request: RunRequest, weighting_lambda: float, flatten: bool
+) -> SoftDataset:
+    say(f"Asking {edge.name} what it would do.")
+    return labelling.generate_soft_dataset(
+        chain, edge.name, request.record_rollouts, weighting_lambda, flatten, request.seed
+    )
+
+
+def _copy_below(
+    chain: OptionChain, edge: Edge, configuration: Configuration, out: Path, recipe: dict[str, Any]
+) -> None:
+    """Give the student's folder the teacher's objects and settings, and the edges that it uses."""
+    source, target = chain.folder, replace(chain.folder, path=out)
+    if not (out / RUN_FILE).exists():
+        write_json(target.student, recipe)
+        for stage in [source.objects, *(source.edge(lower.name) for lower in edge.lower_edges())]:
+            copy = out / stage.parent.relative_to(source.path)
+            skipped = shutil.ignore_patterns(source.training(edge.name).name, "*.csv")
+            shutil.copytree(stage.parent, copy, ignore=skipped, dirs_exist_ok=True)
+        configuration.save(target)
+        target.save()

@@ -1,0 +1,97 @@
+"""The command `dump_focus`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from object_recognition.tracker import Tracker
+from optionchain.commands.video import Clip
+from optionchain.run.display import progress
+from optionchain.run.request import Location, Part, RunRequest, command
+from options.storage import load_objects
+from rollouts.errors import UsageError
+from rollouts.formats.dumps import FOCUS_DUMPS, OBJECT_DUMPS, writing_dump
+from rollouts.formats.folders import INDEX, open_rollouts
+from rollouts.formats.minari import METADATA
+from rollouts.formats.table import writing_table
+from rollouts.storage.steps import Rollouts
+
+_TAKEN_STEMS = [Path(name).stem for name in (OBJECT_DUMPS, INDEX, METADATA)]
+_TAKEN_SUFFIXES = (".json", ".npz", ".hdf5", ".csv", ".gif")
+
+
+@dataclass(frozen=True)
+class DumpResult:
+    dump: str
+    csv: str
+    video: str
+    steps: int
+    steps_present: dict[str, int]
+    """By object."""
+
+
+@command()
+def dump_focus(
+    *,
+    run_dir: Location | None = None,
+    env: Part | None = None,
+    seed: int = 0,
+    sticky: float | None = None,
+    names: Sequence[str] | None = None,
+    device: str = "cpu",
+    record_rollouts: Location | None = None,
+    focus_dumps_name: str = FOCUS_DUMPS,
+    csv: Location | None = None,
+    video: Location | None = None,
+) -> DumpResult:
+    """Write the focus models' positions into the rollout folder: by default, the run's own.
+
+    The tidy table `csv` and the GIF `video` go beside the dump, unless they are given.
+    """
+    request, name = RunRequest.of(locals()), Path(focus_dumps_name)
+    taken = name.stem.lower() in _TAKEN_STEMS or name.suffix.lower() in _TAKEN_SUFFIXES
+    if name.name != focus_dumps_name or not name.stem.strip(".") or taken:
+        raise UsageError(
+            f'"{focus_dumps_name}" cannot name a focus dump: it must be a plain file name, such '
+            "as focus_dumps.txt, that cannot replace the rollouts' files, the table or the video."
+        )
+    if csv and Path(csv).suffix.lower() != ".csv":
+        raise UsageError(f"--csv writes a CSV file, so {csv} must end in .csv.")
+    folder = request.required_run()
+    objects = load_objects(folder)
+    rollouts = open_rollouts(record_rollouts or folder.rollouts)
+    rollouts.check_fits(folder.env.env_id, folder.spaces)
+    if not len(rollouts):
+        raise UsageError(f"{rollouts.folder} holds no steps.")
+    dump = rollouts.folder / name
+    csv = Path(csv or dump.with_suffix(".csv"))
+    tracker, clip = objects.tracker(), Clip(Path(video or dump.with_suffix(".gif")), objects)
+    present = _write(rollouts, tracker, folder.spaces.num_actions, dump, csv, clip)
+    clip.save()
+    counts = dict(zip(tracker.names, present.tolist(), strict=True))
+    return DumpResult(str(dump), str(csv), str(clip.path), len(rollouts), counts)
+
+
+def _write(
+    rollouts: Rollouts, tracker: Tracker, num_actions: int, dump: Path, csv: Path, clip: Clip
+) -> np.ndarray:
+    """Take the frames one at a time. Gives (names,): in how many each object was present."""
+    held, counts, game = np.zeros((len(tracker.names), 3)), np.zeros(len(tracker.names), int), -1
+    with (
+        writing_dump(dump, tracker.names, num_actions, rollouts.env_id) as lines,
+        writing_table(csv, tracker.names) as add_rows,
+        progress("Frames", len(rollouts)) as advance,
+    ):
+        for t, frame in enumerate(rollouts.frames()):
+            positions, confidences = tracker.see_with_confidences(frame)
+            present, start = ~np.isnan(positions[:, 0]), bool(rollouts.starts[t])
+            held[present, :2], held[:, 2] = positions[present], present
+            counts += present
+            game += start
+            lines.add(held, rollouts.actions[t], rollouts.rewards[t], start, rollouts.terminated[t])
+            add_rows(t, game, positions, confidences)
+            clip.add(frame, positions)
+            advance()
+    return counts

@@ -1,0 +1,131 @@
+"""The command `evaluate`, which plays for free and learns nothing."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from optionchain.commands.video import MAX_FRAMES, Clip
+from optionchain.discovery.names import open_edge
+from optionchain.run.display import progress
+from optionchain.run.request import Location, Part, RunRequest, check_count, command
+from options import OptionChain
+from options.play.policy import Policy
+from options.play.threads import one_thread
+from rollouts.envs.collector import collect_episode
+from rollouts.envs.environments import MAX_GAME_STEPS, EnvSettings, make_env
+from rollouts.envs.game import Game
+from rollouts.util.workers import Workers
+
+
+@dataclass(frozen=True)
+class EvaluationResult:
+    edge: str
+    scores: list[float]
+    mean: float
+    steps: list[int]
+    distinct_games: int
+    cut_short: int
+    video: str | None
+    protocol: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _GameJob:
+    chain: OptionChain
+    edge: str
+    env: EnvSettings
+    seed: int
+    max_steps: int
+    filmed_steps: int = 0
+
+
+@dataclass
+class _GameResult:
+    score: float = 0.0
+    steps: int = 0
+    cut_short: bool = False
+    checksum: int = 0
+    """Of its frames, which tells repeated games from distinct ones."""
+    frames: list[np.ndarray] = field(default_factory=list)
+
+
+@command()
+def evaluate(
+    train_edge: str | None = None,
+    *,
+    run_dir: Location | None = None,
+    env: Part | None = None,
+    seed: int = 0,
+    sticky: float | None = None,
+    names: Sequence[str] | None = None,
+    device: str = "cpu",
+    episodes: int = 10,
+    video: Location | None = None,
+    max_steps: int | None = None,
+    workers: int = 1,
+    scheduler: str | None = None,
+) -> EvaluationResult:
+    """Play whole games with an edge, by default the top one. `max_steps` cuts each game short."""
+    request = RunRequest.of(locals())
+    check_count("--episodes", episodes)
+    cut, (chain, edge) = (
+        min(request.max_steps or MAX_GAME_STEPS, MAX_GAME_STEPS),
+        open_edge(request, train_edge),
+    )
+    clip = Clip(Path(video), chain.objects) if video else None
+    played, games = request.environment(chain.folder), []
+    jobs = [_GameJob(chain, edge.name, played, game_seed(seed, n), cut) for n in range(episodes)]
+    if clip:
+        jobs[0] = replace(jobs[0], filmed_steps=MAX_FRAMES)
+    with Workers(request.workers, scheduler) as pool, progress("Games", episodes) as advance:
+        for game in pool.map(_play_game, jobs):
+            games.append(game)
+            advance()
+    if clip:
+        for frame in games[0].frames:
+            clip.add(frame)
+        clip.save()
+    return EvaluationResult(
+        edge.name,
+        [game.score for game in games],
+        fmean(game.score for game in games),
+        [game.steps for game in games],
+        len({game.checksum for game in games}),
+        sum(game.cut_short for game in games),
+        str(video) if video else None,
+        played.protocol() | {"max_game_steps": cut},
+    )
+
+
+def _play_game(job: _GameJob) -> _GameResult:
+    result = _GameResult()
+    with one_thread(), make_env(job.env) as env:
+        game = Game(env, job.seed, max_game_steps=job.max_steps)
+        job.chain.folder.check_spaces(game.spaces)
+        act = acting_in(game, job.chain.policy(job.edge, seed=job.seed))
+        for step in collect_episode(game, act, job.max_steps):
+            result.checksum = zlib.crc32(step.observation.data, result.checksum)
+            if len(result.frames) < job.filmed_steps:
+                result.frames.append(step.observation)
+    return replace(result, score=game.score, steps=game.steps, cut_short=game.truncated)
+
+
+def game_seed(seed: int, episode: int) -> int:
+    """A seed for one game, so that no game depends on those before it."""
+    return int(np.random.SeedSequence(seed, spawn_key=(episode,)).generate_state(1)[0] >> 1)
+
+
+def acting_in(game: Game, policy: Policy) -> Callable[[np.ndarray], int]:
+    """A policy, as the collector needs it."""
+
+    def act(frame: np.ndarray) -> int:
+        if not game.steps:
+            policy.reset()
+        return policy.act(frame) - game.spaces.first_action
+
+    return act

@@ -1,0 +1,85 @@
+"""What the training commands give back. The fields are the keys of their `--json`."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from object_recognition.objects import Objects
+from optionchain.discovery.verdicts import read_verdicts
+from optionchain.run.run import Run
+from options.edge import Edge
+from options.storage import fresh_edges
+from rollouts.storage.keys import as_json, stored
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    """The state of the run."""
+
+    run_dir: str
+    env: str
+    env_steps: int
+    """The run's total."""
+    seconds: float
+    """Of this command."""
+    objects: dict[str, dict[str, Any]]
+    """Each one's `size`, in pixels, and a group's number of `instances`."""
+    edges: list[str]
+    stale_edges: list[str]
+    options: dict[str, list[dict[str, Any]]]
+    """By edge: each option's `description`, `success_rate`, and the counts behind that."""
+    races: dict[str, list[dict[str, Any]]]
+    """By edge: each `strategy` with its `model_form` and `scores`, the winner first."""
+    serves: dict[str, int | None]
+    """By object: the action that brings it into play."""
+    hypotheses: list[dict[str, Any]]
+    """The verdicts of `discover_chain`."""
+    message: str | None
+    """Why that ended without an agent."""
+
+    @classmethod
+    def of(cls, run: Run, objects: Objects | None) -> "TrainingResult":
+        edges = fresh_edges(run.folder, objects) if objects else {}
+        verdicts, message = read_verdicts(run.folder)
+        return cls(
+            str(run.folder.path),
+            run.folder.env.env_id,
+            run.ledger.spent,
+            round(time.perf_counter() - run.started, 1),
+            _objects(objects) if objects else {},
+            list(edges),
+            [name for name in run.folder.saved_edges() if name not in edges],
+            {name: _options(edge) for name, edge in edges.items() if not edge.kind.final},
+            {name: as_json(edge.record.race) for name, edge in edges.items() if edge.record.race},
+            {edge.head: edge.serve.action for edge in edges.values() if edge.serve},
+            as_json(verdicts),
+            message,
+        )
+
+
+@dataclass(frozen=True)
+class RewardResult(TrainingResult):
+    edge: str
+    evidence: dict[str, Any]
+    rewards: list[str]
+    """Their descriptions."""
+
+
+def _objects(objects: Objects) -> dict[str, dict[str, Any]]:
+    described: dict[str, dict[str, Any]] = {
+        name: {"size": list(objects.sizes[name])} for name in objects.names
+    }
+    for name, count in objects.counts.items():
+        described[name]["instances"] = count
+    return described
+
+
+def _options(edge: Edge) -> list[dict[str, Any]]:
+    return [
+        {
+            "description": reward.describe(),
+            "success_rate": stats.successes / stats.trials if stats.trials else None,
+            **stored(stats),
+        }
+        for reward, stats in zip(edge.rewards, edge.stats, strict=True)
+    ]

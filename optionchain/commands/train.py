@@ -1,0 +1,218 @@
+"""The commands that train. docs/commands.md describes their keywords, as flags."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import Any
+
+from optionchain.commands.results import RewardResult, TrainingResult
+from optionchain.defaults import DISCOVERY_STEPS
+from optionchain.discovery import build
+from optionchain.discovery.finding import perceive
+from optionchain.discovery.named_search import NamedSearch
+from optionchain.discovery.names import EdgeNames
+from optionchain.discovery.open_search import OpenSearch
+from optionchain.discovery.plan import EdgePlan, carried_over
+from optionchain.discovery.verdicts import write_verdicts
+from optionchain.run import checkpoints
+from optionchain.run.display import say
+from optionchain.run.request import (
+    Location,
+    Part,
+    RunRequest,
+    SettingsGiven,
+    check_count,
+    command,
+    listed,
+)
+from optionchain.run.run import NotFound, open_run
+from options import OptionChain, learning_algorithms, models
+from options.record import EdgeConfig
+from options.storage import saved_edge
+from rewards.table import reward_forms
+from rollouts.errors import UsageError
+from rollouts.storage.keys import stored
+from rollouts.storage.run_folder import RunFolder
+from rollouts.util.plugins import name_of
+
+
+@command()
+def discover_chain(
+    *,
+    run_dir: Location | None = None,
+    env: Part | None = None,
+    seed: int = 0,
+    sticky: float | None = None,
+    names: Sequence[str] | None = None,
+    device: str = "cpu",
+    max_steps: int | None = DISCOVERY_STEPS,
+    record_rollouts: Location | None = None,
+    net_params: Location | Mapping[str, Any] | None = None,
+    settings: SettingsGiven | None = None,
+    set: Sequence[str] = (),
+    edge_kinds: Sequence[Part] = (),
+    tensorboard: Location | None = None,
+) -> TrainingResult:
+    """Find the objects and the edges, and train them all. A run that was begun goes on."""
+    max_steps = DISCOVERY_STEPS if max_steps is None else max_steps
+    with open_run(RunRequest.of(locals()), "discover-chain") as run:
+        run.budget = run.budget.for_discovery(run.ledger.cap)
+        try:
+            perception = perceive(run, hope_for_contact=True)
+        except NotFound as error:
+            write_verdicts(run.folder, [], str(error))
+            return TrainingResult.of(run, None)
+        OpenSearch(run, perception).grow()
+        return TrainingResult.of(run, perception.objects)
+
+
+@command()
+def train_focus(
+    *,
+    run_dir: Location | None = None,
+    env: Part | None = None,
+    seed: int = 0,
+    sticky: float | None = None,
+    names: Sequence[str] | None = None,
+    device: str = "cpu",
+    max_steps: int | None = None,
+    record_rollouts: Location | None = None,
+    net_params: Location | Mapping[str, Any] | None = None,
+    settings: SettingsGiven | None = None,
+    set: Sequence[str] = (),
+) -> TrainingResult:
+    """Find the objects and train their focus models; or check and refit those that the run has."""
+    with open_run(RunRequest.of(locals()), "train-focus") as run:
+        perception = perceive(run)
+        perception.review()
+        perception.find_grid(perception.grid_name(run.folder.names[1] in perception.objects.names))
+        return TrainingResult.of(run, perception.objects)
+
+
+@command()
+def get_reward(
+    train_edge: str | None = None,
+    *,
+    run_dir: Location | None = None,
+    env: Part | None = None,
+    seed: int = 0,
+    sticky: float | None = None,
+    names: Sequence[str] | None = None,
+    device: str = "cpu",
+    max_steps: int | None = None,
+    record_rollouts: Location | None = None,
+    net_params: Location | Mapping[str, Any] | None = None,
+    settings: SettingsGiven | None = None,
+    set: Sequence[str] = (),
+    edge_kinds: Sequence[Part] = (),
+    reward_form: Part | None = None,
+) -> RewardResult:
+    """Find an edge's modes and write its rewards. Options that are trained already keep theirs."""
+    request, given = RunRequest.of(locals()), _edge_flags(locals())
+    known = EdgeNames.of(request)
+    name = known.resolve(train_edge)
+    plans = known.plans(name, EdgeConfig(**given))
+    if plans[0].kind.final:
+        raise UsageError(f'The reward of "{name}" is the game\'s own: there is none to find.')
+    with open_run(request, f"get-reward {name}") as run:
+        perception = perceive(run, need_contact=known.needs_contact(name))
+        search = NamedSearch(run, perception, known, name, plans, train=False)
+        search.grow()
+        found = search.found
+        rewards = build.find_rewards(perception, found.plan, found.hypothesis)
+        build.write_rewards(run, name, found.evidence, rewards)
+        return RewardResult(
+            **vars(TrainingResult.of(run, perception.objects)),
+            edge=name,
+            evidence=stored(found.evidence),
+            rewards=[reward.describe() for reward in rewards],
+        )
+
+
+@command()
+def train_edge(
+    train_edge: str | None = None,
+    *,
+    run_dir: Location | None = None,
+    env: Part | None = None,
+    seed: int = 0,
+    sticky: float | None = None,
+    names: Sequence[str] | None = None,
+    device: str = "cpu",
+    max_steps: int | None = None,
+    record_rollouts: Location | None = None,
+    net_params: Location | Mapping[str, Any] | None = None,
+    settings: SettingsGiven | None = None,
+    set: Sequence[str] = (),
+    edge_kinds: Sequence[Part] = (),
+    reward_form: Part | None = None,
+    optimizer_form: Part | None = None,
+    model_form: Part | None = None,
+    behavior_policy: str | None = None,
+    state_names: Sequence[str] | None = None,
+    state_forms: Sequence[Part] | None = None,
+    num_stack: int | None = None,
+    normalize: str | bool | None = None,
+    hindsight: bool | None = None,
+    load_weights: bool = False,
+    workers: int = 1,
+    scheduler: str | None = None,
+    tensorboard: Location | None = None,
+) -> TrainingResult:
+    """Train an edge, after any below it that are missing or stale. What is not given stays as the
+    edge had it."""
+    request, given = RunRequest.of(locals()), _edge_flags(locals())
+    known, folder = EdgeNames.of(request), request.existing_run()
+    name = known.resolve(train_edge)
+    plans = known.plans(name, carried_over(saved_edge(folder, name), given))
+    if load_weights:
+        plans = [_plan_to_go_on(folder, name, plans)]
+    with open_run(request, f"train-edge {name} {sorted(given.items())} {load_weights}") as run:
+        perception = perceive(run, need_contact=known.needs_contact(name))
+        search = NamedSearch(run, perception, known, name, plans, load_weights=load_weights)
+        old = search.ready.get(name)
+        is_made = old and any(plan.made(old) for plan in plans)
+        if old and is_made and run.resumed and old.record.env_steps > run.began_at:
+            say(f"{name} was trained before the interruption.")
+            checkpoints.finish(run.folder, name)
+        elif is_made and not run.can_train(name, run.ledger.remaining):
+            say(f"{name} is trained, and the budget is spent. Raise --max-steps to go on.")
+        else:
+            search.grow()
+        return TrainingResult.of(run, perception.objects)
+
+
+def _edge_flags(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of an `EdgeConfig` that were given, with names in place of classes and functions."""
+    tables = {
+        "optimizer_form": learning_algorithms,
+        "model_form": models,
+        "reward_form": reward_forms,
+    }
+    given = {
+        f.name: keywords[f.name] for f in fields(EdgeConfig) if keywords.get(f.name) is not None
+    }
+    check_count("--num-stack", given.get("num_stack"))
+    for name, value in given.items():
+        if name in ("state_names", "state_forms"):
+            given[name] = tuple(v if isinstance(v, str) else name_of(v, {}) for v in listed(value))
+        elif name == "normalize" and isinstance(value, bool):
+            given[name] = "minmax" if value else None
+        elif name in tables and not isinstance(value, str):
+            given[name] = name_of(value, tables[name])  # type: ignore[arg-type]
+    return given
+
+
+def _plan_to_go_on(folder: RunFolder | None, name: str, plans: list[EdgePlan]) -> EdgePlan:
+    """`--load-weights` needs a fresh edge that the same learner made, on the same states."""
+    if not folder or not folder.edge(name).exists():
+        raise UsageError(f'--load-weights: "{name}" has not been trained yet. Leave it out.')
+    old = OptionChain.load(folder.path).edge(name)
+    plan = next((plan for plan in plans if type(plan.kind) is type(old.kind)), plans[0])
+    had, wants = stored(old.record.config), stored(plan.config)
+    for key in wants:
+        if key not in ("behavior_policy", "hindsight") and (had[key] or 0) != (wants[key] or 0):
+            raise UsageError(
+                f'--load-weights: "{name}" was trained with --{key.replace("_", "-")} '
+                f"{had[key]}, and not {wants[key]}. Leave out one of the two flags."
+            )
+    return plan

@@ -1,0 +1,79 @@
+"""A GIF of play, with the objects marked."""
+
+from itertools import cycle
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import GifImagePlugin, Image
+
+from object_recognition.objects import Objects
+from rollouts.errors import UsageError
+from rollouts.storage.files import replacing
+
+MAX_FRAMES = 750
+MIN_SIDE = 400
+"""Frames are enlarged until their longer side has this many pixels."""
+MILLISECONDS_PER_FRAME = 40
+COLOURS = ((0, 255, 255), (255, 255, 0), (255, 0, 255), (0, 255, 0))
+INSTANCE_COLOUR = (255, 255, 255)
+
+
+class Clip:
+    """Encodes the first `MAX_FRAMES` frames that it is given, as they come."""
+
+    def __init__(self, path: Path, objects: Objects) -> None:
+        if path.suffix.lower() != ".gif":
+            raise UsageError(f"--video writes a GIF, so {path} must end in .gif.")
+        self.path = path
+        self._tracker = objects.tracker()
+        self._frames = 0
+        self._shown: np.ndarray | None = None
+        self._encoded = bytearray()
+
+    def add(self, frame: np.ndarray, positions: np.ndarray | None = None) -> None:
+        """Take a uint8 (H, W, C) frame, and what `Tracker.see` gave for it if that is at hand."""
+        if self._frames < MAX_FRAMES:
+            self._frames += 1
+            seen = self._tracker.see(frame) if positions is None else positions
+            self._encode(self._mark(frame, seen))
+
+    def save(self) -> None:
+        with replacing(self.path) as scratch:
+            scratch.write_bytes(self._encoded + b";")
+
+    def _encode(self, picture: np.ndarray) -> None:
+        """Append the part of a picture that changed. `Image.save` would hold every picture."""
+        if self._shown is None:
+            whole = Image.fromarray(picture).quantize()
+            self._encoded += b"".join(GifImagePlugin.getheader(whole, info={"loop": 0})[0])
+            self._shown = ~picture
+        changes = cv2.absdiff(picture, self._shown).reshape(len(picture), -1)
+        left, top, width, height = cv2.boundingRect(changes)
+        left, right = left // 3, (left + width) // 3 + 1
+        part = Image.fromarray(picture[top : top + max(height, 1), left:right])
+        blocks = GifImagePlugin.getdata(
+            part.quantize(),
+            (left, top),
+            duration=MILLISECONDS_PER_FRAME,
+            disposal=1,
+            include_color_table=True,
+        )
+        self._encoded += b"".join(blocks)
+        self._shown = picture
+
+    def _mark(self, frame: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        zoom = -(-MIN_SIDE // max(frame.shape))
+        picture = cv2.resize(frame, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST)
+        if frame.shape[2] == 1:
+            picture = cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB)
+        for name, position, colour in zip(self._tracker.names, positions, cycle(COLOURS)):
+            if np.isnan(position[0]):
+                continue
+            row, col = ((position + 0.5) * zoom).astype(int).tolist()
+            if name not in self._tracker.singles.names:
+                cv2.circle(picture, (col, row), 1, INSTANCE_COLOUR)
+            else:
+                cv2.circle(picture, (col, row), 9, colour)
+                cv2.putText(picture, name, (col + 11, row - 9), cv2.FONT_HERSHEY_PLAIN, 0.9, colour)
+        return picture

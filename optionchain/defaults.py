@@ -1,0 +1,17 @@
+"""The flags' defaults and choices. This imports nothing, so that `--help` is quick."""
+
+DEFAULT_STEPS = 20_000
+DISCOVERY_STEPS = 100_000
+DEFAULT_NAMES = ("Paddle", "Ball", "Block")
+_CHAINS = ("breakout", "sticky", "grey", "pong", "freeway", "boxing", "mini", "pushing")
+BENCHMARK_PARTS = (
+    *("breakout", "variants", "champ", *(f"chain-{name}" for name in _CHAINS), "atari"),
+    *("baselines", "learners", "recipe", "students", "methods", "formats", "scaling", "workers"),
+)
+LEARNERS = ("mpc", "dqn", "ppo", "a2c", "trpo", "cmaes", "erl", "ddpg", "td3", "sac")
+ATARI_100K = (
+    *("Alien", "Amidar", "Assault", "Asterix", "BankHeist", "BattleZone", "Boxing", "Breakout"),
+    *("ChopperCommand", "CrazyClimber", "DemonAttack", "Freeway", "Frostbite", "Gopher", "Hero"),
+    *("Jamesbond", "Kangaroo", "Krull", "KungFuMaster", "MsPacman", "Pong", "PrivateEye", "Qbert"),
+    *("RoadRunner", "Seaquest", "UpNDown"),
+)

@@ -1,0 +1,219 @@
+"""Training one edge, once its objects and the edges that it uses are there."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+
+from changepoint.interaction import Evidence
+from optionchain.discovery.perception import Perception
+from optionchain.discovery.plan import EdgePlan
+from optionchain.run import checkpoints
+from optionchain.run.board import Board
+from optionchain.run.display import say
+from optionchain.run.run import Run
+from options import Hypothesis, MultiOption
+from options.edge import Edge
+from options.play.executor import Executor, TrackedGame
+from options.record import EdgeConfig, EdgeRecord
+from options.storage import VERSION, fresh_edges, save_edge, saved_edge
+from options.training.curve import Curve, Point
+from options.training.learner import run_learner
+from options.training.progress import Progress
+from options.training.task import EdgeTask
+from rewards import Reward
+from rewards.table import reward_class, rewards_to_json
+from rollouts.errors import UsageError
+from rollouts.storage.files import write_json
+from rollouts.storage.stages import digest
+
+
+def find_rewards(perception: Perception, plan: EdgePlan, hypothesis: Hypothesis) -> list[Reward]:
+    """A user's `--reward-form` is given the modes that its base class would have."""
+    rewards = plan.kind.find_rewards(perception.tracks(), perception.objects, hypothesis)
+    if plan.config.reward_form in (None, plan.kind.form):
+        return rewards
+    own = reward_class(str(plan.config.reward_form))
+    return [own.from_json(reward.to_json()) for reward in rewards]
+
+
+def open_task(
+    run: Run,
+    perception: Perception,
+    edge: Edge,
+    config: EdgeConfig,
+    progress: Progress | None = None,
+    checkpoint: Callable[[MultiOption], None] = lambda options: None,
+    publish: Callable[[Point], None] = lambda point: None,
+    resumed: MultiOption | None = None,
+    previous: MultiOption | None = None,
+) -> EdgeTask:
+    """With the defaults, it only plays an edge that is trained already."""
+    return EdgeTask(
+        TrackedGame(run.game, Executor(perception, edge, run.rng)),
+        run.folder.env,
+        perception,
+        config,
+        run.workers,
+        Curve(run.game, publish),
+        progress or Progress([]),
+        checkpoint,
+        resumed,
+        previous,
+    )
+
+
+@contextmanager
+def training_task(
+    run: Run,
+    perception: Perception,
+    edge: Edge,
+    config: EdgeConfig,
+    old: Edge | None = None,
+    load_weights: bool = False,
+) -> Iterator[tuple[EdgeTask, checkpoints.Checkpoint]]:
+    """The task of an edge in training, which logs its curve and goes on from its checkpoint.
+
+    `old` is the edge as it was trained before, if that has the same states and actions.
+    """
+    checkpoint = checkpoints.Checkpoint(run.folder, edge, run.configuration.changes)
+    start_from = old if load_weights else None
+    if start_from:
+        start_from.model.settings = edge.settings
+    if checkpoint.resume():
+        say(f"Going on with {edge.name} from where it was interrupted.")
+    else:
+        checkpoint.begin(goes_on=start_from is not None)
+    if earlier := checkpoint.saved_edge() or start_from:
+        edge.rewards = earlier.rewards  # for which its options were trained
+
+    def save_options(options: MultiOption) -> None:
+        run.recorder.flush()
+        checkpoint.save(options)
+
+    def publish(point: Point) -> None:
+        checkpoint.add_point(point)
+        if board:
+            board.add_point(point)
+
+    resumed, previous = (known.options if known else None for known in (earlier, old))
+    logging = checkpoint.progress, save_options, publish
+    task = open_task(run, perception, edge, config, *logging, resumed, previous)
+    with ExitStack() as stack:
+        logs = run.request.tensorboard
+        board = stack.enter_context(closing(Board(logs, edge.name))) if logs else None
+        run.game.listeners.append(task.curve.add_step)
+        stack.callback(run.game.listeners.remove, task.curve.add_step)
+        yield task, checkpoint
+        task.curve.end_row()
+
+
+def train(
+    run: Run,
+    perception: Perception,
+    plan: EdgePlan,
+    hypothesis: Hypothesis,
+    steps: int,
+    load_weights: bool = False,
+) -> EdgeTask:
+    """Train an edge on at most `steps` steps and measure its options, without saving it."""
+    kind, ledger, name = plan.kind, run.ledger, hypothesis.name
+    rewards = find_rewards(perception, plan, hypothesis)
+    if hypothesis.uses and not run.can_train(name, steps):
+        raise UsageError(
+            f"The budget is too small to train {name}: {ledger.spent:,} of {ledger.cap:,} steps "
+            "are spent. Raise --max-steps."
+        )
+    say(f"Training {name}.")
+    run.begin_stage(name)
+    edge = _new_edge(run, perception, plan, hypothesis, rewards)
+
+    def between_rounds() -> None:
+        perception.review()
+        edge.rewards = find_rewards(perception, plan, hypothesis)
+
+    old = _comparable(fresh_edges(run.folder, perception.objects).get(name), edge)
+    with training_task(run, perception, edge, plan.config, old, load_weights) as (task, checkpoint):
+        progress = task.progress
+        if progress.cap != ledger.cap:
+            steps, progress.trial_steps = kind.allowance(kind.budget).split(steps)
+            progress.cap, progress.learn_until = ledger.cap, ledger.spent + steps
+            progress.measure_until = None
+            checkpoint.save()
+        if progress.measure_until is None:
+            steps = max(progress.learn_until - ledger.spent, 0)
+            edge.options = _checked(run_learner(plan.learner, task, steps, between_rounds), edge)
+            progress.measure_until = min(ledger.spent + progress.trial_steps, ledger.cap)
+            progress.measured_from = len(task.trials)
+            task.curve.end_row()
+            task.checkpoint(edge.options)
+        edge.options = edge.options or task.resumed
+        kind.measure(task, progress.measure_until - ledger.spent)
+        edge.stats = kind.option_stats(task, progress.measured_from)
+    if not kind.final:  # a refit would change what the finished agent sees
+        perception.review()
+    return task
+
+
+def save(run: Run, task: EdgeTask, evidence: Evidence | None) -> Edge:
+    """Make a trained edge part of the run."""
+    edge = task.edge
+    edge.record = replace(
+        edge.record,
+        identity=digest(run.rng.bytes(16) + edge.name.encode()),
+        evidence=evidence,
+        env_steps=run.ledger.spent,
+        max_steps=run.ledger.cap,
+        race=task.progress.race_results,
+    )
+    run.recorder.flush()
+    write_rewards(run, edge.name, evidence, edge.rewards)
+    save_edge(edge, run.folder.edge(edge.name))
+    checkpoints.finish(run.folder, edge.name)
+    return edge
+
+
+def write_rewards(run: Run, name: str, evidence: Evidence | None, rewards: list[Reward]) -> None:
+    described = zip(rewards, rewards_to_json(rewards), strict=True)
+    content = {
+        "evidence": evidence,
+        "env_steps": run.ledger.spent,
+        "rewards": [{"description": reward.describe(), **saved} for reward, saved in described],
+    }
+    write_json(run.folder.rewards(name), content, VERSION)
+
+
+def _new_edge(
+    run: Run, perception: Perception, plan: EdgePlan, hypothesis: Hypothesis, rewards: list[Reward]
+) -> Edge:
+    objects, old = perception.objects, saved_edge(run.folder, hypothesis.name)
+    built_from = tuple(used.record.identity for used in hypothesis.uses) or (objects.identity,)
+    edge = Edge(
+        hypothesis.head,
+        hypothesis.tails,
+        hypothesis.uses,
+        kind=plan.kind,
+        state=plan.state(hypothesis, objects.names, run.folder.spaces.num_actions),
+        rewards=rewards,
+        record=EdgeRecord(built_from, plan.config, run.request.seed),
+    )
+    # Random play shows the serve best, and later play holds ever less of that.
+    known = old.serve if old and type(old.kind) is type(plan.kind) else None
+    edge.serve = known or plan.kind.find_serve(edge, perception.tracks())
+    return edge
+
+
+def _comparable(old: Edge | None, new: Edge) -> Edge | None:
+    """`old`, if its options could play in the place of the new edge's."""
+    if not old or old.state != new.state or type(old.kind) is not type(new.kind):
+        return None
+    available = {edge.record.identity for edge in new.lower_edges()}
+    return old if {edge.record.identity for edge in old.uses} <= available else None
+
+
+def _checked(options: object, edge: Edge) -> MultiOption:
+    if not isinstance(options, MultiOption) or options.num_options != len(edge.rewards):
+        raise UsageError(
+            f'The learner "{edge.record.config.optimizer_form}" must return a MultiOption of '
+            f"{len(edge.rewards)} options, as task.new_options() gives, and not {options!r}."
+        )
+    return options

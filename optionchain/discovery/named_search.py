@@ -1,0 +1,104 @@
+"""The search of `train_edge`: only the edges that lead to the one named."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from optionchain.discovery.names import EdgeNames
+from optionchain.discovery.perception import Perception
+from optionchain.discovery.plan import EdgePlan, carried_over
+from optionchain.discovery.search import Proposal, Search, strongest
+from optionchain.run.run import Run
+from options import Hypothesis
+from options.edge import Edge, topmost
+from options.storage import saved_edge
+from rollouts.edges import ACTION, get_edge
+from rollouts.errors import UsageError
+
+
+class NamedSearch(Search):
+    """Each edge needs its evidence from the data, and is then saved however weak its options are.
+
+    `plans` are for the edge `name`, one for each kind that it may be. With `train` False it is only
+    weighed, into `found`, and the edges below are trained only if that needs them.
+    """
+
+    found: Proposal
+
+    def __init__(
+        self,
+        run: Run,
+        perception: Perception,
+        names: EdgeNames,
+        name: str,
+        plans: list[EdgePlan],
+        train: bool = True,
+        load_weights: bool = False,
+    ) -> None:
+        super().__init__(run, perception)
+        self._names, self._name, self._plans = names, name, plans
+        self._train, self._load_weights = train, load_weights
+
+    def proposals(self) -> Iterator[Proposal]:
+        yield from self._leading_to(self._name, self._plans, self._train)
+        if self._train:
+            yield replace(self.found, is_last=True, load_weights=self._load_weights)
+
+    def _leading_to(
+        self, name: str, plans: list[EdgePlan], needs_lower: bool
+    ) -> Iterator[Proposal]:
+        """Those below an edge that are missing or stale, the lowest first. It is then `found`."""
+        tail = get_edge(name)[1][-1]
+        found = None
+        if not any(plan.kind.needs_lower_edges for plan in plans):
+            found = self._examine(
+                self._hypothesis(name), plans
+            )  # before anything is spent below it
+        if (needs_lower or not found) and tail != ACTION and not self._edge_into(tail):
+            lower = self._names.edge_into(tail)
+            config = carried_over(saved_edge(self.run.folder, lower), {})  # a stale one, as it was
+            yield from self._leading_to(lower, self._names.plans(lower, config), needs_lower=True)
+            yield self.found
+        hypothesis = self._hypothesis(name)
+        self.found = (
+            replace(found, hypothesis=hypothesis) if found else self._examine(hypothesis, plans)
+        )
+
+    def _edge_into(self, head: str) -> Edge | None:
+        return next(
+            (e for e in reversed([*self.ready.values(), *self.kept]) if e.head == head), None
+        )
+
+    def _hypothesis(self, name: str) -> Hypothesis:
+        """It uses the edges into its tails, and any others that it used before."""
+        head, tails = get_edge(name)
+        before = self.ready[name].uses if name in self.ready else ()
+        others = [edge for edge in before if edge.head not in tails]
+        return Hypothesis(
+            head, tuple(tails), topmost([*others, *filter(None, map(self._edge_into, tails))])
+        )
+
+    def _examine(self, hypothesis: Hypothesis, plans: list[EdgePlan]) -> Proposal:
+        """Weigh each kind that it may be, and play at random for as long as that may help."""
+        run, head, below = self.run, hypothesis.head, hypothesis.below
+        if below:
+            plans = [plan for plan in plans if plan.kind.fits(head, [below.kind.form])]
+        if below and not plans:
+            raise UsageError(
+                f"No edge {hypothesis.name}: none can stand on a {below.kind.form} edge."
+            )
+        if head in self.objects.grids or not any(head in p.kind.heads(self.objects) for p in plans):
+            self.perception.find_grid(head)
+        if not (plans := [plan for plan in plans if head in plan.kind.heads(self.objects)]):
+            raise UsageError(
+                f"No edge {hypothesis.name}: in {run.recorder.steps:,} steps, no alike things "
+                f"named {head} were seen to vanish beside {hypothesis.tail}. If the game has them, "
+                "raise --max-steps."
+            )
+        if not all(plan.kind.final for plan in plans):
+            run.explore_first()
+        while not (best := strongest([self.weigh(plan, hypothesis) for plan in plans])).holds:
+            assert best.evidence
+            lack, worth = best.plan.kind.shortfall(hypothesis, best.evidence)
+            if not run.explore(worth):
+                raise run.not_found(f"No edge {hypothesis.name}: {lack}", worth)
+        return best

@@ -1,0 +1,148 @@
+"""Which edge a name means, and which kinds it could be."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+from object_recognition.objects import Objects
+from optionchain.discovery.plan import EdgePlan, plans_for
+from optionchain.run.configuration import Configuration
+from optionchain.run.request import RunRequest
+from options import EdgeKind, OptionChain, edge_kinds
+from options.edge import Edge
+from options.record import EdgeConfig
+from rollouts.edges import ACTION, REWARD, edge_name, get_edge, same_edge
+from rollouts.errors import UsageError, unknown
+
+ROLES = 3
+"""What the action moves, what that bounces or pushes, and what a bounced object removes."""
+
+
+def open_edge(request: RunRequest, name: str | None) -> tuple[OptionChain, Edge]:
+    """A trained edge of a run that must exist: by default, the top one."""
+    chain = OptionChain.load(request.required_run().path)
+    known = EdgeNames(
+        chain.folder.names, tuple(chain.objects.names), tuple(chain.folder.saved_edges())
+    )
+    return chain, chain.edge(known.resolve(name) if name else None)
+
+
+def is_cut_off(edge: str | None) -> bool:
+    """Whether this is what a shell leaves of an unquoted `Tail->Head`."""
+    return edge is not None and edge.endswith("-")
+
+
+@dataclass(frozen=True)
+class EdgeNames:
+    """The objects and the edges that a command line may name."""
+
+    names: tuple[str, ...]
+    """By role."""
+    found: tuple[str, ...] = ()
+    """The objects that the run has."""
+    saved: tuple[str, ...] = ()
+    """Its edges."""
+    kinds: tuple[EdgeKind, ...] = ()
+
+    @classmethod
+    def of(cls, request: RunRequest) -> "EdgeNames":
+        folder = request.existing_run()
+        kinds = tuple(Configuration.of(request, folder).kinds)
+        if not folder:
+            return cls(request.role_names, kinds=kinds)
+        found = Objects.load(folder.objects).names if folder.objects.exists() else []
+        return cls(folder.names, tuple(found), tuple(folder.saved_edges()), kinds)
+
+    @property
+    def edges(self) -> list[str]:
+        """Those between the roles, the lowest first; then others that the run has."""
+        roles = [edge_name(head, [tail]) for tail, head in pairwise([ACTION, *self.names[:ROLES]])]
+        return [*roles, *(edge for edge in self.saved if edge not in roles)]
+
+    @property
+    def heads(self) -> list[str]:
+        """The objects that have an edge into them, or can get one."""
+        heads = (get_edge(edge)[0] for edge in self.edges)
+        return [head for head in dict.fromkeys(heads) if head != REWARD]
+
+    def edge_into(self, head: str) -> str:
+        return next(edge for edge in self.edges if get_edge(edge)[0] == head)
+
+    def depth(self, name: str) -> int:
+        """The number of edges from `Action` to an object; -1 if there is no way."""
+        if name not in self.heads:
+            return 0 if name == ACTION else -1
+        return 1 + self.depth(get_edge(self.edge_into(name))[1][-1])
+
+    def resolve(self, edge: str | None) -> str:
+        """The edge that `edge` means, with the tail that it acts through last.
+
+        None means the second edge, and `Tail-` the one that leaves Tail.
+        """
+        choices = self.edges + [
+            e for h in self.heads if (e := edge_name(REWARD, [h])) not in self.saved
+        ]
+        if edge is None:
+            return choices[1]
+        if is_cut_off(edge):
+            return self._leaving(edge, choices)
+        head, tails = get_edge(edge)
+        objects = list(dict.fromkeys([ACTION, *self.names, *self.found, REWARD]))
+        for name in [*tails, head]:
+            if name not in objects:
+                listed = ", ".join(f'"{choice}"' for choice in choices)
+                raise UsageError(
+                    f"{unknown('object', name, objects)} The edges are {listed}; "
+                    "--names changes the names."
+                )
+        if known := next((choice for choice in choices if same_edge(choice, edge)), None):
+            return known
+        tails.sort(key=self.depth)
+        # A user's own kind may lead from any edge to any object that is not on the way there.
+        is_open = len(self.kinds) > len(edge_kinds) and self.depth(tails[-1]) >= 0
+        is_open = is_open and head not in (REWARD, *self._way_to(tails[-1]))
+        if (edge_name(head, tails[-1:]) not in choices and not is_open) or REWARD in tails:
+            raise unknown("edge", edge, choices)
+        return edge_name(head, tails)
+
+    def needs_contact(self, edge: str) -> bool:
+        """Whether a resolved edge needs the object of the second role, which takes more search."""
+        head, tails = get_edge(edge)
+        return bool({head, tails[-1]} & set(self.names[1:]))
+
+    def plans(self, edge: str, config: EdgeConfig) -> list[EdgePlan]:
+        """For a resolved edge: one for each kind that it could be, with those flags."""
+        head, tails = get_edge(edge)
+        others = self.found if head == REWARD else (head,)
+        return plans_for(
+            edge, self._kinds_of(edge), config, [*self._way_to(tails[-1]), *tails, *others]
+        )
+
+    def _kinds_of(self, edge: str) -> list[EdgeKind]:
+        head, tails = get_edge(edge)
+        lower = [
+            e for e in self.edges if get_edge(e)[0] == tails[-1] and head not in get_edge(e)[1]
+        ]
+        forms = {kind.form for below in lower for kind in self._kinds_of(below)}
+        return [kind for kind in self.kinds if kind.fits(head, forms) and (forms or not lower)]
+
+    def _way_to(self, name: str) -> list[str]:
+        """The objects from `Action` up to and with this one."""
+        return (
+            [*self._way_to(get_edge(self.edge_into(name))[1][-1]), name]
+            if name != ACTION
+            else [name]
+        )
+
+    def _leaving(self, cut_off: str, choices: list[str]) -> str:
+        """Trained edges come first, and then the one to the next role."""
+        meant = [choice for choice in choices if choice.startswith(f"{cut_off}>")]
+        meant = [choice for choice in meant if choice in self.saved] or meant[:1]
+        if len(meant) != 1:
+            listed = ", ".join(f'"{choice}"' for choice in meant)
+            error = (
+                f"Several edges could be meant: {listed}."
+                if meant
+                else unknown("edge", f"{cut_off}>...", choices)
+            )
+            raise UsageError(f"{error} Put the edge in quotes, or the shell takes the arrow.")
+        return meant[0]

@@ -1,0 +1,97 @@
+"""How an edge is to be trained. All of it is checked before any step is spent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from optionchain.discovery.pairing import check_parts, paired
+from options import EdgeKind, Hypothesis, Learner, learning_algorithms
+from options.edge import Edge
+from options.kinds import kind_name
+from options.record import EdgeConfig
+from options.state import EdgeState
+from rewards.table import reward_class
+from rollouts.edges import ACTION, get_edge
+from rollouts.errors import UsageError
+from rollouts.util.plugins import canonical, look_up
+
+
+@dataclass(frozen=True)
+class EdgePlan:
+    """A kind, and a learner and flags that can work with it and with each other."""
+
+    kind: EdgeKind
+    config: EdgeConfig
+    learner: Learner
+
+    @classmethod
+    def of(
+        cls, kind: EdgeKind, name: str, config: EdgeConfig, objects: Sequence[str] = ()
+    ) -> "EdgePlan":
+        """Fill in the defaults. `objects` are those that the state may name."""
+        chosen = canonical(config.optimizer_form or kind.default_learner)
+        learner = look_up("optimizer form", chosen, learning_algorithms, Learner)()
+        config = paired(replace(config, optimizer_form=chosen), learner, kind, name)
+        usual_stack = kind.network_stack if learner.trains_networks else kind.planner_stack
+        if config.model_form == "image":  # a frame shows no motion by itself
+            usual_stack = 2
+        config = replace(
+            config,
+            state_forms=tuple(map(canonical, config.state_forms)),
+            num_stack=usual_stack if config.num_stack is None else config.num_stack,
+        )
+        check_parts(config, list(dict.fromkeys(objects)), get_edge(name)[0], kind)
+        return cls(kind, config, learner)
+
+    def made(self, edge: Edge) -> bool:
+        """Whether a saved edge was trained in this very way."""
+        return type(edge.kind) is type(self.kind) and edge.record.config == self.config
+
+    def state(self, hypothesis: Hypothesis, objects: Sequence[str], num_actions: int) -> EdgeState:
+        """What the learner needs, the other tails, and the parts that were asked for."""
+        head, model, asked = hypothesis.head, self.config.model_form, self.config.parts
+        needed = self.learner.state_forms(kind_name(self.kind), head, hypothesis.below, objects)
+        if not self.learner.trains_networks and len(hypothesis.uses) > 1:
+            needed = [*needed, *self.kind.planner_state(hypothesis, objects)]  # it sees all `uses`
+        tails = [(t, "last_action" if t == ACTION else "multifull") for t in hypothesis.tails[:-1]]
+        if model == "image" and not any(form == "raw" for _, form in asked):
+            needed = [*needed, (hypothesis.tail if hypothesis.below else head, "raw")]
+        elif self.learner.trains_networks and not asked:
+            asked = self.kind.network_state(hypothesis, objects, str(model))
+            asked = self.kind.small_state(asked) if model in ("tabular", "population") else asked
+        parts = [*needed, *tails, *asked]
+        parts.sort(key=lambda part: part == (head, "bin"))  # a reward looks for these last
+        assert self.config.num_stack
+        return EdgeState(head, tuple(dict.fromkeys(parts)), self.config.num_stack, num_actions)
+
+
+def plans_for(
+    name: str, kinds: Sequence[EdgeKind], config: EdgeConfig, objects: Sequence[str]
+) -> list[EdgePlan]:
+    """One for each of the `kinds` that the flags allow. The data will decide between them."""
+    forms = [kind.form for kind in kinds]
+    if reward := config.reward_form:
+        form = reward if reward in forms else getattr(reward_class(reward), "form", None)
+        if form not in forms:
+            listed = ", ".join(f'"{form}"' for form in forms)
+            raise UsageError(
+                f'The reward form "{reward}" does not fit "{name}". Choices: {listed}.'
+            )
+        kinds = [kind for kind in kinds if kind.form == form]
+    plans, problems = [], []
+    for kind in kinds:
+        try:
+            plans.append(EdgePlan.of(kind, name, config, objects))
+        except UsageError as error:
+            problems.append(str(error))
+    if not plans:
+        raise UsageError("\n".join(dict.fromkeys(problems)) or f'No kind of edge fits "{name}".')
+    return plans
+
+
+def carried_over(old: Edge | None, given: dict[str, Any]) -> EdgeConfig:
+    """What was given, and otherwise what the edge had. A new learner starts from its defaults."""
+    saved = old.record.config if old and not old.record.student else EdgeConfig()
+    learner = saved.optimizer_form or ""
+    same = canonical(given.get("optimizer_form", learner)) == learner
+    return replace(saved if same else EdgeConfig(), **given)

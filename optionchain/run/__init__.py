@@ -1,0 +1,1 @@
+"""A run folder that is open for training."""

@@ -1,0 +1,51 @@
+"""`--record-rollouts`: copying rollouts into a run, once."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from optionchain.run.display import say
+from optionchain.run.request import RunRequest
+from rollouts.formats.folders import open_rollouts
+from rollouts.storage.files import read_json, write_json
+from rollouts.storage.recorder import Recorder
+from rollouts.storage.run_folder import RunFolder
+from rollouts.storage.steps import Rollouts, Step
+
+
+@dataclass(frozen=True)
+class Import:
+    rollouts: Rollouts
+    fingerprint: str
+    path: Path
+    record: dict[str, Any]
+    """The content of `path`: the `fingerprints` of finished copies, and one that was `begun`."""
+
+    @classmethod
+    def of(cls, request: RunRequest, folder: RunFolder) -> "Import | None":
+        """None if there is nothing to copy."""
+        source, path = request.record_rollouts, folder.imports
+        if source is None or source.resolve() == folder.rollouts.resolve():
+            return None
+        rollouts = open_rollouts(source)
+        rollouts.check_fits(folder.env.env_id, folder.spaces)
+        record = read_json(path, "fingerprints") if path.exists() else {"fingerprints": []}
+        found = cls(rollouts, rollouts.fingerprint(), path, record)
+        return None if found.fingerprint in record["fingerprints"] else found
+
+    @property
+    def owed(self) -> int:
+        """The steps that the run has yet to be charged for."""
+        return 0 if self.fingerprint in self.record.get("begun", {}) else len(self.rollouts)
+
+    def copy_into(self, recorder: Recorder) -> None:
+        """Call this once the steps are charged. An interrupted copy goes on."""
+        source = self.rollouts
+        say(f"Copying {len(source):,} steps from {source.folder}. They count toward the budget.")
+        first = self.record.get("begun", {}).get(self.fingerprint, recorder.steps)
+        write_json(self.path, self.record | {"begun": {self.fingerprint: first}})
+        for t, frame in enumerate(source.frames(done := recorder.steps - first), start=done):
+            action, reward = int(source.actions[t]), float(source.rewards[t])
+            recorder.add(Step(frame, action, reward, source.starts[t], source.terminated[t], None))
+        recorder.flush()
+        write_json(self.path, {"fingerprints": [*self.record["fingerprints"], self.fingerprint]})

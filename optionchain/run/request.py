@@ -1,0 +1,121 @@
+"""What a command was asked for, checked; and the run folder that this means."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, fields, replace
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from optionchain.defaults import DEFAULT_NAMES
+from options.play.threads import one_thread
+from rollouts.edges import check_names, numbered_names
+from rollouts.envs.environments import DEFAULT_ENV, EnvSettings
+from rollouts.errors import UsageError
+from rollouts.storage.run_folder import RUN_FILE, RunFolder
+from rollouts.util.plugins import name_of
+
+Location = str | PathLike[str]
+Part = str | Callable[..., Any]
+"""A name as its flag takes it, or the class or the function itself."""
+SettingsGiven = Mapping[str, Any] | Location
+"""Values by section and name, or by `section.name`; or a TOML file of them."""
+
+_PATHS = "run_dir", "record_rollouts", "tensorboard"
+
+
+@contextmanager
+def command() -> Iterator[None]:
+    """For each command: one thread, and `module:Name` may lie in the working folder."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    with one_thread():
+        yield
+
+
+def check_count(flag: str, value: object, least: int = 1) -> None:
+    if value is not None and (not isinstance(value, Integral) or int(value) < least):
+        raise UsageError(f"{flag} must be a whole number, {least} or more, not {value!r}.")
+
+
+def listed(given: Any) -> tuple[Any, ...]:
+    """Where a flag takes several values, its keyword also takes one alone."""
+    return (given,) if isinstance(given, str | PathLike) or callable(given) else tuple(given)
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    """The flags that commands share. None means "as the run folder has it, or else the default"."""
+
+    run_dir: Path | None = None
+    env: str | None = None
+    sticky: float | None = None
+    names: tuple[str, ...] | None = None
+    seed: int = 0
+    max_steps: int | None = None
+    record_rollouts: Path | None = None
+    device: str = "cpu"
+    net_params: Location | Mapping[str, Any] | None = None
+    workers: int = 1
+    scheduler: str | None = None
+    tensorboard: Path | None = None
+    settings: SettingsGiven | None = None
+    set: tuple[str, ...] = ()
+    edge_kinds: tuple[Part, ...] = ()
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> "RunRequest":
+        """From a command's own keywords, of which it takes those that it has fields for."""
+        given = {f.name: keywords[f.name] for f in fields(cls) if keywords.get(f.name) is not None}
+        for name, value in given.items():
+            if name in _PATHS:
+                given[name] = Path("tensorboard" if value is True else value)
+            elif name in ("names", "set", "edge_kinds"):
+                given[name] = listed(value)
+            elif name in ("seed", "max_steps", "workers"):
+                check_count("--" + name.replace("_", "-"), value, least=0 if name == "seed" else 1)
+                given[name] = int(value)
+            elif name == "env" and not isinstance(value, str):
+                given[name] = name_of(value, {})
+        return cls(**given)
+
+    @property
+    def path(self) -> Path:
+        """`--run-dir`, or the environment's own folder: `runs/breakout` for `ALE/Breakout-v5`."""
+        game = re.sub(r"^.*[:/]|-v\d+$", "", self.env or DEFAULT_ENV)
+        return self.run_dir or Path("runs", re.sub(r"\W+", "-", game.lower()))
+
+    @property
+    def role_names(self) -> tuple[str, ...]:
+        """For a new run. If only one is given, the second object gets a numbered name."""
+        names: Sequence[str] = self.names or DEFAULT_NAMES
+        check_names(names)
+        return tuple(names) if len(names) > 1 else (*names, *numbered_names(1, names))
+
+    def existing_run(self) -> RunFolder | None:
+        """The run folder, if there is one, checked against the environment and names asked for."""
+        if not (self.path / RUN_FILE).exists():
+            return None
+        folder = RunFolder.open(self.path)
+        if self.env not in (None, folder.env.env_id):
+            raise UsageError(
+                f"The run in {self.path} was made for {folder.env.env_id}, not for {self.env}. "
+                f"Use --env {folder.env.env_id}, or choose another --run-dir."
+            )
+        if self.names and self.names != folder.names[: len(self.names)]:
+            raise UsageError(
+                f"The run in {self.path} names its objects {' '.join(folder.names)}. Leave out "
+                "--names, or choose another --run-dir."
+            )
+        return folder
+
+    def required_run(self) -> RunFolder:
+        """`existing_run`, where a missing run is an error."""
+        return self.existing_run() or RunFolder.open(self.path)
+
+    def environment(self, folder: RunFolder | None) -> EnvSettings:
+        env = folder.env if folder else EnvSettings(self.env or DEFAULT_ENV)
+        return env if self.sticky is None else replace(env, sticky=self.sticky)

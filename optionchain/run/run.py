@@ -1,0 +1,202 @@
+"""A run folder opened for training: its ledger, its rollouts and the game that feeds them."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from object_recognition.focus.model import check_net_params
+from optionchain.defaults import DEFAULT_STEPS
+from optionchain.run.board import check_tensorboard
+from optionchain.run.configuration import Configuration
+from optionchain.run.display import progress, say
+from optionchain.run.importing import Import
+from optionchain.run.locking import locked
+from optionchain.run.request import RunRequest
+from options.training.budget import Budget
+from rollouts.envs.collector import play_randomly
+from rollouts.envs.environments import make_env
+from rollouts.envs.game import Game
+from rollouts.errors import UsageError
+from rollouts.storage.files import read_json, write_json
+from rollouts.storage.ledger import StepLedger
+from rollouts.storage.recorder import Recorder
+from rollouts.storage.run_folder import RunFolder
+from rollouts.util.workers import Workers
+
+MIN_STEPS = 200
+"""No budget under this could show an object and what moves it."""
+
+
+class NotFound(UsageError):
+    """Something that random play did not show."""
+
+
+@dataclass
+class Run:
+    """Every step of `game` is charged to `ledger` and kept by `recorder`."""
+
+    folder: RunFolder
+    request: RunRequest
+    configuration: Configuration
+    ledger: StepLedger
+    recorder: Recorder
+    game: Game
+    rng: np.random.Generator
+    workers: Workers
+    resumed: bool
+    """Whether the same command was interrupted here."""
+    began_at: int
+    """The ledger's count when the command was first given."""
+
+    def __post_init__(self) -> None:
+        self.budget = self.configuration.settings[Budget]
+        self.started = self._stage_began = time.perf_counter()
+        self._stage, self._timed_steps = "Objects", self.ledger.spent
+
+    def begin_stage(self, name: str) -> None:
+        """Note what the stage before took. The time of one that took no step goes to the next."""
+        if steps := self.ledger.spent - self._timed_steps:
+            path, now = self.folder.timeline, time.perf_counter()
+            stages = read_json(path, "stages")["stages"] if path.exists() else []
+            seconds = round(now - self._stage_began, 1)
+            stages.append({"name": self._stage, "env_steps": steps, "seconds": seconds})
+            write_json(path, {"stages": stages})
+            self._stage_began, self._timed_steps = now, self.ledger.spent
+        self._stage = name
+
+    def can_train(self, edge: str, steps: int) -> bool:
+        """Whether so many steps are enough to begin on an edge, or it was begun already."""
+        return steps >= self.budget.min_edge_steps or self.folder.training(edge).exists()
+
+    def explore_first(self) -> None:
+        """The random play that comes before any search, unless rollouts were given."""
+        if not self.request.record_rollouts:
+            self._play_randomly(
+                self.budget.first_exploration(self.ledger.cap) - self.recorder.steps
+            )
+
+    def explore(self, worth: int) -> bool:
+        """Play some more at random, if that is affordable and the run has under `worth` steps."""
+        affordable = self.budget.exploration(self.ledger.cap, self.ledger.spent)
+        return self._play_randomly(
+            min(self.budget.more_random_steps, affordable, self._useful(worth))
+        )
+
+    def not_found(self, lack: str, worth: int) -> NotFound:
+        """The error for when `explore` has given up."""
+        advice = (
+            " The budget may be too small: raise --max-steps." if self._useful(worth) > 0 else ""
+        )
+        return NotFound(f"{lack} ({self.recorder.steps:,} steps seen.){advice}")
+
+    def _useful(self, worth: int) -> int:
+        return min(worth, self.budget.max_random_steps) - self.recorder.steps
+
+    def _play_randomly(self, steps: int) -> bool:
+        if (steps := min(steps, self.ledger.remaining)) > 0:
+            say(f"Playing {steps:,} random steps.")
+            play_randomly(self.game, steps, self.rng, self.budget.random_hold)
+        return steps > 0
+
+
+def check_request(request: RunRequest) -> None:
+    """Refuse what is wrong with a request to train, whatever the run."""
+    _check_device(request.device)
+    check_net_params(request.net_params)
+    check_tensorboard(request.tensorboard)
+    if request.max_steps is not None and request.max_steps < MIN_STEPS:
+        raise UsageError(
+            f"A budget of {request.max_steps} steps is too small to find anything. --max-steps "
+            f"must be {MIN_STEPS} or more; the default is {DEFAULT_STEPS:,}."
+        )
+
+
+@contextmanager
+def open_run(request: RunRequest, job: str, taken_elsewhere: int = 0) -> Iterator[Run]:
+    """Open or make the run folder. A mistake in the request is refused before any writing.
+
+    `job` names the command. If the same was interrupted, its budget still holds. Steps that were
+    `taken_elsewhere` are charged to a run that has spent none.
+    """
+    check_request(request)
+    with locked(path := request.path), ExitStack() as stack:
+        known = request.existing_run()
+        env, configuration = request.environment(known), Configuration.of(request, known)
+        if known and env != known.env:
+            raise UsageError(
+                f"The run in {path} was made with --sticky {known.env.sticky}. Leave out --sticky, "
+                "or choose another --run-dir."
+            )
+        environment = stack.enter_context(make_env(env))
+        game = Game(
+            environment, request.seed, max_game_steps=configuration.settings[Budget].max_game_steps
+        )
+        folder = known or RunFolder(path, env, game.spaces, request.role_names)
+        folder.check_spaces(game.spaces)
+        if not known and folder.rollouts.exists():
+            raise UsageError(
+                f"{path} is no run, but holds {folder.rollouts.name}. Choose another --run-dir."
+            )
+        workers = stack.enter_context(Workers(request.workers, request.scheduler))
+        ledger, imported = StepLedger(folder.ledger), Import.of(request, folder)
+        pending = read_json(folder.pending, "cap", "began_at") if folder.pending.exists() else {}
+        resumed = pending.get("job") == job and request.max_steps in (None, pending["cap"])
+        began_at = pending["began_at"] if resumed else ledger.spent
+        owed = imported.owed if imported else taken_elsewhere
+        if ledger.spent != (began_at if imported else 0):  # it is a command's first charge
+            owed = 0
+        ledger.cap = request.max_steps or (
+            pending["cap"] if resumed else ledger.spent + owed + DEFAULT_STEPS
+        )
+        if owed > ledger.remaining:
+            raise UsageError(
+                f"The {owed:,} steps in {request.record_rollouts} count toward the budget, which "
+                f"has {ledger.remaining:,} left. Raise --max-steps."
+            )
+
+        folder.save()
+        configuration.save(folder)
+        write_json(folder.pending, {"job": job, "cap": ledger.cap, "began_at": began_at})
+        for scrap in list(path.rglob(".partial-*")) if pending else []:
+            scrap.unlink()
+        recorder = Recorder(folder.rollouts, env.env_id, game.spaces)
+        rng = np.random.default_rng([request.seed, ledger.spent])
+        run = Run(
+            folder, request, configuration, ledger, recorder, game, rng, workers, resumed, began_at
+        )
+        stack.callback(run.begin_stage, "")
+        stack.callback(ledger.settle)
+        ledger.charge(owed)
+        if imported:
+            imported.copy_into(recorder)
+        advance = stack.enter_context(progress("Environment steps", ledger.remaining))
+        game.restart(int(rng.integers(1 << 31)))
+        game.ledger = ledger
+        game.listeners += [recorder.add, lambda _: advance()]
+        # After any other error the steps in hand may be torn, and are left: they stay counted.
+        try:
+            yield run
+        except UsageError:
+            _conclude(run)
+            raise
+        _conclude(run)
+
+
+def _conclude(run: Run) -> None:
+    run.recorder.flush()
+    run.folder.pending.unlink()
+
+
+def _check_device(name: str) -> None:
+    kind, _, number = name.partition(":")
+    if name != "cpu" and (kind != "cuda" or not (number or "0").isdecimal()):
+        raise UsageError(f'Unknown device "{name}". Choices: "cpu", "cuda", "cuda:N".')
+    if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
+        raise UsageError(
+            f"--device {name} is not available: torch finds {torch.cuda.device_count()} GPUs. "
+            "Use --device cpu."
+        )

@@ -1,0 +1,1 @@
+"""Networks and fitted models that belong to no one kind of edge."""

@@ -1,0 +1,99 @@
+"""A learned model of where a controlled object goes under a sequence of choices."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from options.approximators.regressor import Regressor
+from options.settings import DynamicsSettings
+from rollouts.settings import Settings
+from rollouts.storage.keys import array, key, restored, stored
+from rollouts.storage.stages import nest, unnest
+from rollouts.util.compiled import compiled
+
+
+def horizon_for(num_choices: int, settings: Settings) -> int:
+    """The most steps, from 2, for which every sequence of choices can be tried."""
+    own = settings[DynamicsSettings]
+    return max(
+        h for h in range(2, own.max_horizon + 1) if h == 2 or num_choices**h <= own.max_plans
+    )
+
+
+def all_plans(num_choices: int, horizon: int) -> np.ndarray:
+    """(num_choices ** horizon, horizon): every sequence, grouped by first choice."""
+    return np.array(list(product(range(num_choices), repeat=horizon)))
+
+
+def effort(velocities: np.ndarray, settings: Settings) -> np.ndarray:
+    """(P,) costs of plans' (P, horizon, 2) velocities, so that none jitters or leans on a wall."""
+    return settings[DynamicsSettings].effort * np.linalg.norm(velocities, axis=2).sum(axis=1)
+
+
+@dataclass
+class Dynamics:
+    """An ensemble predicts the object's next few positions, from its state and the next choices."""
+
+    net: Regressor
+    inputs: np.ndarray = array("inputs")
+    """(I,): the columns of a state that the net reads."""
+    position: np.ndarray = array("position")
+    """(2,): the columns that hold the object's position."""
+    limits: np.ndarray = array("limits")
+    """(2, 2): the least and greatest row and column at which it was seen."""
+    num_choices: int = key("num_choices", read=int)
+
+    @property
+    def horizon(self) -> int:
+        return len(self.net.arrays["output_scale"]) // 2
+
+    def predict(self, states: np.ndarray, plans: np.ndarray) -> np.ndarray:
+        """(N, D) states and (P, horizon) plans -> (N, P, horizon, 2) positions, in pixels."""
+        features = states.take(self.inputs, axis=1)
+        moves = self.net.predict(_with_every_plan(features, plans, self.num_choices))
+        moves = moves.reshape(len(states), len(plans), self.horizon, 2)
+        return _move(states.take(self.position, axis=1), moves, self.limits)
+
+    def within_limits(self, positions: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        """As much of (..., 2) moves from (..., 2) positions as the object's range allows."""
+        return (positions + moves).clip(*self.limits) - positions
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return stored(self) | nest({"net": self.net.arrays})
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Dynamics":
+        return restored(cls, arrays, net=Regressor(unnest(arrays, "net")))
+
+
+def encode(features: np.ndarray, plans: np.ndarray, num_choices: int) -> np.ndarray:
+    """The net's input: (N, I) features, then (N, horizon) choices one-hot; -1 gives zeros."""
+    one_hot = (plans[..., None] == np.arange(num_choices)).reshape(len(plans), -1)
+    return np.concatenate([features, one_hot], axis=1, dtype=np.float32)
+
+
+@compiled
+def _with_every_plan(features: np.ndarray, plans: np.ndarray, num_choices: int) -> np.ndarray:
+    """`encode`, for each of N rows of features with each of P plans: N * P rows."""
+    (count, horizon), width = plans.shape, features.shape[1]
+    rows = np.zeros((len(features) * count, width + horizon * num_choices), np.float32)
+    for n in range(len(features)):
+        for p in range(count):
+            for i in range(width):
+                rows[n * count + p, i] = features[n, i]
+            for t in range(horizon):
+                if 0 <= plans[p, t] < num_choices:
+                    rows[n * count + p, width + t * num_choices + plans[p, t]] = 1
+    return rows
+
+
+@compiled
+def _move(places: np.ndarray, moves: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """(N, 2) places plus (N, P, horizon, 2) moves, kept within the limits."""
+    ends = np.empty(moves.shape)
+    for n, p, t in np.ndindex(moves.shape[:3]):
+        for axis in range(2):
+            end = places[n, axis] + moves[n, p, t, axis]
+            ends[n, p, t, axis] = min(max(end, limits[0, axis]), limits[1, axis])
+    return ends

@@ -1,0 +1,199 @@
+"""`EdgeKind`: all that is particular to one kind of edge, from its proposal to its play."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from torch import nn
+
+from changepoint.interaction import Evidence
+from object_recognition.objects import Objects
+from options.approximators.base import Forecaster, OptionModel
+from options.edge import Edge, Hypothesis, Serve
+from options.multi_option import MultiOption
+from options.play.monitor import Monitor
+from options.record import OptionStats
+from options.settings import KindSettings
+from options.state import Parts
+from options.training.budget import Allowance, Budget
+from options.training.learner import Rounds, StrategyLearner
+from options.training.task import EdgeTask
+from rewards.base import Reward
+from rollouts.edges import ACTION, REWARD
+from rollouts.settings import DEFAULTS, Section, Settings
+from rollouts.tracks import Tracks
+
+FAILED = -2
+"""Among `EdgeKind.outcomes`: the running option has failed."""
+
+
+class EdgeKind(ABC):
+    """A subclass gives `form`, `stands_on`, `evidence` and `find_rewards`.
+
+    The defaults suit a head that is one object, on which the tail acts by touching it.
+    """
+
+    form: ClassVar[str]
+    """Its name, which is also the `form` of its rewards."""
+    stands_on: ClassVar[tuple[str, ...]] = ()
+    """The forms of the edges that it can act through. With none, its tail is `Action`."""
+    supersedes: ClassVar[tuple[str, ...]] = ()
+    """The forms whose evidence it explains, and which it therefore beats if it holds itself."""
+    statistic: ClassVar[str] = "observed"
+    """What its evidence counts, for the report."""
+    single_head: ClassVar[bool] = True
+    """Whether its head is one object, with one position."""
+    takes_goals: ClassVar[bool] = False
+    """Whether it has one option, whose reward is a `GoalSpace`."""
+    final: ClassVar[bool] = False
+    """Whether it ends the chain: it is tried last, and its one option plays the whole game."""
+    needs_lower_edges: ClassVar[bool] = True
+    """False if random play shows its evidence, which is then weighed before any is trained."""
+
+    default_learner: ClassVar[str] = "ppo"
+    planner: ClassVar[type[OptionModel] | None] = None
+    """What `fit_planner` gives, if it has one."""
+    strategy_models: ClassVar[tuple[type[OptionModel], ...]] = ()
+    """What `strategies` and `strategy_learner` give."""
+    planner_stack: ClassVar[int] = 3
+    """Steps in a planner's state, by default."""
+    network_stack: ClassVar[int] = 1
+    hedges: ClassVar[bool] = False
+    """Whether its model's values tell a fatal action from one that is merely worse."""
+    monitor: ClassVar[type[Monitor]] = Monitor
+    allowance: ClassVar[type[Allowance]] = Allowance
+    section: ClassVar[type[Any]] = KindSettings
+    """Its own settings, with the `discount` of its options and any `timeout`."""
+    more_sections: ClassVar[tuple[type[Section], ...]] = ()
+
+    def __init__(self, settings: Settings = DEFAULTS) -> None:
+        self.settings, self.budget = settings, settings[Budget]
+
+    # Discovery.
+
+    def heads(self, objects: Objects) -> list[str]:
+        """The objects that could be its head."""
+        return objects.singles if self.single_head else list(objects.grids)
+
+    def fits(self, head: str, lower_forms: Collection[str]) -> bool:
+        """Whether it can lead to `head` from an edge of these forms; of none, from `Action`."""
+        stands = set(lower_forms) & set(self.stands_on) or not (lower_forms or self.stands_on)
+        return bool(stands) and head != REWARD
+
+    def candidates(self, objects: Objects, kept: Sequence[Edge]) -> Iterator[Hypothesis]:
+        """By default: each object that is no head yet, on each kept edge that it can stand on."""
+        taken = {edge.head for edge in kept}
+        for head in (name for name in self.heads(objects) if name not in taken):
+            if self.fits(head, ()):
+                yield Hypothesis(head, (ACTION,))
+            for edge in kept:
+                if self.fits(head, [edge.kind.form]):
+                    yield Hypothesis(head, (edge.head,), (edge,))
+
+    @abstractmethod
+    def evidence(self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis) -> Evidence | None:
+        """How clearly the play so far shows that the tail affects the head; None for no test."""
+
+    def objection(
+        self,
+        tracks: Tracks,
+        objects: Objects,
+        hypothesis: Hypothesis,
+        evidence: Evidence,
+        siblings: Sequence[tuple[Edge, Evidence]],
+    ) -> str | None:
+        """Why to reject it all the same, beside the edges of its kind that were kept before it."""
+        return None
+
+    def shortfall(self, hypothesis: Hypothesis, evidence: Evidence) -> tuple[str, int]:
+        """What the data lack, in words; and up to how many random steps might still show it."""
+        words = (
+            f"{hypothesis.tail} affects {hypothesis.head} no more clearly than by chance: "
+            f"{evidence.observed:.3g} {self.statistic}, where chance gives {evidence.chance:.3g}."
+        )
+        return words, 0 if self.needs_lower_edges else self.budget.max_random_steps
+
+    @abstractmethod
+    def find_rewards(
+        self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis
+    ) -> list[Reward]:
+        """One for each option. Option k succeeds when they recognise the change numbered k."""
+
+    def find_serve(self, edge: Edge, tracks: Tracks) -> Serve | None:
+        return None
+
+    # Training.
+
+    def network_state(self, hypothesis: Hypothesis, objects: Sequence[str], model: str) -> Parts:
+        """What a network of that model form sees by default, the most telling parts first."""
+        head, tail = hypothesis.head, hypothesis.tail
+        if not hypothesis.below:
+            return [(head, "bounds"), (head, "vel"), (ACTION, "last_action")]
+        if not self.single_head:
+            return [(tail, "bounds"), (tail, "vel"), (head, "multifull")]
+        return [(tail, "prox"), (head, "vel"), (tail, "vel"), (head, "bounds")]
+
+    def small_state(self, parts: Parts) -> Parts:
+        """Of `network_state`, what a table or a population can cope with."""
+        return parts[:2]
+
+    def planner_state(self, hypothesis: Hypothesis, objects: Sequence[str]) -> Parts:
+        return self.network_state(hypothesis, objects, "")
+
+    def fit_planner(self, task: EdgeTask, steps: int) -> MultiOption | Rounds:
+        """What the learner `mpc` does for a kind that has a `planner`."""
+        raise NotImplementedError
+
+    def measure(self, task: EdgeTask, steps: int) -> None:
+        """Spend up to `steps` on trials of the finished options."""
+        task.play(task.edge.trained_options, steps)
+
+    def option_stats(self, task: EdgeTask, since: int) -> list[OptionStats]:
+        """Of `task.trials[since:]`, which the finished options played."""
+        stats = []
+        for option in range(len(task.edge.rewards)):
+            shown = [trial.mode for trial in task.trials[since:] if trial.option == option]
+            stats.append(OptionStats(len(shown), shown.count(option), len(shown) - shown.count(-1)))
+        return stats
+
+    def chance(self, task: EdgeTask, earlier: list[float], steps: int) -> list[float]:
+        """The control of the intervention: what trials earn by chance. It may add to the `earlier`
+        ones with up to `steps` of play.
+
+        By default the options below are held at random, and a change of any mode is a success for
+        one of the options.
+        """
+        trials = task.play_at_random(steps)
+        return earlier + [(trial.mode >= 0) / len(task.edge.rewards) for trial in trials]
+
+    # What it offers to the edge into `Reward`, which is `task.edge`.
+
+    def strategies(self, task: EdgeTask, edge: Edge) -> dict[str, OptionModel]:
+        """Ways to score with its options, by description. They take no step to make."""
+        return {}
+
+    def strategy_learner(self, task: EdgeTask, edge: Edge) -> StrategyLearner | None:
+        return None
+
+    def forecaster(self, edge: Edge) -> Forecaster | None:
+        """A model of this edge whose forecasts a value net can read."""
+        return None
+
+    # Recorded play.
+
+    def losses(self, edge: Edge, tracks: Tracks) -> np.ndarray:
+        """bool (N,): the steps at which its monitor would say that the head is `lost`."""
+        return np.zeros(len(tracks), bool)
+
+    def outcomes(self, edge: Edge, tracks: Tracks) -> np.ndarray:
+        """(N,): the change shown on arriving at each step; or `FAILED`; or else -1."""
+        return np.where(edge.losses(tracks), FAILED, edge.rewards[0].changes_in(tracks))
+
+    def exported_override(self, edge: Edge, singles: list[str]) -> nn.Module | None:
+        """Its monitor's `override`, for an exported student that tracks those single objects.
+
+        It takes (options, actions) probabilities, the objects' (singles, 2) last moves and whether
+        the game goes on, and gives the probabilities to use.
+        """
+        return None

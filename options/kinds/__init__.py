@@ -1,0 +1,32 @@
+"""The kinds of edge, one folder each. Nothing outside this package asks which kind an edge is."""
+
+from options.approximators.base import OptionModel
+from options.kind import EdgeKind
+from options.kinds.block.kind import BlockKind
+from options.kinds.bounce.kind import BounceKind
+from options.kinds.motion.kind import MotionKind
+from options.kinds.push.kind import PushKind
+from options.kinds.score.kind import ScoreKind
+from rollouts.util.plugins import look_up, name_in
+
+edge_kinds: dict[str, type[EdgeKind]] = {
+    kind.form: kind for kind in (MotionKind, PushKind, BounceKind, BlockKind, ScoreKind)
+}
+
+kind_models: dict[str, type[OptionModel]] = {
+    model.form: model
+    for kind in edge_kinds.values()
+    for model in (kind.planner, *kind.strategy_models)
+    if model
+}
+"""The planners and the strategies that those bring."""
+
+
+def kind_class(name: str) -> type[EdgeKind]:
+    """One of `edge_kinds`, or `module:Class`."""
+    return look_up("edge kind", name, edge_kinds, EdgeKind)
+
+
+def kind_name(kind: EdgeKind) -> str:
+    """The inverse of `kind_class`."""
+    return name_in(edge_kinds, type(kind))

@@ -1,0 +1,1 @@
+"""Block edges: a bounced object removes one of many."""

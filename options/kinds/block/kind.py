@@ -1,0 +1,93 @@
+"""`BlockKind`: an edge such as `Ball->Block`, whose one option hits a chosen block."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from changepoint.interaction import Evidence, removal_evidence
+from object_recognition.objects import Objects
+from options.approximators.base import OptionModel
+from options.approximators.preferences import Preferences
+from options.edge import Edge, Hypothesis
+from options.kind import EdgeKind
+from options.kinds.block.fit import fit_aim
+from options.kinds.block.monitor import BlockMonitor
+from options.kinds.block.planner import AimPlanner
+from options.kinds.block.settings import BlockSettings
+from options.kinds.bounce.arrival_fit import bounce_reward_of
+from options.record import OptionStats
+from options.state import Parts, motion_parts
+from options.training.budget import AimAllowance
+from options.training.learner import Rounds, play_and_refit
+from options.training.task import EdgeTask
+from rewards import BlockReward, BounceReward, Reward
+from rewards.block_reward import span_of
+from rewards.settings import RewardSettings
+from rollouts.tracks import Tracks, differences
+
+
+class BlockKind(EdgeKind):
+    form, stands_on = BlockReward.form, (BounceReward.form,)
+    statistic = "vanishings beside the tail"
+    single_head, takes_goals = False, True
+    default_learner, planner, strategy_models = "mpc", AimPlanner, (Preferences,)
+    monitor, allowance, section = BlockMonitor, AimAllowance, BlockSettings
+
+    def evidence(self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis) -> Evidence:
+        head, path = hypothesis.head, tracks.path(hypothesis.tail)
+        standing = tracks.attributes[:, tracks.instances(head)]
+        steps, blocks = np.nonzero(differences(standing, tracks.starts) < 0)
+        speed = np.quantile(np.nan_to_num(np.abs(differences(path, tracks.starts))), 0.9, axis=0)
+        near = objects.touch(head, hypothesis.tail) + speed + 1
+        return removal_evidence(
+            steps, objects.grids[head].places[blocks], path, near, self.settings
+        )
+
+    def find_rewards(
+        self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis
+    ) -> list[Reward]:
+        assert hypothesis.below
+        places, contact = (
+            objects.grids[hypothesis.head].places,
+            bounce_reward_of(hypothesis.below).contact,
+        )
+        at_once = self.settings[RewardSettings].max_hits_at_once
+        return [BlockReward(hypothesis.head, hypothesis.tail, places, contact, at_once)]
+
+    def network_state(self, hypothesis: Hypothesis, objects: Sequence[str], model: str) -> Parts:
+        assert hypothesis.below
+        ball, paddle = hypothesis.tail, hypothesis.below.tail
+        blocks = hypothesis.head, "multifull" if model == "attention" else "bin"
+        return [(ball, "bounds"), (ball, "vel"), (paddle, "bounds"), blocks]
+
+    def planner_state(self, hypothesis: Hypothesis, objects: Sequence[str]) -> Parts:
+        return [*motion_parts(hypothesis.tail), (hypothesis.head, "bin")]
+
+    def fit_planner(self, task: EdgeTask, steps: int) -> Rounds:
+        return play_and_refit(task, steps, fit_aim, self.budget.aim_first_round)
+
+    def option_stats(self, task: EdgeTask, since: int) -> list[OptionStats]:
+        """Hits are few, so those of training count too. A success is a hit on that very block."""
+        if not task.trials:
+            return [OptionStats(0, 0)]
+        span = span_of(task.edge.rewards[0].get_possible_parameters())
+        distances = span * (1 - np.array([(trial.payoff, trial.chance) for trial in task.trials]))
+        successes = int((distances[:, 0] < 1e-6).sum())
+        return [OptionStats(len(distances), successes, None, *distances.mean(axis=0).tolist())]
+
+    def chance(self, task: EdgeTask, earlier: list[float], steps: int) -> list[float]:
+        """What the same hits would have earned for any other standing block."""
+        return [trial.chance or 0 for trial in task.trials]
+
+    def strategies(self, task: EdgeTask, edge: Edge) -> dict[str, OptionModel]:
+        """A block that was never hit is taken to be as good as any. Ties go to the first."""
+        shown = edge.rewards[0].changes_in(task.data.tracks())
+        steps, hits = np.flatnonzero(shown >= 0), shown[shown >= 0]
+        earned = task.data.rollouts().rewards[np.maximum(steps[:, None] - [1, 2], 0)].max(axis=1)
+        values = np.array(
+            [np.median(earned[hits == k]) if k in hits else np.nan for k in range(edge.num_choices)]
+        )
+        values = np.nan_to_num(values, nan=np.nanmax([0, *values])) - 1e-6 * np.arange(len(values))
+        presence = task.edge.state.columns(task.resp, (edge.head, "multifull"))[-1, 2::3]
+        model = Preferences.of(task.resp, edge.name, values, presence)
+        return {f"aim at the {edge.head} with the highest reward": model}

@@ -1,0 +1,53 @@
+"""An aim at blocks in play."""
+
+from typing import cast
+
+import numpy as np
+
+from options.edge import Edge
+from options.kinds.bounce.monitor import BounceMonitor
+from options.play.executor import Executor
+from options.play.monitor import Command, Monitor, Trial
+
+
+class BlockMonitor(Monitor):
+    def __init__(self, edge: Edge, executor: Executor) -> None:
+        super().__init__(edge, executor)
+        self._bounces_without_hit = 0
+
+    @property
+    def _bounce(self) -> BounceMonitor:
+        assert self.edge.below
+        return cast(BounceMonitor, self.executor.monitors[self.edge.below.name])
+
+    def observe(self) -> None:
+        super().observe()
+        if self._bounce.mode >= 0:
+            self._bounces_without_hit += 1
+            self._has_bounced = True
+        elif self.lost:
+            self._bounces_without_hit = 0
+        if self._bounces_without_hit and self.mode >= 0:
+            self._bounces_without_hit = 0
+
+    def act(self, command: Command) -> Command:
+        """An aim that keeps missing may be going round in a loop."""
+        is_stuck = self._bounces_without_hit >= self.own.max_bounces_without_hit
+        if is_stuck and self.edge.through is self.edge.below:
+            return self._bounce.random_option()
+        return super().act(command)
+
+    def begin_episode(self) -> None:
+        self._standing, self._has_bounced = self.available_goals(), False
+
+    def bonus(self) -> float:
+        return 0.0
+
+    def trial(self, command: Command, last_reward: float) -> Trial | None:
+        """No choice has any bearing on a hit that comes before the next bounce."""
+        if self.mode < 0 or not self._has_bounced or not len(self._standing):
+            return None
+        goals, hit = self.edge.goals, np.array(self.mode)
+        assert goals and command.goal is not None
+        chance = float(goals.closeness(self._standing, hit).mean())
+        return Trial(command.option, self.mode, float(goals.closeness(command.goal, hit)), chance)

@@ -1,0 +1,1 @@
+"""Bounce edges: the head turns back at the tail."""

@@ -1,0 +1,138 @@
+"""A learned model of when and where the head will reach the line of contact."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from changepoint.settings import EvidenceSettings
+from options.approximators.regressor import Regressor
+from options.kinds.bounce.settings import BounceSettings
+from rollouts.settings import DEFAULTS, Settings
+from rollouts.storage.keys import array, key, restored, stored
+from rollouts.storage.stages import nest, unnest
+from rollouts.util.compiled import compiled
+
+
+class Arrivals(NamedTuple):
+    """For N states."""
+
+    times: np.ndarray
+    """(N,): steps from now, with their fraction."""
+    places: np.ndarray
+    """(N,): pixels along the line."""
+    drifts: np.ndarray
+    """(N,): the head's velocity along the line when it gets there, in pixels a step."""
+    speeds: np.ndarray
+    """(N,): its speed towards the line."""
+    corners: np.ndarray
+    """(N,): near 1 or -1 within a step of the low or the high wall, and 0 away from both."""
+
+    def take(self, rows: np.ndarray) -> "Arrivals":
+        return Arrivals(*(values[rows] for values in self))
+
+
+@dataclass
+class ArrivalModel:
+    """Extends the head's motion in a straight line, mirrored at the ends of its range.
+
+    A net learns in hindsight what that gets wrong, for each step of the time left: curves, things
+    in the way, and where a head that is moving away tends to come back.
+    """
+
+    motion: np.ndarray = array("motion")
+    """(steps, 6): the state's columns of the head's position, velocity and acceleration."""
+    inputs: np.ndarray = array("inputs")
+    """(I,): the columns that the net reads."""
+    axes: np.ndarray = array("axes")
+    """(2, 2): the normal of the line of contact, and its tangent."""
+    depth: float = key("depth", read=float)
+    """Where the line lies along its normal."""
+    walls: np.ndarray = array("walls")
+    """(2,): where along the tangent the head turns back."""
+    settings: Settings = DEFAULTS
+    net: Regressor | None = None
+
+    def extrapolate(self, states: np.ndarray) -> Arrivals:
+        """The arrival in a straight line. A time is negative once the head is past the line."""
+        motions = states.take(self.motion, axis=1).astype(float)
+        own, least = self.settings[BounceSettings], self.settings[EvidenceSettings].min_move
+        limits = own.max_arrival_time, own.rounding, least
+        return Arrivals(
+            *_extrapolate(motions, self.axes, self.depth, *self.walls.tolist(), *limits)
+        )
+
+    def features(self, states: np.ndarray, straight: Arrivals) -> np.ndarray:
+        return np.concatenate([states.take(self.inputs, axis=1), np.array(straight).T], axis=1)
+
+    def predict(self, states: np.ndarray) -> Arrivals:
+        straight = self.extrapolate(states)
+        if self.net is None:
+            return straight
+        left = np.maximum(straight.times, 0)
+        delay, shift = self.net.predict(self.features(states, straight)).T * left
+        return Arrivals(straight.times + delay, straight.places + shift, *straight[2:])
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return stored(self) | nest({"net": self.net.arrays if self.net else {}})
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray], settings: Settings) -> "ArrivalModel":
+        net = unnest(arrays, "net")
+        return restored(cls, arrays, settings=settings, net=Regressor(net) if net else None)
+
+
+@compiled
+def _extrapolate(
+    motions: np.ndarray,
+    axes: np.ndarray,
+    line: float,
+    low: float,
+    high: float,
+    far: float,
+    rounding: float,
+    min_move: float,
+) -> np.ndarray:
+    """(5, N): the fields of `Arrivals`, from (N, steps, 6) `ArrivalModel.motion`."""
+    count, steps, _ = motions.shape
+    arrivals, turned = np.empty((5, count)), np.empty((3, 2))
+    for n in range(count):
+        # Use the newest step that shows a velocity: the head may have been hidden for a moment.
+        age = 0
+        for t in range(steps):
+            if motions[n, t, 2] or motions[n, t, 3]:
+                age = steps - 1 - t
+        for order in range(3):
+            row, col = motions[n, -1 - age, 2 * order], motions[n, -1 - age, 2 * order + 1]
+            for axis in range(2):
+                turned[order, axis] = row * axes[axis, 0] + col * axes[axis, 1]
+        depth, rate, rate_change = turned[0, 0], turned[1, 0], turned[2, 0]
+        place, drift, change = turned[0, 1], turned[1, 1], turned[2, 1]
+
+        # Positions are rounded, so two steps that agree say more than one.
+        if abs(rate_change) < rounding:
+            rate -= rate_change / 2
+        if abs(change) < rounding:
+            drift -= change / 2
+        # A step that met a wall shows neither the old velocity nor the new: mirror the old one.
+        elif abs(_mirror(place - change, low, high) - place) + min_move < abs(change):
+            drift = change - drift
+
+        speed, stride = max(-rate, min_move), abs(drift) + 1
+        if rate < -min_move:
+            time = (depth - line) / speed
+            end = place + drift * time
+            time, place = min(time - age, far), _mirror(end, low, high)
+            drift = -drift if (end - low) // (high - low) % 2 else drift
+        else:
+            time, place, drift = far, (low + high) / 2, 0.0
+        corner = math.exp((low - place) / stride) - math.exp((place - high) / stride)
+        for field, value in enumerate((time, place, drift, speed, corner)):
+            arrivals[field, n] = value
+    return arrivals
+
+
+@compiled
+def _mirror(place: float, low: float, high: float) -> float:
+    return high - abs((place - low) % (2 * (high - low)) - (high - low))

@@ -1,0 +1,74 @@
+"""Training the bounce planner: fit its three models in hindsight, play, and fit again."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from options.approximators.dynamics import horizon_for
+from options.kinds.bounce.arrival_fit import (
+    bounce_reward_of,
+    find_approaches,
+    fit_arrival_net,
+    straight_arrival,
+)
+from options.kinds.bounce.outcome_fit import fit_outcome
+from options.kinds.bounce.planner import Aims, ContactPlanner
+from options.kinds.bounce.settings import BounceSettings
+from options.multi_option import MultiOption
+from options.training.dynamics_fit import fit_dynamics
+from options.training.learner import Rounds, play_and_refit
+from options.training.task import EdgeTask
+from rewards.settings import RewardSettings
+from rollouts.edges import ACTION
+
+
+def train_bounce_planner(task: EdgeTask, steps: int) -> Rounds:
+    """A precise tail first meets the head at random offsets: safe play never shows its ends."""
+    if _is_precise(task):
+        own, planner = task.settings[BounceSettings], _fit(task, None)
+        usual = replace(planner.outcome, weights=0 * planner.outcome.weights)
+        for _ in range(task.budget.bounce_probe(steps) // own.probe_hold):
+            offset = usual.half_width * task.rng.uniform(-own.probe_range, own.probe_range)
+            planner.outcome = replace(usual, centre=offset)
+            task.probe(MultiOption.of(planner), own.probe_hold)
+            steps -= own.probe_hold
+        yield
+    return (yield from play_and_refit(task, steps, _fit, task.budget.first_round))
+
+
+def _is_precise(task: EdgeTask) -> bool:
+    tracks, share = task.data.tracks(), task.settings[RewardSettings].precise_step
+    contact = bounce_reward_of(task.edge).contact
+    return contact.is_precise(tracks.path(task.edge.tail), tracks.starts, share)
+
+
+def _fit(task: EdgeTask, previous: MultiOption | None) -> ContactPlanner:
+    edge, experience, settings = task.edge, task.experience(), task.settings
+    reward, tracks, own = bounce_reward_of(edge), experience.tracks, settings[BounceSettings]
+    assert edge.below
+    old = previous.model if previous and isinstance(previous.model, ContactPlanner) else None
+    normal, tangent = reward.contact.normal, reward.contact.tangent
+
+    parts = [part for part in edge.state.forms if part[0] in (edge.tail, ACTION)]
+    horizon, old_dynamics = horizon_for(edge.num_actions, settings), old.dynamics if old else None
+    dynamics = fit_dynamics(task, experience, edge.tail, parts, horizon, old_dynamics)
+
+    arrival = straight_arrival(edge, edge.state, experience, settings)
+    approaches = find_approaches(experience, arrival, reward)
+    old_net = old.arrival.net if old else None
+    arrival.net = fit_arrival_net(experience, arrival, approaches, old_net, task.rng)
+
+    tail, velocities = tracks.position(edge.tail), edge.below.modes.velocities
+    intended = np.where(experience.choices[:, None] >= 0, velocities[experience.choices], 0)
+    moves, precise = dynamics.within_limits(tail, intended) @ tangent, _is_precise(task)
+    outcome = fit_outcome(tail @ tangent, moves, approaches, reward, precise, own)
+    bounces = approaches.steps[approaches.modes >= 0]
+    depth = float(np.median((tail[bounces] if len(bounces) else tail) @ normal))
+    # The game may not allow a mode just now. A bounce to the same side is then the next best.
+    credit = (np.eye(len(edge.rewards)) + (reward.sides[:, None] == reward.sides)) / 2
+    if precise:  # each mode can be had, and is worth a smaller margin
+        credit = own.precise_credit * np.eye(len(edge.rewards))
+
+    planner, aims = ContactPlanner(len(edge.rewards), settings), Aims(credit, velocities, depth)
+    planner.setup(experience.states.shape[1], dynamics, arrival, outcome, aims)
+    return planner

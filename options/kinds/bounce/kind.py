@@ -1,0 +1,106 @@
+"""`BounceKind`: an edge such as `Paddle->Ball`, with one option for each way of leaving."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from torch import nn
+
+from changepoint.interaction import Evidence, bounce_evidence, onset_cause, trial_evidence
+from object_recognition.objects import Objects
+from options.approximators.base import OptionModel
+from options.approximators.preferences import Preferences
+from options.edge import Edge, Hypothesis, Serve
+from options.kind import EdgeKind
+from options.kinds.bounce.arrival_fit import bounce_reward_of
+from options.kinds.bounce.exported_serve import ExportedServe
+from options.kinds.bounce.fit import train_bounce_planner
+from options.kinds.bounce.monitor import BounceMonitor
+from options.kinds.bounce.planner import ContactPlanner
+from options.kinds.bounce.settings import BounceSettings, ShotSettings
+from options.kinds.bounce.shot_learner import ShotLearner
+from options.kinds.bounce.shot_values import ShotValues
+from options.state import Parts, motion_parts
+from options.training.learner import Rounds
+from options.training.task import EdgeTask
+from rewards import BounceReward, ChangepointReward, Reward
+from rewards.bounce_reward import bounce_rewards
+from rollouts.edges import ACTION
+from rollouts.tracks import Tracks
+from rollouts.util.plugins import is_plugin
+
+
+class BounceKind(EdgeKind):
+    form, stands_on = BounceReward.form, (ChangepointReward.form,)
+    statistic = "turns beside the tail"
+    needs_lower_edges, hedges = False, True
+    default_learner, planner = "mpc", ContactPlanner
+    strategy_models = Preferences, ShotValues
+    monitor, section, more_sections = BounceMonitor, BounceSettings, (ShotSettings,)
+
+    def evidence(self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis) -> Evidence:
+        head, tail = hypothesis.head, hypothesis.tail
+        paths = tracks.path(head), tracks.position(tail)
+        return bounce_evidence(*paths, tracks.starts, objects.touch(head, tail), self.settings)
+
+    def find_rewards(
+        self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis
+    ) -> list[Reward]:
+        head, tail = hypothesis.head, hypothesis.tail
+        return bounce_rewards(tracks, head, tail, objects.touch(head, tail), self.settings)
+
+    def find_serve(self, edge: Edge, tracks: Tracks) -> Serve:
+        contact = bounce_reward_of(edge).contact
+        playing = contact.in_play(tracks.path(edge.head), tracks.starts)
+        action = onset_cause(tracks.actions, playing, tracks.starts, self.settings)
+        if action is not None:
+            return Serve(action, contact.lost_after + self.settings[BounceSettings].serve_tries)
+        waits = np.diff(np.flatnonzero(tracks.starts | playing))
+        return Serve(None, contact.lost_after + 2 * int(waits.max(initial=0)))
+
+    def planner_state(self, hypothesis: Hypothesis, objects: Sequence[str]) -> Parts:
+        head, tail = hypothesis.head, hypothesis.tail
+        return [
+            *motion_parts(tail),
+            (ACTION, "last_action"),
+            *motion_parts(head),
+            (head, "feature"),
+        ]
+
+    def fit_planner(self, task: EdgeTask, steps: int) -> Rounds:
+        return train_bounce_planner(task, steps)
+
+    def strategies(self, task: EdgeTask, edge: Edge) -> dict[str, OptionModel]:
+        """Any bounce; and, if some were clearly followed by less reward, only the others."""
+        shown = edge.rewards[0].changes_in(task.data.tracks())
+        steps, modes = np.flatnonzero(shown >= 0), shown[shown >= 0]
+        totals = np.append(0, np.cumsum(task.data.rollouts().rewards))
+        earned = np.diff(totals[np.maximum(steps - self.settings[BounceSettings].reward_lag, 0)])
+        by_mode = [earned[modes[:-1] == mode] for mode in range(edge.num_choices)]
+        worse = np.array(
+            [any(trial_evidence(a, b, self.settings).significant for a in by_mode) for b in by_mode]
+        )
+        values = {f"any bounce of {edge.head}": np.zeros(edge.num_choices)}
+        if worse.any():
+            values[f"the bounces of {edge.head} with the highest reward"] = 1.0 - worse
+        return {name: Preferences.of(task.resp, edge.name, own) for name, own in values.items()}
+
+    def strategy_learner(self, task: EdgeTask, edge: Edge) -> ShotLearner | None:
+        planner = self.forecaster(edge)
+        if not planner or edge.stack()[0].state.needs_frames:
+            return None
+        return ShotLearner(task, edge, planner)
+
+    def forecaster(self, edge: Edge) -> ContactPlanner | None:
+        """Its planner, unless its state has offsets, which no other edge's can hold."""
+        if any(form in ("prox", "xprox") or is_plugin(form) for _, form in edge.state.forms):
+            return None
+        return edge.model if isinstance(edge.model, ContactPlanner) else None
+
+    def losses(self, edge: Edge, tracks: Tracks) -> np.ndarray:
+        return bounce_reward_of(edge).contact.losses(tracks.path(edge.head), tracks.starts)
+
+    def exported_override(self, edge: Edge, singles: list[str]) -> nn.Module | None:
+        if not edge.serve or edge.serve.action is None:
+            return None
+        contact = bounce_reward_of(edge).contact
+        return ExportedServe(edge.serve.action, singles.index(edge.head), contact)

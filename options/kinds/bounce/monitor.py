@@ -1,0 +1,128 @@
+"""A rally in play: noticing a loss, serving, and leaving the loops of a deterministic game."""
+
+from collections import Counter
+
+import numpy as np
+
+from options.approximators.base import OptionModel
+from options.approximators.network import NetworkModel
+from options.edge import Edge
+from options.kinds.bounce.arrival_fit import bounce_reward_of
+from options.play.executor import Executor
+from options.play.monitor import Command, Monitor
+
+
+class BounceMonitor(Monitor):
+    """Each kind of model has its own way out of a loop.
+
+    | model | when | what changes |
+    |---|---|---|
+    | the bounce planner | its option fails again in the same bounce | a miss costs less |
+    | a planner above that moves the tail itself | a bounce repeats | a random option plays |
+    | a network | a bounce repeats several times | its logits get noise |
+    """
+
+    lost = False
+    _random_option: int | None
+    _noise: np.ndarray | None
+    _repeats: int
+    """Earlier bounces of this rally that were just like the last."""
+    _failures: int
+    """Times that an option has failed again in the last bounce."""
+
+    def __init__(self, edge: Edge, executor: Executor) -> None:
+        super().__init__(edge, executor)
+        self._idle_for = bounce_reward_of(edge).contact.lost_after
+        """Steps out of play. A head that has not been in play yet cannot be lost."""
+        self._depth = np.nan
+        """Of the head, along the normal of the line of contact."""
+        self._misses = 0
+        """Times in this game that the head was lost on the tail's side."""
+        self._asked: int | None = None
+        self._failed_in: Counter[bytes] = Counter()
+        self._begin_rally()
+
+    def observe(self) -> None:
+        super().observe()
+        self._look_for_loss()
+        if self.mode >= 0:
+            self._count_bounce()
+        elif self.lost:
+            self._begin_rally()
+        self._asked = None
+
+    def act(self, command: Command) -> Command:
+        self._asked = command.option
+        return super().act(command)
+
+    def override(self) -> Command | None:
+        """Serve. If that fails, take turns between random actions and the serve."""
+        serve = self.edge.serve
+        if not serve or self._idle_for < bounce_reward_of(self.edge).contact.lost_after:
+            return None
+        overdue = self._idle_for - serve.patience
+        if overdue >= 0 and overdue // self.own.serve_tries % 2 == 0:
+            return Command(None, int(self.executor.rng.integers(self.edge.state.num_actions)))
+        return None if serve.action is None else Command(None, serve.action)
+
+    def intercept(self, edge: Edge) -> Command | None:
+        if not self._repeats or edge is self.edge or edge is not self.executor.edge:
+            return None
+        if edge.through is not self.edge.below or isinstance(edge.model, NetworkModel):
+            return None
+        return self.act(self.random_option())
+
+    def failures(self, edge: Edge) -> int:
+        if edge is self.edge:
+            return self._failures
+        return self._misses if edge is self.executor.edge else 0
+
+    def perturb(self, probs: np.ndarray, model: OptionModel) -> np.ndarray:
+        """The noise is held until the next bounce, and changes close calls first."""
+        excess = self._repeats - self.own.calm_repeats
+        if excess <= 0 or not isinstance(model, NetworkModel):
+            return probs
+        if self._noise is None or len(self._noise) != len(probs):
+            spread = min(self.own.logit_noise * excess, self.own.max_logit_noise)
+            self._noise = np.exp(spread * self.executor.rng.uniform(-1, 1, len(probs)))
+        return probs * self._noise
+
+    def random_option(self) -> Command:
+        """It is drawn anew after each bounce."""
+        if self._random_option is None:
+            self._random_option = int(self.executor.rng.integers(self.edge.num_choices))
+        return Command(self.edge.name, self._random_option)
+
+    def distances(self, gaps: np.ndarray) -> np.ndarray:
+        """Only along the line of contact."""
+        contact = bounce_reward_of(self.edge).contact
+        return np.abs(gaps @ contact.tangent) / contact.half_width
+
+    def _begin_rally(self) -> None:
+        self._seen: Counter[bytes] = Counter()
+        self._random_option = self._noise = None
+        self._repeats = self._failures = 0
+
+    def _look_for_loss(self) -> None:
+        """Few steps need to ask `Contact.losses`."""
+        contact, head = bounce_reward_of(self.edge).contact, self.edge.head
+        before, self._depth = self._depth, float(self.history.sighting(head) @ contact.normal)
+        self._idle_for = 0 if abs(self._depth - before) > contact.min_move else self._idle_for + 1
+        self.lost = False
+        if self._idle_for == contact.lost_after or before < contact.depth:
+            recent = self.history.recent()
+            self.lost = bool(contact.losses(recent.path(head), recent.starts)[-1])
+            last = recent.position(head)[-2] @ contact.normal
+            if self.lost and last < contact.depth + contact.touch.max():
+                self._misses += 1
+
+    def _count_bounce(self) -> None:
+        leaving = self.history.recent(2).position(self.edge.head)
+        bounce = np.round(2 * leaving).tobytes()  # centres lie on half pixels
+        if self._asked not in (None, self.mode):
+            self._failed_in[bounce] += 1
+        if self._asked is not None:
+            self._failures = max(self._failed_in[bounce] - 1, 0)
+        self._repeats = self._seen[bounce]
+        self._seen[bounce] += 1
+        self._random_option = self._noise = None

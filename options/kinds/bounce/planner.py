@@ -1,0 +1,152 @@
+"""The planner of a bounce edge, such as `Paddle->Ball`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from options.approximators.base import ActionChoice, Forecaster
+from options.approximators.dynamics import Dynamics, all_plans, effort
+from options.kinds.bounce.arrival import ArrivalModel, Arrivals
+from options.kinds.bounce.outcome import Contacts, OutcomeModel
+from options.kinds.bounce.settings import BounceSettings
+from rollouts.storage.keys import array, key, restored
+from rollouts.storage.stages import nest, unnest
+from rollouts.util.compiled import compiled
+
+
+@dataclass(frozen=True)
+class Aims:
+    """What a contact planner is told, and does not have to fit."""
+
+    credit: np.ndarray = array("credit")
+    """(modes, options): what a bounce in each mode is worth to each option."""
+    velocities: np.ndarray = array("drives")
+    """(actions, 2): the velocity of the mode of each option below."""
+    depth: float = key("station")
+    """The tail's usual place along the normal, which matters if it is free to leave the line."""
+
+
+class ContactPlanner(Forecaster):
+    """Tries every short sequence of the options below, and scores the contact that each makes."""
+
+    form = "contact-planner"
+
+    def setup(
+        self,
+        num_inputs: int,
+        dynamics: Dynamics,
+        arrival: ArrivalModel,
+        outcome: OutcomeModel,
+        aims: Aims,
+    ) -> None:
+        self.num_inputs, self.num_options, self.dynamics = num_inputs, len(aims.credit), dynamics
+        self.arrival, self.outcome, self.aims = arrival, outcome, aims
+        self.plans = all_plans(dynamics.num_choices, dynamics.horizon)
+        self._velocities = aims.velocities[self.plans]
+        self._effort = effort(self._velocities, self.settings)
+
+    def choose(self, states: np.ndarray, parameters: np.ndarray | None) -> ActionChoice:
+        return self.decide(states, parameters, 0)
+
+    def decide(
+        self, states: np.ndarray, parameters: np.ndarray | None, failures: int
+    ) -> ActionChoice:
+        """A miss costs far more than a wrong mode, and less with each failure."""
+        self._refuse(parameters)
+        own = self.settings[BounceSettings]
+        miss_cost = own.miss_cost * own.miss_cost_decay**failures
+
+        def values(contacts: Contacts, arrivals: Arrivals) -> np.ndarray:
+            credit = self.outcome.mode_chances(contacts, arrivals) @ self.aims.credit
+            return credit.transpose(2, 0, 1) + miss_cost * self.outcome.log_bounce(contacts)
+
+        return self.plan(states, values, self.num_options)
+
+    def forecast(self, states: np.ndarray, own: np.ndarray, near: np.ndarray) -> list[np.ndarray]:
+        coming, tangent = self.arrival.extrapolate(states), self.arrival.axes[1]
+        gap = coming.places - own @ tangent
+        return [
+            coming.times,
+            np.exp(-np.abs(coming.times) / 3),
+            coming.places,
+            gap,
+            np.tanh(gap / (near @ np.abs(tangent))),
+            self._bounce_chances(states, coming),
+        ]
+
+    def _bounce_chances(self, states: np.ndarray, arrivals: Arrivals) -> np.ndarray:
+        """(N, actions): the best chance of a bounce after each action; 1 until the head is near."""
+        chances = np.ones((len(states), self.dynamics.num_choices))
+        due = arrivals.times - self.outcome.lead
+        near = np.flatnonzero((due > 0) & (due <= self.dynamics.horizon))
+        for rows in np.array_split(near, len(near) // 256 + 1) if len(near) else []:
+            ahead = self.dynamics.predict(states[rows], self.plans)
+            logs = self.outcome.log_bounce(self._meet(states[rows], ahead, arrivals.take(rows)))
+            chances[rows] = np.exp(logs.reshape(len(rows), chances.shape[1], -1).max(axis=2))
+        return chances
+
+    def foresee(self, states: np.ndarray) -> tuple[Contacts, Arrivals]:
+        """What it expects of each of its `plans`, in each state."""
+        arrivals = self.arrival.predict(states)
+        return self._meet(states, self.dynamics.predict(states, self.plans), arrivals), arrivals
+
+    def _meet(self, states: np.ndarray, ahead: np.ndarray, arrivals: Arrivals) -> Contacts:
+        """How each plan, with its (N, P, horizon, 2) positions, meets the head."""
+        tangent = self.arrival.axes[1]
+        now = states[:, None, None, self.dynamics.position].repeat(len(self.plans), 1)
+        path = np.concatenate([now, ahead], axis=2)
+        intended = self.dynamics.within_limits(path[:, :, :-1], self._velocities) @ tangent
+        return self.outcome.meet(path @ tangent, intended, arrivals)
+
+    def plan(
+        self,
+        states: np.ndarray,
+        values: Callable[[Contacts, Arrivals], np.ndarray],
+        num_options: int,
+    ) -> ActionChoice:
+        """Choose by the `values` of the plans' contacts, (options, N, plans), once it is near."""
+        own, arrivals = self.settings[BounceSettings], self.arrival.predict(states)
+        ahead = self.dynamics.predict(states, self.plans)
+        distances = _distances(ahead, self.arrival.axes, self.aims.depth, arrivals.places)
+        waiting = own.waiting_cost / self.outcome.half_width * (distances + self._effort)
+        costs = waiting[None].repeat(num_options, axis=0)
+
+        if (soon := arrivals.times - self.outcome.lead <= self.dynamics.horizon).any():
+            close = arrivals.take(soon)
+            costs[:, soon] -= values(self._meet(states[soon], ahead[soon], close), close)
+
+        by_first = costs.reshape(num_options, len(states), self.dynamics.num_choices, -1)
+        return ActionChoice.from_costs(by_first.min(axis=3), own.temperature)
+
+    def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        content = {
+            "num_inputs": self.num_inputs,
+            "outcome": self.outcome,
+            "aims": self.aims,
+        }
+        return content, nest(
+            {"dynamics": self.dynamics.to_arrays(), "arrival": self.arrival.to_arrays()}
+        )
+
+    def load(self, content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+        self.setup(
+            content["num_inputs"],
+            Dynamics.from_arrays(unnest(arrays, "dynamics")),
+            ArrivalModel.from_arrays(unnest(arrays, "arrival"), self.settings),
+            restored(OutcomeModel, content["outcome"]),
+            restored(Aims, content["aims"]),
+        )
+
+
+@compiled
+def _distances(paths: np.ndarray, axes: np.ndarray, depth: float, places: np.ndarray) -> np.ndarray:
+    """(N, P): how far (N, P, T, 2) paths stay, on average, from (N,) places along the line and
+    from the `depth` across it."""
+    means = np.zeros(paths.shape[:2])
+    for n, p, t in np.ndindex(paths.shape[:3]):
+        row, col = paths[n, p, t, 0], paths[n, p, t, 1]
+        across, along = row * axes[0, 0] + col * axes[0, 1], row * axes[1, 0] + col * axes[1, 1]
+        means[n, p] += (abs(along - places[n]) + abs(across - depth)) / paths.shape[2]
+    return means

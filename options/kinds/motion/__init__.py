@@ -1,0 +1,1 @@
+"""Motion edges: the action moves an object."""

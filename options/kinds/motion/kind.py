@@ -1,0 +1,84 @@
+"""`MotionKind`: an edge such as `Action->Paddle`, with one option for each direction."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from changepoint.interaction import Evidence, beside, control_evidence
+from object_recognition.objects import Objects
+from options.edge import Edge, Hypothesis
+from options.kind import FAILED, EdgeKind
+from options.kinds.motion.monitor import MotionMonitor
+from options.kinds.motion.planner import MotionPlanner, fit_motion
+from options.kinds.motion.settings import MotionSettings
+from options.kinds.motion.trials import try_motions
+from options.multi_option import MultiOption
+from options.record import OptionStats
+from options.state import Parts, motion_parts
+from options.training.budget import MotionAllowance
+from options.training.task import EdgeTask
+from rewards import ChangepointReward, Reward
+from rewards.changepoint_reward import motion_rewards
+from rollouts.edges import ACTION
+from rollouts.tracks import Tracks
+
+
+class MotionKind(EdgeKind):
+    form = ChangepointReward.form
+    statistic = "nats of information"
+    needs_lower_edges = False
+    default_learner, planner = "mpc", MotionPlanner
+    monitor, allowance, section = MotionMonitor, MotionAllowance, MotionSettings
+
+    def evidence(self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis) -> Evidence:
+        path = tracks.path(hypothesis.head)
+        return control_evidence(tracks.actions, path, tracks.starts, self.settings)
+
+    def objection(
+        self,
+        tracks: Tracks,
+        objects: Objects,
+        hypothesis: Hypothesis,
+        evidence: Evidence,
+        siblings: Sequence[tuple[Edge, Evidence]],
+    ) -> str | None:
+        """What chases the player, or rides on it, responds to the actions too."""
+        if not siblings:
+            return None
+        head, first = hypothesis.head, siblings[0][0].head
+        touching = beside(tracks.position(head), tracks.position(first), objects.touch(head, first))
+        rides = touching[tracks.attribute(head) != 0].mean() > 0.5
+        strongest = max(found.observed for _, found in siblings)
+        is_weak = evidence.observed < self.settings[MotionSettings].direct_share * strongest
+        return "it only follows what the action moves" if rides or is_weak else None
+
+    def shortfall(self, hypothesis: Hypothesis, evidence: Evidence) -> tuple[str, int]:
+        words = f"{hypothesis.head}, as tracked, does not respond to the actions."
+        return words, self.budget.max_control_steps
+
+    def find_rewards(
+        self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis
+    ) -> list[Reward]:
+        return motion_rewards(tracks, hypothesis.head, self.settings)
+
+    def planner_state(self, hypothesis: Hypothesis, objects: Sequence[str]) -> Parts:
+        return [*motion_parts(hypothesis.head), (ACTION, "last_action")]
+
+    def fit_planner(self, task: EdgeTask, steps: int) -> MultiOption:
+        """It takes no step: random play has already shown what each action does."""
+        return fit_motion(task)
+
+    def measure(self, task: EdgeTask, steps: int) -> None:
+        try_motions(task, steps)
+
+    def option_stats(self, task: EdgeTask, since: int) -> list[OptionStats]:
+        return [OptionStats(s.trials, s.successes) for s in super().option_stats(task, since)]
+
+    def chance(self, task: EdgeTask, earlier: list[float], steps: int) -> list[float]:
+        """Every step shows one of the modes."""
+        return [1 / len(task.edge.rewards)] * len(task.trials)
+
+    def outcomes(self, edge: Edge, tracks: Tracks) -> np.ndarray:
+        """An option lasts one step, so one that shows no mode has failed."""
+        shown = super().outcomes(edge, tracks)
+        return np.where(shown < 0, FAILED, shown)

@@ -1,0 +1,33 @@
+"""Motion options in play: each lasts one step."""
+
+from options.kinds.motion.planner import MotionPlanner
+from options.play.monitor import Command, Ending, Episode, Monitor
+
+
+class MotionMonitor(Monitor):
+    def ending(self, elapsed: int) -> Ending | None:
+        """An episode repeats the option."""
+        return Ending.TIMEOUT if elapsed >= self.own.timeout else None
+
+    def is_done(self, elapsed: int) -> bool:
+        return True
+
+    def act(self, command: Command) -> Command:
+        """A model that cannot plan to reach a goal takes the mode that leads nearest to it."""
+        edge, model = self.edge, self.edge.model
+        if command.goal is None and isinstance(model, MotionPlanner):
+            return Command(None, int(model.actions[command.option]))  # which needs no state
+        if command.goal is not None and not model.plans_reach:
+            place = self.history.recent(1).position(edge.head)
+            command = Command(edge.name, int(edge.modes.nearest_to(place, command.goal[None])[0]))
+        return super().act(command)
+
+    def shaped(self, reward: float, command: Command) -> float:
+        """Without a penalty, an option learns to back away from a wall, to be rewarded again."""
+        if self.mode not in (-1, command.option) and self.edge.modes.headings[self.mode].any():
+            return reward - self.own.wrong_way_penalty
+        return reward
+
+    def episode(self, command: Command, total_reward: float) -> Episode:
+        """One that ends at a wall has still moved as asked."""
+        return Episode(total_reward, total_reward >= self.own.hold, None)

@@ -1,0 +1,1 @@
+"""Push edges: the head rests until the tail moves it."""

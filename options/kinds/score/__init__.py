@@ -1,0 +1,1 @@
+"""Edges into `Reward`: the one option plays for the game's score."""

@@ -1,0 +1,138 @@
+"""The learners that keep a population: CMA-ES, and evolutionary reinforcement learning."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from options.approximators.network import NetworkModel
+from options.learners.evolution.members import MemberResult, generations, try_members
+from options.learners.settings import DqnSettings, PopulationSettings
+from options.multi_option import MultiOption
+from options.settings import NetworkSettings
+from options.training.learner import NETWORK_FORMS, Learner
+from options.training.task import EdgeTask
+from options.training.wrappers import MultiOptionEnv
+from rollouts.settings import Settings
+
+if TYPE_CHECKING:
+    from options.learners.sb3.agent import Agent
+
+
+class CmaesLearner(Learner):
+    """The `cmaes` package searches the weights. The model that comes out is the mean member."""
+
+    behavior_policies = ("esp", "egp")
+
+    def model_forms(self, reward_form: str) -> tuple[str, ...]:
+        return "population", "linear", "fourier", "basic"
+
+    def learn(self, task: EdgeTask, steps: int) -> MultiOption:
+        from cmaes import CMA, SepCMA
+
+        options, model, own = task.new_options(), task.network, task.settings[PopulationSettings]
+        # Above the lowest edge the options differ little, so each one's own weights vary less.
+        scales = _scales(model, own.option_scale if task.edge.below else 1, own.bias_scale)
+        stored = model.progress
+        mean, sigma = model.get_parameters() / scales, float(stored.get("sigma", own.first_sigma))
+        seed = int(task.rng.integers(1 << 31))
+        search = (CMA if len(mean) <= own.max_covaried else SepCMA)(
+            mean, sigma, seed=seed, population_size=own.members
+        )
+        search._C = stored.get("covariance", search._C)  # the package keeps its state by pickle
+        for _ in generations(task, steps):
+            points = [search.ask() for _ in range(own.pairs)]
+            points += [2 * search._mean - point for point in points]  # mirrored pairs cancel noise
+            results = try_members(task, [point * scales for point in points], epsilon=0)
+            search.tell([(p, -o.fitness) for p, o in zip(points, results, strict=True)])
+            if not np.isfinite([*search._mean, search._sigma, search._C.sum()]).all():
+                break  # keep the last good mean
+            model.set_parameters(search._mean * scales)
+            model.progress = {"sigma": np.array(search._sigma), "covariance": search._C.copy()}
+            task.checkpoint(options)
+        return options
+
+
+def _scales(model: NetworkModel, option_scale: float, bias_scale: float) -> np.ndarray:
+    """(weights,): how widely each is searched. Those of a body keep to their first size."""
+    net = model.net
+    head = np.full((net.head.out_features, 1 + net.options, net.features), option_scale, float)
+    head[:, 0], head[:, 0, -1] = 1, bias_scale
+    body = [np.full(p.numel(), 0.1 / p.shape[-1] ** 0.5) for p in net.body.parameters()]
+    return np.concatenate([*body, head.ravel(), np.full(net.head.out_features, bias_scale)])
+
+
+class ErlLearner(Learner):
+    """A population of Q-networks and a DQN learner play side by side, into one replay buffer.
+
+    The best members stay and have mutated children. What comes out is the member whose line has
+    done best, or the learner if that has done better.
+    """
+
+    behavior_policies = ("egq", "egp", "esq", "esp")
+
+    def model_forms(self, reward_form: str) -> tuple[str, ...]:
+        return *NETWORK_FORMS, "population"
+
+    def learn(self, task: EdgeTask, steps: int) -> MultiOption:
+        from options.learners.sb3.agent import Agent  # which takes seconds
+
+        options, model, rng = task.new_options("values"), task.network, task.rng
+        agent, own = (
+            Agent("dqn", task, MultiOptionEnv.of(task), steps),
+            task.settings[PopulationSettings],
+        )
+        first = agent.vector() + rng.normal(
+            0, own.first_spread, (own.members - 1, len(agent.vector()))
+        )
+        members = model.progress.get("members", first.astype(np.float32))
+        merits = model.progress.get("merits", np.zeros(own.members))  # the learner's is the last
+        generation = int(model.progress.get("generation", 0))
+        for _ in generations(task, steps):
+            players = np.vstack([members, agent.vector()])
+            epsilon = task.settings[NetworkSettings].epsilon if generation else own.first_epsilon
+            results = try_members(task, list(players), epsilon)
+            fitness = np.array([result.fitness for result in results])
+            merits = (merits + fitness - fitness.mean()) / 2
+            _replay(agent, results, task.settings)
+            players[-1], generation = agent.vector(), generation + 1
+            champion = players[merits.argmax() if generation > own.join_every else -1]
+            members, merits = _breed(players, merits, generation % own.join_every == 0, own, rng)
+            agent.store()
+            model.set_parameters(champion)
+            model.progress |= {"members": members, "merits": merits}
+            model.progress["generation"] = np.array(generation)
+            task.checkpoint(options)
+        return options
+
+
+def _replay(agent: "Agent", results: list[MemberResult], settings: Settings) -> None:
+    """Put everyone's steps into the learner's buffer, and train as if it had taken them."""
+    dqn, own = agent.algorithm, settings[DqnSettings]
+    for step in (transition for result in results for transition in result.transitions):
+        info = {"TimeLimit.truncated": step.truncated}
+        arrays = step.observation, step.next_observation, step.action, step.reward, step.done
+        dqn.replay_buffer.add(*(np.array([value]) for value in arrays), [info])
+    for _ in range(
+        max(settings[PopulationSettings].generation_steps // own.target_update_interval, 1)
+    ):
+        dqn.train(max(own.target_update_interval // own.train_freq, 1), own.batch_size)
+        dqn.q_net_target.load_state_dict(dqn.q_net.state_dict())
+
+
+def _breed(
+    players: np.ndarray,
+    merits: np.ndarray,
+    join: bool,
+    own: PopulationSettings,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The next members and merits, from (members, weights) players of which the learner is last."""
+    ranked, elites = np.argsort(-merits[:-1]), min(own.elites, len(players) - 2)
+    tournaments = rng.integers(len(ranked), size=(len(ranked) - elites, 2)).min(axis=1)
+    parents = ranked[[*range(elites), *tournaments]]
+    if join:
+        parents[-1] = len(players) - 1
+    members = players[parents]
+    children = members[elites:-1] if join else members[elites:]
+    children *= 1 + own.mutation * rng.standard_normal(children.shape, np.float32)
+    return members, np.append(merits[parents], merits[-1])

@@ -1,0 +1,104 @@
+"""Trying the members of a population, each in a game of its own, on any worker."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from object_recognition.objects import Objects
+from options.approximators.network import NetworkModel
+from options.edge import Edge
+from options.learners.settings import PopulationSettings
+from options.multi_option import MultiOption
+from options.play.executor import Executor, TrackedGame
+from options.play.monitor import Episode
+from options.play.proxy import ProxyEnvironment
+from options.play.threads import one_thread
+from options.training.behavior import behavior_policies
+from options.training.task import EdgeTask
+from options.training.wrappers import MultiOptionEnv
+from rollouts.envs.collector import Transition, collect
+from rollouts.envs.environments import EnvSettings, make_env
+from rollouts.envs.game import Game
+from rollouts.storage.steps import Step
+
+
+@dataclass(frozen=True)
+class MemberJob:
+    """`edge.options` is the member."""
+
+    env: EnvSettings
+    objects: Objects
+    edge: Edge
+    seed: int
+    behavior_policy: str
+    epsilon: float
+
+
+@dataclass
+class MemberResult:
+    steps: list[Step] = field(default_factory=list)
+    episodes: list[Episode] = field(default_factory=list)
+    transitions: list[Transition] = field(default_factory=list)
+
+    @property
+    def fitness(self) -> float:
+        return sum(transition.reward for transition in self.transitions)
+
+
+def generations(task: EdgeTask, steps: int) -> Iterator[None]:
+    """One for each that fits, by the ledger, into `steps` more."""
+    assert task.game.ledger
+    ledger, length = task.game.ledger, task.settings[PopulationSettings].generation_steps
+    last = ledger.spent + steps
+    while ledger.spent + length <= last:
+        yield
+
+
+def try_members(
+    task: EdgeTask, vectors: Sequence[np.ndarray], epsilon: float
+) -> list[MemberResult]:
+    """Play a generation's weights. All start from the same seed, so that luck cancels out."""
+    seed, ledger, behavior = (
+        int(task.rng.integers(1 << 31)),
+        task.game.ledger,
+        task.config.behavior_policy,
+    )
+    assert ledger and behavior
+    members = (MultiOption.of(task.network.with_parameters(vector)) for vector in vectors)
+    edges = (replace(task.edge, options=member) for member in members)
+    jobs = [MemberJob(task.env, task.data.objects, edge, seed, behavior, epsilon) for edge in edges]
+    task.tracked.restart()
+    steps = task.settings[PopulationSettings].member_steps
+    ledger.charge(len(jobs) * steps)
+    results = list(task.workers.map(play_member, jobs, lambda: ledger.overrun(steps)))
+    for result in results:
+        for episode in result.episodes:
+            task.curve.add_episode(episode)
+        for step in result.steps:  # recorded as the run's own
+            task.game.publish(step)
+    seen = np.array([t.observation for result in results for t in result.transitions])
+    task.network.net.scaler.update(seen[:, task.network.num_options :])
+    return results
+
+
+def play_member(job: MemberJob) -> MemberResult:
+    model, result, rng = job.edge.model, MemberResult(), np.random.default_rng(job.seed)
+    assert isinstance(model, NetworkModel)
+    behave, action_rng = behavior_policies[job.behavior_policy], rng.spawn(1)[0]
+
+    def act(observation: np.ndarray) -> int:
+        choice = model.choose_for(observation[None, model.num_options :])
+        return int(behave(choice, action_rng, job.epsilon)[proxy.option, 0])
+
+    with one_thread(), make_env(job.env) as env:
+        executor = Executor(job.objects.tracker(job.edge.objects), job.edge, rng)
+        tracked = TrackedGame(Game(env, job.seed), executor)
+        tracked.game.listeners.append(result.steps.append)
+        proxy = ProxyEnvironment(
+            tracked, range(model.num_options), on_episode=result.episodes.append
+        )
+        steps = job.edge.settings[PopulationSettings].member_steps
+        *earlier, last = collect(MultiOptionEnv(proxy, model), act, steps)
+    result.transitions = [*earlier, last._replace(truncated=not last.terminated)]
+    return result

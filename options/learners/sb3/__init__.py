@@ -1,0 +1,1 @@
+"""The learners from Stable-Baselines3."""

@@ -1,0 +1,113 @@
+"""The learners that Stable-Baselines3 and sb3-contrib provide."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import gymnasium as gym
+import numpy as np
+
+from options.approximators.network import Output
+from options.edge import Edge
+from options.kinds import kind_class
+from options.learners.settings import GradientSettings
+from options.multi_option import MultiOption
+from options.settings import NetworkSettings
+from options.state import Parts
+from options.training.learner import NETWORK_FORMS, Learner
+from options.training.task import EdgeTask
+from options.training.wrappers import MultiOptionEnv, WithGoals
+
+
+class _Gradient(Learner):
+    name: ClassVar[str]
+    output: ClassVar[Output]
+
+    def learn(self, task: EdgeTask, steps: int) -> MultiOption:
+        from options.learners.sb3.agent import Agent  # which takes seconds
+
+        options, model, shared = (
+            task.new_options(self.output),
+            task.network,
+            task.settings[NetworkSettings],
+        )
+        seen: list[np.ndarray] = []
+
+        def note(observation: np.ndarray) -> np.ndarray:
+            seen.append(observation)
+            return observation
+
+        env: gym.Env = gym.wrappers.TransformObservation(MultiOptionEnv.of(task), note, None)
+        if task.config.hindsight and task.edge.goals:
+            env = WithGoals(env, task.edge.goals)
+        agent, earlier = Agent(self.name, task, env, steps), int(model.progress.get("steps", 0))
+
+        def trained_for() -> int:
+            return int(earlier + agent.algorithm.num_timesteps)
+
+        def store() -> None:
+            agent.store()
+            model.progress["steps"] = np.array(trained_for())
+
+        def after_rollout(callback: Any) -> None:
+            if len(seen) >= 100:
+                model.net.scaler.update(np.array(seen)[:, model.num_options :])
+                seen.clear()
+
+        falling = task.settings[GradientSettings].epsilon_steps
+        agent.algorithm.behave = lambda choice: task.behave(
+            choice, max(1 - trained_for() / falling, shared.epsilon)
+        )
+        agent.learn(steps, store, after_rollout)
+        return options
+
+
+class DqnLearner(_Gradient):
+    name, output, off_policy = "dqn", "values", True
+    behavior_policies = ("egq", "egp", "esq", "esp")
+
+
+class _OnPolicy(_Gradient):
+    """These learn only from actions that were drawn from their own probabilities."""
+
+    output = "logits"
+    behavior_policies = ("esp",)
+
+
+class PpoLearner(_OnPolicy):
+    name = "ppo"
+
+
+class A2cLearner(_OnPolicy):
+    name = "a2c"
+
+
+class TrpoLearner(_OnPolicy):
+    name = "trpo"
+
+
+class _Steering(_Gradient):
+    """The action is a position for the lowest edge to reach, and exploring is noise on that."""
+
+    output, off_policy = "position", True
+
+    def model_forms(self, reward_form: str) -> tuple[str, ...]:
+        kind = kind_class(reward_form)
+        return NETWORK_FORMS if kind.stands_on or kind.final else ()
+
+    def state_forms(
+        self, reward_form: str, head: str, below: Edge | None, objects: Sequence[str]
+    ) -> Parts:
+        assert below
+        return [(below.stack()[0].head, "bounds")]
+
+
+class DdpgLearner(_Steering):
+    name = "ddpg"
+
+
+class Td3Learner(_Steering):
+    name = "td3"
+
+
+class SacLearner(_Steering):
+    name = "sac"

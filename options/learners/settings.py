@@ -1,0 +1,200 @@
+"""The settings of each learner. Those of Stable-Baselines3's have that library's names."""
+
+from dataclasses import dataclass
+
+from rollouts.errors import UsageError
+from rollouts.settings import Section, count, number, positive, share
+
+
+@dataclass(frozen=True)
+class RaceSettings(Section):
+    """The learner race, in which strategies compete for the edge into Reward."""
+
+    section = "race"
+    max_strategies: int = count(4, "Of those that the edges below offer, the most that enter.")
+    confidence: float = number(2.0, "Standard errors within which a strategy may yet be the best.")
+    caution: float = number(0.5, "The winner has the best mean less so many standard errors.")
+    snapshots: tuple[float, ...] = positive(
+        (0.15, 0.9, 1.0), "Shares of value learning after which its net is kept.", most=1
+    )
+    checks: tuple[float, ...] = positive(
+        (0.3, 0.5, 0.8), "More such shares, at which it also stops if it is far behind.", most=1
+    )
+    required: tuple[float, ...] = number(
+        (0.1, 0.4, 0.7),
+        "For each check: the way from the worst game to the best mean to have come.",
+    )
+    entries: int = count(3, "Of the kept nets, the last so many enter the race.")
+    refit_steps: int = count(3000, "New steps that are worth checking the focus models on.")
+    refit_until: float = share(
+        0.5, "The share of value learning after which they stay as they are."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.checks) != len(self.required):
+            raise UsageError("The settings race.checks and race.required must be equally long.")
+
+
+@dataclass(frozen=True)
+class ValueSettings(Section):
+    """Value learning for the edge into Reward: Q(lambda), with advantage learning."""
+
+    section = "values"
+    hidden: int = count(192, "Units in each of the two hidden layers.")
+    nearest: int = count(4, "Instances of each group that the net sees.")
+    motion_steps: int = count(4, "Steps of which it sees the objects' moves.")
+    near_margin: float = positive(4.0, "Pixels beyond the controlled object that count as near.")
+    temperature: float = positive(0.01, "Turns its values into probabilities.")
+    discount: float = share(0.97, "Of a step.")
+    trace_decay: float = share(0.8, "Lambda.")
+    trace_tolerance: float = number(2.0, "An action so many mean gaps below the best cuts it by e.")
+    advantage_gain: float = share(0.5, "A target is lowered by this share of its gap to the best.")
+    sequence: int = count(32, "Consecutive steps over which returns are worked out.")
+    batch: int = count(256, "Samples an update.")
+    learning_rate: float = positive(2e-3, "Of AdamW, at first.", most=1)
+    weight_decay: float = share(0.1, "Of AdamW.")
+    averaging: float = positive(0.02, "The rate at which the target weights follow.", most=1)
+    train_every: int = count(200, "Steps between two spells of training.")
+    replay_ratio: int = count(64, "Steps fitted for each step played.")
+    earlier_replay_ratio: int = number(24, "The same, for the steps that the run had before.")
+    first_epsilon: float = share(0.15, "The chance that a step begins a random option, at first.")
+    last_epsilon: float = share(0.003, "The same, in the end.")
+    epsilon_share: float = positive(0.4, "The share of the steps over which that falls.", most=1)
+    max_hold: int = count(150, "The most steps for which a random option is held.")
+    miss_cost: float = number(1.0, "What the net first takes a miss to cost, in rewards.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.train_every * self.replay_ratio < max(self.batch, self.sequence):
+            raise UsageError(
+                "The settings values.train_every times values.replay_ratio must be at least "
+                "values.batch and values.sequence."
+            )
+
+
+@dataclass(frozen=True)
+class GradientSettings(Section):
+    """What the learners from Stable-Baselines3 share."""
+
+    section = "gradient"
+    epsilon_steps: int = count(1000, "Steps over which the epsilon of dqn falls from 1.")
+    buffer_megabytes: float = positive(400.0, "The most memory for a replay buffer.")
+    critic_hidden: tuple[int, ...] = number((64,), "A critic's layers above the body.", least=1)
+    action_noise: float = number(0.6, "The deviation of the exploration noise of ddpg and td3.")
+    actor_rate: float = number(
+        0.1, "An actor that steers learns at this share of its critic's rate."
+    )
+    actor_delay: int = number(100, "Updates of the critic before it begins to.")
+    sac_entropy: float = positive(0.02, "The entropy coefficient with which sac starts.")
+
+
+@dataclass(frozen=True)
+class _Replay(Section):
+    learning_rate: float = positive(3e-3, "Of Adam.", most=1)
+    batch_size: int = count(64, "Samples an update.")
+    train_freq: int = count(4, "Steps between two updates.")
+    learning_starts: int = count(400, "Steps before the first.")
+
+
+@dataclass(frozen=True)
+class DqnSettings(_Replay):
+    """The learner dqn, also within erl."""
+
+    section = "dqn"
+    learning_rate: float = positive(1e-3, "Of Adam.", most=1)
+    learning_starts: int = count(100, "Steps before the first.")
+    n_steps: int = count(3, "Steps in a return.")
+    target_update_interval: int = count(200, "Steps between two copies to the target net.")
+
+
+@dataclass(frozen=True)
+class DdpgSettings(_Replay):
+    """The learner ddpg."""
+
+    section = "ddpg"
+    tau: float = share(0.02, "The rate at which the target nets follow.")
+
+
+@dataclass(frozen=True)
+class Td3Settings(DdpgSettings):
+    """The learner td3."""
+
+    section = "td3"
+
+
+@dataclass(frozen=True)
+class SacSettings(DdpgSettings):
+    """The learner sac."""
+
+    section = "sac"
+
+
+@dataclass(frozen=True)
+class _OnPolicy(Section):
+    n_steps: int = number(250, "Steps in a rollout.", least=2)
+    gae_lambda: float = share(0.8, "Of the advantage estimate.")
+
+
+@dataclass(frozen=True)
+class PpoSettings(_OnPolicy):
+    """The learner ppo, also within gail and dril."""
+
+    section = "ppo"
+    learning_rate: float = positive(2e-3, "Of Adam.", most=1)
+    batch_size: int = number(125, "Samples an update.", least=2)
+    n_epochs: int = count(5, "Passes over each rollout.")
+    ent_coef: float = number(0.01, "The weight of the entropy bonus.")
+
+
+@dataclass(frozen=True)
+class A2cSettings(_OnPolicy):
+    """The learner a2c."""
+
+    section = "a2c"
+    n_steps: int = number(25, "Steps in a rollout.", least=2)
+    learning_rate: float = positive(1e-3, "Of RMSprop.", most=1)
+    ent_coef: float = number(0.02, "The weight of the entropy bonus.")
+
+
+@dataclass(frozen=True)
+class TrpoSettings(_OnPolicy):
+    """The learner trpo."""
+
+    section = "trpo"
+    learning_rate: float = positive(3e-3, "Of the critic's Adam.", most=1)
+    batch_size: int = number(250, "Samples in an update of the critic.", least=2)
+    target_kl: float = positive(0.02, "The size of the trust region.")
+
+
+@dataclass(frozen=True)
+class PopulationSettings(Section):
+    """The learners cmaes and erl."""
+
+    section = "population"
+    pairs: int = number(4, "Half the number of members.", least=2)
+    member_steps: int = count(120, "Steps of a new game that each plays in a generation.")
+    first_sigma: float = positive(3.0, "cmaes: the first spread of the weights.")
+    option_scale: float = positive(0.05, "cmaes: the same for an option's own weights, as a share.")
+    bias_scale: float = positive(0.35, "cmaes: the same for the biases.")
+    max_covaried: int = number(300, "cmaes: with more weights, only their variances are adapted.")
+    first_spread: float = number(0.02, "erl: the first spread of the members' weights.")
+    first_epsilon: float = share(0.5, "erl: the chance of a random action in the first generation.")
+    elites: int = count(2, "erl: the best members, which stay as they are.")
+    mutation: float = number(0.1, "erl: the share by which a child's weights differ.")
+    join_every: int = count(2, "erl: generations after which the gradient learner joins them.")
+
+    @property
+    def members(self) -> int:
+        return 2 * self.pairs
+
+    @property
+    def generation_steps(self) -> int:
+        """An interruption may lose so many."""
+        return self.members * self.member_steps
+
+
+SECTIONS = (
+    *(RaceSettings, ValueSettings, GradientSettings, DqnSettings, PpoSettings, A2cSettings),
+    *(TrpoSettings, DdpgSettings, Td3Settings, SacSettings, PopulationSettings),
+)

@@ -1,0 +1,1 @@
+"""Value learning for an edge into `Reward`."""

@@ -1,0 +1,1 @@
+"""Running trained options in a game."""

@@ -1,0 +1,108 @@
+"""The executor: shows frames to each edge's monitor, and passes commands down to the game."""
+
+from typing import Any
+
+import numpy as np
+
+from options.edge import Edge
+from options.play.history import History, Tracking
+from options.play.monitor import Command, Monitor
+from rewards.settings import RewardSettings
+from rollouts.envs.game import Game
+
+
+class Executor:
+    """Follows one game for one edge and those it uses. Call `observe` and `carry_out` in turn."""
+
+    def __init__(self, tracker: Tracking, edge: Edge, rng: np.random.Generator) -> None:
+        self.edge, self.rng = edge, rng
+        memory = max(
+            max(e.state.memory, e.rewards[0].window, e.settings[RewardSettings].lost_after + 2)
+            for e in edge.stack()
+        )
+        self.history = History(tracker, memory)
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the game so far."""
+        self.history.reset()
+        self.monitors = {edge.name: edge.kind.monitor(edge, self) for edge in self.edge.stack()}
+
+    @property
+    def monitor(self) -> Monitor:
+        """That of its own edge."""
+        return self.monitors[self.edge.name]
+
+    def observe(self, frame: np.ndarray) -> None:
+        """Take in the next uint8 (H, W, C) frame."""
+        self.history.add(frame)
+        for monitor in self.monitors.values():
+            monitor.observe()
+
+    def state(self) -> tuple[np.ndarray, np.ndarray]:
+        """Its own edge's present state, (D,), and the lengths of its parts."""
+        return self.history.state(self.edge.state)
+
+    def decide(self, command: Command) -> Command:
+        """What an edge's option asks of the level below it."""
+        assert command.edge
+        own = self.monitors[command.edge]
+        for monitor in self.monitors.values():
+            if other := monitor.intercept(own.edge):
+                return other
+        return own.act(command)
+
+    def carry_out(self, command: Command) -> int:
+        """The game's action, from 0, for the frame that was observed last."""
+        overrides = (monitor.override() for monitor in self.monitors.values())
+        command = next(filter(None, overrides), command)
+        while command.edge:
+            command = self.decide(command)
+        self.history.actions[-1] = command.option
+        return command.option
+
+
+class Runner:
+    """Plays the executor's edge: it keeps to one command until that is done."""
+
+    def __init__(self, executor: Executor, fixed: Command | None = None) -> None:
+        self._executor, self._fixed, self._elapsed = executor, fixed, 0
+        self.command = Command(None)
+
+    def __call__(self, observation: object = None) -> Command:
+        executor, running = self._executor, self.command.edge
+        is_new_game = executor.history.steps == 1
+        if is_new_game or not running or executor.monitors[running].is_done(self._elapsed):
+            self.command, self._elapsed = executor.monitor.next_command(self._fixed), 0
+        self._elapsed += 1
+        return self.command
+
+
+class TrackedGame:
+    """A game whose actions are commands, and all of whose frames an executor observes."""
+
+    def __init__(self, game: Game, executor: Executor) -> None:
+        self.game, self.executor = game, executor
+        self.reset()
+
+    def restart(self, seed: int | None = None) -> None:
+        """Abandon the game, unless it has only just begun and no `seed` is given."""
+        if self.game.steps or seed is not None:
+            self.game.restart(seed)
+            self.executor.reset()
+            self.reset()
+
+    def reset(self) -> tuple[np.ndarray, dict[str, Any]]:
+        """Go on in the same game while that lasts."""
+        if self.game.over:
+            self.restart()
+        if not self.executor.history.steps:
+            self.executor.observe(self.game.frame)
+        return self.game.frame, {}
+
+    def step(self, command: Command) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        """`info` has the game's `action`."""
+        action = self.executor.carry_out(command)
+        frame, reward, terminated, truncated, _ = self.game.step(action)
+        self.executor.observe(frame)
+        return frame, reward, terminated, truncated, {"action": action}

@@ -1,0 +1,68 @@
+"""The last few steps of a game in play."""
+
+from collections import deque
+from typing import Protocol
+
+import numpy as np
+
+from object_recognition.objects import Objects
+from options.play.newest_state import NewestState
+from options.state import EdgeState
+from rollouts.tracks import Tracks
+
+
+class Tracking(Protocol):
+    """Whatever finds objects in frames, as a `Tracker` does."""
+
+    objects: Objects
+    names: list[str]
+    """Of the single objects, and of every instance."""
+
+    def see(self, frame: np.ndarray) -> np.ndarray:
+        """(names, 2) positions in the next frame; NaN where absent."""
+
+
+class History:
+    """Turns frames into tracks and states. It keeps `memory` steps, all of one game."""
+
+    def __init__(self, tracker: Tracking, memory: int) -> None:
+        self.tracker, self.names, self._memory = tracker, tuple(tracker.names), memory
+        self._starts = np.arange(memory) == 0
+        self._readers: dict[EdgeState, NewestState] = {}
+        self.reset()
+
+    def reset(self) -> None:
+        shape = self._memory, len(self.names)
+        self._positions, self._present = np.zeros((*shape, 2)), np.zeros(shape)
+        self.actions = np.zeros(self._memory, int)
+        self._frames: deque[np.ndarray] = deque(maxlen=self._memory)
+        self.steps = 0
+        """The frames seen in this game."""
+
+    def add(self, frame: np.ndarray) -> None:
+        """Take in the next uint8 (H, W, C) frame."""
+        self._frames.append(frame)
+        for window in (self._positions, self._present, self.actions):
+            window[:-1] = window[1:]
+        self._sightings = self.tracker.see(frame)
+        self._present[-1] = present = ~np.isnan(self._sightings[:, 0])
+        np.copyto(self._positions[-1], self._sightings, where=present[:, None])
+        self.steps += 1
+
+    def sighting(self, name: str) -> np.ndarray:
+        """(2,): where an object is now, or NaN."""
+        return self._sightings[self.names.index(name)]
+
+    def recent(self, steps: int | None = None) -> Tracks:
+        """The newest step has no action yet. The arrays are views, which the next frame changes."""
+        count = min(self.steps, steps or self._memory, self._memory)
+        positions, present = self._positions[-count:], self._present[-count:]
+        return Tracks(self.names, positions, present, self.actions[-count:], self._starts[:count])
+
+    def state(self, state: EdgeState) -> tuple[np.ndarray, np.ndarray]:
+        """The present state, (D,), and the lengths of its parts."""
+        tracks = self.recent(state.memory)
+        frames = np.array(self._frames)[-len(tracks) :] if state.needs_frames else None
+        if (reader := self._readers.get(state)) is None:
+            reader = self._readers[state] = NewestState(state, tracks, frames)
+        return reader(tracks, frames), reader.resp

@@ -1,0 +1,215 @@
+"""`Monitor`: follows one edge through one game. `Command`: what one level asks of the next."""
+
+from enum import Enum
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from options.approximators.base import OptionModel
+from options.edge import Edge
+from options.settings import NetworkSettings
+
+if TYPE_CHECKING:
+    from options.play.executor import Executor
+
+
+class Command(NamedTuple):
+    edge: str | None
+    """The edge whose option is to act; None for the game itself."""
+    option: int = 0
+    """An option's number, a goal's number, or one of the game's actions."""
+    goal: np.ndarray | None = None
+    """(2,): a position to reach or to hit, in place of a number."""
+
+
+class Ending(Enum):
+    """Why an option ended."""
+
+    CONTACT = "contact"
+    LOST = "lost"
+    TIMEOUT = "timeout"
+
+
+class Episode(NamedTuple):
+    """An episode of an option that came to its end, as the learning curve counts it."""
+
+    reward: float
+    """The option's own, summed, without any shaping."""
+    success: bool | None
+    """Whether it ended as the option asked. None on an edge into `Reward`."""
+    contact: bool | None
+    """Whether it ended in a bounce, a push or a hit. None where there are none."""
+
+
+class Trial(NamedTuple):
+    """The same, as evidence: the option was drawn at random, so this was an intervention."""
+
+    option: int
+    mode: int
+    """The mode that it ended in, or the goal that it hit; or -1."""
+    payoff: float
+    """The reward of its last step."""
+    chance: float | None = None
+    """With a goal: the reward of the same hit, on average over the goals it might have had."""
+
+    @property
+    def outcome(self) -> float:
+        """1 for the mode asked for, whatever its reward was; with a goal, how near it came."""
+        return float(self.mode == self.option) if self.chance is None else self.payoff
+
+
+class Monitor:
+    """Holds all of a kind's state in play. By default an option ends when its reward recognises
+    any change, when an edge below loses its head, or when its time is up."""
+
+    def __init__(self, edge: Edge, executor: "Executor") -> None:
+        self.edge, self.executor, self.history = edge, executor, executor.history
+        self.own = edge.settings[edge.kind.section]
+        self._mode: int | None = None
+
+    # What happened.
+
+    def observe(self) -> None:
+        """Called after each frame, for the lowest edge first."""
+        self._mode = None
+
+    @property
+    def mode(self) -> int:
+        """The mode that the head has just shown, or the goal that was just hit; or -1."""
+        if self._mode is None:
+            reward = self.edge.rewards[0]
+            recent = self.history.recent(reward.window)
+            self._mode = (
+                int(reward.changes_in(recent)[-1]) if reward.may_have_changed(recent) else -1
+            )
+        return self._mode
+
+    @property
+    def lost(self) -> bool:
+        """Whether a head that its options need has just been lost."""
+        return any(self.executor.monitors[edge.name].lost for edge in self.edge.uses)
+
+    def ending(self, elapsed: int) -> Ending | None:
+        """Of an episode that has run for `elapsed` steps."""
+        if self.mode >= 0:
+            return Ending.CONTACT
+        if self.lost:
+            return Ending.LOST
+        return Ending.TIMEOUT if elapsed >= self.own.timeout else None
+
+    def is_done(self, elapsed: int) -> bool:
+        """Whether whoever gave it a command should choose again."""
+        return self.ending(elapsed) is not None
+
+    # What to do.
+
+    def next_command(self, fixed: Command | None) -> Command:
+        """At the top of the chain: the command that the user `fixed`, or else a random one."""
+        if fixed:
+            return fixed
+        if self.edge.goals:
+            return Command(self.edge.name, goal=self.draw_goal())
+        return Command(self.edge.name, int(self.executor.rng.integers(len(self.edge.rewards))))
+
+    def available_goals(self) -> np.ndarray:
+        """(goals, 2): those that can be asked for now."""
+        reward = self.edge.rewards[0]
+        return reward.get_possible_parameters(reward.get_trajectories(self.history.recent(1))[-1])
+
+    def draw_goal(self) -> np.ndarray:
+        """(2,): one of those available, at random; or of all, if none is."""
+        goals = self.available_goals()
+        if not len(goals):
+            goals = self.edge.rewards[0].get_possible_parameters()
+        return goals[self.executor.rng.integers(len(goals))]
+
+    def act(self, command: Command) -> Command:
+        """What an option of this edge asks of the level below it now."""
+        edge, option, goal = self.edge, command.option, command.goal
+        if goal is None and edge.goals:
+            goal = edge.goals.places[option]
+        goals = None if goal is None else np.asarray(goal, float)[None]
+        option = option if goal is None else 0
+        monitors = self.executor.monitors.values()
+        failures = sum(monitor.failures(edge) for monitor in monitors)
+        choice = edge.model.decide(self.history.state(edge.state)[0][None], goals, failures)
+        lower, probs = self.through, choice.probs[option, 0]
+        if choice.positions is not None:
+            return Command(lower, goal=choice.positions[option, 0])
+        if edge.model.draws:
+            return Command(lower, int(self.executor.rng.choice(len(probs), p=probs)))
+        for monitor in monitors:
+            probs = monitor.perturb(probs, edge.model)
+        return Command(lower, int(probs.argmax()))
+
+    @property
+    def through(self) -> str | None:
+        """The `Command.edge` of this edge's actions."""
+        lower = self.edge.through
+        return lower.name if lower else None
+
+    # The four ways in which a kind may overrule the models, its own or any other edge's.
+
+    def override(self) -> Command | None:
+        """A command in place of whatever was chosen, such as a serve."""
+        return None
+
+    def intercept(self, edge: Edge) -> Command | None:
+        """A command in place of the one that `edge` is about to give, as to leave a loop."""
+        return None
+
+    def failures(self, edge: Edge) -> int:
+        """How often the usual choice of that edge's model has failed: see `OptionModel.decide`."""
+        return 0
+
+    def perturb(self, probs: np.ndarray, model: OptionModel) -> np.ndarray:
+        """A model's (actions,) probabilities, before the most probable is taken."""
+        return probs
+
+    # Episodes, for training and for tests.
+
+    def begin_episode(self) -> None:
+        """Called when an option's environment is reset."""
+
+    def reward(self, command: Command, game_reward: float) -> float:
+        """For arriving at the present step."""
+        reward = self.edge.rewards[command.option]
+        recent = self.history.recent(reward.window)
+        goal = {} if command.goal is None else {"parameters": command.goal}
+        return float(
+            reward.compute_reward(reward.get_trajectories(recent), recent.starts, **goal)[-1]
+        )
+
+    def shaped(self, reward: float, command: Command) -> float:
+        """What a network learns from. A contact comes once in a hundred steps, which is too seldom,
+        so the edge whose tail the network moves adds its `bonus`."""
+        moved = self.edge
+        while moved.below and moved.below is not self.edge.through:
+            moved = moved.below
+        return reward + self.executor.monitors[moved.name].bonus()
+
+    def bonus(self) -> float:
+        """For a change of any mode, and for how much the tail's last move closed the gap."""
+        own, edge = self.edge.settings[NetworkSettings], self.edge
+        closed = 0.0
+        if edge.below and edge.kind.single_head and edge.below.kind.single_head:
+            recent = self.history.recent(2)
+            apart = self.distances(recent.path(edge.head)[-1] - recent.path(edge.tail))
+            closed = float(np.nan_to_num(-np.diff(np.maximum(apart, 0.5)).sum()))
+        return own.contact_bonus * (self.mode >= 0) + own.approach_bonus * closed
+
+    def distances(self, gaps: np.ndarray) -> np.ndarray:
+        """(N,): (N, 2) gaps from the tail to the head, in touching distances."""
+        touch = self.history.tracker.objects.touch(self.edge.head, self.edge.tail)
+        return np.linalg.norm(gaps / touch, axis=1)
+
+    def episode(self, command: Command, total_reward: float) -> Episode:
+        """The one that has just ended."""
+        asked = command.option
+        if self.edge.goals and command.goal is not None:
+            asked = np.linalg.norm(self.edge.goals.places - command.goal, axis=1).argmin()
+        return Episode(total_reward, bool(self.mode == asked), self.mode >= 0)
+
+    def trial(self, command: Command, last_reward: float) -> Trial | None:
+        """The episode that has just ended; None if it says nothing about the option."""
+        return Trial(command.option, self.mode, last_reward)

@@ -1,0 +1,35 @@
+"""`Policy`: an edge of a chain, playing from pixels."""
+
+import numpy as np
+
+from options.play.executor import Executor, Runner
+from options.play.monitor import Command
+from rollouts.envs.environments import Spaces, as_frame
+
+
+class Policy:
+    """Made by `OptionChain.policy`. With no command fixed, it draws one whenever one ends."""
+
+    def __init__(self, executor: Executor, spaces: Spaces, fixed: Command | None) -> None:
+        self._executor, self._spaces = executor, spaces
+        self._runner = Runner(executor, fixed)
+
+    @property
+    def option(self) -> int | None:
+        """The option that chose the last action; None before the first, and for a parameter."""
+        has_number = self._executor.history.steps and self.parameter is None
+        return self._runner.command.option if has_number else None
+
+    @property
+    def parameter(self) -> np.ndarray | None:
+        """(2,): the position that the last action aimed at, if any."""
+        return self._runner.command.goal if self._executor.history.steps else None
+
+    def reset(self) -> None:
+        """Call this at the start of each game."""
+        self._executor.reset()
+
+    def act(self, frame: np.ndarray) -> int:
+        """The environment's action for a uint8 (H, W, 3) or (H, W) frame."""
+        self._executor.observe(as_frame(frame))
+        return self._executor.carry_out(self._runner()) + self._spaces.first_action

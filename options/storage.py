@@ -1,0 +1,102 @@
+"""Edges on disk. docs/formats.md describes the files."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from object_recognition.objects import Objects
+from options.approximators.base import OptionModel
+from options.edge import Edge, Serve
+from options.kinds import kind_class, kind_name
+from options.multi_option import MultiOption
+from options.record import EdgeRecord, OptionStats
+from options.state import EdgeState
+from options.tables import models
+from options.version_1 import upgrade_edge
+from rewards.table import rewards_from_json, rewards_to_json
+from rollouts.errors import UsageError
+from rollouts.settings import Settings
+from rollouts.storage.keys import as_json, restored
+from rollouts.storage.run_folder import RunFolder
+from rollouts.storage.stages import loading_stage, save_stage
+from rollouts.util.plugins import look_up, name_in
+
+VERSION = 2
+"""Of an edge's files, and of the run's settings."""
+
+
+def save_edge(edge: Edge, path: Path) -> None:
+    learned, arrays = edge.model.save()
+    content = {
+        "head": edge.head,
+        "tail": edge.tail,
+        "other_tails": edge.tails[:-1],
+        "kind": kind_name(edge.kind),
+        "state": edge.state,
+        "rewards": rewards_to_json(edge.rewards),
+        "serve": edge.serve,
+        "model_form": name_in(models, type(edge.model)),
+        "model": learned,
+        "through": edge.model.through,
+        "tallies": edge.stats,
+        "notes": edge.record,
+        "settings": edge.settings.values,
+    }
+    if as_json(edge.model.settings.values) != as_json(edge.settings.values):
+        content["model_settings"] = edge.model.settings.values  # an older agent has won its race
+    save_stage(path, content, arrays, VERSION)
+
+
+def load_edge(path: Path) -> Edge:
+    """Read an edge, without the edges that it uses."""
+    with loading_stage(path, VERSION) as (content, arrays):
+        if content["format_version"] == 1:
+            content = upgrade_edge(content, path)
+        settings, rewards = Settings(content["settings"]), rewards_from_json(content["rewards"])
+        form = look_up(f"model form in {path}:", content["model_form"], models, OptionModel)
+        own = Settings(content["model_settings"]) if "model_settings" in content else settings
+        model = form.from_saved(len(rewards), own, content["model"], arrays)
+        model.through = content["through"]
+        return Edge(
+            content["head"],
+            (*content["other_tails"], content["tail"]),
+            kind=kind_class(content["kind"])(settings),
+            state=restored(EdgeState, content["state"]),
+            rewards=rewards,
+            record=restored(EdgeRecord, content["notes"]),
+            serve=restored(Serve, content["serve"]) if content["serve"] else None,
+            options=MultiOption.of(model),
+            stats=[restored(OptionStats, stats) for stats in content["tallies"]],
+        )
+
+
+def saved_edge(folder: RunFolder | None, name: str) -> Edge | None:
+    """`load_edge`, if the run has one of that name, fresh or stale."""
+    return load_edge(folder.edge(name)) if folder and folder.edge(name).exists() else None
+
+
+def fresh_edges(folder: RunFolder, objects: Objects) -> dict[str, Edge]:
+    """The saved edges that were built on what is now below them, each with the edges it uses.
+
+    They come lowest first and then oldest first, with those into `Reward` last.
+    """
+    saved = [load_edge(folder.edge(name)) for name in folder.saved_edges()]
+    saved.sort(key=lambda edge: edge.record.env_steps)
+    fresh: dict[str, Edge] = {}
+    identities = [objects.identity]
+    for index, identity in enumerate(identities):  # which grows
+        for edge in saved:
+            needed = edge.record.built_from
+            if identity in needed and set(needed) <= set(identities[: index + 1]):
+                uses = tuple(fresh[used] for used in needed if used in fresh)
+                fresh[edge.record.identity] = replace(edge, uses=uses)
+                identities.append(edge.record.identity)
+    ordered = sorted(fresh.values(), key=lambda e: e.record.env_steps + 1 if e.kind.final else 0)
+    return {edge.name: edge for edge in ordered}
+
+
+def load_objects(folder: RunFolder) -> Objects:
+    if not folder.objects.exists():
+        raise UsageError(
+            f"The run in {folder.path} has found no objects yet. Run discover_chain or train_edge."
+        )
+    return Objects.load(folder.objects)

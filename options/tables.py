@@ -1,0 +1,38 @@
+"""What lies behind each name that a flag or a stored run may give."""
+
+from options import settings
+from options.approximators.base import OptionModel
+from options.approximators.network import networks
+from options.kinds import edge_kinds, kind_models
+from options.learners import settings as learner_settings
+from options.learners.evolution.learners import CmaesLearner, ErlLearner
+from options.learners.mpc import MpcLearner
+from options.learners.race import RaceLearner
+from options.learners.sb3 import learners as sb3
+from options.learners.values.net import ValueNet
+from options.training.budget import Budget
+from options.training.learner import Learner
+from rollouts.settings import Section
+
+models: dict[str, type[OptionModel]] = {**kind_models, ValueNet.form: ValueNet, **networks}
+
+learning_algorithms: dict[str, type[Learner]] = {
+    "mpc": MpcLearner,
+    "race": RaceLearner,
+    "dqn": sb3.DqnLearner,
+    "ppo": sb3.PpoLearner,
+    "a2c": sb3.A2cLearner,
+    "trpo": sb3.TrpoLearner,
+    "cmaes": CmaesLearner,
+    "erl": ErlLearner,
+    "ddpg": sb3.DdpgLearner,
+    "td3": sb3.Td3Learner,
+    "sac": sb3.SacLearner,
+}
+
+SECTIONS: tuple[type[Section], ...] = (
+    Budget,
+    *(own for kind in edge_kinds.values() for own in (kind.section, *kind.more_sections)),
+    *settings.SECTIONS,
+    *learner_settings.SECTIONS,
+)

@@ -1,0 +1,43 @@
+"""How far an edge's training has come. It is saved with each checkpoint."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from options.play.monitor import Trial
+from options.record import RaceResult
+from rollouts.storage.keys import key, restored
+
+
+@dataclass
+class RaceState:
+    """Of a race that is under way, so that an interruption repeats no game."""
+
+    game_steps: int = key("cut")
+    """Its games are cut here."""
+    scores: dict[str, list[float]] = key("scores")
+    """By strategy."""
+    leader: str | None = key("leader", None)
+    """The strategy that the checkpoint holds."""
+    value_steps: int | None = key("value_steps", None)
+    """Those planned for value learning; None until that has begun."""
+    left_before_values: int = key("left_before_values", 0)
+    """The race's steps that were left then."""
+    values_done: bool = key("values_done", False)
+
+
+@dataclass
+class Progress:
+    """Step counts are those of the run's ledger."""
+
+    trials: list[Trial] = key("trials", read=lambda rows: [Trial(*row) for row in rows])
+    """All that `EdgeTask.play` has seen. Each is an intervention, and so counts as evidence."""
+    cap: int = key("cap", 0)
+    """The budget that the counts below were worked out for."""
+    learn_until: int = key("learn_until", 0)
+    trial_steps: int = key("trial_steps", 0)
+    measure_until: int | None = key("measure_until", None)
+    """Set once the learner has finished."""
+    measured_from: int = key("measured_from", 0)
+    """The first of `trials` that the finished options played."""
+    race: RaceState | None = key("race", None, partial(restored, RaceState))
+    race_results: tuple[RaceResult, ...] = key("race_results", (), RaceResult.list_of)

@@ -1,0 +1,63 @@
+"""The line of contact: where a head bounces off a tail, and past which it is lost."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rollouts.storage.keys import array, key
+from rollouts.tracks import differences
+
+
+@dataclass(frozen=True)
+class Contact:
+    """The defaults are what format version 1, which stores only the first three, always used."""
+
+    normal: np.ndarray = array("normal")
+    """(2,): the unit vector along which the head is thrown back."""
+    depth: float = key("depth")
+    """The head turns where `position @ normal` equals this."""
+    touch: np.ndarray = array("touch")
+    """(2,): rows and columns between the centres when the two touch."""
+    min_move: float = key("min_move", 0.4)
+    """Pixels a step along the normal. Less is taken for noise."""
+    lost_after: int = key("lost_after", 8)
+    """Steps out of play after which the head is lost, and not merely hidden."""
+    reset_jump: float = key("reset_jump", 5.0)
+    """A head past the line that comes back this many times faster than it went did not bounce."""
+
+    @property
+    def tangent(self) -> np.ndarray:
+        """(2,): the unit vector along the line of contact."""
+        return np.array([self.normal[1], -self.normal[0]])
+
+    @property
+    def half_width(self) -> float:
+        """The touching distance along the line, in pixels."""
+        return float(np.abs(self.tangent) @ self.touch)
+
+    def is_precise(self, tail_path: np.ndarray, starts: np.ndarray, share: float) -> bool:
+        """Whether the tail's steps are small enough to choose which part of it meets the head."""
+        steps = np.abs(differences(tail_path @ self.tangent, starts))
+        return bool(np.nanquantile(steps, 0.9) < share * self.half_width)
+
+    def in_play(self, path: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        """bool (N,): whether a head with this (N, 2) path is seen moving to or from the line.
+
+        Being seen is not enough: a head may wait, or ride on the tail, until it is served. And
+        scenery that a focus model takes for it must not hold up the game.
+        """
+        return np.abs(differences(path @ self.normal, starts)) > self.min_move
+
+    def losses(self, path: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        """bool (N,): the steps at which the head is seen to be lost.
+
+        It has then been out of play for `lost_after` steps, or was put straight back after a miss.
+        """
+        steps, depth = np.arange(len(path)), path @ self.normal
+        moves = differences(depth, starts)
+        playing = np.abs(moves) > self.min_move
+        latest = np.maximum.accumulate(steps * (playing | starts))
+        lost = playing[latest] & (steps - latest == self.lost_after)
+        jumped = moves[1:] > self.reset_jump * np.maximum(np.abs(moves[:-1]), 1)
+        lost[1:] |= jumped & (depth[:-1] < self.depth)
+        return lost
