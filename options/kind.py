@@ -17,6 +17,7 @@ from options.record import OptionStats
 from options.settings import KindSettings
 from options.state import Parts
 from options.training.budget import Allowance, Budget
+from options.training.intervention import by_window
 from options.training.learner import Rounds, StrategyLearner
 from options.training.task import EdgeTask
 from rewards.base import Reward
@@ -50,6 +51,9 @@ class EdgeKind(ABC):
     """Whether it ends the chain: it is tried last, and its one option plays the whole game."""
     needs_lower_edges: ClassVar[bool] = True
     """False if random play shows its evidence, which is then weighed before any is trained."""
+    sets_pace: ClassVar[bool] = True
+    """Whether chance would get there too, in time. The intervention then counts the successes in
+    so many steps, and otherwise those in so many trials."""
 
     default_learner: ClassVar[str] = "ppo"
     planner: ClassVar[type[OptionModel] | None] = None
@@ -157,15 +161,23 @@ class EdgeKind(ABC):
             stats.append(OptionStats(len(shown), shown.count(option), len(shown) - shown.count(-1)))
         return stats
 
-    def chance(self, task: EdgeTask, earlier: list[float], steps: int) -> list[float]:
-        """The control of the intervention: what trials earn by chance. It may add to the `earlier`
-        ones with up to `steps` of play.
+    def compare(
+        self, task: EdgeTask, control: list[float], steps: int
+    ) -> tuple[list[float], list[float]]:
+        """The two samples of the intervention: what the options' trials earned, and what chance
+        does. It may add to the `control` of earlier rounds with up to `steps` of play.
 
-        By default the options below are held at random, and a change of any mode is a success for
-        one of the options.
+        By default the options below are held at random, and a change of any mode is then a success
+        for one of the options.
         """
-        trials = task.play_at_random(steps)
-        return earlier + [(trial.mode >= 0) / len(task.edge.rewards) for trial in trials]
+        random = task.play_at_random(steps)
+        treated = [float(trial.mode == trial.option) for trial in task.trials]
+        chance = [(trial.mode >= 0) / len(task.edge.rewards) for trial in random]
+        if self.sets_pace:
+            played = sum(trial.steps for trial in task.trials)
+            treated = by_window(task.trials, treated, played, self.budget.test_window)
+            chance = by_window(random, chance, steps, self.budget.test_window)
+        return treated, control + chance
 
     # What it offers to the edge into `Reward`, which is `task.edge`.
 

@@ -35,10 +35,11 @@ def as_in_every_command():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Send the tests that share a trained run to one worker, so that it is trained once."""
+    """Tests that share a trained run are slow, and go to one worker, so that it is trained once."""
     for item in items:
         for fixture in {"trained", "mini"} & set(item.fixturenames):
             item.add_marker(pytest.mark.xdist_group(fixture))
+            item.add_marker(pytest.mark.slow)
 
 
 @dataclass

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import toy
 from conftest import ENV, STEPS, command, contents, record, script
+from test_version_1 import stored_run
 
 from options import OptionChain
 from rollouts import UsageError, open_rollouts
@@ -27,7 +28,9 @@ def test_the_main_job_with_an_unquoted_arrow(trained):
     for words in ("Ball leaves up and left", "quotes", "Environment steps", "report.py --run-dir"):
         assert words in outcome.err
     assert {path.suffix for path in contents(run)} == {".json", ".npz", ".safetensors", ".csv"}
-    assert all(json.loads(path.read_text())["format_version"] == 1 for path in run.rglob("*.json"))
+    newer = {"edge.json", "rewards.json", "objects.json", "settings.json"}
+    for path in run.rglob("*.json"):
+        assert json.loads(path.read_text())["format_version"] == (2 if path.name in newer else 1)
 
 
 def untimed(run):
@@ -68,6 +71,7 @@ def test_evaluate_plays_well_and_changes_nothing(run_copy, tmp_path):
     assert lower["mean"] < 3
 
 
+@pytest.mark.slow
 def test_other_rules_and_other_names(tmp_path):
     env = "toy:RallySidewaysSticky-v0"
     flags = "--env", env, "--names", "Bat", "Puck", "--train-edge", "Bat->Puck", "--max-steps", 4000
@@ -77,6 +81,7 @@ def test_other_rules_and_other_names(tmp_path):
     assert command("evaluate", "--run-dir", tmp_path, "--episodes", 2, "--json").json["mean"] >= 11
 
 
+@pytest.mark.slow
 def test_stage_by_stage_from_recorded_rollouts(tmp_path):
     recorded = script(
         "record_rollouts", f"--env {ENV} --out data --max-steps 2500 --json", tmp_path
@@ -122,12 +127,13 @@ def test_hype_folders_are_read_and_their_true_positions_are_not(run_copy, tmp_pa
     assert (result["env_steps"], result["edges"]) == (STEPS + 150, BOTH_EDGES)
 
 
-def test_recording_a_trained_edge_is_free(run_copy, tmp_path):
-    before = contents(run_copy)
+def test_recording_a_trained_edge_is_free(tmp_path):
+    run = stored_run(tmp_path)
+    before = contents(run)
     flags = "--train-edge", "Paddle->Ball", "--max-steps", 700, "--out", tmp_path / "out"
-    assert command("record-rollouts", "--run-dir", run_copy, *flags, "--json").json["games"] == 2
+    assert command("record-rollouts", "--run-dir", run, *flags, "--json").json["games"] == 2
     assert open_rollouts(tmp_path / "out").rewards.sum() >= 13
-    assert contents(run_copy) == before
+    assert contents(run) == before
 
 
 def test_budgets_settings_and_staleness_over_several_commands(run_copy):
@@ -156,6 +162,7 @@ def test_budgets_settings_and_staleness_over_several_commands(run_copy):
     ("env", "words"),
     [("toy:RallyDeaf-v0", "ignore its actions"), ("toy:RallyGhostBall-v0", "than by chance")],
 )
+@pytest.mark.slow
 def test_no_cause_no_edge(tmp_path, env, words):
     outcome = command("train-edge", "--env", env, "--run-dir", tmp_path, "--max-steps", 4000)
     assert outcome.status == 2
@@ -233,19 +240,21 @@ def test_a_budget_too_small_to_show_a_bounce(tmp_path):
         ("record-rollouts --out grey", "not an empty folder"),
     ],
 )
-def test_a_mistake_leaves_a_run_as_it_was(run_copy, tmp_path, monkeypatch, flags, words):
+def test_a_mistake_leaves_a_run_as_it_was(tmp_path, monkeypatch, flags, words):
+    run = stored_run(tmp_path)
     monkeypatch.chdir(tmp_path)
     record(toy.Rally(sideways=True), tmp_path / "grey", 5)
     before = contents(tmp_path)
-    outcome = command(*flags.split(), "--run-dir", run_copy)
+    outcome = command(*flags.split(), "--run-dir", run)
     assert outcome.status == 2
     assert words in outcome.err
     assert contents(tmp_path) == before
 
 
-def test_damaged_and_missing_runs(run_copy):
-    (weights,) = run_copy.glob("edges/Paddle-to-Ball/*.safetensors")
+def test_damaged_and_missing_runs(tmp_path):
+    run = stored_run(tmp_path)
+    (weights,) = run.glob("edges/Paddle-to-Ball/*.safetensors")
     weights.write_bytes(weights.read_bytes()[:100])
-    assert f"{weights.name} is missing or damaged" in command("evaluate", "--run-dir", run_copy).err
-    shutil.rmtree(run_copy)
-    assert "There is no run" in command("evaluate", "--run-dir", run_copy).err
+    assert f"{weights.name} is missing or damaged" in command("evaluate", "--run-dir", run).err
+    shutil.rmtree(run)
+    assert "There is no run" in command("evaluate", "--run-dir", run).err

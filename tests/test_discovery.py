@@ -97,9 +97,9 @@ def test_the_upper_edges_are_environments_too(mini):
     assert state[-2:].tolist() == [30.5, 13]
     ended = False
     while not ended:
-        _, paid, ended, _, info = env.step(1)
+        _, earned, ended, _, info = env.step(1)
     (reward,) = chain.rewards("Ball->Block")
-    assert paid == pytest.approx(
+    assert earned == pytest.approx(
         1 - np.linalg.norm(reward.places[info["mode"]] - (30.5, 13)) / np.hypot(8, 57)
     )
 
@@ -117,6 +117,7 @@ def test_an_edge_with_several_tails(mini, tmp_path):
     assert widths[1] == widths[0] + 3 * 3
 
 
+@pytest.mark.slow
 def test_with_no_bounce_values_are_learned_and_a_follower_makes_no_edge(tmp_path):
     flags = "--env", "toy:RallyCatch-v0", "--run-dir", tmp_path, "--max-steps", 14000, "--json"
     result = command("discover-chain", *flags).json
@@ -161,9 +162,9 @@ def test_where_nothing_is_controllable_it_says_what_it_saw(tmp_path):
 
 
 def test_which_edge_a_name_means():
-    roster = EdgeNames(("Paddle", "Ball", "Block"))
+    known = EdgeNames(("Paddle", "Ball", "Block"))
     meant = [
-        roster.resolve(edge) for edge in (None, "Paddle-", "Ball-", "Block-", "Ball_Paddle->Reward")
+        known.resolve(edge) for edge in (None, "Paddle-", "Ball-", "Block-", "Ball_Paddle->Reward")
     ]
     assert meant == [
         "Paddle->Ball",
@@ -173,9 +174,9 @@ def test_which_edge_a_name_means():
         "Paddle_Ball->Reward",
     ]
     with pytest.raises(UsageError, match='meant: "Ball->Block", "Ball->Reward"'):
-        EdgeNames(roster.names, saved=("Ball->Block", "Ball->Reward")).resolve("Ball-")
+        EdgeNames(known.names, saved=("Ball->Block", "Ball->Reward")).resolve("Ball-")
     with pytest.raises(UsageError, match="Unknown edge"):
-        roster.resolve("Paddle_Block->Ball")
+        known.resolve("Paddle_Block->Ball")
 
 
 def test_the_benchmark_knows_a_false_chain():
@@ -186,12 +187,12 @@ def test_the_benchmark_knows_a_false_chain():
 
 
 def test_hindsight_relabels_a_hit_as_a_success(mini, tmp_path, monkeypatch):
-    run, paid = shutil.copytree(mini[0], tmp_path / "run"), []
+    run, earned = shutil.copytree(mini[0], tmp_path / "run"), []
     relabel = WithGoals.compute_reward
 
     def noted(self, achieved, desired, infos):
         rewards = relabel(self, achieved, desired, infos)
-        paid.extend(rewards[[info["mode"] >= 0 for info in infos]])
+        earned.extend(rewards[[info["mode"] >= 0 for info in infos]])
         return rewards
 
     monkeypatch.setattr(WithGoals, "compute_reward", noted)
@@ -206,7 +207,7 @@ def test_hindsight_relabels_a_hit_as_a_success(mini, tmp_path, monkeypatch):
     )
     result = command("train-edge", "--run-dir", run, *flags, "--json").json
     assert result["stale_edges"] == ["Block->Reward"]
-    assert set(np.round(paid, 5)) == {1}
+    assert set(np.round(earned, 5)) == {1}
 
     (board := EventAccumulator(str(tmp_path / "tb" / "Ball-to-Block"))).Reload()
     rows = list(csv.DictReader((run / "edges/Ball-to-Block/curve.csv").read_text().splitlines()))
@@ -215,8 +216,7 @@ def test_hindsight_relabels_a_hit_as_a_success(mini, tmp_path, monkeypatch):
     assert logged[-1][0] == result["env_steps"]
 
 
-def test_an_edge_into_blocks_as_data_and_as_an_exported_student(mini, tmp_path, monkeypatch):
-    monkeypatch.setattr("options.distillation.methods.MAX_UPDATES", 100)
+def test_an_edge_into_blocks_as_data_and_as_an_exported_student(mini, tmp_path):
     teacher, play = ("--run-dir", mini[0], "--train-edge", "Ball->Block"), tmp_path / "play"
     command("record-rollouts", *teacher, "--out", play, "--max-steps", 400)
     dataset = generate_soft_dataset(mini[0], "Ball->Block", play)
@@ -231,6 +231,7 @@ def test_an_edge_into_blocks_as_data_and_as_an_exported_student(mini, tmp_path, 
 
     out, file = tmp_path / "student", tmp_path / "student.pt2"
     flags = "--record-rollouts", play, "--method", "soft", "--out", out, "--export", file
+    flags += ("--set", "distill.max_updates=100")
     assert command("distill", *teacher, *flags).status == 0
     flat = generate_soft_dataset(out, rollouts=play, weighting_lambda=0)
     program, rollouts = torch.export.load(file).module(), open_rollouts(play)

@@ -16,6 +16,7 @@ from toy import LEFT, RIGHT, SERVE, STAY, Rally
 from options import OptionChain, generate_soft_dataset, smooth_weight
 from options.distillation import labelling
 from options.distillation.dataset import SoftDataset
+from options.kind import FAILED
 from rewards import DrilReward, GailReward
 from rollouts import UsageError, open_rollouts
 
@@ -79,7 +80,7 @@ def test_the_file_holds_the_options_probabilities_and_says_what_they_mean(shown,
 
 
 def test_each_step_is_labelled_with_what_came_of_it():
-    events = np.array([-1, -1, 1, -1, labelling.LOST, -1, -1, 0, -1])
+    events = np.array([-1, -1, 1, -1, FAILED, -1, -1, 0, -1])
     labelling._look_ahead(events, np.array([1, 0, 0, 0, 0, 0, 1, 0, 0]))
     assert events.tolist() == [1, 1, -1, -1, -1, -1, 0, -1, -1]
 
@@ -87,7 +88,7 @@ def test_each_step_is_labelled_with_what_came_of_it():
 def test_whole_games_are_held_out():
     games = np.repeat(np.arange(20), 5)
     dataset = SoftDataset(np.zeros((100, 1)), np.ones((1, 100, 1)), games=games)
-    held = dataset.held_out(np.random.default_rng(0))
+    held = dataset.held_out(0.1, np.random.default_rng(0))
     assert held.sum() == 10
     assert not set(games[held]) & set(games[~held])
 
@@ -105,6 +106,7 @@ def test_random_options_are_the_floor():
     ("method", "steps", "least"),
     [("soft", 0, 16), ("bc", 0, 14), ("gail", 3000, 11), ("dril", 500, 14)],
 )
+@pytest.mark.slow
 def test_each_method_beats_random_options(shown, tmp_path, method, steps, least):
     flags = "--dataset", shown / "soft.npz", "--max-steps", SHOWN + steps, "--out", tmp_path
     result = command("distill", *TEACHER, *flags, "--method", method, "--json").json
@@ -114,6 +116,7 @@ def test_each_method_beats_random_options(shown, tmp_path, method, steps, least)
     assert returned(tmp_path) >= least
 
 
+@pytest.mark.slow
 def test_a_flat_dagger_student_plays_and_is_exported_with_its_focus(shown, tmp_path):
     flags = "--record-rollouts", shown / "play", "--max-steps", SHOWN + 500, "--json"
     out, file = tmp_path / "student", tmp_path / "student.pt2"
@@ -142,6 +145,7 @@ def test_a_flat_dagger_student_plays_and_is_exported_with_its_focus(shown, tmp_p
 
 
 @pytest.mark.parametrize("reward_class", [GailReward, DrilReward])
+@pytest.mark.slow
 def test_imitation_rewards_prefer_the_experts_steps(reward_class):
     rng = np.random.default_rng(0)
     states, far = rng.normal(size=(600, 2)), rng.normal(size=(600, 2)) * (0.1, 30)

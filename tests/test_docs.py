@@ -19,6 +19,11 @@ from rollouts.storage.ledger import StepLedger
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 GAME_FLAGS = r"--(env|scheduler|max-steps|episodes) \S+|--names( [A-Z]\w+)+"
 STEPS = 300
+MORE_FLAGS = {
+    "evaluate": ("--episodes", 1),
+    "record-rollouts": ("--run-dir", "runs/breakout"),
+    "distill": ("--set", "distill.max_updates=20", "distill.variations=1"),
+}
 
 
 def examples(page):
@@ -37,8 +42,6 @@ def small(tmp_path, monkeypatch):
     run = shutil.copytree(STORED_RUN, tmp_path / "runs" / "breakout")
     shutil.rmtree(run / "edges" / "Ball-to-Reward")
     monkeypatch.setattr("optionchain.discovery.perception.Perception.review", lambda self: None)
-    monkeypatch.setattr("options.distillation.methods.MAX_UPDATES", 20)
-    monkeypatch.setattr("options.distillation.relabelling.VARIATIONS", 1)
 
     def run_line(name, flags):
         words = shlex.split(re.sub(GAME_FLAGS, "", flags), comments=True)
@@ -46,8 +49,7 @@ def small(tmp_path, monkeypatch):
             words += ["--max-steps", StepLedger(run / "ledger.json").spent + STEPS]
         elif name in ("evaluate", "distill", "record-rollouts"):
             words += ["--max-steps", STEPS if name != "record-rollouts" else 1000]
-        words += ["--episodes", 1] * (name == "evaluate")
-        outcome = command(name, *words, *["--run-dir", run] * (name == "record-rollouts"))
+        outcome = command(name, *words, *MORE_FLAGS.get(name, ()))
         assert outcome.status == 0, outcome.err
 
     return run_line
@@ -68,7 +70,7 @@ def test_a_page_is_true(page, small, tmp_path):
     if page.name == "python.md":
         exec(examples(page), names)
         assert names["states"].shape == (1000, 4)
-        assert names["paid"].sum() > 0
+        assert names["earned"].sum() > 0
         assert names["dataset"].soft_actions.shape == (2, 1000, 3)
     if page.name == "distillation.md":
         names["frames"] = list(open_rollouts(STORED_RUN / "rollouts").frames_at(np.arange(9)))
@@ -79,13 +81,13 @@ def test_a_page_is_true(page, small, tmp_path):
         chain = OptionChain.load("runs/breakout")
         assert chain.multi_option().model.form == "my_parts:Tanh"
         assert chain.multi_option().model.get_parameters().std() > 0.8
-        env, paid = chain.environment(option=0), []
+        env, earned = chain.environment(option=0), []
         state, _ = env.reset(seed=0)
         for _ in range(400):  # follow the ball by the user's own state form
             state, reward, terminated, truncated, _ = env.step(1 + int(state[1]))
-            paid.append(reward)
+            earned.append(reward)
             state = env.reset()[0] if terminated or truncated else state
-        assert 0.3 < max(paid) < 0.9
+        assert 0.3 < max(earned) < 0.9
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -21,13 +21,14 @@ from object_recognition.detectors.grid import Grid
 from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.objects import Objects
 from object_recognition.tracker import Tracker
-from optionchain import video
 from optionchain.benchmark.formats import measure_formats
-from optionchain.run.request import RunSettings
+from optionchain.commands import video
+from optionchain.run.request import RunRequest
 from optionchain.run.run import open_run
 from rollouts import UsageError, open_rollouts
+from rollouts.envs.collector import play_randomly
 from rollouts.envs.domains import MINI_BREAKOUT
-from rollouts.envs.game import Game, play_randomly
+from rollouts.envs.game import Game
 from rollouts.formats import folders
 from rollouts.formats.dumps import read_dump
 from rollouts.formats.writers import FORMATS, writing_rollouts
@@ -165,8 +166,8 @@ def test_every_format_gives_the_same_dump_and_the_same_training_data(tmp_path):
         recorded(folder := tmp_path / form, form, 30)
         result = dumped(folder).json
         texts = (Path(result[kind]).read_text() for kind in ("dump", "csv"))
-        settings = RunSettings(tmp_path / f"{form} run", ENV, record_rollouts=folder)
-        with open_run(settings, "train-focus") as run:
+        request = RunRequest(tmp_path / f"{form} run", ENV, record_rollouts=folder)
+        with open_run(request, "train-focus") as run:
             assert run.ledger.spent == 30
             results.add((*texts, run.recorder.read().fingerprint()))
     assert len(results) == 1
@@ -224,10 +225,10 @@ def test_groups_have_confidences_of_their_own():
     ground, places = np.float32((10, 20, 60)), np.array([(0.5, 3.5), (0.5, 11.5), (0.5, 19.5)])
     grid = Grid(places, np.array([2, 8]), np.full((3, 16, 3), 120, np.float32), ground)
     sizes = {"Ball": (2, 2), "Life": (2, 8)}
-    watch = Tracker(Objects(ModelCollectionDAG(), sizes, "", {"Ball": crowd}, {"Life": grid}))
+    tracker = Tracker(Objects(ModelCollectionDAG(), sizes, "", {"Ball": crowd}, {"Life": grid}))
     frames = np.array([toy.Rally().reset(seed=0)[0]] * 3)
     frames[::2, 12:14, 10:12] = frames[1:, 30:32, 31:33] = 250  # one ball, the other, and both
-    positions, confidences = watch.see_with_confidences(frames[2])
+    positions, confidences = tracker.see_with_confidences(frames[2])
     assert np.isnan(positions[:, 0]).tolist() == [False, False, True, False, True, True]
     np.testing.assert_allclose(confidences[:2], ball(frames[:2]).confidence, atol=1e-5)
     assert 0 < confidences[2] < 0.5

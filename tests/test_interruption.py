@@ -18,7 +18,7 @@ from test_version_1 import STORED_RUN, stored_run
 
 from changepoint import CHAMP
 from optionchain.run.locking import locked
-from optionchain.run.request import RunSettings
+from optionchain.run.request import RunRequest
 from optionchain.run.run import open_run
 from options import OptionChain
 from rollouts import open_rollouts
@@ -27,6 +27,7 @@ from rollouts.storage.ledger import StepLedger
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="it forks, to spare start-ups"),
     pytest.mark.xdist_group("interruption"),
+    pytest.mark.slow,
 ]
 STATUS = {"kill": -signal.SIGKILL, "ctrl-c": 130, "full disk": 2}
 
@@ -130,7 +131,7 @@ def test_a_race_goes_on_with_the_games_that_it_has_played(tmp_path):
     flags = "train-edge", "--run-dir", run, "--train-edge", "Ball->Reward", "--max-steps", 9000
     assert interrupted(flags, "kill", "step", 1500, tally) == -signal.SIGKILL
     progress = json.loads((run / "edges/Ball-to-Reward/training/progress.json").read_text())
-    before = progress["remarks"]["heats"]["scores"]["any bounce of Ball"]
+    before = progress["race"]["scores"]["any bounce of Ball"]
     result = command(*flags, "--json").json
     scores = {entry["strategy"]: entry["scores"] for entry in result["races"]["Ball->Reward"]}
     assert scores["any bounce of Ball"][: len(before)] == before != []
@@ -143,7 +144,7 @@ def test_an_interrupted_copy_of_rollouts_is_charged_once(tmp_path):
     flags = "train-focus", "--env", ENV, "--run-dir", run, "--record-rollouts", source
     assert interrupted(flags, "kill", "write", 14, tmp_path / "tally") == -signal.SIGKILL
     assert 0 < counts(run)[1] < 7000
-    with open_run(RunSettings(run, record_rollouts=source), "train-focus"):
+    with open_run(RunRequest(run, record_rollouts=source), "train-focus"):
         pass
     assert counts(run) == (7000, 7000)
     assert open_rollouts(run / "rollouts").fingerprint() == open_rollouts(source).fingerprint()

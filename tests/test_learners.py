@@ -7,15 +7,13 @@ import numpy as np
 import pytest
 import torch
 from conftest import command, play
-from options.training.scaling import Scaling
 from test_version_1 import STORED_RUN, stored_run
 from toy import LEFT, RIGHT
 
-from optionchain import training
-from optionchain.discovery.names import EdgeNames
-from optionchain.discovery.perception import Perception
-from optionchain.discovery.plan import plan_edge
-from optionchain.run.request import EdgeSettings, RunSettings
+from optionchain.discovery import build
+from optionchain.discovery.finding import perceive
+from optionchain.discovery.plan import EdgePlan
+from optionchain.run.request import RunRequest
 from optionchain.run.run import open_run
 from options import (
     MultiOption,
@@ -28,13 +26,14 @@ from options import (
 from options.approximators.base import ActionChoice
 from options.approximators.layout import Layout, Scaler
 from options.approximators.network import Blueprint, NetworkModel
-from options.chain import fresh_edges
-from options.edge import Edge
-from options.learners.evolution.members import GENERATION
+from options.learners.settings import PopulationSettings
+from options.record import EdgeConfig
+from options.storage import fresh_edges, load_edge, save_edge
 from rollouts import UsageError
 from rollouts.storage.ledger import StepLedger
 from rollouts.tracks import Tracks
 
+GENERATION = PopulationSettings().generation_steps
 pytestmark = pytest.mark.xdist_group("learners")
 MOTION, BOUNCE = "Action->Paddle", "Paddle->Ball"
 
@@ -43,20 +42,18 @@ MOTION, BOUNCE = "Action->Paddle", "Paddle->Ball"
 def new_task(tmp_path_factory):
     """Gives `(learner, task)` on an edge of the stored run. All tasks share that run."""
     folder = shutil.copytree(STORED_RUN, tmp_path_factory.mktemp("learners") / "run")
-    settings = RunSettings(folder, max_steps=200_000)
-    with open_run(settings, "tests") as run:
-        perception = Perception(run, need_contact=True)
+    with open_run(RunRequest(folder, max_steps=200_000), "tests") as run:
+        perception = perceive(run)
         known, first = fresh_edges(run.folder, perception.objects), perception.tracks()[:2500]
         perception.tracks = lambda: first  # so that no test depends on those before it
 
-        def make(edge, **given):
-            plan = plan_edge(edge, EdgeSettings(**given), EdgeNames.of(settings))
-            plan, run.rng = plan.settled(known[edge].form), np.random.default_rng(0)
-            state = plan.state(known[edge].below, perception.objects.names, 4)
+        def make(name, **given):
+            plan = EdgePlan.of(known[name].kind, name, EdgeConfig(**given))
+            state = plan.state(known[name], perception.objects.names, 4)
+            run.rng = np.random.default_rng(0)
             run.game.restart(0)
-            task = training.open_task(run, perception, replace(known[edge], state=state))
-            task.settings = plan.task_settings()
-            return plan.learner, task
+            edge = replace(known[name], state=state, options=None)
+            return plan.learner, build.open_task(run, perception, edge, plan.config)
 
         yield make
 
@@ -87,7 +84,7 @@ def switch_off_updates(monkeypatch):
     monkeypatch.setattr("cmaes.CMA.tell", lambda self, solutions: None)
 
 
-LESSONS = [
+CASES = [
     (MOTION, "dqn", "basic", 600),
     (MOTION, "dqn", "tabular", 900),
     (MOTION, "ppo", "fourier", 501),
@@ -105,11 +102,12 @@ LESSONS = [
 
 def test_no_learner_or_form_is_left_out():
     networks = {form for form, model in models.items() if issubclass(model, NetworkModel)}
-    assert {lesson[1] for lesson in LESSONS} == set(learning_algorithms) - {"mpc", "race"}
-    assert {lesson[2] for lesson in LESSONS} == networks
+    assert {case[1] for case in CASES} == set(learning_algorithms) - {"mpc", "race"}
+    assert {case[2] for case in CASES} == networks
 
 
-@pytest.mark.parametrize(("edge", "name", "form", "steps"), LESSONS)
+@pytest.mark.parametrize(("edge", "name", "form", "steps"), CASES)
+@pytest.mark.slow
 def test_it_learns_saves_and_goes_on(new_task, tmp_path, monkeypatch, edge, name, form, steps):
     learner, task = new_task(edge, optimizer_form=name, model_form=form)
     spent = task.game.ledger.spent
@@ -117,18 +115,17 @@ def test_it_learns_saves_and_goes_on(new_task, tmp_path, monkeypatch, edge, name
     assert task.game.ledger.spent - spent == steps
     assert (learned := skill(task, options)) >= 0.85
 
-    task.edge.save(tmp_path / "edge.json")
+    save_edge(task.edge, tmp_path / "edge.json")
     switch_off_updates(monkeypatch)
-    short = GENERATION if name in ("cmaes", "erl") else 440 if learner.off_policy else 260
     learner, task = new_task(edge, optimizer_form=name, model_form=form)
-    task.resumed = Edge.load(tmp_path / "edge.json").options
-    resumed = learner.learn(task, 0 if short == GENERATION else 1)
+    task.resumed = load_edge(tmp_path / "edge.json").options
+    resumed = learner.learn(task, 0 if name in ("cmaes", "erl") else 1)
     assert skill(task, resumed) == learned
     for key, before in options.model.progress.items():  # optimisers' moments, critics and the like
         np.testing.assert_array_equal(resumed.model.progress[key], before + (key == "steps"))
 
     learner, task = new_task(edge, optimizer_form=name, model_form=form)
-    assert skill(task, learner.learn(task, short)) <= 0.65
+    assert skill(task, learner.learn(task, steps)) <= 0.65
 
 
 def test_behavior_policies_by_hand():
@@ -152,9 +149,12 @@ def test_scalings_by_hand():
     layout, seen = Layout(("xprox", "feature"), (1, 1), (8, 8, 1)), np.array([[0.0, 2], [4, 8]])
     expected = {"minmax": [1, 1], "standard": [4 / 8**0.5, 1]}
     for kind, last in expected.items():
-        Scaling(kind, scaler := Scaler(layout), seen, fitted=False).update(seen + 100)
+        scaler = Scaler(layout)
+        scaler.fit(seen, minmax=kind == "minmax")
+        scaler.update(seen + 100)
         np.testing.assert_allclose(scaler(torch.tensor(seen))[1], last, rtol=1e-5)
-    Scaling("running", scaler := Scaler(layout), seen, fitted=False).update(seen + 8)
+    scaler.keep_fitting(seen)
+    scaler.update(seen + 8)
     np.testing.assert_allclose([scaler.shift[1], scaler.spread[1]], [9, 5], rtol=1e-3)
 
 
@@ -187,6 +187,7 @@ def test_one_state_gives_what_a_batch_gives_even_as_the_weights_change():
             np.testing.assert_allclose(np.stack(alone, axis=1), together, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_learners_stack_on_each_other_and_any_model_can_teach(tmp_path, monkeypatch):
     monkeypatch.setattr("optionchain.discovery.perception.Perception.review", lambda self: None)
     run = stored_run(tmp_path)

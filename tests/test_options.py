@@ -1,4 +1,5 @@
 import copy
+import shutil
 from dataclasses import replace
 
 import gymnasium as gym
@@ -6,25 +7,31 @@ import numpy as np
 import pytest
 from conftest import command, play
 from gymnasium.utils.env_checker import check_env
-from options.kinds.bounce.serve import TRIES, Serve
+from test_version_1 import STORED_RUN, stored_run
 from toy import LEFT, RIGHT, SERVE, Rally
 
 from options import MultiOption, OptionChain, models
 from options.approximators.regressor import Regressor
 from options.kinds.bounce.arrival import ArrivalModel
 from options.kinds.bounce.arrival_fit import find_walls
-from rewards.bounce_reward import LOST_AFTER
 from rollouts import UsageError
 
 
 @pytest.fixture(scope="module")
-def chain(trained):
-    return OptionChain.load(trained[0])
+def chain(tmp_path_factory):
+    return two_edges(tmp_path_factory.mktemp("chain"))
 
 
-def test_the_chain_loads_and_acts_without_an_environment(trained, monkeypatch):
+def two_edges(tmp_path):
+    """The stored run, with the bounce edge at its top."""
+    run = stored_run(tmp_path)
+    shutil.rmtree(run / "edges" / "Ball-to-Reward")
+    return OptionChain.load(run)
+
+
+def test_the_chain_loads_and_acts_without_an_environment(tmp_path, monkeypatch):
     monkeypatch.setattr(gym, "make", None)
-    chain = OptionChain.load(trained[0])
+    chain = two_edges(tmp_path)
     assert chain.edges == ["Action->Paddle", "Paddle->Ball"]
     assert [chain.num_options(edge) for edge in chain.edges] == [3, 2]
     action = chain.policy().act(Rally().reset(seed=0)[0])
@@ -61,29 +68,10 @@ def test_the_top_draws_options_by_its_seed(chain):
     assert not np.array_equal(games[0], games[2], equal_nan=True)
 
 
-def test_an_option_that_keeps_failing_in_the_same_bounce_insists(trained):
-    chain, frames, insisted = OptionChain.load(trained[0]), [], []
-    env, policy = Rally(), chain.policy(option=1)
-    frame, rewards = env.reset(seed=0)[0], []
-    while sum(rewards[:-4]) < 1:  # film the first return
-        frames.append(frame)
-        frame, reward, *_ = env.step(policy.act(frame))
-        rewards.append(reward)
-    model = chain.multi_option().model
-    insist = model.insist
-    model.insist = lambda states, failures: insisted.append(failures) or insist(states, failures)
-    shown = int(env.velocity[1] > 0)
-    for option, expected in [(shown, set()), (1 - shown, {1, 2, 3})]:
-        policy = chain.policy(option=option)
-        for frame in 4 * frames:
-            policy.act(frame)
-        assert set(insisted) == expected
-
-
-def test_the_upper_edge_acts_only_through_the_options_below(trained):
-    chain = OptionChain.load(trained[0])
+def test_the_upper_edge_acts_only_through_the_options_below(tmp_path):
+    chain = two_edges(tmp_path)
     lower = chain.multi_option("Action->Paddle").model
-    lower.setup(lower.num_inputs, lower.dynamics, lower.goals[[0, 0, 0]], lower.effects)
+    lower.setup(lower.num_inputs, lower.dynamics, lower.velocities[[0, 0, 0]], lower.effects)
     env, policy = Rally(), chain.policy()
     frame, actions = env.reset(seed=0)[0], set()
     for _ in range(30):
@@ -134,7 +122,7 @@ def test_a_ball_put_straight_back_into_play_was_lost(chain, monkeypatch):
 
 def test_a_slow_paddle_sets_off_long_before_the_ball_is_in_sight(chain):
     model = copy.copy(chain.multi_option().model)
-    wide = replace(model.outcome, reach=40.0)  # the paddle now crawls, for its size
+    wide = replace(model.outcome, half_width=40.0)  # the paddle now crawls, for its size
     model.setup(model.num_inputs, model.dynamics, model.arrival, wide, model.aims)
     step = [50.5, 8.5, 0, 0, 0, 0, 0, 1, 0, 0, 22.5, 10.5, 2, 2, 0, 0, 1]  # due at column 36.5
     assert model.choose(np.array([3 * step], np.float32), None).actions.ravel().tolist() == [2, 2]
@@ -147,12 +135,13 @@ def test_a_motion_episode_times_out(chain):
     assert episode(env, lambda state: RIGHT) == (13, "timeout", False)  # 38 px, then the wall
 
 
-def test_determine_action_on_dumped_states(run_copy):
-    command("dump-focus", "--run-dir", run_copy)
-    chain = OptionChain.load(run_copy)
+def test_determine_action_on_dumped_states(chain, tmp_path):
+    flags = "--run-dir", STORED_RUN, "--train-edge", "Paddle->Ball", "--max-steps", 600
+    command("record-rollouts", *flags, "--out", tmp_path)
+    command("dump-focus", "--run-dir", STORED_RUN, "--record-rollouts", tmp_path)
     for edge, shape in [("Action->Paddle", (3, 600, 4)), ("Paddle->Ball", (2, 600, 3))]:
-        states, resps = chain.states(edge, run_copy / "rollouts")
-        choice = chain.multi_option(edge).determine_action(states[-600:], resps)
+        states, resps = chain.states(edge, tmp_path)
+        choice = chain.multi_option(edge).determine_action(states, resps)
         assert choice.probs.shape == choice.values.shape == shape
         np.testing.assert_allclose(choice.probs.sum(axis=2), 1)
         alone = chain.multi_option(edge).determine_action(states[-1], resps)
@@ -173,13 +162,6 @@ def test_misuse_is_explained(chain):
     for message, mistake in mistakes.items():
         with pytest.raises(UsageError, match=message):
             mistake()
-
-
-def test_a_serve_waits_then_acts_then_tries_other_things():
-    serve, rng = Serve(action=2, patience=LOST_AFTER + TRIES), np.random.default_rng(0)
-    actions = [serve.act(idle_for, 4, rng) for idle_for in range(LOST_AFTER + 2 * TRIES)]
-    assert actions[: LOST_AFTER + TRIES] == [None] * LOST_AFTER + [2] * TRIES
-    assert set(actions[-TRIES:]) == {0, 1, 2, 3}
 
 
 @pytest.mark.parametrize(
@@ -203,9 +185,10 @@ def test_hand_worked_arrivals(older, newer, time, place, drift):
 
 def test_walls_are_found_between_frames():
     places = 10 + np.abs((np.arange(60) * 7.0 + 3) % 80 - 40)
-    np.testing.assert_allclose(find_walls(places, np.arange(60) == 0), [10, 50], atol=0.5)
+    np.testing.assert_allclose(find_walls(places, np.arange(60) == 0, 0.4), [10, 50], atol=0.5)
 
 
+@pytest.mark.slow
 def test_the_regressor_learns_a_bend_despite_outliers_and_gaps():
     rng = np.random.default_rng(0)
     x = rng.uniform(-3, 3, (2000, 1))

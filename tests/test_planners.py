@@ -4,14 +4,14 @@ import json
 
 import numpy as np
 import pytest
-from rewards.discovery import rewards_from_json
 
 from changepoint.interaction import push_evidence, removal_evidence, trial_evidence
 from options.kinds.block.planner import AimPlanner, Targets
 from options.kinds.bounce.arrival import ArrivalModel
 from options.kinds.push.planner import PushModel, PushPlanner
 from rewards import BlockReward
-from rewards.bounce_reward import LOST_AFTER, Contact
+from rewards.contact import Contact
+from rewards.table import rewards_from_json
 from rollouts import UsageError
 
 CONTACT = Contact(np.array([-1.0, 0]), -50.0, np.array([2.0, 5]))
@@ -23,7 +23,7 @@ def block_reward():
     return rewards_from_json(json.loads(json.dumps([reward.to_json()])))[0]
 
 
-def test_a_hit_pays_by_its_distance_from_the_target():
+def test_a_hit_is_rewarded_by_its_distance_from_the_target():
     reward = block_reward()
     paths = np.array(
         [(30, 5, 1, 1, 1), (25, 5, 1, 1, 0), (20, 5, 1, 0, 0), (25, 5, 1, 0, 0), (20, 5, 0, 0, 0)]
@@ -44,14 +44,14 @@ def test_a_hit_pays_by_its_distance_from_the_target():
 @pytest.mark.parametrize(
     ("rows", "step"),
     [
-        ([48, 51, 54, *[np.nan] * 12], 2 + LOST_AFTER),
+        ([48, 51, 54, *[np.nan] * 12], 2 + CONTACT.lost_after),
         ([48, 51, 54, 20, 23], 3),
         ([47, 50, 47, np.nan, 41, 38], None),
     ],
 )
 def test_a_lost_ball_costs_one_once(rows, step):
-    paid = block_reward().compute_reward([(row, 5, 1, 1, 1) for row in rows], parameters=(10, 0))
-    assert paid.tolist() == [-1 * (t == step) for t in range(len(rows))]
+    earned = block_reward().compute_reward([(row, 5, 1, 1, 1) for row in rows], parameters=(10, 0))
+    assert earned.tolist() == [-1 * (t == step) for t in range(len(rows))]
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_the_aim_follows_a_bounce_off_the_wall(standing, target, option):
     axes, places = np.array([(-1.0, 0), (0, 1)]), np.array([(18.0, 10), (18, 30), (18, 20)])
     arrival = ArrivalModel(np.arange(6)[None], np.arange(6), axes, -50, np.array([0.0, 40]))
     angles = np.radians([[-45.0, 45]])
-    gallery = Targets(
+    targets = Targets(
         np.arange(6, 9),
         places,
         np.full(2, 2.5),
@@ -76,7 +76,7 @@ def test_the_aim_follows_a_bounce_off_the_wall(standing, target, option):
         np.eye(2),
     )
     model = AimPlanner(1)
-    model.setup(9, arrival, gallery)
+    model.setup(9, arrival, targets)
     assert (
         model.choose(np.array([(46.0, 18, 2, 1, 0, 0, *standing)]), places[[target]]).actions
         == option
@@ -85,14 +85,16 @@ def test_the_aim_follows_a_bounce_off_the_wall(standing, target, option):
 
 @pytest.mark.parametrize(("row", "steps", "first"), [(30, 9, {1, 2}), (4, 9, {2})])
 def test_a_pusher_goes_round_by_the_shortest_way_that_the_walls_allow(row, steps, first):
-    drives = np.array([(0.0, 0), (-3, 0), (3, 0), (0, -3), (0, 3)])
+    velocities = np.array([(0.0, 0), (-3, 0), (3, 0), (0, -3), (0, 3)])
     limits, touch = np.array([(3.0, 3), (80, 80)]), np.full(2, 6.0)
     model = PushPlanner(4)
-    model.setup(4, PushModel(np.arange(4).reshape(2, 2), drives, limits, touch, np.eye(5)[:, 1:]))
+    model.setup(
+        4, PushModel(np.arange(4).reshape(2, 2), velocities, limits, touch, np.eye(5)[:, 1:])
+    )
     tail, head, taken = np.array([row, 24.0]), np.array([row, 30.0]), []
     while (np.abs(tail - head) >= touch).any() and len(taken) < 20:
         taken.append(model.choose(np.append(tail, head)[None], None).actions[2, 0])  # push left
-        tail += drives[taken[-1]]
+        tail += velocities[taken[-1]]
     assert (len(taken) - 1, taken[-1]) == (steps - 2, 3)
     assert taken[0] in first
 

@@ -2,15 +2,18 @@ import json
 
 import numpy as np
 import pytest
-from rewards.discovery import bounce_rewards, motion_rewards, rewards_from_json
 from toy import BAT_ROW, Rally
 
-from changepoint.interaction import contact_evidence, find_turns
+from changepoint.interaction import bounce_evidence
 from rewards import BounceReward, ChangepointReward
-from rewards.bounce_reward import Contact
-from rewards.changepoint_reward import Modes
+from rewards.bounce_reward import bounce_rewards
+from rewards.changepoint_reward import motion_rewards
+from rewards.contact import Contact
+from rewards.modes import Modes
+from rewards.table import rewards_from_json
 from rollouts import UsageError
-from rollouts.envs.game import held_choices
+from rollouts.envs.collector import random_policy
+from rollouts.settings import DEFAULTS
 from rollouts.tracks import Tracks
 
 TOUCH = np.array([2.0, 6])
@@ -19,11 +22,11 @@ NAN = (np.nan, np.nan)
 
 def true_tracks(env, transform=lambda positions: positions):
     """Random play on true positions, and the steps at which the ball had just been returned."""
-    actions = held_choices(4, np.random.default_rng(0))
+    act = random_policy(4, np.random.default_rng(0))
     _, info = env.reset(seed=0)
     rows, over = [], True
     for _ in range(3000):
-        truth, action, start = info["truth"], next(actions), over
+        truth, action, start = info["truth"], act(None), over
         _, reward, over, _, info = env.step(action)
         rows.append((truth, action, start, reward))
         if over:
@@ -33,7 +36,7 @@ def true_tracks(env, transform=lambda positions: positions):
     return tracks, np.flatnonzero(rewards) + 1
 
 
-def test_motion_modes_pay_for_exactly_their_moves():
+def test_motion_modes_reward_exactly_their_moves():
     tracks, _ = true_tracks(Rally())
     rewards = motion_rewards(tracks, "Bat")
     assert [r.describe() for r in rewards] == [
@@ -43,8 +46,8 @@ def test_motion_modes_pay_for_exactly_their_moves():
     ]
     moves = np.sign(np.diff(tracks.position("Bat")[:, 1], prepend=0))
     for way, reward in zip([-1, 0, 1], rewards, strict=True):
-        paid = reward.compute_reward(reward.get_trajectories(tracks), tracks.starts)
-        np.testing.assert_array_equal(paid, (moves == way) & ~tracks.starts)
+        earned = reward.compute_reward(reward.get_trajectories(tracks), tracks.starts)
+        np.testing.assert_array_equal(earned, (moves == way) & ~tracks.starts)
 
 
 @pytest.mark.parametrize(
@@ -55,23 +58,24 @@ def test_motion_modes_pay_for_exactly_their_moves():
         (lambda p: p[..., ::-1], TOUCH[::-1], ["up and left", "down and left"]),
     ],
 )
-def test_bounces_are_found_in_any_direction_and_paid_once(transform, touch, ways):
+def test_bounces_are_found_in_any_direction_and_rewarded_once(transform, touch, ways):
     tracks, returns = true_tracks(Rally(), transform)
     rewards = bounce_rewards(tracks, "Puck", "Bat", touch)
     assert [reward.describe() for reward in rewards] == [
         f"Puck leaves {way}, diagonally (45 degrees), after touching Bat" for way in ways
     ]
     assert abs(rewards[0].contact.depth) == pytest.approx(BAT_ROW - 1.5)
-    paid = sum(r.compute_reward(r.get_trajectories(tracks), tracks.starts) for r in rewards)
+    earned = sum(r.compute_reward(r.get_trajectories(tracks), tracks.starts) for r in rewards)
     assert len(returns) > 10
-    assert np.flatnonzero(paid).tolist() == (returns + 2)[returns + 2 < 3000].tolist()
+    assert np.flatnonzero(earned).tolist() == (returns + 2)[returns + 2 < 3000].tolist()
 
 
 @pytest.mark.parametrize("ghost_ball", [False, True])
 def test_contact_is_evident_only_where_the_ball_bounces(ghost_ball):
     tracks, _ = true_tracks(Rally(ghost_ball=ghost_ball))
-    puck = tracks.path("Puck")
-    evidence = contact_evidence(find_turns(puck, tracks.starts), puck, tracks.path("Bat"), TOUCH)
+    evidence = bounce_evidence(
+        tracks.path("Puck"), tracks.path("Bat"), tracks.starts, TOUCH, DEFAULTS
+    )
     assert evidence.significant != ghost_ball
 
 

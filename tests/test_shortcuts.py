@@ -8,8 +8,8 @@ from object_recognition.adam import Adam
 from options.play.newest_state import NewestState
 from options.state import EdgeState
 from rewards import BlockReward, BounceReward, PushReward
-from rewards.bounce_reward import Contact
-from rewards.changepoint_reward import Modes
+from rewards.contact import Contact
+from rewards.modes import Modes
 from rollouts.state import STATE_FORMS
 from rollouts.tracks import Tracks
 

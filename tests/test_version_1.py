@@ -62,6 +62,7 @@ def test_its_rollouts_read_as_they_were_written():
     assert rollouts.fingerprint().startswith("27a0e89cbffb9645")
 
 
+@pytest.mark.slow
 def test_an_interrupted_network_goes_on_from_its_checkpoint(tmp_path):
     run = stored_run(tmp_path, "interrupted-v1")
     flags = "--optimizer-form", "a2c", "--model-form", "linear", "--json"
@@ -71,6 +72,7 @@ def test_an_interrupted_network_goes_on_from_its_checkpoint(tmp_path):
     assert OptionChain.load(run).multi_option().model.progress["steps"] == 500 + (765 - 600)
 
 
+@pytest.mark.slow
 def test_an_interrupted_race_keeps_the_games_that_it_played(tmp_path):
     run = stored_run(tmp_path, "interrupted-race-v1")
     result = command("train-edge", "--run-dir", run, "--train-edge", "Ball->Reward", "--json").json
@@ -79,6 +81,7 @@ def test_an_interrupted_race_keeps_the_games_that_it_played(tmp_path):
     assert result["env_steps"] <= 7000
 
 
+@pytest.mark.slow
 def test_a_soft_dataset_still_teaches(tmp_path):
     flags = "--train-edge", "Paddle->Ball", "--dataset", DATA / "soft-v1.npz", "--method", "bc"
     result = command("distill", "--run-dir", STORED_RUN, *flags, "--out", tmp_path, "--json").json

@@ -10,11 +10,11 @@ from conftest import ROOT, command
 from jobs import square_or_die
 from test_version_1 import stored_run
 
-from options.learners.evolution.members import GENERATION
+from options.learners.settings import PopulationSettings
 from rollouts import open_rollouts
 from rollouts.util.workers import Workers
 
-pytestmark = pytest.mark.xdist_group("workers")
+pytestmark = [pytest.mark.xdist_group("workers"), pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +50,11 @@ def test_a_population_and_its_games_do_not_depend_on_who_plays(scheduler, tmp_pa
         monkeypatch.chdir((run := stored_run(tmp_path / name)).parent)
         flags = "--run-dir", run.name, "--optimizer-form", "cmaes", "--max-steps", 8150, *where
         spent = command("train-edge", *flags, "--json").json["env_steps"]
-        assert spent == len(open_rollouts(run / "rollouts")) > 7000 + GENERATION
+        assert (
+            spent
+            == len(open_rollouts(run / "rollouts"))
+            > 7000 + PopulationSettings().generation_steps
+        )
         runs.append(json.loads((run / "edges/Paddle-to-Ball/edge.json").read_text()))
     assert runs[0] == runs[1]  # which names its weights by their digest
 

@@ -51,11 +51,8 @@ class Trial(NamedTuple):
     """The reward of its last step."""
     chance: float | None = None
     """With a goal: the reward of the same hit, on average over the goals it might have had."""
-
-    @property
-    def outcome(self) -> float:
-        """1 for the mode asked for, whatever its reward was; with a goal, how near it came."""
-        return float(self.mode == self.option) if self.chance is None else self.payoff
+    steps: int = 0
+    """How long it took."""
 
 
 class Monitor:

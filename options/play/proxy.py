@@ -79,8 +79,8 @@ class ProxyEnvironment(gym.Env[np.ndarray, Any]):
         self._tracked.step(
             Command(lower, goal=action) if self._steered else Command(lower, int(action))
         )
-        self._elapsed += 1
-        ending = monitor.ending(self._elapsed)
+        self.elapsed += 1
+        ending = monitor.ending(self.elapsed)
         terminated = ending in (Ending.CONTACT, Ending.LOST) or game.terminated
         truncated = not terminated and (ending is Ending.TIMEOUT or game.truncated)
         # Options that only probe the game may be more than the edge has rewards for.
@@ -97,7 +97,7 @@ class ProxyEnvironment(gym.Env[np.ndarray, Any]):
         self._tracked.game.env.close()
 
     def _begin(self) -> None:
-        self._elapsed, self._total, self.parameter = 0, 0.0, self._fixed
+        self.elapsed, self._total, self.parameter = 0, 0.0, self._fixed
         if self._fixed is None and self.edge.goals:
             self.parameter = self.executor.monitor.draw_goal()
         self.executor.monitor.begin_episode()

@@ -44,6 +44,7 @@ class Budget(Section):
     test_rounds: int = count(3, "Times that an undecided test goes back for more trials.")
     control_steps: int = count(800, "The most steps of random options in each of those.")
 
+    test_window: int = count(20, "Steps over which successes are counted, if a kind sets the pace.")
     first_round: int = count(1200, "Steps that a planner plays before it is fitted again.")
     aim_first_round: int = count(3600, "The same, for an edge into blocks.")
     round_growth: float = number(1.7, "Each round is this many times the last.", least=1)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from changepoint.interaction import Evidence, trial_evidence
+from options.play.monitor import Trial
 from options.training.task import EdgeTask
 
 
@@ -12,12 +13,19 @@ def intervene(task: EdgeTask, steps: int) -> Evidence:
     assert ledger
     for left in range(task.budget.test_rounds, -1, -1):
         before = ledger.spent
-        control = kind.chance(task, control, task.budget.control(steps, left) if left else 0)
+        affordable = task.budget.control(steps, left) if left else 0
+        treated, control = kind.compare(task, control, affordable)
         steps -= ledger.spent - before
-        outcomes = np.array([trial.outcome for trial in task.trials])
-        evidence = trial_evidence(outcomes, np.array(control), task.settings)
+        evidence = trial_evidence(np.array(treated), np.array(control), task.settings)
         if evidence.significant or not left:
             break
         kind.measure(task, steps // left)
         steps -= steps // left
     return evidence
+
+
+def by_window(trials: list[Trial], earned: list[float], steps: int, window: int) -> list[float]:
+    """What trials in a row `earned` within each whole window of the `steps` that they lie in."""
+    last_steps = np.cumsum([trial.steps for trial in trials], dtype=int) - 1
+    count = steps // window
+    return list(np.bincount(last_steps // window, earned, count)[:count])

@@ -160,7 +160,7 @@ class EdgeTask:
     ) -> Iterator[Trial]:
         for step in collect(env, act, steps):
             if step.done and (trial := self.executor.monitor.trial(env.command, step.reward)):
-                yield trial
+                yield trial._replace(steps=env.elapsed)
 
     def _untrained(self, output: Output, through: str | None, given: dict[str, Any]) -> MultiOption:
         edge, lowest, steering = self.edge, self.edge.stack()[0], None

@@ -27,11 +27,17 @@ from rollouts.tracks import Tracks, differences
 
 
 class BlockKind(EdgeKind):
-    form, stands_on = BlockReward.form, (BounceReward.form,)
+    form = BlockReward.form
+    stands_on = (BounceReward.form,)
     statistic = "vanishings beside the tail"
-    single_head, takes_goals = False, True
-    default_learner, planner, strategy_models = "mpc", AimPlanner, (Preferences,)
-    monitor, allowance, section = BlockMonitor, AimAllowance, BlockSettings
+    single_head = False
+    takes_goals = True
+    default_learner = "mpc"
+    planner = AimPlanner
+    strategy_models = (Preferences,)
+    monitor = BlockMonitor
+    allowance = AimAllowance
+    section = BlockSettings
 
     def evidence(self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis) -> Evidence:
         head, path = hypothesis.head, tracks.path(hypothesis.tail)
@@ -75,9 +81,11 @@ class BlockKind(EdgeKind):
         successes = int((distances[:, 0] < 1e-6).sum())
         return [OptionStats(len(distances), successes, None, *distances.mean(axis=0).tolist())]
 
-    def chance(self, task: EdgeTask, earlier: list[float], steps: int) -> list[float]:
-        """What the same hits would have earned for any other standing block."""
-        return [trial.chance or 0 for trial in task.trials]
+    def compare(
+        self, task: EdgeTask, control: list[float], steps: int
+    ) -> tuple[list[float], list[float]]:
+        """Chance is what the same hits would have earned for any other standing block."""
+        return [t.payoff for t in task.trials], [t.chance or 0 for t in task.trials]
 
     def strategies(self, task: EdgeTask, edge: Edge) -> dict[str, OptionModel]:
         """A block that was never hit is taken to be as good as any. Ties go to the first."""

@@ -30,12 +30,18 @@ from rollouts.util.plugins import is_plugin
 
 
 class BounceKind(EdgeKind):
-    form, stands_on = BounceReward.form, (ChangepointReward.form,)
+    form = BounceReward.form
+    stands_on = (ChangepointReward.form,)
     statistic = "turns beside the tail"
-    needs_lower_edges, hedges = False, True
-    default_learner, planner = "mpc", ContactPlanner
-    strategy_models = Preferences, ShotValues
-    monitor, section, more_sections = BounceMonitor, BounceSettings, (ShotSettings,)
+    needs_lower_edges = False
+    sets_pace = False  # the head comes when it comes
+    default_learner = "mpc"
+    planner = ContactPlanner
+    strategy_models = (Preferences, ShotValues)
+    hedges = True
+    monitor = BounceMonitor
+    section = BounceSettings
+    more_sections = (ShotSettings,)
 
     def evidence(self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis) -> Evidence:
         head, tail = hypothesis.head, hypothesis.tail

@@ -27,8 +27,11 @@ class MotionKind(EdgeKind):
     form = ChangepointReward.form
     statistic = "nats of information"
     needs_lower_edges = False
-    default_learner, planner = "mpc", MotionPlanner
-    monitor, allowance, section = MotionMonitor, MotionAllowance, MotionSettings
+    default_learner = "mpc"
+    planner = MotionPlanner
+    monitor = MotionMonitor
+    allowance = MotionAllowance
+    section = MotionSettings
 
     def evidence(self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis) -> Evidence:
         path = tracks.path(hypothesis.head)
@@ -74,9 +77,12 @@ class MotionKind(EdgeKind):
     def option_stats(self, task: EdgeTask, since: int) -> list[OptionStats]:
         return [OptionStats(s.trials, s.successes) for s in super().option_stats(task, since)]
 
-    def chance(self, task: EdgeTask, earlier: list[float], steps: int) -> list[float]:
+    def compare(
+        self, task: EdgeTask, control: list[float], steps: int
+    ) -> tuple[list[float], list[float]]:
         """Every step shows one of the modes."""
-        return [1 / len(task.edge.rewards)] * len(task.trials)
+        treated = [float(trial.mode == trial.option) for trial in task.trials]
+        return treated, [1 / len(task.edge.rewards)] * len(treated)
 
     def outcomes(self, edge: Edge, tracks: Tracks) -> np.ndarray:
         """An option lasts one step, so one that shows no mode has failed."""

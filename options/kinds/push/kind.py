@@ -22,11 +22,15 @@ from rollouts.tracks import Tracks
 
 
 class PushKind(EdgeKind):
-    form, stands_on = PushReward.form, (ChangepointReward.form,)
+    form = PushReward.form
+    stands_on = (ChangepointReward.form,)
     supersedes = (BounceReward.form,)  # a pushed object also turns beside its tail
     statistic = "moves away from the tail"
     needs_lower_edges = False
-    default_learner, planner, strategy_models = "mpc", PushPlanner, (Approach,)
+    sets_pace = False  # one push after another would be quick, in whatever direction
+    default_learner = "mpc"
+    planner = PushPlanner
+    strategy_models = (Approach,)
     section = PushSettings
 
     def evidence(self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis) -> Evidence:

@@ -43,10 +43,14 @@ class ScoreMonitor(Monitor):
 
 class ScoreKind(EdgeKind):
     form = ScoreReward.form
-    single_head, final = False, True
-    default_learner, planner_stack = "race", 4
+    single_head = False
+    final = True
+    default_learner = "race"
+    planner_stack = 4
     network_stack = 2  # positions show no motion by themselves
-    monitor, allowance, section = ScoreMonitor, FinalAllowance, ScoreSettings
+    monitor = ScoreMonitor
+    allowance = FinalAllowance
+    section = ScoreSettings
 
     def heads(self, objects: Objects) -> list[str]:
         return [REWARD]
