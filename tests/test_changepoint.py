@@ -8,7 +8,7 @@ from changepoint import CHAMP, ModeClustering, SegmentModel
 from changepoint.champ import Segments
 from changepoint.interaction import control_evidence, onset_cause
 from changepoint.planted import f1_score, planted_path
-from changepoint.transforms import first_velocities, headings, last_velocities, mean_velocities
+from changepoint.transforms import end_velocities, headings, mean_velocities
 
 
 def path_of(velocities, length=20):
@@ -90,8 +90,9 @@ def test_f1_matches_each_true_point_once():
 def test_transforms():
     path = np.array([0, 1, 2, 3, 6, 9, 12, 50.0])[:, None]
     segments = Segments(np.array([0, 7]), np.array([7, 8]), np.array(["", ""]))
-    for transform, speed in [(mean_velocities, 2), (first_velocities, 1), (last_velocities, 3)]:
-        np.testing.assert_array_equal(transform(path, segments), [[speed], [np.nan]])
+    last, first = end_velocities(path, segments, samples=4)
+    for velocities, speed in [(mean_velocities(path, segments), 2), (first, 1), (last, 3)]:
+        np.testing.assert_array_equal(velocities, [[speed], [np.nan]])
     assert headings(np.array([(3.0, -4), (0.3, 0)]), 0.5).tolist() == [[0.6, -0.8], [0, 0]]
 
 

@@ -118,8 +118,9 @@ def test_weights_of_the_wrong_shape(tmp_path):
     ("file", "change", "message"),
     [
         ("run.json", {"format_version": 2}, "format_version 2"),
-        ("edges/Ball-to-Reward/edge.json", {"format_version": 2}, "format_version 2"),
+        ("edges/Ball-to-Reward/edge.json", {"format_version": 3}, "format_version 3"),
         ("edges/Ball-to-Reward/edge.json", {"weights": None}, "damaged"),
+        ("focus/objects.json", {"format_version": 3}, "format_version 3"),
         ("focus/objects.json", {"objects": 3}, "damaged"),
         ("rollouts/rollouts.json", {"chunks": [7]}, "lists 7 steps"),
         ("rollouts/rollouts.json", {"chunks": "many"}, "damaged"),

@@ -8,8 +8,9 @@ from conftest import ENV, record
 from toy import Rally
 
 from rollouts import GetState, UsageError, load_states, open_rollouts
+from rollouts.envs.collector import play_randomly
 from rollouts.envs.environments import EnvSettings, Spaces, as_frame, make_env
-from rollouts.envs.game import Game, play_randomly
+from rollouts.envs.game import Game
 from rollouts.formats import folders
 from rollouts.storage.files import read_arrays, replacing
 from rollouts.storage.ledger import BLOCK, BudgetError, StepLedger
