@@ -2,11 +2,12 @@ import re
 
 import numpy as np
 import pytest
+from dumping import write_dump
 from hypothesis import given
 from hypothesis import strategies as st
 
 from rollouts import UsageError
-from rollouts.formats.dumps import MAX_LINE, MAX_OBJECTS, Dump, count_steps, read_dump, write_dump
+from rollouts.formats.dumps import MAX_LINE, MAX_OBJECTS, Dump, count_steps, read_dump
 from rollouts.tracks import Tracks
 
 CLEAN = (

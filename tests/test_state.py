@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from dumping import write_dump
 
 from options.state import EdgeState
 from rollouts import GetState, UsageError, compute_minmax, get_edge, load_states
-from rollouts.formats.dumps import Dump, read_dump, write_dump
+from rollouts.formats.dumps import Dump, read_dump
 from rollouts.tracks import Tracks, look_ahead
 
 NAN = np.nan

@@ -67,9 +67,9 @@ class DumpWriter:
         self._entries = [""] * len(names)
 
     def add(
-        self, objects: np.ndarray, action: int, reward: float, start: bool, ended: bool | None
+        self, objects: np.ndarray, action: int, reward: float, start: bool, ended: bool
     ) -> None:
-        """`objects` is (names, 3): rows, columns and attributes. `ended` is None if not known."""
+        """`objects` is (names, 3): rows, columns and attributes."""
         objects = objects.astype(float).round(2)
         for index in np.flatnonzero((objects != self._last).any(axis=1)).tolist():
             row, col, attribute = objects[index].tolist()
@@ -78,8 +78,7 @@ class DumpWriter:
         self._file.write(f"{''.join(self._entries)}{ACTION}:0.0 0.0 {float(action)}\t\n")
         if start:
             self.notes["game_starts"].append(self.steps)
-        if ended is not None:
-            self.notes.setdefault("game_ends", []).extend([self.steps] if ended else [])
+        self.notes.setdefault("game_ends", []).extend([self.steps] if ended else [])
         if reward:
             self.notes["reward_steps"].append(self.steps)
             self.notes["rewards"].append(float(reward))
@@ -101,16 +100,6 @@ def writing_dump(
         yield writer
     about = {"env_id": env_id, "steps": writer.steps, "num_actions": num_actions}
     write_json(notes_path(path), about | writer.notes)
-
-
-def write_dump(path: Path, dump: Dump) -> None:
-    """Write a dump, to a hundredth of a pixel, and its JSON file."""
-    tracks = dump.tracks
-    with writing_dump(path, tracks.names, dump.num_actions, dump.env_id) as writer:
-        for t, action in enumerate(tracks.actions):
-            objects = np.column_stack([tracks.positions[t], tracks.attributes[t]])
-            ended = None if dump.terminated is None else dump.terminated[t]
-            writer.add(objects, action, dump.rewards[t], tracks.starts[t], ended)
 
 
 def read_dump(path: Path) -> Dump:
