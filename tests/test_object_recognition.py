@@ -10,7 +10,7 @@ from object_recognition.detectors.single import SingleDetector
 from object_recognition.focus.model import default_net_params
 from object_recognition.focus.trainer import FocusTrainer, Sightings
 from object_recognition.objects import new_model
-from object_recognition.proposals.survey import propose_objects
+from object_recognition.proposals.survey import survey
 from options import OptionChain
 from rollouts import UsageError
 from rollouts.envs.environments import Spaces
@@ -33,7 +33,7 @@ def film(folder, steps, draw):
 
 
 def propose(rollouts, settings=DEFAULTS):
-    return propose_objects(rollouts, np.arange(len(rollouts)), settings)
+    return survey(rollouts, np.arange(len(rollouts)), settings).singles
 
 
 def to_and_fro(t, span):

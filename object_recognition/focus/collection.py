@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from object_recognition.focus.model import Focus, ModelFocusCNN
+from object_recognition.focus.model import ModelFocusCNN
 from rollouts.errors import UsageError, unknown
 
 AugmentFn = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -67,14 +67,10 @@ class ModelCollectionDAG:
 
     def forward(self, frames: np.ndarray) -> dict[str, np.ndarray]:
         """Each object's (N, 2) positions in a batch of frames; NaN where it is absent."""
-        return {name: focus.positions for name, focus in self.focus(frames).items()}
-
-    def focus(self, frames: np.ndarray) -> dict[str, Focus]:
-        """`forward`, with confidences."""
-        found: dict[str, Focus] = {}
+        found: dict[str, np.ndarray] = {}
         for name, model in self._models.items():
             seen = model.check_frames(frames)
             for augment_fn, parent in self._augments[name]:
-                seen = augment_fn(seen, found[parent].positions)
-            found[name] = model(seen)
+                seen = augment_fn(seen, found[parent])
+            found[name] = model(seen).positions
         return found

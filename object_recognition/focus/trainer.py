@@ -11,7 +11,7 @@ from object_recognition.focus.model import ModelFocusCNN
 from object_recognition.focus.patches import Example, PatchMaker
 from object_recognition.focus.training import fit_focus
 from object_recognition.proposals.appearance import GroupProposal, Proposal
-from object_recognition.proposals.survey import propose_objects
+from object_recognition.proposals.survey import survey
 from object_recognition.settings import FocusSettings
 from rollouts.formats.folders import Rollouts
 from rollouts.settings import DEFAULTS, Settings
@@ -91,7 +91,7 @@ class FocusTrainer:
         if start == len(rollouts):
             return []
         focus, examined = self._focus, self._choose_steps(seen)
-        proposals, refitted = propose_objects(rollouts, start + examined, self.settings), []
+        proposals, refitted = survey(rollouts, start + examined, self.settings).singles, []
         for index, name in enumerate(self.models.names):
             path, doubts = (values[examined, index] for values in seen)
             agreements = [_errors(proposal, path) <= focus.tolerance for proposal in proposals]

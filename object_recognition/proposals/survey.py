@@ -36,13 +36,6 @@ class Proposals(NamedTuple):
     """Look-alikes that mingle, and so cannot be told apart in one frame."""
 
 
-def propose_objects(
-    rollouts: Rollouts, steps: np.ndarray, settings: Settings = DEFAULTS
-) -> list[Proposal]:
-    """The single objects of `survey`."""
-    return survey(rollouts, steps, settings).singles
-
-
 def survey(rollouts: Rollouts, steps: np.ndarray, settings: Settings = DEFAULTS) -> Proposals:
     """Find the objects in the given steps, which rise and come in runs.
 
