@@ -1,6 +1,6 @@
 """Writing rollouts without loss, as the bytes that change from each frame to the next."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,16 +14,16 @@ CHUNK_STEPS = 250
 
 
 @dataclass
-class _Chunk:
-    """The columns of one chunk file; docs/formats.md describes them."""
+class _Row:
+    """One step of a chunk file; docs/formats.md describes the columns."""
 
-    actions: list[int] = field(default_factory=list)
-    rewards: list[float] = field(default_factory=list)
-    starts: list[bool] = field(default_factory=list)
-    terminated: list[bool] = field(default_factory=list)
-    skips: list[np.ndarray] = field(default_factory=list)
-    values: list[np.ndarray] = field(default_factory=list)
-    final_frames: dict[int, np.ndarray] = field(default_factory=dict)
+    action: int
+    reward: float
+    start: bool
+    terminated: bool
+    skips: np.ndarray
+    values: np.ndarray
+    final_frame: np.ndarray | None = None
 
 
 class Recorder:
@@ -35,52 +35,50 @@ class Recorder:
         self._spaces = spaces
         self._read = ChunkRollouts(folder) if (folder / INDEX).exists() else None
         self._chunks = list(self._read.chunks) if self._read else []
-        self._chunk = _Chunk()
+        self._rows: list[_Row] = []
         self._last: Step | None = None
 
     @property
     def steps(self) -> int:
         """How many the folder holds, with those in hand."""
-        return sum(self._chunks) + len(self._chunk.actions)
+        return sum(self._chunks) + len(self._rows)
 
     def add(self, step: Step) -> None:
-        if len(self._chunk.actions) == CHUNK_STEPS:
+        if len(self._rows) == CHUNK_STEPS:
             self.flush(game_goes_on=not step.start)
         elif step.start:
             self._keep_final_frame()
-        chunk, pixels = self._chunk, step.frame.ravel()
+        pixels = step.frame.ravel()
         changed = np.flatnonzero(pixels != (self._last.frame.ravel() if self._last else 0))
         skips = changed.astype(np.uint32)
         skips[1:] = changed[1:] - changed[:-1]
-        chunk.skips.append(skips)
-        chunk.values.append(pixels[changed])
-        chunk.actions.append(step.action)
-        chunk.rewards.append(step.reward)
-        chunk.starts.append(step.start)
-        chunk.terminated.append(step.terminated)
+        self._rows.append(
+            _Row(step.action, step.reward, step.start, step.terminated, skips, pixels[changed])
+        )
         self._last = step
 
     def flush(self, game_goes_on: bool = False) -> None:
         """Write the steps in hand, so that readers see them."""
         if not game_goes_on:
             self._keep_final_frame()
-        chunk = self._chunk
-        if chunk.actions:
-            finals = np.array(list(chunk.final_frames.values()), np.uint8)
+        rows = self._rows
+        if rows:
+            final_steps = [t for t, row in enumerate(rows) if row.final_frame is not None]
+            finals = np.array([rows[t].final_frame for t in final_steps], np.uint8)
             arrays = {
-                "actions": np.array(chunk.actions, np.int32),
-                "rewards": np.array(chunk.rewards, float),
-                "starts": np.array(chunk.starts, bool),
-                "terminated": np.array(chunk.terminated, bool),
-                "counts": np.array([len(skips) for skips in chunk.skips]),
-                "skips": np.concatenate(chunk.skips),
-                "values": np.concatenate(chunk.values),
-                "final_steps": np.array(list(chunk.final_frames), int),
+                "actions": np.array([row.action for row in rows], np.int32),
+                "rewards": np.array([row.reward for row in rows], float),
+                "starts": np.array([row.start for row in rows], bool),
+                "terminated": np.array([row.terminated for row in rows], bool),
+                "counts": np.array([len(row.skips) for row in rows]),
+                "skips": np.concatenate([row.skips for row in rows]),
+                "values": np.concatenate([row.values for row in rows]),
+                "final_steps": np.array(final_steps, int),
                 "final_frames": finals.reshape(-1, *self._spaces.frame_shape),
             }
             write_arrays(chunk_path(self.folder, len(self._chunks)), arrays)
-            self._chunks.append(len(chunk.actions))
-        self._chunk, self._last = _Chunk(), None
+            self._chunks.append(len(rows))
+        self._rows, self._last = [], None
         index = {"env_id": self._env_id, "spaces": self._spaces, "chunks": self._chunks}
         write_json(self.folder / INDEX, index)
 
@@ -92,5 +90,5 @@ class Recorder:
         return self._read
 
     def _keep_final_frame(self) -> None:
-        if self._last and self._last.next_frame is not None:
-            self._chunk.final_frames[len(self._chunk.actions) - 1] = self._last.next_frame
+        if self._last:
+            self._rows[-1].final_frame = self._last.next_frame
