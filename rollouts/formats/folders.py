@@ -11,9 +11,8 @@ from rollouts.envs.environments import Spaces
 from rollouts.errors import UsageError
 from rollouts.formats.dumps import OBJECT_DUMPS, read_lines, with_notes
 from rollouts.formats.minari import MinariRollouts, find_dataset
-from rollouts.formats.pictures import decode_picture
 from rollouts.storage.files import PathLike, blaming, damaged, read_arrays, read_json
-from rollouts.storage.steps import Rollouts
+from rollouts.storage.steps import Rollouts, decode_picture
 
 INDEX = "rollouts.json"
 PNGS_PER_FOLDER = 2000

@@ -19,9 +19,8 @@ import numpy as np
 
 from rollouts.envs.environments import MAX_FRAME_SIDE, Spaces, as_frame
 from rollouts.errors import UsageError
-from rollouts.formats.pictures import decode_picture
 from rollouts.storage.files import FORMAT_VERSION, blaming, check_version, damaged, parse_json
-from rollouts.storage.steps import Rollouts, Step
+from rollouts.storage.steps import Rollouts, Step, decode_picture
 
 METADATA = "metadata.json"
 EPISODES = "main_data.hdf5"
