@@ -220,6 +220,7 @@ def test_a_mistake_is_explained_before_anything_is_spent(tmp_path, monkeypatch, 
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_budget_too_small_to_show_a_bounce(tmp_path):
     outcome = script("train_edge", "--max-steps 200", tmp_path)
     assert outcome.status == 2

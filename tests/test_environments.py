@@ -26,6 +26,7 @@ gym.register("Blind-v0", Blind)
 gym.register("NoScreen-v0", NoScreen)
 
 
+@pytest.mark.slow
 def test_the_example_in_the_docs_learns_from_rendered_pictures(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page, names = (ROOT / "docs" / "environments.md").read_text(encoding="utf-8"), {}

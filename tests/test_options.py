@@ -12,8 +12,7 @@ from toy import LEFT, RIGHT, SERVE, Rally
 
 from options import MultiOption, OptionChain, models
 from options.approximators.regressor import Regressor
-from options.kinds.bounce.arrival import ArrivalModel
-from options.kinds.bounce.arrival_fit import find_walls
+from options.kinds.bounce.arrival import ArrivalModel, find_walls
 from rollouts import UsageError
 
 

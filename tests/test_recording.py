@@ -8,7 +8,7 @@ from conftest import ENV, record
 from toy import Rally
 
 from rollouts import GetState, UsageError, load_states, open_rollouts
-from rollouts.envs.collector import play_randomly
+from rollouts.envs.collector import collect, collect_episode, play_randomly
 from rollouts.envs.environments import EnvSettings, Spaces, as_frame, make_env
 from rollouts.envs.game import Game
 from rollouts.formats import folders
@@ -153,3 +153,14 @@ def test_frames_of_other_layouts():
 def test_environments_that_cannot_work(env_id, cause):
     with pytest.raises(UsageError, match=f"{env_id}.*{cause}"):
         Spaces.of(gym.make(env_id))
+
+
+def test_the_collector_goes_from_game_to_game_and_takes_no_step_unasked():
+    game, taken = Game(Rally(), 0, max_game_steps=3), []
+    game.listeners.append(taken.append)
+    steps = collect(game, lambda frame: 0, 7)
+    next(steps)
+    assert len(taken) == 1
+    assert [step.truncated for step in steps] == [False, True, False, False, True, False]
+    assert [step.start for step in taken] == [True, False, False] * 2 + [True]
+    assert len(list(collect_episode(game, lambda frame: 0, 7))) == 2

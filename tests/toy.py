@@ -136,6 +136,15 @@ class Catch(Rally):
         return frame, info
 
 
+class Shadowed(Rally):
+    """A shadow sticks to the bat, and so responds to the actions as much as that does."""
+
+    def draw(self):
+        frame, info = super().draw()
+        frame[BAT_ROW + 2 : BAT_ROW + 4, self.bat + 2 : self.bat + 8] = (220, 60, 60)
+        return frame, info
+
+
 class ChannelsFirst(Rally):
     """Frames are (3, H, W), and actions are numbered from -1."""
 
@@ -170,6 +179,7 @@ gym.register("RallyChannelsFirst-v0", ChannelsFirst, max_episode_steps=600)
 gym.register("RallyRendered-v0", Rendered, max_episode_steps=600)
 gym.register("RallyCatch-v0", Catch, max_episode_steps=600)
 gym.register("RallyLagging-v0", Lagging, max_episode_steps=600)
+gym.register("RallyShadowed-v0", Shadowed, max_episode_steps=600)
 gym.register("RallyTraffic-v0", Traffic, max_episode_steps=600)
 gym.register("Rally-v0", Rally, max_episode_steps=600)
 _both = {"sideways": True, "sticky_ball": True}

@@ -110,11 +110,9 @@ class PatchMaker:
         inner, outer = _overlap(
             top_left - patch.corner + self.model.margin, size, patch.pixels.shape
         )
-        behind, pixels, drawn = (
-            patch.pixels[outer],
-            sprite.blob.crop(sprite.frame)[inner],
-            drawn[inner],
-        )
+        behind = patch.pixels[outer]
+        pixels = sprite.blob.crop(sprite.frame)[inner]
+        drawn = drawn[inner]
         if self.rng.random() < self.settings.occlusion_probability:
             background = sprite.frame[max(sprite.blob.top - 1, 0), max(sprite.blob.left - 1, 0)]
             drawn &= ~self._differs(behind, background)

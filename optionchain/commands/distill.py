@@ -121,10 +121,8 @@ def distill(
         raise UsageError("Give --dataset or --record-rollouts, and not both.")
     data = SoftDataset.load(Path(dataset)) if dataset else None
     flat = bool(flatten or export or (data and data.about.get("flatten")))
-    teacher, configuration = (
-        Teacher(edge, chain.objects, flat),
-        Configuration.of(request, chain.folder),
-    )
+    teacher = Teacher(edge, chain.objects, flat)
+    configuration = Configuration.of(request, chain.folder)
     check_request(request)
     check_student(teacher, method, form)
     check_lambda(weighting_lambda, teacher.num_actions)

@@ -73,10 +73,8 @@ def evaluate(
     """Play whole games with an edge, by default the top one. `max_steps` cuts each game short."""
     request = RunRequest.of(locals())
     check_count("--episodes", episodes)
-    cut, (chain, edge) = (
-        min(request.max_steps or MAX_GAME_STEPS, MAX_GAME_STEPS),
-        open_edge(request, train_edge),
-    )
+    cut = min(request.max_steps or MAX_GAME_STEPS, MAX_GAME_STEPS)
+    (chain, edge) = open_edge(request, train_edge)
     clip = Clip(Path(video), chain.objects) if video else None
     played, games = request.environment(chain.folder), []
     jobs = [_GameJob(chain, edge.name, played, game_seed(seed, n), cut) for n in range(episodes)]

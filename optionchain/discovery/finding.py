@@ -52,11 +52,9 @@ def _search(run: Run, need_contact: bool, hope_for_contact: bool) -> NamedPropos
 
 def _train_focus(run: Run, named: NamedProposals) -> Perception:
     say(f"Found {', '.join([*named.singles, *named.crowds])}.")
-    settings, models, rollouts = (
-        run.configuration.settings,
-        ModelCollectionDAG(),
-        run.recorder.read(),
-    )
+    settings = run.configuration.settings
+    models = ModelCollectionDAG()
+    rollouts = run.recorder.read()
     sizes = {name: proposal.size for name, proposal in named.singles.items()}
     sizes |= {name: group_size(group) for name, group in named.crowds.items()}
     for name, proposal in named.singles.items():

@@ -80,10 +80,8 @@ class Perception:
         for old in list(grids):
             del grids[old], self.objects.sizes[old]
         say(f"Found {len(grid.places)} of {name}.")
-        self.objects.grids[name], self.objects.sizes[name] = (
-            grid,
-            (int(grid.size[0]), int(grid.size[1])),
-        )
+        self.objects.grids[name] = grid
+        self.objects.sizes[name] = (int(grid.size[0]), int(grid.size[1]))
         self.objects.save(self._run.folder.objects)
         self._tracker, self._seen = self.objects.tracker(), {}
         self.names = self._tracker.names

@@ -40,10 +40,8 @@ class Layout:
     def of(
         cls, state: EdgeState, resp: np.ndarray, frame_shape: tuple[int, ...], has_goal: bool
     ) -> "Layout":
-        forms, lengths = (
-            tuple(form for _, form in state.forms) * state.num_stack,
-            tuple(resp.tolist()),
-        )
+        forms = tuple(form for _, form in state.forms) * state.num_stack
+        lengths = tuple(resp.tolist())
         if has_goal:
             return cls((*forms, PARAMETER), (*lengths, 2), frame_shape)
         return cls(forms, lengths, frame_shape)

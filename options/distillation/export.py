@@ -53,11 +53,9 @@ class _Locator(nn.Module):
         super().__init__()
         self.net, self.size, self.level = model.net, size, level
         self.stride, self.threshold = model.stride, model.net_params["threshold"]
-        (height, width, _), (rows, cols, _), margin = (
-            model.image_shape,
-            model.padded_shape,
-            model.margin,
-        )
+        (height, width, _) = model.image_shape
+        (rows, cols, _) = model.padded_shape
+        margin = model.margin
         self.padding = margin, cols - width - margin, margin, rows - height - margin
         self.centres = nn.Buffer(torch.tensor(model.centres, dtype=torch.float32))
         self.logit_mask = nn.Buffer(torch.tensor(model.logit_mask))

@@ -51,10 +51,8 @@ def ranking(candidates: list[Candidate], own: RaceSettings) -> list[Candidate]:
 
 def rivals(candidates: list[Candidate], own: RaceSettings) -> list[Candidate]:
     """Those that may yet turn out the best, the highest upper confidence bound first."""
-    measured, margin = (
-        [c for c in candidates if c.scores],
-        own.confidence * pooled_spread(candidates),
-    )
+    measured = [c for c in candidates if c.scores]
+    margin = own.confidence * pooled_spread(candidates)
     least = max((c.bound(-margin) for c in measured), default=0)
     return sorted((c for c in measured if c.bound(margin) > least), key=lambda c: -c.bound(margin))
 

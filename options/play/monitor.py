@@ -8,6 +8,7 @@ import numpy as np
 from options.approximators.base import OptionModel
 from options.edge import Edge
 from options.settings import NetworkSettings
+from rewards.base import Reward
 
 if TYPE_CHECKING:
     from options.play.executor import Executor
@@ -171,6 +172,8 @@ class Monitor:
     def reward(self, command: Command, game_reward: float) -> float:
         """For arriving at the present step."""
         reward = self.edge.rewards[command.option]
+        if self.mode < 0 and type(reward).compute_reward is Reward.compute_reward:
+            return 0.0  # as on most steps: that method rewards nothing but a change
         recent = self.history.recent(reward.window)
         goal = {} if command.goal is None else {"parameters": command.goal}
         return float(

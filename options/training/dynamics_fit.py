@@ -19,11 +19,9 @@ def fit_dynamics(
     previous: Dynamics | None = None,
 ) -> Dynamics:
     """Fit the next `horizon` positions of the object `name`, from those `parts` of the state."""
-    state, num_choices, own = (
-        task.edge.state,
-        task.edge.num_actions,
-        task.settings[DynamicsSettings],
-    )
+    state = task.edge.state
+    num_choices = task.edge.num_actions
+    own = task.settings[DynamicsSettings]
     inputs = state.columns(experience.resp, *parts).ravel()
     position = state.columns(experience.resp, (name, "bounds"))[-1]
     path, starts = experience.tracks.path(name), experience.tracks.starts

@@ -10,11 +10,10 @@ from options.approximators.base import OptionModel
 from options.approximators.preferences import Preferences
 from options.edge import Edge, Hypothesis
 from options.kind import EdgeKind
-from options.kinds.block.fit import fit_aim
 from options.kinds.block.monitor import BlockMonitor
-from options.kinds.block.planner import AimPlanner
+from options.kinds.block.planner import AimPlanner, fit_aim
 from options.kinds.block.settings import BlockSettings
-from options.kinds.bounce.arrival_fit import bounce_reward_of
+from options.kinds.bounce.arrival import bounce_reward_of
 from options.record import OptionStats
 from options.state import Parts, motion_parts
 from options.training.budget import AimAllowance
@@ -53,10 +52,8 @@ class BlockKind(EdgeKind):
         self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis
     ) -> list[Reward]:
         assert hypothesis.below
-        places, contact = (
-            objects.grids[hypothesis.head].places,
-            bounce_reward_of(hypothesis.below).contact,
-        )
+        places = objects.grids[hypothesis.head].places
+        contact = bounce_reward_of(hypothesis.below).contact
         at_once = self.settings[RewardSettings].max_hits_at_once
         return [BlockReward(hypothesis.head, hypothesis.tail, places, contact, at_once)]
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from options.approximators.dynamics import horizon_for
-from options.kinds.bounce.arrival_fit import (
+from options.kinds.bounce.arrival import (
     bounce_reward_of,
     find_approaches,
     fit_arrival_net,
     straight_arrival,
 )
-from options.kinds.bounce.outcome_fit import fit_outcome
+from options.kinds.bounce.outcome import fit_outcome
 from options.kinds.bounce.planner import Aims, ContactPlanner
 from options.kinds.bounce.settings import BounceSettings
 from options.multi_option import MultiOption

@@ -11,7 +11,7 @@ from options.approximators.base import OptionModel
 from options.approximators.preferences import Preferences
 from options.edge import Edge, Hypothesis, Serve
 from options.kind import EdgeKind
-from options.kinds.bounce.arrival_fit import bounce_reward_of
+from options.kinds.bounce.arrival import bounce_reward_of
 from options.kinds.bounce.exported_serve import ExportedServe
 from options.kinds.bounce.fit import train_bounce_planner
 from options.kinds.bounce.monitor import BounceMonitor

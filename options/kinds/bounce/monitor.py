@@ -7,7 +7,7 @@ import numpy as np
 from options.approximators.base import OptionModel
 from options.approximators.network import NetworkModel
 from options.edge import Edge
-from options.kinds.bounce.arrival_fit import bounce_reward_of
+from options.kinds.bounce.arrival import bounce_reward_of
 from options.play.executor import Executor
 from options.play.monitor import Command, Monitor
 

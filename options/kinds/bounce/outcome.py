@@ -1,13 +1,16 @@
-"""A learned model of what an arrival leads to, given how the tail meets it."""
+"""What an arrival leads to, given how the tail meets it: a model, fitted to every approach."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_expit
 
 from options.approximators.base import softmax
-from options.kinds.bounce.arrival import Arrivals
+from options.kinds.bounce.arrival import Approaches, Arrivals
+from options.kinds.bounce.settings import BounceSettings
+from rewards import BounceReward
 from rollouts.storage.keys import array, key
 
 
@@ -81,3 +84,88 @@ class OutcomeModel:
     def mode_chances(self, contacts: Contacts, arrivals: Arrivals) -> np.ndarray:
         """(N, P, modes), given a bounce."""
         return softmax(self.features(contacts, arrivals) @ self.weights)
+
+
+def fit_outcome(
+    tail: np.ndarray,
+    intended: np.ndarray,
+    approaches: Approaches,
+    reward: BounceReward,
+    precise: bool,
+    own: BounceSettings,
+) -> OutcomeModel:
+    """Fit which contacts bounce, and into which mode.
+
+    `tail` and `intended` are (N,), along the line of contact: see `OutcomeModel.meet`. Where the
+    tail is `precise`, offsets are known well, and the borders between modes may be sharp.
+    """
+    touch, c = reward.contact.half_width, own.precise_mode_fit_c if precise else own.mode_fit_c
+    window = approaches.steps[:, None] + np.arange(-1, 3)
+    # Play can fall into a loop, and the hundredth time round says no more than the first.
+    seen = np.column_stack([tail[window], *approaches.arrivals, approaches.modes])
+    _, distinct = np.unique(np.round(seen), axis=0, return_index=True)
+    # A tail that is seen to move far faster than it can was misread.
+    leaps = np.abs(np.diff(tail[window[distinct]], axis=1)).max(axis=1, initial=0)
+    distinct = distinct[leaps <= 2 * np.abs(intended).max()]
+    window, modes = window[distinct, None], approaches.modes[distinct]
+    arrivals = approaches.arrivals.take(distinct)
+    arrivals = arrivals._replace(times=arrivals.times + 1)  # the window begins a step earlier
+    bounced = modes >= 0
+
+    def fit(lead: float, curvature: float) -> tuple[float, OutcomeModel]:
+        model = OutcomeModel(lead, curvature, 0, 0, touch, 0.1, touch / 8, 0.05, np.empty(0))
+        contacts = model.meet(tail[window], intended[window[..., :-1]], arrivals)
+        edge_loss, model = _fit_edges(model, contacts, bounced[:, None], own.outlier_share)
+        features = model.features(contacts, arrivals)[bounced, 0]
+        mode_loss, weights = _fit_modes(features, modes[bounced], len(reward.modes), c)
+        prior = 2 * lead**2 + (curvature - 1) ** 2
+        return edge_loss + mode_loss + prior, replace(model, weights=weights)
+
+    lead = min(own.leads, key=lambda lead: fit(lead, 1)[0])
+    return min(
+        (fit(lead, curvature) for curvature in own.curvatures), key=lambda fitted: fitted[0]
+    )[1]
+
+
+def _fit_edges(
+    guess: OutcomeModel, contacts: Contacts, bounced: np.ndarray, outlier_share: float
+) -> tuple[float, OutcomeModel]:
+    """The most probable edges of the tail, under a prior around `guess`; and their loss."""
+    from scipy.optimize import minimize  # slow, and play has no use for it
+
+    def vary(change: np.ndarray) -> OutcomeModel:
+        """Each of the six changes is in standard deviations of its prior."""
+        centre, later, wider, longer, softer, shakier = change.tolist()
+        return replace(
+            guess,
+            centre=centre * guess.half_width / 20,
+            delay=later / 10,
+            half_width=guess.half_width * math.exp(wider / 8),
+            sweep=guess.sweep * math.exp(longer / 2),
+            blur=guess.blur * math.exp(softer / 3),
+            jitter=guess.jitter * math.exp(shakier / 2),
+        )
+
+    def loss(change: np.ndarray) -> float:
+        log_chances = log_expit(np.where(bounced, 1, -1) * vary(change).margins(contacts))
+        # A few approaches may be misread, and must not blur the edges for all.
+        return float(change @ change / 2 - np.logaddexp(log_chances, np.log(outlier_share)).sum())
+
+    best = minimize(loss, np.zeros(6), method="L-BFGS-B", bounds=[(-4, 4)] * 6, tol=1e-4)
+    return float(best.fun), vary(best.x)
+
+
+def _fit_modes(
+    features: np.ndarray, modes: np.ndarray, num_modes: int, c: float
+) -> tuple[float, np.ndarray]:
+    """The loss and the (features, modes) weights of a logistic regression."""
+    from sklearn.linear_model import LogisticRegression  # slow, and play has no use for it
+
+    if num_modes == 1:
+        return 0.0, np.zeros((features.shape[1], 1))
+    # One made-up, featureless bounce of each mode makes sure that all are known.
+    x = np.vstack([features, np.eye(features.shape[1])[[0] * num_modes]])
+    y = np.append(modes, np.arange(num_modes))
+    fitted = LogisticRegression(C=c, fit_intercept=False, max_iter=500).fit(x, y)
+    weights = fitted.coef_.T if num_modes > 2 else fitted.coef_.T * [0, 1]
+    return float(-fitted.predict_log_proba(x)[np.arange(len(y)), y].sum()), weights

@@ -6,7 +6,7 @@ import numpy as np
 
 from options.approximators.base import OptionModel
 from options.edge import Edge
-from options.kinds.bounce.arrival_fit import bounce_reward_of, find_approaches
+from options.kinds.bounce.arrival import bounce_reward_of, find_approaches
 from options.kinds.bounce.planner import ContactPlanner
 from options.kinds.bounce.settings import ShotSettings
 from options.kinds.bounce.shot_values import GaussianProcess, ShotValues, describe

@@ -77,10 +77,8 @@ class ErlLearner(Learner):
         from options.learners.sb3.agent import Agent  # which takes seconds
 
         options, model, rng = task.new_options("values"), task.network, task.rng
-        agent, own = (
-            Agent("dqn", task, MultiOptionEnv.of(task), steps),
-            task.settings[PopulationSettings],
-        )
+        agent = Agent("dqn", task, MultiOptionEnv.of(task), steps)
+        own = task.settings[PopulationSettings]
         first = agent.vector() + rng.normal(
             0, own.first_spread, (own.members - 1, len(agent.vector()))
         )

@@ -59,11 +59,9 @@ def try_members(
     task: EdgeTask, vectors: Sequence[np.ndarray], epsilon: float
 ) -> list[MemberResult]:
     """Play a generation's weights. All start from the same seed, so that luck cancels out."""
-    seed, ledger, behavior = (
-        int(task.rng.integers(1 << 31)),
-        task.game.ledger,
-        task.config.behavior_policy,
-    )
+    seed = int(task.rng.integers(1 << 31))
+    ledger = task.game.ledger
+    behavior = task.config.behavior_policy
     assert ledger and behavior
     members = (MultiOption.of(task.network.with_parameters(vector)) for vector in vectors)
     edges = (replace(task.edge, options=member) for member in members)

@@ -25,11 +25,9 @@ class _Gradient(Learner):
     def learn(self, task: EdgeTask, steps: int) -> MultiOption:
         from options.learners.sb3.agent import Agent  # which takes seconds
 
-        options, model, shared = (
-            task.new_options(self.output),
-            task.network,
-            task.settings[NetworkSettings],
-        )
+        options = task.new_options(self.output)
+        model = task.network
+        shared = task.settings[NetworkSettings]
         seen: list[np.ndarray] = []
 
         def note(observation: np.ndarray) -> np.ndarray:

@@ -34,10 +34,8 @@ class ValueLearner:
         """Fit a new net to the run's steps, among them any `played` before an interruption."""
         edge, tracks, rollouts = task.edge, task.data.tracks(), task.data.rollouts()
         net, own = _new_net(task), task.settings[ValueSettings]
-        replay, ends = (
-            Replay(len(tracks) + steps, len(net.weights["mean"])),
-            rollouts.terminated.copy(),
-        )
+        replay = Replay(len(tracks) + steps, len(net.weights["mean"]))
+        ends = rollouts.terminated.copy()
         ends[:-1] |= edge.losses(tracks)[1:]
         for states, _ in edge.state.batches(tracks, ()):
             rows = slice(replay.size, replay.size + len(states))
@@ -78,10 +76,8 @@ class ValueLearner:
 
     def _act(self, frame: np.ndarray) -> Command:
         task, own = self._task, self._own
-        self._inputs, self._lives = (
-            self._net.inputs(task.executor.state()[0][None]),
-            task.game.lives,
-        )
+        self._inputs = self._net.inputs(task.executor.state()[0][None])
+        self._lives = task.game.lives
         left = 1 - self._played / self._steps / own.epsilon_share
         epsilon = max(own.first_epsilon * left, own.last_epsilon) if self._rewarded else 1
         if not self._held and task.rng.random() < epsilon:
@@ -125,10 +121,8 @@ def _encoder(task: EdgeTask) -> Encoder:
     counts, planner, columns = np.array([own.shape[1] for own in objects]), None, np.empty(0, int)
     for edge in above:
         if not planner and edge.below is lowest and (found := edge.kind.forecaster(edge)):
-            planner, columns = (
-                found.with_settings(task.settings),
-                state.columns_of(resp, edge.state),
-            )
+            planner = found.with_settings(task.settings)
+            columns = state.columns_of(resp, edge.state)
     return Encoder(
         np.concatenate(objects, axis=1),
         np.repeat(np.cumsum(counts > 1) * (counts > 1), counts),

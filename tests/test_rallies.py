@@ -1,0 +1,118 @@
+"""What a bounce edge's monitor does in play: serving, and the three ways out of a loop.
+
+A film of one return, shown again and again, stands for a game that repeats itself exactly.
+"""
+
+import numpy as np
+import pytest
+from test_version_1 import DATA, STORED_RUN
+from toy import SERVE, Rally
+
+from options import Command, OptionChain
+from options.kinds.bounce.arrival import Approaches, Arrivals
+from options.kinds.bounce.outcome import Contacts, fit_outcome
+from options.kinds.bounce.settings import BounceSettings
+
+BOUNCE = "Paddle->Ball"
+OWN = BounceSettings()
+
+
+def film_a_return(chain, env, is_return=lambda env, reward: reward):
+    """The frames up to just after the first return."""
+    policy, frames, returns = chain.policy(BOUNCE, option=1), [env.reset(seed=0)[0]], []
+    while not any(returns[:-4]):
+        frame, reward, *_ = env.step(policy.act(frames[-1]))
+        frames.append(frame)
+        returns.append(is_return(env, reward))
+    return frames
+
+
+def show(policy, frames):
+    for frame in frames:
+        policy.act(frame)
+    return policy._executor.monitors[BOUNCE]
+
+
+def test_a_serve_is_tried_and_then_other_things_are():
+    chain, empty = OptionChain.load(STORED_RUN), Rally().reset(seed=0)[0]
+    policy, tries = chain.policy(), OWN.serve_tries
+    actions = [policy.act(empty) for _ in range(3 * tries - 1)]
+    assert actions[: tries - 1] + actions[-tries:] == [SERVE] * (2 * tries - 1)
+    assert set(actions[tries - 1 : -tries]) == {0, 1, 2, 3}
+
+
+def test_an_option_that_keeps_failing_in_the_same_bounce_takes_more_risk():
+    chain, env = OptionChain.load(STORED_RUN), Rally()
+    frames, edge = film_a_return(chain, env), chain.edge(BOUNCE)
+    shown = int(env.velocity[1] > 0)
+    for option, expected in [(shown, [0, 0, 0, 0]), (1 - shown, [0, 1, 2, 3])]:
+        policy = chain.policy(BOUNCE, option=option)
+        assert [show(policy, frames).failures(edge) for _ in range(4)] == expected
+
+    step = [50.5, 8.5, 0, 0, 0, 0, 0, 1, 0, 0, 42.5, 18.5, 2, 2, 0, 0, 1]  # a miss is likely
+    state = np.array([3 * step], np.float32)
+    assert (edge.model.decide(state, None, 3).values > edge.model.choose(state, None).values).all()
+
+
+def test_a_network_gets_noise_that_grows_as_a_bounce_repeats():
+    frames, chain = (
+        film_a_return(OptionChain.load(STORED_RUN), Rally()),
+        OptionChain.load(DATA / "student-v1"),
+    )
+    policy, even, spreads = chain.policy(), np.full(200, 1.0), []
+    for _ in range(OWN.calm_repeats + 3):
+        monitor = show(policy, frames)
+        monitor._noise = None  # so that it is drawn for as many actions as these
+        spreads.append(np.abs(np.log(monitor.perturb(even, chain.edge().model))).max())
+        monitor._noise = None
+    expected = [0] * (OWN.calm_repeats + 1) + [OWN.logit_noise, 2 * OWN.logit_noise]
+    np.testing.assert_allclose(spreads, expected, atol=0.03)
+    planner = OptionChain.load(STORED_RUN).edge(BOUNCE).model
+    assert monitor.perturb(even, planner) is even
+
+
+@pytest.fixture(scope="module")
+def mini_breakout():
+    chain = OptionChain.load(DATA / "grid-v1")
+    env = chain.make_env().unwrapped
+    return chain, film_a_return(
+        chain, env, is_return=lambda env, _: env.down < 0 and env.ball.top > 60
+    )
+
+
+def test_a_planner_above_gives_way_to_a_random_option_when_a_bounce_repeats(mini_breakout):
+    chain, frames = mini_breakout
+    policy, top = chain.policy("Ball->Reward"), chain.edge("Ball->Reward")
+    assert top.model.form == "shot-values"
+    assert show(policy, frames).intercept(top) is None
+    assert show(policy, frames).intercept(top).edge == "Action->Paddle"
+
+
+def test_an_aim_that_hits_nothing_gives_way_to_a_random_option(mini_breakout, monkeypatch):
+    chain, frames = mini_breakout
+    policy, aim = chain.policy("Ball->Block"), Command("Ball->Block", 0)
+    show(policy, frames)
+    assert policy._executor.monitor._bounces_without_hit == 1
+    monitor = show(policy, frames)
+    monkeypatch.setattr(chain.edge("Ball->Block").model, "decide", None)  # it is not asked
+    assert policy._executor.monitor.act(aim) == monitor.random_option()
+
+
+@pytest.mark.slow
+def test_the_outcome_model_finds_a_planted_paddle():
+    """It returns what comes within 5 px of an offset of 0.5 px, and each side its own way."""
+    rng, count = np.random.default_rng(0), 400
+    offsets, ones = rng.uniform(-9, 9, count), np.ones(count)
+    modes = np.where(np.abs(offsets - 0.5) < 5, offsets > 0.5, -1)
+    tail = np.repeat(rng.uniform(0, 200, count), 4)
+    arrivals = Arrivals(ones / 2, tail[::4] + offsets, 2 * ones, 2 * ones, 0 * ones)
+    approaches = Approaches(4 * np.arange(count) + 1, arrivals, modes)
+    reward = OptionChain.load(STORED_RUN).rewards(BOUNCE)[0]  # which expects 6 px
+    model = fit_outcome(tail, 0 * tail, approaches, reward, True, OWN)
+
+    tried = Contacts(np.array([[-6, -3, 4, 7.0]]), np.full((1, 4), 2.0))
+    chances = np.exp(model.log_bounce(tried))[0]
+    assert max(chances[[0, 3]]) < 0.1 and min(chances[[1, 2]]) > 0.9
+    np.testing.assert_allclose(
+        model.mode_chances(tried, arrivals.take([0]))[0, 1:3], np.eye(2), atol=0.05
+    )

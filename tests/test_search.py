@@ -1,0 +1,142 @@
+"""What discovery keeps and rejects, on true positions; and the race, on planted scores."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from test_version_1 import stored_run
+from truth import start_run, true_positions
+
+import optionchain
+from changepoint import Evidence
+from optionchain.discovery.open_search import _merged
+from optionchain.discovery.search import Proposal, strongest
+from options import Hypothesis, OptionChain, edge_kinds
+from options.approximators.base import ActionChoice
+from options.kinds.bounce.planner import ContactPlanner
+from options.learners.race import Candidate, pooled_spread, ranking, rivals
+from options.learners.settings import RaceSettings
+from options.play.monitor import Trial
+from options.storage import save_edge
+from options.training.budget import Budget
+from options.training.intervention import by_window, intervene
+from rollouts.settings import DEFAULTS
+
+
+def reasons(result):
+    return {verdict["edge"]: verdict["reason"] for verdict in result.hypotheses}
+
+
+@pytest.mark.slow
+def test_a_follower_and_useless_options_are_rejected_unless_the_edge_is_named(
+    tmp_path, monkeypatch
+):
+    def stay(self, states, parameters, failures):
+        return ActionChoice(np.tile([0.0, 1, 0], (self.num_options, len(states), 1)))
+
+    monkeypatch.setattr(ContactPlanner, "decide", stay)
+    env = "toy:RallyShadowed-v0"
+    with true_positions(env):
+        result = optionchain.discover_chain(run_dir=start_run(tmp_path, env), max_steps=6000)
+        assert reasons(result)["Action->Object1"] == "it only follows what the action moves"
+        assert reasons(result)["Paddle->Ball"] == "its options did no better than chance"
+        assert result.edges == ["Action->Paddle", "Paddle->Reward"]
+        assert not (tmp_path / "edges" / "Paddle-to-Ball").exists()
+
+        named = optionchain.train_edge("Paddle->Ball", run_dir=tmp_path, max_steps=6500)
+        assert "Paddle->Ball" in named.edges
+
+
+@pytest.mark.slow
+def test_a_crowd_is_found_named_and_seen_by_the_agent(tmp_path):
+    flags = {"env": "toy:RallyTraffic-v0", "run_dir": tmp_path, "max_steps": 3500}
+    result = optionchain.train_edge("Paddle->Reward", **flags)
+    assert result.objects["GroupA"] == {"size": [3, 6], "instances": 3}
+    assert result.objects["Paddle"] == {"size": [2, 10]}
+    assert ("GroupA", "multifull") in OptionChain.load(tmp_path).edge().state.forms
+
+
+def proposal(form, z, tail="Paddle", uses=()):
+    plan = SimpleNamespace(kind=edge_kinds[form]())
+    return Proposal(Hypothesis("Ball", (tail,), uses), plan, Evidence(1, 0, z, z >= 3.5))
+
+
+def test_of_two_kinds_the_stronger_wins_unless_the_other_explains_it():
+    def winner(bounce, push):
+        return strongest([proposal("bounce", bounce), proposal("push", push)]).plan.kind.form
+
+    assert [winner(9, 1), winner(2, 1), winner(1, 2), winner(9, 4)] == ["bounce"] * 2 + ["push"] * 2
+
+
+def test_an_edge_gets_every_tail_that_holds_and_acts_through_the_strongest():
+    tails = [proposal("bounce", z, tail) for tail, z in [("A", 9), ("B", 1), ("C", 4)]]
+    assert _merged(tails).hypothesis.name == "C_A->Ball"
+
+
+def test_an_edge_that_uses_two_goes_stale_with_either(tmp_path):
+    run = stored_run(tmp_path, "networks-v1")
+    chain = OptionChain.load(run)
+    both = [chain.edge(name) for name in ("Action_Paddle->Ball", "Paddle->Ball")]
+    top, built_from = chain.edge("Ball->Reward"), tuple(edge.record.identity for edge in both)
+    top.record = replace(top.record, built_from=built_from)
+    save_edge(top, chain.folder.edge(top.name))
+    lower = OptionChain.load(run).edge(top.name).lower_edges()
+    assert [edge.name for edge in lower] == ["Action->Paddle", "Paddle->Ball", both[0].name]
+
+    for edge in both:
+        retrained = replace(edge, record=replace(edge.record, identity="new"))
+        save_edge(retrained, chain.folder.edge(edge.name))
+        assert top.name not in OptionChain.load(run).edges
+        save_edge(edge, chain.folder.edge(edge.name))
+        assert top.name in OptionChain.load(run).edges
+
+
+def test_the_intervention_seldom_passes_by_luck_over_all_its_looks():
+    rng = np.random.default_rng(0)
+
+    def passes(rate):
+        def trials(chance):
+            return [Trial(0, 0 if rng.random() < chance else -1, 0) for _ in range(15)]
+
+        kind = edge_kinds["bounce"]()
+        task = SimpleNamespace(
+            edge=SimpleNamespace(kind=kind, rewards=[None], trained_options=None),
+            game=SimpleNamespace(ledger=SimpleNamespace(spent=0)),
+            budget=Budget(),
+            settings=DEFAULTS,
+            trials=trials(rate),
+            play_at_random=lambda steps: trials(0.3) if steps else [],
+            play=lambda options, steps: task.trials.extend(trials(rate)),
+        )
+        return intervene(task, 4000).significant
+
+    assert np.mean([passes(0.3) for _ in range(500)]) < 0.02
+    assert np.mean([passes(0.8) for _ in range(100)]) > 0.95
+
+
+def test_successes_are_counted_in_the_window_in_which_they_end():
+    trials = [Trial(0, 0, 1, steps=steps) for steps in (4, 6, 1, 14, 7)]  # ends: 4, 10, 11, 25, 32
+    assert by_window(trials, [1, 1, 0.5, 0, 1], 39, 10) == [2, 0.5, 0]
+    assert by_window([], [], 20, 10) == [0, 0]
+
+
+def field(**scores):
+    return [Candidate(name, None, games) for name, games in scores.items()]
+
+
+def names(candidates):
+    return [candidate.description for candidate in candidates]
+
+
+def test_the_race_prefers_a_mean_that_is_known_well():
+    candidates = field(lucky=[10.5], steady=[8, 12, 8, 12, 8, 12, 8, 12], poor=[1, 1], unplayed=[])
+    assert pooled_spread(candidates) == pytest.approx(((1.2**2 + 32) / 9) ** 0.5)
+    assert names(ranking(candidates, RaceSettings())) == ["steady", "lucky", "poor"]
+    assert names(ranking(candidates, RaceSettings(caution=0)))[0] == "lucky"
+    assert names(rivals(candidates, RaceSettings())) == ["lucky", "steady"]
+
+
+def test_the_race_stops_when_one_is_far_ahead():
+    assert names(rivals(field(a=[20, 21], b=[3, 4]), RaceSettings())) == ["a"]
+    assert names(ranking(field(a=[], b=[]), RaceSettings())) == ["a", "b"]
