@@ -12,8 +12,10 @@ from conftest import ROOT, command
 from test_version_1 import STORED_RUN
 
 from optionchain.cli.arguments import COMMANDS, build_parser
-from options import OptionChain
+from optionchain.run.configuration import SECTIONS
+from options import OptionChain, edge_kinds
 from rollouts import open_rollouts
+from rollouts.settings import DEFAULTS
 from rollouts.storage.ledger import StepLedger
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -42,6 +44,7 @@ def small(tmp_path, monkeypatch):
     run = shutil.copytree(STORED_RUN, tmp_path / "runs" / "breakout")
     shutil.rmtree(run / "edges" / "Ball-to-Reward")
     monkeypatch.setattr("optionchain.discovery.perception.Perception.review", lambda self: None)
+    monkeypatch.setattr("optionchain.run.run.DEFAULT_STEPS", STEPS)
 
     def run_line(name, flags):
         words = shlex.split(re.sub(GAME_FLAGS, "", flags), comments=True)
@@ -55,20 +58,70 @@ def small(tmp_path, monkeypatch):
     return run_line
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_page_is_true(page, small, tmp_path):
-    for target in re.findall(r"\[[\w. ]+\]\((?!http)([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists()
+def test_what_a_page_names_exists(page):
+    """Links with their headings, command lines, flags, settings, and files and names of the code."""
+    text = page.read_text()
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        assert (linked := page.parent / target if target else page).exists()
+        assert not anchor or anchor in anchors(linked)
+    for name, flags in command_lines(page):
+        build_parser(name, name).parse_args(shlex.split(flags, comments=True))
+    known = {name for command in COMMANDS.values() for flag in command.flags for name in flag.names}
+    assert set(re.findall(r"`(--[\w-]+)", text)) <= known | {"--json", "--help"}
+    settings = DEFAULTS.in_full(SECTIONS).values
+    for section, name in re.findall(r"`(\w+)\.([a-z_]+)`", text):
+        if section in settings and name not in ("py", "json"):
+            assert name in settings[section] or hasattr(sys.modules[section], name)
+    if page.name == "code.md":
+        paths = [path for top in ROOT.glob("[!.]*/") for path in (top, *top.rglob("*"))]
+        source = "".join(path.read_text("utf-8") for path in paths if path.suffix == ".py")
+        for name in re.findall(r"`([\w./]+)`", text):
+            if "/" in name or name.endswith(".py"):
+                assert any(path.match(name.rstrip("/")) for path in paths), name
+            elif name != "slow":
+                assert re.search(rf"(def |class |^|\"){name.split('.')[-1]}\b", source, re.M), name
+
+
+def test_the_readme_repeats_the_benchmarks_figures():
+    figures = (ROOT / "docs" / "benchmarks.md").read_text()
+    rows = re.findall(r"^\| [^|]+ \| ([\d.]+) \| ([^|]+) \|", PAGES[0].read_text(), re.MULTILINE)
+    assert len(rows) == 5
+    for score, strategy in rows:
+        assert re.search(rf"\| {score} \|.*\| {strategy} \|", figures)
+
+
+def test_the_page_on_the_method_has_a_row_for_each_kind():
+    page = (ROOT / "docs" / "how-it-works.md").read_text()
+    assert all(re.search(rf"^\|[^|]*`{form}`", page, re.MULTILINE) for form in edge_kinds)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page",
+    [
+        page
+        for page in PAGES
+        if command_lines(page) and page.stem not in ("benchmarks", "environments")
+    ],
+    ids=lambda page: page.name,
+)
+def test_a_pages_examples_run(page, small, tmp_path):
+    """Those of the two pages that are left out have tests of their own."""
     if page.name == "extending.md":
         (tmp_path / "my_parts.py").write_text(examples(page))
     for name, flags in command_lines(page):
-        build_parser(name, name).parse_args(shlex.split(flags, comments=True))
-        if name != "benchmark" and page.name != "environments.md":  # which have tests of their own
-            small(name, flags)
+        small(name, flags)
 
     names = {}
     if page.name == "python.md":
         exec(examples(page), names)
+        assert names["run"].edges == ["Action->Paddle", "Paddle->Ball"]
         assert names["states"].shape == (1000, 4)
         assert names["earned"].sum() > 0
         assert names["dataset"].soft_actions.shape == (2, 1000, 3)
@@ -79,9 +132,9 @@ def test_a_page_is_true(page, small, tmp_path):
     if page.name == "extending.md":
         del sys.modules["my_parts"]
         chain = OptionChain.load("runs/breakout")
-        assert chain.multi_option().model.form == "my_parts:Tanh"
-        assert chain.multi_option().model.get_parameters().std() > 0.8
-        env, earned = chain.environment(option=0), []
+        assert chain.multi_option("Paddle->Ball").model.form == "my_parts:Tanh"
+        assert chain.multi_option("Paddle->Ball").model.get_parameters().std() > 0.8
+        env, earned = chain.environment("Paddle->Ball"), []
         state, _ = env.reset(seed=0)
         for _ in range(400):  # follow the ball by the user's own state form
             state, reward, terminated, truncated, _ = env.step(1 + int(state[1]))
