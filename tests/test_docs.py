@@ -65,7 +65,7 @@ def anchors(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_what_a_page_names_exists(page):
-    """Links with their headings, command lines, flags, settings, and files and names of the code."""
+    """Links and their headings, command lines, flags, settings, and files and names of code."""
     text = page.read_text()
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         assert (linked := page.parent / target if target else page).exists()
