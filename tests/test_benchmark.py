@@ -9,6 +9,7 @@ from rollouts.envs.environments import EnvSettings, make_env
 from rollouts.envs.game import Game
 
 
+@pytest.mark.slow
 def test_the_benchmark_on_pushing_with_a_small_budget(tmp_path):
     flags = "--only chain-pushing champ --seeds 0 --episodes 2 --max-steps 9000 --json"
     result = script("benchmark", flags, tmp_path).json
