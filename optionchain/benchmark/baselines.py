@@ -10,8 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from object_recognition.objects import Objects
-from optionchain.benchmark.costs import timed_training
-from optionchain.benchmark.table import Row, table_row
+from optionchain.benchmark.measuring import Row, table_row, timed_training
 from optionchain.commands.evaluate import game_seed
 from options.storage import load_objects
 from rollouts import GetState

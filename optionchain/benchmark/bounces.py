@@ -5,8 +5,13 @@ from statistics import fmean
 from typing import Any
 
 from optionchain.benchmark import truth
-from optionchain.benchmark.costs import emulation_seconds, evaluation, timed_training
-from optionchain.benchmark.table import Row, table_row
+from optionchain.benchmark.measuring import (
+    Row,
+    emulation_seconds,
+    evaluation,
+    table_row,
+    timed_training,
+)
 from optionchain.run.display import say
 from options import OptionChain
 from rollouts.envs.environments import DEFAULT_ENV

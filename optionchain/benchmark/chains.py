@@ -1,19 +1,30 @@
-"""`discover_chain` on each environment, beside its target and its true chain."""
+"""`discover_chain`: in full, beside each environment's target and true chain; and briefly on each
+game of Atari 100k, beside random play."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
+
 from optionchain.benchmark.aim import aim_distances
-from optionchain.benchmark.costs import emulation_seconds, evaluation, timed_training
-from optionchain.benchmark.table import Row, table_row
+from optionchain.benchmark.measuring import (
+    Row,
+    emulation_seconds,
+    evaluation,
+    table_row,
+    timed_training,
+)
 from optionchain.benchmark.variants import GREY, variant_id
+from optionchain.commands.evaluate import game_seed
 from optionchain.run.display import say
 from options import OptionChain
 from rollouts.edges import ACTION, REWARD, get_edge
+from rollouts.envs.collector import collect_episode, random_policy
 from rollouts.envs.domains import MINI_BREAKOUT, PUSHING
-from rollouts.envs.environments import DEFAULT_ENV
+from rollouts.envs.environments import DEFAULT_ENV, EnvSettings, make_env
+from rollouts.envs.game import Game
 from rollouts.errors import UsageError
 
 BALL_GAME = ("Action->Paddle", "Paddle->Ball")
@@ -21,6 +32,10 @@ BREAKOUT = (*BALL_GAME, "Ball->Block")
 AIM_STEPS_PER_GAME = 1000
 EMULATED_STEPS = 10_000
 """Bare emulation is timed on so many of a run's steps, and scaled up."""
+ATARI_STEPS = 10_000
+ATARI_EPISODES = 2
+ATARI_GAME_STEPS = 1000
+"""Games are cut here, for the agent and for random play alike."""
 
 
 @dataclass(frozen=True)
@@ -115,3 +130,42 @@ def chain_rows(part: str, runs: list[Row]) -> list[Row]:
             )
         )
     return rows
+
+
+def measure_game(game: str, seed: int, episodes: int, steps: int, run_dir: Path) -> Row:
+    env_id = f"ALE/{game}-v5"
+    run = {"game": game, **timed_training("discover-chain", env_id, seed, steps, run_dir)}
+    if run["edges"]:
+        run |= evaluation(run_dir, seed, episodes, max_steps=ATARI_GAME_STEPS)
+    run["random"] = _random_score(env_id, seed, episodes)
+    say(game_row(run)["what"] + ": " + game_row(run)["measured"])
+    return run
+
+
+def game_row(run: Row) -> Row:
+    objects = [
+        f"{o['instances']} {name}" if "instances" in o else name
+        for name, o in run["objects"].items()
+    ]
+    score = f"{run['mean']:.1f}" if "mean" in run else "no agent"
+    found = (
+        f"{', '.join(objects) or 'nothing controllable'}; {', '.join(run['edges']) or 'no edge'}"
+    )
+    return {
+        "what": f"{run['game']} ({found})",
+        "measured": f"{score}, random {run['random']:.1f}",
+        "target": "",
+        "met": None,
+    }
+
+
+def _random_score(env_id: str, seed: int, episodes: int) -> float:
+    """With a new action, drawn uniformly, at every step."""
+    rng, scores = np.random.default_rng(seed), []
+    with make_env(EnvSettings(env_id)) as env:
+        game = Game(env, None)
+        act = random_policy(game.spaces.num_actions, rng, hold=1)
+        for episode in range(episodes):
+            game.restart(game_seed(seed, episode))
+            scores.append(sum(step.reward for step in collect_episode(game, act, ATARI_GAME_STEPS)))
+    return fmean(scores)

@@ -2,13 +2,12 @@
 
 import timeit
 from importlib.util import find_spec
-from typing import Any
 
 import numpy as np
 
 from changepoint import CHAMP
 from changepoint.planted import f1_score, planted_path
-from optionchain.benchmark.table import Row, table_row
+from optionchain.benchmark.measuring import Row, table_row
 from rollouts.errors import UsageError
 
 STEPS = 100_000
@@ -18,7 +17,7 @@ PENALTIES = (5, 10, 15, 20, 30, 50)
 REPEATS = 15
 
 
-def measure_champ() -> dict[str, Any]:
+def measure_champ() -> Row:
     """F1 at each noise, and the best of several times. ruptures gets its best penalty."""
     if not find_spec("ruptures"):
         raise UsageError('This part compares with ruptures: pip install -e ".[dev]".')

@@ -4,9 +4,8 @@ import csv
 import shlex
 from pathlib import Path
 
-from optionchain.benchmark.costs import evaluation, timed_training
-from optionchain.benchmark.returns import return_rates
-from optionchain.benchmark.table import Row, table_row
+from optionchain.benchmark.measuring import Row, evaluation, table_row, timed_training
+from optionchain.benchmark.truth import return_rates
 from optionchain.defaults import LEARNERS
 from options import OptionChain
 from rollouts.envs.domains import MINI_BREAKOUT
@@ -79,10 +78,8 @@ def measure_recipe(env_id: str, seed: int, episodes: int, steps: int, run_dir: P
 
 
 def recipe_rows(runs: list[Row]) -> list[Row]:
-    mini, atari = (
-        [run for run in runs if (run["env"] == MINI_BREAKOUT) == is_mini]
-        for is_mini in (True, False)
-    )
+    mini = [run for run in runs if run["env"] == MINI_BREAKOUT]
+    atari = [run for run in runs if run["env"] != MINI_BREAKOUT]
     return [
         table_row(
             "HyPE's recipe, MiniBreakout: balls returned", (r["returned"] for r in mini), ".1%", 0.9

@@ -4,8 +4,7 @@ import shutil
 import zipfile
 from pathlib import Path
 
-from optionchain.benchmark.costs import timed, timed_training
-from optionchain.benchmark.table import Row, table_row
+from optionchain.benchmark.measuring import Row, table_row, timed, timed_training
 from rollouts.envs.domains import MINI_BREAKOUT
 from rollouts.envs.environments import DEFAULT_ENV
 from rollouts.formats.folders import INDEX, chunk_path
@@ -25,7 +24,7 @@ def measure_scaling(seed: int, steps: int, root: Path) -> Row:
     for command, copies in COPIES.items():
         for count in (copies, FACTOR * copies):
             run = _lengthened(root / "run", root / "long", count)
-            out = ["--out", run / "soft.npz"] * (command == "generate-soft-dataset")
+            out = ["--out", run / "soft.npz"] if command == "generate-soft-dataset" else []
             cost = timed(command, "--run-dir", run, *out)
             output = _unpacked_bytes(run / "soft.npz") if out else 0
             figures = {"steps": steps * count, "output_gib": output / 2**30}

@@ -1,14 +1,12 @@
 """Students beside their teachers: scores, and the time that a decision takes."""
 
 import time
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from object_recognition.objects import Objects
-from optionchain.benchmark.costs import evaluation, timed, timed_training
-from optionchain.benchmark.table import Row, table_row
+from optionchain.benchmark.measuring import Row, evaluation, table_row, timed, timed_training
 from options import OptionChain
 from options.distillation.methods import METHODS
 from options.play.executor import Executor, Runner
@@ -66,7 +64,7 @@ def measure_students(seed: int, episodes: int, steps: int, root: Path) -> Row:
             "distill", "--run-dir", teacher, "--out", root / name, "--seed", seed, *flags
         )
     rollouts = open_rollouts(teacher / "rollouts")
-    frames = list(islice(rollouts.frames(max(len(rollouts) - TIMED_STEPS, 0)), TIMED_STEPS))
+    frames = list(rollouts.frames(max(len(rollouts) - TIMED_STEPS, 0)))
     for name, run in runs.items():
         run |= evaluation(root / name, seed, episodes)
         run["decision"] = decision_seconds(root / name, frames)

@@ -6,11 +6,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from optionchain.benchmark import atari, baselines, bounces, learners, scaling, students
-from optionchain.benchmark.chains import CASES, chain_rows, measure_chain
-from optionchain.benchmark.champ import champ_rows, measure_champ
-from optionchain.benchmark.formats import measure_formats
-from optionchain.benchmark.table import Row, table_row
+from optionchain.benchmark import (
+    baselines,
+    bounces,
+    chains,
+    champ,
+    formats,
+    learners,
+    scaling,
+    students,
+)
+from optionchain.benchmark.measuring import Row, table_row
 from optionchain.benchmark.variants import VARIANTS, variant_id
 from optionchain.defaults import (
     ATARI_100K,
@@ -90,7 +96,7 @@ def _parts(
 ) -> dict[str, Part]:
     games = episodes or EPISODES
     first, steps = seeds[0], max_steps or DEFAULT_STEPS
-    budget, short = max_steps or DISCOVERY_STEPS, max_steps or atari.STEPS
+    budget, short = max_steps or DISCOVERY_STEPS, max_steps or chains.ATARI_STEPS
 
     def each_seed(
         name: str, steps: int, measure: Callable[..., Any], *given: Any
@@ -99,7 +105,9 @@ def _parts(
 
     recipe_steps = max_steps or learners.RECIPE_STEPS
     return {
-        "champ": Part({"champ": lambda _: measure_champ()}, lambda runs: champ_rows(runs[0])),
+        "champ": Part(
+            {"champ": lambda _: champ.measure_champ()}, lambda runs: champ.champ_rows(runs[0])
+        ),
         "breakout": Part(
             each_seed("seed", steps, bounces.measure_run, DEFAULT_ENV), bounces.breakout_rows
         ),
@@ -111,15 +119,18 @@ def _parts(
             _variant_rows,
         ),
         **{
-            name: Part(each_seed(name, budget, measure_chain, case), partial(chain_rows, name))
-            for name, case in CASES.items()
+            name: Part(
+                each_seed(name, budget, chains.measure_chain, case),
+                partial(chains.chain_rows, name),
+            )
+            for name, case in chains.CASES.items()
         },
         "atari": Part(
             {
-                g: partial(atari.measure_game, g, first, episodes or atari.EPISODES, short)
+                g: partial(chains.measure_game, g, first, episodes or chains.ATARI_EPISODES, short)
                 for g in atari_games
             },
-            lambda runs: [atari.game_row(run) for run in runs],
+            lambda runs: [chains.game_row(run) for run in runs],
         ),
         "baselines": Part(
             each_seed("pixels", budget, baselines.measure_baseline, False)
@@ -147,7 +158,7 @@ def _parts(
         "methods": Part(
             each_seed("methods", steps, students.measure_methods), students.method_rows
         ),
-        "formats": Part({"formats": lambda _: measure_formats()}, lambda runs: runs[0]),
+        "formats": Part({"formats": lambda _: formats.measure_formats()}, lambda runs: runs[0]),
         "scaling": Part(
             {"scaling": partial(scaling.measure_scaling, first, steps)}, scaling.scaling_rows
         ),

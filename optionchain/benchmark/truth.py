@@ -1,16 +1,16 @@
-"""Scoring a Breakout chain against the emulator's memory, which nothing that learns may read."""
+"""The true state of Breakout and MiniBreakout, which nothing that learns may read; and a
+chain's play scored against it."""
 
 from dataclasses import dataclass
 from typing import cast
 
 import ale_py
-import gymnasium as gym
 import numpy as np
 
 from optionchain.commands.evaluate import acting_in
 from options import OptionChain
 from rollouts.envs.collector import collect
-from rollouts.envs.environments import EnvSettings, make_env
+from rollouts.envs.domains.mini_breakout import MiniBreakout
 from rollouts.envs.game import Game
 
 HOLD = 3
@@ -24,24 +24,20 @@ PADDLE_ROW = 190.5
 PADDLE_COLUMNS = (16, 150)
 PADDLE_SPEED = 23
 """Pixels a step."""
+NEAR = 6
+"""Rows from MiniBreakout's paddle within which a ball that turns upwards was returned."""
 BRICKS = np.array([(59.5 + 6 * row, 11.5 + 8 * col) for row in range(6) for col in range(18)])
 
 
-def _ram(env: gym.Env) -> np.ndarray:
-    return cast(ale_py.AtariEnv, env.unwrapped).ale.getRAM().astype(int)
-
-
-def true_ball(env: gym.Env) -> tuple[float, float]:
-    """Its centre; NaN if it is not drawn."""
-    ram = _ram(env)
-    return (ram[101] + 10.5, ram[99] - 48.5) if 0 < ram[101] <= 185 else (np.nan, np.nan)
-
-
 def true_positions(game: Game) -> np.ndarray:
-    """(2, 2): the centres of the paddle and the ball."""
-    ram = _ram(game.env)
+    """(2, 2): the centres of the paddle and the ball. The ball's is NaN if it is not drawn."""
+    world = game.env.unwrapped
+    if isinstance(world, MiniBreakout):
+        return np.array([world.paddle.centre, world.ball.centre])
+    ram = cast(ale_py.AtariEnv, world).ale.getRAM().astype(int)
     width = 16 if ram[108] & 8 else 12
-    return np.array([(PADDLE_ROW, ram[72] - 47 + (width - 1) / 2), true_ball(game.env)])
+    ball = (ram[101] + 10.5, ram[99] - 48.5) if 0 < ram[101] <= 185 else (np.nan, np.nan)
+    return np.array([(PADDLE_ROW, ram[72] - 47 + (width - 1) / 2), ball])
 
 
 def standing_bricks(frame: np.ndarray) -> np.ndarray:
@@ -50,9 +46,17 @@ def standing_bricks(frame: np.ndarray) -> np.ndarray:
     return np.asarray(frame[rows, cols - 3].any(axis=1) & frame[rows, cols + 4].any(axis=1))
 
 
+def true_blocks(game: Game) -> tuple[np.ndarray, np.ndarray]:
+    """The (K, 2) centres of the blocks, and bool (K,): which of them stand."""
+    world = game.env.unwrapped
+    if isinstance(world, MiniBreakout):
+        return np.array(world.blocks)[:, :2], np.array(world.blocks)[:, 2] > 0
+    return BRICKS, standing_bricks(game.frame)
+
+
 @dataclass(frozen=True)
 class TrackedPlay:
-    """N steps of the top of a chain."""
+    """N steps of an edge. Row t is the state before action t."""
 
     truth: np.ndarray
     """(N, 2, 2): as `true_positions`."""
@@ -62,10 +66,10 @@ class TrackedPlay:
     """(N,): the option that was running."""
 
 
-def track_play(chain: OptionChain, steps: int, seed: int) -> TrackedPlay:
-    policy, tracker = chain.policy(seed=seed), chain.objects.tracker(NAMES)
+def track_play(chain: OptionChain, steps: int, seed: int, edge: str | None = None) -> TrackedPlay:
+    policy, tracker = chain.policy(edge, seed=seed), chain.objects.tracker(NAMES)
     rows = []
-    with make_env(EnvSettings()) as env:
+    with chain.make_env() as env:
         game = Game(env, seed)
         truth = true_positions(game)
         for step in collect(game, acting_in(game, policy), steps):
@@ -105,27 +109,44 @@ def bounce_scores(chain: OptionChain, play: TrackedPlay) -> dict[str, float]:
     return {"side": sides.sum() / count, "mode": exact.sum() / count, "bounces": len(steps)}
 
 
+def return_rates(chain: OptionChain, edge: str, steps: int, seed: int) -> dict[str, float]:
+    """Of MiniBreakout's balls that came down: the shares `returned`, and returned `as_asked`.
+
+    With the lowest edge, this is the floor that random options set. Any mode then counts as asked
+    for, by its chance of being drawn.
+    """
+    modes = chain.edge("Paddle->Ball").modes
+    play = track_play(chain, steps + 1, seed, edge)  # one more, to see where the last step led
+    paddle, ball = play.truth[:, 0], play.truth[:, 1]
+    moves = np.diff(ball, axis=0)
+    lost = moves[:, 0] < -NEAR  # it is served again at once, from far above
+    turned = (moves[:-1, 0] > 0) & (moves[1:, 0] < 0) & ~lost[1:]
+    returns = 1 + np.flatnonzero(turned & (paddle[1:-1, 0] - ball[1:-1, 0] < NEAR))
+    as_asked = len(returns) / len(modes)
+    if edge == "Paddle->Ball":
+        as_asked = int((modes.classify(moves[returns]) == play.options[returns]).sum())
+    balls = max(len(returns) + int(lost.sum()), 1)
+    return {"balls": balls, "returned": len(returns) / balls, "as_asked": as_asked / balls}
+
+
 def paddle_scores(chain: OptionChain, holds: int, seed: int) -> dict[str, float]:
     """For each paddle option, the share of holds away from walls that end in its true motion."""
     edge, rng = chain.edges[0], np.random.default_rng(seed)
     rewards = chain.rewards(edge)
     policies = [chain.policy(edge, option=option) for option in range(len(rewards))]
     outcomes: list[list[bool]] = [[] for _ in rewards]
-    with make_env(EnvSettings()) as env:
+    with chain.make_env() as env:
         game = Game(env, seed)
         for _ in range(holds):
             option = rng.integers(len(rewards))
             way = np.round(chain.edge(edge).modes.headings[option, 1])
             columns = [true_positions(game)[0, 1]]
             policies[option].reset()
-            for _ in range(rng.choice([1, HOLD])):  # single steps vary where the holds begin
-                game.step(policies[option].act(game.frame))
+            steps = rng.choice([1, HOLD])  # single steps vary where the holds begin
+            for _ in collect(game, policies[option].act, steps):
                 columns.append(true_positions(game)[0, 1])
             span = columns[0], columns[0] + way * HOLD * PADDLE_SPEED
-            if (
-                len(columns) > HOLD
-                and PADDLE_COLUMNS[0] < min(span) <= max(span) < PADDLE_COLUMNS[1]
-            ):
+            if steps == HOLD and PADDLE_COLUMNS[0] < min(span) <= max(span) < PADDLE_COLUMNS[1]:
                 move = columns[-1] - columns[-2]
                 outcomes[option].append(np.sign(move) * (abs(move) > TOLERANCE) == way)
     return {

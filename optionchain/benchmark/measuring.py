@@ -1,4 +1,4 @@
-"""What training costs, against the floor that the emulator sets."""
+"""What the parts are made of: commands that are timed, and rows of the table."""
 
 import json
 import os
@@ -6,7 +6,7 @@ import shlex
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -17,15 +17,35 @@ from rollouts.errors import UsageError
 from rollouts.formats.folders import open_rollouts
 from rollouts.storage.run_folder import RunFolder
 
+Row = dict[str, Any]
+"""The figures of a run, or a line of the table."""
+
+
+def table_row(
+    what: str,
+    values: Iterable[float],
+    style: str,
+    least: float | None = None,
+    most: float | None = None,
+) -> Row:
+    """A line of the table. Every value must meet the target, if there is one."""
+    values = list(values)
+    line = {"what": what, "measured": ", ".join(format(value, style) for value in values)}
+    if least is not None:
+        return line | {"target": f"{least:{style}} or more", "met": bool(min(values) >= least)}
+    if most is not None:
+        return line | {"target": f"{most:{style}} or less", "met": bool(max(values) <= most)}
+    return line | {"target": "", "met": None}
+
 
 def timed_training(
     name: str, env_id: str, seed: int, steps: int, run_dir: Path, more: Sequence[str] = ()
-) -> dict[str, Any]:
+) -> Row:
     flags = "--env", env_id, "--seed", seed, "--max-steps", steps, "--run-dir", run_dir
     return timed(name, *flags, *more)
 
 
-def timed(name: str, *flags: object) -> dict[str, Any]:
+def timed(name: str, *flags: object) -> Row:
     """Run a command as a process of its own, start-up included. Gives its result too."""
     if not hasattr(os, "wait4"):
         raise UsageError("The benchmark measures memory in a way that needs Linux or macOS.")
@@ -44,7 +64,7 @@ def timed(name: str, *flags: object) -> dict[str, Any]:
     }
 
 
-def evaluation(run_dir: Path, seed: int, episodes: int, **more: Any) -> dict[str, Any]:
+def evaluation(run_dir: Path, seed: int, episodes: int, **more: Any) -> Row:
     return asdict(evaluate(run_dir=run_dir, seed=seed, episodes=episodes, **more))
 
 
