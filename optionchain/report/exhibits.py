@@ -132,7 +132,8 @@ def _edge_card(edge: Edge, footage: list[Footage], objects: Objects) -> EdgeCard
         return EdgeCard(edge, options, None)
     velocities, modes = np.empty((0, 2)), np.empty(0, int)
     if footage:
-        tracks, modes = footage[0].tracks, footage[0].changes(edge.rewards[0])
+        tracks = footage[0].tracks
+        modes = edge.rewards[0].changes_in(tracks)
         velocities = differences(tracks.path(edge.head), tracks.starts)
     known = (modes >= 0) & ~np.isnan(velocities[:, 0])
     return EdgeCard(edge, options, charts.mode_arrows(edge.modes, velocities[known], modes[known]))

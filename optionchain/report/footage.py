@@ -48,10 +48,6 @@ class Footage:
         """uint8 (H, W, C) each, read anew. Ask this only of a short piece."""
         return list(islice(self.rollouts.frames(self.first), len(self)))
 
-    def changes(self, reward: Reward) -> np.ndarray:
-        """(N,): the mode, or the block, that the reward recognises at each step; or -1."""
-        return reward.determine_changed(reward.get_trajectories(self.tracks), self.tracks.starts)
-
     def rewarded(self, reward: Reward) -> np.ndarray:
         """bool (N,). A reward with a target counts every hit as one on its target."""
         return reward.compute_reward(reward.get_trajectories(self.tracks), self.tracks.starts) > 0

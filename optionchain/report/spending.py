@@ -9,7 +9,7 @@ import numpy as np
 from optionchain.report.saved_run import SavedRun
 from rollouts.edges import edge_of_folder
 from rollouts.errors import UsageError
-from rollouts.storage.files import read_json, read_text
+from rollouts.storage.files import blaming, read_json, read_text
 from rollouts.storage.run_folder import CURVE
 
 CURVE_COLUMNS = ("env_steps", "success_rate", "contact_rate", "mean_reward", "game_score")
@@ -21,7 +21,7 @@ SLACK = 0.02
 class Stage:
     name: str
     env_steps: int
-    seconds: float | None = None
+    seconds: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -42,14 +42,14 @@ class Spending:
 
     @property
     def seconds(self) -> float:
-        return sum(stage.seconds or 0 for stage in self.stages)
+        return sum(stage.seconds for stage in self.stages)
 
     def totals(self) -> list[Stage]:
         """One for each name, in the order of their first turns."""
         totals: dict[str, Stage] = {}
         for stage in self.stages:
             before = totals.get(stage.name, Stage(stage.name, 0))
-            seconds = (before.seconds or 0) + (stage.seconds or 0) if self.timed else None
+            seconds = before.seconds + stage.seconds
             totals[stage.name] = Stage(stage.name, before.env_steps + stage.env_steps, seconds)
         return list(totals.values())
 
@@ -66,10 +66,8 @@ class Spending:
 
 def _read_timeline(path: Path) -> list[Stage]:
     stages = read_json(path, "stages")["stages"]
-    try:
+    with blaming(path):
         return [Stage(str(s["name"]), int(s["env_steps"]), float(s["seconds"])) for s in stages]
-    except (KeyError, TypeError, ValueError) as error:
-        raise UsageError(f"{path} is damaged: {error!r}.") from None
 
 
 def _between_edges(run: SavedRun) -> list[Stage]:
