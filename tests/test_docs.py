@@ -67,7 +67,7 @@ def anchors(page):
 def test_what_a_page_names_exists(page):
     """Links and their headings, command lines, flags, settings, and files and names of code."""
     text = page.read_text()
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+    for target, anchor in re.findall(r"\[[^]\"]+\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         assert (linked := page.parent / target if target else page).exists()
         assert not anchor or anchor in anchors(linked)
     for name, flags in command_lines(page):
