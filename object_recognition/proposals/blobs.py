@@ -37,7 +37,7 @@ class Blob:
         height, width = self.mask.shape
         return self.top, self.left, self.top + height, self.left + width
 
-    @property
+    @cached_property
     def centre(self) -> tuple[float, float]:
         """Row and column of the middle of the box. Pixel (0, 0) is centred on (0, 0)."""
         height, width = self.mask.shape

@@ -1,5 +1,6 @@
 """A run folder opened for training: its ledger, its rollouts and the game that feeds them."""
 
+import gc
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -124,6 +125,8 @@ def open_run(request: RunRequest, job: str, taken_elsewhere: int = 0) -> Iterato
     """
     check_request(request)
     with locked(path := request.path), ExitStack() as stack:
+        gc.freeze()  # or every full collection would walk all the objects of torch's modules
+        stack.callback(gc.unfreeze)
         known = request.existing_run()
         env, configuration = request.environment(known), Configuration.of(request, known)
         if known and env != known.env:
