@@ -66,15 +66,18 @@ def control_evidence(
     return permutation_test(information, actions, test.min_information, settings)
 
 
-def find_segments(path: np.ndarray, starts: np.ndarray, settings: Settings) -> Segments:
-    """CHAMP's segments of a (N, 2) path."""
+def champ_with(settings: Settings) -> CHAMP:
     own = settings[ChampSettings]
-    champ = CHAMP(
+    return CHAMP(
         min_length=own.min_length,
         typical_length=own.typical_length,
         max_particles=own.max_particles,
     )
-    return champ.fit(path, starts).segments_
+
+
+def find_segments(path: np.ndarray, starts: np.ndarray, settings: Settings) -> Segments:
+    """CHAMP's segments of a (N, 2) path."""
+    return champ_with(settings).fit(path, starts).segments_
 
 
 def find_turns(path: np.ndarray, starts: np.ndarray, settings: Settings = DEFAULTS) -> Turns:

@@ -8,7 +8,7 @@ from options.edge import Hypothesis
 from options.kind import EdgeKind
 from options.kinds import edge_kinds
 from options.multi_option import MultiOption
-from options.play.monitor import Command, Monitor
+from options.play.monitor import Command, Ending, Monitor
 from options.tables import learning_algorithms, models
 from options.training.behavior import behavior_policies
 from options.training.learner import Learner
@@ -16,6 +16,7 @@ from options.training.learner import Learner
 __all__ = [
     "Command",
     "EdgeKind",
+    "Ending",
     "Hypothesis",
     "Learner",
     "Monitor",

@@ -97,7 +97,7 @@ class EdgeKind(ABC):
 
     @abstractmethod
     def evidence(self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis) -> Evidence | None:
-        """How clearly the play so far shows that the tail affects the head; None for no test."""
+        """How clearly the play so far shows that the tail affects the head; None if `final`."""
 
     def objection(
         self,

@@ -59,11 +59,14 @@ class Reward(ABC):
 
     def to_json(self) -> dict[str, Any]:
         """By default its attributes, which must then be its constructor's arguments."""
-        return {"form": self.form, "arguments": as_json(vars(self))}
+        arrays = [name for name, value in vars(self).items() if isinstance(value, np.ndarray)]
+        return {"form": self.form, "arguments": as_json(vars(self)), "arrays": arrays}
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Self:
-        return cls(**content.get("arguments", {}))
+        arguments = content.get("arguments", {})
+        arrays = {name: np.array(arguments[name]) for name in content.get("arrays", ())}
+        return cls(**arguments | arrays)
 
     def get_trajectories(self, source: Tracks | PathLike) -> np.ndarray:
         """(N, 2 * objects): the positions of `names`, NaN where absent.

@@ -30,17 +30,16 @@ class BlockReward(Reward):
         tail: what hits them.
         places: (K, 2) centres of the blocks, in pixels.
         contact: the line past which `tail` is lost.
-        max_at_once: if more blocks vanish in one step, the picture has changed and none was hit.
     """
 
     form: ClassVar[str] = "block"
     window = 10
+    max_at_once = 4
+    """If more blocks vanish in one step, the picture has changed and none was hit."""
 
-    def __init__(
-        self, head: str, tail: str, places: np.ndarray, contact: Contact, max_at_once: int = 4
-    ) -> None:
+    def __init__(self, head: str, tail: str, places: np.ndarray, contact: Contact) -> None:
         self.head, self.tail, self.contact = head, tail, contact
-        self.places, self.max_at_once = np.asarray(places, float), max_at_once
+        self.places = np.asarray(places, float)
         self.window = max(self.window, contact.lost_after + 2)
         self.parameter_minmax = np.stack([self.places.min(axis=0), self.places.max(axis=0)])
         self.span = span_of(self.places)
@@ -123,10 +122,6 @@ class BlockReward(Reward):
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Self:
         contact = restored(Contact, content["contact"])
-        return cls(
-            content["head"],
-            content["tail"],
-            content["places"],
-            contact,
-            content.get("max_at_once", 4),
-        )
+        reward = cls(content["head"], content["tail"], content["places"], contact)
+        reward.max_at_once = content.get("max_at_once", cls.max_at_once)
+        return reward

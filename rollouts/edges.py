@@ -19,7 +19,7 @@ _NAME = re.compile(r"[^\W\d_][^\W_]*")
 
 def get_edge(edge: str) -> tuple[str, list[str]]:
     """Split an edge into its head and its tails: `"A_B->C"` gives `("C", ["A", "B"])`."""
-    left, arrow, right = edge.partition("->")
+    left, arrow, right = str(edge).partition("->")
     head, tails = right.strip(), [tail.strip() for tail in left.split("_")]
     if not arrow or not all(_NAME.fullmatch(name) for name in [head, *tails]):
         raise UsageError(

@@ -42,8 +42,8 @@ class Section:
         for setting in fields(self):
             given = getattr(self, setting.name)
             is_list = isinstance(setting.default, tuple)
-            values = given if is_list and isinstance(given, list | tuple) else [given]
-            if not values or not all(_fits(value, setting) for value in values):
+            values = given if is_list and isinstance(given, list | tuple | np.ndarray) else [given]
+            if not len(values) or not all(_fits(value, setting) for value in values):
                 raise UsageError(
                     f"The setting {self.section}.{setting.name} must be {allowed(setting)}, "
                     f"not {given!r}."

@@ -121,7 +121,8 @@ def test_the_reward_in_play_is_that_of_the_reward_class(form):
 
 
 def test_nothing_outside_the_kinds_asks_which_kind_an_edge_is():
-    """The benchmark and the reader of old files may know: one scores, and the other translates."""
+    """The benchmark and the reader of old files may know: one scores, and the other translates.
+    `Preferences`, which several kinds offer, may name itself."""
     classes = {cls.__name__ for cls in (*edge_kinds.values(), *kind_models.values())}
     classes |= {"BounceReward", "PushReward", "BlockReward", "ScoreReward", "ChangepointReward"}
     forms, found = {*edge_kinds, *kind_models}, []

@@ -10,8 +10,10 @@ from conftest import ROOT, command
 
 import optionchain
 from changepoint import permutation_test
+from optionchain.discovery.build import _as_saved
 from options import EdgeKind, OptionChain
 from rewards import Reward
+from rollouts import UsageError
 
 ENV, KIND = f"{__name__}:Coins", f"{__name__}:CollectKind"
 
@@ -84,12 +86,34 @@ class CollectKind(EdgeKind):
             paths = np.hstack([tracks.path(hypothesis.head), tail])
             return reward.compute_reward(paths, tracks.starts).sum()
 
-        return permutation_test(collections, tracks.path(hypothesis.tail), least=5)
+        return permutation_test(collections, tracks.path(hypothesis.tail), 5, self.settings)
 
 
 class Unfinished(EdgeKind):
     def evidence(self, tracks, objects, hypothesis):
         return None
+
+
+class Misplaced(CollectKind):
+    stands_on = ("motion",)
+
+
+class NoComma(CollectKind):
+    stands_on = "changepoint"
+
+
+class Planned(CollectKind):
+    default_learner = "mpc"
+
+
+class Clashing(CollectKind):
+    form = "bounce"
+
+
+class Derived(CollectReward):
+    def __init__(self, head, tail, near):
+        super().__init__(head, tail, near)
+        self.squared = near**2
 
 
 def mean_score(run, edge):
@@ -126,6 +150,29 @@ def test_it_is_discovered_trained_saved_played_distilled_and_reported(tmp_path):
     assert more.stale_edges == ["Coin->Reward"]
 
 
+@pytest.mark.slow
+def test_it_can_be_named_in_a_new_run_and_follows_the_settings(tmp_path):
+    given = {"run_dir": tmp_path, "env": ENV, "names": ["Cart", "Coin"], "max_steps": 6000}
+    found = optionchain.get_reward("Cart->Coin", edge_kinds=[CollectKind], **given)
+    assert found.rewards == ["Cart collects Coin"]
+    with pytest.raises(UsageError, match="No edge Cart->Coin"):
+        optionchain.get_reward("Cart->Coin", set=["evidence.min_z=1000"], **given)
+
+
+def test_rewards_are_trained_as_they_will_be_read_back():
+    (saved,) = _as_saved([CollectReward("Coin", "Cart", np.array([4.0, 5.0]))], "kind")
+    assert (2 * saved.near).tolist() == [8, 10]
+    one = CollectReward("Coin", "Cart", 3)
+    for rewards, words in [
+        ([Derived("Coin", "Cart", 3)], "cannot be saved.*squared"),
+        ([one, one], r"modes are \[0, 0\]"),
+        (one, "must give a list"),
+        ([], "must give a list"),
+    ]:
+        with pytest.raises(UsageError, match=words):
+            _as_saved(rewards, "kind")
+
+
 def test_the_docs_show_this_very_kind_in_under_60_lines():
     page = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
     (example,) = (
@@ -140,6 +187,10 @@ def test_the_docs_show_this_very_kind_in_under_60_lines():
     ("kind", "words"),
     [
         ("Unfinished", "lacks find_rewards and form"),
+        ("Misplaced", 'Choices: "changepoint"'),
+        ("NoComma", "with a comma"),
+        ("Planned", '"mpc" cannot train it'),
+        ("Clashing", '"bounce" is taken'),
         ("Coins", "subclass of EdgeKind"),
         ("Missing", "Cannot import the edge kind"),
     ],

@@ -169,3 +169,9 @@ def test_a_field_is_stored_under_its_key_whatever_its_name():
     assert as_json(Renamed(np.ones(1))) == {"drives": [1], "later": 3}
     back = restored(Renamed, {"drives": [1, 2]})
     assert (back.velocities.shape, back.added_later) == ((2,), 3)
+
+
+def test_a_setting_without_its_section_is_shown_where_it_belongs():
+    outcome = command("settings", "--set", "max_instances=8")
+    assert outcome.status == 2
+    assert '"grid.max_instances"' in outcome.err

@@ -115,7 +115,7 @@ def distill(
 ) -> DistillResult:
     """Train a student into the new run folder `out`. The teacher's folder is only read."""
     request, started, out = RunRequest.of(locals()), time.perf_counter(), Path(out)
-    method, form = method.lower(), name_of(model_form, models)
+    method, form = str(method).lower(), name_of(model_form, models)
     chain, edge = open_edge(request, train_edge)
     if dataset and record_rollouts:
         raise UsageError("Give --dataset or --record-rollouts, and not both.")

@@ -72,7 +72,7 @@ def evaluate(
 ) -> EvaluationResult:
     """Play whole games with an edge, by default the top one. `max_steps` cuts each game short."""
     request = RunRequest.of(locals())
-    check_count("--episodes", episodes)
+    check_count("--episodes", episodes or 0)
     cut = min(request.max_steps or MAX_GAME_STEPS, MAX_GAME_STEPS)
     (chain, edge) = open_edge(request, train_edge)
     clip = Clip(Path(video), chain.objects) if video else None

@@ -13,6 +13,7 @@ from optionchain.run.display import say
 from optionchain.run.run import Run
 from options import Hypothesis, MultiOption
 from options.edge import Edge
+from options.kinds import kind_name
 from options.play.executor import Executor, TrackedGame
 from options.record import EdgeConfig, EdgeRecord
 from options.storage import VERSION, fresh_edges, save_edge, saved_edge
@@ -21,7 +22,7 @@ from options.training.learner import run_learner
 from options.training.progress import Progress
 from options.training.task import EdgeTask
 from rewards import Reward
-from rewards.table import reward_class, rewards_to_json
+from rewards.table import reward_class, rewards_from_json, rewards_to_json
 from rollouts.errors import UsageError
 from rollouts.storage.files import write_json
 from rollouts.storage.stages import digest
@@ -30,10 +31,28 @@ from rollouts.storage.stages import digest
 def find_rewards(perception: Perception, plan: EdgePlan, hypothesis: Hypothesis) -> list[Reward]:
     """A user's `--reward-form` is given the modes that its base class would have."""
     rewards = plan.kind.find_rewards(perception.tracks(), perception.objects, hypothesis)
+    rewards = _as_saved(rewards, kind_name(plan.kind))
     if plan.config.reward_form in (None, plan.kind.form):
         return rewards
     own = reward_class(str(plan.config.reward_form))
     return [own.from_json(reward.to_json()) for reward in rewards]
+
+
+def _as_saved(rewards: object, kind: str) -> list[Reward]:
+    """Options train on rewards as they will be read back, so a fault shows before any step."""
+    given = rewards if isinstance(rewards, list | tuple) else []
+    if not given or not all(isinstance(reward, Reward) for reward in given):
+        raise UsageError(f'find_rewards of "{kind}" must give a list of rewards, not {rewards!r}.')
+    try:
+        saved = rewards_from_json(rewards_to_json(given))
+    except TypeError as error:
+        raise UsageError(
+            f'The rewards of "{kind}" cannot be saved and read back: {error}. A reward\'s '
+            "attributes must be its constructor's arguments, unless it has to_json and from_json."
+        ) from None
+    if (modes := [reward.mode for reward in saved]) != list(range(len(saved))):
+        raise UsageError(f'Reward k of "{kind}" must have mode = k, but their modes are {modes}.')
+    return saved
 
 
 def open_task(

@@ -18,7 +18,8 @@ def perceive(run: Run, need_contact: bool = False, hope_for_contact: bool = Fals
     """Load the run's objects, or find them and train their focus models.
 
     With `need_contact` there must be a second object, which the first bounces or pushes. With
-    `hope_for_contact` one is searched for too, but need not be found.
+    `hope_for_contact` one is searched for too, but need not be found. A user's own kind needs the
+    second object, but may relate it to the first in any way.
     """
     needed, given = run.folder.names[: 2 if need_contact else 1], run.request.net_params
     saved = Objects.load(run.folder.objects) if run.folder.objects.exists() else None
@@ -41,11 +42,13 @@ def _search(run: Run, need_contact: bool, hope_for_contact: bool) -> NamedPropos
         best = named if named.singles else best
         if not named.lack or (named.singles and not need_contact and not hope_for_contact):
             return named
-        is_promising = named.singles and (need_contact or named.promising)
+        must_touch = need_contact and not run.configuration.own_kinds
+        is_promising = named.singles and (must_touch or named.promising)
         worth = run.budget.max_random_steps if is_promising else run.budget.max_control_steps
         if run.explore(worth):
             continue
-        if best is None or need_contact:
+        may_suit = best and len(best.singles) > 1 and run.configuration.own_kinds
+        if best is None or (need_contact and not may_suit):
             raise run.not_found(named.lack, worth)
         return best
 

@@ -28,7 +28,7 @@ def open_edge(request: RunRequest, name: str | None) -> tuple[OptionChain, Edge]
 
 def is_cut_off(edge: str | None) -> bool:
     """Whether this is what a shell leaves of an unquoted `Tail->Head`."""
-    return edge is not None and edge.endswith("-")
+    return isinstance(edge, str) and edge.endswith("-")
 
 
 @dataclass(frozen=True)

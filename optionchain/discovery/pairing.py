@@ -30,7 +30,7 @@ def paired(config: EdgeConfig, learner: Learner, kind: EdgeKind, edge: str) -> E
         )
         _require(model in offered, problem, offered)
 
-    behavior = config.behavior_policy and config.behavior_policy.lower()
+    behavior = config.behavior_policy and str(config.behavior_policy).lower()
     if behavior and behavior not in behavior_policies:
         raise unknown("behavior policy", behavior, behavior_policies)
     if behavior:

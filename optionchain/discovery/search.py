@@ -11,6 +11,7 @@ from optionchain.discovery.plan import EdgePlan
 from optionchain.run.run import Run
 from options import Hypothesis
 from options.edge import Edge
+from options.kinds import kind_name
 from options.storage import fresh_edges
 from options.training.task import EdgeTask
 from rollouts.errors import UsageError
@@ -83,6 +84,11 @@ class Search(ABC):
 
     def weigh(self, plan: EdgePlan, hypothesis: Hypothesis) -> Proposal:
         evidence = plan.kind.evidence(self.perception.tracks(), self.objects, hypothesis)
+        if not isinstance(evidence, Evidence) and not plan.kind.final:
+            raise UsageError(
+                f'evidence of "{kind_name(plan.kind)}" must give an Evidence, as permutation_test '
+                f"does, not {evidence!r}."
+            )
         return Proposal(hypothesis, plan, evidence)
 
     def _task(self, proposal: Proposal) -> EdgeTask:

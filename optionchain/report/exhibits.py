@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from changepoint import CHAMP
+from changepoint.interaction import champ_with
 from object_recognition.objects import Objects
 from optionchain.report import charts, clips
 from optionchain.report.clips import Clip
@@ -83,10 +84,11 @@ class Exhibits:
             for edge in edges
         ]
         everything = [*trials[1:], best, *trials[:1]]  # those with the most varied play first
+        champ = champ_with(edges[0].settings) if edges else CHAMP()
         stop = busiest(rollouts.rewards[best.first : best.last + 1], OVERLAY_STEPS)
         return cls(
             _object_cards(everything, objects),
-            [card for name in objects.singles if (card := _path_card(name, everything))],
+            [card for name in objects.singles if (card := _path_card(name, everything, champ))],
             [
                 _edge_card(edge, [own, *(f for f in everything if f is not own)], objects)
                 for edge, own in zip(edges, trials, strict=True)
@@ -106,13 +108,13 @@ def _object_cards(footage: list[Footage], objects: Objects) -> list[ObjectCard]:
     return cards
 
 
-def _path_card(name: str, footage: list[Footage]) -> PathCard | None:
+def _path_card(name: str, footage: list[Footage], champ: CHAMP) -> PathCard | None:
     """CHAMP sees a whole stretch, to judge the noise, and the chart shows a piece of it."""
     whole = next((piece for piece in footage if piece.tracks.attribute(name).any()), None)
     if whole is None:
         return None
     piece = whole.liveliest(name, PATH_STEPS)
-    changes = CHAMP().fit_predict(whole.tracks.path(name), whole.tracks.starts)
+    changes = champ.fit_predict(whole.tracks.path(name), whole.tracks.starts)
     changes = changes - (piece.first - whole.first)
     changes = changes[(changes >= 0) & (changes < len(piece))]
     path, starts = piece.tracks.path(name), piece.tracks.starts

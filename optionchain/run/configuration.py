@@ -3,8 +3,9 @@
 import ast
 import inspect
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +13,17 @@ from changepoint.settings import SECTIONS as CHANGEPOINT
 from object_recognition.settings import SECTIONS as VISION
 from optionchain.run.request import RunRequest
 from optionchain.run.settings import NamingSettings
-from options import EdgeKind, edge_kinds
+from options import EdgeKind, Learner, edge_kinds, learning_algorithms
 from options.distillation.settings import DistillSettings
 from options.kinds import kind_class
 from options.storage import VERSION
 from options.tables import SECTIONS as OPTIONS
 from rewards.settings import SECTIONS as REWARDS
-from rollouts.errors import UsageError
+from rollouts.errors import UsageError, unknown
 from rollouts.settings import DEFAULTS, Section, Settings
 from rollouts.storage.files import blaming, read_json, read_text, write_json
 from rollouts.storage.run_folder import RunFolder
-from rollouts.util.plugins import name_of
+from rollouts.util.plugins import look_up, name_of
 
 SECTIONS: tuple[type[Section], ...] = (
     *VISION,
@@ -50,6 +51,8 @@ class Configuration:
         given: dict[str, dict[str, Any]] = {}
         for name, value in _given(request):
             section, _, own = name.strip().lower().partition(".")
+            if not own:
+                raise _without_section(section)
             given.setdefault(section, {})[own] = value
         Settings(given).check_names(SECTIONS)
         with blaming(folder.settings if folder else Path()):
@@ -57,10 +60,9 @@ class Configuration:
                 s: saved["changes"].get(s, {}) | given.get(s, {})
                 for s in {*saved["changes"], *given}
             }
-        names = [*saved["edge_kinds"], *(name_of(kind, edge_kinds) for kind in request.edge_kinds)]
+        names = [name_of(kind, edge_kinds) for kind in request.edge_kinds] or saved["edge_kinds"]
         own_kinds = tuple(name for name in dict.fromkeys(names) if name not in edge_kinds)
-        for name in own_kinds:
-            _check_kind(name)
+        _check_kinds(own_kinds)
         return cls(Settings(values).in_full(SECTIONS), own_kinds)
 
     @property
@@ -91,6 +93,8 @@ class Configuration:
 def _given(request: RunRequest) -> Iterator[tuple[str, Any]]:
     """Each `section.name` with its value: those of `--settings`, and then those of `--set`."""
     table = request.settings or {}
+    if not isinstance(table, Mapping | str | PathLike):
+        raise UsageError(f"settings must be a mapping or the path of a TOML file, not {table!r}.")
     if not isinstance(table, Mapping):
         try:
             table = tomllib.loads(read_text(Path(table)))
@@ -105,17 +109,38 @@ def _given(request: RunRequest) -> Iterator[tuple[str, Any]]:
         name, _, value = assignment.partition("=")
         try:
             yield name, ast.literal_eval(value.strip())
-        except (SyntaxError, ValueError):
+        except (SyntaxError, TypeError, ValueError):
             raise UsageError(
                 "--set takes SECTION.NAME=VALUE, with a number or a [list] of them, not "
                 f'"{assignment}".'
             ) from None
 
 
-def _check_kind(name: str) -> None:
-    kind = kind_class(name)
-    missing = sorted(kind.__abstractmethods__) if inspect.isabstract(kind) else []
-    if not isinstance(getattr(kind, "form", None), str):
-        missing.append("form")
-    if missing:
-        raise UsageError(f'The edge kind "{name}" lacks {" and ".join(missing)}.')
+def _without_section(name: str) -> UsageError:
+    sections = DEFAULTS.in_full(SECTIONS).values
+    meant = [f'"{section}.{name}"' for section, values in sections.items() if name in values]
+    hint = f"Did you mean {' or '.join(meant)}?" if meant else "The command settings lists them."
+    return UsageError(f'A setting is named SECTION.NAME, and not "{name}". {hint}')
+
+
+def _check_kinds(names: Sequence[str]) -> None:
+    kinds, forms = [kind_class(name) for name in names], list(edge_kinds)
+    for name, kind in zip(names, kinds, strict=True):
+        missing = sorted(kind.__abstractmethods__) if inspect.isabstract(kind) else []
+        if not isinstance(getattr(kind, "form", None), str):
+            missing.append("form")
+        if missing:
+            raise UsageError(f'The edge kind "{name}" lacks {" and ".join(missing)}.')
+        if kind.form in forms:
+            raise UsageError(f'The edge kind "{name}" needs another form: "{kind.form}" is taken.')
+        forms.append(kind.form)
+    for name, kind in zip(names, kinds, strict=True):
+        for listing in (kind.stands_on, kind.supersedes):
+            if isinstance(listing, str):
+                raise UsageError(f'In the edge kind "{name}", write ("{listing}",) with a comma.')
+            if strange := [form for form in listing if form not in forms]:
+                raise unknown(f'form in the edge kind "{name}":', strange[0], forms)
+        what = f'default_learner of "{name}":'
+        learner = look_up(what, kind.default_learner, learning_algorithms, Learner)()
+        if not learner.model_forms(name):
+            raise UsageError(f'The {what} "{kind.default_learner}" cannot train it. Try "ppo".')

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
-from numbers import Integral
+from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -78,6 +78,10 @@ class RunRequest:
             elif name in ("seed", "max_steps", "workers"):
                 check_count("--" + name.replace("_", "-"), value, least=0 if name == "seed" else 1)
                 given[name] = int(value)
+            elif name == "device":
+                given[name] = str(value)
+            elif name == "sticky" and not isinstance(value, Real):
+                raise UsageError(f"--sticky must be a number, not {value!r}.")
             elif name == "env" and not isinstance(value, str):
                 given[name] = name_of(value, {})
         return cls(**given)

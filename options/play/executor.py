@@ -9,6 +9,7 @@ from options.play.history import History, Tracking
 from options.play.monitor import Command, Monitor
 from rewards.settings import RewardSettings
 from rollouts.envs.game import Game
+from rollouts.errors import UsageError
 
 
 class Executor:
@@ -58,6 +59,8 @@ class Executor:
         command = next(filter(None, overrides), command)
         while command.edge:
             command = self.decide(command)
+        if not 0 <= command.option < self.edge.state.num_actions:
+            raise UsageError(f"A monitor asked for action {command.option}, which the game lacks.")
         self.history.actions[-1] = command.option
         return command.option
 

@@ -63,19 +63,18 @@ class Monitor:
     def __init__(self, edge: Edge, executor: "Executor") -> None:
         self.edge, self.executor, self.history = edge, executor, executor.history
         self.own = edge.settings[edge.kind.section]
-        self._mode: int | None = None
+        self._mode, self._mode_step = -1, 0
 
     # What happened.
 
     def observe(self) -> None:
         """Called after each frame, for the lowest edge first."""
-        self._mode = None
 
     @property
     def mode(self) -> int:
         """The mode that the head has just shown, or the goal that was just hit; or -1."""
-        if self._mode is None:
-            reward = self.edge.rewards[0]
+        if self._mode_step != self.history.steps:
+            reward, self._mode_step = self.edge.rewards[0], self.history.steps
             recent = self.history.recent(reward.window)
             self._mode = (
                 int(reward.changes_in(recent)[-1]) if reward.may_have_changed(recent) else -1

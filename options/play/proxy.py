@@ -89,6 +89,8 @@ class ProxyEnvironment(gym.Env[np.ndarray, Any]):
         self._total += reward
         if terminated or truncated:
             self._on_episode(monitor.episode(self.command, self._total))
+        if ending and not isinstance(ending, Ending):
+            raise UsageError(f"A monitor's ending must be an options.Ending or None, not {ending}.")
         why = ending.value if ending else "game over" if game.over else None
         info = {"mode": monitor.mode, "ending": why}
         return self._observation(), reward, terminated, truncated, info

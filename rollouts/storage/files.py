@@ -76,6 +76,8 @@ def reading_text(path: Path) -> Iterator[TextIO]:
             yield file
     except FileNotFoundError:
         raise UsageError(f"{path} does not exist.") from None
+    except IsADirectoryError:
+        raise UsageError(f"{path} is a folder, where a file is needed.") from None
     except UnicodeDecodeError:
         refuse_pickle(path)
         raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None

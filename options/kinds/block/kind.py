@@ -55,7 +55,9 @@ class BlockKind(EdgeKind):
         places = objects.grids[hypothesis.head].places
         contact = bounce_reward_of(hypothesis.below).contact
         at_once = self.settings[RewardSettings].max_hits_at_once
-        return [BlockReward(hypothesis.head, hypothesis.tail, places, contact, at_once)]
+        reward = BlockReward(hypothesis.head, hypothesis.tail, places, contact)
+        reward.max_at_once = at_once
+        return [reward]
 
     def network_state(self, hypothesis: Hypothesis, objects: Sequence[str], model: str) -> Parts:
         assert hypothesis.below

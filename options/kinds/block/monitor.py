@@ -21,7 +21,6 @@ class BlockMonitor(Monitor):
         return cast(BounceMonitor, self.executor.monitors[self.edge.below.name])
 
     def observe(self) -> None:
-        super().observe()
         if self._bounce.mode >= 0:
             self._bounces_without_hit += 1
             self._has_bounced = True

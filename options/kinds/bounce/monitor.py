@@ -43,7 +43,6 @@ class BounceMonitor(Monitor):
         self._begin_rally()
 
     def observe(self) -> None:
-        super().observe()
         self._look_for_loss()
         if self.mode >= 0:
             self._count_bounce()
