@@ -18,6 +18,8 @@ from rollouts.tracks import differences, look_ahead
 
 MAX_HIDDEN = 2
 """Steps for which an object may be out of sight as it turns. Stored bounce rewards assume it."""
+_STILL, _TURNS = 4, 9
+"""Among the outcomes of an action."""
 
 
 @dataclass(frozen=True)
@@ -52,18 +54,53 @@ def control_evidence(
 
     `path` is (N, 2), NaN where absent. The move is taken over two steps, since things lag.
     """
-    moves, test = look_ahead(path, starts, 2) - path, settings[EvidenceSettings]
-    seen = ~np.isnan(moves[:, 0])
-    signs = np.sign(moves[seen]) * (np.abs(moves[seen]) > test.min_move)
-    directions = ((signs + 1) @ (3, 1)).astype(int)
+    outcomes = _directions(look_ahead(path, starts, 2) - path, settings)
+    return _information_evidence(actions, outcomes, np.zeros(len(actions), int), settings)
+
+
+def response_evidence(
+    actions: np.ndarray,
+    path: np.ndarray,
+    poses: np.ndarray,
+    starts: np.ndarray,
+    settings: Settings = DEFAULTS,
+) -> Evidence:
+    """`control_evidence` for any kind of player, with its (N, P) poses.
+
+    A change of pose on the spot is an outcome too, for one that turns. And the information is
+    conditional on its last move, for one that hops or drifts and so heeds few of its actions.
+    """
+    outcomes = _directions(look_ahead(path, starts, 2) - path, settings)
+    turns = np.abs(look_ahead(poses, starts, 2) - poses).max(axis=1)
+    outcomes[(outcomes == _STILL) & (turns > settings[EvidenceSettings].min_pose_change)] = _TURNS
+    last = _directions(differences(path, starts), settings)
+    outcomes[last < 0] = -1
+    return _information_evidence(actions, outcomes, 1 * (last == _STILL), settings)
+
+
+def _directions(moves: np.ndarray, settings: Settings) -> np.ndarray:
+    """(N,): one of nine for each of (N, 2) moves, or -1 for NaN."""
+    signs = np.sign(moves) * (np.abs(moves) > settings[EvidenceSettings].min_move)
+    return np.nan_to_num((signs + 1) @ (3, 1), nan=-1).astype(int)
+
+
+def _information_evidence(
+    actions: np.ndarray, outcomes: np.ndarray, given: np.ndarray, settings: Settings
+) -> Evidence:
+    """Between (N,) actions and outcomes, where those are known, `given` a 0 or a 1."""
+    seen, shape = outcomes >= 0, (actions.max() + 1, 2, _TURNS + 1)
+    cells = given[seen] * shape[2] + outcomes[seen]
 
     def information(shifted: np.ndarray) -> float:
-        pairs = np.bincount(shifted[seen] * 9 + directions, minlength=9 * (actions.max() + 1))
-        joint = pairs.reshape(-1, 9) / max(seen.sum(), 1)
-        apart = joint.sum(axis=1, keepdims=True) * joint.sum(axis=0)
-        return float(joint[joint > 0] @ np.log(joint[joint > 0] / apart[joint > 0]))
+        counts = np.bincount(shifted[seen] * 2 * shape[2] + cells, minlength=np.prod(shape))
+        joint = counts.reshape(shape) / max(seen.sum(), 1)
+        apart = joint.sum(axis=2, keepdims=True) * joint.sum(axis=0)
+        conditional = joint * joint.sum(axis=(0, 2), keepdims=True)
+        return float(joint[joint > 0] @ np.log(conditional[joint > 0] / apart[joint > 0]))
 
-    return permutation_test(information, actions, test.min_information, settings)
+    return permutation_test(
+        information, actions, settings[EvidenceSettings].min_information, settings
+    )
 
 
 def champ_with(settings: Settings) -> CHAMP:

@@ -28,6 +28,7 @@ class EvidenceSettings(Section):
     min_information: float = positive(0.05, "The fewest nats that actions must tell of a motion.")
     min_contacts: int = count(6, "The fewest bounces, pushes or hits that propose an edge.")
     min_move: float = positive(0.4, "Pixels a step below which a move is taken for noise.")
+    min_pose_change: float = positive(0.03, "The same for a pose, whose parts lie within 1 of 0.")
     min_push: float = positive(0.75, "The same for an object that mostly rests.")
     min_trial_z: float = number(2.5, "Standard deviations by which options must beat chance.")
     min_onset_z: float = number(4.5, "The same for the action that serves, of all that are tried.")

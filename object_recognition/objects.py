@@ -1,36 +1,41 @@
 """The objects of a run, and their stored form."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from object_recognition.catalogue import Catalogue, ObjectClass
 from object_recognition.detectors.crowd import Crowd
 from object_recognition.detectors.grid import Grid
 from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.focus.model import ModelFocusCNN
-from object_recognition.proposals.blobs import Region
+from object_recognition.proposals.singles import Region
 from object_recognition.settings import SECTIONS
 from object_recognition.tracker import Tracker
 from rollouts.errors import UsageError
+from rollouts.sets import scenes_of_positions
 from rollouts.settings import DEFAULTS, Settings
 from rollouts.storage.keys import restored, stored
 from rollouts.storage.stages import loading_stage, nest, save_stage, unnest
+from rollouts.tracks import Tracks
 
 VERSION = 2
-"""Of `objects.json`. Version 1 has no settings, and gets the defaults."""
+"""Of `objects.json`. Version 1 has no catalogue and no settings, and only it has crowds."""
+_CATALOGUE = "_catalogue"
+"""Among the weights. No object can have this name."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Objects:
     """Single objects with a focus model each, none with a parent; and groups of alike ones."""
 
     models: ModelCollectionDAG
-    sizes: dict[str, tuple[int, int]]
-    """Usual height and width, in pixels, of each single object and of one of each group."""
+    own_sizes: dict[str, tuple[int, int]]
+    """Usual height and width, in pixels, of each of the `singles`, and of one of a crowd or grid."""
     identity: str
     """Set when the objects are found, and kept through refits and additions: edges stay fresh."""
     crowds: dict[str, Crowd] = field(default_factory=dict)
@@ -39,34 +44,58 @@ class Objects:
     """The grey level of each single object that is a plain box in grey frames."""
     settings: Settings = DEFAULTS
     """Those that the objects were found with, and are tracked with."""
+    catalogue: Catalogue | None = None
+    player: str | None = None
+    """The single object that the actions steer; None if none was found."""
 
     @property
     def singles(self) -> list[str]:
-        """The names of the single objects."""
+        """The names of the single objects that have focus models."""
         return self.models.names
 
     @property
+    def classes(self) -> dict[str, ObjectClass]:
+        """The named classes that have no focus model. One that shows singly has no numbers."""
+        known = self.catalogue.classes if self.catalogue else {}
+        return {name: each for name, each in known.items() if name not in self.own_sizes}
+
+    @property
     def names(self) -> list[str]:
-        """Of the single objects, and then of the groups."""
-        return [*self.singles, *self.counts]
+        return [*self.singles, *self.crowds, *self.classes, *self.grids]
+
+    @property
+    def sizes(self) -> dict[str, tuple[int, int]]:
+        """Of one of each name."""
+        return self.own_sizes | {name: known.size for name, known in self.classes.items()}
 
     def touch(self, a: str, b: str) -> np.ndarray:
         """(2,): rows and columns between the centres of two objects when they touch."""
-        return touching_distance(self.sizes[a], self.sizes[b])
+        sizes = self.own_sizes if {a, b} <= self.own_sizes.keys() else self.sizes
+        return touching_distance(sizes[a], sizes[b])
 
-    def tracker(self, wanted: Sequence[str] | None = None) -> Tracker:
+    def tracker(self, wanted: Sequence[str] | None = None, scenes: bool = False) -> Tracker:
         """What follows these objects, by default all, through a game's frames."""
-        return Tracker(self, wanted)
+        return Tracker(self, wanted, scenes)
+
+    def with_scenes(self, tracks: Tracks) -> Tracks:
+        """For tracks from a dump: each object has its usual look, and there is no scenery."""
+        known = self.catalogue.classes if self.catalogue else {}
+        looks = {name: each.instance for name, each in known.items()}
+        return replace(tracks, scenes=scenes_of_positions(tracks, looks))
 
     @property
     def counts(self) -> dict[str, int]:
         """How many instances each group has."""
         crowds = {name: len(crowd.initial_positions) for name, crowd in self.crowds.items()}
-        return crowds | {name: len(grid.places) for name, grid in self.grids.items()}
+        classes = {name: known.count for name, known in self.classes.items() if known.count > 1}
+        return crowds | classes | {name: len(grid.places) for name, grid in self.grids.items()}
 
     def save(self, path: Path) -> None:
+        catalogue, tables = self.catalogue.save() if self.catalogue else (None, {})
         content = {
             "identity": self.identity,
+            "player": self.player,
+            "catalogue": catalogue,
             "objects": [self._entry(name, self.models[name]) for name in self.singles],
             "crowds": [self._entry(name, crowd.model) for name, crowd in self.crowds.items()],
             "grids": [{"name": name, "size": self.sizes[name]} for name in self.grids],
@@ -76,7 +105,7 @@ class Objects:
         arrays = {name: _weights(self.models[name]) for name in self.singles}
         arrays |= {name: _weights(c.model) | stored(c) for name, c in self.crowds.items()}
         arrays |= {name: stored(grid) for name, grid in self.grids.items()}
-        save_stage(path, content, nest(arrays), version=VERSION)
+        save_stage(path, content, nest(arrays | {_CATALOGUE: tables}), version=VERSION)
 
     @classmethod
     def load(cls, path: Path) -> "Objects":
@@ -85,6 +114,10 @@ class Objects:
             for entry in content["objects"]:
                 models.add_model(entry["name"], _load_model(entry, unnest(arrays, entry["name"])))
             crowds, grids = content.get("crowds", []), content.get("grids", [])
+            settings, catalogue = Settings(content.get("settings")).in_full(SECTIONS), None
+            if content.get("catalogue"):
+                tables = unnest(arrays, _CATALOGUE)
+                catalogue = Catalogue.load(content["catalogue"], tables, settings)
             return cls(
                 models,
                 {e["name"]: tuple(e["size"]) for e in (*content["objects"], *crowds, *grids)},
@@ -92,7 +125,9 @@ class Objects:
                 {e["name"]: _load_crowd(e, unnest(arrays, e["name"])) for e in crowds},
                 {e["name"]: _load_grid(e, unnest(arrays, e["name"])) for e in grids},
                 content.get("levels", {}),
-                Settings(content.get("settings")).in_full(SECTIONS),
+                settings,
+                catalogue,
+                content["player"] if "player" in content else models.names[0],
             )
 
     def _entry(self, name: str, model: ModelFocusCNN) -> dict[str, Any]:

@@ -7,60 +7,64 @@ from rollouts.settings import Section, count, number, positive, share
 
 @dataclass(frozen=True)
 class ProposalSettings(Section):
-    """Finding candidate objects without labels, by background subtraction."""
+    """Finding and following instances without labels. A frame side is the longer one."""
 
     section = "proposals"
 
-    background_frames: int = count(101, "Frames whose median is taken as the background, at most.")
-    min_contrast: int = number(
-        8, "Grey levels by which two pixels must differ to count as different.", least=1, most=255
+    tolerances: tuple[int, ...] = number(
+        (6, 12, 18, 26, 36, 48),
+        "Grey levels within which colours may count as one. The least that suits the game is used.",
+        least=1,
+        most=255,
     )
-    noise_margin: float = number(
-        6.0, "Multiple of the frames' median pixel noise that is added to min_contrast.", most=255
+    stable_share: float = share(
+        0.75, "A tolerance suits if the next leaves at least this share of the regions."
     )
-    max_blobs: int = count(64, "Foreground blobs kept per frame, largest first.")
-    difference_lag: int = count(
-        2, "Steps between the frames compared to find an object on a background that has changed."
+    background_frames: int = count(61, "Frames from which the background is taken, at most.")
+    background_share: float = share(0.6, "The share of them in which it must show at a pixel.")
+    min_noisy_area: int = count(3, "The fewest pixels of a blob, unless the first tolerance suits.")
+    max_side: float = positive(0.34, "The longest side of an object, in frame sides.", most=1)
+    max_area: float = positive(0.03, "Its greatest area, in squared frame sides.", most=1)
+    max_gap: float = share(0.01, "Frame sides between pieces of one colour that are one object.")
+    thin: float = share(0.012, "Frame sides up to which a region is thin, as a stripe or a fringe.")
+    min_thin: float = number(1.3, "The same in pixels, in a small frame.")
+    min_border: float = share(
+        0.2, "Of a thin region's outline, what a neighbour shares to join it."
     )
-    colour_bin: int = count(24, "Grey levels per bin when blobs are grouped by colour.")
-    tiny_size: int = number(
-        3, "Pixels a side up to which a blob may gain or lose a pixel and still be the same blob."
+    max_instances: int = count(400, "Blobs kept per frame, the largest first.")
+    max_move: float = positive(0.16, "The longest move in one step, in frame sides.", most=1)
+    colour_slack: int = count(
+        24, "Grey levels, beyond the tolerance, that are no change of colour."
     )
-    max_move: float = share(
-        0.25, "Longest move of an object in one step, as a share of the frame's longer side."
+    patience: int = number(2, "Steps for which an instance that is not seen is kept.", most=100)
+    max_scroll: float = share(0.08, "The camera's longest move in one step, in frame sides.")
+    min_corners: int = count(8, "Corners that must move together for that to be the camera.")
+    min_scroll_spread: float = share(0.6, "The share of the frame over which they must spread.")
+
+
+@dataclass(frozen=True)
+class ClassSettings(Section):
+    """Sorting instances into classes, and telling the game's objects from scenery and display."""
+
+    section = "classes"
+
+    max_appearances: int = count(600, "Sizes and colours that are told apart, the commonest first.")
+    max_size_gap: float = positive(0.3, "By how much, in height plus width, one of those may vary.")
+    link_share: float = share(
+        0.3, "An appearance joins another's class if this share of it is in the other's tracks."
     )
-    min_appearance_moves: int = count(
-        2, "Moving blobs of one size and colour needed for that appearance to count."
+    max_classes: int = count(40, "Classes that get a name, the most seen first.")
+    min_travel: float = positive(0.03, "Frame sides that a track must cover to have travelled.")
+    min_moves: int = count(12, "Moves, in tracks that travel, that make a class of moving objects.")
+    min_travel_share: float = share(0.3, "The share of its sightings that those tracks must have.")
+    min_rest_steps: int = count(10, "Steps that an instance must stay in a place to rest there.")
+    min_rest_places: int = count(4, "Places in which a class that never travels must come and go.")
+    count_quantile: float = share(
+        0.98, "The quantile of a class's instances per frame that is the count of its numbers."
     )
-    min_object_moves: int = count(12, "Moving blobs needed to propose a moving object.")
+    max_display: float = share(0.2, "The share of the frame that a display takes at one edge.")
     max_cooccurrence: float = share(
-        0.2, "Share of frames in which two similar blobs may both show and still be one object."
-    )
-    min_rest_steps: int = count(
-        10, "Steps that a blob must spend in one place to have rested there."
-    )
-    min_rest_places: int = count(
-        4, "Places in which an object that is never seen to move must have rested."
-    )
-    min_rest_presence: float = share(
-        1 / 3, "Share of frames in which an object that is never seen to move must show."
-    )
-    template_max_fill: float = share(
-        0.8, "Share of its bounding box that an irregular sprite may fill and be template-matched."
-    )
-    template_min_pixels: int = count(
-        16, "Pixels that an irregular sprite needs to be template-matched."
-    )
-    template_min_side: int = count(
-        5, "Pixels a side that a rectangle needs to be template-matched."
-    )
-    template_min_match: float = positive(
-        0.55, "Share of a sprite's template that its colour must cover for a match.", most=1
-    )
-    template_copy_match: float = positive(
-        0.95,
-        "Share of a sprite's template that background must match to be left out of its search.",
-        most=1,
+        0.2, "Share of frames in which two of a class may show, for it to be a single object."
     )
 
 
@@ -71,7 +75,7 @@ class FocusSettings(Section):
     section = "focus"
 
     rounds: int = count(8, "Rounds of first training for an object that an option depends on.")
-    minor_rounds: int = count(5, "Rounds of first training for any other object, and for a crowd.")
+    minor_rounds: int = count(5, "Rounds of first training for any other object.")
     updates_per_round: int = count(100, "Gradient steps on each round's patches.")
     batch: int = number(32, "Patches per gradient step.", least=1, most=4096)
     learning_rate: float = positive(1e-2, "Adam's peak learning rate in first training.", most=0.1)
@@ -102,6 +106,12 @@ class FocusSettings(Section):
     occlusion_probability: float = share(
         0.3, "Probability that a pasted object is drawn behind whatever else is there."
     )
+    trim_probability: float = share(
+        0.3, "Probability that a pasted object loses a line at its edge, as without frame pooling."
+    )
+    min_contrast: int = number(
+        8, "Grey levels by which a pasted pixel must differ to show.", most=255
+    )
     min_visible: float = share(
         0.25, "Share of a pasted object's pixels that must stand out from what is behind them."
     )
@@ -115,14 +125,17 @@ class FocusSettings(Section):
     tolerance: float = number(
         1.0, "Pixels by which a model may differ from a proposal and still be right."
     )
+    sprite_tolerance: float = number(
+        0.4, "The same for a sprite that is no plain box, as a share of its height or width."
+    )
     min_agreement: float = share(
         0.25, "Share of a proposal's frames that a model must get right to be reviewed against it."
     )
     max_error_rate: float = share(
-        0.01, "Share of wrong frames that causes a refit of an object that an option depends on."
+        0.01, "Share of wrong frames that causes a refit of a plain box that has a role."
     )
     minor_max_error_rate: float = share(
-        0.15, "Share of wrong frames that causes a refit of any other object."
+        0.06, "Share of wrong frames that causes a refit of any other object."
     )
     refit_examples: int = count(
         150, "Wrong frames that a review adds to the examples, at most, and as many right ones."
@@ -133,17 +146,10 @@ class FocusSettings(Section):
 
 @dataclass(frozen=True)
 class CrowdSettings(Section):
-    """Tracking alike objects that move. `suppression_distance` and `max_jump` act during play."""
+    """Tracking the crowds that runs of format 1 have."""
 
     section = "crowd"
 
-    max_instances: int = count(40, "Instances of one crowd that are tracked, at most.")
-    count_quantile: float = share(
-        0.98, "Quantile of the number of blobs per frame that is taken as the number of instances."
-    )
-    move_quantile: float = share(
-        0.8, "Quantile of the instances' moves per step that is taken as their usual move."
-    )
     suppression_distance: float = positive(
         0.75, "Object sizes within which non-maximum suppression merges two detections."
     )
@@ -162,6 +168,12 @@ class GridSettings(Section):
         24_000, "Steps at the start of the rollouts that are searched for a grid."
     )
     frame_interval: int = count(4, "Steps between the frames compared to find what has vanished.")
+    min_contrast: int = number(
+        8, "Grey levels by which pixels differ, at least, as one vanishes.", most=255
+    )
+    noise_margin: float = number(
+        6.0, "Multiple of the median noise that is added to that.", most=255
+    )
     initial_frames: int = count(9, "Episodes whose first frames show what stands at the start.")
     min_instances: int = count(6, "Alike objects that must be seen to vanish to make a grid.")
     max_instances: int = count(400, "Cells above which a grid is rejected.")
@@ -176,4 +188,4 @@ class GridSettings(Section):
     )
 
 
-SECTIONS = (ProposalSettings, FocusSettings, CrowdSettings, GridSettings)
+SECTIONS = (ProposalSettings, ClassSettings, FocusSettings, CrowdSettings, GridSettings)

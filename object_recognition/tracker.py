@@ -1,47 +1,94 @@
 """Tracking a run's objects, single or alike, from frame to frame."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from object_recognition.detectors.crowd import CrowdDetector
+from object_recognition.detectors.scene import Numbering, SceneDetector
 from object_recognition.detectors.single import SingleDetector
-from rollouts.tracks import instance_names
+from object_recognition.settings import ClassSettings
+from rollouts.scenes import Scenes
+from rollouts.storage.steps import Rollouts
+from rollouts.tracks import Tracks, instance_names
 
 if TYPE_CHECKING:
     from object_recognition.objects import Objects
+
+_NOWHERE = np.full(2, np.nan)
+
+
+class Sighting(NamedTuple):
+    """Of one frame."""
+
+    positions: np.ndarray
+    """(names, 2); NaN where absent."""
+    scene: Scenes | None
 
 
 class Tracker:
     """Follows the `wanted` objects and groups, by default all, with the objects' own settings.
 
-    `names` lists the single objects, then the instances of the crowds, then those of the grids.
+    `names` lists the single objects that have focus models, then the instances of the crowds, of
+    the classes and of the grids. With `scenes`, each frame also gives a `scene`.
     """
 
-    def __init__(self, objects: "Objects", wanted: Sequence[str] | None = None) -> None:
+    def __init__(
+        self, objects: "Objects", wanted: Sequence[str] | None = None, scenes: bool = False
+    ) -> None:
         wanted = objects.names if wanted is None else wanted
-        counts = {name: count for name, count in objects.counts.items() if name in wanted}
-        boxes = {
-            n: (*objects.sizes[n], level) for n, level in objects.levels.items() if n in wanted
-        }
-        self.singles = SingleDetector(
-            objects.models, [name for name in wanted if name not in counts], boxes
-        )
-        self.names = list(self.singles.names)
-        for name, count in counts.items():
-            self.names += instance_names(name, count)
-        self.objects = objects
+        self.objects, self._player = objects, objects.player if scenes else None
+        singles = [name for name in objects.singles if name in wanted or name == self._player]
+        boxes = {n: (*objects.sizes[n], level) for n, level in objects.levels.items()}
+        self.singles = SingleDetector(objects.models, singles, boxes)
+        crowds = {name: crowd for name, crowd in objects.crowds.items() if name in wanted}
+        classes = {name: known for name, known in objects.classes.items() if name in wanted}
+        grids = {name: grid for name, grid in objects.grids.items() if name in wanted}
+        self.names, counts = list(singles), objects.counts
+        for name in (*crowds, *classes, *grids):
+            self.names += instance_names(name, counts[name]) if name in counts else [name]
         self._crowds = [
-            CrowdDetector(crowd, objects.sizes[name], objects.settings)
-            for name, crowd in objects.crowds.items()
-            if name in counts
+            CrowdDetector(c, objects.sizes[n], objects.settings) for n, c in crowds.items()
         ]
-        self._grids = [grid for name, grid in objects.grids.items() if name in counts]
+        self._grids = list(grids.values())
+        self._instances, self._numbering = None, None
+        if objects.catalogue and (classes or scenes):
+            self._instances = SceneDetector(objects.catalogue, objects.settings[ClassSettings])
+        if objects.catalogue and classes:
+            self._numbering = Numbering(classes, objects.catalogue.segmenter.background.shape)
+        self._with_scenes, self._numbered = scenes, np.empty((0, 2))
+        self.scene: Scenes | None = None
+
+    @property
+    def dropped(self) -> int:
+        """The sightings so far that a frame had no room for, or their class no number."""
+        unnumbered = self._numbering.dropped if self._numbering else 0
+        return unnumbered + (self._instances.tracker.dropped if self._instances else 0)
+
+    def reset(self) -> None:
+        """The next frame is a game's first."""
+        if self._instances:
+            self._instances.reset()
+
+    def refresh(self) -> None:
+        """See with the weights and the classes that the objects have now."""
+        self.singles.refresh()
+        if self._instances:
+            self._instances.refresh()
 
     def see(self, frame: np.ndarray) -> np.ndarray:
         """(names, 2) positions in a uint8 (H, W, C) frame; NaN where absent."""
         found = [self.singles.see(frame), *(crowd.see(frame) for crowd in self._crowds)]
+        if self._instances:
+            instances = self._instances.see(frame)
+            if self._numbering:
+                self._numbered = self._numbering(instances)
+                found.append(self._numbered)
+            if self._with_scenes:
+                player = found[0][self.names.index(self._player)] if self._player else _NOWHERE
+                self.scene = self._instances.scene(player)
         for grid in self._grids:
             found.append(
                 np.where(grid.standing(frame, self.objects.settings)[:, None], grid.places, np.nan)
@@ -51,5 +98,33 @@ class Tracker:
     def see_with_confidences(self, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`see`, and (names,) confidences from 0 to 1 that the objects are there."""
         positions = self.see(frame)
-        moving = [self.singles.confidences(), *(crowd.confidences() for crowd in self._crowds)]
-        return positions, np.concatenate(moving + [grid.confidences(frame) for grid in self._grids])
+        found = [self.singles.confidences(), *(crowd.confidences() for crowd in self._crowds)]
+        found.append(1.0 * ~np.isnan(self._numbered[:, 0]))
+        return positions, np.concatenate(found + [grid.confidences(frame) for grid in self._grids])
+
+    def sight(self, frame: np.ndarray, is_start: bool) -> Sighting:
+        """Of a recorded frame."""
+        if is_start:
+            self.reset()
+        return Sighting(self.see(frame), self.scene)
+
+    def follow(self, rollouts: Rollouts, first: int, frames: Iterable[np.ndarray]) -> Tracks:
+        """Through `frames`, which are the rollouts' from step `first` on."""
+        starts = rollouts.starts[first:]
+        seen = [self.sight(frame, start) for frame, start in zip(frames, starts, strict=False)]
+        return self.tracks_of(seen, rollouts, first)
+
+    def tracks_of(self, seen: Sequence[Sighting], rollouts: Rollouts, first: int) -> Tracks:
+        """Of the rollouts' steps from `first` on."""
+        steps = slice(first, first + len(seen))
+        positions = np.reshape([one.positions for one in seen], (len(seen), len(self.names), 2))
+        tracks = Tracks.from_sightings(
+            self.names, positions, rollouts.actions[steps], rollouts.starts[steps]
+        )
+        scenes = [one.scene for one in seen if one.scene]
+        return replace(
+            tracks,
+            rewards=rollouts.rewards[steps],
+            lives=rollouts.lives[steps],
+            scenes=Scenes.joined(scenes) if scenes else None,
+        )

@@ -1,6 +1,7 @@
 """`OptionChain`: the trained edges of a run."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -20,9 +21,10 @@ from rollouts.envs.environments import make_env
 from rollouts.envs.game import Game
 from rollouts.errors import UsageError, unknown
 from rollouts.formats.dumps import read_tracks
-from rollouts.formats.folders import open_rollouts
+from rollouts.formats.folders import holds_rollouts, open_rollouts
 from rollouts.storage.files import PathLike
 from rollouts.storage.run_folder import RunFolder
+from rollouts.tracks import Tracks
 
 
 class OptionChain:
@@ -71,11 +73,25 @@ class OptionChain:
     def multi_option(self, edge: str | None = None) -> MultiOption:
         return self.edge(edge).trained_options
 
+    def tracks(self, rollouts: PathLike | None = None) -> Tracks:
+        """All objects, with rewards, lives and scenes, in a rollout folder: by default, its own."""
+        recorded = open_rollouts(self.folder.rollouts if rollouts is None else rollouts)
+        recorded.check_fits(self.folder.env.env_id, self.folder.spaces)
+        return self.objects.tracker(scenes=True).follow(recorded, 0, recorded.frames())
+
     def states(self, edge: str | None, source: PathLike) -> tuple[np.ndarray, np.ndarray]:
         """`(states, resps)` for `determine_action`, from a dump or a folder with one."""
-        state = self.edge(edge).state
-        frames = np.array(list(open_rollouts(source).frames())) if state.needs_frames else None
-        return state.of(read_tracks(source), frames)
+        found, tracks = self.edge(edge), read_tracks(source)
+        folder = Path(source) if Path(source).is_dir() else Path(source).parent
+        if found.state.reads_scenes and holds_rollouts(folder):
+            recorded = open_rollouts(folder)
+            tracks = found.tracker(self.objects).follow(recorded, 0, recorded.frames())
+        elif found.state.reads_scenes:
+            tracks = self.objects.with_scenes(tracks)
+        frames = (
+            np.array(list(open_rollouts(source).frames())) if found.state.needs_frames else None
+        )
+        return found.state.of(tracks, frames)
 
     def policy(
         self,
@@ -117,7 +133,7 @@ class OptionChain:
         return ProxyEnvironment(tracked, range(option, option + 1), goal, found.model.steers)
 
     def _executor(self, edge: Edge, seed: int | None) -> Executor:
-        return Executor(self.objects.tracker(edge.objects), edge, np.random.default_rng(seed))
+        return Executor(edge.tracker(self.objects), edge, np.random.default_rng(seed))
 
     def edge(self, name: str | None = None) -> Edge:
         """All that is known of a fresh edge. This is for optionchain's own commands."""

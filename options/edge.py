@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Protocol, cast
 
 import numpy as np
 
+from object_recognition.objects import Objects
+from object_recognition.tracker import Tracker
 from options.approximators.base import OptionModel
 from options.multi_option import MultiOption
 from options.record import EdgeRecord, OptionStats
@@ -144,9 +146,17 @@ class Edge(Hypothesis):
     @property
     def objects(self) -> list[str]:
         """The objects that must be tracked to play it."""
-        seen = {name for edge in self.stack() for name, _ in edge.state.forms}
+        seen = {name for edge in self.stack() for name in edge.state.objects}
         watched = {name for edge in self.stack() for name in (edge.head, *edge.rewards[0].names)}
         return sorted((seen | watched) - {ACTION, REWARD})
+
+    @property
+    def reads_scenes(self) -> bool:
+        return any(edge.state.reads_scenes for edge in self.stack())
+
+    def tracker(self, objects: Objects) -> Tracker:
+        """What follows all that it needs to play."""
+        return objects.tracker(self.objects, self.reads_scenes)
 
     def losses(self, tracks: Tracks) -> np.ndarray:
         """bool (N,): the steps at which it, or an edge that it uses, loses its head."""

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from options.approximators.base import ActionChoice, OptionModel
+from options.state import EdgeState
 from rollouts.errors import UsageError
 
 BATCH = 256
@@ -19,12 +20,14 @@ class MultiOption:
             raise UsageError(f"num_options must be 1 or more, not {num_options}.")
         self.num_options = num_options
         self.model = model_class(num_options)
+        self.state: EdgeState | None = None
+        """What they read, if that may differ from the state that their edge began with."""
 
     @classmethod
-    def of(cls, model: OptionModel) -> "MultiOption":
+    def of(cls, model: OptionModel, state: EdgeState | None = None) -> "MultiOption":
         """The options that a ready model serves."""
         options = cls(model.num_options, type(model))
-        options.model = model
+        options.model, options.state = model, state
         return options
 
     def determine_action(

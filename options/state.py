@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rollouts.edges import ACTION
 from rollouts.errors import UsageError
-from rollouts.state import MEMORY, GetState
+from rollouts.state import MEMORY, SCENE_FORMS, GetState
 from rollouts.storage.keys import key
 from rollouts.tracks import Tracks
 
@@ -73,6 +74,14 @@ class EdgeState:
     @cached_property
     def needs_frames(self) -> bool:
         return any(form == "raw" for _, form in self.forms)
+
+    @cached_property
+    def reads_scenes(self) -> bool:
+        return any(form in SCENE_FORMS for _, form in self.forms)
+
+    @property
+    def objects(self) -> set[str]:
+        return {name for name, _ in self.forms} - {ACTION}
 
     def of(self, tracks: Tracks, frames: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Every step's state, (N, D), and the length of each part."""

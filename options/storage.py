@@ -31,7 +31,7 @@ def save_edge(edge: Edge, path: Path) -> None:
         "tail": edge.tail,
         "other_tails": edge.tails[:-1],
         "kind": kind_name(edge.kind),
-        "state": edge.state,
+        "state": edge.trained_options.state or edge.state,
         "rewards": rewards_to_json(edge.rewards),
         "serve": edge.serve,
         "model_form": name_in(models, type(edge.model)),
@@ -55,16 +55,16 @@ def load_edge(path: Path) -> Edge:
         form = look_up(f"model form in {path}:", content["model_form"], models, OptionModel)
         own = Settings(content["model_settings"]) if "model_settings" in content else settings
         model = form.from_saved(len(rewards), own, content["model"], arrays)
-        model.through = content["through"]
+        model.through, state = content["through"], restored(EdgeState, content["state"])
         return Edge(
             content["head"],
             (*content["other_tails"], content["tail"]),
             kind=kind_class(content["kind"])(settings),
-            state=restored(EdgeState, content["state"]),
+            state=state,
             rewards=rewards,
             record=restored(EdgeRecord, content["notes"]),
             serve=restored(Serve, content["serve"]) if content["serve"] else None,
-            options=MultiOption.of(model),
+            options=MultiOption.of(model, state),
             stats=[restored(OptionStats, stats) for stats in content["tallies"]],
         )
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import product
 from string import ascii_uppercase
 
 from rollouts.errors import UsageError
@@ -60,7 +61,8 @@ def numbered_names(count: int, taken: Sequence[str]) -> list[str]:
 
 def group_name(taken: Sequence[str]) -> str:
     """A name for alike objects that have no role. It ends in a letter, as their numbers follow."""
-    names = (f"Group{letter}" for letter in ascii_uppercase)
+    letters = (each for length in range(1, 4) for each in product(ascii_uppercase, repeat=length))
+    names = ("Group" + "".join(each) for each in letters)
     return next(name for name in names if name.lower() not in map(str.lower, taken))
 
 

@@ -11,6 +11,8 @@ from rollouts.edges import ACTION
 from rollouts.errors import UsageError
 from rollouts.formats.dumps import FOCUS_DUMPS, read_dump
 from rollouts.formats.folders import open_rollouts
+from rollouts.scenes import Scenes
+from rollouts.sets import relative_sets
 from rollouts.storage.files import PathLike
 from rollouts.tracks import Tracks
 from rollouts.util.plugins import canonical, is_plugin, look_up
@@ -20,7 +22,7 @@ MEMORY = 3
 
 
 @dataclass(frozen=True)
-class _Scene:
+class _Source:
     """What a state form may read."""
 
     tracks: Tracks
@@ -29,29 +31,29 @@ class _Scene:
     frames: np.ndarray | None
 
 
-def _bounds(scene: _Scene, name: str) -> np.ndarray:
-    return scene.tracks.position(name)
+def _bounds(source: _Source, name: str) -> np.ndarray:
+    return source.tracks.position(name)
 
 
-def _prox(scene: _Scene, name: str) -> np.ndarray:
-    return scene.tracks.position(scene.target) - scene.tracks.position(name)
+def _prox(source: _Source, name: str) -> np.ndarray:
+    return source.tracks.position(source.target) - source.tracks.position(name)
 
 
-def _feature(scene: _Scene, name: str) -> np.ndarray:
-    return scene.tracks.attribute(name)[:, None]
+def _feature(source: _Source, name: str) -> np.ndarray:
+    return source.tracks.attribute(name)[:, None]
 
 
-def _full(scene: _Scene, name: str) -> np.ndarray:
-    return np.hstack([_bounds(scene, name), _feature(scene, name)])
+def _full(source: _Source, name: str) -> np.ndarray:
+    return np.hstack([_bounds(source, name), _feature(source, name)])
 
 
-def _difference(scene: _Scene, name: str, order: int) -> np.ndarray:
+def _difference(source: _Source, name: str, order: int) -> np.ndarray:
     """Zero unless the object is present in all of the `order + 1` steps, within one game."""
-    values = scene.tracks.position(name)
+    values = source.tracks.position(name)
     result = np.zeros(values.shape)
     if name != ACTION:
-        present = scene.tracks.attribute(name) != 0
-        valid = present[1:] & present[:-1] & ~scene.tracks.starts[1:]
+        present = source.tracks.attribute(name) != 0
+        valid = present[1:] & present[:-1] & ~source.tracks.starts[1:]
         values = values[1:] - values[:-1]
         if order == 2:
             values, valid = values[1:] - values[:-1], valid[1:] & valid[:-1]
@@ -59,34 +61,44 @@ def _difference(scene: _Scene, name: str, order: int) -> np.ndarray:
     return result
 
 
-def _last_action(scene: _Scene, name: str) -> np.ndarray:
-    if not scene.num_actions:
+def _last_action(source: _Source, name: str) -> np.ndarray:
+    if not source.num_actions:
         raise UsageError('The form "last_action" needs GetState(..., num_actions=).')
-    tracks = scene.tracks
-    if tracks.actions.max(initial=0) >= scene.num_actions:
-        raise UsageError(f"Action {tracks.actions.max()} does not fit {scene.num_actions} actions.")
-    one_hot = np.zeros((len(tracks), scene.num_actions))
-    one_hot[1:] = tracks.actions[:-1, None] == np.arange(scene.num_actions)
+    tracks = source.tracks
+    if tracks.actions.max(initial=0) >= source.num_actions:
+        raise UsageError(
+            f"Action {tracks.actions.max()} does not fit {source.num_actions} actions."
+        )
+    one_hot = np.zeros((len(tracks), source.num_actions))
+    one_hot[1:] = tracks.actions[:-1, None] == np.arange(source.num_actions)
     one_hot[tracks.starts] = 0
     return one_hot
 
 
-def _raw(scene: _Scene, name: str) -> np.ndarray:
-    if scene.frames is None:
+def _raw(source: _Source, name: str) -> np.ndarray:
+    if source.frames is None:
         raise UsageError('The form "raw" needs frames.')
-    return scene.frames.reshape(len(scene.frames), -1)
+    return source.frames.reshape(len(source.frames), -1)
 
 
-_Form = Callable[[_Scene, str], np.ndarray]
+def _of_scenes(field: str) -> "_Form":
+    def read(source: _Source, name: str) -> np.ndarray:
+        scenes = source.tracks.scenes or Scenes.empty(len(source.tracks))
+        return getattr(scenes, field).reshape(len(source.tracks), -1)
+
+    return read
+
+
+_Form = Callable[[_Source, str], np.ndarray]
 
 
 def _of_every_instance(form: _Form, parts: slice) -> _Form:
     """`parts` picks what `form` gives from an object's row, column and attribute."""
 
-    def of_all(scene: _Scene, name: str) -> np.ndarray:
+    def of_all(source: _Source, name: str) -> np.ndarray:
         if name == ACTION:
-            return form(scene, name)
-        tracks, columns = scene.tracks, scene.tracks.instances(name)
+            return form(source, name)
+        tracks, columns = source.tracks, source.tracks.instances(name)
         values = [*tracks.positions.transpose(2, 0, 1), tracks.attributes][parts]
         return np.stack([table[:, columns] for table in values], axis=2).reshape(len(tracks), -1)
 
@@ -96,9 +108,9 @@ def _of_every_instance(form: _Form, parts: slice) -> _Form:
 STATE_FORMS: dict[str, _Form] = {
     "bounds": _bounds,
     "prox": _prox,
-    "xprox": lambda scene, name: _prox(scene, name)[:, 1:],
-    "vel": lambda scene, name: _difference(scene, name, 1),
-    "acc": lambda scene, name: _difference(scene, name, 2),
+    "xprox": lambda source, name: _prox(source, name)[:, 1:],
+    "vel": lambda source, name: _difference(source, name, 1),
+    "acc": lambda source, name: _difference(source, name, 2),
     "feature": _feature,
     "last_action": _last_action,
     "full": _full,
@@ -106,7 +118,14 @@ STATE_FORMS: dict[str, _Form] = {
     "multifull": _of_every_instance(_full, slice(0, 3)),
     "bin": _of_every_instance(_feature, slice(2, 3)),
     "raw": _raw,
+    "set": lambda source, name: relative_sets(source.tracks, name),
+    "surroundings": _of_scenes("surroundings"),
+    "camera": _of_scenes("camera"),
 }
+SCENE_FORMS = ("set", "surroundings", "camera")
+"""Those that read `Tracks.scenes`."""
+ACTION_FORMS = ("last_action", "surroundings", "camera")
+"""Those that belong to `Action`, and to no object."""
 
 
 def state_form(form: str) -> _Form:
@@ -115,12 +134,12 @@ def state_form(form: str) -> _Form:
         return found
     function = look_up("state form", form, STATE_FORMS)
 
-    def users_own(scene: _Scene, name: str) -> np.ndarray:
-        values = np.asarray(function(scene.tracks, name, scene.target), float)
-        if values.ndim != 2 or len(values) != len(scene.tracks) or not np.isfinite(values).all():
+    def users_own(source: _Source, name: str) -> np.ndarray:
+        values = np.asarray(function(source.tracks, name, source.target), float)
+        if values.ndim != 2 or len(values) != len(source.tracks) or not np.isfinite(values).all():
             raise UsageError(
                 f'The state form "{form}" must give finite numbers of the shape '
-                f"({len(scene.tracks)}, columns), one row a step. It gave {values.shape}."
+                f"({len(source.tracks)}, columns), one row a step. It gave {values.shape}."
             )
         return values
 
@@ -143,8 +162,8 @@ class GetState:
             raise UsageError("A state needs at least one (object, form) pair.")
         for name, form in state_forms:
             state_form(form)
-            if form == "last_action" and name != ACTION:
-                raise UsageError(f'The form "last_action" belongs to "{ACTION}", not to "{name}".')
+            if form in ACTION_FORMS and name != ACTION:
+                raise UsageError(f'The form "{form}" belongs to "{ACTION}", not to "{name}".')
         self.target = target
         self.state_forms = [(name, canonical(form)) for name, form in state_forms]
         self.num_actions = num_actions
@@ -157,8 +176,8 @@ class GetState:
 
         `frames`, (N, H, W, C), is needed by the form `raw` alone.
         """
-        scene = _Scene(tracks, self.target, self.num_actions, frames)
-        parts = [state_form(form)(scene, name) for name, form in self.state_forms]
+        source = _Source(tracks, self.target, self.num_actions, frames)
+        parts = [state_form(form)(source, name) for name, form in self.state_forms]
         return np.concatenate(parts, axis=1, dtype=np.float32), np.array(
             [part.shape[1] for part in parts]
         )

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from rollouts.edges import ACTION
 from rollouts.errors import UsageError, unknown
+from rollouts.scenes import Scenes
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,12 @@ class Tracks:
     """(N,): the action about to be taken, from 0, or -1 where it is not known."""
     starts: np.ndarray
     """(N,): True at the first step of each game."""
+    rewards: np.ndarray | None = None
+    """(N,): what each action earned. Known of recorded steps, and not in play."""
+    lives: np.ndarray | None = None
+    """(N,): those left after each action. The same holds."""
+    scenes: Scenes | None = None
+    """Instances with their velocities, sizes and poses, and the camera, if they were tracked."""
 
     @classmethod
     def from_sightings(
@@ -35,25 +43,25 @@ class Tracks:
         held = sightings[last_seen, np.arange(len(names))]
         return cls(tuple(names), np.where(np.isnan(held), 0, held), 1.0 * present, actions, starts)
 
-    def extended(self, sightings: np.ndarray, actions: np.ndarray, starts: np.ndarray) -> "Tracks":
-        """These tracks, one step or more, and then more sightings. The rest covers all steps."""
-        joined = np.concatenate([self.positions[-1:], sightings])
-        more = Tracks.from_sightings(self.names, joined, actions, starts)
-        positions = np.concatenate([self.positions, more.positions[1:]])
-        attributes = np.concatenate([self.attributes, more.attributes[1:]])
-        return Tracks(self.names, positions, attributes, actions, starts)
+    def extended(self, more: "Tracks") -> "Tracks":
+        """These tracks, one step or more, and then those of the same objects in the next steps."""
+        has_shown = np.maximum.accumulate(more.attributes != 0)[..., None]
+        more = replace(more, positions=np.where(has_shown, more.positions, self.positions[-1]))
+        pairs = zip(self._arrays, more._arrays, strict=True)
+        arrays: list[Any] = [None if a is None else np.concatenate([a, b]) for a, b in pairs]
+        scenes = Scenes.joined([self.scenes, more.scenes]) if self.scenes and more.scenes else None
+        return replace(Tracks(self.names, *arrays), scenes=scenes)
+
+    @property
+    def _arrays(self) -> tuple[Any, ...]:
+        return self.positions, self.attributes, self.actions, self.starts, self.rewards, self.lives
 
     def __len__(self) -> int:
         return len(self.actions)
 
     def __getitem__(self, steps: slice) -> "Tracks":
-        return Tracks(
-            self.names,
-            self.positions[steps],
-            self.attributes[steps],
-            self.actions[steps],
-            self.starts[steps],
-        )
+        parts: list[Any] = [None if a is None else a[steps] for a in (*self._arrays, self.scenes)]
+        return Tracks(self.names, *parts)
 
     def position(self, name: str) -> np.ndarray:
         """(N, 2) pixels. `Action` sits at 0 0."""

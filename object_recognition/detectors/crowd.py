@@ -1,4 +1,7 @@
-"""Crowds: alike objects that move, such as cars. One focus model finds them all."""
+"""Crowds: how runs of format 1 see alike objects that move. One focus model finds them all.
+
+Such runs play as they did. No new crowd is made: classes have taken their place.
+"""
 
 from dataclasses import dataclass
 
@@ -7,9 +10,8 @@ from scipy.special import expit, logit
 
 from object_recognition.focus.incremental import IncrementalFocus
 from object_recognition.focus.model import ModelFocusCNN
-from object_recognition.proposals.appearance import GroupProposal
 from object_recognition.settings import CrowdSettings
-from rollouts.settings import DEFAULTS, Settings
+from rollouts.settings import Settings
 from rollouts.storage.keys import array
 
 
@@ -22,24 +24,6 @@ class Crowd:
     """(K, 2): where each instance is first looked for, in pixels."""
     usual_move: np.ndarray = array("strides")
     """(2,): the rows and the columns that an instance usually moves in a step, plus noise."""
-
-    @classmethod
-    def of(
-        cls, model: ModelFocusCNN, group: GroupProposal, settings: Settings = DEFAULTS
-    ) -> "Crowd":
-        """As many instances as were often proposed at once, numbered row by row."""
-        own = settings[CrowdSettings]
-        centres = {t: np.array([blob.centre for blob in blobs]) for t, blobs in group.items()}
-        count = np.quantile(list(map(len, group.values())), own.count_quantile, method="lower")
-        first = next(found for found in centres.values() if len(found) == count)[
-            : own.max_instances
-        ]
-        moves = [np.zeros((1, 2))]
-        for t in centres.keys() & {t + 1 for t in centres}:
-            gaps = np.abs(centres[t][:, None] - centres[t - 1])
-            moves.append(gaps[np.arange(len(gaps)), gaps.sum(axis=2).argmin(axis=1)])
-        usual_move = np.quantile(np.vstack(moves), own.move_quantile, axis=0) + 1
-        return cls(model, first[np.lexsort(first.T[::-1])], usual_move)
 
 
 class DataAssociation:

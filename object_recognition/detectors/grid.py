@@ -1,24 +1,14 @@
-"""Grids: alike objects that stand in fixed places until they vanish, such as bricks.
+"""Grids: alike objects that stand in fixed places until they vanish, such as bricks."""
 
-Bricks that touch make no blobs. They show what they are by vanishing, one at a time, beside
-something that moves. The holes give their size and spacing, and that gives the unbroken ones.
-"""
-
-from collections import Counter, deque
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress, islice
 
 import numpy as np
 
-from object_recognition.proposals.blobs import Background, Blob
-from object_recognition.settings import GridSettings, ProposalSettings
+from object_recognition.settings import GridSettings
 from rollouts.errors import UsageError
-from rollouts.formats.folders import Rollouts
-from rollouts.settings import DEFAULTS, Settings
+from rollouts.settings import Settings
 from rollouts.storage.keys import array
-from rollouts.tracks import differences
 from rollouts.util.compiled import compiled, plain
 
 
@@ -38,7 +28,7 @@ class Grid:
     @cached_property
     def pixels(self) -> tuple[np.ndarray, np.ndarray]:
         """The rows and the columns that are read, (K, pixels) each."""
-        return _pixels_at(self.places, self.size)
+        return pixels_at(self.places, self.size)
 
     @cached_property
     def _least_shape(self) -> list[int]:
@@ -79,160 +69,7 @@ def _bare(
     return counts
 
 
-def find_grid(
-    rollouts: Rollouts, movers: np.ndarray, sizes: np.ndarray, settings: Settings = DEFAULTS
-) -> Grid | None:
-    """The alike things that vanish beside (N, M, 2) objects of (M, 2) sizes, if any."""
-    own = settings[GridSettings]
-    firsts = np.flatnonzero(rollouts.starts)[: own.initial_frames]
-    initial = Background(list(rollouts.frames_at(firsts)), settings[ProposalSettings])
-    holes = {hole.box: hole for hole in _holes(rollouts, initial, firsts, movers, sizes, own)}
-    if not holes:
-        return None
-    usual, alike = _alike(list(holes.values()), initial.settings.min_contrast)
-    if len(alike) < own.min_instances:
-        return None
-    ground = np.median([hole.colour for hole in alike], axis=0).astype(np.float32)
-    centres = _largest_cluster(np.array([hole.centre for hole in alike]), usual, own.max_gap)
-    (rows, row_pitch), (cols, col_pitch) = (
-        _lines(centres[:, a], usual[a], own.min_regularity) for a in (0, 1)
-    )
-    pitch = np.array([row_pitch, col_pitch])
-    size = np.minimum(usual, np.floor(pitch + 0.1)).astype(int)
-    wall = _Wall(initial, ground, size)
-    cells = np.stack(np.meshgrid(rows, cols, indexing="ij"), axis=-1)
-    places = wall.grow(cells, pitch, own.max_instances)
-    places = places[wall.solid(places)]
-    gaps = np.abs(places[:, None, None] - movers[firsts])
-    places = places[~(gaps < (sizes + size) / 2 - 0.5).all(axis=3).any(axis=(1, 2))]
-    if not own.min_instances <= len(places) <= own.max_instances:
-        return None
-    return Grid(places, size, wall.templates(places), ground)
-
-
-def _holes(
-    rollouts: Rollouts,
-    initial: Background,
-    firsts: np.ndarray,
-    movers: np.ndarray,
-    sizes: np.ndarray,
-    settings: GridSettings,
-) -> Iterator[Blob]:
-    """Patches that were as in the steps `firsts`, changed beside a mover, and then stayed so."""
-    window: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=4)
-    interval = settings.frame_interval
-    reach = 1 + np.quantile(
-        np.nan_to_num(np.abs(differences(movers, rollouts.starts))), 0.95, axis=0
-    )
-    steps = range(0, min(len(rollouts), settings.search_steps), interval)
-    for t, frame in zip(steps, islice(rollouts.frames(), 0, None, interval), strict=False):
-        window.append((frame, initial.differs(frame, initial.picture)))
-        if len(window) < 4:
-            continue
-        (_, early), (_, before), (after, changed), _ = window
-        lasting = changed & ~before & ~early & ~initial.differs(after, frame)
-        nearby, known = movers[t - 2 * interval : t - interval + 1], movers[[*firsts, t]]
-        for hole in initial.components(frame, lasting) if lasting.any() else []:
-            touch = (sizes + hole.size) / 2
-            # A mover that comes to rest, or leaves the place where it began, changes things too.
-            is_mover = (np.abs(known - hole.centre) < touch - 0.5).all(axis=2).any()
-            if not is_mover and (np.abs(nearby - hole.centre) <= touch + reach).all(axis=2).any():
-                # Where its edges are blurred, the pixel that changed most shows the ground.
-                pixels, old = hole.crop(frame)[hole.mask], hole.crop(initial.picture)[hole.mask]
-                deepest = np.abs(pixels - old.astype(float)).sum(axis=1).argmax()
-                yield replace(hole, colour=tuple(pixels[deepest].astype(float)))
-
-
-def _alike(holes: list[Blob], contrast: int) -> tuple[tuple[int, int], list[Blob]]:
-    """The holes' usual size, and those that have it. In a resized frame they are blurred."""
-    sizes = np.array([hole.size for hole in holes])
-    if np.mean([hole.plain for hole in holes]) > 0.5:
-        usual, colour = Counter((hole.size, hole.colour) for hole in holes).most_common(1)[0][0]
-        same = (np.abs(np.subtract([h.colour for h in holes], colour)) <= contrast).all(axis=1)
-        return usual, list(compress(holes, same & (sizes == usual).all(axis=1)))
-    height, width = np.median(sizes, axis=0).astype(int).tolist()
-    close = np.abs(sizes - (height, width)) <= np.maximum([height // 3, width // 3], 1)
-    return (height, width), list(compress(holes, close.all(axis=1)))
-
-
-def _largest_cluster(centres: np.ndarray, size: tuple[int, int], max_gap: float) -> np.ndarray:
-    """Of (n, 2) holes, the most that lie together. Score digits leave holes too, far off."""
-    for axis in (0, 1):
-        centres = centres[np.argsort(centres[:, axis])]
-        far = np.diff(centres[:, axis]) > max_gap * size[axis]
-        centres = max(np.split(centres, np.flatnonzero(far) + 1), key=len)
-    return centres
-
-
-def _lines(centres: np.ndarray, size: int, min_regularity: float) -> tuple[np.ndarray, float]:
-    """Evenly spaced lines through the holes' centres along one axis, and their spacing.
-
-    In a resized frame the spacing is no whole number. Where the holes keep to none, the lines are
-    just those on which they were seen.
-    """
-    pitches = size * np.arange(120, 801) / 200
-    phases = np.exp(2j * np.pi * centres / pitches[:, None]).mean(axis=1)
-    fits = np.abs(phases)
-    if fits.max() < min_regularity:
-        ordered = np.sort(centres)
-        groups = np.split(ordered, np.flatnonzero(np.diff(ordered) > size / 2) + 1)
-        return np.array([np.median(group) for group in groups]), float(size)
-    best = np.where(fits >= 0.97 * fits.max(), np.abs(pitches - size), np.inf).argmin()
-    numbers = np.round(centres / pitches[best] - np.angle(phases[best]) / (2 * np.pi))
-    numbers -= numbers.min()
-    pitch, first = np.polyfit(numbers, centres, 1) if numbers.any() else (size, np.median(centres))
-    return np.round(first + pitch * np.arange(numbers.max() + 1), 2), float(pitch)
-
-
-@dataclass(frozen=True)
-class _Wall:
-    """Reads cells of a game's first frame. Places are (..., 2) centres."""
-
-    initial: Background
-    ground: np.ndarray
-    size: np.ndarray
-
-    def templates(self, places: np.ndarray) -> np.ndarray:
-        rows, cols = _pixels_at(places, self.size)
-        picture = self.initial.picture
-        return picture[rows.clip(0, len(picture) - 1), cols.clip(0, picture.shape[1] - 1)].astype(
-            np.float32
-        )
-
-    def solid(self, places: np.ndarray) -> np.ndarray:
-        """Whether each cell is on the screen, and mostly unlike the ground."""
-        half = (self.size - 1) / 2
-        inside = (places >= half) & (places + half <= np.array(self.initial.picture.shape[:2]) - 1)
-        unlike = np.abs(self.templates(places) - self.ground).max(axis=-1) > self.initial.contrast
-        return inside.all(axis=-1) & (unlike.mean(axis=-1) > 0.5)
-
-    def same(self, a: np.ndarray, b: np.ndarray) -> bool:
-        gaps = np.abs(self.templates(a) - self.templates(b)).max(axis=-1)
-        return bool(np.median(gaps, axis=-1).max() <= self.initial.contrast)
-
-    def grow(self, cells: np.ndarray, pitch: np.ndarray, most: int) -> np.ndarray:
-        """Add lines to (rows, cols, 2) cells, for as long as they look like more of the same.
-
-        A solid line counts if it has its neighbour's colour, or a colour that ends where the line
-        does. A wall around the field has neither.
-        """
-        grown = True
-        while grown and cells.size <= 2 * most:
-            grown = False
-            for axis, end in ((1, 0), (1, -1), (0, 0), (0, -1)):
-                outward, along = np.diag(pitch)[axis] * (1 if end else -1), np.diag(pitch)[1 - axis]
-                last = cells.take(end, axis)
-                line = last + outward
-                runs_on = self.same(line[0], line[0] - along) or self.same(
-                    line[-1], line[-1] + along
-                )
-                if self.solid(line).all() and (self.same(line, last) or not runs_on):
-                    cells = np.insert(cells, cells.shape[axis] if end else 0, line, axis)
-                    grown = True
-        return cells
-
-
-def _pixels_at(places: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def pixels_at(places: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rows and the columns, (..., pixels) each, of boxes with (..., 2) centres."""
     corners = np.round(places - (size - 1) / 2).astype(int)
     rows, cols = np.indices(size.tolist()).reshape(2, -1)

@@ -12,7 +12,7 @@ import torch
 from scipy.special import expit
 from torch import nn
 
-from object_recognition.proposals.blobs import Region
+from object_recognition.proposals.singles import Region
 from rollouts.envs.environments import check_frame_size
 from rollouts.errors import UsageError, unknown
 from rollouts.storage.files import PathLike, blaming, check_version, parse_json

@@ -7,15 +7,37 @@ background), so those are made by pasting the object's own pixels into other fra
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from object_recognition.focus.model import ModelFocusCNN
-from object_recognition.proposals.blobs import Blob
-from object_recognition.settings import FocusSettings, ProposalSettings
+from object_recognition.settings import FocusSettings
 from rollouts.settings import Settings
+
+
+@dataclass(frozen=True)
+class Blob:
+    """A patch of one frame."""
+
+    top: int
+    left: int
+    mask: np.ndarray
+    """bool (height, width): its pixels within its box."""
+    colour: tuple[int, ...]
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.mask.shape
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        """(2,): the middle of the box. Pixel (0, 0) is centred on (0, 0)."""
+        return np.add((self.top, self.left), np.subtract(self.size, 1) / 2)
+
+    def crop(self, frame: np.ndarray) -> np.ndarray:
+        return frame[self.top : self.top + self.size[0], self.left : self.left + self.size[1]]
 
 
 @dataclass(frozen=True)
@@ -24,14 +46,8 @@ class Example:
 
     frame: np.ndarray
     blob: Blob
-    others: tuple[Blob, ...] = ()
-    other_instances: tuple[Blob, ...] = ()
-    """The rest of its crowd, which the model must find too."""
-
-    @cached_property
-    def centres(self) -> np.ndarray:
-        """(instances, 2), in pixels."""
-        return np.array([blob.centre for blob in (self.blob, *self.other_instances)])
+    others: np.ndarray
+    """(n, 2, 2): the centre and the size of each."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +57,7 @@ class Patch:
     corner: np.ndarray
     """(2,): the frame position of the first cell's first pixel."""
     centres: np.ndarray
-    """(n, 2): frame positions of the real objects, then of a pasted one or the first again."""
+    """(2, 2): frame positions of the real object, and of a pasted one or else the same again."""
 
 
 class PatchMaker:
@@ -56,12 +72,13 @@ class PatchMaker:
     ) -> None:
         self.model, self.examples, self.rng = model, examples, rng
         self.settings = settings[FocusSettings]
-        self.min_contrast = settings[ProposalSettings].min_contrast
+        self.min_contrast = self.settings.min_contrast
         self.side = model.patch_side(self.settings.patch_cells)
         centres = np.array([example.blob.centre for example in examples])
         reach = np.median([example.blob.size for example in examples], axis=0)
         reach = np.minimum(0.75 * reach, np.ptp(centres, axis=0))
         self.range = centres.min(axis=0) - reach, centres.max(axis=0) + reach
+        self.least = np.maximum(np.min([example.blob.size for example in examples], axis=0) - 1, 2)
         thickness = max(min(example.blob.size) for example in examples)
         self.thick = max(math.ceil(1.5 * thickness), thickness + 2)
         self.frame_size = np.array(model.image_shape[:2])
@@ -76,7 +93,7 @@ class PatchMaker:
         pixels = np.zeros((self.side, self.side, example.frame.shape[2]), np.uint8)
         inner, outer = _overlap(corner - self.model.margin, pixels.shape, example.frame.shape)
         pixels[inner] = example.frame[outer]
-        return Patch(pixels, corner, np.vstack([example.centres, example.centres[0]]))
+        return Patch(pixels, corner, np.array([example.blob.centre] * 2))
 
     def real(self) -> Patch:
         """The object as it was seen."""
@@ -86,8 +103,8 @@ class PatchMaker:
     def negative(self) -> Patch:
         """Another object, or any place at all."""
         example = self.pick()
-        if example.others and self.rng.random() < 0.2:
-            return self.around(example, self._other(example).centre)
+        if len(example.others) and self.rng.random() < 0.2:
+            return self.around(example, self._other(example)[0])
         patch = self.around(example, self.rng.random(2) * self.frame_size)
         if self.rng.random() < self.settings.clutter_probability:
             self._clutter(patch, example)
@@ -96,31 +113,44 @@ class PatchMaker:
     def pasted(self) -> Patch:
         """The object pasted into another frame; or, where it would not show, that frame as is."""
         sprite, scene = self.pick(), self.pick()
-        size = np.array(sprite.blob.size)
+        blob = self._trimmed(sprite.blob)
+        size = np.array(blob.size)
         top_left = np.round(self._place(sprite, scene) - (size - 1) / 2).astype(int)
         centre = top_left + (size - 1) / 2
         patch = self.around(scene, centre)
-        if (np.abs(centre - scene.centres) < size + 2 * self.model.stride).all(axis=1).any():
+        if (np.abs(centre - scene.blob.centre) < size + 2 * self.model.stride).all():
             return patch
         if self.rng.random() < 0.2:
             self._clutter(patch, scene)
-        drawn = np.zeros_like(sprite.blob.mask)
+        drawn = np.zeros_like(blob.mask)
         on_screen, _ = _overlap(top_left, size, scene.frame.shape)
-        drawn[on_screen] = sprite.blob.mask[on_screen]
+        drawn[on_screen] = blob.mask[on_screen]
         inner, outer = _overlap(
             top_left - patch.corner + self.model.margin, size, patch.pixels.shape
         )
         behind = patch.pixels[outer]
-        pixels = sprite.blob.crop(sprite.frame)[inner]
+        pixels = blob.crop(sprite.frame)[inner]
         drawn = drawn[inner]
         if self.rng.random() < self.settings.occlusion_probability:
             background = sprite.frame[max(sprite.blob.top - 1, 0), max(sprite.blob.left - 1, 0)]
             drawn &= ~self._differs(behind, background)
         visible = (drawn & self._differs(behind, pixels)).sum()
-        if visible >= self.settings.min_visible * sprite.blob.mask[inner].sum():
+        if visible >= self.settings.min_visible * blob.mask[inner].sum():
             np.copyto(behind, pixels, where=drawn[..., None])
             patch.centres[-1] = centre
         return patch
+
+    def _trimmed(self, blob: Blob) -> Blob:
+        """At times a row or a column smaller, as it is where no pooling smears it."""
+        mask, (rows, cols) = blob.mask, self.rng.integers(2, size=2)
+        if self.rng.random() >= self.settings.trim_probability:
+            return blob
+        rows, cols = rows * (blob.size[0] > self.least[0]), cols * (blob.size[1] > self.least[1])
+        if rows and cols and not (mask[0, 0] and mask[-1, -1]):  # it moved along the other diagonal
+            kept = mask[1:, :-1] | mask[:-1, 1:]
+        else:
+            kept = mask[rows:, cols:] | mask[: len(mask) - rows, : mask.shape[1] - cols]
+        return replace(blob, mask=kept)
 
     def _clutter(self, patch: Patch, example: Example) -> None:
         """Paint a few blocks that are too thick to be the object, often in its very colour.
@@ -136,8 +166,8 @@ class PatchMaker:
                 + self.model.margin // 2
                 - size // 2
             )
-            gap = np.abs(origin + top_left + size / 2 - example.centres)
-            if (gap > (size + example.blob.size) / 2 + 2).any(axis=1).all():
+            gap = np.abs(origin + top_left + size / 2 - example.blob.centre)
+            if (gap > (size + example.blob.size) / 2 + 2).any():
                 row, col = (rng.random(2) * self.frame_size).astype(int)
                 colour = self.pick().blob.colour if rng.random() < 0.5 else example.frame[row, col]
                 patch.pixels[_overlap(top_left, size, patch.pixels.shape)[1]] = colour
@@ -146,9 +176,9 @@ class PatchMaker:
         """Where to paste: by another object, near where it was, in its range, or anywhere."""
         rng, size = self.rng, np.array(sprite.blob.size)
         choice, spread = rng.random(), rng.uniform(-1, 1, 2)
-        if choice < 0.2 and scene.others:
-            other = self._other(scene)
-            return np.clip(other.centre + spread * ((size + other.size) / 2 + 1), *self.range)
+        if choice < 0.2 and len(scene.others):
+            centre, other_size = self._other(scene)
+            return np.clip(centre + spread * ((size + other_size) / 2 + 1), *self.range)
         if choice < 0.55:
             return np.clip(
                 sprite.blob.centre + spread * size * rng.integers(4, size=2), *self.range
@@ -157,7 +187,7 @@ class PatchMaker:
             return self.range[0] + (self.range[1] - self.range[0]) * rng.beta(0.5, 0.5, 2)
         return rng.random(2) * self.frame_size
 
-    def _other(self, example: Example) -> Blob:
+    def _other(self, example: Example) -> np.ndarray:
         return example.others[self.rng.integers(len(example.others))]
 
     def _differs(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -34,7 +34,7 @@ def decision_seconds(run_dir: Path, frames: list[np.ndarray]) -> Row:
     a `whole` step but for vision: the state, the ends of options, serving and the edges below."""
     chain = OptionChain.load(run_dir)
     edge = chain.edge()
-    tracker = chain.objects.tracker(edge.objects)
+    tracker = edge.tracker(chain.objects)
     sightings, best = [tracker.see(frame) for frame in frames], {"whole": np.inf, "model": np.inf}
     for _ in range(REPEATS):
         executor = Executor(

@@ -74,6 +74,7 @@ _RUN = [
     ),
     _flag("--gpu", "N", "--device cuda:N", "device", dest="device", type="cuda:{}".format),
 ]
+_POOL = _flag("--no-max-pool", None, "for ALE/ ids: a step's last frame, not its last two pooled")
 _SETTINGS = [
     _flag("--settings", "FILE", "a TOML file of settings, as the command settings prints them"),
     _flag(
@@ -85,6 +86,7 @@ _SETTINGS = [
     ),
 ]
 _TRAINING = [
+    _POOL,
     _flag("--record-rollouts", "DIR", "rollouts to learn from; their steps are counted"),
     _flag("--net-params", "FILE", "JSON with the layers of new focus models"),
     *_SETTINGS,
@@ -176,6 +178,7 @@ COMMANDS = {
         [
             *_RUN,
             _edge("the top one"),
+            _POOL,
             _flag("--episodes", "N", "games (default: 10)", type=int),
             _flag("--video", "FILE", "a GIF of the first game, objects marked"),
             _flag("--max-steps", "N", "cut each game here (default: 27000)", type=int),
@@ -188,6 +191,7 @@ COMMANDS = {
         "optionchain:record_rollouts",
         [
             *_RUN,
+            _POOL,
             _edge("random play"),
             _flag("--out", "DIR", "a new or empty folder", required=True),
             _flag(

@@ -42,7 +42,8 @@ def discover_chain(result: dict[str, Any]) -> str:
             tests += f": reward {trial['observed']:.2f} against {trial['chance']:.2f}"
         outcome = "kept" if verdict["kept"] else "rejected"
         lines.append(f"  {verdict['edge']:{width}}  {outcome}: {verdict['reason']} ({tests})")
-    return "\n".join([*lines, "", result["message"] or f"Chain: {', '.join(result['edges'])}"])
+    chain = f"Chain: {', '.join(result['edges'])}" if result["edges"] else None
+    return "\n".join([*lines, "", *filter(None, (result["message"], chain))])
 
 
 def _object(name: str, size: list[int], instances: int | None = None) -> str:

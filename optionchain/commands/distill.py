@@ -84,7 +84,7 @@ def generate_soft_dataset(
     chain, edge = open_edge(request, train_edge)
     if out.suffix != ".npz" or out.resolve().is_relative_to(chain.folder.rollouts.resolve()):
         raise UsageError(f"--out must end in .npz and lie outside the run's rollouts, not {out}.")
-    dataset = _label(chain, edge, request, weighting_lambda, flatten)
+    dataset = _label(chain, Teacher(edge, chain.objects, flatten), request, weighting_lambda)
     dataset.save(out)
     options, states, actions = dataset.soft_actions.shape
     return DatasetResult(str(out), edge.name, states, dataset.states.shape[1], options, actions)
@@ -121,7 +121,7 @@ def distill(
         raise UsageError("Give --dataset or --record-rollouts, and not both.")
     data = SoftDataset.load(Path(dataset)) if dataset else None
     flat = bool(flatten or export or (data and data.about.get("flatten")))
-    teacher = Teacher(edge, chain.objects, flat)
+    teacher = Teacher(edge, chain.objects, flat, exportable=bool(export))
     configuration = Configuration.of(request, chain.folder)
     check_request(request)
     check_student(teacher, method, form)
@@ -135,7 +135,7 @@ def distill(
         "model_form": form,
     }
     check_out(out, chain, recipe)
-    data = data or _label(chain, edge, request, weighting_lambda, flat)
+    data = data or _label(chain, teacher, request, weighting_lambda)
     check_dataset(data, teacher, chain, method)
     uncharged = int(data.about.get("unpaid_steps", 0))
     if max_steps is not None and uncharged > max_steps:
@@ -184,7 +184,8 @@ def _train_student(
     )
     say(f"Training a student of {student.name} by {method}.")
     run.begin_stage(student.name)
-    with build.training_task(run, perceive(run), student, EdgeConfig(model_form=form)) as (task, _):
+    perception, config = perceive(run, roles=0), EdgeConfig(model_form=form)
+    with build.training_task(run, perception, student, config, also=taught) as (task, _):
         held = dataset.held_out(own.held_out_share, np.random.default_rng(seed))
         task.new_options(
             seen=np.hstack([a for a in (dataset.states, dataset.parameters) if a is not None]),
@@ -205,11 +206,11 @@ def _train_student(
 
 
 def _label(
-    chain: OptionChain, edge: Edge, request: RunRequest, weighting_lambda: float, flatten: bool
+    chain: OptionChain, teacher: Teacher, request: RunRequest, weighting_lambda: float
 ) -> SoftDataset:
-    say(f"Asking {edge.name} what it would do.")
-    return labelling.generate_soft_dataset(
-        chain, edge.name, request.record_rollouts, weighting_lambda, flatten, request.seed
+    say(f"Asking {teacher.edge.name} what it would do.")
+    return labelling.label_folder(
+        chain, teacher, request.record_rollouts, weighting_lambda, request.seed
     )
 
 

@@ -85,6 +85,8 @@ def _write(
         progress("Frames", len(rollouts)) as advance,
     ):
         for t, frame in enumerate(rollouts.frames()):
+            if rollouts.starts[t]:
+                tracker.reset()
             positions, confidences = tracker.see_with_confidences(frame)
             present, start = ~np.isnan(positions[:, 0]), bool(rollouts.starts[t])
             held[present, :2], held[:, 2] = positions[present], present

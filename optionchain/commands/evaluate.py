@@ -62,6 +62,7 @@ def evaluate(
     env: Part | None = None,
     seed: int = 0,
     sticky: float | None = None,
+    no_max_pool: bool = False,
     names: Sequence[str] | None = None,
     device: str = "cpu",
     episodes: int = 10,

@@ -40,6 +40,7 @@ def record_rollouts(
     env: Part | None = None,
     seed: int = 0,
     sticky: float | None = None,
+    no_max_pool: bool = False,
     names: Sequence[str] | None = None,
     device: str = "cpu",
     format: str = "optionchain",

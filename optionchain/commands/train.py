@@ -42,6 +42,7 @@ def discover_chain(
     env: Part | None = None,
     seed: int = 0,
     sticky: float | None = None,
+    no_max_pool: bool = False,
     names: Sequence[str] | None = None,
     device: str = "cpu",
     max_steps: int | None = DISCOVERY_STEPS,
@@ -57,7 +58,7 @@ def discover_chain(
     with open_run(RunRequest.of(locals()), "discover-chain") as run:
         run.budget = run.budget.for_discovery(run.ledger.cap)
         try:
-            perception = perceive(run, hope_for_contact=True)
+            perception = perceive(run, roles=0, hope_for_contact=True)
         except NotFound as error:
             write_verdicts(run.folder, [], str(error))
             return TrainingResult.of(run, None)
@@ -72,6 +73,7 @@ def train_focus(
     env: Part | None = None,
     seed: int = 0,
     sticky: float | None = None,
+    no_max_pool: bool = False,
     names: Sequence[str] | None = None,
     device: str = "cpu",
     max_steps: int | None = None,
@@ -96,6 +98,7 @@ def get_reward(
     env: Part | None = None,
     seed: int = 0,
     sticky: float | None = None,
+    no_max_pool: bool = False,
     names: Sequence[str] | None = None,
     device: str = "cpu",
     max_steps: int | None = None,
@@ -114,7 +117,7 @@ def get_reward(
     if plans[0].kind.final:
         raise UsageError(f'The reward of "{name}" is the game\'s own: there is none to find.')
     with open_run(request, f"get-reward {name}") as run:
-        perception = perceive(run, need_contact=known.needs_contact(name))
+        perception = perceive(run, known.roles_needed(name))
         search = NamedSearch(run, perception, known, name, plans, train=False)
         search.grow()
         found = search.found
@@ -136,6 +139,7 @@ def train_edge(
     env: Part | None = None,
     seed: int = 0,
     sticky: float | None = None,
+    no_max_pool: bool = False,
     names: Sequence[str] | None = None,
     device: str = "cpu",
     max_steps: int | None = None,
@@ -167,7 +171,7 @@ def train_edge(
     if load_weights:
         plans = [_plan_to_go_on(folder, name, plans)]
     with open_run(request, f"train-edge {name} {sorted(given.items())} {load_weights}") as run:
-        perception = perceive(run, need_contact=known.needs_contact(name))
+        perception = perceive(run, known.roles_needed(name))
         search = NamedSearch(run, perception, known, name, plans, load_weights=load_weights)
         old = search.ready.get(name)
         is_made = old and any(plan.made(old) for plan in plans)

@@ -65,8 +65,10 @@ def open_task(
     publish: Callable[[Point], None] = lambda point: None,
     resumed: MultiOption | None = None,
     previous: MultiOption | None = None,
+    also: MultiOption | None = None,
 ) -> EdgeTask:
     """With the defaults, it only plays an edge that is trained already."""
+    _follow(perception, edge, [options for options in (resumed, previous, also) if options])
     return EdgeTask(
         TrackedGame(run.game, Executor(perception, edge, run.rng)),
         run.folder.env,
@@ -81,6 +83,16 @@ def open_task(
     )
 
 
+def _follow(perception: Perception, edge: Edge, others: list[MultiOption]) -> None:
+    """All that an edge reads, or any `others` that may play in its place."""
+    states = [options.state for options in others if options.state]
+    names = {*edge.objects, *(name for state in states for name in state.objects)}
+    if not edge.kind.final:
+        names |= set(perception.usual)
+    scenes = edge.kind.final or any(s.reads_scenes for s in states)
+    perception.follow(list(names), scenes or edge.reads_scenes)
+
+
 @contextmanager
 def training_task(
     run: Run,
@@ -89,10 +101,12 @@ def training_task(
     config: EdgeConfig,
     old: Edge | None = None,
     load_weights: bool = False,
+    also: Edge | None = None,
 ) -> Iterator[tuple[EdgeTask, checkpoints.Checkpoint]]:
     """The task of an edge in training, which logs its curve and goes on from its checkpoint.
 
-    `old` is the edge as it was trained before, if that has the same states and actions.
+    `old` is the edge as it was trained before, if that has the same states and actions. The
+    objects of a teacher are `also` tracked.
     """
     checkpoint = checkpoints.Checkpoint(run.folder, edge, run.configuration.changes)
     start_from = old if load_weights else None
@@ -116,7 +130,9 @@ def training_task(
 
     resumed, previous = (known.options if known else None for known in (earlier, old))
     logging = checkpoint.progress, save_options, publish
-    task = open_task(run, perception, edge, config, *logging, resumed, previous)
+    task = open_task(
+        run, perception, edge, config, *logging, resumed, previous, also.options if also else None
+    )
     with ExitStack() as stack:
         logs = run.request.tensorboard
         board = stack.enter_context(closing(Board(logs, edge.name))) if logs else None
@@ -165,7 +181,7 @@ def train(
             progress.measured_from = len(task.trials)
             task.curve.end_row()
             task.checkpoint(edge.options)
-        edge.options = edge.options or task.resumed
+        task.use(edge.options or task.resumed)
         kind.measure(task, progress.measure_until - ledger.spent)
         edge.stats = kind.option_stats(task, progress.measured_from)
     if not kind.final:  # a refit would change what the finished agent sees
@@ -211,7 +227,7 @@ def _new_edge(
         hypothesis.tails,
         hypothesis.uses,
         kind=plan.kind,
-        state=plan.state(hypothesis, objects.names, run.folder.spaces.num_actions),
+        state=plan.state(hypothesis, objects, run.folder.spaces.num_actions),
         rewards=rewards,
         record=EdgeRecord(built_from, plan.config, run.request.seed),
     )
@@ -223,7 +239,9 @@ def _new_edge(
 
 def _comparable(old: Edge | None, new: Edge) -> Edge | None:
     """`old`, if its options could play in the place of the new edge's."""
-    if not old or old.state != new.state or type(old.kind) is not type(new.kind):
+    if not old or type(old.kind) is not type(new.kind):
+        return None
+    if old.state != new.state and not new.kind.final:  # an agent brings its own state to the race
         return None
     available = {edge.record.identity for edge in new.lower_edges()}
     return old if {edge.record.identity for edge in old.uses} <= available else None

@@ -79,7 +79,7 @@ class EdgeNames:
         None means the second edge, and `Tail-` the one that leaves Tail.
         """
         choices = self.edges + [
-            e for h in self.heads if (e := edge_name(REWARD, [h])) not in self.saved
+            e for h in (*self.heads, ACTION) if (e := edge_name(REWARD, [h])) not in self.saved
         ]
         if edge is None:
             return choices[1]
@@ -104,10 +104,12 @@ class EdgeNames:
             raise unknown("edge", edge, choices)
         return edge_name(head, tails)
 
-    def needs_contact(self, edge: str) -> bool:
-        """Whether a resolved edge needs the object of the second role, which takes more search."""
+    def roles_needed(self, edge: str) -> int:
+        """For a resolved edge: none, the player, or also the second, which takes more search."""
         head, tails = get_edge(edge)
-        return bool({head, tails[-1]} & set(self.names[1:]))
+        if {head, tails[-1]} & set(self.names[1:]):
+            return 2
+        return 0 if (head, tails) == (REWARD, [ACTION]) else 1
 
     def plans(self, edge: str, config: EdgeConfig) -> list[EdgePlan]:
         """For a resolved edge: one for each kind that it could be, with those flags."""

@@ -35,6 +35,7 @@ class OpenSearch(Search):
         self._weighed: set[tuple[EdgeKind, str]] = set()
         self._evidence: dict[Edge, Evidence] = {}
         self._intervention: Evidence | None = None
+        self._message: str | None = None
 
     def proposals(self) -> Iterator[Proposal]:
         """First among what moves. Only play with those edges shows the grids."""
@@ -46,10 +47,8 @@ class OpenSearch(Search):
         kinds = [kind for kind in every_kind if not kind.final]
         yield from self._rounds(kinds, replace(self.objects, grids={}))
         if not self.kept:
-            self._save(
-                f"No edge from {ACTION} passed its test: nothing that was found is controllable."
-            )
-            return
+            self._message = self._without_motion()
+            self._save()
         self.perception.find_grid(self.perception.grid_name(self._could_have_edge(kinds)))
         yield from self._rounds(kinds, self.objects)
         for proposal in self._round([kind for kind in every_kind if kind.final], self.objects):
@@ -131,6 +130,17 @@ class OpenSearch(Search):
             return replace(proposal, trained=trained)
         return None
 
+    def _without_motion(self) -> str:
+        if player := self.objects.player:
+            return (
+                f"No edge from {ACTION} to {player} passed its test: the agent has no options."
+            )
+        return (
+            f"No edge from {ACTION} to an object: nothing on the screen is controllable. Either the "
+            "player was not found, or the environment seems to ignore its actions. The agent sees "
+            "the game from the frame's centre."
+        )
+
     def _could_have_edge(self, kinds: Sequence[EdgeKind]) -> bool:
         """Whether any kind could lead from a kept edge to a grid."""
         forms = {edge.kind.form for edge in self.kept}
@@ -150,7 +160,7 @@ class OpenSearch(Search):
     def _save(self, message: str | None = None) -> None:
         judged = {verdict.edge for verdict in self._verdicts}
         rest = [v for edge, v in self._before_interruption.items() if edge not in judged]
-        write_verdicts(self.run.folder, self._verdicts + rest, message)
+        write_verdicts(self.run.folder, self._verdicts + rest, message or self._message)
 
 
 def _merged(proposals: list[Proposal]) -> Proposal:

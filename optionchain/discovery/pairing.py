@@ -10,6 +10,7 @@ from options.record import EdgeConfig
 from options.state import EdgeState
 from rollouts.edges import ACTION
 from rollouts.errors import UsageError, unknown
+from rollouts.state import ACTION_FORMS
 from rollouts.util.plugins import canonical, is_plugin, look_up
 
 
@@ -74,10 +75,10 @@ def check_parts(config: EdgeConfig, objects: Sequence[str], head: str, kind: Edg
                 f'"{model or config.optimizer_form}" works on positions, not on "raw" frames. '
                 "Use --model-form image, with a learner such as ppo."
             )
-        if name == ACTION and form not in ("last_action", "raw"):
+        if name == ACTION and form not in (*ACTION_FORMS, "raw", "set"):
             raise UsageError(
-                f'Of "{ACTION}" a policy can see only "last_action": it has no position, and its '
-                "attribute is the action about to be taken."
+                f'Of "{ACTION}" a policy can see only "last_action" and the scene: it has no '
+                "position, and its attribute is the action about to be taken."
             )
         if form in ("prox", "xprox") and not kind.single_head:
             raise UsageError(f'"{form}" measures from the head, and {head} has no one position.')

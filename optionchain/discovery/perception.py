@@ -1,34 +1,66 @@
-"""Following a run's objects through its rollouts as they grow, and refitting their focus models."""
+"""Following a run's objects through its rollouts as they grow, and learning from what they show."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from object_recognition.detectors.grid import find_grid
-from object_recognition.focus.trainer import FocusTrainer, Sightings
+from object_recognition.focus.trainer import Detections, FocusTrainer
 from object_recognition.objects import Objects
+from object_recognition.proposals.grids import find_grid
+from object_recognition.proposals.survey import survey
+from object_recognition.tracker import Sighting
 from optionchain.run.display import say
 from optionchain.run.run import Run
+from options.storage import load_edge
 from rollouts.edges import REWARD, get_edge, group_name
+from rollouts.scenes import Scenes
 from rollouts.storage.steps import Rollouts
 from rollouts.tracks import Tracks
 
 
 class Perception:
-    """To an edge's task, this is both the tracker of its game and the data of its run."""
+    """To an edge's task, this is both the tracker of its game and the data of its run.
+
+    Classes can have hundreds of instances, so it follows by name only those that are asked for.
+    """
 
     def __init__(self, run: Run, objects: Objects, trainer: FocusTrainer) -> None:
         self._run, self.objects, self._trainer = run, objects, trainer
-        self._tracker, self._reviewed = objects.tracker(), 0
-        self.names = self._tracker.names
-        self._tracks = self._tracks_of([], run.recorder.read(), None)
-        self._doubts: list[list[bool]] = []
-        self._seen: dict[int, tuple[np.ndarray, list[bool]]] = {}
+        self._followed: tuple[set[str], bool] | None = None
+        self._reviewed = 0
+        self.follow(self.usual)
+
+    @property
+    def usual(self) -> list[str]:
+        """The objects that a kind of edge may ask about. A user's own may ask about any."""
+        unasked = () if self._run.configuration.own_kinds else self.objects.classes
+        return [name for name in self.objects.names if name not in unasked]
+
+    def follow(self, names: Sequence[str], scenes: bool = False) -> None:
+        """Track these objects from now on. If they are others, all steps are looked at again."""
+        if self._followed != (set(names), scenes):
+            self._followed, self._tracker = (
+                (set(names), scenes),
+                self.objects.tracker(names, scenes),
+            )
+            self.names = self._tracker.names
+            self._tracks = self._tracker.tracks_of([], self.rollouts(), 0)
+            self._doubts: list[list[bool]] = []
+            self._seen: dict[int, tuple[Sighting, list[bool]]] = {}
+
+    @property
+    def scene(self) -> Scenes | None:
+        return self._tracker.scene
+
+    def reset(self) -> None:
+        self._tracker.reset()
 
     def see(self, frame: np.ndarray) -> np.ndarray:
         """Look at the frame that the game will act on next, and spare `tracks` a second look."""
-        sighting = self._seen[self._run.recorder.steps] = self._look(frame)
-        return sighting[0]
+        sighting = Sighting(self._tracker.see(frame), self._tracker.scene)
+        self._seen[self._run.recorder.steps] = sighting, self._tracker.singles.doubts()
+        return sighting.positions
 
     def rollouts(self) -> Rollouts:
         return self._run.recorder.read()
@@ -41,74 +73,92 @@ class Perception:
             if all(step in self._seen for step in steps):
                 new = [self._seen.pop(step) for step in steps]
             else:
-                new = [self._look(frame) for frame in rollouts.frames(steps.start)]
+                new = self._look_again(rollouts, steps.start)
             self._doubts += [doubts for _, doubts in new]
-            self._tracks = self._tracks_of([seen for seen, _ in new], rollouts, self._tracks)
+            more = self._tracker.tracks_of([seen for seen, _ in new], rollouts, steps.start)
+            self._tracks = self._tracks.extended(more) if steps.start else more
         return self._tracks
 
     def review(self) -> None:
-        """Check the focus models on the steps since the last review, and refit those that erred."""
-        start, singles = self._reviewed, self.objects.singles
-        tracks = self.tracks()[start:]
-        paths = np.stack([tracks.path(name) for name in singles], axis=1)
-        recent = Sightings(paths, np.array(self._doubts[start:], bool))
-        if refitted := self._trainer.review(self.rollouts(), start, recent):
-            say(f"New play showed something new: refitted the focus on {', '.join(refitted)}.")
-            self.objects.save(self._run.folder.objects)
-            self._tracker.singles.refresh()
+        """Survey the steps since the last review: name new classes, and refit models that erred."""
+        start, singles, catalogue = (
+            self._reviewed,
+            self._tracker.singles.names,
+            self.objects.catalogue,
+        )
+        tracks, rollouts = self.tracks()[start:], self.rollouts()
         self._reviewed = len(self._tracks)
+        if not len(tracks) or not catalogue:
+            return
+        paths = np.reshape([tracks.path(name) for name in singles], (len(singles), len(tracks), 2))
+        seen = Detections(singles, paths.transpose(1, 0, 2), np.array(self._doubts[start:], bool))
+        steps = self._trainer.choose_steps(seen)
+        settings, known = self.objects.settings, (catalogue.segmenter, catalogue.classifier)
+        found = survey(rollouts, start + steps, settings, *known)
+        taken = [*self._run.folder.names, *self.objects.own_sizes]
+        if new := catalogue.name_new(found, taken, self._in_use()):
+            say(f"New play showed something new: {', '.join(new)}.")
+        seen = Detections(singles, seen.positions[steps], seen.doubts[steps])
+        if refitted := self._trainer.review(rollouts, found, seen):
+            say(f"New play showed something new: refitted the focus on {', '.join(refitted)}.")
+        self.objects.save(self._run.folder.objects)
+        self._tracker.refresh()
 
     def grid_name(self, has_role: bool) -> str:
         """The third name for a grid that an edge may lead to, and a group's name otherwise."""
-        names = self._run.folder.names
-        return names[2] if has_role and names[2:] else group_name([*names, *self.objects.crowds])
+        names, others = self._run.folder.names, set(self.objects.names) - set(self.objects.grids)
+        return names[2] if has_role and names[2:] else group_name([*names, *others])
 
     def find_grid(self, name: str) -> bool:
         """Look for alike things that vanish. Returns whether the run then has a grid.
 
         More play shows more of one, so an earlier find is replaced, unless an edge rests on it.
         """
-        grids = self.objects.grids
+        objects, grids = self.objects, self.objects.grids
         heads = {get_edge(edge)[0] for edge in self._run.folder.saved_edges()}
-        if grids and heads & {REWARD, *grids}:
-            return True
-        tracks, rollouts, singles = self.tracks(), self.rollouts(), self.objects.singles
-        movers = np.stack([tracks.path(single) for single in singles], axis=1)
-        sizes = np.array([self.objects.sizes[single] for single in singles])
+        if (grids and heads & {REWARD, *grids}) or not objects.singles or name in objects.classes:
+            return bool(grids)
+        self.follow(self.usual)
+        tracks, rollouts = self.tracks(), self.rollouts()
+        movers = np.stack([tracks.path(single) for single in objects.singles], axis=1)
+        sizes = np.array([objects.sizes[single] for single in objects.singles])
         if not (grid := find_grid(rollouts, movers, sizes, self._run.configuration.settings)):
             return bool(grids)
         for old in list(grids):
-            del grids[old], self.objects.sizes[old]
+            del grids[old], objects.own_sizes[old]
         say(f"Found {len(grid.places)} of {name}.")
-        self.objects.grids[name] = grid
-        self.objects.sizes[name] = (int(grid.size[0]), int(grid.size[1]))
-        self.objects.save(self._run.folder.objects)
-        self._tracker, self._seen = self.objects.tracker(), {}
-        self.names = self._tracker.names
-        standing = np.array(
-            [grid.standing(frame, self.objects.settings) for frame in rollouts.frames()]
-        )
+        grids[name], objects.own_sizes[name] = grid, (int(grid.size[0]), int(grid.size[1]))
+        if objects.catalogue:
+            objects.catalogue.yield_to_grid(name, objects.sizes[name], self._in_use())
+        objects.save(self._run.folder.objects)
+        doubts, self._followed = self._doubts, None
+        self.follow(self.usual)
+        standing = np.array([grid.standing(frame, objects.settings) for frame in rollouts.frames()])
         places = np.broadcast_to(grid.places, (*standing.shape, 2))
         others = slice(len(self.names) - len(grid.places))
-        self._tracks = replace(
-            tracks,
-            names=tuple(self.names),
-            positions=np.concatenate([tracks.positions[:, others], places], axis=1),
-            attributes=np.concatenate([tracks.attributes[:, others], standing], axis=1),
-        )
+        if tracks.names[others] == tuple(self.names[others]):  # those need no second look
+            self._doubts = doubts
+            self._tracks = replace(
+                tracks,
+                names=tuple(self.names),
+                positions=np.concatenate([tracks.positions[:, others], places], axis=1),
+                attributes=np.concatenate([tracks.attributes[:, others], standing], axis=1),
+            )
         return True
 
-    def _look(self, frame: np.ndarray) -> tuple[np.ndarray, list[bool]]:
-        return self._tracker.see(frame), self._tracker.singles.doubts()
+    def _in_use(self) -> set[str]:
+        """The names whose instances must stay as they are, since states have columns for them."""
+        folder = self._run.folder
+        saved = (load_edge(folder.edge(name)) for name in folder.saved_edges())
+        followed = self._followed[0] if self._followed else ()
+        return {*self.objects.own_sizes, *followed, *(n for edge in saved for n in edge.objects)}
 
-    def _tracks_of(
-        self, seen: list[np.ndarray], rollouts: Rollouts, earlier: Tracks | None
-    ) -> Tracks:
-        """The `earlier` tracks, followed by (names, 2) sightings."""
-        sightings = np.reshape(seen, (len(seen), len(self.names), 2))
-        if earlier:
-            return earlier.extended(sightings, rollouts.actions, rollouts.starts)
-        steps = slice(len(seen))
-        return Tracks.from_sightings(
-            self.names, sightings, rollouts.actions[steps], rollouts.starts[steps]
-        )
+    def _look_again(self, rollouts: Rollouts, first: int) -> list[tuple[Sighting, list[bool]]]:
+        """With a tracker of its own, since the other is in the middle of a game."""
+        assert self._followed
+        tracker = self.objects.tracker(list(self._followed[0]), self._followed[1])
+        self._seen = {step: seen for step, seen in self._seen.items() if step >= len(rollouts)}
+        return [
+            (tracker.sight(frame, start), tracker.singles.doubts())
+            for frame, start in zip(rollouts.frames(first), rollouts.starts[first:], strict=True)
+        ]

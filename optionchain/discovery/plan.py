@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from object_recognition.objects import Objects
 from optionchain.discovery.pairing import check_parts, paired
 from options import EdgeKind, Hypothesis, Learner, learning_algorithms
 from options.edge import Edge
@@ -47,9 +48,10 @@ class EdgePlan:
         """Whether a saved edge was trained in this very way."""
         return type(edge.kind) is type(self.kind) and edge.record.config == self.config
 
-    def state(self, hypothesis: Hypothesis, objects: Sequence[str], num_actions: int) -> EdgeState:
+    def state(self, hypothesis: Hypothesis, found: Objects, num_actions: int) -> EdgeState:
         """What the learner needs, the other tails, and the parts that were asked for."""
         head, model, asked = hypothesis.head, self.config.model_form, self.config.parts
+        objects = [name for name in found.names if name not in found.classes]
         needed = self.learner.state_forms(kind_name(self.kind), head, hypothesis.below, objects)
         if not self.learner.trains_networks and len(hypothesis.uses) > 1:
             needed = [*needed, *self.kind.planner_state(hypothesis, objects)]  # it sees all `uses`
@@ -58,8 +60,11 @@ class EdgePlan:
             needed = [*needed, (hypothesis.tail if hypothesis.below else head, "raw")]
         elif self.learner.trains_networks and not asked:
             asked = self.kind.network_state(hypothesis, objects, str(model))
-            asked = self.kind.small_state(asked) if model in ("tabular", "population") else asked
-        parts = [*needed, *tails, *asked]
+            if model in ("tabular", "population"):
+                asked = self.kind.small_state(asked)
+            elif self.kind.final and found.classes:
+                asked = [*asked, (ACTION, "set")]
+        parts = [*needed, *tails, *asked] or [(ACTION, "set")]
         parts.sort(key=lambda part: part == (head, "bin"))  # a reward looks for these last
         assert self.config.num_stack
         return EdgeState(head, tuple(dict.fromkeys(parts)), self.config.num_stack, num_actions)

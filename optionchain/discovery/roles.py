@@ -1,23 +1,17 @@
-"""Finding a game's objects, and naming them by what they do."""
+"""Choosing the objects that get a focus model, and naming them by what they do."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
-from statistics import median
 
 import numpy as np
 
-from changepoint.interaction import (
-    Evidence,
-    bounce_evidence,
-    control_evidence,
-    push_evidence,
-)
+from changepoint.interaction import Evidence, beside, bounce_evidence, push_evidence
 from object_recognition.objects import touching_distance
-from object_recognition.proposals.appearance import GroupProposal, Proposal
-from object_recognition.proposals.survey import survey
+from object_recognition.proposals.singles import Proposal
+from object_recognition.proposals.survey import Survey, survey
+from optionchain.discovery.player import find_player
 from optionchain.run.settings import NamingSettings
 from options.training.budget import Budget
-from rollouts.edges import ACTION, group_name, numbered_names
+from rollouts.edges import ACTION, numbered_names
 from rollouts.formats.folders import Rollouts
 from rollouts.settings import Settings
 from rollouts.tracks import Tracks
@@ -28,53 +22,51 @@ MIN_STEPS = 100
 
 @dataclass
 class NamedProposals:
+    found: Survey | None
+    """None if nothing at all was seen."""
     singles: dict[str, Proposal] = field(default_factory=dict)
-    crowds: dict[str, GroupProposal] = field(default_factory=dict)
+    """The player first, if there is one."""
     lack: str | None = None
     """Set if nothing follows the action, or if nothing is bounced or pushed by what does."""
     promising: bool = False
     """Whether more play is likely to show that."""
 
 
-def name_objects(rollouts: Rollouts, names: tuple[str, ...], settings: Settings) -> NamedProposals:
-    """What the action moves most, what that bounces or pushes most, and then the rest.
+def name_objects(
+    rollouts: Rollouts, names: tuple[str, ...], settings: Settings, needs_second: bool
+) -> NamedProposals:
+    """The player, what that bounces or pushes most, and in a game of few classes the rest.
 
-    These tests choose the objects that get a focus model. Edges are tested later, on their tracks.
+    Edges are tested later, on the tracks that the focus models give.
     """
     steps, own = min(len(rollouts), settings[Budget].max_random_steps), settings[NamingSettings]
     if steps < MIN_STEPS:
-        return NamedProposals(lack="There are too few steps to find anything.")
+        return NamedProposals(None, lack="There are too few steps to find anything.")
     actions, starts = rollouts.actions[:steps], rollouts.starts[:steps]
-    proposals, groups = survey(rollouts, np.arange(steps), settings)
-    paths = [proposal.path(steps) for proposal in proposals]
-    controls = [control_evidence(actions, path, starts, settings) for path in paths]
-    if not any(evidence.significant for evidence in controls):
-        return NamedProposals(lack=_nothing_controllable(proposals, groups, controls))
-    # A missile follows the action closely too, but is seldom there.
-    told = np.array([e.observed - e.chance if e.significant else 0 for e in controls])
-    first = int(np.argmax(told * [len(proposal.blobs) for proposal in proposals]))
+    found = survey(rollouts, np.arange(steps), settings)
+    player, tests = find_player(found, actions, starts, settings)
+    if not player:
+        return NamedProposals(found if len(found.labels) else None, lack=_no_player(found, tests))
 
-    def held(index: int) -> np.ndarray:
-        """Two objects that touch make one blob, so each is taken to be where it last was."""
-        return Tracks.from_sightings(["it"], paths[index][:, None], actions, starts).position("it")
+    def held(proposal: Proposal) -> np.ndarray:
+        """Two objects that touch may make one blob, so each is taken to be where it last was."""
+        sightings = proposal.path(steps)[:, None]
+        return Tracks.from_sightings(["it"], sightings, actions, starts).position("it")
 
-    contacts, tail = {}, held(first)
-    for index in sorted(set(range(len(paths))) - {first}):
-        touch = touching_distance(proposals[first].size, proposals[index].size)
-        bounces = bounce_evidence(paths[index], tail, starts, touch, settings)
-        pushes = push_evidence(held(index), tail, starts, 1.5 * touch, settings)
-        contacts[index] = pushes if pushes.observed and not bounces.significant else bounces
+    others = [
+        p for p in found.singles if p.instances["identity"][0] not in player.instances["identity"]
+    ]
+    contacts, tail = {}, held(player)
+    for index, other in enumerate(others):
+        path, touch = other.path(steps), touching_distance(player.size, other.size)
+        if beside(path, tail, touch)[other.steps].mean() < 0.9:  # or it is a part of the player
+            bounces = bounce_evidence(path, tail, starts, touch, settings)
+            pushes = push_evidence(held(other), tail, starts, 1.5 * touch, settings)
+            contacts[index] = pushes if pushes.observed and not bounces.significant else bounces
 
-    common = [i for i in contacts if len(proposals[i].blobs) >= own.min_presence * steps]
-    alike = _alike([i for i in common if not contacts[i].significant], proposals, own.min_crowd)
-    groups = [_merged([proposals[i] for i in crowd]) for crowd in alike] + groups
-    groups = [t for t in groups if len(t) >= own.min_presence * steps][: own.max_crowds]
-    contacts = {i: e for i, e in contacts.items() if not any(i in crowd for crowd in alike)}
-
-    named = NamedProposals({names[0]: proposals[first]})
-    for group in groups:
-        named.crowds[group_name([*names, *named.crowds])] = group
-    likely = [i for i in contacts if i in common or contacts[i].observed > contacts[i].chance + 1]
+    named = NamedProposals(found, {names[0]: player})
+    common = [i for i, other in enumerate(others) if len(other) >= own.min_presence * steps]
+    likely = [i for i, e in contacts.items() if i in common or e.observed > e.chance + 1]
     if not likely:
         named.lack = f"No edge {names[0]}->{names[1]}: {names[0]} is the only single object found."
         return named
@@ -84,10 +76,18 @@ def name_objects(rollouts: Rollouts, names: tuple[str, ...], settings: Settings)
     if not contacts[second].significant:
         named.lack = _no_contact(contacts[second], names[0], names[1])
         named.promising = contacts[second].z >= own.promising_z
-    others = [proposals[i] for i in common if i in contacts and i != second][: own.max_others]
-    named.singles[names[1]] = proposals[second]
-    named.singles |= dict(zip(numbered_names(len(others), names), others, strict=True))
+    has_few = found.labels.max() < own.few_classes
+    if has_few or needs_second or not named.lack:
+        named.singles[names[1]] = others[second]
+    if has_few:
+        rest = [others[i] for i in common if i != second and not _has_copies(others[i], others)]
+        named.singles |= zip(numbered_names(own.max_others, names), rest, strict=False)
     return named
+
+
+def _has_copies(proposal: Proposal, others: list[Proposal]) -> bool:
+    """Whether its class has more than two, each in a lane. Those are tracked as a class."""
+    return sum(other.labels == proposal.labels for other in others) > 2
 
 
 def _no_contact(evidence: Evidence, tail: str, head: str) -> str:
@@ -98,39 +98,15 @@ def _no_contact(evidence: Evidence, tail: str, head: str) -> str:
     )
 
 
-def group_size(group: GroupProposal) -> tuple[int, int]:
-    """The usual height and width of one of a crowd."""
-    sizes = [blob.size for blobs in group.values() for blob in blobs]
-    return int(median(size[0] for size in sizes)), int(median(size[1] for size in sizes))
-
-
-def _alike(indices: list[int], proposals: list[Proposal], least: int) -> list[list[int]]:
-    by_size = defaultdict(list)
-    for index in indices:
-        by_size[proposals[index].size].append(index)
-    return [crowd for crowd in by_size.values() if len(crowd) >= least]
-
-
-def _merged(proposals: list[Proposal]) -> GroupProposal:
-    group: GroupProposal = defaultdict(list)
-    for proposal in proposals:
-        for t, blob in proposal.blobs.items():
-            group[t].append(blob)
-    return dict(sorted(group.items()))
-
-
-def _nothing_controllable(
-    proposals: list[Proposal], groups: list[GroupProposal], controls: list[Evidence]
-) -> str:
-    seen = ["{}x{} px".format(*proposal.size) for proposal in proposals[:5]]
-    seen += ["many of {}x{} px".format(*group_size(group)) for group in groups[:3]]
-    if not seen:
-        saw = "Nothing was seen to travel across a background that stands still."
+def _no_player(found: Survey, tests: list[Evidence]) -> str:
+    seen = ["{}x{} px".format(*proposal.size) for proposal in found.singles[:5]]
+    if not tests:
+        saw = "No single object was seen to travel."
     else:
-        most = max((e.observed - e.chance for e in controls), default=0)
+        most = max(e.observed - e.chance for e in tests)
         saw = (
-            f"Of {len(proposals) + len(groups)} moving objects found ({', '.join(seen)}), none "
-            f"responds to the actions: the most that they tell about any is {most:.2f} nats."
+            f"Of {len(tests)} single objects found ({', '.join(seen)}), none responds to the "
+            f"actions: the most that they tell about any is {most:.2f} nats."
         )
     return (
         f"No edge from {ACTION}: nothing on the screen is controllable. {saw} Either the player "

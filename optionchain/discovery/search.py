@@ -83,6 +83,8 @@ class Search(ABC):
         self.kept.append(edge)
 
     def weigh(self, plan: EdgePlan, hypothesis: Hypothesis) -> Proposal:
+        if not plan.kind.final:
+            self.perception.follow(self.perception.usual)
         evidence = plan.kind.evidence(self.perception.tracks(), self.objects, hypothesis)
         if not isinstance(evidence, Evidence) and not plan.kind.final:
             raise UsageError(

@@ -132,7 +132,7 @@ def marked(frame: np.ndarray, lately: Footage, objects: Objects, names: list[str
         if name in objects.grids:
             for centre in points[-1, present[max(len(present) - 2, 0)] & ~present[-1]]:
                 cv2.circle(picture, centre.tolist(), int(half.max()) + 2, colour, 2)
-        elif name not in objects.crowds:
+        elif name not in objects.counts:
             for point in points[:-1][present[:-1]]:
                 cv2.circle(picture, point.tolist(), 2, colour, cv2.FILLED)
     return picture

@@ -27,12 +27,9 @@ class Footage:
     def ending_at(cls, stop: int, steps: int, rollouts: Rollouts, objects: Objects) -> "Footage":
         """Track so many steps before `stop`, or as many as there are."""
         stop = min(max(stop, steps), len(rollouts))
-        first, tracker = max(stop - steps, 0), objects.tracker()
-        sightings = np.array([tracker.see(f) for f in islice(rollouts.frames(first), stop - first)])
-        actions, starts = rollouts.actions[first:stop], rollouts.starts[first:stop]
-        return cls(
-            rollouts, first, Tracks.from_sightings(tracker.names, sightings, actions, starts)
-        )
+        first = max(stop - steps, 0)
+        frames = islice(rollouts.frames(first), stop - first)
+        return cls(rollouts, first, objects.tracker().follow(rollouts, first, frames))
 
     def __len__(self) -> int:
         return len(self.tracks)

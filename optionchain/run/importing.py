@@ -46,6 +46,7 @@ class Import:
         write_json(self.path, self.record | {"begun": {self.fingerprint: first}})
         for t, frame in enumerate(source.frames(done := recorder.steps - first), start=done):
             action, reward = int(source.actions[t]), float(source.rewards[t])
-            recorder.add(Step(frame, action, reward, source.starts[t], source.terminated[t], None))
+            ends = source.starts[t], source.terminated[t]
+            recorder.add(Step(frame, action, reward, *ends, None, int(source.lives[t])))
         recorder.flush()
         write_json(self.path, {"fingerprints": [*self.record["fingerprints"], self.fingerprint]})

@@ -53,6 +53,7 @@ class RunRequest:
     run_dir: Path | None = None
     env: str | None = None
     sticky: float | None = None
+    no_max_pool: bool = False
     names: tuple[str, ...] | None = None
     seed: int = 0
     max_steps: int | None = None
@@ -122,4 +123,6 @@ class RunRequest:
 
     def environment(self, folder: RunFolder | None) -> EnvSettings:
         env = folder.env if folder else EnvSettings(self.env or DEFAULT_ENV)
+        if not folder or self.no_max_pool:
+            env = replace(env, max_pool=env.is_atari and not self.no_max_pool)
         return env if self.sticky is None else replace(env, sticky=self.sticky)

@@ -129,6 +129,11 @@ def open_run(request: RunRequest, job: str, taken_elsewhere: int = 0) -> Iterato
         stack.callback(gc.unfreeze)
         known = request.existing_run()
         env, configuration = request.environment(known), Configuration.of(request, known)
+        if known and env.max_pool != known.env.max_pool:
+            raise UsageError(
+                f"The run in {path} was made with pooled frames. Leave out --no-max-pool, or "
+                "choose another --run-dir."
+            )
         if known and env != known.env:
             raise UsageError(
                 f"The run in {path} was made with --sticky {known.env.sticky}. Leave out --sticky, "

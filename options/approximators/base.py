@@ -136,5 +136,6 @@ class Forecaster(OptionModel):
         """Features of (N, D) states, each (N,) or (N, F). The last is (N, actions): the best
         chance of success after each of its actions.
 
-        `own`, (N, 2), is the controlled object's position, and `near`, (2,), what counts as near.
+        `own`, (N, 2), is the controlled object's position, and `near`, (2,) or (N, 2), what
+        counts as near.
         """

@@ -21,9 +21,11 @@ from rollouts.storage.files import replacing
 def check_exportable(edge: Edge, objects: Objects, path: Path) -> None:
     if path.suffix != ".pt2":
         raise UsageError(f"torch.export writes .pt2 files, so {path} must end in .pt2.")
-    if crowds := [name for name in edge.objects if name in objects.crowds]:
+    if not objects.singles:
+        raise UsageError(f'"{edge.name}" cannot be exported: the run has no focus model.')
+    if groups := [n for n in edge.objects if n in objects.crowds or n in objects.classes]:
         raise UsageError(
-            f'"{edge.name}" cannot be exported: it sees the crowd {crowds[0]}, whose instances '
+            f'"{edge.name}" cannot be exported: it sees the group {groups[0]}, whose instances '
             "are matched from frame to frame by a search that torch cannot express."
         )
 
@@ -32,7 +34,7 @@ def export_student(edge: Edge, objects: Objects, path: Path) -> None:
     """Write a flat student with `torch.export`. docs/distillation.md shows how to run it."""
     check_exportable(edge, objects, path)
     model = edge.model
-    if not isinstance(model, NetworkModel) or edge.state != flat_state(edge, objects):
+    if not isinstance(model, NetworkModel) or edge.state != flat_state(edge, objects, True):
         raise UsageError(f'"{edge.name}" is no flat student. Make one with distill --flatten.')
     frame = torch.zeros(model.blueprint.layout.frame_shape, dtype=torch.uint8)
     inputs = (frame, torch.tensor(-1), torch.zeros(2)) if edge.goals else (frame, torch.tensor(-1))
@@ -98,7 +100,7 @@ class FlatAgent(nn.Module):
 
     def __init__(self, edge: Edge, model: NetworkModel, objects: Objects) -> None:
         super().__init__()
-        singles = [name for name in edge.objects if name not in objects.counts]
+        singles = [name for name in edge.objects if name in objects.singles]
         self.locators = nn.ModuleList(
             _Locator(objects.models[n], objects.sizes[n], objects.levels.get(n)) for n in singles
         )

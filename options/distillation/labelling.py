@@ -11,7 +11,6 @@ from options.chain import OptionChain
 from options.distillation.dataset import DEFAULT_LAMBDA, SoftDataset, check_lambda, smooth_weight
 from options.distillation.teacher import Teacher
 from options.kind import FAILED
-from options.play.history import Tracking
 from options.state import BATCH, FRAME_BATCH, Piece, pieces
 from rollouts.errors import UsageError
 from rollouts.formats.dumps import FOCUS_DUMPS, count_steps, read_dump
@@ -39,7 +38,18 @@ def generate_soft_dataset(
         seed: draws the goals of an edge that takes them.
     """
     chain = chain if isinstance(chain, OptionChain) else OptionChain.load(chain)
-    run, teacher = chain.folder, Teacher(chain.edge(edge), chain.objects, flatten)
+    teacher = Teacher(chain.edge(edge), chain.objects, flatten)
+    return label_folder(chain, teacher, rollouts, weighting_lambda, seed)
+
+
+def label_folder(
+    chain: OptionChain,
+    teacher: Teacher,
+    rollouts: PathLike | None,
+    weighting_lambda: float,
+    seed: int,
+) -> SoftDataset:
+    run = chain.folder
     check_lambda(weighting_lambda, teacher.num_actions)
     folder = run.rollouts if rollouts is None else Path(rollouts)
     is_own, dump = folder.resolve() == run.rollouts.resolve(), folder / FOCUS_DUMPS
@@ -47,6 +57,7 @@ def generate_soft_dataset(
         if teacher.needs_frames:
             raise UsageError(f'"{teacher.edge.name}" reads frames, and a dump alone has none.')
         tracks = read_dump(dump).tracks
+        tracks = chain.objects.with_scenes(tracks) if teacher.edge.reads_scenes else tracks
         batches, total = tracked_pieces(teacher, tracks, ()), len(tracks)
     else:
         recorded = open_rollouts(folder)
@@ -56,14 +67,13 @@ def generate_soft_dataset(
                 f"{folder} has {len(recorded)} frames, but {dump.name} has {lines} steps. Run "
                 "dump_focus again."
             )
-        tracker = chain.objects.tracker(teacher.edge.objects)
-        batches, total = _untracked_pieces(teacher, recorded, tracker), len(recorded)
+        batches, total = _untracked_pieces(teacher, recorded), len(recorded)
     if not total:
         raise UsageError(f"{folder} holds no steps. Give --record-rollouts.")
     about = {
         "edge": teacher.edge.name,
         "env": run.env.env_id,
-        "flatten": flatten,
+        "flatten": teacher.flat,
         "weighting_lambda": weighting_lambda,
         "unpaid_steps": 0 if is_own else total,
     }
@@ -114,23 +124,16 @@ def tracked_pieces(
     return pieces(tracks, frames if teacher.needs_frames else None, teacher.memory, first)
 
 
-def _untracked_pieces(teacher: Teacher, rollouts: Rollouts, tracker: Tracking) -> Iterator[Piece]:
+def _untracked_pieces(teacher: Teacher, rollouts: Rollouts) -> Iterator[Piece]:
     size, frames, tracks = FRAME_BATCH if teacher.needs_frames else BATCH, rollouts.frames(), None
+    tracker = teacher.tracker()
     held: list[np.ndarray] = []
     for start in range(0, len(rollouts), size):
-        lead, sightings = min(start, teacher.memory), []
-        held = held[len(held) - lead :]
-        for frame in islice(frames, size):
-            sightings.append(tracker.see(frame))
-            if teacher.needs_frames:
-                held.append(frame)
-        steps = slice(start - lead, start + size)
-        seen = np.array(sightings), rollouts.actions[steps], rollouts.starts[steps]
-        tracks = (
-            tracks[-lead:].extended(*seen)
-            if tracks
-            else Tracks.from_sightings(tracker.names, *seen)
-        )
+        lead, new = min(start, teacher.memory), islice(frames, size)
+        if teacher.needs_frames:
+            held = [*held[len(held) - lead :], *new]
+        more = tracker.follow(rollouts, start, held[lead:] if teacher.needs_frames else new)
+        tracks = tracks[-lead:].extended(more) if tracks else more
         yield Piece(tracks, lead, np.array(held))
 
 

@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from object_recognition.objects import Objects
+from object_recognition.tracker import Tracker
 from options.approximators.base import ActionChoice, softmax
 from options.distillation.settings import DistillSettings
 from options.edge import Edge
 from options.state import EdgeState
 from rollouts.edges import ACTION
+from rollouts.sets import SET_COLUMNS
+from rollouts.state import SCENE_FORMS
 from rollouts.tracks import Tracks
 
 FLAT_FORMS = ("bounds", "vel", "acc", "feature")
@@ -17,20 +20,30 @@ FLAT_STACK = 3
 """Steps in a flattened state. With the forms, it defines the columns of stored datasets."""
 
 _COLUMNS = {
+    "set": SET_COLUMNS,
+    "surroundings": ("red", "green", "blue"),
     "xprox": ("col",),
     "feature": ("present",),
     "bin": ("present",),
     "full": ("row", "col", "present"),
     "multifull": ("row", "col", "present"),
-    **dict.fromkeys(("bounds", "multibounds", "prox", "vel", "acc"), ("row", "col")),
+    **dict.fromkeys(("bounds", "multibounds", "prox", "vel", "acc", "camera"), ("row", "col")),
 }
 
 
-def flat_state(edge: Edge, objects: Objects) -> EdgeState:
-    """All that an edge and those below it see: single objects, then groups, then the action."""
-    forms = [(n, form) for n in edge.objects if n not in objects.counts for form in FLAT_FORMS]
-    forms += [(n, "multifull") for n in edge.objects if n in objects.crowds]
-    forms += [(n, "bin") for n in edge.objects if n in objects.grids]
+def flat_state(edge: Edge, objects: Objects, exportable: bool = False) -> EdgeState:
+    """All that an edge and those below it see: single objects, then groups, then the action.
+
+    Torch cannot express the search for instances. So one that is `exportable` has, in place of
+    scenes, every object with a focus model.
+    """
+    names = sorted({*edge.objects, *(objects.singles if edge.reads_scenes else ())})
+    forms = [(n, form) for n in names if n in objects.singles for form in FLAT_FORMS]
+    forms += [(n, "multifull") for n in names if n in objects.crowds or n in objects.classes]
+    forms += [(n, "bin") for n in names if n in objects.grids]
+    if not exportable:
+        parts = (part for lower in edge.stack() for part in lower.state.forms)
+        forms += dict.fromkeys(part for part in parts if part[1] in SCENE_FORMS)
     forms += [(ACTION, "last_action")]
     return replace(edge.state, forms=tuple(forms), num_stack=FLAT_STACK)
 
@@ -42,17 +55,23 @@ class Teacher:
     which take their best action, as they do in play.
     """
 
-    def __init__(self, edge: Edge, objects: Objects, flat: bool) -> None:
+    def __init__(self, edge: Edge, objects: Objects, flat: bool, exportable: bool = False) -> None:
         self.edge, self.flat, self._objects = edge, flat, objects
-        self.state = flat_state(edge, objects) if flat else edge.state
+        self.state = flat_state(edge, objects, exportable) if flat else edge.state
         self.through = None if flat else edge.through
         """The edge whose options are the actions; None if those are the game's own."""
         self.num_actions = self.through.num_choices if self.through else edge.state.num_actions
-        self.singles = [name for name in edge.objects if name not in objects.counts]
+        self.singles = [name for name in edge.objects if name in objects.singles]
         stack = edge.stack()
         self.needs_frames = any(lower.state.needs_frames for lower in stack)
         self.memory = max(
             FLAT_STACK + 2, *(e.state.memory + e.rewards[0].window for e in stack), 10
+        )
+
+    def tracker(self) -> Tracker:
+        """What follows all that the edge and its student read."""
+        return self._objects.tracker(
+            [*self.edge.objects, *self.state.objects], self.edge.reads_scenes
         )
 
     def probs(
@@ -88,7 +107,7 @@ class Teacher:
 
     def resp(self, frame_shape: tuple[int, ...]) -> np.ndarray:
         """The lengths of a state's parts."""
-        names, first = self._objects.tracker(self.edge.objects).names, np.ones(1, bool)
+        names, first = self.tracker().names, np.ones(1, bool)
         blank = Tracks.from_sightings(names, np.zeros((1, len(names), 2)), np.zeros(1, int), first)
         return self.state.of(blank, np.zeros((1, *frame_shape)))[1]
 

@@ -6,16 +6,15 @@ from statistics import fmean
 
 import numpy as np
 
-from options.approximators.base import OptionModel
 from options.kinds import edge_kinds, kind_class
 from options.learners.mpc import PlanningLearner
-from options.learners.settings import RaceSettings
+from options.learners.settings import RaceSettings, ValueSettings
 from options.learners.values.learner import ValueLearner
 from options.learners.values.net import ValueNet
 from options.multi_option import MultiOption
 from options.play.executor import Runner
 from options.record import RaceResult
-from options.training.learner import Rounds
+from options.training.learner import Rounds, StrategyLearner
 from options.training.progress import RaceState
 from options.training.task import EdgeTask
 from rollouts.envs.collector import collect_episode
@@ -25,10 +24,14 @@ from rollouts.errors import UsageError
 @dataclass
 class Candidate:
     description: str
-    model: OptionModel
+    options: MultiOption
     scores: list[float]
     """Of its games, in counted play with no exploration."""
     turns: int = 0
+
+    @property
+    def form(self) -> str:
+        return self.options.model.form
 
     def bound(self, spread: float) -> float:
         """Its mean score, plus the standard error of a mean of games that vary by `spread`."""
@@ -73,36 +76,34 @@ class RaceLearner(PlanningLearner):
         finally:
             task.game.max_game_steps = usual
         ranked, progress.race = ranking(race.candidates, task.settings[RaceSettings]), None
-        progress.race_results = tuple(
-            RaceResult(c.description, c.model.form, c.scores) for c in ranked
-        )
-        return MultiOption.of(ranked[0].model)
+        progress.race_results = tuple(RaceResult(c.description, c.form, c.scores) for c in ranked)
+        return ranked[0].options
 
 
 class _Race:
+    """A strategy plays only while it may yet be the best, and the winner has the steps left."""
+
     def __init__(self, task: EdgeTask, state: RaceState, steps: int) -> None:
         self._task, self._state, self._left = task, state, steps
         self._own = task.settings[RaceSettings]
         self.candidates: list[Candidate] = []
 
     def run(self) -> Iterator[None]:
-        """It pauses where the focus models are worth checking."""
-        task, state, own = self._task, self._state, self._own
+        """It pauses where the objects are worth a review."""
+        task, state = self._task, self._state
         if task.resumed and state.leader:
-            self._enter({state.leader: task.resumed.model})
+            self._enter({state.leader: task.resumed})
         if task.previous and self._allows(task.previous.model.form):
-            self._enter({"the agent as it was": task.previous.model})
-        deepest_first = sorted(task.edge.lower_edges(), key=lambda edge: -edge.depth)
-        offered = [
-            pair for edge in deepest_first for pair in edge.kind.strategies(task, edge).items()
-        ]
-        self._enter({name: m for name, m in offered[: own.max_strategies] if self._allows(m.form)})
+            self._enter({"the agent as it was": task.previous})
+        self._enter(self._offered())
+        learners = []
         # Only the topmost edges are asked: aiming at blocks says more than a shot's value.
-        for edge in task.edge.uses if state.value_steps is None else ():
+        for edge in task.edge.uses:
             learner = edge.kind.strategy_learner(task, edge)
             if learner and self._allows(learner.model_form):
-                self._left -= (steps := task.budget.strategy_steps(self._left))
-                self._enter(learner.learn(steps))
+                learners.append(learner)
+                if state.value_steps is None:
+                    self._learn_strategy(learner, task.budget.strategy_steps(self._left))
         if self._allows(ValueNet.form) and not state.values_done:
             yield from self._learn_values()
             state.values_done = True
@@ -111,47 +112,96 @@ class _Race:
                 f'The edges below "{task.edge.name}" offer no strategy of the form '
                 f'"{task.config.model_form}".'
             )
-        while len(open_ := rivals(self.candidates, own)) > 1 and self._left >= state.game_steps:
-            if not (fresh := [c for c in open_ if c.turns < task.budget.max_turns]):
-                break
-            self._take_turn(fresh[0])
+        self._decide()
+        yield from self._go_on_with_winner(learners)
 
     def _allows(self, model_form: str) -> bool:
         return self._task.config.model_form in (None, model_form)
 
+    def _offered(self) -> dict[str, MultiOption]:
+        """The strategies that take no step to make, from all the play so far."""
+        task = self._task
+        task.use(None)
+        deepest_first = sorted(task.edge.lower_edges(), key=lambda edge: -edge.depth)
+        offered = [
+            pair for edge in deepest_first for pair in edge.kind.strategies(task, edge).items()
+        ]
+        return {
+            name: MultiOption.of(model)
+            for name, model in offered[: self._own.max_strategies]
+            if self._allows(model.form)
+        }
+
+    def _learn_strategy(self, learner: StrategyLearner, steps: int) -> None:
+        self._left -= steps
+        self._enter({name: MultiOption.of(model) for name, model in learner.learn(steps).items()})
+
     def _learn_values(self) -> Iterator[None]:
         """It stops early if its games stay far behind those of the best planner."""
         task, state, own = self._task, self._state, self._own
+        planners = [c for c in self.candidates if c.scores and c.form != ValueNet.form]
+        has_rivals = any(c.scores for c in self.candidates)
         if state.value_steps is None:
-            state.value_steps = task.budget.value_steps(self._left, state.game_steps)
+            state.value_steps = task.budget.value_steps(self._left, has_rivals * state.game_steps)
             state.left_before_values = self._left
         steps, rollouts = state.value_steps, task.data.rollouts()
-        played = min(max(state.left_before_values - self._left, 0), steps)
-        best = max((c.bound(0) for c in self.candidates if c.scores), default=-np.inf)
+        played = reviewed = min(max(state.left_before_values - self._left, 0), steps)
+        best = max((c.bound(0) for c in planners), default=-np.inf)
         worst = np.bincount(np.cumsum(rollouts.starts) - 1, rollouts.rewards).min()
-        required = dict.fromkeys(own.snapshots, -np.inf) | dict(
-            zip(own.checks, own.required, strict=True)
-        )
-        learner, nets = ValueLearner.start(task, max(steps, 1), played), dict[str, OptionModel]()
-        for share in sorted(required):
-            if (more := min(int(share * steps) - played, self._left)) < 0:
+        required = dict(zip(own.checks, own.required, strict=True))
+        learner, games = ValueLearner(task, max(steps, 1), played), list[float]()
+        if not has_rivals:
+            task.game.max_game_steps = task.settings[ValueSettings].game_steps
+        task.tracked.restart()
+        for share in sorted({*own.reviews, *own.checks, 1}):
+            if (more := min(int(share * steps) - played, self._left)) <= 0:
                 continue
-            scores = learner.play(more)
+            games += (scores := learner.play(more))
             played, self._left = played + more, self._left - more
-            nets[f"learned values, after {played:,} steps"] = learner.snapshot()
-            # A later refit would change what the finished nets see.
-            if share <= own.refit_until and more >= own.refit_steps:
-                yield
-            if scores and best > worst and fmean(scores) - worst < required[share] * (best - worst):
-                nets = dict([nets.popitem()])
+            lead = fmean(scores[len(scores) // 2 :]) - worst if scores else np.inf
+            if best > worst and lead < required.get(share, -np.inf) * (best - worst):
                 break
-        self._enter(dict(list(nets.items())[::-1][: own.entries]))
+            if share in own.reviews and played - reviewed >= own.review_steps:
+                reviewed = played
+                yield
+        task.game.max_game_steps = state.game_steps
+        name = f"learned values, after {played:,} steps"
+        if not has_rivals:
+            state.scores[name] = games[-own.shown_games :]
+        self._enter({name: learner.snapshot()})
 
-    def _enter(self, models: dict[str, OptionModel]) -> None:
-        for description, model in models.items():
+    def _decide(self) -> None:
+        while len(open_ := rivals(self.candidates, self._own)) > 1 and self._can_play:
+            if not (fresh := [c for c in open_ if c.turns < self._task.budget.max_turns]):
+                break
+            self._take_turn(fresh[0])
+
+    def _go_on_with_winner(self, learners: list[StrategyLearner]) -> Iterator[None]:
+        """One that learns goes on learning. Any other is made anew from its further games."""
+        while self._can_play:
+            leader = ranking(self.candidates, self._own)[0]
+            learner = next((one for one in learners if one.model_form == leader.form), None)
+            steps = self._task.budget.winner_steps(self._left, self._state.game_steps)
+            if learner and steps:
+                self._learn_strategy(learner, steps)
+                self._decide()
+                continue
+            until = self._left // 2
+            while self._can_play and self._left > until:
+                self._take_turn(ranking(self.candidates, self._own)[0])
+            if self._left >= self._own.review_steps and leader.form != ValueNet.form:
+                yield
+                leader.options = self._offered().get(leader.description, leader.options)
+
+    @property
+    def _can_play(self) -> bool:
+        return self._left >= self._state.game_steps
+
+    def _enter(self, entries: dict[str, MultiOption]) -> None:
+        for description, options in entries.items():
             if description not in (candidate.description for candidate in self.candidates):
                 scores = self._state.scores.setdefault(description, [])
-                self.candidates.append(Candidate(description, model, scores))
+                self.candidates.append(Candidate(description, options, scores))
                 if not scores:
                     self._take_turn(self.candidates[-1])
 
@@ -159,7 +209,7 @@ class _Race:
         """Play whole games, for at least half the steps at which a game is cut."""
         task, cut, taken = self._task, self._state.game_steps, 0
         candidate.turns += 1
-        task.edge.options = MultiOption.of(candidate.model)
+        task.use(candidate.options)
         while 2 * taken < cut <= self._left:
             task.tracked.restart()
             steps = sum(1 for _ in collect_episode(task.tracked, Runner(task.executor), cut))
@@ -167,4 +217,6 @@ class _Race:
             candidate.scores.append(task.game.score)
         leader = ranking(self.candidates, self._own)[0]
         self._state.leader = leader.description
-        task.checkpoint(MultiOption.of(leader.model))
+        task.checkpoint(
+            MultiOption.of(leader.options.model, leader.options.state or task.planned_state)
+        )

@@ -14,21 +14,18 @@ class RaceSettings(Section):
     max_strategies: int = count(4, "Of those that the edges below offer, the most that enter.")
     confidence: float = number(2.0, "Standard errors within which a strategy may yet be the best.")
     caution: float = number(0.5, "The winner has the best mean less so many standard errors.")
-    snapshots: tuple[float, ...] = positive(
-        (0.15, 0.9, 1.0), "Shares of value learning after which its net is kept.", most=1
-    )
     checks: tuple[float, ...] = positive(
-        (0.3, 0.5, 0.8), "More such shares, at which it also stops if it is far behind.", most=1
+        (0.15, 0.3, 0.5, 0.8), "Shares of value learning at which it stops if far behind.", most=1
     )
     required: tuple[float, ...] = number(
-        (0.1, 0.4, 0.7),
+        (0.0, 0.3, 0.6, 0.8),
         "For each check: the way from the worst game to the best mean to have come.",
     )
-    entries: int = count(3, "Of the kept nets, the last so many enter the race.")
-    refit_steps: int = count(3000, "New steps that are worth checking the focus models on.")
-    refit_until: float = share(
-        0.5, "The share of value learning after which they stay as they are."
+    reviews: tuple[float, ...] = positive(
+        (0.06, 0.15, 0.3, 0.5, 0.8), "Shares of it at which new objects are looked for.", most=1
     )
+    review_steps: int = count(3000, "The fewest new steps that are worth that.")
+    shown_games: int = count(10, "Of a value net that has no rival, the last games reported.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -41,28 +38,50 @@ class ValueSettings(Section):
     """Value learning for the edge into Reward: Q(lambda), with advantage learning."""
 
     section = "values"
-    hidden: int = count(192, "Units in each of the two hidden layers.")
-    nearest: int = count(4, "Instances of each group that the net sees.")
-    motion_steps: int = count(4, "Steps of which it sees the objects' moves.")
-    near_margin: float = positive(4.0, "Pixels beyond the controlled object that count as near.")
-    temperature: float = positive(0.01, "Turns its values into probabilities.")
-    discount: float = share(0.97, "Of a step.")
-    trace_decay: float = share(0.8, "Lambda.")
+    instance_hidden: int = count(48, "Units in each of the two layers that read an instance.")
+    hidden: int = count(192, "Units in each of the two layers after pooling.")
+    sharing: float = number(0.6, "The weight of what actions that move the player alike share.")
+    own_share: float = positive(0.7, "The weight of each action's own part of its value.")
+    surroundings_weight: float = number(
+        0.25, "The spread of the colours around the player, as inputs."
+    )
+    context_noise: float = number(0.0, "The noise that is added in training to all but the set.")
+    temperature: float = positive(0.001, "Turns its values into probabilities.")
+    play_epsilon: float = share(0.002, "The chance that the finished net takes a random action.")
+    first_discount: float = share(0.97, "Of a step, at first.")
+    discount: float = share(0.985, "Of a step, in the end.")
+    discount_share: float = positive(0.5, "The share of the steps over which that rises.", most=1)
+    trace_decay: float = share(0.85, "Lambda.")
     trace_tolerance: float = number(2.0, "An action so many mean gaps below the best cuts it by e.")
     advantage_gain: float = share(0.5, "A target is lowered by this share of its gap to the best.")
+    life_cost: float = number(1.0, "What a lost life costs, in usual rewards.")
+    max_dying: int = number(
+        64, "The most steps from a fatal moment to the loss of a life.", least=3
+    )
+    miss_cost: float = number(1.0, "What the net first takes a miss to cost, in usual rewards.")
+    novelty: float = number(0.1, "The bonus for a first visit to a place, in usual rewards.")
+    novelty_share: float = positive(0.7, "The share of the steps over which that fades.", most=1)
     sequence: int = count(32, "Consecutive steps over which returns are worked out.")
     batch: int = count(256, "Samples an update.")
-    learning_rate: float = positive(2e-3, "Of AdamW, at first.", most=1)
+    learning_rate: float = positive(1.5e-3, "Of AdamW, for the first half.", most=1)
+    last_rate: float = share(0.1, "The share of that to which it then falls.")
     weight_decay: float = share(0.1, "Of AdamW.")
-    averaging: float = positive(0.02, "The rate at which the target weights follow.", most=1)
-    train_every: int = count(200, "Steps between two spells of training.")
-    replay_ratio: int = count(64, "Steps fitted for each step played.")
-    earlier_replay_ratio: int = number(24, "The same, for the steps that the run had before.")
-    first_epsilon: float = share(0.15, "The chance that a step begins a random option, at first.")
-    last_epsilon: float = share(0.003, "The same, in the end.")
-    epsilon_share: float = positive(0.4, "The share of the steps over which that falls.", most=1)
-    max_hold: int = count(150, "The most steps for which a random option is held.")
-    miss_cost: float = number(1.0, "What the net first takes a miss to cost, in rewards.")
+    averaging: float = positive(0.03, "The rate at which the target weights follow.", most=1)
+    train_every: int = count(256, "Steps between two spells of training.")
+    replay_ratio: int = count(32, "Steps fitted for each step played.")
+    earlier_replay_ratio: int = number(16, "The same, for the steps that the run had before.")
+    replay_steps: int = count(150_000, "The most steps that are replayed, at 4 kB each.")
+    recent_share: float = share(0.1, "The share of the samples that are drawn from recent steps.")
+    recent_steps: int = count(2000, "The steps that count as recent.")
+    first_epsilon: float = share(0.2, "The chance that a step begins a random hold, at first.")
+    last_epsilon: float = share(0.015, "The same, in the end.")
+    epsilon_share: float = positive(0.15, "The share of the steps over which that falls.", most=1)
+    first_zipf: float = number(1.7, "The exponent of a hold's length while it falls.", least=1.01)
+    last_zipf: float = number(2.5, "The same, after that.", least=1.01)
+    first_hold: int = count(60, "The most steps of a hold while it falls.")
+    last_hold: int = count(8, "The same, after that.")
+    patience: int = count(1500, "Steps with no reward and no lost life after which a game is cut.")
+    game_steps: int = count(10_000, "Where any game is cut, if the net has no rival.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,6 +1,7 @@
 """The last few steps of a game in play."""
 
 from collections import deque
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from object_recognition.objects import Objects
 from options.play.newest_state import NewestState
 from options.state import EdgeState
+from rollouts.scenes import Scenes
 from rollouts.tracks import Tracks
 
 
@@ -20,6 +22,13 @@ class Tracking(Protocol):
 
     def see(self, frame: np.ndarray) -> np.ndarray:
         """(names, 2) positions in the next frame; NaN where absent."""
+
+    def reset(self) -> None:
+        """The next frame is a game's first."""
+
+    @property
+    def scene(self) -> Scenes | None:
+        """Of the last frame, if it follows scenes."""
 
 
 class History:
@@ -36,6 +45,8 @@ class History:
         self._positions, self._present = np.zeros((*shape, 2)), np.zeros(shape)
         self.actions = np.zeros(self._memory, int)
         self._frames: deque[np.ndarray] = deque(maxlen=self._memory)
+        self._scenes: deque[Scenes] = deque(maxlen=self._memory)
+        self.tracker.reset()
         self.steps = 0
         """The frames seen in this game."""
 
@@ -47,6 +58,8 @@ class History:
         self._sightings = self.tracker.see(frame)
         self._present[-1] = present = ~np.isnan(self._sightings[:, 0])
         np.copyto(self._positions[-1], self._sightings, where=present[:, None])
+        if self.tracker.scene:
+            self._scenes.append(self.tracker.scene)
         self.steps += 1
 
     def sighting(self, name: str) -> np.ndarray:
@@ -63,6 +76,8 @@ class History:
         """The present state, (D,), and the lengths of its parts."""
         tracks = self.recent(state.memory)
         frames = np.array(self._frames)[-len(tracks) :] if state.needs_frames else None
+        if state.reads_scenes:
+            tracks = replace(tracks, scenes=Scenes.joined(list(self._scenes)[-len(tracks) :]))
         if (reader := self._readers.get(state)) is None:
             reader = self._readers[state] = NewestState(state, tracks, frames)
         return reader(tracks, frames), reader.resp

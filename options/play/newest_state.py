@@ -8,10 +8,11 @@ import numpy as np
 
 from options.state import EdgeState
 from rollouts.edges import ACTION
+from rollouts.state import SCENE_FORMS, GetState
 from rollouts.tracks import Tracks
 from rollouts.util.compiled import compiled
 
-POSITION, PRESENCE, OFFSET, VELOCITY, ACCELERATION, LAST_ACTION = range(6)
+POSITION, PRESENCE, OFFSET, VELOCITY, ACCELERATION, LAST_ACTION, SCENE = range(7)
 
 _BOUNDS, _FEATURE = [(POSITION, 0), (POSITION, 1)], [(PRESENCE, 0)]
 _OF_ONE = {
@@ -32,26 +33,41 @@ class NewestState:
 
     def __init__(self, state: EdgeState, sample: Tracks, frames: np.ndarray | None) -> None:
         self._state, self.resp = state, state.of(sample, frames)[1]
-        self._recipes = _recipes(state, sample)
+        self._recipes = _recipes(state, sample, self.resp)
+        self._scene_parts = [
+            (state.columns(self.resp, part), GetState(state.target, [part]))
+            for part in state.forms
+            if part[1] in SCENE_FORMS
+        ]
         self._target = sample.names.index(state.target) if state.target in sample.names else -1
 
     def __call__(self, recent: Tracks, frames: np.ndarray | None) -> np.ndarray:
         """float32 (D,)."""
         if self._recipes is None:
             return self._state.of(recent, frames)[0][-1]
-        return _read(
+        state = _read(
             self._recipes, self._target, recent.positions, recent.attributes, recent.actions
         )
+        if self._scene_parts:
+            last = recent[-self._state.num_stack :]
+            for columns, reader in self._scene_parts:
+                values = reader.get_states(last)[0]
+                if len(values) < len(columns):  # a game's first step repeats
+                    state[columns] = values[0]
+                state[columns[-len(values) :]] = values
+        return state
 
 
-def _recipes(state: EdgeState, tracks: Tracks) -> np.ndarray | None:
+def _recipes(state: EdgeState, tracks: Tracks, resp: np.ndarray) -> np.ndarray | None:
     """(D, 4): each column's age in steps, quantity, object or action, and axis.
 
     None if a part has no recipe, as the frame and a user's own form have not.
     """
     columns = []
-    for name, form in state.forms:
-        if form == "last_action":
+    for (name, form), length in zip(state.forms, resp.tolist(), strict=False):
+        if form in SCENE_FORMS:
+            columns += [(SCENE, 0, 0)] * length
+        elif form == "last_action":
             columns += [(LAST_ACTION, action, 0) for action in range(state.num_actions)]
         elif form in _OF_ONE and ACTION not in (name, state.target):
             columns += [(what, tracks.names.index(name), axis) for what, axis in _OF_ONE[form]]
@@ -71,6 +87,8 @@ def _read(
     for i in range(len(recipes)):
         age, what, k, axis = recipes[i, 0], recipes[i, 1], recipes[i, 2], recipes[i, 3]
         t = max(len(actions) - 1 - age, 0)
+        if what == SCENE:
+            continue
         if what == POSITION:
             state[i] = places[t, k, axis]
         elif what == PRESENCE:

@@ -54,7 +54,7 @@ class Budget(Section):
 
     turn_share: float = share(1 / 12, "Of the race's steps, the most for one game of a strategy.")
     strategy_share: float = share(0.3, "Of the steps then left, for a strategy that must learn.")
-    value_share: float = share(0.8, "Of the steps then left, for value learning.")
+    value_turns: int = number(3, "Games held back from value learning, if the net has a rival.")
     max_turns: int = count(5, "The most turns of one strategy in the race.")
 
     def first_exploration(self, cap: int) -> int:
@@ -96,8 +96,11 @@ class Budget(Section):
         return _part(self.strategy_share, left)
 
     def value_steps(self, left: int, game_steps: int) -> int:
-        """Two games are left over, to measure what was learned."""
-        return max(min(_part(self.value_share, left), left - 2 * game_steps), 0)
+        return max(left - self.value_turns * game_steps, 0)
+
+    def winner_steps(self, left: int, game_steps: int) -> int:
+        """For a strategy that has won and can learn more; none if too few are left to judge it."""
+        return left // 2 if left >= 8 * game_steps else 0
 
 
 class Allowance:

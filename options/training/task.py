@@ -66,13 +66,18 @@ class EdgeTask:
     resumed: MultiOption | None = None
     """The options to go on from: a checkpoint, or those that `--load-weights` asks for."""
     previous: MultiOption | None = None
-    """What an earlier training gave, if it reads the same states and the same options below."""
+    """What an earlier training gave, if it can play on the same options below."""
 
     def __post_init__(self) -> None:
         self.game, self.executor = self.tracked.game, self.tracked.executor
         self.edge, self.rng = self.executor.edge, self.executor.rng
         self.settings, self.budget = self.edge.settings, self.edge.kind.budget
-        self.trials = self.progress.trials
+        self.trials, self.planned_state = self.progress.trials, self.edge.state
+
+    def use(self, options: MultiOption | None) -> None:
+        """Let these options play the edge, on the state that they read."""
+        self.edge.options = options
+        self.edge.state = (options and options.state) or self.planned_state
 
     @property
     def resp(self) -> np.ndarray:

@@ -28,6 +28,8 @@ class EnvSettings:
     """A Gymnasium id, `module:Id` to import `module` first, or `module:function`."""
     sticky: float = key("sticky", 0.0)
     """For `ALE/` ids, the chance that a frame repeats the previous action."""
+    max_pool: bool = key("max_pool", False)
+    """For `ALE/` ids, whether a frame is the maximum of its step's last two."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"(\w[\w.]*:)?[^:]+", self.env_id):
@@ -49,6 +51,7 @@ class EnvSettings:
             "name": "Atari 100k, on the full frame",
             "env": self.env_id,
             "frameskip": FRAMESKIP,
+            "max_pool": self.max_pool,
             "sticky": self.sticky,
             "noop_frames": [1, MAX_NOOP_FRAMES],
             "action_set": "minimal",
@@ -158,6 +161,26 @@ class NoopStart(gym.Wrapper, gym.utils.RecordConstructorArgs):
         return emulator.getScreenRGB(), info
 
 
+class MaxPool(gym.Wrapper, gym.utils.RecordConstructorArgs):
+    """Skip frames in an Atari game that skips none, and show the maximum of the last two.
+
+    Many games draw a sprite only in every other frame. Gymnasium's own pooling comes only with a
+    shrunken frame, or else copies out all four.
+    """
+
+    def __init__(self, env: gym.Env) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self)
+        gym.Wrapper.__init__(self, env)
+        self._emulator = cast(ale_py.AtariEnv, self.unwrapped).ale
+        self._actions = self._emulator.getMinimalActionSet()
+
+    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        skipped = sum(self._emulator.act(self._actions[action]) for _ in range(FRAMESKIP - 1))
+        before = self._emulator.getScreenRGB()
+        frame, reward, terminated, truncated, info = self.env.step(action)
+        return np.maximum(before, frame), skipped + float(reward), terminated, truncated, info
+
+
 def make_env(settings: EnvSettings) -> gym.Env:
     """Make the environment. `ALE/` ids follow the Atari 100k protocol; others come as they are.
 
@@ -167,16 +190,15 @@ def make_env(settings: EnvSettings) -> gym.Env:
     try:
         if not settings.is_atari:
             return _with_pictures(_made(settings.env_id), settings.env_id)
-        return NoopStart(
-            gym.make(
-                settings.env_id,
-                obs_type="rgb",
-                frameskip=FRAMESKIP,
-                repeat_action_probability=settings.sticky,
-                full_action_space=False,
-                max_episode_steps=MAX_GAME_STEPS,
-            )
+        env = gym.make(
+            settings.env_id,
+            obs_type="rgb",
+            frameskip=1 if settings.max_pool else FRAMESKIP,
+            repeat_action_probability=settings.sticky,
+            full_action_space=False,
+            max_episode_steps=MAX_GAME_STEPS,
         )
+        return NoopStart(MaxPool(env) if settings.max_pool else env)
     except gym.error.DependencyNotInstalled as error:
         raise UsageError(f"{settings.env_id} needs another package: {error}") from None
     except (gym.error.Error, ModuleNotFoundError) as error:

@@ -67,9 +67,8 @@ class Game:
         self.score += self.reward
         self.terminated = bool(terminated)
         self.truncated = not terminated and (bool(truncated) or self.steps >= self.max_game_steps)
-        self.publish(
-            Step(before, action, self.reward, self.steps == 1, self.terminated, self.frame)
-        )
+        start, lives = self.steps == 1, int(self.lives or 0)
+        self.publish(Step(before, action, self.reward, start, self.terminated, self.frame, lives))
         return self.frame, self.reward, self.terminated, self.truncated, {}
 
     def publish(self, step: Step) -> None:

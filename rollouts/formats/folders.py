@@ -15,6 +15,8 @@ from rollouts.storage.files import PathLike, blaming, damaged, read_arrays, read
 from rollouts.storage.steps import Rollouts, decode_picture
 
 INDEX = "rollouts.json"
+VERSION = 2
+"""Of the index. The chunks of version 1 have no lives."""
 PNGS_PER_FOLDER = 2000
 
 
@@ -30,17 +32,25 @@ class ChunkRollouts(Rollouts):
     """A folder that `Recorder` wrote. What an `earlier` reading of it holds is not read again."""
 
     def __init__(self, folder: Path, earlier: "ChunkRollouts | None" = None) -> None:
-        index = read_json(folder / INDEX, "env_id", "spaces", "chunks")
+        index = read_json(folder / INDEX, "env_id", "spaces", "chunks", version=VERSION)
         self.folder = folder
         self.env_id = index["env_id"]
         with blaming(folder / INDEX):
             self.spaces = Spaces.from_json(index["spaces"])
             self.chunks: list[int] = [int(steps) for steps in index["chunks"]]
+            self.without_lives = int(index.get("chunks_without_lives", len(self.chunks)))
         types = {"actions": int, "rewards": float, "starts": bool, "terminated": bool}
         parts = [vars(earlier)] if earlier else []
         known = len(earlier.chunks) if earlier else 0
-        parts += [self._columns(i, *types) for i in range(known, len(self.chunks))]
-        self.actions, self.rewards, self.starts, self.terminated = (
+        for number in range(known, len(self.chunks)):
+            if number < self.without_lives:
+                parts.append(
+                    self._columns(number, *types) | {"lives": np.zeros(self.chunks[number], int)}
+                )
+            else:
+                parts.append(self._columns(number, *types, "lives"))
+        types["lives"] = int
+        self.actions, self.rewards, self.starts, self.terminated, self.lives = (
             np.concatenate([np.empty(0, dtype), *(part[name] for part in parts)])
             for name, dtype in types.items()
         )
@@ -128,6 +138,10 @@ class PngRollouts(Rollouts):
             return decode_picture(self._path(step).read_bytes())
         except (OSError, UsageError) as error:
             raise damaged(self._path(step), error) from None
+
+
+def holds_rollouts(folder: Path) -> bool:
+    return (folder / INDEX).exists() or png_path(folder, 0).exists() or bool(find_dataset(folder))
 
 
 def open_rollouts(folder: PathLike) -> Rollouts:

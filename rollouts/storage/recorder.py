@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from rollouts.envs.environments import Spaces
-from rollouts.formats.folders import INDEX, ChunkRollouts, chunk_path
+from rollouts.formats.folders import INDEX, VERSION, ChunkRollouts, chunk_path
 from rollouts.storage.files import write_arrays, write_json
 from rollouts.storage.steps import Rollouts, Step
 
@@ -21,6 +21,7 @@ class _Row:
     reward: float
     start: bool
     terminated: bool
+    lives: int
     skips: np.ndarray
     values: np.ndarray
     final_frame: np.ndarray | None = None
@@ -35,6 +36,7 @@ class Recorder:
         self._spaces = spaces
         self._read = ChunkRollouts(folder) if (folder / INDEX).exists() else None
         self._chunks = list(self._read.chunks) if self._read else []
+        self._without_lives = self._read.without_lives if self._read else 0
         self._rows: list[_Row] = []
         self._last: Step | None = None
 
@@ -53,7 +55,15 @@ class Recorder:
         skips = changed.astype(np.uint32)
         skips[1:] = changed[1:] - changed[:-1]
         self._rows.append(
-            _Row(step.action, step.reward, step.start, step.terminated, skips, pixels[changed])
+            _Row(
+                step.action,
+                step.reward,
+                step.start,
+                step.terminated,
+                step.lives,
+                skips,
+                pixels[changed],
+            )
         )
         self._last = step
 
@@ -70,6 +80,7 @@ class Recorder:
                 "rewards": np.array([row.reward for row in rows], float),
                 "starts": np.array([row.start for row in rows], bool),
                 "terminated": np.array([row.terminated for row in rows], bool),
+                "lives": np.array([row.lives for row in rows], np.int32),
                 "counts": np.array([len(row.skips) for row in rows]),
                 "skips": np.concatenate([row.skips for row in rows]),
                 "values": np.concatenate([row.values for row in rows]),
@@ -80,7 +91,8 @@ class Recorder:
             self._chunks.append(len(rows))
         self._rows, self._last = [], None
         index = {"env_id": self._env_id, "spaces": self._spaces, "chunks": self._chunks}
-        write_json(self.folder / INDEX, index)
+        index["chunks_without_lives"] = self._without_lives
+        write_json(self.folder / INDEX, index, VERSION)
 
     def read(self) -> Rollouts:
         """Everything recorded so far."""

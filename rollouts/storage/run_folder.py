@@ -10,6 +10,8 @@ from rollouts.storage.files import PathLike, blaming, read_json, write_json
 from rollouts.storage.keys import restored
 
 RUN_FILE = "run.json"
+VERSION = 2
+"""Of that file. Version 1 has no `max_pool`, and did not pool."""
 CURVE = "curve.csv"
 
 
@@ -30,14 +32,14 @@ class RunFolder:
             raise UsageError(
                 f"There is no run in {path}: it has no {RUN_FILE}. train_edge makes one."
             )
-        content = read_json(path / RUN_FILE, "env", "spaces", "names")
+        content = read_json(path / RUN_FILE, "env", "spaces", "names", version=VERSION)
         with blaming(path / RUN_FILE):
             spaces = Spaces.from_json(content["spaces"])
             return cls(path, restored(EnvSettings, content["env"]), spaces, tuple(content["names"]))
 
     def save(self) -> None:
         content = {"env": self.env, "spaces": self.spaces, "names": self.names}
-        write_json(self.path / RUN_FILE, content)
+        write_json(self.path / RUN_FILE, content, VERSION)
 
     @property
     def ledger(self) -> Path:

@@ -5,6 +5,7 @@ import io
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
 from pathlib import Path
 
@@ -28,6 +29,8 @@ class Step:
     terminated: bool
     next_frame: np.ndarray | None
     """The frame after the action, where known. It is stored only if no step follows from it."""
+    lives: int = 0
+    """After the action; 0 where the game has none."""
 
 
 class Rollouts(ABC):
@@ -45,6 +48,11 @@ class Rollouts(ABC):
     """(N,): True at the first step of each game."""
     terminated: np.ndarray
     """(N,): True where the action ended the game. Other games were cut short."""
+
+    @cached_property
+    def lives(self) -> np.ndarray:
+        """(N,): those left after each action; 0 where the game or the format has none."""
+        return np.zeros(len(self), int)
 
     def __len__(self) -> int:
         return len(self.actions)

@@ -26,7 +26,7 @@ class ShotLearner:
         self._planner = planner.with_settings(task.settings)
         self._model: ShotValues | None = None
         self._tries: dict[bytes, list[np.ndarray]] = {}
-        self._read = 0
+        self._taken = self._read = 0
         """The run's steps before this hold no shot that is not among `_tries`."""
         rewards = np.abs(task.data.rollouts().rewards)
         self._usual_reward = np.median(rewards[rewards != 0]) if rewards.any() else 1.0
@@ -37,6 +37,8 @@ class ShotLearner:
         It keeps several models, since one that has hit on a winning loop may lose it again.
         """
         task, own, runner = self._task, self._own, Runner(self._task.executor)
+        task.use(None)
+        taken, self._taken = self._taken, self._taken + steps
         snapshots = {math.ceil(share * steps) for share in own.snapshots}
         lately = 2 * bounce_reward_of(self._bounce).contact.lost_after
         models: dict[str, OptionModel] = {}
@@ -47,12 +49,14 @@ class ShotLearner:
                 task.tracked.restart()
             failed = task.executor.monitor.lost and max(rewards[-lately:], default=1) <= 0
             if not step or failed or len(rewards) == own.round_steps:
-                ucb = float(np.interp(step / steps, (0, 1), (own.first_ucb, own.last_ucb)))
+                ucb = float(
+                    np.interp((taken + step) / self._taken, (0, 1), (own.first_ucb, own.last_ucb))
+                )
                 model, rewards = self._fit(ucb), []
-                task.edge.options = MultiOption.of(model.for_learning())
+                task.use(MultiOption.of(model.for_learning()))
             rewards.append(next(playing).reward)
             if step + 1 in snapshots:
-                models[f"the shots that earned most in {step + 1:,} steps"] = model
+                models[f"the shots that earned most in {taken + step + 1:,} steps"] = model
         return dict(reversed(models.items()))
 
     def _fit(self, ucb: float) -> ShotValues:

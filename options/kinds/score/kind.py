@@ -56,12 +56,12 @@ class ScoreKind(EdgeKind):
         return [REWARD]
 
     def fits(self, head: str, lower_forms: Collection[str]) -> bool:
-        return head == REWARD and bool(lower_forms)
+        return head == REWARD
 
     def candidates(self, objects: Objects, kept: Sequence[Edge]) -> Iterator[Hypothesis]:
-        """It uses every kept edge, and is named after the deepest."""
-        if kept:
-            yield Hypothesis(REWARD, (max(kept, key=lambda edge: edge.depth).head,), topmost(kept))
+        """It uses every kept edge, and is named after the deepest; with none, after `Action`."""
+        tail = max(kept, key=lambda edge: edge.depth).head if kept else ACTION
+        yield Hypothesis(REWARD, (tail,), topmost(kept))
 
     def evidence(self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis) -> None:
         return None
@@ -78,7 +78,10 @@ class ScoreKind(EdgeKind):
         return parts
 
     def planner_state(self, hypothesis: Hypothesis, objects: Sequence[str]) -> Parts:
-        """It also holds the state of each planner whose forecasts it may read."""
+        """For the strategies that the edges below offer, with their planners' own states. A motion
+        edge offers none, and the value net brings a state of its own."""
+        if hypothesis.depth < 3:
+            objects = [edge.head for edge in hypothesis.lower_edges()]
         lower = [edge for edge in hypothesis.lower_edges() if edge.kind.forecaster(edge)]
         borrowed = [part for edge in lower for part in edge.state.forms]
         return [*self.network_state(hypothesis, objects, ""), *borrowed, (ACTION, "last_action")]

@@ -90,7 +90,7 @@ def play_member(job: MemberJob) -> MemberResult:
         return int(behave(choice, action_rng, job.epsilon)[proxy.option, 0])
 
     with one_thread(), make_env(job.env) as env:
-        executor = Executor(job.objects.tracker(job.edge.objects), job.edge, rng)
+        executor = Executor(job.edge.tracker(job.objects), job.edge, rng)
         tracked = TrackedGame(Game(env, job.seed), executor)
         tracked.game.listeners.append(result.steps.append)
         proxy = ProxyEnvironment(

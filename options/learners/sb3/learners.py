@@ -16,6 +16,7 @@ from options.state import Parts
 from options.training.learner import NETWORK_FORMS, Learner
 from options.training.task import EdgeTask
 from options.training.wrappers import MultiOptionEnv, WithGoals
+from rollouts.errors import UsageError
 
 
 class _Gradient(Learner):
@@ -95,7 +96,8 @@ class _Steering(_Gradient):
     def state_forms(
         self, reward_form: str, head: str, below: Edge | None, objects: Sequence[str]
     ) -> Parts:
-        assert below
+        if not below:
+            raise UsageError("This learner steers the options of a motion edge, and there is none.")
         return [(below.stack()[0].head, "bounds")]
 
 

@@ -1,144 +1,135 @@
 """Learning action values while playing, from a start on all the steps that the run already has."""
 
+from copy import deepcopy
+from dataclasses import replace
+
 import numpy as np
 
 from options.learners.settings import ValueSettings
-from options.learners.values.net import Encoder, ValueNet
-from options.learners.values.q_lambda import QTrainer, Replay, start_weights
+from options.learners.values.features import PLAYER_FEATURES
+from options.learners.values.net import ValueNet
+from options.learners.values.q_lambda import QTrainer
+from options.learners.values.replay import CELLS, STEP, Replay, action_effects
+from options.learners.values.setup import new_values, value_state
+from options.multi_option import MultiOption
 from options.play.monitor import Command
+from options.state import BATCH
 from options.training.task import EdgeTask
-from rollouts.edges import ACTION
 from rollouts.envs.collector import collect
-
-SCALE_SAMPLE = 4000
-"""The latest steps, from which the net's inputs get their mean and spread."""
+from rollouts.scenes import Scenes
 
 
 class ValueLearner:
-    """Plays `task`'s game with a `ValueNet` that it trains, for `steps` steps in all.
+    """Plays `task`'s game with values that it trains, for `steps` steps in all.
 
-    It explores by holding one of the chain's options for a heavy-tailed time.
+    It begins by fitting the run's steps so far, among them any `played` before an interruption.
+    It explores by holding an action, or an option of the chain, for a heavy-tailed time.
     """
 
-    def __init__(
-        self, task: EdgeTask, net: ValueNet, replay: Replay, steps: int, played: int
-    ) -> None:
-        self._task, self._net, self._replay = task, net, replay
-        self._steps, self._played, self._own = steps, played, task.settings[ValueSettings]
-        self._trainer = QTrainer(net.weights, task.rng, self._own)
-        self._moves = _option_of_each_action(task)
-        self._rewarded = bool(replay.rewards.any())
+    def __init__(self, task: EdgeTask, steps: int, played: int = 0) -> None:
+        self._task, self._steps, self._played = task, steps, played
+        own = self._own = task.settings[ValueSettings]
+        self._state, tracks = value_state(task), task.data.tracks()
+        self._frame_size = task.game.spaces.frame_shape[:2]
+        earlier = self._earlier_steps()
+        self._values = new_values(
+            task, self._state, action_effects(earlier, self._state.num_actions)
+        )
+        capacity = max(min(len(tracks) + steps, own.replay_steps), 2 * BATCH + 2)
+        self._replay = Replay(capacity, PLAYER_FEATURES + len(self._values.encoder.mean), own)
+        done = 0
+        for states, resp in self._state.batches(tracks, ()):
+            self._replay.add(self._values.encoder(states), earlier[done : done + len(states)])
+            done, self._num_inputs = done + len(states), int(resp.sum())
+        self._trainer = QTrainer(self._values.weights, task.rng, own)
+        self._held = self._dry = 0
+        self._step = np.zeros(1, STEP)
+        samples = min(len(tracks) - played, 4 * steps) * own.earlier_replay_ratio
+        self._train((samples + played * own.replay_ratio) // (own.train_every * own.replay_ratio))
 
-    @classmethod
-    def start(cls, task: EdgeTask, steps: int, played: int = 0) -> "ValueLearner":
-        """Fit a new net to the run's steps, among them any `played` before an interruption."""
-        edge, tracks, rollouts = task.edge, task.data.tracks(), task.data.rollouts()
-        net, own = _new_net(task), task.settings[ValueSettings]
-        replay = Replay(len(tracks) + steps, len(net.weights["mean"]))
-        ends = rollouts.terminated.copy()
-        ends[:-1] |= edge.losses(tracks)[1:]
-        for states, _ in edge.state.batches(tracks, ()):
-            rows = slice(replay.size, replay.size + len(states))
-            steps_taken = tracks.actions[rows], rollouts.rewards[rows], ends[rows]
-            replay.add(net.inputs(states), *steps_taken, ~tracks.starts[rows])
-        learner = cls(task, net, replay, steps, played)
-        earlier = min(len(tracks) - played, 4 * steps) * own.earlier_replay_ratio
-        for _ in range(
-            (earlier + played * own.replay_ratio) // (own.train_every * own.replay_ratio)
-        ):
-            learner._trainer.train(replay, own.train_every * own.replay_ratio)
-        return learner
-
-    def snapshot(self) -> ValueNet:
+    def snapshot(self) -> MultiOption:
         """The net as it is now, with its weights averaged."""
         model = ValueNet(1, self._task.settings)
-        weights = {name: values.copy() for name, values in self._trainer.average.items()}
-        model.setup(int(self._task.resp.sum()), self._net.encoder, weights)
-        return model
+        model.setup(self._num_inputs, replace(self._values, weights=deepcopy(self._values.weights)))
+        return MultiOption.of(model, self._state)
 
     def play(self, steps: int) -> list[float]:
-        """Play and train, from a new game on. Returns the scores of the games that ended."""
+        """Play and train. Returns the scores of the games that ended.
+
+        A game in which nothing has happened for long is given up.
+        """
         task, game, own, scores = self._task, self._task.game, self._own, []
-        self._held = 0
-        if steps:
-            task.tracked.restart()
+        task.use(self.snapshot())
         for step in collect(task.tracked, self._act, steps):
-            ends = step.terminated or task.executor.monitor.lost or game.lives < self._lives
-            self._replay.add(self._inputs, step.info["action"], step.reward, ends, game.steps > 1)
-            self._rewarded |= step.reward != 0
-            if step.done:
-                scores.append(game.score)
+            lost = game.lives < self._lives
+            self._step["action"], self._step["reward"] = step.info["action"], step.reward
+            self._step["ends"] = step.terminated or task.executor.monitor.lost
+            self._step["loses_life"], self._step["follows"] = lost, game.steps > 1
+            self._replay.add(self._inputs, self._step)
             self._played += 1
-            if self._played % own.train_every == 0 and self._rewarded:
-                pace = min(1, 0.1 + 2 * (1 - self._played / self._steps))
-                self._trainer.train(self._replay, own.train_every * own.replay_ratio, pace)
+            self._dry = 0 if step.reward or lost or step.done else self._dry + 1
+            if self._dry >= own.patience:
+                game.truncated, self._dry = True, 0
+            if game.over:
+                scores.append(game.score)
+            if self._played % own.train_every == 0:
+                self._train(1)
         return scores
 
+    def _train(self, spells: int) -> None:
+        own, done = self._own, self._played / self._steps
+        signals = self._replay.signals(own.novelty * max(1 - done / own.novelty_share, 0))
+        discount = float(
+            np.interp(done, (0, own.discount_share), (own.first_discount, own.discount))
+        )
+        rate = own.learning_rate * min(1, own.last_rate + 2 * (1 - done))
+        for _ in range(spells):
+            samples = own.train_every * own.replay_ratio
+            self._trainer.train(self._replay, signals, samples, discount, rate)
+
     def _act(self, frame: np.ndarray) -> Command:
-        task, own = self._task, self._own
-        self._inputs = self._net.inputs(task.executor.state()[0][None])
-        self._lives = task.game.lives
-        left = 1 - self._played / self._steps / own.epsilon_share
-        epsilon = max(own.first_epsilon * left, own.last_epsilon) if self._rewarded else 1
-        if not self._held and task.rng.random() < epsilon:
-            self._held, self._random = min(task.rng.zipf(2), own.max_hold), self._random_command()
+        task, own, rng = self._task, self._own, self._task.rng
+        self._inputs, self._lives = (
+            self._values.encoder(task.executor.state()[0][None]),
+            task.game.lives,
+        )
+        scene = task.executor.history.tracker.scene
+        assert scene
+        self._locate(scene, self._step)
+        early = max(1 - self._played / self._steps / own.epsilon_share, 0)
+        if not self._held and rng.random() < max(own.first_epsilon * early, own.last_epsilon):
+            longest = own.first_hold if early else own.last_hold
+            self._held = min(rng.zipf(own.first_zipf if early else own.last_zipf), longest)
+            self._random = self._random_command()
         if not self._held:
-            return Command(None, int(self._net.values(self._inputs).argmax()))
+            return Command(None, int(self._values.of(self._inputs).argmax()))
         self._held -= 1
         return self._random
 
     def _random_command(self) -> Command:
-        """An option of any edge. That of the lowest is any of the actions that make it."""
+        """An action of the game, or an option of any edge above the lowest."""
         rng = self._task.rng
-        if edge := rng.choice(np.array([None, *self._task.edge.lower_edges()[1:]])):
+        edges = [None, *self._task.edge.lower_edges()[1:]]
+        if edge := edges[rng.integers(len(edges))]:
             return Command(edge.name, int(rng.integers(edge.num_choices)))
-        mode = rng.choice(np.unique(self._moves))
-        return Command(None, int(rng.choice(np.flatnonzero(self._moves == mode))))
+        return Command(None, int(rng.integers(self._state.num_actions)))
 
+    def _earlier_steps(self) -> np.ndarray:
+        tracks, rollouts = self._task.data.tracks(), self._task.data.rollouts()
+        assert tracks.scenes
+        steps = np.zeros(len(tracks), STEP)
+        steps["action"], steps["reward"] = rollouts.actions, rollouts.rewards
+        steps["ends"], steps["follows"] = rollouts.terminated, ~rollouts.starts
+        steps["ends"][:-1] |= self._task.edge.losses(tracks)[1:]
+        steps["loses_life"][1:] = (np.diff(rollouts.lives) < 0) & steps["follows"][1:]
+        self._locate(tracks.scenes, steps)
+        return steps
 
-def _new_net(task: EdgeTask) -> ValueNet:
-    """With a planner's forecasts, it starts from the belief that a miss costs a reward."""
-    own, encoder, moves = task.settings[ValueSettings], _encoder(task), _option_of_each_action(task)
-    sample = task.edge.state.of(task.data.tracks()[-SCALE_SAMPLE:])[0]
-    weights = start_weights(encoder(sample), moves, task.rng, own.hidden)
-    if encoder.planner:
-        risks = np.eye(task.edge.stack()[0].num_choices)[:, moves]
-        chances = slice(-len(risks), None)
-        weights["prior"][chances] = own.miss_cost * weights["spread"][chances, None] * risks
-    net = ValueNet(1, task.settings)
-    net.setup(sample.shape[1], encoder, weights)
-    return net
-
-
-def _encoder(task: EdgeTask) -> Encoder:
-    state, resp, (lowest, *above) = task.edge.state, task.resp, task.edge.lower_edges()
-    names = sorted(
-        (name for name, form in state.forms if form == "multifull"), key=lowest.head.__ne__
-    )
-    objects = [
-        state.columns(resp, (name, "multifull")).reshape(state.num_stack, -1, 3) for name in names
-    ]
-    counts, planner, columns = np.array([own.shape[1] for own in objects]), None, np.empty(0, int)
-    for edge in above:
-        if not planner and edge.below is lowest and (found := edge.kind.forecaster(edge)):
-            planner = found.with_settings(task.settings)
-            columns = state.columns_of(resp, edge.state)
-    return Encoder(
-        np.concatenate(objects, axis=1),
-        np.repeat(np.cumsum(counts > 1) * (counts > 1), counts),
-        state.columns(resp, (ACTION, "last_action"), *task.config.parts).ravel(),
-        np.array(task.data.objects.sizes[lowest.head], np.float32),
-        columns,
-        planner,
-        task.settings[ValueSettings],
-    )
-
-
-def _option_of_each_action(task: EdgeTask) -> np.ndarray:
-    """(actions,): the lowest edge's commonest mode two steps after each action begins."""
-    lowest, tracks = task.edge.stack()[0], task.data.tracks()
-    shown, actions = lowest.rewards[0].changes_in(tracks)[2:], tracks.actions[:-2]
-    held = (actions == tracks.actions[1:-1]) & (shown >= 0)
-    counts = np.zeros((lowest.state.num_actions, len(lowest.rewards)))
-    np.add.at(counts, (actions[held], shown[held]), 1)
-    return counts.argmax(axis=1)
+    def _locate(self, scenes: Scenes, steps: np.ndarray) -> None:
+        """Note in `STEP` (N,) how the player moved, and where it is."""
+        player, cells = scenes.instances[:, 0], 0
+        for axis, name in enumerate(("row", "col")):
+            steps["move"][:, axis] = player[f"{name}_velocity"] + scenes.camera[:, axis]
+            cell = player[name] * (CELLS / self._frame_size[axis])
+            cells = cells * CELLS + np.minimum(np.abs(cell), CELLS - 1).astype(int)
+        steps["cell"] = cells

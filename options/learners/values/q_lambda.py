@@ -8,38 +8,13 @@ from torch.nn import functional
 
 from object_recognition.adam import Adam
 from options.learners.settings import ValueSettings
-from options.learners.values.net import NORM_EPSILON
+from options.learners.values.features import INSTANCE_FEATURES
+from options.learners.values.net import NORM_EPSILON, SUM_SCALE
+from options.learners.values.replay import Replay
 
-_FIXED = ("mean", "spread", "mix", "prior")
-
-
-class Replay:
-    """Up to `capacity` steps, in order."""
-
-    def __init__(self, capacity: int, width: int) -> None:
-        self.inputs = np.zeros((capacity + 1, width), np.float32)
-        self.actions = np.zeros(capacity + 1, int)
-        self.rewards = np.zeros(capacity + 1, np.float32)
-        self.ends = np.zeros(capacity + 1, bool)
-        """Nothing after this step counts toward its return."""
-        self.follows = np.zeros(capacity + 1, bool)
-        """This step came straight after the one before it."""
-        self.size = 0
-
-    def add(
-        self,
-        inputs: np.ndarray,
-        actions: np.ndarray | int,
-        rewards: np.ndarray | float,
-        ends: np.ndarray | bool,
-        follows: np.ndarray | bool,
-    ) -> None:
-        """Append (N, F) inputs. Rewards are squashed, so that one setting suits any game."""
-        rows = slice(self.size, self.size + len(inputs))
-        self.inputs[rows], self.actions[rows] = inputs, actions
-        self.rewards[rows] = np.sign(rewards) * np.log2(1 + np.abs(rewards))
-        self.ends[rows], self.follows[rows] = ends, follows
-        self.size = rows.stop
+_FIXED = ("mix", "prior")
+_CHUNK = 512
+"""Samples valued at a time, so that their hidden units stay in the processor's cache."""
 
 
 def lambda_returns(
@@ -48,6 +23,7 @@ def lambda_returns(
     rewards: np.ndarray,
     ends: np.ndarray,
     known: np.ndarray,
+    discount: float,
     own: ValueSettings,
 ) -> np.ndarray:
     """(sequences, T) targets for the actions taken, from (sequences, T + 1, actions) values.
@@ -62,91 +38,119 @@ def lambda_returns(
     returns = taken.copy()
     for t in reversed(range(returns.shape[1] - 1)):
         later = best[:, t + 1] + trust[:, t + 1] * (returns[:, t + 1] - taken[:, t + 1])
-        target = (
-            rewards[:, t] + own.discount * ~ends[:, t] * later - own.advantage_gain * gaps[:, t]
-        )
+        target = rewards[:, t] + discount * ~ends[:, t] * later - own.advantage_gain * gaps[:, t]
         returns[:, t] = np.where(known[:, t], target, taken[:, t])
     return returns[:, :-1]
 
 
 def start_weights(
-    inputs: np.ndarray, moves: np.ndarray, rng: np.random.Generator, hidden: int
+    context: int, effects: np.ndarray, rng: np.random.Generator, own: ValueSettings
 ) -> dict[str, np.ndarray]:
-    """For a `ValueNet` with inputs like these (N, F). `moves`, (actions,), is each one's option."""
-    shared = np.vstack([np.unique(moves)[:, None] == moves, np.eye(len(moves)) / 2])
-    mix = np.vstack([np.ones(len(moves)), shared - shared.mean(axis=1, keepdims=True)])
+    """For `SetValues` with so many features of context. `effects` is (actions, 2)."""
+    signs = np.sign(effects) * (np.abs(effects) > np.maximum(np.abs(effects).max(axis=0) / 3, 0.05))
+    groups = [np.unique(moves)[:, None] == moves for moves in (*signs.T, signs @ (3, 1))]
+    shared = own.sharing * np.vstack(groups)
+    shared = np.vstack([shared, np.eye(len(effects)) * own.own_share])
+    mix = np.vstack([np.ones(len(effects)), shared - shared.mean(axis=1, keepdims=True)])
+    each, hidden = own.instance_hidden, own.hidden
+
+    def random(rows: int, columns: int, gain: float) -> np.ndarray:
+        return rng.uniform(-1, 1, (rows, columns)) * gain / rows**0.5
+
     weights = {
-        "mean": inputs.mean(axis=0),
-        "spread": np.maximum(inputs.std(axis=0), 0.5),
+        "each0": random(INSTANCE_FEATURES, each, 2),
+        "each1": random(each, each, 2),
+        "direct": np.zeros((each, len(mix))),
         "mix": mix,
-        "prior": np.zeros((inputs.shape[1], len(moves))),
+        "prior": np.zeros((context, len(effects))),
     }
-    for layer, shape in enumerate(pairwise([inputs.shape[1], hidden, hidden, len(mix)])):
-        weights[f"w{layer}"] = rng.uniform(-1, 1, shape) * shape[0] ** -0.5 * (layer < 2)
-        weights[f"b{layer}"] = np.zeros(shape[1])
-        if layer < 2:
-            weights |= {f"gain{layer}": np.ones(hidden), f"shift{layer}": np.zeros(hidden)}
+    for layer, shape in enumerate(pairwise([2 * each + context, hidden, hidden, len(mix)])):
+        weights[f"w{layer}"], weights[f"b{layer}"] = random(*shape, layer < 2), np.zeros(shape[1])
     return {name: array.astype(np.float32) for name, array in weights.items()}
 
 
 class QTrainer:
-    """Trains `weights` in place, and keeps their running `average`."""
+    """Trains a copy of `weights`, and keeps their running average in place, as the target."""
 
     def __init__(
         self, weights: dict[str, np.ndarray], rng: np.random.Generator, own: ValueSettings
     ) -> None:
-        self._own = own
-        self.average, self._rng = {name: array.copy() for name, array in weights.items()}, rng
-        self._net = {name: torch.from_numpy(array) for name, array in weights.items()}
-        self._target = {name: torch.from_numpy(array) for name, array in self.average.items()}
+        self._own, self._rng = own, rng
+        self._target = {name: torch.from_numpy(array) for name, array in weights.items()}
+        self._net = {name: tensor.clone() for name, tensor in self._target.items()}
         learned = [name for name in weights if name not in _FIXED]
         self._learned = [self._net[name].requires_grad_() for name in learned]
         self._averaged = [self._target[name] for name in learned]
         self._optimizer = Adam(self._learned, own.weight_decay)
 
-    def train(self, replay: Replay, samples: int, pace: float = 1.0) -> None:
-        """Fit about so many steps, once each, at `pace` times the full learning rate."""
-        own = self._own
-        firsts = self._rng.integers(1 - own.sequence, replay.size, samples // own.sequence)
+    def train(
+        self,
+        replay: Replay,
+        signals: tuple[np.ndarray, np.ndarray],
+        samples: int,
+        discount: float,
+        learning_rate: float,
+    ) -> None:
+        """Fit about so many steps, once each, to the replay's `signals`."""
+        own, (rewards, ends) = self._own, signals
+        count = samples // own.sequence
+        firsts = self._rng.integers(1 - own.sequence, replay.size, count)
+        recent = int(own.recent_share * count)
+        firsts[:recent] = (
+            replay.size - 1 - self._rng.integers(own.recent_steps, size=recent) % replay.size
+        )
         steps = firsts[:, None] + np.arange(own.sequence + 1)
         inside = (steps >= 0) & (steps < replay.size)
         steps = steps.clip(0, replay.size - 1)
-        known = inside & (replay.ends[steps] | replay.follows[steps + 1])
+        known = inside & (ends[steps] | replay.steps["follows"][steps + 1])
+        actions = replay.steps["action"][steps]
         with torch.no_grad():
-            values = _forward(self._target, torch.from_numpy(replay.inputs[steps.ravel()])).numpy()
-        targets = lambda_returns(
-            values.reshape(*steps.shape, -1),
-            replay.actions[steps],
-            replay.rewards[steps],
-            replay.ends[steps],
+            chunks = np.array_split(steps.ravel(), -(-steps.size // _CHUNK))
+            values = torch.cat([_forward(self._target, *_inputs(replay, rows)) for rows in chunks])
+        given = (
+            values.numpy().reshape(*steps.shape, -1),
+            actions,
+            rewards[steps],
+            ends[steps],
             known,
-            own,
-        )[known[:, :-1]]
-        order = self._rng.permutation(len(targets))
-        steps = steps[:, :-1][known[:, :-1]][order]
-        columns = (
-            replay.inputs[steps],
-            replay.actions[steps, None],
-            targets[order, None].astype(np.float32),
         )
-        x, actions, y = map(torch.from_numpy, columns)
-        for first in range(0, len(steps) - own.batch + 1, own.batch):
-            batch = slice(first, first + own.batch)
-            loss = functional.mse_loss(
-                _forward(self._net, x[batch]).gather(1, actions[batch]), y[batch]
-            )
-            self._optimizer.step(loss, own.learning_rate * pace)
+        kept = known[:, :-1]
+        targets = torch.from_numpy(lambda_returns(*given, discount, own)[kept].astype(np.float32))
+        steps, taken = steps[:, :-1][kept], torch.from_numpy(actions[:, :-1][kept])
+        order = self._rng.permutation(len(steps))
+        for batch in (
+            np.array_split(order, max(round(len(order) / own.batch), 1)) if len(order) else ()
+        ):
+            values = _forward(self._net, *self._varied(*_inputs(replay, steps[batch])))
+            loss = functional.mse_loss(values.gather(1, taken[batch, None])[:, 0], targets[batch])
+            self._optimizer.step(loss, learning_rate)
             with torch.no_grad():
-                for average, weight in zip(self._averaged, self._learned, strict=True):
-                    average.lerp_(weight, own.averaging)
+                torch._foreach_lerp_(self._averaged, self._learned, own.averaging)
+
+    def _varied(
+        self, instances: torch.Tensor, context: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        if own_noise := self._own.context_noise:
+            noise = self._rng.random(context.shape, np.float32) - 0.5
+            context = context.add_(torch.from_numpy(noise), alpha=own_noise * 12**0.5)
+        return instances, context
 
 
-def _forward(net: dict[str, torch.Tensor], inputs: torch.Tensor) -> torch.Tensor:
-    """`ValueNet.values`, in torch."""
-    x = inputs
+def _inputs(replay: Replay, steps: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+    return torch.from_numpy(replay.instances[steps]), torch.from_numpy(replay.context[steps])
+
+
+def _forward(
+    net: dict[str, torch.Tensor], instances: torch.Tensor, context: torch.Tensor
+) -> torch.Tensor:
+    """`SetValues.of`, in torch."""
+    each = ((instances @ net["each0"]).relu_() @ net["each1"]).relu_()
+    total = SUM_SCALE * each.sum(dim=1)
+    # Pooling is much quicker than `max` along a dimension, forward and back.
+    most = functional.max_pool2d(each[:, None].permute(0, 3, 1, 2), (1, each.shape[1])).flatten(1)
+    x = torch.cat([most, total, context], dim=1)
     for layer in (0, 1):
         x = torch.addmm(net[f"b{layer}"], x, net[f"w{layer}"])
-        x = functional.layer_norm(
-            x, x.shape[1:], net[f"gain{layer}"], net[f"shift{layer}"], NORM_EPSILON
-        ).relu()
-    return torch.addmm(net["b2"], x, net["w2"]) @ net["mix"] + inputs @ net["prior"]
+        x = functional.layer_norm(x, x.shape[1:], eps=NORM_EPSILON).relu()
+    parts = torch.addmm(net["b2"], x, net["w2"]) + total @ net["direct"]
+    return parts @ net["mix"] + context @ net["prior"]

@@ -1,0 +1,119 @@
+"""The classes of a run that have names, and how the instances of any class are found."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from object_recognition.proposals.classes import Classifier
+from object_recognition.proposals.segmentation import Segmenter
+from object_recognition.proposals.survey import Survey
+from object_recognition.settings import ProposalSettings
+from rollouts.edges import group_name, numbered_names
+from rollouts.scenes import INSTANCE
+from rollouts.settings import Settings
+from rollouts.storage.keys import key, restored, stored
+
+
+@dataclass(frozen=True)
+class ObjectClass:
+    labels: tuple[int, ...] = key("labels", read=tuple)
+    """Those that the classifier gives its instances."""
+    count: int = key("count")
+    """The most instances that show at once."""
+    size: tuple[int, int] = key("size", read=tuple)
+    """The usual height and width, in pixels."""
+    colour: tuple[int, int, int] = key("colour", read=tuple)
+    motion: tuple[bool, bool] = key("motion", read=tuple)
+    """Whether it travels up and down, and whether sideways."""
+
+    @classmethod
+    def of(cls, found: Survey, labels: Sequence[int]) -> "ObjectClass":
+        seen, rows = found.seen, np.flatnonzero(np.isin(found.labels, labels))
+        lasting = rows[seen.lengths[rows] > 1] if (seen.lengths[rows] > 1).any() else rows
+        at_once = np.unique(seen.steps[lasting], return_counts=True)[1]
+        members, moving = seen.instances[rows], seen.instances[rows[seen.travels[rows]]]
+        height, width, red, green, blue = (
+            int(np.median(members[name])) for name in ("height", "width", "red", "green", "blue")
+        )
+        rows_moved, cols_moved = (np.abs(moving[f"{a}_velocity"]).sum() for a in ("row", "col"))
+        motion = bool(4 * rows_moved > cols_moved), bool(4 * cols_moved > rows_moved)
+        count = int(np.quantile(at_once, seen.own.count_quantile, method="lower"))
+        return cls(tuple(labels), count, (height, width), (red, green, blue), motion)
+
+    @property
+    def instance(self) -> np.void:
+        """One that looks as its members usually do."""
+        one = np.zeros(1, INSTANCE)[0]
+        one["height"], one["width"] = self.size
+        one["red"], one["green"], one["blue"] = self.colour
+        one["fill"], one["label"] = 1, self.labels[0]
+        return one
+
+
+@dataclass
+class Catalogue:
+    segmenter: Segmenter
+    classifier: Classifier
+    classes: dict[str, ObjectClass] = field(default_factory=dict)
+    """By name. A single object that has a focus model is among them too."""
+    unnamed: int = 0
+    """Classes for which `classes.max_classes` left no name. They are tracked all the same."""
+    is_closed: bool = False
+    """If so it names no class, as in a run of format 1, whose dumps keep their columns."""
+
+    def name_new(self, found: Survey, taken: Sequence[str], fixed: Collection[str]) -> list[str]:
+        """Take up a survey's classes, and give the names that are new. Those `fixed` stay as is."""
+        self.classifier, new = found.classifier, list[str]()
+        if self.is_closed:
+            return new
+        owners = {label: name for name, known in self.classes.items() for label in known.labels}
+        labels, sightings = np.unique(found.labels[found.labels >= 0], return_counts=True)
+        for label in labels[np.argsort(-sightings, kind="stable")].tolist():
+            name, now = owners.get(label), ObjectClass.of(found, [label])
+            if name and (name in fixed or now.count <= self.classes[name].count):
+                continue
+            if name and self.classes[name].count > 1:
+                self.classes[name] = replace(self.classes[name], count=now.count)
+            elif name or len(self.classes) < found.seen.own.max_classes:
+                self.classes.pop(name or "", None)  # what seemed single is one of several
+                used = [*taken, *self.classes]
+                new.append(group_name(used) if now.count > 1 else numbered_names(1, used)[0])
+                self.classes[new[-1]] = now
+        named = {label for known in self.classes.values() for label in known.labels}
+        self.unnamed = len(set(self.classifier.appearances[:, -1].tolist()) - named - {-1})
+        return new
+
+    def yield_to_grid(self, name: str, size: tuple[int, int], kept: Collection[str]) -> None:
+        """Classes that never travel and have the size of a grid's instances are that grid."""
+        alike = {
+            other: known
+            for other, known in self.classes.items()
+            if (other == name or other not in kept)
+            and not any(known.motion)
+            and np.abs(np.subtract(known.size, size)).max() <= 1
+        }
+        for other in alike:
+            del self.classes[other]
+        if alike:
+            labels = tuple(label for known in alike.values() for label in known.labels)
+            self.classes[name] = replace(next(iter(alike.values())), labels=labels)
+
+    def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        arrays = {"background": self.segmenter.background, **stored(self.classifier)}
+        content = {"tolerance": self.segmenter.tolerance, "classes": self.classes}
+        return content | {"unnamed": self.unnamed, "closed": self.is_closed}, arrays
+
+    @classmethod
+    def load(
+        cls, content: Mapping[str, Any], arrays: Mapping[str, np.ndarray], settings: Settings
+    ) -> "Catalogue":
+        background = arrays["background"].astype(np.uint32)
+        return cls(
+            Segmenter(settings[ProposalSettings], int(content["tolerance"]), background),
+            Classifier(arrays["appearances"].reshape(-1, 6), arrays["view"].reshape(2, 2)),
+            {name: restored(ObjectClass, each) for name, each in content["classes"].items()},
+            content["unnamed"],
+            content["closed"],
+        )

@@ -1,0 +1,193 @@
+"""Instances in play: all of them with their classes, and the scene around the player."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from object_recognition.catalogue import Catalogue, ObjectClass
+from object_recognition.proposals.association import MAX_COUNT, InstanceTracker
+from object_recognition.proposals.classes import classify
+from object_recognition.proposals.regions import channels
+from object_recognition.settings import ClassSettings
+from rollouts.scenes import CELLS, INSTANCE, KEPT, SETTLED, Scenes, most_relevant, positions_of
+from rollouts.util.compiled import compiled
+
+CELL_SIDE = 1 / 30
+"""Of a cell of the surroundings, in the frame's longer sides. Stored weights assume it."""
+
+
+class SceneDetector:
+    """Call `refresh` after the catalogue has changed."""
+
+    def __init__(self, catalogue: Catalogue, own: ClassSettings) -> None:
+        self._catalogue, self._own = catalogue, own
+        self.tracker = InstanceTracker(catalogue.segmenter)
+        self.refresh()
+        self.reset()
+
+    def refresh(self) -> None:
+        classifier, segmenter = self._catalogue.classifier, self._catalogue.segmenter
+        slack = segmenter.tolerance + segmenter.own.colour_slack
+        self._classes = classifier.prototypes, classifier.view, slack, self._own.max_size_gap
+
+    def reset(self) -> None:
+        self.tracker.reset()
+        self._anchor = np.zeros(1, INSTANCE)
+        self._anchor["row"], self._anchor["col"] = np.divide(
+            self._catalogue.segmenter.background.shape, 2
+        )
+        self._anchor["identity"], self._anchor["unseen"] = -1, SETTLED
+
+    def see(self, frame: np.ndarray) -> np.ndarray:
+        """`INSTANCE` (n,), with their labels, in a uint8 (H, W, C) frame."""
+        classify(instances := self.tracker.see(frame), *self._classes)
+        return instances
+
+    def scene(self, player: np.ndarray) -> Scenes:
+        """Of the last frame, in which the player was at a (2,) position, or NaN."""
+        scene, tracker = Scenes.empty(1), self.tracker
+        own = _move_anchor(self._anchor[0], tracker.instances, player[0], player[1])
+        _choose(tracker.instances, own, self._anchor[0], scene.instances[0])
+        _look_around(tracker.pixels, self._anchor[0], scene.surroundings[0])
+        scene.camera[0] = tracker.camera
+        return scene
+
+
+class Numbering:
+    """Gives the instances of named classes their numbers, which each keeps while it is followed.
+
+    A new one takes the free number that was last seen nearest, counting round the frame's edges.
+    """
+
+    def __init__(self, classes: Mapping[str, ObjectClass], frame_size: tuple[int, ...]) -> None:
+        self._frame_size = np.array(frame_size, float)
+        self._owners = np.repeat(np.arange(len(classes)), [c.count for c in classes.values()])
+        highest = max((max(known.labels) for known in classes.values()), default=0)
+        self._class_of_label = np.full(highest + 1, -1)
+        for number, known in enumerate(classes.values()):
+            self._class_of_label[list(known.labels)] = number
+        self._identities = np.full(len(self._owners), -1)
+        self._last = np.full((len(self._owners), 2), np.nan)
+        self.dropped = 0
+        """The sightings so far for which their class had no number left."""
+
+    def __call__(self, instances: np.ndarray) -> np.ndarray:
+        """(numbers, 2) positions; NaN where absent."""
+        found = np.full(self._last.shape, np.nan)
+        self.dropped += _number(
+            *(instances, positions_of(instances), self._class_of_label, self._owners),
+            *(self._identities, self._last, self._frame_size, found),
+        )
+        return found
+
+
+@compiled
+def _number(
+    instances: np.ndarray,
+    positions: np.ndarray,
+    class_of_label: np.ndarray,
+    owners: np.ndarray,
+    identities: np.ndarray,
+    last: np.ndarray,
+    frame_size: np.ndarray,
+    found: np.ndarray,
+) -> int:
+    numbers, held, dropped = np.full(len(instances), -1), np.zeros(len(owners), np.bool_), 0
+    classes = np.full(len(instances), -1)
+    for index, one in enumerate(instances):
+        if 0 <= one["label"] < len(class_of_label) and not one["unseen"]:
+            classes[index] = class_of_label[one["label"]]
+        for number in range(len(owners) if classes[index] >= 0 else 0):
+            if identities[number] == one["identity"] and owners[number] == classes[index]:
+                numbers[index], held[number] = number, True
+    for index in range(len(instances)):
+        if classes[index] >= 0 and numbers[index] < 0:
+            least = np.inf
+            for number in range(len(owners)):
+                if owners[number] == classes[index] and not held[number]:
+                    distance = _distance(positions[index], last[number], frame_size)
+                    if distance < least:
+                        numbers[index], least = number, distance
+            dropped += numbers[index] < 0
+        if numbers[index] >= 0:
+            number = numbers[index]
+            identities[number], held[number] = instances[index]["identity"], True
+            for axis in range(2):
+                found[number, axis] = last[number, axis] = positions[index, axis]
+    return dropped
+
+
+@compiled
+def _distance(position: np.ndarray, last: np.ndarray, frame_size: np.ndarray) -> float:
+    if np.isnan(last[0]):  # a number that was never used
+        return frame_size[0] + frame_size[1]
+    rows, cols = abs(position[0] - last[0]), abs(position[1] - last[1])
+    return min(rows, frame_size[0] - rows) + min(cols, frame_size[1] - cols)
+
+
+@compiled
+def _move_anchor(anchor: np.void, instances: np.ndarray, row: float, col: float) -> int:
+    """Put it where the player is, with the pose of the instance there, whose index it gives or -1.
+
+    Where the player was not found, it goes on with the instance that it was, or else stays put.
+    """
+    own, least = -1, np.inf
+    for index, one in enumerate(instances):
+        if one["unseen"]:
+            continue
+        if np.isnan(row) and one["identity"] == anchor["identity"]:
+            own, row, col = index, one["row"], one["col"]
+            break
+        rows, cols = abs(one["row"] - row), abs(one["col"] - col)
+        miss = max(2 * rows / (one["height"] + 2), 2 * cols / (one["width"] + 2))
+        if miss <= 1 and rows + cols < least:
+            own, least = index, rows + cols
+    if np.isnan(row):
+        anchor["row_velocity"] = anchor["col_velocity"] = 0
+        anchor["unseen"] = min(anchor["unseen"] + 1, SETTLED)
+        return -1
+    follows = anchor["unseen"] == 0
+    anchor["row_velocity"] = follows * (row - anchor["row"])
+    anchor["col_velocity"] = follows * (col - anchor["col"])
+    moved = max(abs(anchor["row_velocity"]), abs(anchor["col_velocity"])) > 0.5
+    anchor["row"], anchor["col"], anchor["unseen"], anchor["identity"] = row, col, 0, -1
+    anchor["still"] = 0 if moved else min(anchor["still"] + 1, MAX_COUNT)
+    if own >= 0:
+        one = instances[own]
+        anchor["identity"], anchor["label"], anchor["age"] = (
+            one["identity"],
+            one["label"],
+            one["age"],
+        )
+        anchor["height"], anchor["width"], anchor["fill"] = one["height"], one["width"], one["fill"]
+        anchor["row_lean"], anchor["col_lean"] = one["row_lean"], one["col_lean"]
+        anchor["red"], anchor["green"], anchor["blue"] = one["red"], one["green"], one["blue"]
+        anchor["slant"] = one["slant"]
+    return own
+
+
+@compiled
+def _choose(instances: np.ndarray, own: int, anchor: np.void, kept: np.ndarray) -> None:
+    kept[0], count = anchor, 1
+    for index in most_relevant(instances, anchor, KEPT):
+        if index != own and count < KEPT:
+            kept[count] = instances[index]
+            count += 1
+
+
+@compiled
+def _look_around(pixels: np.ndarray, anchor: np.void, cells: np.ndarray) -> None:
+    """Each cell's colour is the mean of 16 samples. Beyond the frame all is black."""
+    height, width = pixels.shape
+    step = max(CELL_SIDE * max(height, width), 2) / 4
+    for i in range(CELLS):
+        for j in range(CELLS):
+            red = green = blue = 0
+            for a in range(4 * i, 4 * i + 4):
+                row = int(anchor["row"] + (a + 0.5 - 2 * CELLS) * step + 0.5)
+                for b in range(4 * j, 4 * j + 4):
+                    col = int(anchor["col"] + (b + 0.5 - 2 * CELLS) * step + 0.5)
+                    if 0 <= row < height and 0 <= col < width:
+                        r, g, bl = channels(pixels[row, col])
+                        red, green, blue = red + r, green + g, blue + bl
+            cells[i, j, 0], cells[i, j, 1], cells[i, j, 2] = red // 16, green // 16, blue // 16

@@ -1,0 +1,90 @@
+"""Fitting one focus model to patches, by gradient descent."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from object_recognition.adam import Adam
+from object_recognition.focus.model import ModelFocusCNN
+from object_recognition.focus.patches import Example, Patch, PatchMaker
+
+
+def fit_focus(
+    maker: PatchMaker,
+    rounds: int,
+    learning_rate: float,
+    on_round: Callable[[], None] = lambda: None,
+) -> None:
+    """Train the maker's model from its present weights, on new patches each round."""
+    model, rng, settings = maker.model, maker.rng, maker.settings
+    optimizer = Adam(model.parameters())
+    updates = rounds * settings.updates_per_round
+    hard: list[tuple[Example, np.ndarray]] = []
+    for first in range(0, updates, settings.updates_per_round):
+        hard += [_hard_negative(model, maker.pick()) for _ in range(settings.hard_negative_frames)]
+        patches = [maker.real() for _ in range(settings.real_patches)]
+        patches += [maker.pasted() for _ in range(settings.pasted_patches)]
+        patches += [maker.negative() for _ in range(settings.negative_patches)]
+        patches += [
+            maker.around(*hard[i])
+            for i in rng.integers(len(hard), size=settings.hard_negative_patches)
+        ]
+        # Laid out by channel once, as the net reads them, and not again for each batch.
+        planes = np.array([patch.pixels.transpose(2, 0, 1) for patch in patches], order="C")
+        targets = _targets(model, patches, settings.patch_cells)
+        losses = np.ones(len(patches))  # as last measured: hard patches are drawn more often
+        for update in range(first, first + settings.updates_per_round):
+            weights = np.minimum(losses, settings.max_priority) + np.median(losses)
+            batch = rng.choice(len(patches), settings.batch, p=weights / weights.sum())
+            scores = model.score_cells(planes[batch].transpose(0, 2, 3, 1))
+            loss = _loss(scores, *(torch.from_numpy(t[batch]).to(scores.device) for t in targets))
+            losses[batch] = loss.detach().cpu().numpy() + 1e-3
+            schedule = min((update + 1) / settings.warmup_updates, 1, 1.5 * (1 - update / updates))
+            optimizer.step(loss.mean(), learning_rate * schedule)
+        on_round()
+
+
+def _hard_negative(model: ModelFocusCNN, example: Example) -> tuple[Example, np.ndarray]:
+    """The example, with its best-scoring place away from the object."""
+    logits = model.score_frames(example.frame[None])[..., 0].ravel() + model.logit_mask
+    own = np.abs(model.centres - example.blob.centre).max(axis=1) <= 1.5 * model.stride
+    return example, model.centres[np.where(own, -np.inf, logits).argmax()]
+
+
+def _targets(model: ModelFocusCNN, patches: list[Patch], side: int) -> list[np.ndarray]:
+    """The arguments of `_loss`, for all the patches, which have `side` cells a side.
+
+    The cell that holds a centre is a positive, and far ones are negatives. Those between are not
+    classified. Any cell that is not a negative must regress the offset to the centre.
+    """
+    corners = np.stack([patch.corner for patch in patches])
+    cells = corners[:, None, None] + model.cell_centres(side, side)
+    centres = np.stack([patch.centres for patch in patches], axis=1)
+    to_centres = (centres[:, :, None, None] - cells) / model.stride
+    nearest = np.abs(to_centres).max(axis=-1, keepdims=True).argmin(axis=0, keepdims=True)
+    offsets = np.take_along_axis(to_centres, nearest, axis=0)[0].astype(np.float32)
+    distance, searched = np.abs(offsets).max(axis=-1), model.in_region(cells)
+    holds, near = distance <= 0.5, distance <= 1
+    masks = holds, searched & (holds | ~near), searched & near
+    return [offsets, *(mask.astype(np.float32) for mask in masks)]
+
+
+def _loss(
+    scores: torch.Tensor,
+    offsets: torch.Tensor,
+    labels: torch.Tensor,
+    label_mask: torch.Tensor,
+    offset_mask: torch.Tensor,
+) -> torch.Tensor:
+    """(N,). `offsets`, (N, rows, cols, 2), is from each cell to the nearest object, in cells.
+
+    The last three are (N, rows, cols), of 0 and 1.
+    """
+    logits, predicted = scores.split([1, 2], dim=-1)
+    classification = functional.binary_cross_entropy_with_logits(
+        logits.squeeze(-1), labels, reduction="none"
+    )
+    regression = functional.smooth_l1_loss(predicted, offsets, reduction="none", beta=0.05)
+    return (classification * label_mask + regression.sum(-1) * offset_mask).sum(dim=(1, 2))

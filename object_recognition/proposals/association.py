@@ -1,0 +1,139 @@
+"""Data association: following blobs from frame to frame, so that each keeps its identity."""
+
+import numpy as np
+
+from object_recognition.proposals.camera import camera_move
+from object_recognition.proposals.regions import packed
+from object_recognition.proposals.segmentation import Segmenter
+from rollouts.scenes import INSTANCE, SETTLED, colour_gap, size_gap
+from rollouts.util.compiled import compiled
+
+MAX_COUNT = 30_000
+"""An instance's counts of steps stop here, short of what their type can hold."""
+
+
+class InstanceTracker:
+    """Follows everything that is not ground. An instance keeps any label that it is given."""
+
+    def __init__(self, segmenter: Segmenter) -> None:
+        self._segmenter, self._identities = segmenter, 0
+        self.dropped = 0
+        """The blobs so far for which a frame had no room."""
+        self.reset()
+
+    def reset(self) -> None:
+        """The next frame does not follow from the last."""
+        self.instances = np.zeros(0, INSTANCE)
+        self.camera = (0, 0)
+        self.pixels: np.ndarray | None = None
+
+    def see(self, frame: np.ndarray) -> np.ndarray:
+        """`INSTANCE` (n,) for a uint8 (H, W, C) frame: its blobs, then those missed just now."""
+        own, tolerance, side = self._segmenter.own, self._segmenter.tolerance, max(frame.shape[:2])
+        before, self.pixels = self.pixels, packed(frame)
+        blobs, runs, dropped = self._segmenter(self.pixels)
+        self.dropped += dropped
+        if before is not None:
+            limits = max(int(own.max_scroll * side), 1), own.min_corners, own.min_scroll_spread
+            self.camera = camera_move(self.pixels, before, runs, tolerance, *limits)
+        slack = tolerance + own.colour_slack
+        origins = _match(blobs, self.instances, self.camera, own.max_move * side, slack)
+        self.instances, self._identities = _carry_over(
+            blobs, self.instances, origins, self.camera, self._identities, own.patience, slack
+        )
+        return self.instances
+
+
+@compiled
+def _match(
+    blobs: np.ndarray, known: np.ndarray, camera: tuple[int, int], max_move: float, slack: int
+) -> np.ndarray:
+    """(n,): the index among the `known` of each blob, or -1. The cheapest pairs are taken first."""
+    origins, taken = np.full(len(blobs), -1), np.zeros(len(known), np.bool_)
+    # Most have not changed at all, and come in the same order as before.
+    last = 0
+    for index, blob in enumerate(blobs):
+        for old in range(last, min(last + 8, len(known))):
+            one = known[old]
+            rests = one["row_velocity"] == 0 and one["col_velocity"] == 0 and camera == (0, 0)
+            is_there = blob["row"] == one["row"] and blob["col"] == one["col"]
+            if rests and is_there and size_gap(blob, one) == 0:
+                origins[index], taken[old], last = old, True, old + 1
+                break
+    pairs, free = [], np.flatnonzero(~taken)
+    for new in np.flatnonzero(origins < 0):
+        for other in free:
+            cost = _cost(blobs[new], known[other], camera, max_move, slack)
+            if cost < np.inf:
+                pairs.append((cost, new, other))
+    pairs.sort()
+    for _, new, other in pairs:
+        if origins[new] < 0 and not taken[other]:
+            origins[new], taken[other] = other, True
+    return origins
+
+
+@compiled
+def _cost(
+    blob: np.void, one: np.void, camera: tuple[int, int], max_move: float, slack: int
+) -> float:
+    """Of taking a blob for an instance, in shares of `max_move`; infinite if it cannot be that."""
+    rows, cols = blob["row"] - one["row"], blob["col"] - one["col"]
+    if max(abs(rows), abs(cols)) > max_move:
+        return np.inf
+    steps, size = one["unseen"] + 1, max(one["height"], one["width"])
+    ahead = abs(rows - steps * one["row_velocity"]) + abs(cols - steps * one["col_velocity"])
+    with_scenery = abs(rows + camera[0]) + abs(cols + camera[1])
+    miss = min(ahead, with_scenery + 0.5, abs(rows) + abs(cols) + 1)
+    resized, recoloured = size_gap(blob, one), colour_gap(blob, one)
+    if recoloured > slack and (miss > size / 2 + max_move / 10 or resized > 0.6):
+        return np.inf
+    speed = abs(one["row_velocity"]) + abs(one["col_velocity"])
+    if resized > 1.1 or (one["age"] > 0 and miss > size + speed + max_move / 4):
+        return np.inf
+    return miss / max_move + resized / 2 + min(recoloured / slack, 2) / 5 + one["unseen"] / 10
+
+
+@compiled
+def _carry_over(
+    blobs: np.ndarray,
+    known: np.ndarray,
+    origins: np.ndarray,
+    camera: tuple[int, int],
+    identities: int,
+    patience: int,
+    slack: int,
+) -> tuple[np.ndarray, int]:
+    """The blobs with their histories, then those that may only flicker; and the identities used."""
+    missed = np.zeros(len(known), np.bool_)
+    for index, one in enumerate(known):
+        missed[index] = one["unseen"] < min(patience, one["age"] + 1)
+    for index, blob in enumerate(blobs):
+        if origins[index] < 0:
+            blob["identity"] = identities
+            identities += 1
+            continue
+        one, missed[origins[index]] = known[origins[index]], False
+        steps, rate = one["unseen"] + 1, 0.6 if one["age"] else 1.0
+        rows, cols = (blob["row"] - one["row"]) / steps, (blob["col"] - one["col"]) / steps
+        blob["row_velocity"] = _smoothed(one["row_velocity"], rows, rate)
+        blob["col_velocity"] = _smoothed(one["col_velocity"], cols, rate)
+        blob["identity"], blob["label"] = one["identity"], one["label"]
+        blob["age"] = min(one["age"] + 1, MAX_COUNT)
+        is_scenery, blob["still"] = blob["still"] > 0 and one["still"] >= SETTLED, 0
+        if is_scenery:  # of which something in front hides more or less
+            blob["row_velocity"] = blob["col_velocity"] = 0
+        stood = rows == 0 and cols == 0 and size_gap(blob, one) == 0
+        scrolled = camera != (0, 0) and abs(rows + camera[0]) + abs(cols + camera[1]) <= 1
+        if is_scenery or ((stood or scrolled) and colour_gap(blob, one) <= slack):
+            blob["still"] = min(one["still"] + 1, MAX_COUNT)
+    hidden = known[missed]
+    for one in hidden:
+        one["unseen"] += 1
+    return np.concatenate((blobs, hidden)), identities
+
+
+@compiled
+def _smoothed(velocity: float, move: float, rate: float) -> float:
+    velocity += rate * (move - velocity)
+    return velocity if abs(velocity) > 0.02 else 0.0

@@ -1,0 +1,204 @@
+"""Classes of instances, and the display that is no part of the game.
+
+An appearance is a size and a colour. Appearances are of one class if tracks pass from one to the
+other, as those of a sprite do that animates, turns or changes colour.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from object_recognition.proposals.segmentation import Segmenter
+from object_recognition.proposals.sightings import Sightings
+from object_recognition.settings import ClassSettings
+from rollouts.scenes import DISPLAY, INSTANCE, SCENERY, SETTLED, colour_gap, size_gap
+from rollouts.storage.keys import array
+from rollouts.util.compiled import compiled
+
+_LOOKS = ("height", "width", "red", "green", "blue")
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """Gives instances their labels."""
+
+    appearances: np.ndarray = array("appearances")
+    """(A, 6): the height, width, red, green, blue and label of each."""
+    view: np.ndarray = array("view")
+    """(2, 2): the least and the greatest row and column of the game. Beyond lies the display."""
+
+    @classmethod
+    def blank(cls, frame_size: tuple[int, ...]) -> "Classifier":
+        return cls(np.zeros((0, 6), int), np.array([(-1, -1), frame_size], float))
+
+    @property
+    def prototypes(self) -> np.ndarray:
+        """`INSTANCE` (A,)."""
+        prototypes = np.zeros(len(self.appearances), INSTANCE)
+        for name, column in zip((*_LOOKS, "label"), self.appearances.T, strict=True):
+            prototypes[name] = column
+        return prototypes
+
+    def without(self, label: int) -> "Classifier":
+        """The same, with one class taken for scenery."""
+        appearances = self.appearances.copy()
+        appearances[appearances[:, -1] == label, -1] = SCENERY
+        return replace(self, appearances=appearances)
+
+    def extended(self, seen: Sightings, segmenter: Segmenter) -> tuple["Classifier", np.ndarray]:
+        """With what is new in `seen`; and the (S,) label of each sighting. Old labels stay."""
+        own, slack = seen.own, segmenter.tolerance + segmenter.own.colour_slack
+        view = _narrowed(self.view, seen)
+        in_game = seen.travels | ((seen.positions > view[0]) & (seen.positions < view[1])).all(1)
+        known = self.prototypes[self.appearances[:, -1] >= 0]
+        prototypes, shown = _appearances(seen.instances[in_game], known, slack, own)
+        groups = _linked(shown, seen.tracks[in_game], len(prototypes), own.link_share)
+        group_of = np.full(len(in_game), -1)
+        group_of[in_game] = np.append(groups, -1)[shown]
+
+        labels, unused = prototypes["label"], self.appearances[:, -1].max(initial=-1) + 1
+        for group in np.argsort(-np.bincount(group_of[group_of >= 0]), kind="stable"):
+            members = groups == group
+            if (label := labels[members].max(initial=SCENERY)) < 0:
+                if not _is_object(seen, group_of == group, segmenter):
+                    continue
+                label, unused = unused, unused + 1
+            labels[members & (labels < 0)] = label
+        table = np.column_stack([prototypes[name] for name in (*_LOOKS, "label")]).astype(int)
+        given = np.full(len(in_game), DISPLAY)
+        given[in_game] = np.append(labels, SCENERY)[shown]
+        return Classifier(table, view), given
+
+
+@compiled
+def classify(
+    instances: np.ndarray, prototypes: np.ndarray, view: np.ndarray, slack: int, size_slack: float
+) -> None:
+    """Label (n,) instances in place. One that looks like no prototype keeps the label it has."""
+    for one in instances:
+        if one["still"] > 0 and one["age"] > SETTLED:
+            continue
+        inside = view[0, 0] < one["row"] < view[1, 0] and view[0, 1] < one["col"] < view[1, 1]
+        if not inside and one["label"] < 0:
+            one["label"] = DISPLAY
+            continue
+        nearest = _nearest(one, prototypes, slack, size_slack)
+        label = prototypes[nearest]["label"] if nearest >= 0 else SCENERY
+        if label >= 0 or one["label"] < 0:
+            one["label"] = label
+
+
+@compiled
+def _nearest(one: np.void, prototypes: np.ndarray, slack: int, size_slack: float) -> int:
+    best, least = -1, np.inf
+    for index, prototype in enumerate(prototypes):
+        colour = colour_gap(one, prototype) / slack
+        if colour <= 1:
+            size = size_gap(one, prototype) / size_slack
+            if size <= 1 and colour + size < least:
+                best, least = index, colour + size
+    return best
+
+
+def _appearances(
+    instances: np.ndarray, known: np.ndarray, slack: int, own: ClassSettings
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `known` prototypes and new ones; and (n,) that of each instance, or -1."""
+    keys = np.zeros(len(instances), np.int64)
+    for name in _LOOKS:
+        keys = keys << 12 | instances[name] // (1 if name in ("height", "width") else 8)
+    _, firsts, inverse, counts = np.unique(keys, True, True, True)
+    order = np.argsort(-counts, kind="stable")
+    prototypes = np.zeros(max(own.max_appearances, len(known)), INSTANCE)
+    prototypes[: len(known)] = known
+    count, nearest = _cluster(
+        instances[firsts], order, prototypes, len(known), slack, own.max_size_gap
+    )
+    return prototypes[:count], nearest[inverse]
+
+
+@compiled
+def _cluster(
+    looks: np.ndarray,
+    order: np.ndarray,
+    prototypes: np.ndarray,
+    count: int,
+    slack: int,
+    size_slack: float,
+) -> tuple[int, np.ndarray]:
+    """Leader clustering: one that is like no prototype so far becomes the next."""
+    for index in order:
+        if (
+            count < len(prototypes)
+            and _nearest(looks[index], prototypes[:count], slack, size_slack) < 0
+        ):
+            prototypes[count] = looks[index]
+            count += 1
+    nearest = np.empty(len(looks), np.intp)
+    for index, one in enumerate(looks):
+        nearest[index] = _nearest(one, prototypes[:count], slack, size_slack)
+    return count, nearest
+
+
+def _linked(shown: np.ndarray, tracks: np.ndarray, count: int, share: float) -> np.ndarray:
+    """(count,): a group for each appearance, given the (n,) appearances shown in (n,) tracks.
+
+    Each links to one other at most, so that what two objects make as they touch cannot join them.
+    """
+    tracks, shown = tracks[shown >= 0], shown[shown >= 0]
+    if not len(shown):
+        return np.arange(count)
+    table = coo_array((np.ones(len(shown)), (tracks, shown)), (tracks.max() + 1, count)).tocsr()
+    commonest = table.argmax(axis=1)[tracks]
+    votes = np.bincount(shown * count + commonest, minlength=count**2).reshape(count, count)
+    totals = votes.sum(axis=1)
+    np.fill_diagonal(votes, 0)
+    linked = np.flatnonzero(votes.max(axis=1) > share * totals)
+    links = coo_array((np.ones(len(linked)), (linked, votes.argmax(axis=1)[linked])), votes.shape)
+    return connected_components(links, directed=False)[1]
+
+
+def _is_object(seen: Sightings, members: np.ndarray, segmenter: Segmenter) -> bool:
+    """Whether the bool (S,) `members` travel, or else come and go in one size in several places."""
+    own, rows = seen.own, np.flatnonzero(members)
+    travels = seen.travels[rows]
+    if (
+        travels & seen.changed[rows]
+    ).sum() >= own.min_moves and travels.mean() >= own.min_travel_share:
+        return True
+    resting = rows[seen.rests[rows]]
+    if not len(resting) or segmenter.is_ground(seen.instances[resting[0]]):
+        return False
+    boxes = np.hstack([seen.positions[resting].round(), seen.sizes[resting]]).astype(int)
+    _, firsts, stays = np.unique(
+        boxes @ 4096 ** np.arange(4), return_index=True, return_counts=True
+    )
+    sizes = boxes[firsts[stays < 0.75 * len(seen.camera)], 2:]
+    usual = (np.abs(sizes - np.median(boxes[:, 2:], axis=0)) <= 1).all(axis=1)
+    return bool(usual.sum() >= max(own.min_rest_places, 0.75 * len(sizes)))
+
+
+def _narrowed(view: np.ndarray, seen: Sightings) -> np.ndarray:
+    """The `view`, less each margin in which something changes in its place and nothing travels."""
+    if not (moving := seen.travels).any():
+        return view
+    lows, highs = seen.positions - seen.sizes / 2, seen.positions + seen.sizes / 2
+    share = 0.002  # a flash or a wipe may travel anywhere
+    least, most = np.quantile(lows[moving], share, 0), np.quantile(highs[moving], 1 - share, 0)
+    is_last = np.append(np.diff(seen.tracks) > 0, True)
+    vanishes = is_last & seen.rests & np.isin(seen.steps + 1, seen.steps[seen.instances["age"] > 0])
+    events = ~moving & (seen.lengths >= seen.own.min_rest_steps) & (seen.changed | vanishes)
+    view, size = view.copy(), np.array(seen.frame_size)
+    # Each event belongs to the nearest edge of the frame, if it lies beyond all travel that way.
+    depths = np.hstack([highs[events], size - lows[events]])
+    clear = np.hstack([highs[events] <= least, lows[events] >= most])
+    depths = np.where(clear & (depths < seen.own.max_display * np.tile(size, 2)), depths, np.inf)
+    for side in range(4):
+        found = depths[(depths.argmin(axis=1) == side) & np.isfinite(depths[:, side]), side]
+        if len(found) and side < 2:
+            view[0, side] = max(view[0, side], found.max())
+        elif len(found):
+            view[1, side - 2] = min(view[1, side - 2], size[side - 2] - found.max())
+    return view

@@ -1,0 +1,146 @@
+"""Regions: the connected patches of one colour that a frame is made of.
+
+Colours count as one if they are within a tolerance, so no palette is needed. The work is done on
+runs of pixels within a row, of which a drawn frame has few.
+"""
+
+import cv2
+import numpy as np
+
+from rollouts.scenes import colour_gap
+from rollouts.util.compiled import compiled, plain
+
+RUN = np.dtype(
+    [(name, np.int32) for name in ("row", "start", "stop", "red", "green", "blue", "region")]
+)
+REGION = np.dtype(
+    [(name, np.int64) for name in ("top", "left", "bottom", "right", "area")]
+    + [(name, np.int64) for name in ("red", "green", "blue", "thick", "usual")]
+)
+"""`bottom` and `right` lie just outside. The last two are flags, which segmentation sets."""
+
+
+def packed(frame: np.ndarray) -> np.ndarray:
+    """uint8 (H, W, C) -> uint32 (H, W), with red in the lowest byte."""
+    code = cv2.COLOR_RGB2RGBA if frame.shape[2] == 3 else cv2.COLOR_GRAY2RGBA
+    return cv2.cvtColor(plain(frame), code).view("<u4")[:, :, 0]
+
+
+@compiled
+def channels(pixel: np.uint32) -> tuple[np.int64, np.int64, np.int64]:
+    value = np.int64(pixel)
+    return value & 255, (value >> 8) & 255, (value >> 16) & 255
+
+
+@compiled
+def find_runs(pixels: np.ndarray, tolerance: int) -> tuple[np.ndarray, np.ndarray]:
+    """The (n,) runs of packed pixels, and (H + 1,) the index of each row's first.
+
+    A run ends at a pixel that differs from its mean by more than `tolerance` in some channel.
+    """
+    height, width = pixels.shape
+    runs, firsts, count = np.empty(height * width, RUN), np.zeros(height + 1, np.intp), 0
+    for row in range(height):
+        line, col = pixels[row], 0
+        while col < width:
+            start, red, green, blue = col, 0, 0, 0
+            while col < width:
+                pixel, length = line[col], col - start
+                r, g, b = channels(pixel)
+                gap = max(abs(r * length - red), abs(g * length - green), abs(b * length - blue))
+                if gap > tolerance * length:
+                    break
+                first = col
+                while col < width and line[col] == pixel:
+                    col += 1
+                red, green = red + r * (col - first), green + g * (col - first)
+                blue += b * (col - first)
+            run, length = runs[count], col - start
+            run["row"], run["start"], run["stop"] = row, start, col
+            run["red"], run["green"], run["blue"] = red // length, green // length, blue // length
+            count += 1
+        firsts[row + 1] = count
+    return runs[:count], firsts
+
+
+@compiled
+def root(parents: np.ndarray, index: int) -> int:
+    """Of a tree in a union-find forest."""
+    while parents[index] != index:
+        parents[index] = parents[parents[index]]
+        index = parents[index]
+    return index
+
+
+@compiled
+def find_regions(runs: np.ndarray, firsts: np.ndarray, tolerance: int) -> np.ndarray:
+    """The (m,) regions, in reading order. Each run is given the number of its own."""
+    parents = np.arange(len(runs))
+    for row in range(1, len(firsts) - 1):
+        first_above = firsts[row - 1]
+        for index in range(firsts[row], firsts[row + 1]):
+            run = runs[index]
+            while runs[first_above]["stop"] < run["start"]:
+                first_above += 1
+            for above in range(first_above, firsts[row]):
+                if runs[above]["start"] > run["stop"]:
+                    break
+                if colour_gap(run, runs[above]) <= tolerance:
+                    a, b = root(parents, index), root(parents, above)
+                    parents[max(a, b)] = min(a, b)
+    regions, count = np.empty(len(runs), REGION), 0
+    for index, run in enumerate(runs):
+        if parents[index] == index:
+            run["region"], new = count, regions[count]
+            new["top"], new["left"], new["right"] = run["row"], run["start"], run["stop"]
+            new["area"] = new["red"] = new["green"] = new["blue"] = 0
+            count += 1
+        else:
+            run["region"] = runs[root(parents, index)]["region"]
+        region, length = regions[run["region"]], run["stop"] - run["start"]
+        region["left"] = min(region["left"], run["start"])
+        region["right"] = max(region["right"], run["stop"])
+        region["bottom"] = run["row"] + 1
+        region["area"] += length
+        region["red"] += run["red"] * length
+        region["green"] += run["green"] * length
+        region["blue"] += run["blue"] * length
+    for region in regions[:count]:
+        region["red"] //= region["area"]
+        region["green"] //= region["area"]
+        region["blue"] //= region["area"]
+    return regions[:count]
+
+
+@compiled
+def find_borders(
+    runs: np.ndarray, firsts: np.ndarray, wanted: np.ndarray, most: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Two (m, most) tables for the bool (m,) `wanted` regions: their first neighbours, followed by
+    -1; and the length of the border with each, in pixels."""
+    neighbours, lengths = np.full((len(wanted), most), -1), np.zeros((len(wanted), most), np.intp)
+
+    def add(region: int, other: int, length: int) -> None:
+        if wanted[region] and region != other:
+            for slot in range(most):
+                if neighbours[region, slot] < 0 or neighbours[region, slot] == other:
+                    neighbours[region, slot] = other
+                    lengths[region, slot] += length
+                    return
+
+    for row in range(len(firsts) - 1):
+        above = firsts[max(row - 1, 0)]
+        for index in range(firsts[row], firsts[row + 1]):
+            run = runs[index]
+            if index > firsts[row]:
+                add(run["region"], runs[index - 1]["region"], 1)
+                add(runs[index - 1]["region"], run["region"], 1)
+            while above < firsts[row] and runs[above]["start"] < run["stop"]:
+                other = runs[above]
+                shared = min(run["stop"], other["stop"]) - max(run["start"], other["start"])
+                add(run["region"], other["region"], shared)
+                add(other["region"], run["region"], shared)
+                if other["stop"] > run["stop"]:
+                    break
+                above += 1
+    return neighbours, lengths

@@ -1,0 +1,332 @@
+"""Segmenting one frame into blobs.
+
+Large regions are the ground. The small ones are joined into blobs: pieces of one colour that lie
+close together, and thin regions with what they run along. That joins a sprite's stripes, and the
+fringes that blur and frame pooling give it, but not two things that merely touch. Where a game has
+a background that stands still, what is part of it is never joined to what is not. None is needed.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from itertools import pairwise
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from object_recognition.proposals.regions import (
+    channels,
+    find_borders,
+    find_regions,
+    find_runs,
+    packed,
+    root,
+)
+from object_recognition.settings import ProposalSettings
+from rollouts.errors import UsageError
+from rollouts.scenes import INSTANCE, SCENERY, SETTLED, colour_gap
+from rollouts.util.compiled import compiled
+
+NEIGHBOURS = 6
+"""Of a region, the most that are looked at."""
+
+
+class Limits(NamedTuple):
+    """The settings of segmentation, in the pixels and grey levels of one game."""
+
+    tolerance: int
+    max_side: float
+    max_area: float
+    min_area: int
+    max_gap: int
+    thin: float
+    min_border: float
+    max_blobs: int
+
+
+class Segmentation(NamedTuple):
+    blobs: np.ndarray
+    """`INSTANCE` (n,), in reading order, with nothing of their history."""
+    runs: np.ndarray
+    """`RUN`. The `region` of each is its blob's index, or -1."""
+    dropped: int
+    """The smallest blobs, for which there was no room."""
+
+    def mask(self, index: int) -> np.ndarray:
+        """bool (height, width): a blob's pixels within its box."""
+        runs = self.runs[self.runs["region"] == index]
+        blob, top, left = self.blobs[index], runs["row"].min(), runs["start"].min()
+        mask = np.zeros((blob["height"], blob["width"]), bool)
+        for row, start, stop in runs[["row", "start", "stop"]].tolist():
+            mask[row - top, start - left : stop - left] = True
+        return mask
+
+
+@dataclass(frozen=True)
+class Segmenter:
+    """Segments the frames of one game."""
+
+    own: ProposalSettings
+    tolerance: int
+    """Grey levels within which colours count as one."""
+    background: np.ndarray
+    """Packed (H, W): what usually shows at each pixel, or 0 where nothing does."""
+
+    @classmethod
+    def fitted(cls, frames: Sequence[np.ndarray], own: ProposalSettings) -> "Segmenter":
+        """To a sample of uint8 (H, W, C) frames."""
+        tolerance = _choose_tolerance(frames[:: max(len(frames) // 8, 1)], own)
+        median = np.sort(np.stack(frames, axis=-1), kind="stable")[..., len(frames) // 2].copy()
+        gaps = (cv2.absdiff(frame, median).reshape(median.shape) for frame in frames)
+        agree = sum(reduce(np.maximum, gap.transpose(2, 0, 1)) <= tolerance for gap in gaps)
+        usual = agree >= own.background_share * len(frames)
+        return cls(own, tolerance, np.where(usual, packed(median), 0))
+
+    @cached_property
+    def limits(self) -> Limits:
+        own, side = self.own, max(self.background.shape)
+        return Limits(
+            self.tolerance,
+            own.max_side * side,
+            own.max_area * side**2,
+            1 if self.tolerance == own.tolerances[0] else own.min_noisy_area,
+            int(own.max_gap * side),
+            max(own.thin * side, own.min_thin),
+            own.min_border,
+            own.max_instances,
+        )
+
+    def is_ground(self, instance: np.void) -> bool:
+        """Whether it has the commonest colour of the background, as a hole in a wall has."""
+        colour = np.median(self.background.view(np.uint8).reshape(-1, 4)[:, :3], axis=0)
+        own = [instance[name] for name in ("red", "green", "blue")]
+        return bool(np.abs(colour - own).max() <= self.tolerance)
+
+    def __call__(self, pixels: np.ndarray) -> Segmentation:
+        """Of a `packed` frame. Blobs that are part of the background count as still."""
+        if pixels.shape != self.background.shape:  # compiled code checks no index
+            raise UsageError(f"Expected frames of {self.background.shape} px, not {pixels.shape}.")
+        return Segmentation(*_segment(pixels, self.background, self.limits))
+
+
+def _choose_tolerance(frames: Sequence[np.ndarray], own: ProposalSettings) -> int:
+    """The least tolerance beyond which the uint8 (H, W, C) frames' regions hardly get fewer.
+
+    Noise and compression make many regions that differ little, and a drawing has none such.
+    """
+    counts = []
+    for tolerance in own.tolerances:
+        tables = (find_runs(packed(frame), tolerance) for frame in frames)
+        counts.append(sum(len(find_regions(*table, tolerance)) for table in tables))
+    for tolerance, (count, fewer) in zip(own.tolerances, pairwise(counts), strict=False):
+        pixels = len(frames) * frames[0].shape[0] * frames[0].shape[1]
+        if fewer >= own.stable_share * count and count < pixels / 10:
+            return tolerance
+    return own.tolerances[-1]
+
+
+@compiled
+def _segment(
+    pixels: np.ndarray, background: np.ndarray, limits: Limits
+) -> tuple[np.ndarray, np.ndarray, int]:
+    runs, firsts = find_runs(pixels, limits.tolerance)
+    regions = find_regions(runs, firsts, limits.tolerance)
+    small = np.zeros(len(regions), np.bool_)
+    for index, region in enumerate(regions):
+        small[index] = _fits(region, region, limits) and region["area"] <= limits.max_area
+        region["thick"] = not _is_thin(region, limits)
+    _mark_background(regions, runs, background, limits.tolerance)
+    neighbours, borders = find_borders(runs, firsts, small, NEIGHBOURS)
+    small &= ~_ground_showing(regions, small, neighbours, borders, limits)
+    parents, boxes = np.arange(len(regions)), regions.copy()
+    _join_thin(regions, small, neighbours, borders, parents, boxes, limits)
+    _join_close(runs, firsts, small, parents, boxes, limits)
+
+    areas = np.zeros(len(regions), np.intp)
+    for index, box in enumerate(boxes):
+        if small[index] and parents[index] == index:
+            areas[index] = box["area"]
+    kept = np.flatnonzero(areas >= limits.min_area)
+    dropped = max(len(kept) - limits.max_blobs, 0)
+    if dropped:
+        kept = np.sort(kept[np.argsort(-areas[kept], kind="mergesort")[: limits.max_blobs]])
+    numbers = np.full(len(regions), -1)
+    numbers[kept] = np.arange(len(kept))
+    for index in range(len(regions)):
+        numbers[index] = numbers[root(parents, index)]
+    for run in runs:
+        run["region"] = numbers[run["region"]]
+    return _describe(boxes[kept], regions, numbers, runs), runs, dropped
+
+
+@compiled
+def _fits(a: np.void, b: np.void, limits: Limits) -> bool:
+    """Whether the box around two regions could be an object's."""
+    height = max(a["bottom"], b["bottom"]) - min(a["top"], b["top"])
+    width = max(a["right"], b["right"]) - min(a["left"], b["left"])
+    return max(height, width) <= limits.max_side
+
+
+@compiled
+def _is_thin(region: np.void, limits: Limits) -> bool:
+    height, width = region["bottom"] - region["top"], region["right"] - region["left"]
+    return region["area"] <= limits.thin * max(height, width)
+
+
+@compiled
+def _mark_background(
+    regions: np.ndarray, runs: np.ndarray, background: np.ndarray, tolerance: int
+) -> None:
+    matching = np.zeros(len(regions), np.intp)
+    for run in runs:
+        pixel = background[run["row"], (run["start"] + run["stop"]) // 2]
+        red, green, blue = channels(pixel)
+        gap = max(abs(red - run["red"]), abs(green - run["green"]), abs(blue - run["blue"]))
+        if pixel and gap <= tolerance:
+            matching[run["region"]] += run["stop"] - run["start"]
+    for index, region in enumerate(regions):
+        region["usual"] = 4 * matching[index] > 3 * region["area"]
+
+
+@compiled
+def _ground_showing(
+    regions: np.ndarray,
+    small: np.ndarray,
+    neighbours: np.ndarray,
+    borders: np.ndarray,
+    limits: Limits,
+) -> np.ndarray:
+    """bool (m,): holes in a sprite, and bits of the blurred line where two grounds meet."""
+    grounds, showing = regions[~small], np.zeros(len(regions), np.bool_)
+    for index in np.flatnonzero(small):
+        region, enclosed = regions[index], 0
+        low, high = np.full(3, 256), np.full(3, -1)
+        for slot, other in enumerate(neighbours[index]):
+            if other >= 0 and small[other]:
+                enclosed += borders[index, slot]
+            elif other >= 0:
+                colour = regions[other]["red"], regions[other]["green"], regions[other]["blue"]
+                for c in range(3):
+                    low[c], high[c] = min(low[c], colour[c]), max(high[c], colour[c])
+        if 2 * enclosed > borders[index].sum():
+            for ground in grounds:
+                showing[index] |= colour_gap(region, ground) <= limits.tolerance
+        elif not region["thick"]:
+            colour, between, ends = (region["red"], region["green"], region["blue"]), 0, 0
+            for c in range(3):
+                between += low[c] - limits.tolerance <= colour[c] <= high[c] + limits.tolerance
+                ends += colour[c] in (low[c], high[c])
+            showing[index] = between == 3 and ends < 3
+    return showing
+
+
+@compiled
+def _join(a: int, b: int, parents: np.ndarray, boxes: np.ndarray, limits: Limits) -> None:
+    """Two thick regions of different colours stay apart, whatever lies between them."""
+    a, b = root(parents, a), root(parents, b)
+    whole, part = boxes[min(a, b)], boxes[max(a, b)]
+    if whole["thick"] and part["thick"] and colour_gap(whole, part) > limits.tolerance:
+        return
+    if a != b and whole["usual"] == part["usual"] and _fits(whole, part, limits):
+        parents[max(a, b)] = min(a, b)
+        if part["thick"]:
+            whole["red"], whole["green"], whole["blue"] = part["red"], part["green"], part["blue"]
+            whole["thick"] = True
+        whole["left"] = min(whole["left"], part["left"])
+        whole["right"] = max(whole["right"], part["right"])
+        whole["bottom"] = max(whole["bottom"], part["bottom"])
+        whole["area"] += part["area"]
+
+
+@compiled
+def _join_thin(
+    regions: np.ndarray,
+    small: np.ndarray,
+    neighbours: np.ndarray,
+    borders: np.ndarray,
+    parents: np.ndarray,
+    boxes: np.ndarray,
+    limits: Limits,
+) -> None:
+    """A thin region joins all the thin ones that it runs along, and one thick one."""
+    for index in np.flatnonzero(small):
+        region = regions[index]
+        if region["thick"]:
+            continue
+        outline = 2 * (region["bottom"] - region["top"] + region["right"] - region["left"])
+        thick, longest = -1, 0
+        for slot, other in enumerate(neighbours[index]):
+            border = borders[index, slot]
+            if other < 0 or not small[other] or border < limits.min_border * outline:
+                continue
+            if not regions[other]["thick"]:
+                _join(index, other, parents, boxes, limits)
+            elif border > longest and regions[other]["usual"] == region["usual"]:
+                thick, longest = other, border
+        if thick >= 0:
+            _join(index, thick, parents, boxes, limits)
+
+
+@compiled
+def _join_close(
+    runs: np.ndarray,
+    firsts: np.ndarray,
+    small: np.ndarray,
+    parents: np.ndarray,
+    boxes: np.ndarray,
+    limits: Limits,
+) -> None:
+    gap = limits.max_gap
+    for index, run in enumerate(runs):
+        if not gap or not small[run["region"]]:
+            continue
+        for other in runs[firsts[max(run["row"] - gap - 1, 0)] : index]:
+            if (
+                other["start"] <= run["stop"] + gap
+                and other["stop"] >= run["start"] - gap
+                and other["region"] != run["region"]
+                and small[other["region"]]
+                and colour_gap(run, other) <= limits.tolerance
+            ):
+                _join(run["region"], other["region"], parents, boxes, limits)
+
+
+@compiled
+def _describe(
+    boxes: np.ndarray, regions: np.ndarray, numbers: np.ndarray, runs: np.ndarray
+) -> np.ndarray:
+    """The blobs with these boxes. `numbers` has each region's blob."""
+    colours, moments = np.zeros((len(boxes), 4)), np.zeros((len(boxes), 3))
+    for index, region in enumerate(regions):
+        if numbers[index] >= 0:  # the largest region all but decides the colour
+            weight, sums = float(region["area"]) ** 2, colours[numbers[index]]
+            sums[0] += weight * region["red"]
+            sums[1] += weight * region["green"]
+            sums[2] += weight * region["blue"]
+            sums[3] += weight
+    for run in runs:
+        if run["region"] >= 0:
+            box, sums, length = (
+                boxes[run["region"]],
+                moments[run["region"]],
+                run["stop"] - run["start"],
+            )
+            row = (run["row"] + 0.5 - box["top"]) / (box["bottom"] - box["top"]) - 0.5
+            col = (run["start"] + length / 2 - box["left"]) / (box["right"] - box["left"]) - 0.5
+            sums[0] += length * row
+            sums[1] += length * col
+            sums[2] += length * row * col
+    blobs = np.zeros(len(boxes), INSTANCE)
+    for index, box in enumerate(boxes):
+        blob, colour, sums, area = blobs[index], colours[index], moments[index], box["area"]
+        blob["height"], blob["width"] = box["bottom"] - box["top"], box["right"] - box["left"]
+        blob["row"] = (box["top"] + box["bottom"] - 1) / 2
+        blob["col"] = (box["left"] + box["right"] - 1) / 2
+        blob["fill"] = area / (np.int64(blob["height"]) * blob["width"])
+        blob["row_lean"], blob["col_lean"] = sums[0] / area, sums[1] / area
+        blob["slant"] = 12 * (sums[2] / area - sums[0] * sums[1] / area**2)
+        blob["red"], blob["green"] = round(colour[0] / colour[3]), round(colour[1] / colour[3])
+        blob["blue"], blob["label"] = round(colour[2] / colour[3]), SCENERY
+        blob["still"] = SETTLED * box["usual"]
+    return blobs

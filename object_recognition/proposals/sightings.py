@@ -1,0 +1,99 @@
+"""Every sighting of every instance in a stretch of play, and what their tracks did."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from object_recognition.proposals.association import InstanceTracker
+from object_recognition.proposals.segmentation import Segmenter
+from object_recognition.settings import ClassSettings
+from rollouts.scenes import concatenate, positions_of, sizes_of
+from rollouts.storage.steps import Rollouts
+
+
+@dataclass(frozen=True)
+class Sightings:
+    """S sightings in N steps, track by track and then in order of time."""
+
+    instances: np.ndarray
+    """`INSTANCE` (S,)."""
+    steps: np.ndarray
+    """(S,): the place of each among the steps examined."""
+    camera: np.ndarray
+    """(N, 2)."""
+    frame_size: tuple[int, ...]
+    own: ClassSettings
+
+    @classmethod
+    def of(
+        cls, rollouts: Rollouts, steps: np.ndarray, segmenter: Segmenter, own: ClassSettings
+    ) -> "Sightings":
+        """In the given steps, which rise and come in runs."""
+        tracker, found, camera = InstanceTracker(segmenter), [], []
+        is_first = rollouts.starts[steps] | (np.diff(steps, prepend=-2) > 1)
+        for first, frame in zip(is_first, rollouts.frames_at(steps), strict=True):
+            if first:
+                tracker.reset()
+            found.append(tracker.see(frame))
+            camera.append(tracker.camera)
+        instances = concatenate(found)
+        places = np.repeat(np.arange(len(steps)), list(map(len, found)))
+        order = np.argsort(instances["identity"], kind="stable")
+        order = order[instances["unseen"][order] == 0]
+        size = rollouts.spaces.frame_shape[:2]
+        return cls(instances[order], places[order], np.array(camera, float), size, own)
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        return positions_of(self.instances)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return sizes_of(self.instances)
+
+    @cached_property
+    def tracks(self) -> np.ndarray:
+        """(S,): the number of each one's track, from 0."""
+        return np.cumsum(np.diff(self.instances["identity"], prepend=-1) != 0) - 1
+
+    @cached_property
+    def firsts(self) -> np.ndarray:
+        """(tracks,): where each begins."""
+        return np.flatnonzero(np.diff(self.tracks, prepend=-1))
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """(S,): the sightings in each one's track."""
+        return np.bincount(self.tracks)[self.tracks]
+
+    @cached_property
+    def changed(self) -> np.ndarray:
+        """bool (S,): whether it has just moved or changed, other than with the scenery."""
+        return (self.instances["still"] == 0) & (self.instances["age"] > 0)
+
+    @cached_property
+    def spans(self) -> np.ndarray:
+        """(S,): pixels that its track covers on the screen. Both ends of its box must, since one
+        alone moves as a gauge grows, or as something passes in front."""
+        spans = [
+            np.maximum.reduceat(ends, self.firsts) - np.minimum.reduceat(ends, self.firsts)
+            for ends in (self.positions - self.sizes / 2, self.positions + self.sizes / 2)
+        ]
+        return np.minimum(*spans).max(axis=1)[self.tracks]
+
+    @property
+    def min_span(self) -> float:
+        return max(self.own.min_travel * max(self.frame_size), 2)
+
+    @cached_property
+    def travels(self) -> np.ndarray:
+        """bool (S,): whether its track goes somewhere of its own accord."""
+        changes = np.bincount(self.tracks, self.changed)[self.tracks]
+        scrolling = np.bincount(self.tracks, self.camera[self.steps].any(axis=1))[self.tracks]
+        return (self.spans >= self.min_span) & (changes >= np.maximum(scrolling / 2, 2))
+
+    @cached_property
+    def rests(self) -> np.ndarray:
+        """bool (S,): whether it has stood in its place on the screen for a while."""
+        return (self.instances["still"] >= self.own.min_rest_steps) & (self.spans < 2)

@@ -1,0 +1,181 @@
+"""Proposals of single objects: the frames in which one of a class is plain to see, and where."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from object_recognition.proposals.sightings import Sightings
+from rollouts.scenes import SCENERY, positions_of, sizes_of
+
+Region = tuple[float, float, float, float]
+"""Top, left, bottom and right limits of an object's centre, in pixels."""
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """One object, in n of the steps examined."""
+
+    steps: np.ndarray
+    """(n,), rising: their places among those steps."""
+    instances: np.ndarray
+    """`INSTANCE` (n,)."""
+    labels: tuple[int, ...]
+    """Of its classes."""
+    region: Region | None = None
+    """Where it lives, if only its place tells it from a look-alike."""
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    @cached_property
+    def size(self) -> tuple[int, int]:
+        """Its usual height and width. It may rest for long where a wall hides a part of it."""
+        moving = self.instances[self.instances["still"] == 0]
+        sizes = sizes_of(moving if 10 * len(moving) > len(self) else self.instances)
+        height, width = np.quantile(sizes, 0.4, axis=0, method="lower").tolist()
+        return height, width
+
+    @property
+    def is_box(self) -> bool:
+        """Whether it is a plain rectangle, whose centre is beyond doubt."""
+        return bool(np.median(self.instances["fill"]) > 0.85)
+
+    @property
+    def level(self) -> int | None:
+        """Its grey level, if it is nearly always the same plain box of one grey."""
+        found, level = self.instances, int(np.median(self.instances["red"]))
+        same = (sizes_of(found) == self.size).all(axis=1) & (found["fill"] == 1)
+        for name in ("red", "green", "blue"):
+            same &= found[name] == level
+        return level if same.mean() >= 0.9 else None
+
+    def path(self, steps: int) -> np.ndarray:
+        """(steps, 2) centres, NaN where it was not proposed."""
+        path = np.full((steps, 2), np.nan)
+        path[self.steps] = positions_of(self.instances)
+        return path
+
+    def poses(self, steps: int) -> np.ndarray:
+        """(steps, 4), NaN where it was not proposed."""
+        poses = np.full((steps, 4), np.nan)
+        poses[self.steps] = self.instances[["fill", "row_lean", "col_lean", "slant"]].tolist()
+        return poses
+
+    def joined(self, other: "Proposal") -> "Proposal":
+        """With another look of the same object, in the steps that this one lacks."""
+        steps, kept = np.unique(np.append(self.steps, other.steps), return_index=True)
+        instances = np.append(self.instances, other.instances)[kept]
+        return replace(self, steps=steps, instances=instances, labels=self.labels + other.labels)
+
+
+def propose_singles(seen: Sightings, labels: np.ndarray) -> list[Proposal]:
+    """One for each class that shows once a frame, or once in each lane; the most seen first.
+
+    `labels`, (S,), are the sightings' classes. Look-alikes that never move are passed over.
+    """
+    proposals = []
+    for label in np.unique(labels[labels >= 0]).tolist():
+        members = np.flatnonzero(labels == label)
+        whole = members[_is_whole(seen, members)]
+        moving = whole[seen.travels[whole]]
+        found = _in_lanes(seen, whole, label) if not len(moving) else None
+        found = found or _in_lanes(seen, moving, label)
+        if len(found) == 1 and len(moving):  # it may also rest for the whole of a track
+            found = [_with_rests(seen, whole, found[0])]
+        proposals += [_without_copies(seen, proposal) for proposal in found]
+    return sorted(proposals, key=lambda proposal: -len(proposal))
+
+
+def propose_fixed(seen: Sightings, labels: np.ndarray) -> list[Proposal]:
+    """Things that keep their place on the screen for most steps, though they change their pose or
+    the view moves. They belong to no class that travels."""
+    is_fixed = (seen.spans < seen.min_span) & (seen.lengths >= seen.own.min_rest_steps)
+    if seen.camera.any(axis=1).mean() < 0.05:
+        is_fixed &= np.bincount(seen.tracks, seen.changed)[seen.tracks] > 0.05 * seen.lengths
+    rows, proposals = np.flatnonzero(is_fixed & (labels == SCENERY)), []
+    while len(rows):
+        longest = rows[seen.lengths[rows].argmax()]
+        gaps = np.abs(seen.positions[rows] - seen.positions[longest])
+        there = (gaps <= seen.sizes[longest] / 2).all(axis=1)
+        proposal, rows = _alone(seen, rows[there], SCENERY, None), rows[~there]
+        if proposal and 2 * len(proposal) > len(seen.camera):
+            proposals.append(_without_copies(seen, replace(proposal, labels=())))
+    return proposals
+
+
+def _is_whole(seen: Sightings, rows: np.ndarray) -> np.ndarray:
+    """bool (n,): those of the commonest size, or of one in which the class was seen to move.
+
+    Two objects that touch, and an object half behind a wall, change their size as they move. So
+    they give no label, rather than a wrong one.
+    """
+    _, sizes, counts = np.unique(
+        seen.sizes[rows] @ (4096, 1), return_inverse=True, return_counts=True
+    )
+    positions, tracks, moves = seen.positions[rows], seen.tracks[rows], np.zeros(len(counts))
+    for lag in (1, 2, 3):  # an animation comes round again
+        moved = np.abs(positions[lag:] - positions[:-lag]).max(axis=1, initial=0) >= 1
+        same = (tracks[lag:] == tracks[:-lag]) & (sizes[lag:] == sizes[:-lag])
+        moves += np.bincount(sizes[lag:][moved & same], minlength=len(counts))
+    return ((moves >= np.maximum(0.1 * counts, 2)) | (counts == counts.max()))[sizes]
+
+
+def _alone(seen: Sightings, rows: np.ndarray, label: int, region: Region | None) -> Proposal | None:
+    """Those sightings as one object, unless several often show at once."""
+    steps, firsts, counts = np.unique(seen.steps[rows], return_index=True, return_counts=True)
+    alone = counts == 1
+    if not alone.any() or (~alone).sum() > seen.own.max_cooccurrence * alone.sum():
+        return None
+    return Proposal(steps[alone], seen.instances[rows[firsts[alone]]], (label,), region)
+
+
+def _in_lanes(seen: Sightings, rows: np.ndarray, label: int) -> list[Proposal]:
+    if not len(rows):
+        return []
+    if alone := _alone(seen, rows, label, None):
+        return [alone]
+    height, width = seen.frame_size
+    for axis in (0, 1):
+        along = seen.positions[rows, axis]
+        places = np.unique(along)
+        wide = np.flatnonzero(np.diff(places) > np.median(seen.sizes[rows, axis]))
+        borders = [0, *((places[wide] + places[wide + 1]) / 2).tolist(), seen.frame_size[axis]]
+        singles = []
+        for low, high in pairwise(borders):
+            lane = (0, low, height, high) if axis else (low, 0, high, width)
+            singles.append(_alone(seen, rows[(low <= along) & (along < high)], label, lane))
+        if all(singles) and seen.travels[rows].all():
+            return list(filter(None, singles))
+    return []
+
+
+def _with_rests(seen: Sightings, rows: np.ndarray, moving: Proposal) -> Proposal:
+    """Add the tracks that do not travel, and hardly ever show beside one that does."""
+    beside = np.bincount(seen.tracks[rows], np.isin(seen.steps[rows], moving.steps))
+    others = rows[~seen.travels[rows] & (beside[seen.tracks[rows]] <= 1)]
+    rests = _alone(seen, others, moving.labels[0], None) if len(others) else None
+    return replace(moving.joined(rests), labels=moving.labels) if rests else moving
+
+
+def _without_copies(seen: Sightings, proposal: Proposal) -> Proposal:
+    """With a region that leaves out look-alikes which stand elsewhere, such as life icons."""
+    size, found = np.array(proposal.size), proposal.instances
+    alike = seen.rests & (np.abs(seen.sizes - size) <= size / 4 + 1).all(axis=1)
+    for name in ("red", "green", "blue"):
+        alike &= np.abs(seen.instances[name] - np.median(found[name])) <= 24
+    places, counts = np.unique(seen.positions[alike].round(), axis=0, return_counts=True)
+    low, high = np.quantile(positions_of(found), [0.005, 0.995], axis=0)
+    limits = np.array(proposal.region or (0, 0, *seen.frame_size), float).reshape(2, 2)
+    whole = limits.copy()
+    for place in places[counts > 0.1 * len(seen.camera)]:
+        gaps = np.array([low - place, place - high]) - size
+        side, axis = np.unravel_index(gaps.argmax(), gaps.shape)
+        if gaps[side, axis] > 0:  # the border lies close to the copy: more may be explored
+            border = place[axis] + (size[axis] if side == 0 else -size[axis])
+            limits[side, axis] = (max, min)[side](limits[side, axis], border)
+    if (limits == whole).all():
+        return proposal
+    top, left, bottom, right = limits.ravel().tolist()
+    return replace(proposal, region=(top, left, bottom, right))

@@ -1,0 +1,67 @@
+"""Finding the player: the object whose moves, or turns, tell most about the actions."""
+
+import numpy as np
+
+from changepoint.interaction import Evidence, control_evidence, response_evidence
+from object_recognition.proposals.singles import Proposal, propose_fixed
+from object_recognition.proposals.survey import Survey
+from optionchain.run.settings import NamingSettings
+from rollouts.settings import Settings
+from rollouts.tracks import differences
+
+
+def find_player(
+    found: Survey, actions: np.ndarray, starts: np.ndarray, settings: Settings
+) -> tuple[Proposal | None, list[Evidence]]:
+    """In a survey of (N,) steps of random play. It also gives each candidate's evidence."""
+    own, steps, camera = settings[NamingSettings], len(actions), found.seen.camera
+    fixed = propose_fixed(found.seen, found.labels)
+    candidates = [
+        proposal
+        for proposal in (*found.singles, *fixed)
+        if len(proposal) >= own.min_player_presence * steps
+        and _with_scenery(proposal, camera, starts) < own.max_with_scenery
+    ]
+    tests = [
+        response_evidence(actions, one.path(steps), one.poses(steps), starts, settings)
+        for one in candidates
+    ]
+    told = np.array([test.observed - test.chance if test.significant else 0 for test in tests])
+    if told.any():
+        # A missile follows the action closely too, but is seldom there; a shadow is smaller.
+        merits = told * [len(one) * np.prod(one.size) ** 0.1 for one in candidates]
+        first, *others = np.argsort(-merits, kind="stable")[: np.count_nonzero(told)]
+        player = candidates[first]
+        for index in others:
+            other = candidates[index]
+            apart = np.isin(other.steps, player.steps).mean() < own.max_shared_frames
+            if apart and 2 * told[index] > told[first] and _similar_size(other, player):
+                player = player.joined(other)
+        return player, tests
+    if control_evidence(actions, np.cumsum(camera, axis=0), starts, settings).significant:
+        return _most_central(fixed, found), tests
+    return None, tests
+
+
+def _with_scenery(proposal: Proposal, camera: np.ndarray, starts: np.ndarray) -> float:
+    """The cosine between its moves and those of the scenery. That follows the actions too."""
+    moves = differences(proposal.path(len(starts)), starts)
+    known = ~np.isnan(moves[:, 0])
+    own, scenery = moves[known].ravel(), -camera[known].ravel()
+    return float(own @ scenery / max(np.linalg.norm(own) * np.linalg.norm(scenery), 1e-9))
+
+
+def _similar_size(a: Proposal, b: Proposal) -> bool:
+    return bool(1 / 3 < np.prod(a.size) / np.prod(b.size) < 3)
+
+
+def _most_central(fixed: list[Proposal], found: Survey) -> Proposal | None:
+    """A view that the actions move is on the player, if that shows at all. Icons lie at its rim."""
+    size = np.array(found.seen.frame_size)
+
+    def off_centre(proposal: Proposal) -> float:
+        return float(
+            np.abs(np.nanmedian(proposal.path(len(found.steps)), axis=0) / size - 0.5).max()
+        )
+
+    return min((one for one in fixed if off_centre(one) < 0.4), key=off_centre, default=None)

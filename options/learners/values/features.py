@@ -1,0 +1,178 @@
+"""What the value net reads: a row of features for each instance of a set, and one for the rest.
+
+Stored weights assume every number here, so none is a setting. Lengths are in units of 1/210 of the
+frame's longer side.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from options.approximators.base import Forecaster
+from rollouts.scenes import DISPLAY, SETTLED
+from rollouts.sets import SET_COLUMNS, SET_SIZE, WIDTH
+from rollouts.storage.keys import array
+from rollouts.util.compiled import compiled
+
+INSTANCE_FEATURES, PLAYER_FEATURES = 40, 40
+CODE = 9
+"""Random Fourier features of a colour. They tell colours apart, yet bear noise."""
+MAX_INPUT = 6.0
+"""Standard deviations. A jump across the screen says no more than this."""
+_ROW, _VELOCITY, _SIZE, _FILL, _LEAN, _SLANT, _COLOUR, _LABEL, _STILL, _UNSEEN = map(
+    SET_COLUMNS.index,
+    (
+        "row",
+        "row_velocity",
+        "height",
+        "fill",
+        "row_lean",
+        "slant",
+        "red",
+        "label",
+        "still",
+        "unseen",
+    ),
+)
+
+
+class Inputs(NamedTuple):
+    instances: np.ndarray
+    """float32 (N, SET_SIZE, INSTANCE_FEATURES). A row with no instance is all 0."""
+    context: np.ndarray
+    """float32 (N, C): the player, and then the `Encoder.others`, standardised."""
+
+
+@dataclass(frozen=True)
+class Encoder:
+    sets: np.ndarray = array("sets")
+    """(2, columns): where a state has the set of the step before, and of this one."""
+    others: np.ndarray = array("others")
+    """The columns that are read as they are: surroundings, camera, last actions, a user's own."""
+    planner_columns: np.ndarray = array("planner_columns")
+    frame_size: np.ndarray = array("frame_size")
+    code: np.ndarray = array("code")
+    """(CODE, 4): a frequency for each channel, and a phase."""
+    mean: np.ndarray = array("mean")
+    scale: np.ndarray = array("scale")
+    """For the others, and then for the planner's forecasts."""
+    planner: Forecaster | None = None
+    """Of an edge below, if any has one."""
+
+    def __call__(self, states: np.ndarray) -> Inputs:
+        """Of (N, D) states."""
+        instances = np.zeros((len(states), SET_SIZE, INSTANCE_FEATURES), np.float32)
+        context = np.zeros((len(states), PLAYER_FEATURES + len(self.mean)), np.float32)
+        _encode(states, self.sets[:, 0].copy(), self.frame_size, self.code, instances, context)
+        scaled = (self.unscaled(states) - self.mean) * self.scale
+        scaled.clip(-MAX_INPUT, MAX_INPUT, out=context[:, PLAYER_FEATURES:])
+        return Inputs(instances, context)
+
+    def unscaled(self, states: np.ndarray) -> np.ndarray:
+        """(N, others and forecasts). The planner's chances of success come last."""
+        if not self.planner:
+            return states[:, self.others]
+        player = states[:, self.sets[1, :WIDTH]]
+        near = player[:, _SIZE : _SIZE + 2] / 2 + 4
+        forecasts = self.planner.forecast(
+            states[:, self.planner_columns], player[:, _ROW : _ROW + 2], near
+        )
+        return np.column_stack([states[:, self.others], *forecasts])
+
+
+@compiled
+def _encode(
+    states: np.ndarray,
+    firsts: np.ndarray,
+    frame_size: np.ndarray,
+    code: np.ndarray,
+    instances: np.ndarray,
+    context: np.ndarray,
+) -> None:
+    unit = max(frame_size[0], frame_size[1], 84) / 210
+    for n, state in enumerate(states):
+        before, player = state[firsts[0] :], state[firsts[1] :]
+        _player(player, before, frame_size, unit, code, context[n])
+        for k in range(SET_SIZE):
+            one = player[(k + 1) * WIDTH :]
+            if one[0]:
+                _instance(one, player, frame_size, unit, code, instances[n, k])
+
+
+@compiled
+def _player(
+    one: np.ndarray,
+    before: np.ndarray,
+    frame_size: np.ndarray,
+    unit: float,
+    code: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for axis in range(2):
+        place, own = one[_ROW + axis], out[12 * axis :]
+        own[0] = 4 * (place / frame_size[axis] - 0.5)
+        own[1] = _squash(one[_VELOCITY + axis] / (3 * unit))
+        own[2] = _squash(before[_VELOCITY + axis] / (3 * unit))
+        own[3] = np.log(max(one[_SIZE + axis], 1) / (8 * unit))
+        own[4] = _squash(12 * one[_LEAN + axis])
+        own[5] = _squash(12 * before[_LEAN + axis])
+        for octave in range(3):
+            phase = place / (4 * unit * 2**octave)
+            own[6 + 2 * octave], own[7 + 2 * octave] = 0.6 * np.sin(phase), 0.6 * np.cos(phase)
+    out[24], out[25] = 2 * one[_FILL] - 1, _squash(4 * one[_SLANT])
+    out[26], out[27] = min(one[_UNSEEN], 2) / 2, one[_STILL] / SETTLED
+    _colour(one, code, out[28:])
+
+
+@compiled
+def _instance(
+    one: np.ndarray,
+    player: np.ndarray,
+    frame_size: np.ndarray,
+    unit: float,
+    code: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    distance = speed = closing = 0.0
+    for axis in range(2):
+        offset, own = one[_ROW + axis] / unit, out[10 * axis :]
+        velocity = one[_VELOCITY + axis] / unit
+        relative = velocity - player[_VELOCITY + axis] / unit
+        gap = max(abs(offset) - (one[_SIZE + axis] + player[_SIZE + axis]) / (2 * unit), 0)
+        own[0], own[1], own[2] = offset / 60, _squash(offset / 4), _squash(offset / 16)
+        own[3] = 2 * np.exp(-gap / 5)
+        own[4], own[5] = _squash(velocity / 2), 0.5 * _squash(relative / 3)
+        own[6] = 0.7 * np.log(one[_SIZE + axis] / (6 * unit))
+        own[7] = 0.5 * _squash(8 * one[_LEAN + axis])
+        own[8] = (one[_ROW + axis] + player[_ROW + axis]) / frame_size[axis] - 0.5
+        own[9] = _squash((offset + 6 * velocity) / 12)
+        distance, speed = distance + offset**2, speed + velocity**2
+        closing -= offset * velocity
+    # When it will be nearest to where the player is now, and how near.
+    time = max(closing, 0) / (speed + 0.05)
+    miss = np.sqrt(max(distance - time * max(closing, 0), 0))
+    out[20], out[21] = 1, 3 * np.exp(-np.sqrt(distance) / 20)
+    out[22], out[23] = (
+        2 * np.exp(-miss / 10 - time / 15),
+        _squash(closing / (np.sqrt(distance) + 1)),
+    )
+    out[24], out[25] = one[_STILL] / SETTLED, min(one[_UNSEEN], 1)
+    out[26], out[27] = one[_FILL] - 0.5, one[_LABEL] == DISPLAY
+    _colour(one, code, out[28:])
+
+
+@compiled
+def _colour(one: np.ndarray, code: np.ndarray, out: np.ndarray) -> None:
+    red, green, blue = one[_COLOUR], one[_COLOUR + 1], one[_COLOUR + 2]
+    out[0], out[1], out[2] = red / 128 - 1, green / 128 - 1, blue / 128 - 1
+    for k in range(CODE):
+        out[3 + k] = 0.8 * np.cos(
+            code[k, 0] * red + code[k, 1] * green + code[k, 2] * blue + code[k, 3]
+        )
+
+
+@compiled
+def _squash(x: float) -> float:
+    """Like tanh, and several times as quick."""
+    return x / np.sqrt(1 + x * x)

@@ -1,0 +1,151 @@
+"""A scene: the instances on the screen at one step, however many there are."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rollouts.util.compiled import compiled
+
+INSTANCE = np.dtype(
+    [
+        # The middle of its box, and its smoothed move per step on the screen, in pixels.
+        ("row", np.float32),
+        ("col", np.float32),
+        ("row_velocity", np.float32),
+        ("col_velocity", np.float32),
+        # Its pose: the share of the box that it fills; the offset of its centroid from the middle,
+        # as a share of the box; and the correlation of its pixels' rows and columns.
+        ("fill", np.float32),
+        ("row_lean", np.float32),
+        ("col_lean", np.float32),
+        ("slant", np.float32),
+        # It keeps its identity for as long as it is followed.
+        ("identity", np.int32),
+        # In pixels. A row of a table that holds no instance has a height of 0.
+        ("height", np.int16),
+        ("width", np.int16),
+        # The number of its class, or `SCENERY` or `DISPLAY`.
+        ("label", np.int16),
+        # Steps since it appeared, since it last moved or changed, and since it was last seen.
+        ("age", np.int16),
+        ("still", np.int16),
+        ("unseen", np.int16),
+        ("red", np.uint8),
+        ("green", np.uint8),
+        ("blue", np.uint8),
+    ],
+    align=True,
+)
+SCENERY = -1
+"""The label of an instance that is of no class."""
+DISPLAY = -2
+"""The label of a score digit, a life icon or a gauge."""
+
+# Stored weights assume these numbers, so they are no settings.
+KEPT = 24
+"""The instances of each step that tracks keep."""
+CELLS = 9
+"""Along each side of the surroundings."""
+ALIKE_MOVING, ALIKE_STILL = 10, 4
+"""The most look-alikes that come before all else, so that none crowd out the rest."""
+SETTLED = 12
+"""Steps without a change after which an instance counts as still."""
+
+
+@dataclass(frozen=True)
+class Scenes:
+    """N steps, as seen from the anchor: the player or, where there is none, the frame's centre."""
+
+    instances: np.ndarray
+    """`INSTANCE` (N, KEPT): the anchor, and then those that matter most to it."""
+    surroundings: np.ndarray
+    """uint8 (N, CELLS, CELLS, 3): mean colours around the anchor, which show walls and ladders."""
+    camera: np.ndarray
+    """(N, 2): the rows and columns by which the view has moved since the step before."""
+
+    @classmethod
+    def empty(cls, steps: int) -> "Scenes":
+        return cls(
+            np.zeros((steps, KEPT), INSTANCE),
+            np.zeros((steps, CELLS, CELLS, 3), np.uint8),
+            np.zeros((steps, 2), np.float32),
+        )
+
+    @classmethod
+    def joined(cls, parts: "list[Scenes]") -> "Scenes":
+        return cls(
+            concatenate([part.instances for part in parts]),
+            np.concatenate([part.surroundings for part in parts]),
+            np.concatenate([part.camera for part in parts]),
+        )
+
+    def __getitem__(self, steps: slice | np.ndarray) -> "Scenes":
+        return Scenes(self.instances[steps], self.surroundings[steps], self.camera[steps])
+
+
+@compiled
+def most_relevant(instances: np.ndarray, anchor: np.void, count: int) -> np.ndarray:
+    """The indices of up to `count` of (n,) instances: moving ones before still ones, and near ones
+    before far ones. Of the display, only gauges are among them."""
+    distances = np.full(len(instances), np.inf)
+    reach = max(anchor["height"] + anchor["width"], 16)
+    for index, one in enumerate(instances):
+        is_gauge = one["fill"] > 0.9 and one["still"] < min(one["age"], 10 * SETTLED)
+        if one["height"] == 0 or (one["label"] == DISPLAY and not is_gauge):
+            continue
+        distance = max(abs(one["row"] - anchor["row"]) - one["height"] / 2, 0)
+        distance += max(abs(one["col"] - anchor["col"]) - one["width"] / 2, 0)
+        if one["label"] == DISPLAY:
+            distance = 6 * reach
+        elif one["still"] >= SETTLED or one["age"] == 0:
+            distance = 3 * distance + reach
+        distances[index] = distance
+    chosen, found = np.empty(count, np.intp), 0
+    for index in np.argsort(distances, kind="mergesort"):
+        if found == count or distances[index] == np.inf:
+            break
+        one, alike = instances[index], 0
+        for other in chosen[:found]:
+            alike += _look_alike(one, instances[other])
+        if alike < (ALIKE_STILL if one["still"] >= SETTLED else ALIKE_MOVING):
+            chosen[found] = index
+            found += 1
+    return chosen[:found]
+
+
+@compiled
+def _look_alike(a: np.void, b: np.void) -> bool:
+    return colour_gap(a, b) < 16 and size_gap(a, b) < 0.5
+
+
+@compiled
+def colour_gap(a: np.void, b: np.void) -> np.integer:
+    """The greatest difference between two colours in any channel, in grey levels."""
+    return max(
+        abs(np.int32(a["red"]) - np.int32(b["red"])),
+        abs(np.int32(a["green"]) - np.int32(b["green"])),
+        abs(np.int32(a["blue"]) - np.int32(b["blue"])),
+    )
+
+
+@compiled
+def size_gap(a: np.void, b: np.void) -> float:
+    """From 0, for boxes of one size, up to 2. A pixel more or less counts for little."""
+    heights, widths = max(a["height"], b["height"]) + 2, max(a["width"], b["width"]) + 2
+    return abs(a["height"] - b["height"]) / heights + abs(a["width"] - b["width"]) / widths
+
+
+def concatenate(tables: list[np.ndarray]) -> np.ndarray:
+    """Of instances. NumPy would compare the fields of each table, which takes far longer."""
+    as_bytes = np.dtype((np.void, INSTANCE.itemsize))
+    return np.concatenate([table.view(as_bytes) for table in tables]).view(INSTANCE)
+
+
+def positions_of(instances: np.ndarray) -> np.ndarray:
+    """(..., 2): rows and columns."""
+    return np.stack([instances["row"], instances["col"]], axis=-1).astype(float)
+
+
+def sizes_of(instances: np.ndarray) -> np.ndarray:
+    """(..., 2): heights and widths."""
+    return np.stack([instances["height"], instances["width"]], axis=-1).astype(int)

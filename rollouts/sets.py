@@ -1,0 +1,111 @@
+"""The state form `set`: the instances that matter most, as seen from one object."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from rollouts.edges import ACTION
+from rollouts.scenes import CELLS, INSTANCE, SETTLED, Scenes, most_relevant
+from rollouts.tracks import Tracks, differences
+from rollouts.util.compiled import compiled
+
+SET_SIZE = 16
+"""The instances in a set, besides the object that it is seen from."""
+SET_COLUMNS = (
+    *("present", "row", "col", "row_velocity", "col_velocity", "height", "width"),
+    *("fill", "row_lean", "col_lean", "slant", "red", "green", "blue", "label", "still", "unseen"),
+)
+"""Of each. The first instance's row and column are in the frame, and the others' relative to it."""
+WIDTH = len(SET_COLUMNS)
+
+
+def relative_sets(tracks: Tracks, name: str) -> np.ndarray:
+    """float32 (N, (1 + SET_SIZE) * WIDTH). `Action` stands for the scenes' anchor."""
+    if not tracks.scenes and name == ACTION and tracks.names:
+        name = tracks.names[0]
+    instances = (tracks.scenes or scenes_of_positions(tracks)).instances
+    sets = np.zeros((len(tracks), 1 + SET_SIZE, WIDTH), np.float32)
+    if name == ACTION:
+        _describe_anchored(instances, sets)
+    else:
+        _describe_around(instances, tracks.position(name).copy(), tracks.attribute(name) != 0, sets)
+    return sets.reshape(len(tracks), -1)
+
+
+def scenes_of_positions(tracks: Tracks, looks: Mapping[str, np.void] | None = None) -> Scenes:
+    """For tracks that hold only positions, as a dump's do. The first object is the anchor.
+
+    Objects are of one class if their names differ only in a last number. Each gets any of the
+    `looks` under its name or its class's, and else is one pixel of no colour.
+    """
+    classes = [re.sub(r"\d+$", "", name) for name in tracks.names]
+    instances = np.zeros((len(tracks), max(len(classes), 1)), INSTANCE)
+    for column, (name, shared) in enumerate(zip(tracks.names, classes, strict=True)):
+        one, present = instances[:, column], tracks.attributes[:, column] != 0
+        one["height"], one["width"], one["fill"], one["label"] = 1, 1, 1, classes.index(shared)
+        if looks and (name in looks or shared in looks):
+            one[:] = looks[name if name in looks else shared]
+        moves = np.nan_to_num(differences(tracks.path(name), tracks.starts))
+        one["row"], one["col"] = tracks.positions[:, column].T
+        one["row_velocity"], one["col_velocity"] = moves.T
+        one["identity"], one["age"], one["unseen"] = column, SETTLED, ~present
+        one["still"] = SETTLED * ~moves.any(axis=1)
+        if column:
+            one["height"] *= present
+    blank = (
+        np.zeros((len(tracks), CELLS, CELLS, 3), np.uint8),
+        np.zeros((len(tracks), 2), np.float32),
+    )
+    return Scenes(instances, *blank)
+
+
+@compiled
+def _describe_anchored(instances: np.ndarray, sets: np.ndarray) -> None:
+    for t in range(len(instances)):
+        _describe(instances[t, 0], instances[t, 1:], sets[t])
+
+
+@compiled
+def _describe_around(
+    instances: np.ndarray, positions: np.ndarray, present: np.ndarray, sets: np.ndarray
+) -> None:
+    for t in range(len(instances)):
+        others, own, least = instances[t].copy(), np.zeros(1, INSTANCE), np.inf
+        found = -1
+        for index, one in enumerate(others):
+            rows, cols = abs(one["row"] - positions[t, 0]), abs(one["col"] - positions[t, 1])
+            if 2 * rows < one["height"] and 2 * cols < one["width"] and rows + cols < least:
+                found, least = index, rows + cols
+        if found >= 0 and present[t]:
+            own[0] = others[found]
+            others[found]["height"] = 0
+        own[0]["row"], own[0]["col"], own[0]["unseen"] = (
+            positions[t, 0],
+            positions[t, 1],
+            not present[t],
+        )
+        _describe(own[0], others, sets[t])
+
+
+@compiled
+def _describe(own: np.void, others: np.ndarray, table: np.ndarray) -> None:
+    _fill(table[0], own, 0.0, 0.0)
+    table[0, 0] = own["unseen"] == 0
+    for row, index in enumerate(most_relevant(others, own, SET_SIZE)):
+        _fill(table[1 + row], others[index], own["row"], own["col"])
+
+
+@compiled
+def _fill(row: np.ndarray, one: np.void, from_row: float, from_col: float) -> None:
+    """In the order of `SET_COLUMNS`."""
+    row[0], row[1], row[2] = 1, one["row"] - from_row, one["col"] - from_col
+    row[3], row[4], row[5], row[6] = (
+        one["row_velocity"],
+        one["col_velocity"],
+        one["height"],
+        one["width"],
+    )
+    row[7], row[8], row[9], row[10] = one["fill"], one["row_lean"], one["col_lean"], one["slant"]
+    row[11], row[12], row[13], row[14] = one["red"], one["green"], one["blue"], one["label"]
+    row[15], row[16] = min(one["still"], SETTLED), min(one["unseen"], SETTLED)
