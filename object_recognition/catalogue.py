@@ -1,5 +1,6 @@
 """The classes of a run that have names, and how the instances of any class are found."""
 
+import colorsys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,6 +15,17 @@ from rollouts.edges import group_name, numbered_names
 from rollouts.scenes import INSTANCE
 from rollouts.settings import Settings
 from rollouts.storage.keys import key, restored, stored
+
+_HUES = {15: "red", 42: "orange", 70: "yellow", 165: "green", 195: "cyan", 255: "blue"}
+_HUES |= {300: "purple", 345: "pink", 361: "red"}
+"""Each name holds below so many degrees."""
+
+
+def colour_name(colour: Sequence[int]) -> str:
+    hue, saturation, value = colorsys.rgb_to_hsv(*(level / 255 for level in colour))
+    if saturation < 0.15 or value < 0.15:
+        return "black" if value < 0.2 else "white" if value > 0.8 else "grey"
+    return next(name for limit, name in _HUES.items() if 360 * hue < limit)
 
 
 @dataclass(frozen=True)
@@ -42,6 +54,12 @@ class ObjectClass:
         count = int(np.quantile(at_once, seen.own.count_quantile, method="lower"))
         return cls(tuple(labels), count, (height, width), (red, green, blue), motion)
 
+    def describe(self) -> str:
+        """Such as "green, 8x7, moves sideways"."""
+        ways = {(True, True): "moves", (True, False): "moves up and down"}
+        ways |= {(False, True): "moves sideways", (False, False): "stands still"}
+        return f"{colour_name(self.colour)}, {self.size[0]}x{self.size[1]}, {ways[self.motion]}"
+
     @property
     def instance(self) -> np.void:
         """One that looks as its members usually do."""
@@ -60,12 +78,17 @@ class Catalogue:
     """By name. A single object that has a focus model is among them too."""
     unnamed: int = 0
     """Classes for which `classes.max_classes` left no name. They are tracked all the same."""
+    overflow: float = 0
+    """The greatest share of a survey's blobs for which `proposals.max_instances` left no room."""
     is_closed: bool = False
     """If so it names no class, as in a run of format 1, whose dumps keep their columns."""
 
     def name_new(self, found: Survey, taken: Sequence[str], fixed: Collection[str]) -> list[str]:
         """Take up a survey's classes, and give the names that are new. Those `fixed` stay as is."""
         self.classifier, new = found.classifier, list[str]()
+        self.overflow = max(
+            self.overflow, found.seen.dropped / max(found.seen.dropped + len(found.labels), 1)
+        )
         if self.is_closed:
             return new
         owners = {label: name for name, known in self.classes.items() for label in known.labels}
@@ -100,10 +123,29 @@ class Catalogue:
             labels = tuple(label for known in alike.values() for label in known.labels)
             self.classes[name] = replace(next(iter(alike.values())), labels=labels)
 
+    def dropped(self) -> list[str]:
+        """What had to be left out, in sentences."""
+        notes = []
+        if self.overflow:
+            notes.append(
+                f"Up to {self.overflow:.1%} of the blobs, the smallest, were dropped: a frame keeps "
+                f"{self.segmenter.own.max_instances} (proposals.max_instances)."
+            )
+        if self.unnamed:
+            notes.append(
+                f"{self.unnamed} rarer classes have no name, and so are in no dump "
+                "(classes.max_classes). The value net still sees them."
+            )
+        return notes
+
     def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         arrays = {"background": self.segmenter.background, **stored(self.classifier)}
         content = {"tolerance": self.segmenter.tolerance, "classes": self.classes}
-        return content | {"unnamed": self.unnamed, "closed": self.is_closed}, arrays
+        return content | {
+            "unnamed": self.unnamed,
+            "overflow": self.overflow,
+            "closed": self.is_closed,
+        }, arrays
 
     @classmethod
     def load(
@@ -115,5 +157,6 @@ class Catalogue:
             Classifier(arrays["appearances"].reshape(-1, 6), arrays["view"].reshape(2, 2)),
             {name: restored(ObjectClass, each) for name, each in content["classes"].items()},
             content["unnamed"],
+            content["overflow"],
             content["closed"],
         )

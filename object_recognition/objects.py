@@ -68,6 +68,17 @@ class Objects:
         """Of one of each name."""
         return self.own_sizes | {name: known.size for name, known in self.classes.items()}
 
+    def role(self, name: str) -> str | None:
+        return "the player" if name == self.player else None
+
+    def describe(self, name: str) -> str:
+        """Its look, as far as that is known."""
+        if self.catalogue and name in self.catalogue.classes and name not in self.grids:
+            return replace(self.catalogue.classes[name], size=self.sizes[name]).describe()
+        return "{}x{}".format(*self.sizes[name]) + ", stands until it vanishes" * (
+            name in self.grids
+        )
+
     def touch(self, a: str, b: str) -> np.ndarray:
         """(2,): rows and columns between the centres of two objects when they touch."""
         sizes = self.own_sizes if {a, b} <= self.own_sizes.keys() else self.sizes

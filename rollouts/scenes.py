@@ -101,15 +101,22 @@ def most_relevant(instances: np.ndarray, anchor: np.void, count: int) -> np.ndar
             distance = 3 * distance + reach
         distances[index] = distance
     chosen, found = np.empty(count, np.intp), 0
-    for index in np.argsort(distances, kind="mergesort"):
-        if found == count or distances[index] == np.inf:
+    while found < count:
+        best, least = -1, np.inf
+        for index in range(len(instances)):
+            if distances[index] < least:
+                best, least = index, distances[index]
+        if best < 0:
             break
-        one, alike = instances[index], 0
+        one, alike = instances[best], 0
+        chosen[found], distances[best] = best, np.inf
+        found += 1
         for other in chosen[:found]:
             alike += _look_alike(one, instances[other])
-        if alike < (ALIKE_STILL if one["still"] >= SETTLED else ALIKE_MOVING):
-            chosen[found] = index
-            found += 1
+        for index in range(len(instances) if alike >= ALIKE_STILL else 0):
+            is_full = alike >= ALIKE_MOVING or instances[index]["still"] >= SETTLED
+            if is_full and _look_alike(one, instances[index]):
+                distances[index] = np.inf
     return chosen[:found]
 
 

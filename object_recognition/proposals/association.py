@@ -34,8 +34,7 @@ class InstanceTracker:
         blobs, runs, dropped = self._segmenter(self.pixels)
         self.dropped += dropped
         if before is not None:
-            limits = max(int(own.max_scroll * side), 1), own.min_corners, own.min_scroll_spread
-            self.camera = camera_move(self.pixels, before, runs, tolerance, *limits)
+            self.camera = camera_move(self.pixels, before, runs, tolerance, own)
         slack = tolerance + own.colour_slack
         origins = _match(blobs, self.instances, self.camera, own.max_move * side, slack)
         self.instances, self._identities = _carry_over(
@@ -44,33 +43,47 @@ class InstanceTracker:
         return self.instances
 
 
-@compiled
 def _match(
     blobs: np.ndarray, known: np.ndarray, camera: tuple[int, int], max_move: float, slack: int
 ) -> np.ndarray:
     """(n,): the index among the `known` of each blob, or -1. The cheapest pairs are taken first."""
-    origins, taken = np.full(len(blobs), -1), np.zeros(len(known), np.bool_)
-    # Most have not changed at all, and come in the same order as before.
-    last = 0
-    for index, blob in enumerate(blobs):
-        for old in range(last, min(last + 8, len(known))):
+    origins, pairs, costs = _candidates(blobs, known, camera, max_move, slack)
+    _take_pairs(pairs[costs.argsort(kind="stable")], origins, len(known))
+    return origins
+
+
+@compiled
+def _candidates(
+    blobs: np.ndarray, known: np.ndarray, camera: tuple[int, int], max_move: float, slack: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The origins of the blobs that have not changed; and for the rest, (m, 2) possible pairs of a
+    blob and an origin, with their (m,) costs."""
+    origins, taken = np.full(len(blobs), -1), np.zeros(len(known), np.intp)
+    last, left = 0, len(blobs)
+    for index, blob in enumerate(blobs):  # most come in the same order as before
+        for old in range(last, min(last + 24, len(known)) if camera == (0, 0) else 0):
             one = known[old]
-            rests = one["row_velocity"] == 0 and one["col_velocity"] == 0 and camera == (0, 0)
+            rests = one["row_velocity"] == 0 and one["col_velocity"] == 0
             is_there = blob["row"] == one["row"] and blob["col"] == one["col"]
             if rests and is_there and size_gap(blob, one) == 0:
-                origins[index], taken[old], last = old, True, old + 1
+                origins[index], taken[old], last, left = old, 1, old + 1, left - 1
                 break
-    pairs, free = [], np.flatnonzero(~taken)
-    for new in np.flatnonzero(origins < 0):
-        for other in free:
-            cost = _cost(blobs[new], known[other], camera, max_move, slack)
+    pairs, costs, count = np.empty((left * len(known), 2), np.intp), np.empty(left * len(known)), 0
+    for index, blob in enumerate(blobs):
+        for old in range(len(known) if origins[index] < 0 else 0):
+            cost = np.inf if taken[old] else _cost(blob, known[old], camera, max_move, slack)
             if cost < np.inf:
-                pairs.append((cost, new, other))
-    pairs.sort()
-    for _, new, other in pairs:
-        if origins[new] < 0 and not taken[other]:
-            origins[new], taken[other] = other, True
-    return origins
+                pairs[count, 0], pairs[count, 1], costs[count] = index, old, cost
+                count += 1
+    return origins, pairs[:count], costs[:count]
+
+
+@compiled
+def _take_pairs(pairs: np.ndarray, origins: np.ndarray, known: int) -> None:
+    taken = np.zeros(known, np.intp)
+    for pair in pairs:
+        if origins[pair[0]] < 0 and not taken[pair[1]]:
+            origins[pair[0]], taken[pair[1]] = pair[1], 1
 
 
 @compiled
@@ -105,15 +118,15 @@ def _carry_over(
     slack: int,
 ) -> tuple[np.ndarray, int]:
     """The blobs with their histories, then those that may only flicker; and the identities used."""
-    missed = np.zeros(len(known), np.bool_)
-    for index, one in enumerate(known):
-        missed[index] = one["unseen"] < min(patience, one["age"] + 1)
-    for index, blob in enumerate(blobs):
+    missed, found = np.full(len(known), 1), np.zeros(len(blobs) + len(known), INSTANCE)
+    for index in range(len(blobs)):
+        found[index] = blobs[index]
+        blob = found[index]
         if origins[index] < 0:
             blob["identity"] = identities
             identities += 1
             continue
-        one, missed[origins[index]] = known[origins[index]], False
+        one, missed[origins[index]] = known[origins[index]], 0
         steps, rate = one["unseen"] + 1, 0.6 if one["age"] else 1.0
         rows, cols = (blob["row"] - one["row"]) / steps, (blob["col"] - one["col"]) / steps
         blob["row_velocity"] = _smoothed(one["row_velocity"], rows, rate)
@@ -127,10 +140,13 @@ def _carry_over(
         scrolled = camera != (0, 0) and abs(rows + camera[0]) + abs(cols + camera[1]) <= 1
         if is_scenery or ((stood or scrolled) and colour_gap(blob, one) <= slack):
             blob["still"] = min(one["still"] + 1, MAX_COUNT)
-    hidden = known[missed]
-    for one in hidden:
-        one["unseen"] += 1
-    return np.concatenate((blobs, hidden)), identities
+    count = len(blobs)
+    for index, one in enumerate(known):
+        if missed[index] and one["unseen"] < min(patience, one["age"] + 1):
+            found[count] = one
+            found[count]["unseen"] += 1
+            count += 1
+    return found[:count], identities
 
 
 @compiled

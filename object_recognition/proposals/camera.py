@@ -3,6 +3,7 @@
 import numpy as np
 
 from object_recognition.proposals.regions import channels
+from object_recognition.settings import ProposalSettings
 from rollouts.util.compiled import compiled
 
 CELLS = 12
@@ -13,70 +14,76 @@ MAX_MISMATCHES = 5
 """Of a block's pixels. Frame pooling smears an edge differently from one step to the next."""
 
 
-@compiled
 def camera_move(
-    pixels: np.ndarray,
-    before: np.ndarray,
-    runs: np.ndarray,
-    tolerance: int,
-    reach: int,
-    min_corners: int,
-    min_spread: float,
+    pixels: np.ndarray, before: np.ndarray, runs: np.ndarray, tolerance: int, own: ProposalSettings
 ) -> tuple[int, int]:
     """The rows and columns by which the view has moved from one packed frame to the next.
 
-    That is the shift, of up to `reach` pixels, which explains the most corners. They must spread
-    over the frame in its direction, and outnumber the corners among them that stood still or moved
-    otherwise. A display beside the view, which stands still, so does no harm.
+    That is the shift which explains the most corners. They must spread over the frame in its
+    direction, and outnumber the corners among them that stood still or moved otherwise. A display
+    beside the view, which stands still, so does no harm.
     """
-    corners = _corners(pixels, runs, tolerance)
-    stood = np.zeros(len(corners), np.bool_)
-    _explain(pixels, before, corners, 0, 0, tolerance, stood)
-    moved = corners[~stood]
-    if len(moved) < min_corners or max(_spread(moved, pixels.shape)) < min_spread:
+    corners, count = _corners(pixels, before, runs, tolerance)
+    if count < own.min_corners:
         return 0, 0
-    best, explained, now = (0, 0), np.zeros(len(moved), np.bool_), np.zeros(len(moved), np.bool_)
-    most = min_corners - 1
-    # First along each axis, which is how most views move, and then around the best of those.
-    for shifts in range(2):
-        centre = best
-        for size in range(1, reach + 1):
-            for rows, cols in ((0, size), (0, -size), (size, 0), (-size, 0)):
-                rows, cols = rows + centre[0], cols + centre[1]
-                count = _explain(pixels, before, moved, rows, cols, tolerance, now)
-                if count > most:
-                    most, best = count, (rows, cols)
-                    explained[:] = now
-        if shifts == 0 and 3 * most > 2 * len(moved):
-            break
-    if best == (0, 0):
+    moved, reach = corners[corners[:, 2] == 1], max(int(own.max_scroll * max(pixels.shape)), 1)
+    # First along each axis, which is how most views move, and then from the best of those.
+    rows, cols, most = _best_shift(pixels, before, moved, 0, 0, reach, tolerance)
+    if 3 * most < 2 * count:
+        rows, cols, most = _best_shift(pixels, before, moved, rows, cols, reach, tolerance)
+    if most < own.min_corners:
         return 0, 0
-    voters = moved[explained]
-    top, bottom = voters[:, 0].min(), voters[:, 0].max()
-    left, right = voters[:, 1].min(), voters[:, 1].max()
-    among = (corners[:, 0] >= top) & (corners[:, 0] <= bottom)
-    among &= (corners[:, 1] >= left) & (corners[:, 1] <= right)
-    spread = _spread(voters, pixels.shape)[int(abs(best[1]) > abs(best[0]))]
-    return best if spread >= min_spread and 2 * most > among.sum() else (0, 0)
+    _explain(pixels, before, moved, rows, cols, tolerance)
+    voters, axis = moved[moved[:, 2] == 1, :2], int(abs(cols) > abs(rows))
+    least, greatest = voters.min(axis=0), voters.max(axis=0)
+    among = ((corners[:, :2] >= least) & (corners[:, :2] <= greatest)).all(axis=1).sum()
+    spreads = greatest[axis] - least[axis] >= own.min_scroll_spread * pixels.shape[axis]
+    return (rows, cols) if spreads and 2 * most > among else (0, 0)
 
 
 @compiled
-def _corners(pixels: np.ndarray, runs: np.ndarray, tolerance: int) -> np.ndarray:
-    """(n, 2): in each cell, the first pixel that differs from those to its left and above it."""
+def _corners(
+    pixels: np.ndarray, before: np.ndarray, runs: np.ndarray, tolerance: int
+) -> tuple[np.ndarray, int]:
+    """(n, 3): a row, a column, and whether the block there has changed; and how many have.
+
+    Each cell gives its first pixel that differs from those to its left and above it.
+    """
     height, width = pixels.shape
-    corners = np.zeros((CELLS * CELLS, 2), np.intp)
+    corners, is_done = np.empty((CELLS**2, 3), np.intp), np.zeros(CELLS**2, np.intp)
+    count = changed = 0
     for run in runs:
-        row, col = run["row"], run["start"]
-        if RADIUS <= row < height - RADIUS and RADIUS <= col < width - RADIUS:
-            corner = corners[row * CELLS // height * CELLS + col * CELLS // width]
-            if not corner[0] and _differ(pixels[row, col], pixels[row - 1, col], 2 * tolerance):
-                corner[0], corner[1] = row, col
-    return corners[corners[:, 0] > 0]
+        row, col = np.intp(run["row"]), np.intp(run["start"])
+        if not (RADIUS <= row < height - RADIUS and RADIUS <= col < width - RADIUS):
+            continue
+        if _differ(pixels[row, col], pixels[row - 1, col], 2 * tolerance):
+            cell = row * CELLS // height * CELLS + col * CELLS // width
+            if not is_done[cell]:
+                stood = _matches(pixels, before, row, col, np.intp(0), np.intp(0), tolerance)
+                corners[count, 0], corners[count, 1], corners[count, 2] = row, col, not stood
+                is_done[cell], count, changed = 1, count + 1, changed + (not stood)
+    return corners[:count], changed
 
 
 @compiled
-def _spread(corners: np.ndarray, shape: tuple[int, int]) -> tuple[float, float]:
-    return np.ptp(corners[:, 0]) / shape[0], np.ptp(corners[:, 1]) / shape[1]
+def _best_shift(
+    pixels: np.ndarray,
+    before: np.ndarray,
+    corners: np.ndarray,
+    rows: int,
+    cols: int,
+    reach: int,
+    tolerance: int,
+) -> tuple[int, int, int]:
+    """Of those up to `reach` from one shift along either axis; and the corners that it explains."""
+    best = rows, cols, _explain(pixels, before, corners, rows, cols, tolerance)
+    for size in range(1, reach + 1):
+        none = 0 * size  # of the same type, for the compiler
+        for down, right in ((none, size), (none, -size), (size, none), (-size, none)):
+            count = _explain(pixels, before, corners, rows + down, cols + right, tolerance)
+            if count > best[2]:
+                best = rows + down, cols + right, count
+    return best
 
 
 @compiled
@@ -87,11 +94,15 @@ def _explain(
     rows: int,
     cols: int,
     tolerance: int,
-    explained: np.ndarray,
 ) -> int:
-    for index, corner in enumerate(corners):
-        explained[index] = _matches(pixels, before, corner[0], corner[1], rows, cols, tolerance)
-    return explained.sum()
+    """Mark, in their last column, the corners that a shift explains; and count them."""
+    count = 0
+    for k in range(len(corners)):
+        corners[k, 2] = _matches(
+            pixels, before, corners[k, 0], corners[k, 1], rows, cols, tolerance
+        )
+        count += corners[k, 2]
+    return count
 
 
 @compiled
@@ -102,7 +113,8 @@ def _matches(
     height, width = pixels.shape
     if not (RADIUS <= row + rows < height - RADIUS and RADIUS <= col + cols < width - RADIUS):
         return False
-    for r, c in ((row, col), (row, col - 1), (row - 1, col)):
+    for k in range(3):  # the corner itself, and the pixels to its left and above it
+        r, c = row - k // 2, col - k % 2
         if _differ(pixels[r, c], before[r + rows, c + cols], 2 * tolerance):
             return False
     mismatches = 0

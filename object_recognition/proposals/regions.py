@@ -75,7 +75,9 @@ def root(parents: np.ndarray, index: int) -> int:
 @compiled
 def find_regions(runs: np.ndarray, firsts: np.ndarray, tolerance: int) -> np.ndarray:
     """The (m,) regions, in reading order. Each run is given the number of its own."""
-    parents = np.arange(len(runs))
+    parents = np.empty(len(runs), np.intp)
+    for index in range(len(runs)):
+        parents[index] = index
     for row in range(1, len(firsts) - 1):
         first_above = firsts[row - 1]
         for index in range(firsts[row], firsts[row + 1]):

@@ -16,6 +16,7 @@ import cv2
 import numpy as np
 
 from object_recognition.proposals.regions import (
+    REGION,
     channels,
     find_borders,
     find_regions,
@@ -107,7 +108,20 @@ class Segmenter:
         """Of a `packed` frame. Blobs that are part of the background count as still."""
         if pixels.shape != self.background.shape:  # compiled code checks no index
             raise UsageError(f"Expected frames of {self.background.shape} px, not {pixels.shape}.")
-        return Segmentation(*_segment(pixels, self.background, self.limits))
+        limits = self.limits
+        runs, firsts = find_runs(pixels, limits.tolerance)
+        regions = find_regions(runs, firsts, limits.tolerance)
+        small = _mark(regions, runs, self.background, limits)
+        neighbours, borders = find_borders(runs, firsts, small, NEIGHBOURS)
+        _drop_ground_showing(regions, small, neighbours, borders, limits.tolerance)
+        parents, boxes = np.arange(len(regions)), regions.view(np.int64).copy().view(REGION)
+        _join_thin(regions, small, neighbours, borders, parents, boxes, limits)
+        _join_close(runs, firsts, small, parents, boxes, limits)
+        areas = boxes["area"] * (small & (parents == np.arange(len(parents))))
+        kept = np.flatnonzero(areas >= limits.min_area)
+        if dropped := max(len(kept) - limits.max_blobs, 0):
+            kept = np.sort(kept[np.argsort(-areas[kept], kind="stable")[: limits.max_blobs]])
+        return Segmentation(_describe(kept, boxes, parents, regions, runs), runs, dropped)
 
 
 def _choose_tolerance(frames: Sequence[np.ndarray], own: ProposalSettings) -> int:
@@ -127,40 +141,6 @@ def _choose_tolerance(frames: Sequence[np.ndarray], own: ProposalSettings) -> in
 
 
 @compiled
-def _segment(
-    pixels: np.ndarray, background: np.ndarray, limits: Limits
-) -> tuple[np.ndarray, np.ndarray, int]:
-    runs, firsts = find_runs(pixels, limits.tolerance)
-    regions = find_regions(runs, firsts, limits.tolerance)
-    small = np.zeros(len(regions), np.bool_)
-    for index, region in enumerate(regions):
-        small[index] = _fits(region, region, limits) and region["area"] <= limits.max_area
-        region["thick"] = not _is_thin(region, limits)
-    _mark_background(regions, runs, background, limits.tolerance)
-    neighbours, borders = find_borders(runs, firsts, small, NEIGHBOURS)
-    small &= ~_ground_showing(regions, small, neighbours, borders, limits)
-    parents, boxes = np.arange(len(regions)), regions.copy()
-    _join_thin(regions, small, neighbours, borders, parents, boxes, limits)
-    _join_close(runs, firsts, small, parents, boxes, limits)
-
-    areas = np.zeros(len(regions), np.intp)
-    for index, box in enumerate(boxes):
-        if small[index] and parents[index] == index:
-            areas[index] = box["area"]
-    kept = np.flatnonzero(areas >= limits.min_area)
-    dropped = max(len(kept) - limits.max_blobs, 0)
-    if dropped:
-        kept = np.sort(kept[np.argsort(-areas[kept], kind="mergesort")[: limits.max_blobs]])
-    numbers = np.full(len(regions), -1)
-    numbers[kept] = np.arange(len(kept))
-    for index in range(len(regions)):
-        numbers[index] = numbers[root(parents, index)]
-    for run in runs:
-        run["region"] = numbers[run["region"]]
-    return _describe(boxes[kept], regions, numbers, runs), runs, dropped
-
-
-@compiled
 def _fits(a: np.void, b: np.void, limits: Limits) -> bool:
     """Whether the box around two regions could be an object's."""
     height = max(a["bottom"], b["bottom"]) - min(a["top"], b["top"])
@@ -169,56 +149,62 @@ def _fits(a: np.void, b: np.void, limits: Limits) -> bool:
 
 
 @compiled
-def _is_thin(region: np.void, limits: Limits) -> bool:
-    height, width = region["bottom"] - region["top"], region["right"] - region["left"]
-    return region["area"] <= limits.thin * max(height, width)
-
-
-@compiled
-def _mark_background(
-    regions: np.ndarray, runs: np.ndarray, background: np.ndarray, tolerance: int
-) -> None:
-    matching = np.zeros(len(regions), np.intp)
+def _mark(
+    regions: np.ndarray, runs: np.ndarray, background: np.ndarray, limits: Limits
+) -> np.ndarray:
+    """Set which regions are `thick`, and which `usual`. Gives bool (m,): which are no ground."""
+    matching, small = np.zeros(len(regions), np.intp), np.zeros(len(regions), np.bool_)
     for run in runs:
         pixel = background[run["row"], (run["start"] + run["stop"]) // 2]
         red, green, blue = channels(pixel)
         gap = max(abs(red - run["red"]), abs(green - run["green"]), abs(blue - run["blue"]))
-        if pixel and gap <= tolerance:
+        if pixel and gap <= limits.tolerance:
             matching[run["region"]] += run["stop"] - run["start"]
     for index, region in enumerate(regions):
+        length = max(region["bottom"] - region["top"], region["right"] - region["left"])
         region["usual"] = 4 * matching[index] > 3 * region["area"]
+        region["thick"] = region["area"] > limits.thin * length
+        small[index] = length <= limits.max_side and region["area"] <= limits.max_area
+    return small
 
 
 @compiled
-def _ground_showing(
+def _drop_ground_showing(
     regions: np.ndarray,
     small: np.ndarray,
     neighbours: np.ndarray,
     borders: np.ndarray,
-    limits: Limits,
-) -> np.ndarray:
-    """bool (m,): holes in a sprite, and bits of the blurred line where two grounds meet."""
-    grounds, showing = regions[~small], np.zeros(len(regions), np.bool_)
-    for index in np.flatnonzero(small):
-        region, enclosed = regions[index], 0
-        low, high = np.full(3, 256), np.full(3, -1)
-        for slot, other in enumerate(neighbours[index]):
+    tolerance: int,
+) -> None:
+    """Take from the `small` the holes in sprites, and bits of the blur where two grounds meet."""
+    grounds, count, showing = np.empty(len(small), np.intp), 0, np.zeros(len(small), np.bool_)
+    for index in range(len(small)):
+        grounds[count], count = index, count + (not small[index])
+    for index, region in enumerate(regions):
+        enclosed = outline = 0
+        first = last = -1
+        for slot in range(NEIGHBOURS if small[index] else 0):
+            other, outline = neighbours[index, slot], outline + borders[index, slot]
             if other >= 0 and small[other]:
                 enclosed += borders[index, slot]
             elif other >= 0:
-                colour = regions[other]["red"], regions[other]["green"], regions[other]["blue"]
-                for c in range(3):
-                    low[c], high[c] = min(low[c], colour[c]), max(high[c], colour[c])
-        if 2 * enclosed > borders[index].sum():
-            for ground in grounds:
-                showing[index] |= colour_gap(region, ground) <= limits.tolerance
-        elif not region["thick"]:
-            colour, between, ends = (region["red"], region["green"], region["blue"]), 0, 0
-            for c in range(3):
-                between += low[c] - limits.tolerance <= colour[c] <= high[c] + limits.tolerance
-                ends += colour[c] in (low[c], high[c])
-            showing[index] = between == 3 and ends < 3
-    return showing
+                first, last = (other if first < 0 else first), other
+        if 2 * enclosed > outline:
+            for ground in grounds[:count]:
+                showing[index] |= colour_gap(region, regions[ground]) <= tolerance
+        elif first != last and not region["thick"]:
+            showing[index] = _lies_between(region, regions[first], regions[last], tolerance)
+    for index in range(len(small)):
+        small[index] &= not showing[index]
+
+
+@compiled
+def _lies_between(region: np.void, a: np.void, b: np.void, tolerance: int) -> bool:
+    """Whether its colour is a blend of two others."""
+    red = abs(2 * region["red"] - a["red"] - b["red"]) - abs(a["red"] - b["red"])
+    green = abs(2 * region["green"] - a["green"] - b["green"]) - abs(a["green"] - b["green"])
+    blue = abs(2 * region["blue"] - a["blue"] - b["blue"]) - abs(a["blue"] - b["blue"])
+    return max(red, green, blue) <= 2 * tolerance
 
 
 @compiled
@@ -250,14 +236,13 @@ def _join_thin(
     limits: Limits,
 ) -> None:
     """A thin region joins all the thin ones that it runs along, and one thick one."""
-    for index in np.flatnonzero(small):
-        region = regions[index]
-        if region["thick"]:
+    for index, region in enumerate(regions):
+        if region["thick"] or not small[index]:
             continue
         outline = 2 * (region["bottom"] - region["top"] + region["right"] - region["left"])
-        thick, longest = -1, 0
-        for slot, other in enumerate(neighbours[index]):
-            border = borders[index, slot]
+        thick, longest = np.intp(-1), 0
+        for slot in range(NEIGHBOURS):
+            other, border = np.intp(neighbours[index, slot]), borders[index, slot]
             if other < 0 or not small[other] or border < limits.min_border * outline:
                 continue
             if not regions[other]["thick"]:
@@ -278,27 +263,33 @@ def _join_close(
     limits: Limits,
 ) -> None:
     gap = limits.max_gap
-    for index, run in enumerate(runs):
-        if not gap or not small[run["region"]]:
-            continue
-        for other in runs[firsts[max(run["row"] - gap - 1, 0)] : index]:
-            if (
-                other["start"] <= run["stop"] + gap
-                and other["stop"] >= run["start"] - gap
-                and other["region"] != run["region"]
-                and small[other["region"]]
-                and colour_gap(run, other) <= limits.tolerance
-            ):
-                _join(run["region"], other["region"], parents, boxes, limits)
+    for row in range(len(firsts) - 1 if gap else 0):
+        for near in range(max(row - gap - 1, 0), row + 1):
+            first = firsts[near]
+            for run in runs[firsts[row] : firsts[row + 1]]:
+                if not small[run["region"]]:
+                    continue
+                while runs[first]["stop"] < run["start"] - gap:
+                    first += 1
+                for other in runs[first : firsts[near + 1]]:
+                    if other["start"] > run["stop"] + gap:
+                        break
+                    a, b = np.intp(run["region"]), np.intp(other["region"])
+                    if a != b and small[b] and colour_gap(run, other) <= limits.tolerance:
+                        _join(a, b, parents, boxes, limits)
 
 
 @compiled
 def _describe(
-    boxes: np.ndarray, regions: np.ndarray, numbers: np.ndarray, runs: np.ndarray
+    kept: np.ndarray, boxes: np.ndarray, parents: np.ndarray, regions: np.ndarray, runs: np.ndarray
 ) -> np.ndarray:
-    """The blobs with these boxes. `numbers` has each region's blob."""
-    colours, moments = np.zeros((len(boxes), 4)), np.zeros((len(boxes), 3))
+    """The blobs whose roots are `kept`. Each run is given the number of its blob, or -1."""
+    numbers = np.full(len(regions), -1)
+    for number, index in enumerate(kept):
+        numbers[index] = number
+    colours, moments = np.zeros((len(kept), 4)), np.zeros((len(kept), 3))
     for index, region in enumerate(regions):
+        numbers[index] = numbers[root(parents, index)]
         if numbers[index] >= 0:  # the largest region all but decides the colour
             weight, sums = float(region["area"]) ** 2, colours[numbers[index]]
             sums[0] += weight * region["red"]
@@ -306,9 +297,10 @@ def _describe(
             sums[2] += weight * region["blue"]
             sums[3] += weight
     for run in runs:
+        run["region"] = numbers[run["region"]]
         if run["region"] >= 0:
             box, sums, length = (
-                boxes[run["region"]],
+                boxes[kept[run["region"]]],
                 moments[run["region"]],
                 run["stop"] - run["start"],
             )
@@ -317,8 +309,9 @@ def _describe(
             sums[0] += length * row
             sums[1] += length * col
             sums[2] += length * row * col
-    blobs = np.zeros(len(boxes), INSTANCE)
-    for index, box in enumerate(boxes):
+    blobs = np.zeros(len(kept), INSTANCE)
+    for index in range(len(kept)):
+        box = boxes[kept[index]]
         blob, colour, sums, area = blobs[index], colours[index], moments[index], box["area"]
         blob["height"], blob["width"] = box["bottom"] - box["top"], box["right"] - box["left"]
         blob["row"] = (box["top"] + box["bottom"] - 1) / 2

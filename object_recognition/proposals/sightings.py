@@ -24,6 +24,8 @@ class Sightings:
     """(N, 2)."""
     frame_size: tuple[int, ...]
     own: ClassSettings
+    dropped: int
+    """Blobs for which a frame had no room."""
 
     @classmethod
     def of(
@@ -42,7 +44,9 @@ class Sightings:
         order = np.argsort(instances["identity"], kind="stable")
         order = order[instances["unseen"][order] == 0]
         size = rollouts.spaces.frame_shape[:2]
-        return cls(instances[order], places[order], np.array(camera, float), size, own)
+        return cls(
+            instances[order], places[order], np.array(camera, float), size, own, tracker.dropped
+        )
 
     @cached_property
     def positions(self) -> np.ndarray:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from object_recognition.objects import Objects
+from object_recognition.tracker import Sighting
 from optionchain.benchmark.measuring import Row, evaluation, table_row, timed, timed_training
 from options import OptionChain
 from options.distillation.methods import METHODS
@@ -13,6 +14,7 @@ from options.play.executor import Executor, Runner
 from rollouts import open_rollouts
 from rollouts.envs.domains import MINI_BREAKOUT
 from rollouts.envs.environments import DEFAULT_ENV
+from rollouts.scenes import Scenes
 
 TIMED_STEPS, REPEATS = 1500, 3
 MINI_GAME_STEPS = 3000
@@ -22,11 +24,16 @@ DEMONSTRATED_STEPS = 10_000
 class _Replay:
     """A tracker that gives what was seen before, at no cost."""
 
-    def __init__(self, objects: Objects, names: list[str], sightings: list[np.ndarray]) -> None:
+    def __init__(self, objects: Objects, names: list[str], sightings: list[Sighting]) -> None:
         self.objects, self.names, self._sightings = objects, names, iter(sightings)
+        self.scene: Scenes | None = None
+
+    def reset(self) -> None:
+        pass
 
     def see(self, frame: np.ndarray) -> np.ndarray:
-        return next(self._sightings)
+        positions, self.scene = next(self._sightings)
+        return positions
 
 
 def decision_seconds(run_dir: Path, frames: list[np.ndarray]) -> Row:
@@ -35,7 +42,8 @@ def decision_seconds(run_dir: Path, frames: list[np.ndarray]) -> Row:
     chain = OptionChain.load(run_dir)
     edge = chain.edge()
     tracker = edge.tracker(chain.objects)
-    sightings, best = [tracker.see(frame) for frame in frames], {"whole": np.inf, "model": np.inf}
+    sightings = [tracker.sight(frame, is_start=False) for frame in frames]
+    best = {"whole": np.inf, "model": np.inf}
     for _ in range(REPEATS):
         executor = Executor(
             _Replay(chain.objects, tracker.names, sightings), edge, np.random.default_rng(0)

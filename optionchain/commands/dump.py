@@ -30,6 +30,8 @@ class DumpResult:
     steps: int
     steps_present: dict[str, int]
     """By object."""
+    dropped: list[str]
+    """What the dump leaves out."""
 
 
 @command()
@@ -71,7 +73,12 @@ def dump_focus(
     present = _write(rollouts, tracker, folder.spaces.num_actions, dump, csv, clip)
     clip.save()
     counts = dict(zip(tracker.names, present.tolist(), strict=True))
-    return DumpResult(str(dump), str(csv), str(clip.path), len(rollouts), counts)
+    dropped = objects.catalogue.dropped() if objects.catalogue else []
+    if tracker.dropped:
+        dropped.append(
+            f"{tracker.dropped:,} sightings found no free number in their class or frame."
+        )
+    return DumpResult(str(dump), str(csv), str(clip.path), len(rollouts), counts, dropped)
 
 
 def _write(

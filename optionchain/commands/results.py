@@ -23,7 +23,9 @@ class TrainingResult:
     seconds: float
     """Of this command."""
     objects: dict[str, dict[str, Any]]
-    """Each one's `size`, in pixels, and a group's number of `instances`."""
+    """Each one's `size`, in pixels, its `role` and `look`, and a group's number of `instances`."""
+    dropped: list[str]
+    """What vision had to leave out."""
     edges: list[str]
     stale_edges: list[str]
     options: dict[str, list[dict[str, Any]]]
@@ -35,7 +37,7 @@ class TrainingResult:
     hypotheses: list[dict[str, Any]]
     """The verdicts of `discover_chain`."""
     message: str | None
-    """Why that ended without an agent."""
+    """What that could not find: an agent, or an edge from `Action` to an object."""
 
     @classmethod
     def of(cls, run: Run, objects: Objects | None) -> "TrainingResult":
@@ -47,6 +49,7 @@ class TrainingResult:
             run.ledger.spent,
             round(time.perf_counter() - run.started, 1),
             _objects(objects) if objects else {},
+            objects.catalogue.dropped() if objects and objects.catalogue else [],
             list(edges),
             [name for name in run.folder.saved_edges() if name not in edges],
             {name: _options(edge) for name, edge in edges.items() if not edge.kind.final},
@@ -67,7 +70,12 @@ class RewardResult(TrainingResult):
 
 def _objects(objects: Objects) -> dict[str, dict[str, Any]]:
     described: dict[str, dict[str, Any]] = {
-        name: {"size": list(objects.sizes[name])} for name in objects.names
+        name: {
+            "size": list(objects.sizes[name]),
+            "role": objects.role(name),
+            "look": objects.describe(name),
+        }
+        for name in objects.names
     }
     for name, count in objects.counts.items():
         described[name]["instances"] = count

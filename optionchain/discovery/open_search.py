@@ -132,9 +132,7 @@ class OpenSearch(Search):
 
     def _without_motion(self) -> str:
         if player := self.objects.player:
-            return (
-                f"No edge from {ACTION} to {player} passed its test: the agent has no options."
-            )
+            return f"No edge from {ACTION} to {player} passed its test: the agent has no options."
         return (
             f"No edge from {ACTION} to an object: nothing on the screen is controllable. Either the "
             "player was not found, or the environment seems to ignore its actions. The agent sees "
