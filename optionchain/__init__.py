@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from optionchain.commands.evaluate import evaluate
     from optionchain.commands.record import record_rollouts
     from optionchain.commands.report import write_report
+    from optionchain.commands.sweep import sweep
     from optionchain.commands.train import discover_chain, get_reward, train_edge, train_focus
     from rollouts import UsageError
 
@@ -24,6 +25,7 @@ _HOMES = {
     "generate_soft_dataset": "optionchain.commands.distill",
     "get_reward": "optionchain.commands.train",
     "record_rollouts": "optionchain.commands.record",
+    "sweep": "optionchain.commands.sweep",
     "train_edge": "optionchain.commands.train",
     "train_focus": "optionchain.commands.train",
     "write_report": "optionchain.commands.report",
@@ -38,6 +40,7 @@ __all__ = [
     "generate_soft_dataset",
     "get_reward",
     "record_rollouts",
+    "sweep",
     "train_edge",
     "train_focus",
     "write_report",

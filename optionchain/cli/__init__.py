@@ -68,4 +68,4 @@ def _run(command: str, flags: dict[str, Any], prog: str) -> int:
             f'result to a file named after the head. Put quotes around the edge: "{edge}>Head".',
             file=sys.stderr,
         )
-    return 0
+    return 1 if content.get("failed") else 0

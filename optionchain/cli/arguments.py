@@ -48,14 +48,7 @@ def _budget(default: object) -> Flag:
 
 
 _RUN_DIR = "--run-dir --changepoint-dir"
-_RUN = [
-    _flag(
-        "--env",
-        "ID",
-        "a Gymnasium id, module:Id or module:function (default: the run's, or ALE/Breakout-v5)",
-    ),
-    _flag(_RUN_DIR, "DIR", "default: runs/<game>"),
-    _flag("--seed", "N", "default: 0", type=int),
+_SETUP = [
     _flag("--sticky", "P", "sticky actions, for ALE/ ids (default: the run's, or 0)", type=float),
     _flag(
         "--names",
@@ -73,6 +66,16 @@ _RUN = [
         "--cuda", None, "--device cuda", "device", dest="device", action="store_const", const="cuda"
     ),
     _flag("--gpu", "N", "--device cuda:N", "device", dest="device", type="cuda:{}".format),
+]
+_RUN = [
+    _flag(
+        "--env",
+        "ID",
+        "a Gymnasium id, module:Id or module:function (default: the run's, or ALE/Breakout-v5)",
+    ),
+    _flag(_RUN_DIR, "DIR", "default: runs/<game>"),
+    _flag("--seed", "N", "default: 0", type=int),
+    *_SETUP,
 ]
 _POOL = _flag("--no-max-pool", None, "for ALE/ ids: a step's last frame, not its last two pooled")
 _SETTINGS = [
@@ -245,6 +248,32 @@ COMMANDS = {
             _flag("--model-form", "FORM", "the student's network (default: basic)"),
             _flag("--export", "FILE", "a .pt2 file of a flat student with its focus"),
             *_SETTINGS,
+            _BOARD,
+        ],
+    ),
+    "sweep": Command(
+        "Train and evaluate many environments and seeds, into one table.",
+        "--suite atari100k --seeds 0 1 2 --out runs/atari --workers 2",
+        "optionchain:sweep",
+        [
+            _flag(
+                "--env",
+                "ID",
+                "Gymnasium ids, module:Id or module:function",
+                "games",
+                nargs="+",
+                action="extend",
+            ),
+            _flag("--suite", "NAME", "atari100k: its 26 games", "games"),
+            _flag("--seeds", "N", "default: 0", nargs="+", action="extend", type=int),
+            _flag("--out", "DIR", "for the runs and results.csv (default: runs/sweep)"),
+            _flag("--label", "TEXT", "this configuration's name in the table (default: default)"),
+            _flag("--episodes", "N", "evaluation games a run (default: 10)", type=int),
+            *_WORKERS,
+            *_SETUP,
+            _budget(DISCOVERY_STEPS),
+            *_TRAINING,
+            _KINDS,
             _BOARD,
         ],
     ),

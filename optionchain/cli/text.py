@@ -1,15 +1,18 @@
 """Commands' results, as text for a person. Each function is named after its command."""
 
+import textwrap
 from statistics import fmean
 from typing import Any
 
+MAX_DESCRIBED = 12
+
 
 def train_edge(result: dict[str, Any]) -> str:
-    sizes = [_object(name, **described) for name, described in result["objects"].items()]
     lines = [
         f"{result['env']}: {result['env_steps']:,} steps in all, {result['seconds']:.0f} s. "
         f"Saved in {result['run_dir']}.",
-        f"Objects: {', '.join(sizes) or 'none'}",
+        *_objects(result["objects"]),
+        *result["dropped"],
     ]
     for edge, options in result["options"].items():
         lines += ["", f"{edge}: success when asked for"]
@@ -46,8 +49,21 @@ def discover_chain(result: dict[str, Any]) -> str:
     return "\n".join([*lines, "", *filter(None, (result["message"], chain))])
 
 
-def _object(name: str, size: list[int], instances: int | None = None) -> str:
-    return f"{name} ({f'{instances} of ' if instances else ''}{size[0]}x{size[1]} px)"
+def _objects(objects: dict[str, dict[str, Any]]) -> list[str]:
+    """One a line, up to `MAX_DESCRIBED`, and then only their names."""
+    if not objects:
+        return ["Objects: none"]
+    names = list(objects)
+    lines, width = ["Objects:"], max(map(len, names[:MAX_DESCRIBED]))
+    for name in names[:MAX_DESCRIBED]:
+        described = objects[name]
+        instances = f"up to {described['instances']}" if "instances" in described else None
+        words = filter(None, (described["role"], instances, described["look"]))
+        lines.append(f"  {name:{width}}  {'; '.join(words)}")
+    if rest := names[MAX_DESCRIBED:]:
+        more = f"and {len(rest)} more, which the report shows: {', '.join(rest)}"
+        lines += textwrap.wrap(more, 80, initial_indent="  ", subsequent_indent="  ")
+    return lines
 
 
 def _scores(scores: list[float]) -> str:
@@ -101,10 +117,13 @@ def record_rollouts(result: dict[str, Any]) -> str:
 def dump_focus(result: dict[str, Any]) -> str:
     counts = [f"{name} in {steps:,}" for name, steps in result["steps_present"].items()]
     present = ", ".join(counts[:6]) + (f", and {len(counts) - 6} more" if counts[6:] else "")
-    return (
-        f"Wrote {result['steps']:,} steps to {result['dump']}. Present: {present}.\n"
-        f"Table: {result['csv']}\nVideo: {result['video']}"
-    )
+    lines = [
+        f"Wrote {result['steps']:,} steps to {result['dump']}. Present: {present}.",
+        *result["dropped"],
+        f"Table: {result['csv']}",
+        f"Video: {result['video']}",
+    ]
+    return "\n".join(lines)
 
 
 def generate_soft_dataset(result: dict[str, Any]) -> str:
@@ -132,6 +151,23 @@ def distill(result: dict[str, Any]) -> str:
 
 def settings(result: dict[str, Any]) -> str:
     return str(result["toml"])
+
+
+def sweep(result: dict[str, Any]) -> str:
+    rows, failed = result["rows"], result["failed"]
+    lines = [
+        f"{result['label']}, version {result['version']}: {len(rows) - result['skipped']} done, "
+        f"{result['skipped']} skipped, {len(failed)} failed."
+    ]
+    width = max((len(row["env"]) for row in rows), default=0)
+    for row in rows:
+        lines.append(f"  {row['env']:{width}}  seed {row['seed']}  {row['mean']:10,.1f}")
+    for pair in failed:
+        lines.append(f"Failed: {pair['env']}, seed {pair['seed']}, in {pair['run_dir']}")
+        lines.append(f"  {pair['reason']}")
+    if rows:
+        lines.append(f"Table: {result['results']}")
+    return "\n".join(lines)
 
 
 def report(result: dict[str, Any]) -> str:

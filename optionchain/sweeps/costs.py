@@ -1,0 +1,87 @@
+"""What a run costs: CPU time, memory, and the emulation that no method could avoid."""
+
+import re
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from rollouts.envs.environments import make_env
+from rollouts.formats.folders import open_rollouts
+from rollouts.storage.files import blaming, read_json, write_json
+from rollouts.storage.run_folder import RunFolder
+
+SAVE_EVERY = 10
+"""Seconds: the most that a killed process leaves uncounted."""
+REPLAYED_STEPS = 3000
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Of a run's training, over all the processes that have worked on it."""
+
+    cpu_seconds: float = 0.0
+    peak_gib: float = 0.0
+
+    @classmethod
+    def read(cls, path: Path) -> "Costs":
+        if not path.exists():
+            return cls()
+        content = read_json(path, "cpu_seconds", "peak_gib")
+        with blaming(path):
+            return cls(float(content["cpu_seconds"]), float(content["peak_gib"]))
+
+
+@contextmanager
+def metering(path: Path, own_process: bool) -> Iterator[None]:
+    """Add the block's costs to those in a file. Memory counts only in the run's `own_process`."""
+    before, started, done = Costs.read(path), time.process_time(), threading.Event()
+
+    def save() -> None:
+        seconds = before.cpu_seconds + time.process_time() - started
+        peak = max(before.peak_gib, peak_gib() if own_process else 0)
+        write_json(path, asdict(Costs(seconds, peak)))
+
+    def keep_saving() -> None:
+        while not done.wait(SAVE_EVERY):
+            save()
+
+    saver = threading.Thread(target=keep_saving, daemon=True)
+    saver.start()
+    try:
+        yield
+    finally:
+        done.set()
+        saver.join()
+        save()
+
+
+def peak_gib() -> float:
+    """The most memory that this process has held; 0 where the system does not say."""
+    if sys.platform == "linux":  # where `ru_maxrss` starts from that of the parent process
+        found = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+        if found:
+            return int(found[1]) / 2**20
+    if sys.platform == "win32":
+        return 0.0
+    import resource
+
+    unit = 2**30 if sys.platform == "darwin" else 2**20
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
+
+
+def emulation_seconds(run_dir: Path, env_steps: int) -> float:
+    """The CPU time of so many steps with no agent, from a replay of the run's first actions."""
+    folder = RunFolder.open(run_dir)
+    actions = open_rollouts(folder.rollouts).actions[:REPLAYED_STEPS].tolist()
+    with make_env(folder.env) as env:
+        env.reset(seed=0)
+        started = time.process_time()
+        for action in actions:
+            _, _, terminated, truncated, _ = env.step(action + folder.spaces.first_action)
+            if terminated or truncated:
+                env.reset()
+        return (time.process_time() - started) * env_steps / len(actions)

@@ -1,0 +1,87 @@
+"""From a pair to its row, in this process: training, or the rest of it, and then evaluation."""
+
+import time
+import traceback
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from optionchain.commands.evaluate import evaluate
+from optionchain.commands.train import discover_chain
+from optionchain.sweeps.costs import Costs, emulation_seconds, metering
+from optionchain.sweeps.pair import Pair
+from optionchain.sweeps.results import Row
+from optionchain.sweeps.version import method_digest
+from rollouts.edges import REWARD, get_edge
+from rollouts.errors import UsageError
+from rollouts.storage.files import read_json, write_json
+
+COSTS_FILE, TRAINED_FILE, LOCK_FILE = "costs.json", "trained.json", ".sweep.lock"
+"""In the run folder."""
+
+
+def attempt(pair: Pair, own_process: bool) -> Row | str:
+    """The pair's row, or why it has none."""
+    try:
+        pair.run_dir.mkdir(parents=True, exist_ok=True)
+        with FileLock(pair.run_dir / LOCK_FILE, blocking=False):
+            return _evaluated(pair, _trained(pair, own_process))
+    except Timeout:
+        return "Another sweep is working on this pair."
+    except (UsageError, OSError) as error:
+        return str(error)
+    except Exception as error:  # a fault in one game must not end the others
+        traceback.print_exc()
+        return f"{type(error).__name__}: {error}"
+
+
+def _trained(pair: Pair, own_process: bool) -> dict[str, Any]:
+    """What the row says of the training. A run that has its agent is not trained again."""
+    if method_digest(pair.training) != pair.method:
+        raise UsageError(
+            "The source is not that which the sweep began with: it was edited since, or this "
+            "worker has another release."
+        )
+    path = pair.run_dir / TRAINED_FILE
+    if not path.exists():
+        board = Path(pair.tensorboard, pair.place) if pair.tensorboard else None
+        with metering(pair.run_dir / COSTS_FILE, own_process):
+            run = discover_chain(
+                run_dir=pair.run_dir,
+                env=pair.env,
+                seed=pair.seed,
+                tensorboard=board,
+                **pair.training,
+            )
+        agents = [edge for edge in run.edges if get_edge(edge)[0] == REWARD]
+        if not agents:
+            raise UsageError(f"No agent was found. {run.message or ''}".strip())
+        race = run.races.get(agents[-1])
+        strategy = race[0]["strategy"] if race else ""
+        write_json(path, {"env_steps": run.env_steps, "edges": run.edges, "strategy": strategy})
+    return read_json(path, "env_steps", "edges", "strategy")
+
+
+def _evaluated(pair: Pair, trained: dict[str, Any]) -> Row:
+    costs, started = Costs.read(pair.run_dir / COSTS_FILE), time.process_time()
+    games = evaluate(run_dir=pair.run_dir, seed=pair.seed, episodes=pair.episodes)
+    eval_seconds = time.process_time() - started
+    return Row(
+        label=pair.label,
+        env=pair.env,
+        seed=pair.seed,
+        mean=games.mean,
+        env_steps=trained["env_steps"],
+        cpu_seconds=round(costs.cpu_seconds, 2),
+        scores=games.scores,
+        edges=trained["edges"],
+        version=pair.version,
+        strategy=trained["strategy"],
+        distinct_games=games.distinct_games,
+        cut_short=games.cut_short,
+        eval_seconds=round(eval_seconds, 2),
+        emulation_seconds=round(emulation_seconds(pair.run_dir, trained["env_steps"]), 2),
+        peak_gib=round(costs.peak_gib, 2) or None,
+        sticky=games.protocol.get("sticky"),
+    )
