@@ -45,7 +45,10 @@ class ObjectClass:
         seen, rows = found.seen, np.flatnonzero(np.isin(found.labels, labels))
         lasting = rows[seen.lengths[rows] > 1] if (seen.lengths[rows] > 1).any() else rows
         at_once = np.unique(seen.steps[lasting], return_counts=True)[1]
-        members, moving = seen.instances[rows], seen.instances[rows[seen.travels[rows]]]
+        members, moved = seen.instances[rows], rows[seen.travels[rows] & seen.moved[rows]]
+        moving = seen.instances[
+            moved if len(moved) >= seen.own.min_move_share * len(rows) / 4 else moved[:0]
+        ]
         height, width, red, green, blue = (
             int(np.median(members[name])) for name in ("height", "width", "red", "green", "blue")
         )
@@ -83,7 +86,9 @@ class Catalogue:
     is_closed: bool = False
     """If so it names no class, as in a run of format 1, whose dumps keep their columns."""
 
-    def name_new(self, found: Survey, taken: Sequence[str], fixed: Collection[str]) -> list[str]:
+    def name_new(
+        self, found: Survey, taken: Sequence[str], fixed: Collection[str], has_grid: bool = False
+    ) -> list[str]:
         """Take up a survey's classes, and give the names that are new. Those `fixed` stay as is."""
         self.classifier, new = found.classifier, list[str]()
         self.overflow = max(
@@ -91,10 +96,13 @@ class Catalogue:
         )
         if self.is_closed:
             return new
+        unnamed = 0
         owners = {label: name for name, known in self.classes.items() for label in known.labels}
         labels, sightings = np.unique(found.labels[found.labels >= 0], return_counts=True)
         for label in labels[np.argsort(-sightings, kind="stable")].tolist():
             name, now = owners.get(label), ObjectClass.of(found, [label])
+            if not name and not any(now.motion) and has_grid:  # what is left of it, most likely
+                continue
             if name and (name in fixed or now.count <= self.classes[name].count):
                 continue
             if name and self.classes[name].count > 1:
@@ -104,18 +112,19 @@ class Catalogue:
                 used = [*taken, *self.classes]
                 new.append(group_name(used) if now.count > 1 else numbered_names(1, used)[0])
                 self.classes[new[-1]] = now
-        named = {label for known in self.classes.values() for label in known.labels}
-        self.unnamed = len(set(self.classifier.appearances[:, -1].tolist()) - named - {-1})
+            else:
+                unnamed += 1
+        self.unnamed = max(self.unnamed, unnamed)
         return new
 
     def yield_to_grid(self, name: str, size: tuple[int, int], kept: Collection[str]) -> None:
-        """Classes that never travel and have the size of a grid's instances are that grid."""
+        """Classes that never travel and are as high or as wide as a grid's instances are of it."""
         alike = {
             other: known
             for other, known in self.classes.items()
             if (other == name or other not in kept)
             and not any(known.motion)
-            and np.abs(np.subtract(known.size, size)).max() <= 1
+            and np.abs(np.subtract(known.size, size)).min() <= 1
         }
         for other in alike:
             del self.classes[other]
@@ -128,8 +137,8 @@ class Catalogue:
         notes = []
         if self.overflow:
             notes.append(
-                f"Up to {self.overflow:.1%} of the blobs, the smallest, were dropped: a frame keeps "
-                f"{self.segmenter.own.max_instances} (proposals.max_instances)."
+                f"Up to {self.overflow:.1%} of the blobs, the smallest, were dropped: a frame "
+                f"keeps {self.segmenter.own.max_instances} (proposals.max_instances)."
             )
         if self.unnamed:
             notes.append(

@@ -35,7 +35,7 @@ class Objects:
 
     models: ModelCollectionDAG
     own_sizes: dict[str, tuple[int, int]]
-    """Usual height and width, in pixels, of each of the `singles`, and of one of a crowd or grid."""
+    """Usual height and width, in pixels, of the `singles`, and of one of a crowd or a grid."""
     identity: str
     """Set when the objects are found, and kept through refits and additions: edges stay fresh."""
     crowds: dict[str, Crowd] = field(default_factory=dict)

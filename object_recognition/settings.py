@@ -56,7 +56,7 @@ class ClassSettings(Section):
     max_classes: int = count(40, "Classes that get a name, the most seen first.")
     min_travel: float = positive(0.03, "Frame sides that a track must cover to have travelled.")
     min_moves: int = count(12, "Moves, in tracks that travel, that make a class of moving objects.")
-    min_travel_share: float = share(0.3, "The share of its sightings that those tracks must have.")
+    min_move_share: float = share(0.04, "The share of its sightings that those must make up.")
     min_rest_steps: int = count(10, "Steps that an instance must stay in a place to rest there.")
     min_rest_places: int = count(4, "Places in which a class that never travels must come and go.")
     count_quantile: float = share(

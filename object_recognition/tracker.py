@@ -67,6 +67,12 @@ class Tracker:
         unnumbered = self._numbering.dropped if self._numbering else 0
         return unnumbered + (self._instances.tracker.dropped if self._instances else 0)
 
+    @property
+    def instances(self) -> np.ndarray:
+        """`INSTANCE` (n,): all that the last frame showed. It must follow scenes or a class."""
+        assert self._instances
+        return self._instances.tracker.instances
+
     def reset(self) -> None:
         """The next frame is a game's first."""
         if self._instances:

@@ -24,13 +24,21 @@ def relative_sets(tracks: Tracks, name: str) -> np.ndarray:
     """float32 (N, (1 + SET_SIZE) * WIDTH). `Action` stands for the scenes' anchor."""
     if not tracks.scenes and name == ACTION and tracks.names:
         name = tracks.names[0]
-    instances = (tracks.scenes or scenes_of_positions(tracks)).instances
-    sets = np.zeros((len(tracks), 1 + SET_SIZE, WIDTH), np.float32)
+    scenes = tracks.scenes or scenes_of_positions(tracks)
     if name == ACTION:
-        _describe_anchored(instances, sets)
-    else:
-        _describe_around(instances, tracks.position(name).copy(), tracks.attribute(name) != 0, sets)
+        return scene_part(scenes, "set")
+    sets, present = np.zeros((len(tracks), 1 + SET_SIZE, WIDTH), np.float32), tracks.attribute(name)
+    _describe_around(scenes.instances, tracks.position(name).copy(), present != 0, sets)
     return sets.reshape(len(tracks), -1)
+
+
+def scene_part(scenes: Scenes, form: str) -> np.ndarray:
+    """(N, columns): the "set" of the anchor, its "surroundings", or the "camera"."""
+    if form != "set":
+        return getattr(scenes, form).reshape(len(scenes.camera), -1)
+    sets = np.zeros((len(scenes.camera), 1 + SET_SIZE, WIDTH), np.float32)
+    _describe_anchored(scenes.instances, sets)
+    return sets.reshape(len(sets), -1)
 
 
 def scenes_of_positions(tracks: Tracks, looks: Mapping[str, np.void] | None = None) -> Scenes:

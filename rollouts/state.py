@@ -12,7 +12,7 @@ from rollouts.errors import UsageError
 from rollouts.formats.dumps import FOCUS_DUMPS, read_dump
 from rollouts.formats.folders import open_rollouts
 from rollouts.scenes import Scenes
-from rollouts.sets import relative_sets
+from rollouts.sets import relative_sets, scene_part
 from rollouts.storage.files import PathLike
 from rollouts.tracks import Tracks
 from rollouts.util.plugins import canonical, is_plugin, look_up
@@ -81,12 +81,8 @@ def _raw(source: _Source, name: str) -> np.ndarray:
     return source.frames.reshape(len(source.frames), -1)
 
 
-def _of_scenes(field: str) -> "_Form":
-    def read(source: _Source, name: str) -> np.ndarray:
-        scenes = source.tracks.scenes or Scenes.empty(len(source.tracks))
-        return getattr(scenes, field).reshape(len(source.tracks), -1)
-
-    return read
+def _of_scenes(source: _Source, form: str) -> np.ndarray:
+    return scene_part(source.tracks.scenes or Scenes.empty(len(source.tracks)), form)
 
 
 _Form = Callable[[_Source, str], np.ndarray]
@@ -119,8 +115,8 @@ STATE_FORMS: dict[str, _Form] = {
     "bin": _of_every_instance(_feature, slice(2, 3)),
     "raw": _raw,
     "set": lambda source, name: relative_sets(source.tracks, name),
-    "surroundings": _of_scenes("surroundings"),
-    "camera": _of_scenes("camera"),
+    "surroundings": lambda source, name: _of_scenes(source, "surroundings"),
+    "camera": lambda source, name: _of_scenes(source, "camera"),
 }
 SCENE_FORMS = ("set", "surroundings", "camera")
 """Those that read `Tracks.scenes`."""

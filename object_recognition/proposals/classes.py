@@ -163,10 +163,8 @@ def _linked(shown: np.ndarray, tracks: np.ndarray, count: int, share: float) -> 
 def _is_object(seen: Sightings, members: np.ndarray, segmenter: Segmenter) -> bool:
     """Whether the bool (S,) `members` travel, or else come and go in one size in several places."""
     own, rows = seen.own, np.flatnonzero(members)
-    travels = seen.travels[rows]
-    if (
-        travels & seen.changed[rows]
-    ).sum() >= own.min_moves and travels.mean() >= own.min_travel_share:
+    moves = (seen.moved[rows] & members[rows - 1] & seen.travels[rows]).sum()
+    if moves >= max(own.min_moves, own.min_move_share * len(rows)):
         return True
     resting = rows[seen.rests[rows]]
     if not len(resting) or segmenter.is_ground(seen.instances[resting[0]]):

@@ -115,8 +115,9 @@ class Segmenter:
         neighbours, borders = find_borders(runs, firsts, small, NEIGHBOURS)
         _drop_ground_showing(regions, small, neighbours, borders, limits.tolerance)
         parents, boxes = np.arange(len(regions)), regions.view(np.int64).copy().view(REGION)
+        _join_smears(regions, small, neighbours, parents, boxes, limits)
         _join_thin(regions, small, neighbours, borders, parents, boxes, limits)
-        _join_close(runs, firsts, small, parents, boxes, limits)
+        _join_close(runs, firsts, regions, small, parents, boxes, limits)
         areas = boxes["area"] * (small & (parents == np.arange(len(parents))))
         kept = np.flatnonzero(areas >= limits.min_area)
         if dropped := max(len(kept) - limits.max_blobs, 0):
@@ -226,6 +227,43 @@ def _join(a: int, b: int, parents: np.ndarray, boxes: np.ndarray, limits: Limits
 
 
 @compiled
+def _join_smears(
+    regions: np.ndarray,
+    small: np.ndarray,
+    neighbours: np.ndarray,
+    parents: np.ndarray,
+    boxes: np.ndarray,
+    limits: Limits,
+) -> None:
+    """Where an object was in only one of two pooled frames, each channel is the object's or the
+    ground's. Such a region joins the object, and takes its colour."""
+    for index, region in enumerate(regions):
+        for own in neighbours[index]:
+            if own < 0 or not small[own] or not small[index]:
+                continue
+            for ground in neighbours[index]:
+                if (
+                    ground >= 0
+                    and not small[ground]
+                    and _mixes(region, regions[own], regions[ground])
+                ):
+                    for one in (region, boxes[index]):
+                        one["red"], one["green"] = regions[own]["red"], regions[own]["green"]
+                        one["blue"] = regions[own]["blue"]
+                    _join(index, np.intp(own), parents, boxes, limits)
+
+
+@compiled
+def _mixes(region: np.void, a: np.void, b: np.void) -> bool:
+    return (
+        (region["red"] == a["red"] or region["red"] == b["red"])
+        and (region["green"] == a["green"] or region["green"] == b["green"])
+        and (region["blue"] == a["blue"] or region["blue"] == b["blue"])
+        and colour_gap(region, b) > 0
+    )
+
+
+@compiled
 def _join_thin(
     regions: np.ndarray,
     small: np.ndarray,
@@ -257,11 +295,13 @@ def _join_thin(
 def _join_close(
     runs: np.ndarray,
     firsts: np.ndarray,
+    regions: np.ndarray,
     small: np.ndarray,
     parents: np.ndarray,
     boxes: np.ndarray,
     limits: Limits,
 ) -> None:
+    """Pieces of one colour join across small gaps, and so do specks of any."""
     gap = limits.max_gap
     for row in range(len(firsts) - 1 if gap else 0):
         for near in range(max(row - gap - 1, 0), row + 1):
@@ -275,7 +315,10 @@ def _join_close(
                     if other["start"] > run["stop"] + gap:
                         break
                     a, b = np.intp(run["region"]), np.intp(other["region"])
-                    if a != b and small[b] and colour_gap(run, other) <= limits.tolerance:
+                    if a == b or not small[b]:
+                        continue
+                    are_specks = max(regions[a]["area"], regions[b]["area"]) <= limits.thin**2
+                    if are_specks or colour_gap(run, other) <= limits.tolerance:
                         _join(a, b, parents, boxes, limits)
 
 

@@ -77,6 +77,14 @@ class Sightings:
         return (self.instances["still"] == 0) & (self.instances["age"] > 0)
 
     @cached_property
+    def moved(self) -> np.ndarray:
+        """bool (S,): whether it has just moved as a whole, with little change of size."""
+        moves = np.abs(np.diff(self.positions, axis=0, prepend=0))
+        growth = np.abs(np.diff(self.sizes, axis=0, prepend=0))
+        keeps_size = (growth <= 1 + self.sizes / 4).all(axis=1)
+        return self.changed & keeps_size & (2 * moves > growth).any(axis=1) & (self.lengths > 3)
+
+    @cached_property
     def spans(self) -> np.ndarray:
         """(S,): pixels that its track covers on the screen. Both ends of its box must, since one
         alone moves as a gauge grows, or as something passes in front."""

@@ -31,10 +31,13 @@ class Proposal:
 
     @cached_property
     def size(self) -> tuple[int, int]:
-        """Its usual height and width. It may rest for long where a wall hides a part of it."""
-        moving = self.instances[self.instances["still"] == 0]
-        sizes = sizes_of(moving if 10 * len(moving) > len(self) else self.instances)
-        height, width = np.quantile(sizes, 0.4, axis=0, method="lower").tolist()
+        """The height and width that it has in the most places. Pooling smears it as it moves, and
+        it may rest for long where a wall hides a part of it."""
+        boxes = np.unique(
+            np.hstack([sizes_of(self.instances), positions_of(self.instances)]), axis=0
+        )
+        sizes, counts = np.unique(boxes[:, :2].astype(int), axis=0, return_counts=True)
+        height, width = sizes[(counts >= counts.max() / 2).argmax()].tolist()
         return height, width
 
     @property

@@ -33,7 +33,7 @@ def variant_id(variant: str) -> str:
 def make_variant(variant: str) -> gym.Env:
     """Breakout under the Atari 100k protocol, seen through one of `VARIANTS`, or in `GREY`."""
     env, change = (
-        make_env(EnvSettings(DEFAULT_ENV)),
+        make_env(EnvSettings(DEFAULT_ENV, max_pool=True)),
         _shrink if variant == GREY else VARIANTS[variant],
     )
     shape = change(env.observation_space.sample()).shape

@@ -134,9 +134,9 @@ class OpenSearch(Search):
         if player := self.objects.player:
             return f"No edge from {ACTION} to {player} passed its test: the agent has no options."
         return (
-            f"No edge from {ACTION} to an object: nothing on the screen is controllable. Either the "
-            "player was not found, or the environment seems to ignore its actions. The agent sees "
-            "the game from the frame's centre."
+            f"No edge from {ACTION} to an object: nothing on the screen is controllable. Either "
+            "the player was not found, or the environment seems to ignore its actions. The agent "
+            "sees the game from the frame's centre."
         )
 
     def _could_have_edge(self, kinds: Sequence[EdgeKind]) -> bool:

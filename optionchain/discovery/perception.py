@@ -96,7 +96,7 @@ class Perception:
         settings, known = self.objects.settings, (catalogue.segmenter, catalogue.classifier)
         found = survey(rollouts, start + steps, settings, *known)
         taken = [*self._run.folder.names, *self.objects.own_sizes]
-        if new := catalogue.name_new(found, taken, self._in_use()):
+        if new := catalogue.name_new(found, taken, self._in_use(), bool(self.objects.grids)):
             say(f"New play showed something new: {', '.join(new)}.")
         seen = Detections(singles, seen.positions[steps], seen.doubts[steps])
         if refitted := self._trainer.review(rollouts, found, seen):

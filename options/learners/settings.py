@@ -68,7 +68,7 @@ class ValueSettings(Section):
     weight_decay: float = share(0.1, "Of AdamW.")
     averaging: float = positive(0.03, "The rate at which the target weights follow.", most=1)
     train_every: int = count(256, "Steps between two spells of training.")
-    replay_ratio: int = count(32, "Steps fitted for each step played.")
+    replay_ratio: int = count(24, "Steps fitted for each step played.")
     earlier_replay_ratio: int = number(16, "The same, for the steps that the run had before.")
     replay_steps: int = count(150_000, "The most steps that are replayed, at 4 kB each.")
     recent_share: float = share(0.1, "The share of the samples that are drawn from recent steps.")

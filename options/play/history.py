@@ -1,7 +1,6 @@
 """The last few steps of a game in play."""
 
 from collections import deque
-from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -76,8 +75,6 @@ class History:
         """The present state, (D,), and the lengths of its parts."""
         tracks = self.recent(state.memory)
         frames = np.array(self._frames)[-len(tracks) :] if state.needs_frames else None
-        if state.reads_scenes:
-            tracks = replace(tracks, scenes=Scenes.joined(list(self._scenes)[-len(tracks) :]))
         if (reader := self._readers.get(state)) is None:
             reader = self._readers[state] = NewestState(state, tracks, frames)
-        return reader(tracks, frames), reader.resp
+        return reader(tracks, frames, self._scenes), reader.resp

@@ -4,11 +4,16 @@
 goes into calling NumPy, so here each column of the state gets a recipe that is worked out once.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from options.state import EdgeState
 from rollouts.edges import ACTION
-from rollouts.state import SCENE_FORMS, GetState
+from rollouts.scenes import Scenes
+from rollouts.sets import scene_part
+from rollouts.state import SCENE_FORMS
 from rollouts.tracks import Tracks
 from rollouts.util.compiled import compiled
 
@@ -35,27 +40,30 @@ class NewestState:
         self._state, self.resp = state, state.of(sample, frames)[1]
         self._recipes = _recipes(state, sample, self.resp)
         self._scene_parts = [
-            (state.columns(self.resp, part), GetState(state.target, [part]))
+            (state.columns(self.resp, part)[:, 0].tolist(), part[1])
             for part in state.forms
             if part[1] in SCENE_FORMS
         ]
         self._target = sample.names.index(state.target) if state.target in sample.names else -1
 
-    def __call__(self, recent: Tracks, frames: np.ndarray | None) -> np.ndarray:
-        """float32 (D,)."""
+    def __call__(
+        self, recent: Tracks, frames: np.ndarray | None, scenes: Sequence[Scenes]
+    ) -> np.ndarray:
+        """float32 (D,). `scenes` are those of the recent steps, one each, if it reads any."""
         if self._recipes is None:
-            return self._state.of(recent, frames)[0][-1]
+            return self._state.of(with_scenes(recent, scenes), frames)[0][-1]
         state = _read(
             self._recipes, self._target, recent.positions, recent.attributes, recent.actions
         )
-        if self._scene_parts:
-            last = recent[-self._state.num_stack :]
-            for columns, reader in self._scene_parts:
-                values = reader.get_states(last)[0]
-                if len(values) < len(columns):  # a game's first step repeats
-                    state[columns] = values[0]
-                state[columns[-len(values) :]] = values
+        for firsts, form in self._scene_parts:
+            for age, first in enumerate(reversed(firsts)):
+                values = scene_part(scenes[max(len(scenes) - 1 - age, 0)], form)[0]
+                state[first : first + len(values)] = values
         return state
+
+
+def with_scenes(recent: Tracks, scenes: Sequence[Scenes]) -> Tracks:
+    return replace(recent, scenes=Scenes.joined(list(scenes)[-len(recent) :])) if scenes else recent
 
 
 def _recipes(state: EdgeState, tracks: Tracks, resp: np.ndarray) -> np.ndarray | None:
@@ -65,7 +73,7 @@ def _recipes(state: EdgeState, tracks: Tracks, resp: np.ndarray) -> np.ndarray |
     """
     columns = []
     for (name, form), length in zip(state.forms, resp.tolist(), strict=False):
-        if form in SCENE_FORMS:
+        if form in SCENE_FORMS and name == ACTION:
             columns += [(SCENE, 0, 0)] * length
         elif form == "last_action":
             columns += [(LAST_ACTION, action, 0) for action in range(state.num_actions)]

@@ -19,7 +19,7 @@ def try_motions(task: EdgeTask, steps: int) -> None:
     """
     edge, own, velocities = task.edge, task.settings[MotionSettings], task.edge.modes.velocities
     low, high = np.nanquantile(task.data.tracks().path(edge.head), [0.005, 0.995], axis=0)
-    free = np.abs(velocities).max(axis=0) > edge.modes.rest_speed
+    moves = np.abs(velocities) > edge.modes.rest_speed
     environments = [task.environment(option) for option in range(len(velocities))]
     tried = Counter[int]()
 
@@ -33,7 +33,8 @@ def try_motions(task: EdgeTask, steps: int) -> None:
         place = task.executor.history.sighting(edge.head)
         ends = place + np.stack([0 * velocities, own.hold * velocities])
         inside = (ends > low + own.wall_margin) & (ends < high - own.wall_margin)
-        has_room = inside[..., free].all(axis=(0, 2))
+        is_clear = inside.all(axis=0) & moves.any(axis=0)  # one that walks is always on a floor
+        has_room = (is_clear | ~moves).all(axis=1) & is_clear.any(axis=1)
         wanted = [o for o in np.flatnonzero(has_room).tolist() if tried[o] < own.trials]
         if wanted:
             option, hold = int(task.rng.choice(wanted)), own.hold

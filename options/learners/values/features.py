@@ -16,6 +16,8 @@ from rollouts.storage.keys import array
 from rollouts.util.compiled import compiled
 
 INSTANCE_FEATURES, PLAYER_FEATURES = 40, 40
+PRESENT = 20
+"""The feature that is 1 for any instance. It serves as the bias."""
 CODE = 9
 """Random Fourier features of a colour. They tell colours apart, yet bear noise."""
 MAX_INPUT = 6.0
@@ -152,7 +154,7 @@ def _instance(
     # When it will be nearest to where the player is now, and how near.
     time = max(closing, 0) / (speed + 0.05)
     miss = np.sqrt(max(distance - time * max(closing, 0), 0))
-    out[20], out[21] = 1, 3 * np.exp(-np.sqrt(distance) / 20)
+    out[PRESENT], out[21] = 1, 3 * np.exp(-np.sqrt(distance) / 20)
     out[22], out[23] = (
         2 * np.exp(-miss / 10 - time / 15),
         _squash(closing / (np.sqrt(distance) + 1)),

@@ -13,6 +13,7 @@ from options.learners.values.version_1 import PositionValues
 from rollouts.edges import ACTION
 from rollouts.storage.keys import restored, stored
 from rollouts.storage.stages import nest, unnest
+from rollouts.util.compiled import compiled
 from rollouts.util.plugins import look_up, name_in
 
 # Stored weights assume these numbers, so they are no settings.
@@ -41,17 +42,28 @@ class SetValues:
         weights = self.weights
         each = np.maximum(np.maximum(inputs.instances @ weights["each0"], 0) @ weights["each1"], 0)
         total = SUM_SCALE * each.sum(axis=1)
-        x = np.concatenate([each.max(axis=1), total, inputs.context], axis=1)
-        for layer in (0, 1):
-            x = x @ weights[f"w{layer}"] + weights[f"b{layer}"]
-            x -= x.sum(axis=1, keepdims=True) / x.shape[1]
-            x /= np.sqrt((x * x).sum(axis=1, keepdims=True) / x.shape[1] + NORM_EPSILON)
-            x = np.maximum(x, 0)
+        x = np.concatenate([each.max(axis=1), total], axis=1) @ weights["w0"]
+        x = _normalised(x + inputs.context @ weights["context"] + weights["b0"])
+        x = _normalised(x @ weights["w1"] + weights["b1"])
         parts = x @ weights["w2"] + weights["b2"] + total @ weights["direct"]
         return parts @ weights["mix"] + inputs.context @ weights["prior"]
 
     def arrays(self) -> dict[str, np.ndarray]:
         return nest({"encoder": stored(self.encoder), "net": self.weights})
+
+
+@compiled
+def _normalised(x: np.ndarray) -> np.ndarray:
+    """Layer norm and then ReLU, in place, of (N, units)."""
+    for row in x:
+        total = squares = 0.0
+        for value in row:
+            total, squares = total + value, squares + value * value
+        mean = total / len(row)
+        scale = (squares / len(row) - mean * mean + NORM_EPSILON) ** -0.5
+        for unit in range(len(row)):
+            row[unit] = max((row[unit] - mean) * scale, 0)
+    return x
 
 
 class ValueNet(OptionModel):

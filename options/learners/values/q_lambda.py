@@ -11,6 +11,7 @@ from options.learners.settings import ValueSettings
 from options.learners.values.features import INSTANCE_FEATURES
 from options.learners.values.net import NORM_EPSILON, SUM_SCALE
 from options.learners.values.replay import Replay
+from rollouts.sets import SET_SIZE
 
 _FIXED = ("mix", "prior")
 _CHUNK = 512
@@ -60,12 +61,16 @@ def start_weights(
     weights = {
         "each0": random(INSTANCE_FEATURES, each, 2),
         "each1": random(each, each, 2),
+        "context": random(context, hidden, 1),
         "direct": np.zeros((each, len(mix))),
         "mix": mix,
         "prior": np.zeros((context, len(effects))),
     }
-    for layer, shape in enumerate(pairwise([2 * each + context, hidden, hidden, len(mix)])):
-        weights[f"w{layer}"], weights[f"b{layer}"] = random(*shape, layer < 2), np.zeros(shape[1])
+    for layer, shape in enumerate(pairwise([2 * each, hidden, hidden, len(mix)])):
+        weights[f"w{layer}"], weights[f"b{layer}"] = (
+            random(*shape, (0.5, 1, 0)[layer]),
+            np.zeros(shape[1]),
+        )
     return {name: array.astype(np.float32) for name, array in weights.items()}
 
 
@@ -137,7 +142,9 @@ class QTrainer:
 
 
 def _inputs(replay: Replay, steps: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
-    return torch.from_numpy(replay.instances[steps]), torch.from_numpy(replay.context[steps])
+    """Without the rows of the sets that are empty in all of the steps, but for one."""
+    most = min(replay.counts[steps].max() + 1, SET_SIZE)
+    return torch.from_numpy(replay.instances[steps, :most]), torch.from_numpy(replay.context[steps])
 
 
 def _forward(
@@ -148,9 +155,11 @@ def _forward(
     total = SUM_SCALE * each.sum(dim=1)
     # Pooling is much quicker than `max` along a dimension, forward and back.
     most = functional.max_pool2d(each[:, None].permute(0, 3, 1, 2), (1, each.shape[1])).flatten(1)
-    x = torch.cat([most, total, context], dim=1)
-    for layer in (0, 1):
-        x = torch.addmm(net[f"b{layer}"], x, net[f"w{layer}"])
-        x = functional.layer_norm(x, x.shape[1:], eps=NORM_EPSILON).relu()
+    x = torch.addmm(
+        torch.addmm(net["b0"], context, net["context"]), torch.cat([most, total], 1), net["w0"]
+    )
+    x = functional.layer_norm(x, x.shape[1:], eps=NORM_EPSILON).relu_()
+    x = torch.addmm(net["b1"], x, net["w1"])
+    x = functional.layer_norm(x, x.shape[1:], eps=NORM_EPSILON).relu_()
     parts = torch.addmm(net["b2"], x, net["w2"]) + total @ net["direct"]
     return parts @ net["mix"] + context @ net["prior"]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from options.learners.settings import ValueSettings
-from options.learners.values.features import INSTANCE_FEATURES, Inputs
+from options.learners.values.features import INSTANCE_FEATURES, PRESENT, Inputs
 from rollouts.sets import SET_SIZE
 
 STEP = np.dtype(
@@ -30,6 +30,8 @@ class Replay:
     def __init__(self, capacity: int, context: int, own: ValueSettings) -> None:
         self.instances = np.zeros((capacity + 1, SET_SIZE, INSTANCE_FEATURES), np.float32)
         self.context = np.zeros((capacity + 1, context), np.float32)
+        self.counts = np.zeros(capacity + 1, int)
+        """The instances in each step's set."""
         self.steps, self.size, self._own = np.zeros(capacity + 1, STEP), 0, own
 
     def add(self, inputs: Inputs, steps: np.ndarray) -> None:
@@ -37,12 +39,12 @@ class Replay:
         if self.size + len(steps) >= len(self.steps):
             kept = slice(self.size // 2, self.size)
             self.size -= kept.start
-            for table in (self.instances, self.context, self.steps):
+            for table in (self.instances, self.context, self.counts, self.steps):
                 table[: self.size] = table[kept]
             self.steps[self.size :] = 0
         rows = slice(self.size, self.size + len(steps))
         (self.instances[rows], self.context[rows]), self.steps[rows] = inputs, steps
-        self.size = rows.stop
+        self.counts[rows], self.size = inputs.instances[:, :, PRESENT].sum(axis=1), rows.stop
 
     def signals(self, novelty: float) -> tuple[np.ndarray, np.ndarray]:
         """Each step's reward as it is learned, and whether the return ends with it.
