@@ -8,18 +8,26 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from conftest import ENV, ROOT, contents
+from conftest import ENV, command, contents
 from PIL import Image
 from playwright.sync_api import sync_playwright
 from test_version_1 import DATA, STORED_RUN, stored_run
 
-from optionchain import write_report
-from optionchain.report.comparison import group_runs
+from object_recognition.catalogue import Catalogue, ObjectClass
+from object_recognition.focus.collection import ModelCollectionDAG
+from object_recognition.objects import Objects
+from optionchain import evaluate, write_report
+from optionchain.cli import text as cli_text
+from optionchain.commands.evaluate import EvaluationResult
+from optionchain.report import aggregates
+from optionchain.report.comparison import Evaluation, group_runs
 from optionchain.report.footage import Footage
 from optionchain.report.graph import Graph
+from optionchain.report.published import AGENTS, REFERENCES, Published, published_for
 from optionchain.report.saved_run import SavedRun
-from optionchain.report.scores import PUBLISHED, Estimate, Games, published_for, rate_interval
+from optionchain.report.scores import Estimate, Games, rate_interval
 from optionchain.report.spending import Spending
+from optionchain.sweeps.results import Row, add_row
 from options.record import RaceResult, Student
 from options.storage import load_edge, save_edge
 from rollouts.envs.environments import EnvSettings
@@ -68,6 +76,28 @@ def copy_with_games(folder, scores, seed=0):
     return folder
 
 
+def fake_evaluation(patch, means):
+    def play(*, run_dir, **flags):
+        return EvaluationResult("", [means[run_dir]], means[run_dir], [], 1, 0, None, {})
+
+    patch.setattr("optionchain.commands.report.evaluate", play)
+
+
+def table(path, lines):
+    """Each line has a label, an environment, a seed and a mean."""
+    rows = [",".join(map(str, line)) for line in lines]
+    path.write_text("\n".join(["label,env,seed,mean", *rows]))
+    return path
+
+
+def normalised_rows(label, by_game):
+    """Lines for `table`, from each game's normalised scores."""
+    for game, scores in by_game.items():
+        low, high = REFERENCES[game].random, REFERENCES[game].human
+        for seed, score in enumerate(scores):
+            yield label, f"ALE/{game}-v5", seed, low + score * (high - low)
+
+
 @pytest.fixture(scope="module")
 def reported(tmp_path_factory):
     """The stored run with hostile text in its files: `(folder, its files before, result)`."""
@@ -87,15 +117,14 @@ def reported(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def compared(tmp_path_factory):
-    """The page of three seeds whose last games score 2, 4 and 9."""
+    """The page of three seeds whose evaluation games score 2, 4 and 9."""
     root = tmp_path_factory.mktemp("seeds")
-    runs = [
-        copy_with_games(root / f"{FOLDER}{seed}", [0, score], seed)
-        for seed, score in enumerate([2, 4, 9])
-    ]
+    runs = [copy_with_games(root / f"{FOLDER}{seed}", [0, 1], seed) for seed in range(3)]
     for run in runs:  # a game with a published score
         edit(run / "run.json", lambda content: content["env"].update(env_id="ALE/Pong-v5"))
-    write_report(runs, out=root / "seeds.htm")
+    with pytest.MonkeyPatch.context() as patch:
+        fake_evaluation(patch, dict(zip(runs, [2, 4, 9], strict=True)))
+        write_report(runs, out=root / "seeds.htm")
     return root / "seeds.htm"
 
 
@@ -173,7 +202,7 @@ def test_in_a_browser(reported, compared):
 def test_seeds_get_an_interval_and_each_is_still_shown(compared):
     # The mean is 5 and the variance 13, and t is 4.303 for two degrees: 4.303 * sqrt(13 / 3).
     text = words(compared)
-    assert "5 ± 8.96 final score" in text
+    assert "5 ± 8.96 evaluation score" in text
     assert all(f"Run {number} of 3" in text for number in (1, 2, 3))
     assert "20.6 , by OC-STORM" in text
     assert "shrunken frame" in text
@@ -204,9 +233,10 @@ def test_only_seeds_of_one_experiment_form_a_group():
         variant(seed=4, student=STUDENT),
         replace(variant(seed=5), folder=replace(run.folder, env=EnvSettings("Other-v0"))),
     ]
-    groups = group_runs([run, variant(seed=1), *others])
+    games = Evaluation("", ENV, 3.0)
+    groups = group_runs([(each, games) for each in (run, variant(seed=1), *others)])
     assert [len(group.runs) for group in groups] == [2, 1, 1, 1, 1, 1]
-    assert groups[1].final_score.margin is None
+    assert groups[1].score.margin is None
 
 
 def test_an_unfinished_game_is_left_out_and_a_cut_one_is_marked(tmp_path):
@@ -219,9 +249,8 @@ def test_an_unfinished_game_is_left_out_and_a_cut_one_is_marked(tmp_path):
     assert games.whole.tolist() == [True, False]
 
 
-def test_published_scores_are_those_of_the_docs():
-    page = (ROOT / "docs" / "benchmarks.md").read_text(encoding="utf-8")
-    assert all(f"{best.score} ({best.agent})" in page for best in PUBLISHED.values())
+def test_the_best_published_score_depends_on_sticky_actions():
+    assert published_for(EnvSettings("ALE/Breakout-v5")) == Published(414.1, "EfficientZero")
     assert published_for(EnvSettings("ALE/Breakout-v5", 0.25)).agent == "BBF"
     assert published_for(EnvSettings("ALE/Pong-v5", 0.25)) is None
 
@@ -296,3 +325,141 @@ def test_mistakes_are_refused_and_leave_the_old_page(tmp_path):
         with pytest.raises(UsageError, match=cause):
             write_report(runs, out=out)
     assert contents(tmp_path) == before
+
+
+def test_runs_are_ranked_by_evaluation_and_not_by_training_games(tmp_path, monkeypatch):
+    weak, strong = copy_with_games(tmp_path / "weak", [33]), copy_with_games(tmp_path / "best", [2])
+    fake_evaluation(monkeypatch, {weak: 33, strong: 41})
+    result = write_report([weak, strong])
+    assert [(run.run_dir, run.mean) for run in result.ranking] == [
+        (str(strong), 41),
+        (str(weak), 33),
+    ]
+    text = words(weak / "report.html")
+    assert text.index("41 evaluation score") < text.index("33 evaluation score")
+
+
+def test_compared_runs_play_the_same_free_games(tmp_path):
+    runs = [copy_with_games(tmp_path / str(seed), [], seed) for seed in range(3)]
+    shutil.rmtree(runs[0] / "edges")
+    before, page = [contents(run) for run in runs], tmp_path / "page.html"
+    flags = "--episodes", 2, "--max-steps", 150, "--out", page, "--json"
+    first, second, broken = command("report", "--run-dir", *runs, *flags).json["ranking"]
+    expected = evaluate(run_dir=runs[2], episodes=2, max_steps=150).scores
+    assert first["scores"] == second["scores"] == expected
+    assert min(expected) > 0
+    assert "no trained edge" in broken["problem"]
+    assert broken["problem"] in words(page)
+    assert [contents(run) for run in runs] == before
+
+
+def test_many_classes_and_no_player(tmp_path, monkeypatch):
+    run = copy_with_games(tmp_path / "run", [1])
+    shutil.rmtree(run / "edges")
+    shutil.rmtree(run / "rollouts")
+    look = (8, 7), (0, 200, 0), (False, True)
+    classes = {f"Object{n}": ObjectClass((n,), 1 + n % 3, *look) for n in range(40)}
+    catalogue = Catalogue(None, None, classes, unnamed=3)
+    objects = Objects(ModelCollectionDAG(), {}, "", catalogue=catalogue)
+    monkeypatch.setattr(Objects, "load", lambda path: objects)
+    write_report(run)
+    text = words(run / "report.html")
+    assert "Object2 A class of up to 3: green, 8x7, moves sideways" in text
+    assert "No player was found" in text
+    assert "3 rarer classes" in text
+    assert list(Graph.of(SavedRun.open(run)).nodes) == ["Action"]
+
+
+def test_the_terminal_describes_the_first_objects_and_names_the_rest():
+    objects = {f"Group{n}": {"role": None, "look": "red", "instances": 4} for n in range(29)}
+    objects = {"Paddle": {"role": "the player", "look": "green, 8x7"}} | objects
+    empty = {"options": {}, "races": {}, "serves": {}, "stale_edges": []}
+    result = {"env": ENV, "env_steps": 1, "seconds": 1, "run_dir": "run", "dropped": ["Too many."]}
+    shown = cli_text.train_edge(result | empty | {"objects": objects})
+    assert "Paddle   the player; green, 8x7\n  Group0   up to 4; red" in shown
+    assert shown.endswith("Group28\nToo many.")
+    assert len(shown.splitlines()) < 20
+
+
+def test_the_published_agents_aggregates_come_out(tmp_path):
+    lines = [
+        (agent, f"ALE/{game}-v5", 0, reference.agents[agent])
+        for agent in AGENTS
+        for game, reference in REFERENCES.items()
+    ]
+    labels = write_report(results=table(tmp_path / "results.csv", lines)).labels
+    assert {s.label: (round(s.iqm_over_games.value, 3), s.above_human) for s in labels} == {
+        "SPR": (0.415, 6),
+        "IRIS": (0.543, 9),
+        "DreamerV3": (0.590, 9),
+        "OC-STORM": (0.718, 12),
+        "DIAMOND": (0.757, 11),
+        "EfficientZero": (1.047, 14),
+        "Simulus": (1.091, 13),
+        "BBF": (1.132, 12),
+    }
+    assert not any(s.caveats or s.missing_games or s.mean.interval for s in labels)
+    text = words(tmp_path / "report.html")
+    assert "Breakout* 19.6 0.62 1.7 30.5 19.6 83.7" in text
+    assert "shrunken frame" in text
+
+
+def test_hand_worked_aggregates_of_part_of_the_suite(tmp_path):
+    # The games' means are 0.2, 2, 0.5 and 5. The middle four runs are 0.4, 0.6, 1 and 3.
+    scores = {"Alien": [0, 0.4], "Pong": [1, 3], "Hero": [0.4, 0.6], "Krull": [4, 6]}
+    path = table(tmp_path / "a.csv", [*normalised_rows("a", scores), ("a", ENV, 0, 900)])
+    [summary] = command("report", "--results", path, "--json").json["labels"]
+    expected = {"iqm_over_games": 1.25, "iqm_over_runs": 1.25, "median": 1.25, "mean": 1.925}
+    expected |= {"iqm_tuning_games": 1.1, "iqm_other_games": 2.75}
+    assert {key: summary[key]["value"] for key in expected} == pytest.approx(expected)
+    # Two games draw their lower seeds twice in one resample of 16, which is over 2.5%.
+    assert summary["iqm_tuning_games"]["interval"] == pytest.approx([0.5, 1.7])
+    assert (summary["above_human"], summary["other_envs"]) == (2, {ENV: 900})
+    for shown in command("report", "--results", path).out, words(tmp_path / "report.html"):
+        assert "Incomplete: 4 of the 26 games" in shown
+        assert "0.500 to 1.700" in shown
+        assert ENV in shown
+
+
+def test_the_two_iqms_the_median_and_the_profile_by_hand():
+    runs = [np.array(seeds) for seeds in ([0, 8.0], [1.0], [2.0, 2, 2], [9.0], [3.0])]
+    assert aggregates.iqm_over_games(runs) == 3  # of 2, 3 and 4
+    assert aggregates.iqm_over_runs(runs) == 2.25  # of 2, 2, 2 and 3
+    assert aggregates.median(runs[:3]) == 2
+    shares = dict(zip(aggregates.THRESHOLDS.round(3), aggregates.profile(runs), strict=True))
+    assert [shares[0], shares[1], shares[2.5], shares[8]] == pytest.approx([0.9, 0.7, 0.5, 0.2])
+    assert aggregates.interval(aggregates.mean, runs) is None
+    steady = [np.array([0.0, 0]), np.array([4.0, 4])]  # games themselves are never drawn again
+    assert aggregates.interval(aggregates.mean, steady).tolist() == [2, 2]
+
+
+def test_costs_caveats_and_hostile_labels(tmp_path):
+    path = tmp_path / "results.csv"
+    for game, cpu, version in ("Pong", 20, "v1"), ("Alien", 30, "v1"), ("Hero", 100, "v2"):
+        costs = {"cpu_seconds": cpu, "emulation_seconds": 10, "peak_gib": cpu / 50}
+        add_row(
+            path, Row(HOSTILE, f"ALE/{game}-v5", 0, 1, 5000, version=version, sticky=0.25, **costs)
+        )
+    [summary] = write_report(results=path).labels
+    assert (summary.cpu_over_emulation, summary.peak_gib) == (3, 2)
+    for expected in HOSTILE, "2 versions", "up to 5,000 steps", "had sticky actions", "3 times":
+        assert expected in words(tmp_path / "report.html")
+    assert "<img src=//x" not in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_files_are_joined_by_label_unless_they_disagree(tmp_path):
+    first = table(tmp_path / "a.csv", [("x", ENV, 0, 1), ("y", ENV, 0, 1)])
+    second = table(tmp_path / "b.csv", [("x", ENV, 0, 1), ("x", ENV, 1, 4), ("y", ENV, 0, 7)])
+    labels = write_report(results=[first, second]).labels
+    assert {s.label: s.other_envs[ENV] for s in labels} == {
+        "x": 2.5,
+        f"y ({first})": 1,
+        f"y ({second})": 7,
+    }
+    for flags, cause in (
+        ({"results": first, "run_dir": tmp_path}, "page of its own"),
+        ({"results": table(tmp_path / "c.csv", [])}, "no rows yet"),
+        ({"results": tmp_path / "d.csv"}, "does not exist"),
+    ):
+        with pytest.raises(UsageError, match=cause):
+            write_report(**flags)

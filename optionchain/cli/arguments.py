@@ -278,7 +278,7 @@ COMMANDS = {
         ],
     ),
     "report": Command(
-        "Write one HTML page that shows what a run learned, or compares several.",
+        "Write one HTML page on a run, on several compared, or on sweeps' results.",
         "--run-dir runs/breakout --out report.html",
         "optionchain:write_report",
         [
@@ -290,7 +290,18 @@ COMMANDS = {
                 action="extend",
             ),
             _flag("--env", "ID", "the game whose default run folder is meant"),
-            _flag("--out", "FILE", "default: report.html in the first run folder"),
+            _flag(
+                "--results",
+                "FILE",
+                "one or more results.csv of sweep, in place of runs",
+                nargs="+",
+                action="extend",
+            ),
+            _flag(
+                "--episodes", "N", "evaluation games for each compared run (default: 10)", type=int
+            ),
+            _flag("--max-steps", "N", "cut each of those games here (default: 27000)", type=int),
+            _flag("--out", "FILE", "default: report.html in the first run's or table's folder"),
         ],
     ),
     "settings": Command(

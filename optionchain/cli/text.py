@@ -5,6 +5,14 @@ from statistics import fmean
 from typing import Any
 
 MAX_DESCRIBED = 12
+AGGREGATES = {
+    "iqm_over_games": "IQM over games",
+    "iqm_over_runs": "IQM over runs",
+    "iqm_tuning_games": "IQM, tuning games",
+    "iqm_other_games": "IQM, other games",
+    "median": "Median",
+    "mean": "Mean",
+}
 
 
 def train_edge(result: dict[str, Any]) -> str:
@@ -171,7 +179,36 @@ def sweep(result: dict[str, Any]) -> str:
 
 
 def report(result: dict[str, Any]) -> str:
-    return f"Wrote {result['out']}. Open it in a browser."
+    lines = [line for summary in result["labels"] for line in (*_summary(summary), "")]
+    if any(summary["games"] for summary in result["labels"]):
+        lines.append("Published agents look at a shrunken frame, and optionchain at the full one.")
+    if result["ranking"]:
+        lines.append("Mean scores of evaluation games:")
+    for run in result["ranking"]:
+        score = run["problem"] or f"{run['mean']:,.1f}"
+        lines.append(f"  {run['env']}, {run['run_dir']}: {score}")
+    return "\n".join([*lines, f"Wrote {result['out']}. Open it in a browser."])
+
+
+def _summary(summary: dict[str, Any]) -> list[str]:
+    figures = {}
+    for key, title in AGGREGATES.items():
+        if aggregate := summary[key]:
+            figures[title] = f"{aggregate['value']:.3f}"
+            if aggregate["interval"]:
+                figures[title] += " (95%: {:.3f} to {:.3f})".format(*aggregate["interval"])
+    if summary["games"]:
+        figures["Games above human"] = f"{summary['above_human']} of {summary['games']}"
+    if ratio := summary["cpu_over_emulation"]:
+        figures["CPU over emulation"] = f"{ratio:.1f} times, in the median game"
+    if peak := summary["peak_gib"]:
+        figures["Peak memory"] = f"{peak:.2f} GiB"
+    return [
+        f"{summary['label']}: {summary['runs']} run{'' if summary['runs'] == 1 else 's'}",
+        *(f"  {title:19} {figure}" for title, figure in figures.items()),
+        *(f"  {env}: {mean:,.1f}, in no aggregate" for env, mean in summary["other_envs"].items()),
+        *(f"  {caveat}" for caveat in summary["caveats"]),
+    ]
 
 
 def benchmark(result: dict[str, Any]) -> str:

@@ -1,20 +1,31 @@
 """The command `report`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from optionchain.report.page import render_page
+from optionchain.commands.evaluate import evaluate
+from optionchain.report.comparison import Evaluation, ranked
+from optionchain.report.page import render_page, render_results
 from optionchain.report.saved_run import SavedRun
-from optionchain.run.request import Location, Part, RunRequest, command, listed
+from optionchain.report.standings import Summary, read_standings
+from optionchain.run.display import say
+from optionchain.run.request import Location, Part, RunRequest, check_count, command, listed
 from rollouts.errors import UsageError
 from rollouts.storage.files import replacing
+
+EVALUATION_SEED = 0
+"""The same for every run that is compared, whatever seed it was trained with."""
 
 
 @dataclass(frozen=True)
 class ReportResult:
     out: str
     runs: list[str]
+    ranking: list[Evaluation] = field(default_factory=list)
+    """Of several runs: by environment, the best first."""
+    labels: list[Summary] = field(default_factory=list)
+    """Of `results`."""
 
 
 @command()
@@ -23,22 +34,66 @@ def write_report(
     *,
     env: Part | None = None,
     out: Location | None = None,
+    results: Location | Sequence[Location] | None = None,
+    episodes: int = 10,
+    max_steps: int | None = None,
 ) -> ReportResult:
-    """Write one page about one run or several: by default, into the first one's folder."""
+    """Write one page about one run, several, or sweeps' `results`: by default, beside the first.
+
+    Several runs each play `episodes` evaluation games, which `max_steps` cuts short.
+    """
+    check_count("--episodes", episodes or 0)
+    check_count("--max-steps", max_steps)
+    if results is not None:
+        if run_dir is not None or env is not None:
+            raise UsageError("--results makes a page of its own. Leave out --run-dir and --env.")
+        return _report_results([Path(path) for path in listed(results)], out)
     run_dirs = [
         Path(p) for p in listed(RunRequest.of({"env": env}).path if run_dir is None else run_dir)
     ]
     if not run_dirs:
         raise UsageError("A report needs a run. Give --run-dir.")
-    out = Path(out or run_dirs[0] / "report.html")
-    if out.suffix.lower() not in (".html", ".htm"):
-        raise UsageError(f"The report is a web page, so --out {out} must end in .html or .htm.")
-    if out.is_dir():
-        raise UsageError(f"--out {out} is a folder. Name a file.")
+    page = _page_path(out, run_dirs[0])
     places = [path.resolve() for path in run_dirs]
     if twice := next((path for path in places if places.count(path) > 1), None):
         raise UsageError(f"The run in {twice} is given twice.")
-    page = render_page([SavedRun.open(path) for path in run_dirs])
-    with replacing(out) as scratch:
+    runs = [SavedRun.open(path) for path in run_dirs]
+    evaluations = [_evaluation(run, episodes, max_steps) for run in runs] if runs[1:] else []
+    _write(page, render_page(runs, evaluations))
+    return ReportResult(str(page), [str(path) for path in run_dirs], ranked(evaluations))
+
+
+def _report_results(paths: list[Path], out: Location | None) -> ReportResult:
+    if not paths:
+        raise UsageError("--results needs a results.csv, as the command sweep writes one.")
+    page = _page_path(out, paths[0].parent)
+    standings = read_standings(paths)
+    _write(page, render_results(standings, paths))
+    return ReportResult(str(page), [], labels=[standing.summary() for standing in standings])
+
+
+def _evaluation(run: SavedRun, episodes: int, max_steps: int | None) -> Evaluation:
+    """A run that cannot play is still shown, with the reason."""
+    path, env_id = run.folder.path, run.folder.env.env_id
+    say(f"Evaluating {path}.")
+    try:
+        games = evaluate(run_dir=path, seed=EVALUATION_SEED, episodes=episodes, max_steps=max_steps)
+    except UsageError as error:
+        return Evaluation(str(path), env_id, problem=str(error))
+    return Evaluation(
+        str(path), env_id, games.mean, games.scores, games.distinct_games, games.cut_short
+    )
+
+
+def _page_path(out: Location | None, folder: Path) -> Path:
+    path = Path(out or folder / "report.html")
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"The report is a web page, so --out {path} must end in .html or .htm.")
+    if path.is_dir():
+        raise UsageError(f"--out {path} is a folder. Name a file.")
+    return path
+
+
+def _write(path: Path, page: str) -> None:
+    with replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace")
-    return ReportResult(str(out), [str(path) for path in run_dirs])

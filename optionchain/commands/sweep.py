@@ -161,7 +161,7 @@ def _environments(env: Part | Sequence[Part] | None, suite: str | None) -> list[
 
 
 def _seeds(seeds: Any) -> list[int]:
-    given = [seeds] if isinstance(seeds, Number | str | None) else list(seeds)
+    given: list[Any] = [seeds] if isinstance(seeds, Number | str | None) else list(seeds)
     if not given or None in given:
         raise UsageError("--seeds needs one seed or more.")
     for seed in given:

@@ -6,6 +6,7 @@ mathematics. Legends with such text are HTML, and share `COLOURS` with the chart
 
 import io
 from collections.abc import Sequence
+from itertools import cycle
 
 import matplotlib
 import numpy as np
@@ -13,8 +14,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
+from optionchain.report.aggregates import THRESHOLDS
 from optionchain.report.clips import data_address, in_colour
-from optionchain.report.scores import Estimate, Games, Published
+from optionchain.report.published import Published
+from optionchain.report.scores import Estimate, Games
 from rewards.changepoint_reward import Modes
 
 COLOURS = (
@@ -90,6 +93,29 @@ def group_curves(
     axes.set_xlim(left=0)
     if published:
         figure.legend(loc="outside upper center")
+    return _svg(figure)
+
+
+@matplotlib.rc_context(STYLE)
+def performance_profiles(
+    ours: dict[int, tuple[np.ndarray, np.ndarray | None]], published: dict[str, np.ndarray]
+) -> str:
+    """(thresholds,) shares: ours by the number of their colour, with any (2, thresholds) band."""
+    figure = Figure((WIDTH, 3.7))
+    axes = figure.subplots()
+    for (agent, shares), style in zip(published.items(), cycle((":", "--", "-."))):
+        axes.plot(THRESHOLDS, shares, style, color=MUTED, lw=1, label=agent)
+    for index, (shares, band) in ours.items():
+        axes.plot(THRESHOLDS, shares, color=colour(index), lw=1.8)
+        if band is not None:
+            low, high = band
+            axes.fill_between(THRESHOLDS, low, high, color=colour(index), alpha=0.16, linewidth=0)
+    axes.set_xscale("symlog", linthresh=1, base=2, linscale=1)
+    axes.set_xticks([0, 0.5, 1, 2, 4, 8], ["0", "0.5", "1", "2", "4", "8"])
+    axes.set(xlim=(0, THRESHOLDS[-1]), ylim=(0, 1.02))
+    axes.set(xlabel="normalised score (logarithmic above 1)", ylabel="runs above that score")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside upper center", ncols=len(published))
     return _svg(figure)
 
 

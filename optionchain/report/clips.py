@@ -2,6 +2,7 @@
 
 import base64
 from dataclasses import dataclass
+from itertools import chain, cycle
 
 import cv2
 import imageio.v3 as iio
@@ -38,7 +39,9 @@ def data_address(kind: str, content: bytes) -> str:
 
 
 def mark_colours(objects: Objects) -> dict[str, str]:
-    return {name: MARK_COLOURS[i % len(MARK_COLOURS)] for i, name in enumerate(objects.names)}
+    """Colours repeat where there are many classes, but never the first, which is the player's."""
+    first, *others = MARK_COLOURS
+    return dict(zip(objects.names, chain([first], cycle(others)), strict=False))
 
 
 def columns_of(footage: Footage, objects: Objects, name: str) -> np.ndarray:
@@ -66,7 +69,7 @@ def crop(footage: Footage, objects: Objects, name: str) -> str | None:
         return None
     step, instance = sightings[len(sightings) // 2]
     [frame] = footage[step : step + 1].frames()
-    size = np.array(objects.sizes[name])
+    size = np.minimum(objects.sizes[name], frame.shape[:2])
     corner = np.rint(footage.tracks.positions[step, columns[instance]] - (size - 1) / 2).astype(int)
     top, left = np.clip(corner, 0, np.subtract(frame.shape[:2], size))
     padded = np.pad(frame, [(MARGIN, MARGIN), (MARGIN, MARGIN), (0, 0)])
@@ -111,8 +114,8 @@ def clip(
 
 def marked(frame: np.ndarray, lately: Footage, objects: Objects, names: list[str]) -> np.ndarray:
     """The last frame of `lately`, enlarged and in colour: a box around each object that moves,
-    the trail of each single one, a dot on each instance of a grid, and a ring where one has just
-    gone."""
+    the trail of each with a focus model, a dot on each instance of a grid, and a ring where
+    one has just gone."""
     zoom = SIDE // max(frame.shape) or SIDE / max(frame.shape)
     picture = cv2.resize(in_colour(frame), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST)
     tracks, colours = lately.tracks, mark_colours(objects)
@@ -132,7 +135,7 @@ def marked(frame: np.ndarray, lately: Footage, objects: Objects, names: list[str
         if name in objects.grids:
             for centre in points[-1, present[max(len(present) - 2, 0)] & ~present[-1]]:
                 cv2.circle(picture, centre.tolist(), int(half.max()) + 2, colour, 2)
-        elif name not in objects.counts:
+        elif name in objects.singles:
             for point in points[:-1][present[:-1]]:
                 cv2.circle(picture, point.tolist(), 2, colour, cv2.FILLED)
     return picture

@@ -1,7 +1,7 @@
 """Several runs: which are seeds of one experiment, and what those give together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,15 +14,36 @@ CURVE_POINTS = 200
 
 
 @dataclass(frozen=True)
+class Evaluation:
+    """A run's evaluation games, which are all that runs are ranked by."""
+
+    run_dir: str
+    env: str
+    mean: float | None = None
+    scores: list[float] = field(default_factory=list)
+    distinct_games: int = 0
+    cut_short: int = 0
+    problem: str | None = None
+    """Why it played none."""
+
+
+def ranked(evaluations: Sequence[Evaluation]) -> list[Evaluation]:
+    """By environment, the best first, and last those that could not play."""
+    return sorted(evaluations, key=lambda each: (each.env, each.mean is None, -(each.mean or 0)))
+
+
+@dataclass(frozen=True)
 class Group:
     """Runs that differ only in their seeds."""
 
     runs: list[SavedRun]
+    evaluations: list[Evaluation]
+    """One for each run."""
 
     @property
-    def final_score(self) -> Estimate | None:
+    def score(self) -> Estimate | None:
         """None unless every run has one: leaving out a seed would bias the rest."""
-        scores = [score for run in self.runs if (score := run.final_score) is not None]
+        scores = [each.mean for each in self.evaluations if each.mean is not None]
         return Estimate.of(scores) if len(scores) == len(self.runs) else None
 
     def curve(self) -> tuple[np.ndarray, Estimate] | None:
@@ -38,16 +59,17 @@ class Group:
         return steps, Estimate.of(curves)
 
 
-def group_runs(runs: Sequence[SavedRun]) -> list[Group]:
-    """Each run joins the first group with all of whose runs it agrees."""
+def group_runs(evaluated: Sequence[tuple[SavedRun, Evaluation]]) -> list[Group]:
+    """Each run joins the first group with all of whose runs it agrees. The best comes first."""
     groups: list[Group] = []
-    for run in runs:
+    for run, evaluation in evaluated:
         home = next((g for g in groups if all(_other_seed(run, other) for other in g.runs)), None)
         if home:
             home.runs.append(run)
+            home.evaluations.append(evaluation)
         else:
-            groups.append(Group([run]))
-    return groups
+            groups.append(Group([run], [evaluation]))
+    return sorted(groups, key=lambda group: -float(group.score.mean) if group.score else np.inf)
 
 
 def _other_seed(a: SavedRun, b: SavedRun) -> bool:

@@ -33,7 +33,8 @@ class ObjectCard:
     colour: str
     crop: str | None
     presence: float | None
-    """The share of the tracked steps in which it, or an average instance, is seen."""
+    """The share of the tracked steps in which it is seen: any one of a class, or an average
+    instance of a grid or a crowd."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,11 @@ def _object_cards(footage: list[Footage], objects: Objects) -> list[ObjectCard]:
     cards = []
     for name, colour in clips.mark_colours(objects).items():
         crop = next(filter(None, (clips.crop(piece, objects, name) for piece in footage)), None)
-        seen = [f.tracks.attributes[:, clips.columns_of(f, objects, name)].mean() for f in footage]
+        shown = [f.tracks.attributes[:, clips.columns_of(f, objects, name)] for f in footage]
+        seen = [
+            (present.any(axis=1) if name in objects.classes else present).mean()
+            for present in shown
+        ]
         cards.append(ObjectCard(name, colour, crop, float(np.mean(seen)) if seen else None))
     return cards
 

@@ -59,7 +59,9 @@ class Graph:
         reached = [ACTION, *(edge.head for edge in run.edges)]
         ends = [(link, *get_edge(link.name)) for link in links]
         others = [name for _, head, tails in ends for name in (*tails, head)]
-        names = dict.fromkeys([*reached, *others, *(run.objects.names if run.objects else [])])
+        found = run.objects  # its classes are too many to draw, unless an edge names them
+        unlinked = [name for name in found.names if name not in found.classes] if found else []
+        names = dict.fromkeys([*reached, *others, *unlinked])
         nodes = {name: float(row * PITCH) for row, name in enumerate(names)}
         arrows = [
             _arrow(link, nodes[tail], nodes[head]) for link, head, tails in ends for tail in tails

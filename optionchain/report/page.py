@@ -1,20 +1,54 @@
 """Filling the templates of the report."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 
-from optionchain.report import charts, graph
-from optionchain.report.comparison import group_runs
+from optionchain.report import aggregates, charts, graph
+from optionchain.report.comparison import Evaluation, group_runs
 from optionchain.report.exhibits import Exhibits
+from optionchain.report.published import AGENTS, REFERENCES, TUNING_GAMES, published_for
 from optionchain.report.saved_run import SavedRun
-from optionchain.report.scores import published_for, rate_interval
+from optionchain.report.scores import rate_interval
 from optionchain.report.spending import Spending, edge_curves
+from optionchain.report.standings import Headline, Standing
+
+PROFILED_AGENTS = ("SPR", "DIAMOND", "BBF")
+SHRUNKEN = "Published agents look at a shrunken frame, and optionchain at the full 210x160 one."
 
 
-def render_page(runs: list[SavedRun]) -> str:
-    views, comparisons = [_view(run) for run in runs], _comparisons(runs) if len(runs) > 1 else []
+def render_page(runs: list[SavedRun], evaluations: list[Evaluation]) -> str:
+    """Several runs need an evaluation each, and one needs none."""
+    views = [_view(run) for run in runs]
+    comparisons = _comparisons(list(zip(runs, evaluations, strict=True))) if evaluations else []
     return _templates().get_template("page.html").render(views=views, comparisons=comparisons)
+
+
+def render_results(standings: Sequence[Standing], paths: Sequence[Path]) -> str:
+    views = [
+        {
+            "standing": standing,
+            "summary": standing.summary(),
+            "published": {agent: Headline.of(standing.published(agent)) for agent in AGENTS},
+        }
+        for standing in standings
+    ]
+    template = _templates().get_template("results.html")
+    return template.render(views=views, paths=paths, profiles=_profiles(standings))
+
+
+def _profiles(standings: Sequence[Standing]) -> str | None:
+    ours, published = {}, {}
+    for index, standing in enumerate(standings):
+        if runs := list(standing.normalised().values()):
+            ours[index] = aggregates.profile(runs), aggregates.interval(aggregates.profile, runs)
+    for agent in PROFILED_AGENTS:
+        runs = [np.array([game.normalised(game.agents[agent])]) for game in REFERENCES.values()]
+        published[agent] = aggregates.profile(runs)
+    return charts.performance_profiles(ours, published) if ours else None
 
 
 def _view(run: SavedRun) -> dict[str, Any]:
@@ -32,11 +66,11 @@ def _view(run: SavedRun) -> dict[str, Any]:
     }
 
 
-def _comparisons(runs: list[SavedRun]) -> list[dict[str, Any]]:
+def _comparisons(evaluated: list[tuple[SavedRun, Evaluation]]) -> list[dict[str, Any]]:
     """What `comparison.html` is given: one for each environment, whose scores share an axis."""
     comparisons = []
-    for env in dict.fromkeys(run.folder.env for run in runs):
-        groups = group_runs([run for run in runs if run.folder.env == env])
+    for env in dict.fromkeys(run.folder.env for run, _ in evaluated):
+        groups = group_runs([(run, games) for run, games in evaluated if run.folder.env == env])
         curves = {i: curve for i, group in enumerate(groups) if (curve := group.curve())}
         published = published_for(env)
         chart = charts.group_curves(curves, published) if curves else None
@@ -61,6 +95,8 @@ def _templates() -> jinja2.Environment:
     templates.globals |= {
         "colour": charts.colour,
         "rate_interval": rate_interval,
+        "SHRUNKEN": SHRUNKEN,
+        "TUNING_GAMES": TUNING_GAMES,
         "NODE": (graph.NODE_WIDTH, graph.NODE_HEIGHT),
     }
     return templates

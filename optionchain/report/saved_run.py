@@ -86,7 +86,10 @@ class SavedRun:
         return self.settings[Budget]
 
     @property
-    def final_score(self) -> float | None:
-        """The mean of the race's winner; without a race, that of the last training games."""
+    def training_score(self) -> float | None:
+        """The mean of the race's winner; without a race, that of the last training games.
+
+        Those are cut short, so runs are never compared by this.
+        """
         scores = self.winning_scores or self.games.last_scores().tolist()
         return sum(scores) / len(scores) if scores else None

@@ -1,4 +1,4 @@
-"""The scores of training games, intervals, and the published scores that they stand beside."""
+"""The scores of training games, and intervals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from rollouts.envs.environments import EnvSettings
 from rollouts.formats.folders import Rollouts
 
 CONFIDENCE = 0.95
@@ -14,28 +13,6 @@ SMOOTHING = 0.05
 """The share of a run's steps that its running mean looks back over."""
 LAST_SHARE = 0.2
 """The share of a run's steps whose games count as its last."""
-
-
-@dataclass(frozen=True)
-class Published:
-    """The best published mean after 100,000 steps."""
-
-    score: float
-    agent: str
-
-
-PUBLISHED = {
-    ("ALE/Breakout-v5", 0.0): Published(414.1, "EfficientZero"),
-    ("ALE/Breakout-v5", 0.25): Published(298.4, "BBF"),
-    ("ALE/Pong-v5", 0.0): Published(20.6, "OC-STORM"),
-    ("ALE/Freeway-v5", 0.0): Published(33.3, "DIAMOND"),
-    ("ALE/Boxing-v5", 0.0): Published(93.5, "Simulus"),
-}
-"""By environment and chance of sticky actions. docs/benchmarks.md gives the sources."""
-
-
-def published_for(env: EnvSettings) -> Published | None:
-    return PUBLISHED.get((env.env_id.rpartition(":")[2], env.sticky))
 
 
 @dataclass(frozen=True)

@@ -61,10 +61,9 @@ def metering(path: Path, own_process: bool) -> Iterator[None]:
 
 def peak_gib() -> float:
     """The most memory that this process has held; 0 where the system does not say."""
-    if sys.platform == "linux":  # where `ru_maxrss` starts from that of the parent process
-        found = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-        if found:
-            return int(found[1]) / 2**20
+    status = Path("/proc/self/status")  # on Linux, `ru_maxrss` starts from the parent's
+    if status.exists() and (found := re.search(r"VmHWM:\s*(\d+)", status.read_text())):
+        return int(found[1]) / 2**20
     if sys.platform == "win32":
         return 0.0
     import resource
