@@ -83,4 +83,5 @@ def emulation_seconds(run_dir: Path, env_steps: int) -> float:
             _, _, terminated, truncated, _ = env.step(action + folder.spaces.first_action)
             if terminated or truncated:
                 env.reset()
-        return (time.process_time() - started) * env_steps / len(actions)
+        seconds = time.process_time() - started
+    return seconds * env_steps / len(actions)
