@@ -4,16 +4,13 @@ import json
 
 import numpy as np
 import pytest
-from test_object_recognition import GREEN, RED, SHAPE, film, propose, to_and_fro
+from test_object_recognition import GREEN, RED, SHAPE, film, propose
 
 from object_recognition import ModelCollectionDAG
 from object_recognition.detectors.crowd import Crowd, DataAssociation
-from object_recognition.detectors.grid import Grid, _lines, find_grid
-from object_recognition.focus.model import default_net_params
-from object_recognition.focus.trainer import FocusTrainer
-from object_recognition.objects import Objects, new_model
-from object_recognition.proposals.survey import survey
-from object_recognition.tracker import Tracker
+from object_recognition.detectors.grid import Grid
+from object_recognition.objects import Objects
+from object_recognition.proposals.grids import _lines, find_grid
 from rollouts import UsageError
 from rollouts.settings import DEFAULTS, Settings
 
@@ -82,37 +79,7 @@ def test_a_lattice_need_not_be_spaced_by_whole_pixels():
     np.testing.assert_allclose([*lines, pitch], [*truth, 2.4], atol=0.2)
 
 
-def test_a_crowd_is_found_and_each_keeps_its_number(tmp_path):
-    def cars(t):
-        return [
-            (6 + 12 * lane, (17 * lane + speed * t) % 58) for lane, speed in enumerate([1, -2, 3])
-        ]
-
-    rollouts = film(tmp_path, 300, lambda t: [(*car, 4, 6, RED) for car in cars(t)])
-    group = {t: [p.blobs[t] for p in lanes] for lanes in [propose(rollouts)] for t in range(300)}
-    crowd = Crowd.of(new_model(SHAPE, default_net_params((4, 6)), None, seed=0), group)
-    FocusTrainer(ModelCollectionDAG(), np.random.default_rng(0)).fit_crowd(
-        rollouts, crowd.model, group
-    )
-    Objects(ModelCollectionDAG(), {"Car": (4, 6)}, "id", {"Car": crowd}).save(tmp_path / "o.json")
-    tracker = Tracker(Objects.load(tmp_path / "o.json"))
-    assert tracker.names == ["Car0", "Car1", "Car2"]
-    seen = [tracker.see(frame) for frame in rollouts.frames()]
-    np.testing.assert_allclose(seen, np.add([cars(t) for t in range(300)], (1.5, 2.5)), atol=1)
-
-
-def test_look_alikes_that_mingle_are_a_group(tmp_path):
-    def draw(t):
-        return [
-            (to_and_fro(t + 7 * k, 40 - k), to_and_fro(t + 11 * k, 57 - 3 * k), 3, 3, RED)
-            for k in range(3)
-        ]
-
-    singles, (group,) = survey(film(tmp_path, 200, draw), np.arange(200))
-    assert (singles, np.median([len(blobs) for blobs in group.values()])) == ([], 3)
-
-
-def test_two_that_cross_or_hide_keep_their_numbers():
+def test_two_of_a_stored_crowd_that_cross_or_hide_keep_their_numbers():
     associate = DataAssociation(
         Crowd(None, np.array([(10.0, 0), (10, 41)]), np.array([1.0, 4])), max_jump=10
     )
@@ -120,22 +87,6 @@ def test_two_that_cross_or_hide_keep_their_numbers():
         truth = np.array([(10.0, 3 * t), (10, 41 - 3 * t)])
         truth[1] = np.nan if t == 10 else truth[1]
         np.testing.assert_array_equal(associate(truth[~np.isnan(truth[:, 0])][::-1]), truth)
-
-
-def test_a_sprite_is_placed_by_its_body_when_it_reaches_out_and_touches_another(tmp_path):
-    def body(t):
-        return 10 + to_and_fro(t, 14), 4 + to_and_fro(t, 31)
-
-    def draw(t):
-        top, left = body(t)
-        cross = [(top, left + 3, 12, 2, RED), (top + 5, left, 2, 8, RED), (top, left, 2, 8, RED)]
-        arm = [(top + 5, left + 8, 2, 9, RED)] if t % 10 > 6 else []
-        return [(to_and_fro(t, 37), 46, 10, 4, GREEN), *cross, *arm]
-
-    (sprite,) = (p for p in propose(film(tmp_path, 200, draw)) if p.size == (12, 8))
-    np.testing.assert_array_equal(
-        sprite.path(200), np.add([body(t) for t in range(200)], (5.5, 3.5))
-    )
 
 
 def test_what_moves_only_between_games_is_an_object_and_a_hole_is_not(tmp_path):

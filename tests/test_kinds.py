@@ -57,8 +57,9 @@ def test_a_kind_proposes_its_edge_above_those_that_it_uses(form):
     assert proposed[edge.name].uses == edge.uses
     if not edge.kind.final:  # a head gets one edge
         assert edge.name not in (h.name for h in edge.kind.candidates(chain.objects, edge.stack()))
+    alone = [hypothesis.name for hypothesis in edge.kind.candidates(chain.objects, [])]
     if edge.uses:
-        assert not list(edge.kind.candidates(chain.objects, []))
+        assert alone == ["Action->Reward"] * edge.kind.final
 
 
 @every_kind

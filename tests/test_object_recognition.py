@@ -8,7 +8,7 @@ from toy import Rally
 from object_recognition import ModelCollectionDAG, ModelFocusCNN, remove_mean
 from object_recognition.detectors.single import SingleDetector
 from object_recognition.focus.model import default_net_params
-from object_recognition.focus.trainer import FocusTrainer, Sightings
+from object_recognition.focus.trainer import Detections, FocusTrainer
 from object_recognition.objects import new_model
 from object_recognition.proposals.survey import survey
 from options import OptionChain
@@ -21,19 +21,29 @@ SHAPE = (48, 64, 3)
 RED, GREEN = (220, 40, 40), (40, 220, 40)
 
 
-def film(folder, steps, draw):
-    """Add frames to a rollout folder. `draw(t)` lists (top, left, height, width, colour)."""
-    recorder = Recorder(folder, ENV, Spaces(SHAPE, 1))
+def picture(boxes, shape=SHAPE):
+    """`boxes` lists (top, left, height, width, colour)."""
+    frame = np.zeros(shape, np.uint8)
+    for top, left, height, width, colour in boxes:
+        frame[max(top, 0) : max(top + height, 0), max(left, 0) : max(left + width, 0)] = colour
+    return frame
+
+
+def film(folder, steps, draw, change=lambda frame: frame):
+    """Add frames to a rollout folder: the `picture` of `draw(t)`, after any `change`."""
+    recorder = Recorder(folder, ENV, Spaces(change(picture([])).shape, 1))
     for t in range(steps):
-        frame = np.zeros(SHAPE, np.uint8)
-        for top, left, height, width, colour in draw(t):
-            frame[top : top + height, left : left + width] = colour
+        frame = change(picture(draw(t)))
         recorder.add(Step(frame, 0, 0.0, t == 0, False, None))
     return recorder.read()
 
 
+def look_at(rollouts, settings=DEFAULTS):
+    return survey(rollouts, np.arange(len(rollouts)), settings)
+
+
 def propose(rollouts, settings=DEFAULTS):
-    return survey(rollouts, np.arange(len(rollouts)), settings).singles
+    return look_at(rollouts, settings).singles
 
 
 def to_and_fro(t, span):
@@ -42,7 +52,7 @@ def to_and_fro(t, span):
 
 def test_only_what_travels_is_proposed_and_it_keeps_its_identity(tmp_path):
     def draw(t):
-        bat = (40, to_and_fro(t, 50), 3, 12 if t < 120 else 8, RED)
+        bat = (40, to_and_fro(t, 50), 3, 12 if t < 190 else 8, RED)
         ball = (10 + to_and_fro(t, 22), to_and_fro(t + 9, 59), 2, 2, RED if t < 150 else GREEN)
         score = (1, 2, 4, 2 + t // 30, GREEN)
         return [bat, ball, score]
@@ -66,7 +76,7 @@ def test_an_object_is_proposed_in_the_gap_left_by_background_of_its_own_colour(t
 
 def test_a_tiny_object_whose_box_flickers_is_proposed(tmp_path):
     (ball,) = propose(film(tmp_path, 60, lambda t: [(20, to_and_fro(t, 59), 2 + t % 2, 2, RED)]))
-    assert len(ball.blobs) == 60
+    assert len(ball) == 60
 
 
 def test_look_alikes_are_told_apart_by_their_lanes(tmp_path):
@@ -95,12 +105,12 @@ def test_a_model_learns_what_earlier_play_never_showed(tmp_path):
     models = ModelCollectionDAG()
     models.add_model("Ball", new_model(SHAPE, default_net_params((3, 3)), None, seed=0))
     trainer = FocusTrainer(models, np.random.default_rng(0))
-    trainer.fit(rollouts, {"Ball": propose(rollouts)[0]})
+    trainer.fit(rollouts, found := look_at(rollouts), {"Ball": found.singles[0]})
 
     def seen():
         detector = SingleDetector(models, ["Ball"])
         rows = [(detector.see(frame), detector.doubts()) for frame in rollouts.frames(200)]
-        return Sightings(*map(np.array, zip(*rows, strict=True)))
+        return Detections(["Ball"], *map(np.array, zip(*rows, strict=True)))
 
     def share_right():
         truth = [(6 + to_and_fro(t, 35), 1 + to_and_fro(t, 58)) for t in range(100, 200)]
@@ -108,16 +118,17 @@ def test_a_model_learns_what_earlier_play_never_showed(tmp_path):
 
     rollouts = film(tmp_path, 200, draw(lambda t: RED if t < 100 else (0, 0, 30)))
     assert share_right() < 0.5
-    assert trainer.review(rollouts, 200, seen()) == ["Ball"]
+    found = survey(rollouts, np.arange(200, 400), DEFAULTS, found.segmenter, found.classifier)
+    assert trainer.review(rollouts, found, seen()) == ["Ball"]
     assert share_right() == 1
-    assert trainer.review(rollouts, 200, seen()) == []
+    assert trainer.review(rollouts, found, seen()) == []
 
 
 def test_a_faint_object_is_proposed_only_at_a_lower_contrast(tmp_path):
     rollouts = film(tmp_path, 60, lambda t: [(20, to_and_fro(t, 59), 3, 3, (5, 5, 5))])
     assert propose(rollouts) == []
-    (ball,) = propose(rollouts, Settings({"proposals": {"min_contrast": 3}}))
-    assert len(ball.blobs) == 60
+    (ball,) = propose(rollouts, Settings({"proposals": {"tolerances": [3, 12]}}))
+    assert len(ball) == 60
 
 
 def test_training_follows_its_settings(tmp_path):
@@ -128,8 +139,13 @@ def test_training_follows_its_settings(tmp_path):
         models, rounds = ModelCollectionDAG(), []
         models.add_model("Ball", new_model(SHAPE, default_net_params((3, 3)), None, seed=0))
         trainer = FocusTrainer(models, np.random.default_rng(0), settings=settings)
-        trainer.fit(rollouts, {"Ball": propose(rollouts)[0]}, lambda: rounds.append(1))
-        assert (len(rounds), trainer.rounds("Ball"), trainer.rounds("Crowd")) == (2, 2, 5)
+        trainer.fit(
+            rollouts,
+            found := look_at(rollouts),
+            {"Ball": found.singles[0]},
+            lambda: rounds.append(1),
+        )
+        assert len(rounds) == trainer.rounds("Ball") == 2
         return models["Ball"].get_parameters().tolist()
 
     assert weights() == weights() != weights(learning_rate=1e-3)

@@ -1,5 +1,7 @@
 """Play takes shortcuts for one step. Each must give what the definition for many steps gives."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -10,7 +12,8 @@ from options.state import EdgeState
 from rewards import BlockReward, BounceReward, PushReward
 from rewards.contact import Contact
 from rewards.modes import Modes
-from rollouts.state import STATE_FORMS
+from rollouts.sets import scenes_of_positions
+from rollouts.state import SCENE_FORMS, STATE_FORMS
 from rollouts.tracks import Tracks
 
 STEPS = 400
@@ -30,12 +33,17 @@ def tracks():
 
 @pytest.mark.parametrize("num_stack", [1, 3])
 def test_the_newest_state_is_the_last_of_all_states(tracks, num_stack):
-    single = sorted(STATE_FORMS.keys() - {"raw", "last_action"})
+    single = sorted(STATE_FORMS.keys() - {"raw", "last_action", *SCENE_FORMS})
     forms = [(name, form) for name in ("Paddle", "Ball") for form in single]
     forms += [("Block", form) for form in ("bin", "multibounds", "multifull")]
     state = EdgeState("Ball", (*forms, ("Action", "last_action")), num_stack, 3)
+    state = replace(state, forms=state.forms + tuple(("Action", form) for form in SCENE_FORMS))
+    scenes = scenes_of_positions(tracks)
+    scenes.surroundings[:] = np.random.default_rng(0).integers(256, size=scenes.surroundings.shape)
+    tracks, each = replace(tracks, scenes=scenes), [scenes[t : t + 1] for t in range(STEPS)]
     newest = NewestState(state, tracks[:1], None)
-    rows = [newest(tracks[max(t - state.memory, 0) : t], None) for t in range(1, STEPS + 1)]
+    windows = [slice(max(t - state.memory, 0), t) for t in range(1, STEPS + 1)]
+    rows = [newest(tracks[steps], None, each[steps]) for steps in windows]
     np.testing.assert_array_equal(rows, state.of(tracks)[0])
 
 

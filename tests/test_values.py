@@ -1,11 +1,15 @@
 import numpy as np
 import pytest
+import torch
 
 from options.kinds.bounce.settings import ShotSettings
 from options.kinds.bounce.shot_values import GaussianProcess
 from options.learners.settings import ValueSettings
-from options.learners.values.net import Encoder, ValueNet
-from options.learners.values.q_lambda import QTrainer, Replay, lambda_returns, start_weights
+from options.learners.values.features import INSTANCE_FEATURES, PRESENT, Inputs
+from options.learners.values.net import SetValues
+from options.learners.values.q_lambda import QTrainer, _forward, lambda_returns, start_weights
+from options.learners.values.replay import STEP, Replay, action_effects, dying_steps
+from rollouts.sets import SET_SIZE
 
 
 @pytest.mark.parametrize(
@@ -18,51 +22,89 @@ from options.learners.values.q_lambda import QTrainer, Replay, lambda_returns, s
     ids=["goes on", "ends", "times out"],
 )
 def test_hand_worked_returns(ends, known, expected):
-    own = ValueSettings(discount=0.5, trace_decay=0.5)
+    own = ValueSettings(trace_decay=0.5)
     values, actions = np.array([[(1.0, 0), (2, 0), (4, 0)]]), np.zeros((1, 3), int)
     flags = np.array([ends], bool), np.array([known], bool)
-    assert lambda_returns(values, actions, np.array([[1.0, 2, 9]]), *flags, own).tolist() == [
+    assert lambda_returns(values, actions, np.array([[1.0, 2, 9]]), *flags, 0.5, own).tolist() == [
         expected
     ]
+
+
+def in_cells(cells):
+    """The place in a corridor, shown by one instance and not by the context."""
+    instances = np.zeros((len(cells), SET_SIZE, INSTANCE_FEATURES), np.float32)
+    instances[np.arange(len(cells)), 0, cells] = 2
+    instances[:, 0, PRESENT] = 1
+    return Inputs(instances, np.zeros((len(cells), 1), np.float32))
 
 
 @pytest.mark.slow
 def test_a_corridor_is_learned_from_random_steps():
     """Action 0 goes left; 1 and 2 go right, but only 2 is rewarded for leaving by the right end."""
-    rng, replay, place, follows = np.random.default_rng(0), Replay(3000, 5), 2, False
-    cells = np.eye(5, dtype=np.float32)
-    for action in rng.integers(3, size=3000):
-        after = max(place + (1 if action else -1), 0)
-        replay.add(cells[[place]], action, float(after == 5 and action == 2), after == 5, follows)
-        place, follows = after % 5, after < 5
-    net, own = ValueNet(1), ValueSettings()
-    net.setup(5, None, start_weights(cells, np.array([0, 1, 1]), rng, own.hidden))
-    trainer = QTrainer(net.weights, rng, own)
+    rng, own, steps, places = np.random.default_rng(0), ValueSettings(), np.zeros(3000, STEP), [2]
+    steps["action"] = rng.integers(3, size=3000)
+    for step in steps:
+        after = max(places[-1] + (1 if step["action"] else -1), 0)
+        step["reward"], step["ends"] = 50 * (after == 5 and step["action"] == 2), after == 5
+        places.append(after % 5)
+    steps["follows"][1:] = ~steps["ends"][:-1]
+    replay = Replay(7000, 1, own)
+    replay.add(in_cells(places[:-1]), steps)
+    weights = start_weights(1, np.array([(0, -1), (0, 1), (0, 1)]), rng, own)
+    trainer = QTrainer(weights, rng, own)
     for _ in range(30):
-        trainer.train(replay, 4000)
-    net.weights = trainer.average
-    values = net.values(cells)
-    np.testing.assert_allclose(values.max(axis=1), own.discount ** np.arange(4, -1, -1), atol=0.05)
+        trainer.train(replay, replay.signals(0), 4000, 0.9, 1e-3)
+    values = SetValues(None, weights).of(in_cells(range(5)))
+    np.testing.assert_allclose(values.max(axis=1), 0.9 ** np.arange(4, -1, -1), atol=0.05)
     assert values.argmax(axis=1).min() > 0
     assert values[4].argmax() == 2
 
 
-def test_the_net_sees_the_nearest_of_a_group_in_any_order():
-    encoder = Encoder(
-        np.arange(21).reshape(1, 7, 3),
-        np.array([0] + [1] * 6),
-        np.empty(0, int),
-        np.ones(2),
-        None,
-        None,
-    )
-    cars = np.array([(10, 11, 0), (10, 12, 1), (13, 10, 1), (6, 10, 1), (10, 5, 1), (40, 40, 1)])
+def test_play_and_training_compute_the_same_values_in_any_order_of_the_set():
+    rng = np.random.default_rng(0)
+    weights = start_weights(7, rng.normal(size=(5, 2)), rng, ValueSettings())
+    weights = {name: 0.3 * rng.standard_normal(w.shape, np.float32) for name, w in weights.items()}
+    instances = rng.standard_normal((3, SET_SIZE, INSTANCE_FEATURES), np.float32)
+    context = rng.standard_normal((3, 7), np.float32)
+    tensors = {name: torch.tensor(array) for name, array in weights.items()}
+    trained = _forward(tensors, torch.tensor(instances), torch.tensor(context))
+    played = SetValues(None, weights).of(Inputs(instances[:, ::-1], context))
+    np.testing.assert_allclose(played, trained, rtol=1e-3, atol=1e-3)
 
-    def encode(group):
-        return encoder(np.append((10, 10, 1), group)[None].astype(np.float32))
 
-    assert encode(cars)[0, 3:15].tolist() == cars[1:5].ravel().tolist()
-    np.testing.assert_array_equal(encode(cars), encode(cars[::-1]))
+def walk(dying):
+    """Actions 0 and 1 go left and right, but not in the last steps before each lost life."""
+    steps, rng = np.zeros(4000, STEP), np.random.default_rng(0)
+    steps["action"], steps["follows"] = rng.integers(2, size=1000).repeat(4), True
+    steps["loses_life"][199::200] = True
+    is_alive = np.arange(4000) % 200 < 200 - dying
+    steps["move"][1:, 1] = ((2 * steps["action"] - 1) * is_alive)[:-1]
+    return steps
+
+
+@pytest.mark.parametrize("dying", [0, 12, 40])
+def test_the_fatal_moment_is_where_actions_cease_to_matter(dying):
+    assert dying_steps(walk(dying), 64) == pytest.approx(dying, abs=1)
+    assert np.sign(action_effects(walk(dying), 2)).tolist() == [[0, -1], [0, 1]]
+
+
+def test_rewards_are_learned_in_units_of_their_median_and_a_life_costs_one():
+    steps, replay = walk(12), Replay(9000, 1, ValueSettings())
+    steps["reward"][:4] = 200, 200, 600, -200
+    replay.add(in_cells([0] * 4000), steps)
+    rewards, ends = replay.signals(0)
+    assert rewards[:5].tolist() == [1, 1, 2, -1, 0]
+    assert rewards[180:200].tolist() == [0] * 8 + [-1] * 12
+    assert ends[:200].sum() == 12
+
+
+def test_a_full_replay_keeps_the_newer_half():
+    replay, step = Replay(10, 1, ValueSettings()), np.zeros(1, STEP)
+    for number in range(12):
+        step["action"] = number
+        replay.add(in_cells([number]), step)
+    assert replay.steps["action"][: replay.size].tolist() == list(range(5, 12))
+    assert replay.instances[0, 0, 5] == 2
 
 
 def test_a_shot_is_worth_what_it_earned_and_an_unknown_one_is_worth_a_try():

@@ -50,8 +50,8 @@ class TrueDetector:
 def true_positions(env):
     """Within this, any run on that environment sees the truth, and refits no focus model."""
 
-    def tracker(objects, wanted=None):
-        found = Tracker(objects, wanted)
+    def tracker(objects, wanted=None, scenes=False):
+        found = Tracker(objects, wanted, scenes)
         found.singles = TrueDetector(found.singles.names, OBJECTS[env])
         return found
 
@@ -71,5 +71,5 @@ def start_run(folder, env, random_steps=2500):
         for name in OBJECTS[env]:
             models.add_model(name, new_model(run.folder.spaces.frame_shape, layers, None, 0))
         sizes = {name: size for name, (_, size) in OBJECTS[env].items()}
-        Objects(models, sizes, "true").save(run.folder.objects)
+        Objects(models, sizes, "true", player="Paddle").save(run.folder.objects)
     return folder

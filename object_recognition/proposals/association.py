@@ -99,9 +99,10 @@ def _cost(
     with_scenery = abs(rows + camera[0]) + abs(cols + camera[1])
     miss = min(ahead, with_scenery + 0.5, abs(rows) + abs(cols) + 1)
     resized, recoloured = size_gap(blob, one), colour_gap(blob, one)
-    if recoloured > slack and (miss > size / 2 + max_move / 10 or resized > 0.6):
-        return np.inf
     speed = abs(one["row_velocity"]) + abs(one["col_velocity"])
+    near = size / 2 + max_move / 10 + speed * (resized == 0)
+    if recoloured > slack and (miss > near or resized > 0.6):
+        return np.inf
     if resized > 1.1 or (one["age"] > 0 and miss > size + speed + max_move / 4):
         return np.inf
     return miss / max_move + resized / 2 + min(recoloured / slack, 2) / 5 + one["unseen"] / 10
@@ -136,7 +137,9 @@ def _carry_over(
         is_scenery, blob["still"] = blob["still"] > 0 and one["still"] >= SETTLED, 0
         if is_scenery:  # of which something in front hides more or less
             blob["row_velocity"] = blob["col_velocity"] = 0
-        stood = rows == 0 and cols == 0 and size_gap(blob, one) == 0
+        posed = abs(blob["fill"] - one["fill"]) + abs(blob["slant"] - one["slant"]) / 4
+        posed += abs(blob["row_lean"] - one["row_lean"]) + abs(blob["col_lean"] - one["col_lean"])
+        stood = rows == 0 and cols == 0 and size_gap(blob, one) == 0 and posed < 0.03
         scrolled = camera != (0, 0) and abs(rows + camera[0]) + abs(cols + camera[1]) <= 1
         if is_scenery or ((stood or scrolled) and colour_gap(blob, one) <= slack):
             blob["still"] = min(one["still"] + 1, MAX_COUNT)

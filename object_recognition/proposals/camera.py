@@ -1,5 +1,7 @@
 """The camera's motion, by block matching at corners that are spread over the frame."""
 
+from functools import cache
+
 import numpy as np
 
 from object_recognition.proposals.regions import channels
@@ -27,10 +29,11 @@ def camera_move(
     if count < own.min_corners:
         return 0, 0
     moved, reach = corners[corners[:, 2] == 1], max(int(own.max_scroll * max(pixels.shape)), 1)
-    # First along each axis, which is how most views move, and then from the best of those.
-    rows, cols, most = _best_shift(pixels, before, moved, 0, 0, reach, tolerance)
-    if 3 * most < 2 * count:
-        rows, cols, most = _best_shift(pixels, before, moved, rows, cols, reach, tolerance)
+    rows, cols, most = _best_shift(pixels, before, moved, _shifts(reach, False), tolerance)
+    if 2 * most < count and 2 * count > len(corners):  # most views move along one axis
+        sample = moved[:: max(count // 12, 1)].copy()
+        rows, cols, _ = _best_shift(pixels, before, sample, _shifts(reach, True), tolerance)
+        most = _explain(pixels, before, moved, rows, cols, tolerance)
     if most < own.min_corners:
         return 0, 0
     _explain(pixels, before, moved, rows, cols, tolerance)
@@ -65,25 +68,25 @@ def _corners(
     return corners[:count], changed
 
 
+@cache
+def _shifts(reach: int, diagonal: bool) -> np.ndarray:
+    """(n, 2), the shortest first."""
+    shifts = np.indices((2 * reach + 1,) * 2).reshape(2, -1).T - reach
+    shifts = shifts[shifts.any(axis=1) & (diagonal | ~shifts.all(axis=1))]
+    return shifts[np.abs(shifts).sum(axis=1).argsort(kind="stable")]
+
+
 @compiled
 def _best_shift(
-    pixels: np.ndarray,
-    before: np.ndarray,
-    corners: np.ndarray,
-    rows: int,
-    cols: int,
-    reach: int,
-    tolerance: int,
+    pixels: np.ndarray, before: np.ndarray, corners: np.ndarray, shifts: np.ndarray, tolerance: int
 ) -> tuple[int, int, int]:
-    """Of those up to `reach` from one shift along either axis; and the corners that it explains."""
-    best = rows, cols, _explain(pixels, before, corners, rows, cols, tolerance)
-    for size in range(1, reach + 1):
-        none = 0 * size  # of the same type, for the compiler
-        for down, right in ((none, size), (none, -size), (size, none), (-size, none)):
-            count = _explain(pixels, before, corners, rows + down, cols + right, tolerance)
-            if count > best[2]:
-                best = rows + down, cols + right, count
-    return best
+    """Its rows and columns, and the number of corners that it explains."""
+    best = most = 0
+    for k in range(len(shifts)):
+        count = _explain(pixels, before, corners, shifts[k, 0], shifts[k, 1], tolerance)
+        if count > most:
+            best, most = k, count
+    return shifts[best, 0], shifts[best, 1], most
 
 
 @compiled

@@ -15,9 +15,9 @@ RUN = np.dtype(
 )
 REGION = np.dtype(
     [(name, np.int64) for name in ("top", "left", "bottom", "right", "area")]
-    + [(name, np.int64) for name in ("red", "green", "blue", "thick", "usual")]
+    + [(name, np.int64) for name in ("red", "green", "blue", "thick", "usual", "fringe")]
 )
-"""`bottom` and `right` lie just outside. The last two are flags, which segmentation sets."""
+"""`bottom` and `right` lie just outside. The last three are flags, which segmentation sets."""
 
 
 def packed(frame: np.ndarray) -> np.ndarray:

@@ -42,6 +42,7 @@ class Limits(NamedTuple):
     min_area: int
     max_gap: int
     thin: float
+    min_thin: float
     min_border: float
     max_blobs: int
 
@@ -94,6 +95,7 @@ class Segmenter:
             1 if self.tolerance == own.tolerances[0] else own.min_noisy_area,
             int(own.max_gap * side),
             max(own.thin * side, own.min_thin),
+            own.min_thin,
             own.min_border,
             own.max_instances,
         )
@@ -113,7 +115,7 @@ class Segmenter:
         regions = find_regions(runs, firsts, limits.tolerance)
         small = _mark(regions, runs, self.background, limits)
         neighbours, borders = find_borders(runs, firsts, small, NEIGHBOURS)
-        _drop_ground_showing(regions, small, neighbours, borders, limits.tolerance)
+        _drop_ground_showing(regions, small, neighbours, borders, limits)
         parents, boxes = np.arange(len(regions)), regions.view(np.int64).copy().view(REGION)
         _join_smears(regions, small, neighbours, parents, boxes, limits)
         _join_thin(regions, small, neighbours, borders, parents, boxes, limits)
@@ -136,7 +138,8 @@ def _choose_tolerance(frames: Sequence[np.ndarray], own: ProposalSettings) -> in
         counts.append(sum(len(find_regions(*table, tolerance)) for table in tables))
     for tolerance, (count, fewer) in zip(own.tolerances, pairwise(counts), strict=False):
         pixels = len(frames) * frames[0].shape[0] * frames[0].shape[1]
-        if fewer >= own.stable_share * count and count < pixels / 10:
+        hardly_fewer = fewer >= own.stable_share * count - 3 * len(frames)
+        if hardly_fewer and count < pixels / 10:
             return tolerance
     return own.tolerances[-1]
 
@@ -163,6 +166,7 @@ def _mark(
             matching[run["region"]] += run["stop"] - run["start"]
     for index, region in enumerate(regions):
         length = max(region["bottom"] - region["top"], region["right"] - region["left"])
+        region["fringe"] = False
         region["usual"] = 4 * matching[index] > 3 * region["area"]
         region["thick"] = region["area"] > limits.thin * length
         small[index] = length <= limits.max_side and region["area"] <= limits.max_area
@@ -175,7 +179,7 @@ def _drop_ground_showing(
     small: np.ndarray,
     neighbours: np.ndarray,
     borders: np.ndarray,
-    tolerance: int,
+    limits: Limits,
 ) -> None:
     """Take from the `small` the holes in sprites, and bits of the blur where two grounds meet."""
     grounds, count, showing = np.empty(len(small), np.intp), 0, np.zeros(len(small), np.bool_)
@@ -190,11 +194,13 @@ def _drop_ground_showing(
                 enclosed += borders[index, slot]
             elif other >= 0:
                 first, last = (other if first < 0 else first), other
+        if small[index] and 2 * region["area"] <= limits.min_thin * outline:  # a ring or a curve
+            region["thick"] = False
         if 2 * enclosed > outline:
             for ground in grounds[:count]:
-                showing[index] |= colour_gap(region, regions[ground]) <= tolerance
+                showing[index] |= colour_gap(region, regions[ground]) <= limits.tolerance
         elif first != last and not region["thick"]:
-            showing[index] = _lies_between(region, regions[first], regions[last], tolerance)
+            showing[index] = _lies_between(region, regions[first], regions[last], limits.tolerance)
     for index in range(len(small)):
         small[index] &= not showing[index]
 
@@ -236,17 +242,18 @@ def _join_smears(
     limits: Limits,
 ) -> None:
     """Where an object was in only one of two pooled frames, each channel is the object's or the
-    ground's. Such a region joins the object, and takes its colour."""
+    ground's. Such a region joins the object, and takes its colour. A thin one whose colour is
+    any blend of the two is blur, and is marked as a `fringe`."""
     for index, region in enumerate(regions):
         for own in neighbours[index]:
             if own < 0 or not small[own] or not small[index]:
                 continue
             for ground in neighbours[index]:
-                if (
-                    ground >= 0
-                    and not small[ground]
-                    and _mixes(region, regions[own], regions[ground])
-                ):
+                if ground < 0 or small[ground]:
+                    continue
+                if not region["thick"] and _lies_between(region, regions[own], regions[ground], 2):
+                    region["fringe"] = True
+                if _mixes(region, regions[own], regions[ground]):
                     for one in (region, boxes[index]):
                         one["red"], one["green"] = regions[own]["red"], regions[own]["green"]
                         one["blue"] = regions[own]["blue"]
@@ -334,7 +341,8 @@ def _describe(
     for index, region in enumerate(regions):
         numbers[index] = numbers[root(parents, index)]
         if numbers[index] >= 0:  # the largest region all but decides the colour
-            weight, sums = float(region["area"]) ** 2, colours[numbers[index]]
+            weight = (region["area"] / (10 if region["fringe"] else 1)) ** 2
+            sums = colours[numbers[index]]
             sums[0] += weight * region["red"]
             sums[1] += weight * region["green"]
             sums[2] += weight * region["blue"]

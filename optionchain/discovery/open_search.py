@@ -133,10 +133,12 @@ class OpenSearch(Search):
     def _without_motion(self) -> str:
         if player := self.objects.player:
             return f"No edge from {ACTION} to {player} passed its test: the agent has no options."
+        seen = ["{}x{} px".format(*size) for size in self.objects.sizes.values()]
         return (
-            f"No edge from {ACTION} to an object: nothing on the screen is controllable. Either "
-            "the player was not found, or the environment seems to ignore its actions. The agent "
-            "sees the game from the frame's centre."
+            f"No edge from {ACTION} to an object: nothing on the screen is controllable. Of the "
+            f"{len(seen)} classes found ({', '.join(seen[:5]) or 'none'}), none responds to the "
+            "actions. Either the player was not found, or the environment seems to ignore its "
+            "actions. The agent sees the game from the frame's centre."
         )
 
     def _could_have_edge(self, kinds: Sequence[EdgeKind]) -> bool:

@@ -1,0 +1,231 @@
+"""Segmentation, tracking, classes, the camera and the display, on planted films."""
+
+import cv2
+import numpy as np
+import pytest
+from test_alike import BLUE, GREY, WHITE
+from test_object_recognition import GREEN, RED, film, look_at, picture, to_and_fro
+
+from object_recognition import ModelCollectionDAG
+from object_recognition.catalogue import Catalogue, colour_name
+from object_recognition.objects import Objects
+from object_recognition.proposals.association import InstanceTracker
+from object_recognition.proposals.regions import packed
+from object_recognition.proposals.segmentation import Segmenter
+from object_recognition.proposals.survey import survey
+from object_recognition.settings import ProposalSettings
+from rollouts import GetState
+from rollouts.scenes import DISPLAY, positions_of, sizes_of
+from rollouts.sets import SET_COLUMNS, SET_SIZE
+from rollouts.settings import DEFAULTS, Settings
+from rollouts.tracks import Tracks
+
+LARGE = (200, 160, 3)
+YELLOW = (220, 220, 40)
+
+
+def segmenter(shape=LARGE, **changes):
+    """One that knows no background."""
+    return Segmenter(ProposalSettings(**changes), 6, np.zeros(shape[:2], np.uint32))
+
+
+def boxes_in(frame):
+    blobs = segmenter()(packed(frame)).blobs
+    corners = positions_of(blobs) - (sizes_of(blobs) - 1) / 2
+    return sorted(map(tuple, np.hstack([corners, sizes_of(blobs)]).astype(int).tolist()))
+
+
+def objects_in(rollouts, settings=DEFAULTS):
+    found = look_at(rollouts, settings)
+    catalogue = Catalogue(found.segmenter, found.classifier)
+    catalogue.name_new(found, [], [])
+    return Objects(ModelCollectionDAG(), {}, "id", settings=settings, catalogue=catalogue)
+
+
+def tracks_in(rollouts, objects):
+    return objects.tracker(scenes=True).follow(rollouts, 0, rollouts.frames())
+
+
+@pytest.mark.parametrize(
+    ("parts", "expected"),
+    [
+        ([(10, 10, 8, 8, RED), (10, 18, 8, 8, GREEN)], [(10, 10, 8, 8), (10, 18, 8, 8)]),
+        ([(10 + 2 * k, 10, 2, 8, c) for k, c in enumerate([RED, GREEN, BLUE])], [(10, 10, 6, 8)]),
+        ([(10, 10, 4, 4, RED), (16, 10, 4, 4, RED)], [(10, 10, 10, 4)]),
+        ([(10, 10, 4, 4, RED), (17, 10, 4, 4, RED)], [(10, 10, 4, 4), (17, 10, 4, 4)]),
+        ([(10, 10, 12, 12, RED), (13, 13, 6, 6, (0, 0, 0))], [(10, 10, 12, 12)]),
+        ([(50, 0, 6, 160, GREY), (44, 10, 6, 6, RED)], [(44, 10, 6, 6)]),
+    ],
+    ids=["touching", "striped", "in pieces", "apart", "with a hole", "on the ground"],
+)
+def test_what_makes_one_blob(parts, expected):
+    assert boxes_in(picture(parts, LARGE)) == expected
+
+
+def test_a_sprite_and_the_smear_of_pooling_are_one_blob():
+    first, second = (
+        picture([(0, 0, 200, 160, (144, 72, 17)), (top, 20, 16, 4, (92, 186, 92))], LARGE)
+        for top in (50, 56)
+    )
+    assert boxes_in(np.maximum(first, second)) == [(50, 20, 22, 4)]
+
+
+def test_the_pose_of_a_corner_worked_by_hand():
+    """An L: a column of three pixels, and two more at its foot."""
+    frame = picture([(10, 10, 3, 1, RED), (12, 10, 1, 3, RED)], LARGE)
+    (blob,) = segmenter()(packed(frame)).blobs
+    pose = [blob[name] for name in ("fill", "row_lean", "col_lean", "slant")]
+    np.testing.assert_allclose(pose, [5 / 9, 2 / 15, -2 / 15, 12 * (1 / 45 + 4 / 225)], atol=1e-6)
+
+
+def test_an_instance_keeps_its_identity_through_flicker_colours_and_a_crossing():
+    tracker, identities = InstanceTracker(segmenter()), set()
+    for t in range(30):
+        cycling = (50, 10 + 4 * t, 6, 6, (RED, GREEN, BLUE)[t % 3])
+        flickering = [(57, 130 - 4 * t, 6, 6, WHITE)] * (t % 3 != 2)
+        found = tracker.see(picture([cycling, *flickering], LARGE))
+        identities.add(tuple(found[np.argsort(found["row"])]["identity"].tolist()))
+    assert identities == {(0, 1)}
+    np.testing.assert_allclose(found["col_velocity"], [4, -4])
+
+
+def scenery(rows, cols, seed=0):
+    """Stones, as a camera at that place in an endless world sees them."""
+    places = np.random.default_rng(seed).integers(0, 400, (150, 2))
+    return [((r - rows) % 400 - 20, (c - cols) % 400 - 20, 5, 7, GREY) for r, c in places.tolist()]
+
+
+@pytest.mark.parametrize("move", [(0, 3), (-5, 0), (2, -4), (0, 0)])
+def test_the_camera_is_told_from_what_moves(move):
+    tracker = InstanceTracker(segmenter())
+    for t in range(20):
+        display = [(0, 0, 12, 160, (0, 0, 60)), *((2, 10 * k, 8, 6, WHITE) for k in range(4))]
+        bird = (100 + t, 20 + 5 * t, 6, 6, RED)
+        found = tracker.see(picture([*scenery(move[0] * t, move[1] * t), *display, bird], LARGE))
+        assert tracker.camera == (move if t else (0, 0))
+    whole = (found["age"] > 12) & (np.abs(positions_of(found) - (100, 80)) < 50).all(axis=1)
+    assert set(found[whole & (found["still"] < 3)]["red"]) == {RED[0]}
+    assert (whole & (found["still"] > 12)).sum() > 3
+
+
+def cars(t):
+    return [(8 + 10 * lane, (17 * lane + speed * t) % 58) for lane, speed in enumerate([1, -2, 3])]
+
+
+def jpeg(frame):
+    return cv2.imdecode(cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, 75])[1], 1)
+
+
+def noisy(frame, rng=np.random.default_rng(0)):  # noqa: B008
+    return (frame + rng.normal(0, 8, frame.shape)).clip(0, 255).astype(np.uint8)
+
+
+def scaled(factor):
+    return lambda frame: cv2.resize(frame, None, fx=factor, fy=factor)
+
+
+@pytest.mark.parametrize(
+    ("change", "factor"),
+    [
+        (lambda f: f, 1),
+        (noisy, 1),
+        (jpeg, 1),
+        (scaled(2.5), 2.5),
+        (scaled(1.75), 1.75),
+        (scaled(0.75), 0.75),
+    ],
+    ids=["clean", "noise", "jpeg", "x2.5", "x1.75", "x0.75"],
+)
+def test_cars_are_one_class_and_each_keeps_its_number(tmp_path, change, factor):
+    rollouts = film(tmp_path / "r", 200, lambda t: [(*car, 4, 6, RED) for car in cars(t)], change)
+    objects_in(rollouts).save(tmp_path / "objects.json")
+    objects = Objects.load(tmp_path / "objects.json")
+    tracks = tracks_in(rollouts, objects)
+    assert tracks.names == ("GroupA0", "GroupA1", "GroupA2")
+    assert objects.describe("GroupA").startswith("red, ")
+    assert objects.describe("GroupA").endswith("moves sideways")
+    errors = (tracks.positions + 0.5) / factor - np.add([cars(t) for t in range(200)], (2, 3))
+    assert (np.abs(errors).max(axis=2) <= 1).mean() > 0.98
+
+
+def test_any_number_of_shots_coins_and_latecomers_get_classes(tmp_path):
+    def draw(t):
+        coins = [(38, 14 + 5 * k, 3, 3, YELLOW) for k in range(8) if t % 100 < 15 + 10 * k]
+        shot = [(34 - 5 * (t % 40), 30, 2, 1, WHITE)] * (t % 40 < 6)
+        late = [(to_and_fro(t, 30), 50, 5, 5, BLUE)] * (t >= 300)
+        return [(to_and_fro(t, 43), 60, 4, 4, GREEN), *coins, *shot, *late]
+
+    objects = objects_in(rollouts := film(tmp_path, 300, draw))
+    assert sorted(map(objects.describe, objects.names)) == [
+        "green, 4x4, moves up and down",
+        "white, 2x1, moves up and down",
+        "yellow, 3x3, stands still",
+    ]
+    assert objects.counts == {"GroupA": 8}
+
+    rollouts, catalogue = film(tmp_path, 100, lambda t: draw(t + 300)), objects.catalogue
+    later = survey(
+        rollouts, np.arange(300, 400), DEFAULTS, catalogue.segmenter, catalogue.classifier
+    )
+    (new,) = catalogue.name_new(later, [], [])
+    assert objects.describe(new) == "blue, 5x5, moves up and down"
+    tracks = tracks_in(rollouts, objects)
+    assert tracks.attribute(new).tolist() == [0] * 300 + [1] * 100
+
+
+def test_digits_and_icons_are_the_display_and_stay_out_of_the_set(tmp_path):
+    def draw(t):
+        icons = [(43, 6 * k + 2, 4, 4, GREEN) for k in range(3 - t // 70)]
+        digit = [(1, 30, 4, 1, WHITE), (1 + t // 25 % 4, 30, 1, 3, WHITE)]
+        return [(12 + to_and_fro(t, 20), to_and_fro(t, 59), 4, 4, GREEN), *icons, *digit]
+
+    rollouts = film(tmp_path, 200, draw)
+    found = look_at(rollouts)
+    in_margin = (found.seen.positions[:, 0] < 6) | (found.seen.positions[:, 0] > 42)
+    assert ((found.labels == DISPLAY) == in_margin).all()
+    (player,) = found.singles
+    assert (len(player), player.region[2] < 43) == (200, True)
+    instances = tracks_in(rollouts, objects_in(rollouts)).scenes.instances
+    assert (instances[:, 1:]["height"] > 0).sum(axis=1).tolist() == [1] * 200
+
+
+def test_what_is_dropped_is_reported(tmp_path):
+    def draw(t):
+        return [(*car, 4, 6, c) for car, c in zip(cars(t), (RED, GREEN, BLUE), strict=True)]
+
+    rollouts = film(tmp_path, 100, draw)
+    assert objects_in(rollouts).catalogue.dropped() == []
+    few = Settings({"proposals": {"max_instances": 2}, "classes": {"max_classes": 1}})
+    blobs, classes = objects_in(rollouts, few).catalogue.dropped()
+    assert "33.3% of the blobs" in blobs
+    assert classes.startswith("1 rarer classes")
+
+
+def test_a_set_is_relative_and_has_moving_things_first():
+    names = ("Me", "Coin0", "Coin1", "Bat")
+    before = [(10, 10), (10, 13), (10, 40), (22, 10)]
+    positions = np.array([before, [(10, 11), *before[1:3], (20, 10)]], float)
+    tracks = Tracks(
+        names,
+        positions,
+        np.array([[1, 1, 1, 1], [1, 1, 0, 1]]),
+        np.zeros(2, int),
+        np.arange(2) == 0,
+    )
+    states, _ = GetState("Me", [("Me", "set")]).get_states(tracks)
+    table = states[1].reshape(1 + SET_SIZE, len(SET_COLUMNS))
+    assert table[:4, :5].tolist() == [
+        [1, 10, 11, 0, 1],
+        [1, 10, -1, -2, 0],
+        [1, 0, 2, 0, 0],
+        [0] * 5,
+    ]
+    assert table[:3, SET_COLUMNS.index("label")].tolist() == [0, 3, 1]
+
+
+@pytest.mark.parametrize(
+    ("colour", "name"),
+    [(RED, "red"), (YELLOW, "yellow"), (BLUE, "blue"), (GREY, "grey"), ((5, 9, 0), "black")],
+)
+def test_colours_have_names(colour, name):
+    assert colour_name(colour) == name

@@ -1,0 +1,123 @@
+"""Finding the player, however it answers to the actions, among things that look like it."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from conftest import command, record
+from test_alike import GREY
+from test_instances import scenery
+from test_object_recognition import GREEN, RED, picture, to_and_fro
+
+from object_recognition.proposals.survey import survey
+from optionchain.discovery.player import find_player
+from options import OptionChain
+from rollouts.settings import DEFAULTS
+
+SHAPE = (120, 120, 3)
+
+
+class World(gym.Env):
+    """The player is green, as its two life icons are. A red thing flies about by itself."""
+
+    observation_space = gym.spaces.Box(0, 255, SHAPE, np.uint8)
+    action_space = gym.spaces.Discrete(3)
+
+    def __init__(self):
+        self.truth = []
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time, self.row, self.col, self.camera, self.pose, self.flight = 0, 60, 56, 0, 0, []
+        return self.draw(), {}
+
+    def step(self, action):
+        self.time += 1
+        self.move(action - 1)
+        return self.draw(), 0.0, False, False, {}
+
+    def move(self, way):
+        self.col = int(np.clip(self.col + 3 * way, 4, 108))
+
+    def sprite(self, top, left, pose=0):
+        nose = [(0, 2), (2, 4), (4, 2), (2, 0)][pose]
+        return [(top + 2, left + 2, 4, 4, GREEN), (top + nose[0], left + nose[1], 4, 4, GREEN)]
+
+    def draw(self):
+        self.truth.append((self.row + 3.5, self.col + 3.5))
+        bird = (20 + to_and_fro(self.time, 25), to_and_fro(self.time, 113), 6, 6, RED)
+        icons = [(0, 0, 12, 120, (0, 0, 60)), *self.sprite(2, 4), *self.sprite(2, 16)]
+        ground = scenery(0, self.camera) + scenery(0, self.camera, seed=1)
+        return picture([*ground, *icons, bird, *self.sprite(self.row, self.col, self.pose)], SHAPE)
+
+
+class Hopping(World):
+    """A hop takes six steps, in which no action counts."""
+
+    def move(self, way):
+        if not self.flight and way and 10 < self.col + 12 * way < 100:
+            self.flight = [(rise, 2 * way) for rise in (3, 2, 1, -1, -2, -3)]
+        if self.flight:
+            self.row, self.col = np.add((self.row, self.col), self.flight.pop()).tolist()
+
+
+class Turning(World):
+    def move(self, way):
+        self.pose = (self.pose + way) % 4
+
+
+class Scrolling(World):
+    def move(self, way):
+        self.camera += 3 * way
+
+
+class Unseen(Scrolling):
+    def sprite(self, top, left, pose=0):
+        return [(top, left, 8, 8, GREY)] if top < 10 else []
+
+
+class Deaf(World):
+    def move(self, way):
+        super().move(int(self.np_random.integers(-1, 2)))
+
+
+def player_in(env, folder, steps=1200):
+    rollouts, _ = record(env, folder, steps)
+    found = survey(rollouts, np.arange(steps))
+    return find_player(found, rollouts.actions, rollouts.starts, DEFAULTS)[0]
+
+
+@pytest.mark.parametrize("world", [World, Hopping, Turning, Scrolling])
+def test_the_player_is_found_and_its_icons_are_left_out(tmp_path, world):
+    player = player_in(env := world(), tmp_path)
+    errors = np.abs(player.path(1200) - env.truth[:1200])[player.steps]
+    assert len(player) > 600
+    assert (errors.max(axis=1) <= 2).mean() > 0.97
+    assert player.region[0] > 6
+
+
+@pytest.mark.parametrize("world", [Unseen, Deaf])
+def test_no_player_is_made_up(tmp_path, world):
+    assert player_in(world(), tmp_path) is None
+
+
+@pytest.mark.slow
+def test_with_no_player_there_is_still_an_agent(tmp_path):
+    flags = "--run-dir", tmp_path / "run", "--json"
+    result = command(
+        "discover-chain", "--env", f"{__name__}:Unseen", "--max-steps", 1500, *flags
+    ).json
+    assert result["edges"] == ["Action->Reward"]
+    assert "frame's centre" in result["message"]
+    assert result["env_steps"] == 1500
+    assert command("evaluate", "--episodes", 1, "--max-steps", 20, *flags).json["steps"] == [20]
+    assert command("dump-focus", *flags).json["steps"] == 1500
+    assert command("report", *flags).status == 0
+    assert (
+        command("train-edge", "--train-edge", "Action->Reward", "--max-steps", 1800, *flags).json[
+            "env_steps"
+        ]
+        == 1800
+    )
+    tracks = OptionChain.load(tmp_path / "run").tracks()
+    goes_on = ~tracks.starts[1:]
+    assert (tracks.scenes.camera[1:, 1] == 3 * (tracks.actions[:-1] - 1))[goes_on].mean() > 0.95
