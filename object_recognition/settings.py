@@ -53,6 +53,9 @@ class ClassSettings(Section):
     link_share: float = share(
         0.3, "An appearance joins another's class if this share of it is in the other's tracks."
     )
+    max_area_jump: float = number(
+        2.0, "The factor by which an area may change in a track.", least=1
+    )
     max_classes: int = count(40, "Classes that get a name, the most seen first.")
     min_travel: float = positive(0.03, "Frame sides that a track must cover to have travelled.")
     min_moves: int = count(12, "Moves, in tracks that travel, that make a class of moving objects.")
@@ -107,7 +110,7 @@ class FocusSettings(Section):
         0.3, "Probability that a pasted object is drawn behind whatever else is there."
     )
     trim_probability: float = share(
-        0.3, "Probability that a pasted object loses a line at its edge, as without frame pooling."
+        0.3, "Probability that a pasted box is made up to a third shorter along each side."
     )
     min_contrast: int = number(
         8, "Grey levels by which a pasted pixel must differ to show.", most=255

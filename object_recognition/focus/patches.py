@@ -6,6 +6,7 @@ background), so those are made by pasting the object's own pixels into other fra
 """
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from object_recognition.focus.model import ModelFocusCNN
+from object_recognition.proposals.singles import BOX_FILL
 from object_recognition.settings import FocusSettings
 from rollouts.settings import Settings
 
@@ -78,7 +80,12 @@ class PatchMaker:
         reach = np.median([example.blob.size for example in examples], axis=0)
         reach = np.minimum(0.75 * reach, np.ptp(centres, axis=0))
         self.range = centres.min(axis=0) - reach, centres.max(axis=0) + reach
-        self.least = np.maximum(np.min([example.blob.size for example in examples], axis=0) - 1, 2)
+        self.is_box = np.median([example.blob.mask.mean() for example in examples]) > BOX_FILL
+        self.usual = list(examples)
+        if self.is_box:  # the smallest of its common sizes
+            sizes = Counter(example.blob.size for example in examples)
+            size = min((s for s in sizes if 3 * sizes[s] >= max(sizes.values())), key=math.prod)
+            self.usual = [example for example in examples if example.blob.size == size]
         thickness = max(min(example.blob.size) for example in examples)
         self.thick = max(math.ceil(1.5 * thickness), thickness + 2)
         self.frame_size = np.array(model.image_shape[:2])
@@ -113,6 +120,8 @@ class PatchMaker:
     def pasted(self) -> Patch:
         """The object pasted into another frame; or, where it would not show, that frame as is."""
         sprite, scene = self.pick(), self.pick()
+        if self.rng.random() < 0.6:  # a smeared one that a wall hides could be anywhere
+            sprite = self.usual[int(self.rng.random() * len(self.usual))]
         blob = self._trimmed(sprite.blob)
         size = np.array(blob.size)
         top_left = np.round(self._place(sprite, scene) - (size - 1) / 2).astype(int)
@@ -129,28 +138,24 @@ class PatchMaker:
             top_left - patch.corner + self.model.margin, size, patch.pixels.shape
         )
         behind = patch.pixels[outer]
-        pixels = blob.crop(sprite.frame)[inner]
+        pixels = blob.crop(sprite.frame)[inner] if blob is sprite.blob else np.array(blob.colour)
         drawn = drawn[inner]
         if self.rng.random() < self.settings.occlusion_probability:
             background = sprite.frame[max(sprite.blob.top - 1, 0), max(sprite.blob.left - 1, 0)]
             drawn &= ~self._differs(behind, background)
         visible = (drawn & self._differs(behind, pixels)).sum()
         if visible >= self.settings.min_visible * blob.mask[inner].sum():
-            np.copyto(behind, pixels, where=drawn[..., None])
+            np.copyto(behind, pixels, "unsafe", where=drawn[..., None])
             patch.centres[-1] = centre
         return patch
 
     def _trimmed(self, blob: Blob) -> Blob:
-        """At times a row or a column smaller, as it is where no pooling smears it."""
-        mask, (rows, cols) = blob.mask, self.rng.integers(2, size=2)
-        if self.rng.random() >= self.settings.trim_probability:
+        """At times, a box that is shorter: as where no pooling smears it, or once it shrinks."""
+        if not self.is_box or self.rng.random() >= self.settings.trim_probability:
             return blob
-        rows, cols = rows * (blob.size[0] > self.least[0]), cols * (blob.size[1] > self.least[1])
-        if rows and cols and not (mask[0, 0] and mask[-1, -1]):  # it moved along the other diagonal
-            kept = mask[1:, :-1] | mask[:-1, 1:]
-        else:
-            kept = mask[rows:, cols:] | mask[: len(mask) - rows, : mask.shape[1] - cols]
-        return replace(blob, mask=kept)
+        cuts = self.rng.integers(np.array(blob.size) // 3 + 1)
+        height, width = np.maximum(blob.size - cuts, np.minimum(blob.size, 2))
+        return replace(blob, mask=np.ones((height, width), bool))
 
     def _clutter(self, patch: Patch, example: Example) -> None:
         """Paint a few blocks that are too thick to be the object, often in its very colour.

@@ -61,9 +61,12 @@ class Classifier:
         labels, unused = prototypes["label"], self.appearances[:, -1].max(initial=-1) + 1
         for group in np.argsort(-np.bincount(group_of[group_of >= 0]), kind="stable"):
             members = groups == group
-            if (label := labels[members].max(initial=SCENERY)) < 0:
-                if not _is_object(seen, group_of == group, segmenter):
-                    continue
+            named = labels[shown[(group_of[in_game] == group) & (labels[shown] >= 0)]]
+            if len(named):
+                label = np.bincount(named).argmax()
+            elif not _is_object(seen, group_of == group, segmenter):
+                continue
+            else:
                 label, unused = unused, unused + 1
             labels[members & (labels < 0)] = label
         table = np.column_stack([prototypes[name] for name in (*_LOOKS, "label")]).astype(int)

@@ -58,8 +58,11 @@ class Sightings:
 
     @cached_property
     def tracks(self) -> np.ndarray:
-        """(S,): the number of each one's track, from 0."""
-        return np.cumsum(np.diff(self.instances["identity"], prepend=-1) != 0) - 1
+        """(S,): the number of each one's track, from 0. A track is cut where its area jumps, since
+        two things that become one blob may swap their identities."""
+        areas = np.log(self.sizes.prod(axis=1) * self.instances["fill"] + 4)
+        jumps = np.abs(np.diff(areas, prepend=0)) > np.log(self.own.max_area_jump)
+        return np.cumsum(jumps | (np.diff(self.instances["identity"], prepend=-1) != 0)) - 1
 
     @cached_property
     def firsts(self) -> np.ndarray:

@@ -11,6 +11,8 @@ from rollouts.scenes import SCENERY, positions_of, sizes_of
 
 Region = tuple[float, float, float, float]
 """Top, left, bottom and right limits of an object's centre, in pixels."""
+BOX_FILL = 0.8
+"""A sprite that fills more of its box is a plain rectangle. Smear takes two corners off one."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Proposal:
     @property
     def is_box(self) -> bool:
         """Whether it is a plain rectangle, whose centre is beyond doubt."""
-        return bool(np.median(self.instances["fill"]) > 0.85)
+        return bool(np.median(self.instances["fill"]) > BOX_FILL)
 
     @property
     def level(self) -> int | None:

@@ -45,7 +45,9 @@ class ValueSettings(Section):
     surroundings_weight: float = number(
         0.25, "The spread of the colours around the player, as inputs."
     )
-    context_noise: float = number(0.0, "The noise that is added in training to all but the set.")
+    context_dropout: float = share(
+        0.3, "The share of samples that are fitted from their set alone."
+    )
     temperature: float = positive(0.001, "Turns its values into probabilities.")
     play_epsilon: float = share(0.002, "The chance that the finished net takes a random action.")
     first_discount: float = share(0.97, "Of a step, at first.")

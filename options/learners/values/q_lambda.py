@@ -126,19 +126,12 @@ class QTrainer:
         for batch in (
             np.array_split(order, max(round(len(order) / own.batch), 1)) if len(order) else ()
         ):
-            values = _forward(self._net, *self._varied(*_inputs(replay, steps[batch])))
+            shown = self._rng.random((len(batch), 1), np.float32) >= own.context_dropout
+            values = _forward(self._net, *_inputs(replay, steps[batch]), torch.from_numpy(shown))
             loss = functional.mse_loss(values.gather(1, taken[batch, None])[:, 0], targets[batch])
             self._optimizer.step(loss, learning_rate)
             with torch.no_grad():
                 torch._foreach_lerp_(self._averaged, self._learned, own.averaging)
-
-    def _varied(
-        self, instances: torch.Tensor, context: torch.Tensor
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        if own_noise := self._own.context_noise:
-            noise = self._rng.random(context.shape, np.float32) - 0.5
-            context = context.add_(torch.from_numpy(noise), alpha=own_noise * 12**0.5)
-        return instances, context
 
 
 def _inputs(replay: Replay, steps: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
@@ -148,15 +141,20 @@ def _inputs(replay: Replay, steps: np.ndarray) -> tuple[torch.Tensor, torch.Tens
 
 
 def _forward(
-    net: dict[str, torch.Tensor], instances: torch.Tensor, context: torch.Tensor
+    net: dict[str, torch.Tensor],
+    instances: torch.Tensor,
+    context: torch.Tensor,
+    shown: torch.Tensor | None = None,
 ) -> torch.Tensor:
-    """`SetValues.of`, in torch."""
+    """`SetValues.of`, in torch. Only the prior reads a context that is not bool (N, 1) `shown`."""
     each = ((instances @ net["each0"]).relu_() @ net["each1"]).relu_()
     total = SUM_SCALE * each.sum(dim=1)
     # Pooling is much quicker than `max` along a dimension, forward and back.
     most = functional.max_pool2d(each[:, None].permute(0, 3, 1, 2), (1, each.shape[1])).flatten(1)
     x = torch.addmm(
-        torch.addmm(net["b0"], context, net["context"]), torch.cat([most, total], 1), net["w0"]
+        torch.addmm(net["b0"], context if shown is None else context * shown, net["context"]),
+        torch.cat([most, total], 1),
+        net["w0"],
     )
     x = functional.layer_norm(x, x.shape[1:], eps=NORM_EPSILON).relu_()
     x = torch.addmm(net["b1"], x, net["w1"])
