@@ -65,7 +65,7 @@ class ClassSettings(Section):
     count_quantile: float = share(
         0.98, "The quantile of a class's instances per frame that is the count of its numbers."
     )
-    max_display: float = share(0.2, "The share of the frame that a display takes at one edge.")
+    max_display: float = share(0.25, "The share of the frame that a display takes at one edge.")
     max_cooccurrence: float = share(
         0.2, "Share of frames in which two of a class may show, for it to be a single object."
     )

@@ -70,6 +70,11 @@ def test_a_sprite_and_the_smear_of_pooling_are_one_blob():
     assert boxes_in(np.maximum(first, second)) == [(50, 20, 22, 4)]
 
 
+def test_sprites_that_differ_only_in_a_stripe_differ_in_colour():
+    frame = picture([(10, 10, 8, 8, RED), (30, 10, 8, 8, RED), (30, 10, 2, 8, WHITE)], LARGE)
+    assert segmenter()(packed(frame)).blobs["green"].tolist() == [40, round(0.75 * 40 + 62.5)]
+
+
 def test_the_pose_of_a_corner_worked_by_hand():
     """An L: a column of three pixels, and two more at its foot."""
     frame = picture([(10, 10, 3, 1, RED), (12, 10, 1, 3, RED)], LARGE)

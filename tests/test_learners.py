@@ -49,7 +49,7 @@ def new_task(tmp_path_factory):
 
         def make(name, **given):
             plan = EdgePlan.of(known[name].kind, name, EdgeConfig(**given))
-            state = plan.state(known[name], perception.objects.names, 4)
+            state = plan.state(known[name], perception.objects, 4)
             run.rng = np.random.default_rng(0)
             run.game.restart(0)
             edge = replace(known[name], state=state, options=None)

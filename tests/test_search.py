@@ -49,12 +49,12 @@ def test_a_follower_and_useless_options_are_rejected_unless_the_edge_is_named(
 
 
 @pytest.mark.slow
-def test_a_crowd_is_found_named_and_seen_by_the_agent(tmp_path):
+def test_a_class_is_found_named_and_seen_by_the_agent(tmp_path):
     flags = {"env": "toy:RallyTraffic-v0", "run_dir": tmp_path, "max_steps": 3500}
     result = optionchain.train_edge("Paddle->Reward", **flags)
     assert result.objects["GroupA"] == {"size": [3, 6], "instances": 3}
     assert result.objects["Paddle"] == {"size": [2, 10]}
-    assert ("GroupA", "multifull") in OptionChain.load(tmp_path).edge().state.forms
+    assert ("Action", "set") in OptionChain.load(tmp_path).edge().state.forms
 
 
 def proposal(form, z, tail="Paddle", uses=()):

@@ -51,7 +51,9 @@ class Classifier:
         """With what is new in `seen`; and the (S,) label of each sighting. Old labels stay."""
         own, slack = seen.own, segmenter.tolerance + segmenter.own.colour_slack
         view = _narrowed(self.view, seen)
-        in_game = seen.travels | ((seen.positions > view[0]) & (seen.positions < view[1])).all(1)
+        in_game = seen.keeps_moving | ((seen.positions > view[0]) & (seen.positions < view[1])).all(
+            1
+        )
         known = self.prototypes[self.appearances[:, -1] >= 0]
         prototypes, shown = _appearances(seen.instances[in_game], known, slack, own)
         groups = _linked(shown, seen.tracks[in_game], len(prototypes), own.link_share)
@@ -183,10 +185,10 @@ def _is_object(seen: Sightings, members: np.ndarray, segmenter: Segmenter) -> bo
 
 def _narrowed(view: np.ndarray, seen: Sightings) -> np.ndarray:
     """The `view`, less each margin in which something changes in its place and nothing travels."""
-    if not (moving := seen.travels).any():
+    if not (moving := seen.keeps_moving).any():
         return view
     lows, highs = seen.positions - seen.sizes / 2, seen.positions + seen.sizes / 2
-    share = 0.002  # a flash or a wipe may travel anywhere
+    share = 0.01  # a flash or a wipe may travel anywhere
     least, most = np.quantile(lows[moving], share, 0), np.quantile(highs[moving], 1 - share, 0)
     is_last = np.append(np.diff(seen.tracks) > 0, True)
     vanishes = is_last & seen.rests & np.isin(seen.steps + 1, seen.steps[seen.instances["age"] > 0])

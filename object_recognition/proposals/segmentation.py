@@ -340,8 +340,8 @@ def _describe(
     colours, moments = np.zeros((len(kept), 4)), np.zeros((len(kept), 3))
     for index, region in enumerate(regions):
         numbers[index] = numbers[root(parents, index)]
-        if numbers[index] >= 0:  # the largest region all but decides the colour
-            weight = (region["area"] / (10 if region["fringe"] else 1)) ** 2
+        if numbers[index] >= 0:
+            weight = region["area"] / (30 if region["fringe"] else 1)
             sums = colours[numbers[index]]
             sums[0] += weight * region["red"]
             sums[1] += weight * region["green"]

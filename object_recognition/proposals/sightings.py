@@ -109,6 +109,12 @@ class Sightings:
         return (self.spans >= self.min_span) & (changes >= np.maximum(scrolling / 2, 2))
 
     @cached_property
+    def keeps_moving(self) -> np.ndarray:
+        """bool (S,): whether its track travels, and often. A score's digits shift now and then."""
+        moves = np.bincount(self.tracks, self.moved)[self.tracks]
+        return self.travels & (moves >= np.maximum(self.lengths / 10, 3))
+
+    @cached_property
     def rests(self) -> np.ndarray:
         """bool (S,): whether it has stood in its place on the screen for a while."""
         return (self.instances["still"] >= self.own.min_rest_steps) & (self.spans < 2)

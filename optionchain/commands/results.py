@@ -23,7 +23,9 @@ class TrainingResult:
     seconds: float
     """Of this command."""
     objects: dict[str, dict[str, Any]]
-    """Each one's `size`, in pixels, its `role` and `look`, and a group's number of `instances`."""
+    """Each one's `size`, in pixels, and a group's number of `instances`."""
+    descriptions: dict[str, str]
+    """Each one's role and look, in words."""
     dropped: list[str]
     """What vision had to leave out."""
     edges: list[str]
@@ -49,6 +51,7 @@ class TrainingResult:
             run.ledger.spent,
             round(time.perf_counter() - run.started, 1),
             _objects(objects) if objects else {},
+            {name: _description(objects, name) for name in objects.names} if objects else {},
             objects.catalogue.dropped() if objects and objects.catalogue else [],
             list(edges),
             [name for name in run.folder.saved_edges() if name not in edges],
@@ -70,16 +73,16 @@ class RewardResult(TrainingResult):
 
 def _objects(objects: Objects) -> dict[str, dict[str, Any]]:
     described: dict[str, dict[str, Any]] = {
-        name: {
-            "size": list(objects.sizes[name]),
-            "role": objects.role(name),
-            "look": objects.describe(name),
-        }
-        for name in objects.names
+        name: {"size": list(objects.sizes[name])} for name in objects.names
     }
     for name, count in objects.counts.items():
         described[name]["instances"] = count
     return described
+
+
+def _description(objects: Objects, name: str) -> str:
+    instances = f"up to {objects.counts[name]}" if name in objects.counts else None
+    return "; ".join(filter(None, (objects.role(name), instances, objects.describe(name))))
 
 
 def _options(edge: Edge) -> list[dict[str, Any]]:

@@ -89,7 +89,8 @@ def _follow(perception: Perception, edge: Edge, others: list[MultiOption]) -> No
     names = {*edge.objects, *(name for state in states for name in state.objects)}
     if not edge.kind.final:
         names |= set(perception.usual)
-    scenes = edge.kind.final or any(s.reads_scenes for s in states)
+    is_raced = edge.kind.final and edge.record.config.optimizer_form == edge.kind.default_learner
+    scenes = is_raced or any(s.reads_scenes for s in states)
     perception.follow(list(names), scenes or edge.reads_scenes)
 
 

@@ -1,14 +1,11 @@
 """Giving a run its objects: from its folder, or from random play."""
 
-import numpy as np
-
 from object_recognition.catalogue import Catalogue, ObjectClass
 from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.focus.model import ModelFocusCNN, check_net_params, default_net_params
 from object_recognition.focus.trainer import FocusTrainer
 from object_recognition.objects import Objects, new_model
 from object_recognition.proposals.singles import Region
-from object_recognition.proposals.survey import survey
 from optionchain.discovery.perception import Perception
 from optionchain.discovery.roles import NamedProposals, name_objects
 from optionchain.run.display import progress, say
@@ -33,8 +30,6 @@ def perceive(run: Run, roles: int = 1, hope_for_contact: bool = False) -> Percep
             f"The run in {run.folder.path} has focus models with other layers than {given}. Leave "
             "out --net-params, or choose another --run-dir."
         )
-    if not saved.catalogue:
-        _add_catalogue(run, saved)
     return Perception(run, saved, _trainer(run, saved))
 
 
@@ -85,16 +80,6 @@ def _train_focus(run: Run, named: NamedProposals) -> Perception:
         trainer.fit(run.recorder.read(), found, named.singles, advance)
     objects.save(run.folder.objects)
     return Perception(run, objects, trainer)
-
-
-def _add_catalogue(run: Run, objects: Objects) -> None:
-    """To objects of format 1, so that today's methods can train on them. Their names stay."""
-    run.explore_first()
-    rollouts = run.recorder.read()
-    steps = np.arange(min(len(rollouts), run.budget.max_control_steps))
-    found = survey(rollouts, steps, objects.settings)
-    objects.catalogue = Catalogue(found.segmenter, found.classifier, is_closed=True)
-    objects.save(run.folder.objects)
 
 
 def _trainer(run: Run, objects: Objects) -> FocusTrainer:

@@ -94,7 +94,7 @@ class NamedSearch(Search):
                 f"named {head} were seen to vanish beside {hypothesis.tail}. If the game has them, "
                 "raise --max-steps."
             )
-        if not all(plan.kind.final for plan in plans):
+        if not all(plan.kind.final for plan in plans) or not run.recorder.steps:
             run.explore_first()
         while not (best := strongest([self.weigh(plan, hypothesis) for plan in plans])).holds:
             assert best.evidence

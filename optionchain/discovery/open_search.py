@@ -49,7 +49,8 @@ class OpenSearch(Search):
         if not self.kept:
             self._message = self._without_motion()
             self._save()
-        self.perception.find_grid(self.perception.grid_name(self._could_have_edge(kinds)))
+        if self._could_have_edge(kinds):
+            self.perception.find_grid(self.perception.grid_name(has_role=True))
         yield from self._rounds(kinds, self.objects)
         for proposal in self._round([kind for kind in every_kind if kind.final], self.objects):
             if self.run.can_train(proposal.hypothesis.name, self.run.ledger.remaining):

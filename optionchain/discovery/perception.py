@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from object_recognition.catalogue import Catalogue
 from object_recognition.focus.trainer import Detections, FocusTrainer
 from object_recognition.objects import Objects
 from object_recognition.proposals.grids import find_grid
@@ -39,6 +40,8 @@ class Perception:
 
     def follow(self, names: Sequence[str], scenes: bool = False) -> None:
         """Track these objects from now on. If they are others, all steps are looked at again."""
+        if scenes:
+            self._catalogue()
         if self._followed != (set(names), scenes):
             self._followed, self._tracker = (
                 (set(names), scenes),
@@ -81,15 +84,12 @@ class Perception:
 
     def review(self) -> None:
         """Survey the steps since the last review: name new classes, and refit models that erred."""
-        start, singles, catalogue = (
-            self._reviewed,
-            self._tracker.singles.names,
-            self.objects.catalogue,
-        )
+        start, singles = self._reviewed, self._tracker.singles.names
         tracks, rollouts = self.tracks()[start:], self.rollouts()
         self._reviewed = len(self._tracks)
-        if not len(tracks) or not catalogue:
+        if not len(tracks):
             return
+        catalogue = self._catalogue()
         paths = np.reshape([tracks.path(name) for name in singles], (len(singles), len(tracks), 2))
         seen = Detections(singles, paths.transpose(1, 0, 2), np.array(self._doubts[start:], bool))
         steps = self._trainer.choose_steps(seen)
@@ -145,6 +145,17 @@ class Perception:
                 attributes=np.concatenate([tracks.attributes[:, others], standing], axis=1),
             )
         return True
+
+    def _catalogue(self) -> Catalogue:
+        """Objects of format 1 get one when it is first needed. Their names stay as they are."""
+        if not self.objects.catalogue:
+            if not self._run.recorder.steps:
+                self._run.explore_first()
+            steps = np.arange(min(self._run.recorder.steps, self._run.budget.max_control_steps))
+            found = survey(self.rollouts(), steps, self.objects.settings)
+            self.objects.catalogue = Catalogue(found.segmenter, found.classifier, is_closed=True)
+            self.objects.save(self._run.folder.objects)
+        return self.objects.catalogue
 
     def _in_use(self) -> set[str]:
         """The names whose instances must stay as they are, since states have columns for them."""

@@ -65,8 +65,13 @@ def name_objects(
             contacts[index] = pushes if pushes.observed and not bounces.significant else bounces
 
     named = NamedProposals(found, {names[0]: player})
-    common = [i for i, other in enumerate(others) if len(other) >= own.min_presence * steps]
-    likely = [i for i, e in contacts.items() if i in common or e.observed > e.chance + 1]
+    lone = [i for i, other in enumerate(others) if not _has_copies(other, others)]
+    common = [i for i in lone if len(others[i]) >= own.min_presence * steps]
+    likely = [
+        i
+        for i, e in contacts.items()
+        if i in common or e.significant or (i in lone and e.observed > e.chance + 1)
+    ]
     if not likely:
         named.lack = f"No edge {names[0]}->{names[1]}: {names[0]} is the only single object found."
         return named
@@ -80,7 +85,7 @@ def name_objects(
     if has_few or needs_second or not named.lack:
         named.singles[names[1]] = others[second]
     if has_few:
-        rest = [others[i] for i in common if i != second and not _has_copies(others[i], others)]
+        rest = [others[i] for i in common if i != second]
         named.singles |= zip(numbered_names(own.max_others, names), rest, strict=False)
     return named
 

@@ -40,6 +40,7 @@ class Budget(Section):
     motion_trial_steps: int = count(900, "As max_trial_steps, for a motion edge.")
 
     test_share: float = share(1 / 8, "Of the steps left, the most for a test by intervention.")
+    min_test_steps: int = number(1500, "It may take so many in any case, up to a third of them.")
     aim_test_share: float = share(1 / 3, "The same for an edge into blocks, whose trials are few.")
     test_rounds: int = count(3, "Times that an undecided test goes back for more trials.")
     control_steps: int = count(800, "The most steps of random options in each of those.")
@@ -120,7 +121,8 @@ class Allowance:
         return steps - trials, trials
 
     def test_steps(self, left: int) -> int:
-        return _part(self.budget.test_share, left)
+        own = self.budget
+        return max(_part(own.test_share, left), min(own.min_test_steps, left // 3))
 
 
 class MotionAllowance(Allowance):

@@ -73,7 +73,7 @@ class ValueLearner:
             if game.over:
                 scores.append(game.score)
             if self._played % own.train_every == 0:
-                self._train(1)
+                self._train(own.first_spells if self._played <= own.first_steps else 1)
         return scores
 
     def _train(self, spells: int) -> None:

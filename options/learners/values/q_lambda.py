@@ -1,5 +1,7 @@
 """Q(lambda) from a replay of all steps. Arrays in, weights out."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 
 import numpy as np
@@ -74,6 +76,16 @@ def start_weights(
     return {name: array.astype(np.float32) for name, array in weights.items()}
 
 
+@contextmanager
+def _flushing_denormals() -> Iterator[None]:
+    """The weights of unused units decay into denormal numbers, which are many times slower."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
 class QTrainer:
     """Trains a copy of `weights`, and keeps their running average in place, as the target."""
 
@@ -88,6 +100,7 @@ class QTrainer:
         self._averaged = [self._target[name] for name in learned]
         self._optimizer = Adam(self._learned, own.weight_decay)
 
+    @_flushing_denormals()
     def train(
         self,
         replay: Replay,

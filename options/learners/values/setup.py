@@ -19,8 +19,8 @@ SET, SURROUNDINGS, CAMERA, LAST_ACTION = (
 )
 SCALE_SAMPLE = 4000
 """The latest steps, from which the net's inputs get their mean and spread."""
-COLOUR_WAVELENGTH = 45.0
-"""Grey levels over which a colour's code changes by about a radian."""
+COLOUR_WAVELENGTHS = np.geomspace(20, 60, CODE)[:, None]
+"""Grey levels over which each part of a colour's code changes by about a radian."""
 
 
 def value_state(task: EdgeTask) -> EdgeState:
@@ -44,7 +44,7 @@ def new_values(task: EdgeTask, state: EdgeState, effects: np.ndarray) -> SetValu
         np.concatenate(others),
         state.columns_of(resp, planned.state) if planned else np.empty(0, int),
         np.array(task.game.spaces.frame_shape[:2], float),
-        np.column_stack([rng.normal(size=(CODE, 3)) / COLOUR_WAVELENGTH, rng.uniform(0, 7, CODE)]),
+        np.column_stack([rng.normal(size=(CODE, 3)) / COLOUR_WAVELENGTHS, rng.uniform(0, 7, CODE)]),
         *(np.empty(0), np.empty(0)),
         planner.with_settings(task.settings) if planner else None,
     )
