@@ -41,7 +41,7 @@ class Objects:
     crowds: dict[str, Crowd] = field(default_factory=dict)
     grids: dict[str, Grid] = field(default_factory=dict)
     levels: dict[str, int] = field(default_factory=dict)
-    """The grey level of each single object that is a plain box in grey frames."""
+    """The grey level of each single object that is a plain box of one grey."""
     settings: Settings = DEFAULTS
     """Those that the objects were found with, and are tracked with."""
     catalogue: Catalogue | None = None

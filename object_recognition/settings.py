@@ -109,6 +109,9 @@ class FocusSettings(Section):
     occlusion_probability: float = share(
         0.3, "Probability that a pasted object is drawn behind whatever else is there."
     )
+    contact_probability: float = share(
+        0.4, "Probability that another object is drawn up against the one that was seen."
+    )
     trim_probability: float = share(
         0.3, "Probability that a pasted box is made up to a third shorter along each side."
     )

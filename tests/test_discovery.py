@@ -118,7 +118,7 @@ def test_an_edge_with_several_tails(mini, tmp_path):
 
 
 @pytest.mark.slow
-def test_with_no_bounce_values_are_learned_and_a_follower_makes_no_edge(tmp_path):
+def test_with_no_bounce_values_are_learned_and_a_follower_makes_no_edge(tmp_path, tmp_path_factory):
     flags = "--env", "toy:RallyCatch-v0", "--run-dir", tmp_path, "--max-steps", 14000, "--json"
     result = command("discover-chain", *flags).json
     assert result["edges"] == ["Action->Paddle", "Paddle->Reward"]
@@ -126,6 +126,24 @@ def test_with_no_bounce_values_are_learned_and_a_follower_makes_no_edge(tmp_path
     assert [edge for edge, kept in verdicts(result).items() if kept] == ["Action->Paddle"]
     assert result["races"]["Paddle->Reward"][0]["model_form"] == "value-net"
     assert mean_score(tmp_path, 10) > 2.2  # of 3, where random play catches under 1
+
+    # It reads sets, which a dump does not hold, and which an exported student cannot see.
+    chain, shared = OptionChain.load(tmp_path), ("--run-dir", tmp_path, "--json")
+    command("record-rollouts", "--out", data := tmp_path / "data", "--max-steps", 300, *shared)
+    command("dump-focus", "--record-rollouts", data, *shared)
+    (tmp_path / "alone").mkdir()
+    for name in ("focus_dumps.txt", "focus_dumps.json"):
+        shutil.copy(data / name, tmp_path / "alone")
+    exact, near = (chain.states(None, folder) for folder in (data, tmp_path / "alone"))
+    env = chain.environment()
+    assert exact[0].shape == near[0].shape == (300, *env.observation_space.shape)
+    actions = [chain.multi_option().determine_action(*each).actions for each in (exact, near)]
+    assert (actions[0] == actions[1]).mean() > 0.4
+    quick = "--method", "soft", "--set", "distill.max_updates=20", "--record-rollouts", data
+    for more in ((), ("--flatten",), ("--export", tmp_path / "student.pt2")):
+        assert command(
+            "distill", "--out", tmp_path_factory.mktemp("student"), *quick, *more, *shared
+        ).json
 
 
 def test_edges_trained_by_name_are_tested_and_built_on(run_copy):

@@ -1,12 +1,15 @@
 import pickle
+import shutil
 
 import gymnasium as gym
 import imageio.v3 as iio
 import numpy as np
 import pytest
 from conftest import ENV, record
+from test_version_1 import STORED_RUN
 from toy import Rally
 
+from optionchain.run.request import RunRequest
 from rollouts import GetState, UsageError, load_states, open_rollouts
 from rollouts.envs.collector import collect, collect_episode, play_randomly
 from rollouts.envs.environments import EnvSettings, Spaces, as_frame, make_env
@@ -137,6 +140,45 @@ def test_the_atari_protocol():
         assert not frame[94:188, 8:152].any()  # no ball: nothing pressed FIRE
     with make_env(EnvSettings("ALE/Breakout-v5", sticky=0.25)) as env:
         assert env.unwrapped.ale.getFloat("repeat_action_probability") == 0.25
+
+
+def test_pooled_frames_are_the_maximum_of_the_last_two_of_the_same_game():
+    pooled, plain = (make_env(EnvSettings(max_pool=pools)) for pools in (True, False))
+    single = gym.make("ALE/Breakout-v5", frameskip=1, repeat_action_probability=0)
+    pooled.reset(seed=0), plain.reset(seed=0), single.reset(seed=0)
+    single.unwrapped.restore_state(plain.unwrapped.clone_state())
+    total = 0
+    for action in [1, 2, 2, 3] * 50:
+        frames = [single.step(action)[0] for _ in range(4)]
+        (frame, reward, *_), (last, plain_reward, *_) = pooled.step(action), plain.step(action)
+        np.testing.assert_array_equal([frame, last], [np.maximum(*frames[2:]), frames[3]])
+        assert reward == plain_reward
+        total += (frame != last).any()
+    assert total > 50
+
+
+def test_new_atari_runs_pool_unless_told_not_to():
+    assert RunRequest().environment(None).max_pool
+    assert not RunRequest(no_max_pool=True).environment(None).max_pool
+    assert not RunRequest(env=ENV).environment(None).max_pool
+
+
+def test_lives_are_recorded_also_after_chunks_that_had_none(tmp_path):
+    shutil.copytree(STORED_RUN / "rollouts", tmp_path / "r")
+
+    class Mortal(Rally):
+        def draw(self):
+            return super().draw()[0], {"lives": self.lives}
+
+    game = Game(Mortal(ghost_ball=True), 0)
+    recorder = Recorder(tmp_path / "r", ENV, game.spaces)
+    game.listeners.append(recorder.add)
+    steps = len(list(collect_episode(game, lambda frame: 2, 300)))
+    recorder.flush()
+    lives = open_rollouts(tmp_path / "r").lives
+    assert not lives[:7000].any()
+    assert (len(lives), lives[7000], lives[-1]) == (7000 + steps, 3, 0)
+    assert np.diff(lives[7000:]).tolist().count(-1) == 3
 
 
 def test_frames_of_other_layouts():

@@ -82,6 +82,21 @@ def test_an_interrupted_race_keeps_the_games_that_it_played(tmp_path):
 
 
 @pytest.mark.slow
+def test_an_old_value_net_races_a_new_one_and_the_dump_keeps_its_columns(tmp_path):
+    run = stored_run(tmp_path, "crowd-v1")
+    flags = "--run-dir", run, "--json"
+    columns = list(command("dump-focus", *flags).json["steps_present"])
+    spent = json.loads((run / "ledger.json").read_text())["env_steps"]
+    edge = OptionChain.load(run).top
+    result = command("train-edge", "--train-edge", edge, "--max-steps", spent + 1500, *flags).json
+    raced = {entry["strategy"].split(",")[0] for entry in result["races"][edge] if entry["scores"]}
+    assert raced == {"the agent as it was", "learned values"}
+    assert list(command("dump-focus", *flags).json["steps_present"]) == columns
+    assert len(command("evaluate", "--episodes", 1, *flags).json["scores"]) == 1
+    assert command("report", *flags).status == 0
+
+
+@pytest.mark.slow
 def test_a_soft_dataset_still_teaches(tmp_path):
     flags = "--train-edge", "Paddle->Ball", "--dataset", DATA / "soft-v1.npz", "--method", "bc"
     result = command("distill", "--run-dir", STORED_RUN, *flags, "--out", tmp_path, "--json").json

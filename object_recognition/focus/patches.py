@@ -103,9 +103,20 @@ class PatchMaker:
         return Patch(pixels, corner, np.array([example.blob.centre] * 2))
 
     def real(self) -> Patch:
-        """The object as it was seen."""
+        """The object as it was seen; at times, with another object drawn up against it."""
         example = self.pick()
-        return self.around(example, example.blob.centre)
+        patch = self.around(example, example.blob.centre)
+        if len(example.others) and self.rng.random() < self.settings.contact_probability:
+            centre, size = self._other(example)
+            top, left = np.round(centre - (size - 1) / 2).astype(int).tolist()
+            other = example.frame[top : top + int(size[0]), left : left + int(size[1])]
+            drawn = self._differs(other, example.frame[max(top - 1, 0), max(left - 1, 0)])
+            side = self.rng.uniform(-1, 1, 2)
+            place = example.blob.centre + side / np.abs(side).max() * (size + example.blob.size) / 2
+            corner = np.round(place - (size - 1) / 2 - patch.corner).astype(int) + self.model.margin
+            inner, outer = _overlap(corner, other.shape, patch.pixels.shape)
+            np.copyto(patch.pixels[outer], other[inner], where=drawn[inner][..., None])
+        return patch
 
     def negative(self) -> Patch:
         """Another object, or any place at all."""

@@ -7,12 +7,12 @@ from typing import Any
 from optionchain.benchmark import truth
 from optionchain.benchmark.measuring import (
     Row,
-    emulation_seconds,
     evaluation,
     table_row,
     timed_training,
 )
 from optionchain.run.display import say
+from optionchain.sweeps.costs import emulation_seconds
 from options import OptionChain
 from rollouts.envs.environments import DEFAULT_ENV
 
@@ -23,7 +23,7 @@ PADDLE_HOLDS = 600
 
 def measure_run(env_id: str, seed: int, episodes: int, steps: int, run_dir: Path) -> Row:
     run = {"seed": seed, **timed_training("train-edge", env_id, seed, steps, run_dir)}
-    run["emulation_seconds"] = emulation_seconds(run_dir)
+    run["emulation_seconds"] = emulation_seconds(run_dir, run["env_steps"])
     run |= evaluation(run_dir, seed, episodes)
     say(f"{env_id}, seed {seed}: mean {run['mean']:.0f} of {run['scores']}")
     if env_id == DEFAULT_ENV:
@@ -49,7 +49,7 @@ def breakout_rows(runs: list[Row]) -> list[Row]:
         target = 0.98 if part in ("paddle", "ball, away from the bricks") else None
         rows.append(table_row(f"F-score within 2 px: {part}", each("vision", part), ".3f", target))
     worst_modes = (min(scores.values()) for scores in each("paddle"))
-    ratios = (run["seconds"] / run["emulation_seconds"] for run in runs)
+    ratios = (run["cpu_seconds"] / run["emulation_seconds"] for run in runs)
     return [
         *rows,
         table_row("Worst paddle mode, held three steps", worst_modes, ".1%", 0.95),

@@ -11,7 +11,6 @@ import numpy as np
 from optionchain.benchmark.aim import aim_distances
 from optionchain.benchmark.measuring import (
     Row,
-    emulation_seconds,
     evaluation,
     table_row,
     timed_training,
@@ -19,6 +18,7 @@ from optionchain.benchmark.measuring import (
 from optionchain.benchmark.variants import GREY, variant_id
 from optionchain.commands.evaluate import game_seed
 from optionchain.run.display import say
+from optionchain.sweeps.costs import emulation_seconds
 from options import OptionChain
 from rollouts.edges import ACTION, REWARD, get_edge
 from rollouts.envs.collector import collect_episode, random_policy
@@ -30,8 +30,6 @@ from rollouts.errors import UsageError
 BALL_GAME = ("Action->Paddle", "Paddle->Ball")
 BREAKOUT = (*BALL_GAME, "Ball->Block")
 AIM_STEPS_PER_GAME = 1000
-EMULATED_STEPS = 10_000
-"""Bare emulation is timed on so many of a run's steps, and scaled up."""
 ATARI_STEPS = 10_000
 ATARI_EPISODES = 2
 ATARI_GAME_STEPS = 1000
@@ -76,7 +74,7 @@ def measure_chain(case: Case, seed: int, episodes: int, steps: int, run_dir: Pat
         **timed_training("discover-chain", case.env_id, seed, steps, run_dir, case.flags),
     }
     if case.emulated:
-        run["emulation_seconds"] = emulation_seconds(run_dir, EMULATED_STEPS)
+        run["emulation_seconds"] = emulation_seconds(run_dir, run["env_steps"])
     if not run["edges"]:
         raise UsageError(f"{case.env_id}, seed {seed}: {run['message']}")
     run |= evaluation(run_dir, seed, episodes * case.games // 10)
@@ -111,7 +109,7 @@ def chain_rows(part: str, runs: list[Row]) -> list[Row]:
         table_row(f"{part}: peak memory, GiB", (run["peak_gib"] for run in runs), ".2f", most=2),
     ]
     if case.emulated:
-        ratios = (run["seconds"] / run["emulation_seconds"] for run in runs)
+        ratios = (run["cpu_seconds"] / run["emulation_seconds"] for run in runs)
         rows.append(
             table_row(
                 f"{part}: time over bare emulation",

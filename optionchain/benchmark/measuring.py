@@ -12,10 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from optionchain.commands.evaluate import evaluate
-from rollouts.envs.environments import make_env
 from rollouts.errors import UsageError
-from rollouts.formats.folders import open_rollouts
-from rollouts.storage.run_folder import RunFolder
 
 Row = dict[str, Any]
 """The figures of a run, or a line of the table."""
@@ -66,22 +63,3 @@ def timed(name: str, *flags: object) -> Row:
 
 def evaluation(run_dir: Path, seed: int, episodes: int, **more: Any) -> Row:
     return asdict(evaluate(run_dir=run_dir, seed=seed, episodes=episodes, **more))
-
-
-def emulation_seconds(run_dir: Path, most: int | None = None) -> float:
-    """How long the run's own actions take in its environment, with no agent.
-
-    With `most`, only so many are timed, and the time is scaled up.
-    """
-    folder = RunFolder.open(run_dir)
-    rollouts = open_rollouts(folder.rollouts)
-    actions = rollouts.actions[:most].tolist()
-    with make_env(folder.env) as env:
-        env.reset(seed=0)
-        started, over = time.perf_counter(), False
-        for action, start in zip(actions, rollouts.starts, strict=False):
-            if start or over:
-                env.reset()
-            over = any(env.step(action)[2:4])
-        seconds = time.perf_counter() - started
-    return seconds * len(rollouts) / len(actions)

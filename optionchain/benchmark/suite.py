@@ -15,15 +15,16 @@ from optionchain.benchmark import (
     learners,
     scaling,
     students,
+    vision,
 )
 from optionchain.benchmark.measuring import Row, table_row
 from optionchain.benchmark.variants import VARIANTS, variant_id
 from optionchain.defaults import (
     ATARI_100K,
-    BENCHMARK_PARTS,
     DEFAULT_STEPS,
     DISCOVERY_STEPS,
     LEARNERS,
+    USUAL_PARTS,
 )
 from optionchain.run.request import Location, RunRequest, check_count, command
 from options.play.threads import one_thread
@@ -47,13 +48,14 @@ class Part(NamedTuple):
 @command()
 def run_benchmark(
     *,
-    only: Sequence[str] = BENCHMARK_PARTS,
+    only: Sequence[str] = USUAL_PARTS,
     seeds: Sequence[int] = (0, 1, 2),
     episodes: int | None = None,
     max_steps: int | None = None,
     games: Sequence[str] = ATARI_100K,
     learners: Sequence[str] = LEARNERS,
     run_dir: Location | None = None,
+    runs: Location | None = None,
     workers: int = 1,
     scheduler: str | None = None,
 ) -> dict[str, Any]:
@@ -63,7 +65,14 @@ def run_benchmark(
     check_count("--seeds", min(seeds), least=0)
     if keep_in and keep_in.exists() and any(keep_in.iterdir()):
         raise UsageError(f"{keep_in} is not empty, and every run must start from nothing.")
-    every_part = _parts(list(dict.fromkeys(seeds)), episodes, max_steps, games, learners)
+    every_part = _parts(
+        list(dict.fromkeys(seeds)),
+        episodes,
+        max_steps,
+        games,
+        learners,
+        Path(runs) if runs else None,
+    )
     parts = {name: part for name, part in every_part.items() if name in only}
     jobs = [
         (measure, keep_in / folder if keep_in else None)
@@ -93,6 +102,7 @@ def _parts(
     max_steps: int | None,
     atari_games: Sequence[str],
     learner_names: Sequence[str],
+    trained: Path | None,
 ) -> dict[str, Part]:
     games = episodes or EPISODES
     first, steps = seeds[0], max_steps or DEFAULT_STEPS
@@ -131,6 +141,13 @@ def _parts(
                 for g in atari_games
             },
             lambda runs: [chains.game_row(run) for run in runs],
+        ),
+        "vision": Part(
+            {
+                f"vision-{g}": partial(vision.measure_vision, g, first, short, trained)
+                for g in atari_games
+            },
+            vision.vision_rows,
         ),
         "baselines": Part(
             each_seed("pixels", budget, baselines.measure_baseline, False)

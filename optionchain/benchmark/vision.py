@@ -6,7 +6,7 @@ works with it, so install it without its requirements:
     pip install --no-deps ocatari termcolor scikit-image lazy_loader pygame
 """
 
-import importlib
+import importlib.util
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -16,13 +16,14 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from object_recognition.tracker import Sighting
-from optionchain.benchmark.measuring import Row, table_row
+from optionchain.benchmark.measuring import Row, table_row, timed_training
 from optionchain.commands.evaluate import acting_in
 from options import OptionChain
 from rollouts.envs.collector import collect
 from rollouts.envs.game import Game
 from rollouts.errors import UsageError
 from rollouts.scenes import SETTLED, positions_of
+from rollouts.storage.run_folder import RUN_FILE, RunFolder
 
 STEPS = 3000
 MARGIN = 5
@@ -48,10 +49,7 @@ class Box(NamedTuple):
 
 class Truth:
     def __init__(self, game: Game, name: str) -> None:
-        try:
-            self._ocatari = importlib.import_module("ocatari.ram.extract_ram_info")
-        except ImportError as error:
-            raise UsageError(f"Scoring vision needs OCAtari ({error}). {__doc__}") from None
+        self._ocatari = importlib.import_module("ocatari.ram.extract_ram_info")
         roadrunner: Any = importlib.import_module("ocatari.ram.roadrunner")
         roadrunner.BirdSeeds = roadrunner.Seed  # which it uses, and does not define
         self._game, self._name = game, name
@@ -111,6 +109,21 @@ def score_vision(run_dir: Path, name: str, seed: int = 0) -> Row:
         "recall": hits / max(true, 1),
         "f_score": 2 * hits / max(true + seen, 1),
     }
+
+
+def measure_vision(name: str, seed: int, steps: int, runs: Path | None, run_dir: Path) -> Row:
+    """Of the game's run somewhere in the folder `runs`, or else of a new one."""
+    env_id = f"ALE/{name}-v5"
+    if not importlib.util.find_spec("ocatari"):
+        raise UsageError(f"Scoring vision needs OCAtari. {__doc__}")
+    if not runs:
+        timed_training("discover-chain", env_id, seed, steps, run_dir)
+        return score_vision(run_dir, name, seed)
+    folders = [path.parent for path in sorted(runs.rglob(RUN_FILE))]
+    found = [folder for folder in folders if RunFolder.open(folder).env.env_id == env_id]
+    if len(found) != 1:
+        raise UsageError(f"{runs} must hold one run of {env_id}, and holds {len(found)}.")
+    return score_vision(found[0], name, seed)
 
 
 def vision_rows(runs: list[Row]) -> list[Row]:

@@ -63,8 +63,7 @@ def _train_focus(run: Run, named: NamedProposals) -> Perception:
         if proposal.labels:
             catalogue.classes[name] = ObjectClass.of(found, proposal.labels)
     catalogue.name_new(found, [*run.folder.names, *sizes], fixed=sizes)
-    is_grey = run.folder.spaces.frame_shape[2] == 1
-    levels = {n: p.level for n, p in named.singles.items() if is_grey and p.level is not None}
+    levels = {n: p.level for n, p in named.singles.items() if p.level is not None}
     objects = Objects(
         *(models, sizes, digest(run.rng.bytes(16))),
         levels=levels,

@@ -72,7 +72,9 @@ class _Locator(nn.Module):
         return torch.cat([centre if self.level is None else self._snap(centre, picture), present])
 
     def _snap(self, centre: torch.Tensor, picture: torch.Tensor) -> torch.Tensor:
-        plain = functional.max_pool2d((picture - (self.level or 0)).abs(), self.size, 1)[0] == 0
+        plain = (
+            functional.max_pool2d((picture - (self.level or 0)).abs(), self.size, 1).amax(0) == 0
+        )
         half = (torch.tensor(self.size) - 1) / 2
         corners = torch.stack(torch.meshgrid(*map(torch.arange, plain.shape), indexing="ij"), dim=2)
         fits = plain & ((corners - (centre - half).round()).abs() <= 1).all(dim=2)
