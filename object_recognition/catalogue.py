@@ -83,6 +83,8 @@ class Catalogue:
     """Classes for which `classes.max_classes` left no name. They are tracked all the same."""
     overflow: float = 0
     """The greatest share of a survey's blobs for which `proposals.max_instances` left no room."""
+    is_full: bool = False
+    """Whether a survey has met more appearances than `classes.max_appearances`."""
     is_closed: bool = False
     """If so it names no class, as in a run of format 1, whose dumps keep their columns."""
 
@@ -94,6 +96,7 @@ class Catalogue:
         self.overflow = max(
             self.overflow, found.seen.dropped / max(found.seen.dropped + len(found.labels), 1)
         )
+        self.is_full |= len(found.classifier.appearances) >= found.seen.own.max_appearances
         if self.is_closed:
             return new
         unnamed = 0
@@ -140,6 +143,8 @@ class Catalogue:
                 f"Up to {self.overflow:.1%} of the blobs, the smallest, were dropped: a frame "
                 f"keeps {self.segmenter.own.max_instances} (proposals.max_instances)."
             )
+        if self.is_full:
+            notes.append("Rare sizes and colours are of no class (classes.max_appearances).")
         if self.unnamed:
             notes.append(
                 f"{self.unnamed} rarer classes have no name, and so are in no dump "
@@ -153,6 +158,7 @@ class Catalogue:
         return content | {
             "unnamed": self.unnamed,
             "overflow": self.overflow,
+            "full": self.is_full,
             "closed": self.is_closed,
         }, arrays
 
@@ -167,5 +173,6 @@ class Catalogue:
             {name: restored(ObjectClass, each) for name, each in content["classes"].items()},
             content["unnamed"],
             content["overflow"],
+            content["full"],
             content["closed"],
         )

@@ -17,6 +17,7 @@ from object_recognition.proposals.singles import Region
 from object_recognition.settings import SECTIONS
 from object_recognition.tracker import Tracker
 from rollouts.errors import UsageError
+from rollouts.scenes import INSTANCE, SETTLED
 from rollouts.sets import scenes_of_positions
 from rollouts.settings import DEFAULTS, Settings
 from rollouts.storage.keys import restored, stored
@@ -92,7 +93,19 @@ class Objects:
         """For tracks from a dump: each object has its usual look, and there is no scenery."""
         known = self.catalogue.classes if self.catalogue else {}
         looks = {name: each.instance for name, each in known.items()}
-        return replace(tracks, scenes=scenes_of_positions(tracks, looks))
+        scenes = scenes_of_positions(tracks, looks)
+        anchor = np.zeros((len(tracks), 1), INSTANCE)
+        if self.player in tracks.names:
+            column = tracks.names.index(self.player)
+            anchor, others = scenes.instances[:, [column]], np.delete(scenes.instances, column, 1)
+        elif self.catalogue:
+            anchor["row"], anchor["col"] = np.divide(self.catalogue.segmenter.background.shape, 2)
+            anchor["unseen"], others = SETTLED, scenes.instances
+        else:
+            return replace(tracks, scenes=scenes)
+        others["height"] *= others["unseen"] == 0
+        instances = np.hstack([anchor, others]).astype(INSTANCE)
+        return replace(tracks, scenes=replace(scenes, instances=instances))
 
     @property
     def counts(self) -> dict[str, int]:

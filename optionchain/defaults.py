@@ -4,10 +4,12 @@ DEFAULT_STEPS = 20_000
 DISCOVERY_STEPS = 100_000
 DEFAULT_NAMES = ("Paddle", "Ball", "Block")
 _CHAINS = ("breakout", "sticky", "grey", "pong", "freeway", "boxing", "mini", "pushing")
-BENCHMARK_PARTS = (
+USUAL_PARTS = (
     *("breakout", "variants", "champ", *(f"chain-{name}" for name in _CHAINS), "atari"),
     *("baselines", "learners", "recipe", "students", "methods", "formats", "scaling", "workers"),
 )
+BENCHMARK_PARTS = (*USUAL_PARTS, "vision")
+"""The last needs OCAtari, and so runs only if it is asked for."""
 LEARNERS = ("mpc", "dqn", "ppo", "a2c", "trpo", "cmaes", "erl", "ddpg", "td3", "sac")
 ATARI_100K = (
     *("Alien", "Amidar", "Assault", "Asterix", "BankHeist", "BattleZone", "Boxing", "Breakout"),

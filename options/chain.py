@@ -83,11 +83,13 @@ class OptionChain:
         """`(states, resps)` for `determine_action`, from a dump or a folder with one."""
         found, tracks = self.edge(edge), read_tracks(source)
         folder = Path(source) if Path(source).is_dir() else Path(source).parent
-        if found.state.reads_scenes and holds_rollouts(folder):
-            recorded = open_rollouts(folder)
-            tracks = found.tracker(self.objects).follow(recorded, 0, recorded.frames())
-        elif found.state.reads_scenes:
-            tracks = self.objects.with_scenes(tracks)
+        if found.state.reads_scenes:
+            recorded = open_rollouts(folder) if holds_rollouts(folder) else None
+            if recorded and np.array_equal(recorded.actions, tracks.actions):
+                recorded.check_fits(self.folder.env.env_id, self.folder.spaces)
+                tracks = found.tracker(self.objects).follow(recorded, 0, recorded.frames())
+            else:
+                tracks = self.objects.with_scenes(tracks)
         frames = (
             np.array(list(open_rollouts(source).frames())) if found.state.needs_frames else None
         )

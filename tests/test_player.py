@@ -11,6 +11,7 @@ from test_object_recognition import GREEN, RED, picture, to_and_fro
 from object_recognition.proposals.survey import survey
 from optionchain.discovery.player import find_player
 from options import OptionChain
+from rollouts import open_rollouts
 from rollouts.settings import DEFAULTS
 
 SHAPE = (120, 120, 3)
@@ -118,6 +119,9 @@ def test_with_no_player_there_is_still_an_agent(tmp_path):
         ]
         == 1800
     )
+    cut = "--set", "values.patience=100", "--max-steps", 2300  # this game never ends or rewards
+    command("train-edge", "--train-edge", "Action->Reward", *cut, *flags)
+    assert open_rollouts(tmp_path / "run" / "rollouts").starts[1800:].sum() >= 4
     tracks = OptionChain.load(tmp_path / "run").tracks()
     goes_on = ~tracks.starts[1:]
     assert (tracks.scenes.camera[1:, 1] == 3 * (tracks.actions[:-1] - 1))[goes_on].mean() > 0.95

@@ -4,7 +4,7 @@ An appearance is a size and a colour. Appearances are of one class if tracks pas
 other, as those of a sprite do that animates, turns or changes colour.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -40,12 +40,6 @@ class Classifier:
         for name, column in zip((*_LOOKS, "label"), self.appearances.T, strict=True):
             prototypes[name] = column
         return prototypes
-
-    def without(self, label: int) -> "Classifier":
-        """The same, with one class taken for scenery."""
-        appearances = self.appearances.copy()
-        appearances[appearances[:, -1] == label, -1] = SCENERY
-        return replace(self, appearances=appearances)
 
     def extended(self, seen: Sightings, segmenter: Segmenter) -> tuple["Classifier", np.ndarray]:
         """With what is new in `seen`; and the (S,) label of each sighting. Old labels stay."""

@@ -19,7 +19,7 @@ def train_edge(result: dict[str, Any]) -> str:
     lines = [
         f"{result['env']}: {result['env_steps']:,} steps in all, {result['seconds']:.0f} s. "
         f"Saved in {result['run_dir']}.",
-        *_objects(result["objects"]),
+        *_objects(result["descriptions"]),
         *result["dropped"],
     ]
     for edge, options in result["options"].items():
@@ -57,17 +57,14 @@ def discover_chain(result: dict[str, Any]) -> str:
     return "\n".join([*lines, "", *filter(None, (result["message"], chain))])
 
 
-def _objects(objects: dict[str, dict[str, Any]]) -> list[str]:
+def _objects(objects: dict[str, str]) -> list[str]:
     """One a line, up to `MAX_DESCRIBED`, and then only their names."""
     if not objects:
         return ["Objects: none"]
     names = list(objects)
     lines, width = ["Objects:"], max(map(len, names[:MAX_DESCRIBED]))
     for name in names[:MAX_DESCRIBED]:
-        described = objects[name]
-        instances = f"up to {described['instances']}" if "instances" in described else None
-        words = filter(None, (described["role"], instances, described["look"]))
-        lines.append(f"  {name:{width}}  {'; '.join(words)}")
+        lines.append(f"  {name:{width}}  {objects[name]}")
     if rest := names[MAX_DESCRIBED:]:
         more = f"and {len(rest)} more, which the report shows: {', '.join(rest)}"
         lines += textwrap.wrap(more, 80, initial_indent="  ", subsequent_indent="  ")

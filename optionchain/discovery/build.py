@@ -16,6 +16,7 @@ from options.edge import Edge
 from options.kinds import kind_name
 from options.play.executor import Executor, TrackedGame
 from options.record import EdgeConfig, EdgeRecord
+from options.state import EdgeState
 from options.storage import VERSION, fresh_edges, save_edge, saved_edge
 from options.training.curve import Curve, Point
 from options.training.learner import run_learner
@@ -68,9 +69,11 @@ def open_task(
     also: MultiOption | None = None,
 ) -> EdgeTask:
     """With the defaults, it only plays an edge that is trained already."""
-    _follow(perception, edge, [options for options in (resumed, previous, also) if options])
+    states = [each.state for each in (resumed, previous, also) if each and each.state]
+    _follow(perception, edge, states)
+    memory = max((state.memory for state in states), default=0)
     return EdgeTask(
-        TrackedGame(run.game, Executor(perception, edge, run.rng)),
+        TrackedGame(run.game, Executor(perception, edge, run.rng, memory)),
         run.folder.env,
         perception,
         config,
@@ -83,9 +86,8 @@ def open_task(
     )
 
 
-def _follow(perception: Perception, edge: Edge, others: list[MultiOption]) -> None:
-    """All that an edge reads, or any `others` that may play in its place."""
-    states = [options.state for options in others if options.state]
+def _follow(perception: Perception, edge: Edge, states: list[EdgeState]) -> None:
+    """All that an edge reads, and the `states` of any options that may play in its place."""
     names = {*edge.objects, *(name for state in states for name in state.objects)}
     if not edge.kind.final:
         names |= set(perception.usual)
@@ -174,14 +176,17 @@ def train(
             steps, progress.trial_steps = kind.allowance(kind.budget).split(steps)
             progress.cap, progress.learn_until = ledger.cap, ledger.spent + steps
             progress.measure_until = None
+            if progress.race:  # its shares were of the old budget
+                progress.race.value_steps, progress.race.values_done = None, False
             checkpoint.save()
         if progress.measure_until is None:
             steps = max(progress.learn_until - ledger.spent, 0)
             edge.options = _checked(run_learner(plan.learner, task, steps, between_rounds), edge)
+            task.checkpoint(edge.options)
             progress.measure_until = min(ledger.spent + progress.trial_steps, ledger.cap)
             progress.measured_from = len(task.trials)
             task.curve.end_row()
-            task.checkpoint(edge.options)
+            checkpoint.save()
         task.use(edge.options or task.resumed)
         kind.measure(task, progress.measure_until - ledger.spent)
         edge.stats = kind.option_stats(task, progress.measured_from)

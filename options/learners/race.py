@@ -169,6 +169,7 @@ class _Race:
         if not has_rivals:
             state.scores[name] = games[-own.shown_games :]
         self._enter({name: learner.snapshot()})
+        self._save_leader()
 
     def _decide(self) -> None:
         while len(open_ := rivals(self.candidates, self._own)) > 1 and self._can_play:
@@ -215,7 +216,10 @@ class _Race:
             steps = sum(1 for _ in collect_episode(task.tracked, Runner(task.executor), cut))
             taken, self._left = taken + steps, self._left - steps
             candidate.scores.append(task.game.score)
-        leader = ranking(self.candidates, self._own)[0]
+        self._save_leader()
+
+    def _save_leader(self) -> None:
+        task, leader = self._task, ranking(self.candidates, self._own)[0]
         self._state.leader = leader.description
         task.checkpoint(
             MultiOption.of(leader.options.model, leader.options.state or task.planned_state)

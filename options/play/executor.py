@@ -15,13 +15,16 @@ from rollouts.errors import UsageError
 class Executor:
     """Follows one game for one edge and those it uses. Call `observe` and `carry_out` in turn."""
 
-    def __init__(self, tracker: Tracking, edge: Edge, rng: np.random.Generator) -> None:
+    def __init__(
+        self, tracker: Tracking, edge: Edge, rng: np.random.Generator, least_memory: int = 0
+    ) -> None:
+        """`least_memory` is in steps, for other options that may play in the edge's place."""
         self.edge, self.rng = edge, rng
         memory = max(
             max(e.state.memory, e.rewards[0].window, e.settings[RewardSettings].lost_after + 2)
             for e in edge.stack()
         )
-        self.history = History(tracker, memory)
+        self.history = History(tracker, max(memory, least_memory))
         self.reset()
 
     def reset(self) -> None:

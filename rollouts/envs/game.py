@@ -42,7 +42,7 @@ class Game:
     def restart(self, seed: int | None = None) -> None:
         """Begin a new game."""
         observation, info = self.env.reset(seed=seed)
-        self.lives, self.reward = info.get("lives", 0), 0.0
+        self.lives, self.reward = int(info.get("lives") or 0), 0.0
         self.frame = as_frame(observation).copy()
         self.steps = 0
         self.score = 0.0
@@ -61,13 +61,13 @@ class Game:
         picture, reward, terminated, truncated, info = self.env.step(
             action + self.spaces.first_action
         )
-        self.lives, self.reward = info.get("lives", 0), float(reward)
+        self.lives, self.reward = int(info.get("lives") or 0), float(reward)
         before, self.frame = self.frame, as_frame(picture).copy()
         self.steps += 1
         self.score += self.reward
         self.terminated = bool(terminated)
         self.truncated = not terminated and (bool(truncated) or self.steps >= self.max_game_steps)
-        start, lives = self.steps == 1, int(self.lives or 0)
+        start, lives = self.steps == 1, self.lives
         self.publish(Step(before, action, self.reward, start, self.terminated, self.frame, lives))
         return self.frame, self.reward, self.terminated, self.truncated, {}
 

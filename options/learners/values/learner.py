@@ -68,10 +68,11 @@ class ValueLearner:
             self._replay.add(self._inputs, self._step)
             self._played += 1
             self._dry = 0 if step.reward or lost or step.done else self._dry + 1
-            if self._dry >= own.patience:
-                game.truncated, self._dry = True, 0
-            if game.over:
+            if game.over or self._dry >= own.patience:
                 scores.append(game.score)
+            if self._dry >= own.patience:
+                task.tracked.restart()
+                self._dry = 0
             if self._played % own.train_every == 0:
                 self._train(own.first_spells if self._played <= own.first_steps else 1)
         return scores
