@@ -328,8 +328,16 @@ COMMANDS = {
             _flag("--episodes", "N", "games a run (default: 10; atari 2)", type=int),
             _flag("--max-steps", "N", "steps a run (default: the part's own)", type=int),
             _flag("--learners", "NAME", "default: all ten", nargs="+", choices=LEARNERS),
-            _flag("--games", "GAME", "of atari and vision (default: all 26)", nargs="+", choices=ATARI_100K),
-            _flag("--runs", "DIR", "for vision: trained runs, such as a sweep's (default: new ones)"),
+            _flag(
+                "--games",
+                "GAME",
+                "of atari and vision (default: all 26)",
+                nargs="+",
+                choices=ATARI_100K,
+            ),
+            _flag(
+                "--runs", "DIR", "for vision: trained runs, such as a sweep's (default: new ones)"
+            ),
             _flag("--run-dir", "DIR", "a new folder to keep the runs in (default: keep none)"),
             *_WORKERS,
         ],
