@@ -9,12 +9,13 @@ import numpy as np
 
 from object_recognition.proposals.classes import Classifier
 from object_recognition.proposals.segmentation import Segmenter
-from object_recognition.proposals.survey import Survey
+from object_recognition.proposals.survey import Survey, survey
 from object_recognition.settings import ProposalSettings
 from rollouts.edges import group_name, numbered_names
 from rollouts.scenes import INSTANCE
 from rollouts.settings import Settings
 from rollouts.storage.keys import key, restored, stored
+from rollouts.storage.steps import Rollouts
 
 _HUES = {15: "red", 42: "orange", 70: "yellow", 165: "green", 195: "cyan", 255: "blue"}
 _HUES |= {300: "purple", 345: "pink", 361: "red"}
@@ -87,6 +88,12 @@ class Catalogue:
     """Whether a survey has met more appearances than `classes.max_appearances`."""
     is_closed: bool = False
     """If so it names no class, as in a run of format 1, whose dumps keep their columns."""
+
+    @classmethod
+    def closed(cls, rollouts: Rollouts, steps: np.ndarray, settings: Settings) -> "Catalogue":
+        """For objects of format 1, which have none, from those steps."""
+        found = survey(rollouts, steps, settings)
+        return cls(found.segmenter, found.classifier, is_closed=True)
 
     def name_new(
         self, found: Survey, taken: Sequence[str], fixed: Collection[str], has_grid: bool = False

@@ -1,11 +1,13 @@
 """`OptionChain`: the trained edges of a run."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 
+from object_recognition.catalogue import Catalogue
 from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.objects import Objects
 from options.edge import Edge
@@ -15,6 +17,7 @@ from options.play.monitor import Command
 from options.play.policy import Policy
 from options.play.proxy import ProxyEnvironment
 from options.storage import fresh_edges, load_objects
+from options.training.budget import Budget
 from rewards.base import Reward
 from rollouts.edges import REWARD, edge_name, get_edge, same_edge
 from rollouts.envs.environments import make_env
@@ -77,7 +80,13 @@ class OptionChain:
         """All objects, with rewards, lives and scenes, in a rollout folder: by default, its own."""
         recorded = open_rollouts(self.folder.rollouts if rollouts is None else rollouts)
         recorded.check_fits(self.folder.env.env_id, self.folder.spaces)
-        return self.objects.tracker(scenes=True).follow(recorded, 0, recorded.frames())
+        objects = self.objects
+        if not objects.catalogue:  # as in format 1
+            steps = np.arange(min(len(recorded), objects.settings[Budget].max_control_steps))
+            objects = replace(
+                objects, catalogue=Catalogue.closed(recorded, steps, objects.settings)
+            )
+        return objects.tracker(scenes=True).follow(recorded, 0, recorded.frames())
 
     def states(self, edge: str | None, source: PathLike) -> tuple[np.ndarray, np.ndarray]:
         """`(states, resps)` for `determine_action`, from a dump or a folder with one."""

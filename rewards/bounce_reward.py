@@ -16,7 +16,7 @@ from rewards.words import NOTICEABLE, direction_words, slope_words
 from rollouts.errors import UsageError
 from rollouts.settings import DEFAULTS, Settings
 from rollouts.storage.keys import as_json, restored
-from rollouts.tracks import Tracks
+from rollouts.tracks import Tracks, look_ahead
 
 
 class BounceReward(ChangepointReward):
@@ -99,7 +99,16 @@ def bounce_rewards(
     contact = Contact(normal, depth, touch, least, own.lost_after, own.reset_jump)
     precise = contact.is_precise(tail_path, tracks.starts, own.precise_step)
     resolution = own.fine_resolution if precise else own.resolution
-    modes = Modes.find(turns.outgoing[bounces], least, own.min_contact_share, resolution)
+    # One that meets a wall at once seems to leave straight, which no option can bring about.
+    onward = (look_ahead(head_path, tracks.starts, 3) - head_path)[turns.after] / 3
+    speeds = np.linalg.norm(turns.outgoing, axis=1)
+    steady = bounces & (np.linalg.norm(onward - turns.outgoing, axis=1) <= speeds / 3)
+    modes = Modes.find(
+        turns.outgoing[steady if steady.sum() >= 2 else bounces],
+        least,
+        own.min_contact_share,
+        resolution,
+    )
     return [BounceReward(head, tail, contact, modes, mode) for mode in range(len(modes))]
 
 

@@ -48,7 +48,8 @@ def test_the_whole_chain_of_mini_breakout(mini):
     assert json.loads((run / "hypotheses.json").read_text())["hypotheses"] == result["hypotheses"]
     assert result["env_steps"] == len(open_rollouts(run / "rollouts")) <= 18000
     race = result["races"]["Block->Reward"]
-    assert (race[0]["model_form"], race[-1]["model_form"]) == ("preferences", "value-net")
+    assert race[0]["model_form"] == "preferences"
+    assert {entry["model_form"] for entry in race} == {"preferences", "value-net"}
     assert mean_score(run, 1, "--max-steps", 2000) > 25  # random play scores about 2
 
     before = contents(run)

@@ -152,8 +152,7 @@ class Perception:
             if not self._run.recorder.steps:
                 self._run.explore_first()
             steps = np.arange(min(self._run.recorder.steps, self._run.budget.max_control_steps))
-            found = survey(self.rollouts(), steps, self.objects.settings)
-            self.objects.catalogue = Catalogue(found.segmenter, found.classifier, is_closed=True)
+            self.objects.catalogue = Catalogue.closed(self.rollouts(), steps, self.objects.settings)
             self.objects.save(self._run.folder.objects)
         return self.objects.catalogue
 
