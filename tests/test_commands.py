@@ -28,7 +28,14 @@ def test_the_main_job_with_an_unquoted_arrow(trained):
     for words in ("Ball leaves up and left", "quotes", "Environment steps", "report.py --run-dir"):
         assert words in outcome.err
     assert {path.suffix for path in contents(run)} == {".json", ".npz", ".safetensors", ".csv"}
-    newer = {"edge.json", "rewards.json", "objects.json", "settings.json"}
+    newer = {
+        "run.json",
+        "rollouts.json",
+        "edge.json",
+        "rewards.json",
+        "objects.json",
+        "settings.json",
+    }
     for path in run.rglob("*.json"):
         assert json.loads(path.read_text())["format_version"] == (2 if path.name in newer else 1)
 
