@@ -166,6 +166,12 @@ def beside(head: np.ndarray, tail: np.ndarray, touch: np.ndarray) -> np.ndarray:
     return np.asarray((np.abs(head - tail) <= 1.25 * touch + 1).all(axis=1))
 
 
+def accompanies(head: np.ndarray, tail: np.ndarray, touch: np.ndarray) -> bool:
+    """Whether a (N, 2) path is mostly close to another, as that of a hat or a weapon is."""
+    gaps = np.abs(head - tail)[~np.isnan(head[:, 0])]
+    return bool(3 * (gaps <= 2.5 * touch + 1).all(axis=1).sum() > 2 * len(gaps))
+
+
 def push_evidence(
     head: np.ndarray,
     tail: np.ndarray,

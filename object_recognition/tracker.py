@@ -94,7 +94,8 @@ class Tracker:
                 found.append(self._numbered)
             if self._with_scenes:
                 player = found[0][self.names.index(self._player)] if self._player else _NOWHERE
-                self.scene = self._instances.scene(player)
+                size = self.objects.sizes[self._player] if self._player else (0, 0)
+                self.scene = self._instances.scene(player, size)
         for grid in self._grids:
             found.append(
                 np.where(grid.standing(frame, self.objects.settings)[:, None], grid.places, np.nan)

@@ -93,11 +93,15 @@ def most_relevant(instances: np.ndarray, anchor: np.void, count: int) -> np.ndar
         is_gauge = one["fill"] > 0.9 and one["still"] < min(one["age"], 10 * SETTLED)
         if one["height"] == 0 or (one["label"] == DISPLAY and not is_gauge):
             continue
-        distance = max(abs(one["row"] - anchor["row"]) - one["height"] / 2, 0)
-        distance += max(abs(one["col"] - anchor["col"]) - one["width"] / 2, 0)
+        # A scrap of scenery may have a box that is far larger than it is.
+        solid = 1.0 if one["label"] >= 0 else min(one["fill"], 0.5)
+        distance = max(abs(one["row"] - anchor["row"]) - solid * one["height"] / 2, 0)
+        distance += max(abs(one["col"] - anchor["col"]) - solid * one["width"] / 2, 0)
+        is_fixed = one["row_velocity"] == 0 and one["col_velocity"] == 0
+        flickers = is_fixed and one["label"] < 0 and one["age"] > 4 * SETTLED
         if one["label"] == DISPLAY:
             distance = 6 * reach
-        elif one["still"] >= SETTLED or one["age"] == 0:
+        elif one["still"] >= SETTLED or one["age"] == 0 or flickers:
             distance = 3 * distance + reach
         distances[index] = distance
     chosen, found = np.empty(count, np.intp), 0

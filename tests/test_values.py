@@ -5,6 +5,7 @@ import torch
 from options.kinds.bounce.settings import ShotSettings
 from options.kinds.bounce.shot_values import GaussianProcess
 from options.learners.settings import ValueSettings
+from options.learners.values import q_lambda
 from options.learners.values.features import INSTANCE_FEATURES, PRESENT, Inputs
 from options.learners.values.net import SetValues
 from options.learners.values.q_lambda import QTrainer, _forward, lambda_returns, start_weights
@@ -60,13 +61,14 @@ def test_a_corridor_is_learned_from_random_steps():
     assert values[4].argmax() == 2
 
 
-def test_play_and_training_compute_the_same_values_in_any_order_of_the_set():
+def test_play_and_training_compute_the_same_values_in_any_order_of_the_set(monkeypatch):
     rng = np.random.default_rng(0)
     weights = start_weights(7, rng.normal(size=(5, 2)), rng, ValueSettings())
     weights = {name: 0.3 * rng.standard_normal(w.shape, np.float32) for name, w in weights.items()}
     instances = rng.standard_normal((3, SET_SIZE, INSTANCE_FEATURES), np.float32)
     context = rng.standard_normal((3, 7), np.float32)
     tensors = {name: torch.tensor(array) for name, array in weights.items()}
+    monkeypatch.setattr(q_lambda, "_HIDDEN_TYPE", torch.float32)
     trained = _forward(tensors, torch.tensor(instances), torch.tensor(context))
     played = SetValues(None, weights).of(Inputs(instances[:, ::-1], context))
     np.testing.assert_allclose(played, trained, rtol=1e-3, atol=1e-3)
@@ -88,13 +90,16 @@ def test_the_fatal_moment_is_where_actions_cease_to_matter(dying):
     assert np.sign(action_effects(walk(dying), 2)).tolist() == [[0, -1], [0, 1]]
 
 
-def test_rewards_are_learned_in_units_of_their_median_and_a_life_costs_one():
-    steps, replay = walk(12), Replay(9000, 1, ValueSettings())
+@pytest.mark.parametrize(("life_share", "cost"), [(0.25, 0.25 * (5 + 1) / (20 + 1)), (100, 1)])
+def test_rewards_are_in_units_of_their_median_and_a_life_costs_a_share_of_what_it_earns(
+    life_share, cost
+):
+    steps, replay = walk(12), Replay(9000, 1, ValueSettings(life_share=life_share))
     steps["reward"][:4] = 200, 200, 600, -200
     replay.add(in_cells([0] * 4000), steps)
     rewards, ends = replay.signals(0)
     assert rewards[:5].tolist() == [1, 1, 2, -1, 0]
-    assert rewards[180:200].tolist() == [0] * 8 + [-1] * 12
+    assert rewards[180:200].tolist() == pytest.approx([0] * 8 + [-cost] * 12)
     assert ends[:200].sum() == 12
 
 

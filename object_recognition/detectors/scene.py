@@ -14,6 +14,8 @@ from rollouts.util.compiled import compiled
 
 CELL_SIDE = 1 / 30
 """Of a cell of the surroundings, in the frame's longer sides. Stored weights assume it."""
+MAX_GROWTH = 3
+"""A blob whose height plus width is more times the player's is something that it stands before."""
 
 
 class SceneDetector:
@@ -43,10 +45,11 @@ class SceneDetector:
         classify(instances := self.tracker.see(frame), *self._classes)
         return instances
 
-    def scene(self, player: np.ndarray) -> Scenes:
-        """Of the last frame, in which the player was at a (2,) position, or NaN."""
+    def scene(self, player: np.ndarray, size: tuple[int, int]) -> Scenes:
+        """Of the last frame, in which a player of that size was at a (2,) position, or NaN."""
         scene, tracker = Scenes.empty(1), self.tracker
-        own = _move_anchor(self._anchor[0], tracker.instances, player[0], player[1])
+        largest = MAX_GROWTH * (size[0] + size[1])
+        own = _move_anchor(self._anchor[0], tracker.instances, player[0], player[1], largest)
         _choose(tracker.instances, own, self._anchor[0], scene.instances[0])
         _look_around(tracker.pixels, self._anchor[0], scene.surroundings[0])
         scene.camera[0] = tracker.camera
@@ -126,14 +129,16 @@ def _distance(position: np.ndarray, last: np.ndarray, frame_size: np.ndarray) ->
 
 
 @compiled
-def _move_anchor(anchor: np.void, instances: np.ndarray, row: float, col: float) -> int:
+def _move_anchor(
+    anchor: np.void, instances: np.ndarray, row: float, col: float, largest: int
+) -> int:
     """Put it where the player is, with the pose of the instance there, whose index it gives or -1.
 
     Where the player was not found, it goes on with the instance that it was, or else stays put.
     """
     own, least = -1, np.inf
     for index, one in enumerate(instances):
-        if one["unseen"]:
+        if one["unseen"] or one["height"] + one["width"] > largest:
             continue
         if np.isnan(row) and one["identity"] == anchor["identity"]:
             own, row, col = index, one["row"], one["col"]

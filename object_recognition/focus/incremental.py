@@ -47,7 +47,8 @@ def _convolve(
     geometry: tuple[int, int, int],
     leak: float,
 ) -> np.ndarray:
-    """Recompute the cells of `output` that read the (n, 2) `changed` cells of `source`; list them.
+    """Recompute the cells of `output` whose windows span any of the (n, 2) `changed` cells of
+    `source`; list them.
 
     Both are (H, W, C). `weights` is (kernel * kernel * C in, C out).
     """
@@ -55,16 +56,15 @@ def _convolve(
     height, width, channels = output.shape
     stale = np.zeros((height, width), np.bool_)
     cells, count = np.empty((height * width, 2), np.intp), 0
+    reach, done = (kernel - 1) * dilation, (-1, -1, -1)
     for n in range(len(changed)):
-        for i in range(kernel):
-            top = changed[n, 0] - i * dilation
-            if top < 0 or top >= height * stride or (stride > 1 and top % stride):
-                continue
-            for j in range(kernel):
-                left = changed[n, 1] - j * dilation
-                if left < 0 or left >= width * stride or (stride > 1 and left % stride):
-                    continue
-                row, col = (top // stride, left // stride) if stride > 1 else (top, left)
+        left, right = -((reach - changed[n, 1]) // stride), changed[n, 1] // stride
+        if (changed[n, 0], left, right) == done:
+            continue
+        top, bottom = -((reach - changed[n, 0]) // stride), changed[n, 0] // stride
+        done = changed[n, 0], left, right
+        for row in range(max(top, 0), min(bottom + 1, height)):
+            for col in range(max(left, 0), min(right + 1, width)):
                 if not stale[row, col]:
                     stale[row, col] = True
                     cells[count, 0], cells[count, 1] = row, col

@@ -81,12 +81,21 @@ def _best_shift(
     pixels: np.ndarray, before: np.ndarray, corners: np.ndarray, shifts: np.ndarray, tolerance: int
 ) -> tuple[int, int, int]:
     """Its rows and columns, and the number of corners that it explains."""
-    best = most = 0
-    for k in range(len(shifts)):
-        count = _explain(pixels, before, corners, shifts[k, 0], shifts[k, 1], tolerance)
-        if count > most:
-            best, most = k, count
-    return shifts[best, 0], shifts[best, 1], most
+    (height, width), votes = pixels.shape, np.zeros(len(shifts), np.intp)
+    for n in range(len(corners)):
+        row, col = corners[n, 0], corners[n, 1]
+        for k in range(len(shifts)):
+            rows, cols = shifts[k, 0], shifts[k, 1]
+            r, c = row + rows, col + cols
+            if not (0 < r < height and 0 < c < width):
+                continue
+            # Most shifts fail on these two pixels, which is far quicker than a call.
+            if _differ(pixels[row, col], before[r, c], 2 * tolerance):
+                continue
+            if not _differ(pixels[row, col - 1], before[r, c - 1], 2 * tolerance):
+                votes[k] += _matches(pixels, before, row, col, rows, cols, tolerance)
+    best = votes.argmax()
+    return shifts[best, 0], shifts[best, 1], votes[best]
 
 
 @compiled

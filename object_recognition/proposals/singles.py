@@ -34,10 +34,13 @@ class Proposal:
     @cached_property
     def size(self) -> tuple[int, int]:
         """The height and width that it has in the most places. Pooling smears it as it moves, and
-        it may rest for long where a wall hides a part of it."""
+        it may rest for long where a wall hides a part of it. A sprite has its median size."""
         boxes = np.unique(
             np.hstack([sizes_of(self.instances), positions_of(self.instances)]), axis=0
         )
+        if np.quantile(self.instances["fill"], 0.25) <= BOX_FILL:
+            height, width = np.median(boxes[:, :2], axis=0).astype(int).tolist()
+            return height, width
         sizes, counts = np.unique(boxes[:, :2].astype(int), axis=0, return_counts=True)
         height, width = sizes[(counts >= counts.max() / 2).argmax()].tolist()
         return height, width
@@ -114,7 +117,8 @@ def _is_whole(seen: Sightings, rows: np.ndarray) -> np.ndarray:
     """bool (n,): those of the commonest size, or of one in which the class was seen to move.
 
     Two objects that touch, and an object half behind a wall, change their size as they move. So
-    they give no label, rather than a wrong one.
+    they give no label, rather than a wrong one. A sprite that is no box may change its size with
+    every step that it walks, so any common size counts in which it has not gained many pixels.
     """
     _, sizes, counts = np.unique(
         seen.sizes[rows] @ (4096, 1), return_inverse=True, return_counts=True
@@ -124,7 +128,12 @@ def _is_whole(seen: Sightings, rows: np.ndarray) -> np.ndarray:
         moved = np.abs(positions[lag:] - positions[:-lag]).max(axis=1, initial=0) >= 1
         same = (tracks[lag:] == tracks[:-lag]) & (sizes[lag:] == sizes[:-lag])
         moves += np.bincount(sizes[lag:][moved & same], minlength=len(counts))
-    return ((moves >= np.maximum(0.1 * counts, 2)) | (counts == counts.max()))[sizes]
+    whole = ((moves >= np.maximum(0.1 * counts, 2)) | (counts == counts.max()))[sizes]
+    fills = seen.instances["fill"][rows]
+    if np.quantile(fills, 0.25) > BOX_FILL:
+        return whole
+    areas = seen.sizes[rows].prod(axis=1) * fills
+    return whole | ((counts[sizes] >= 0.03 * len(rows)) & (areas < 1.5 * np.median(areas)))
 
 
 def _alone(seen: Sightings, rows: np.ndarray, label: int, region: Region | None) -> Proposal | None:

@@ -27,6 +27,9 @@ def find_player(
         for one in candidates
     ]
     told = np.array([test.observed - test.chance if test.significant else 0 for test in tests])
+    view = control_evidence(actions, np.cumsum(camera, axis=0), starts, settings)
+    if view.significant and view.observed - view.chance > told.max(initial=0):
+        return _most_central(fixed, found), tests
     if told.any():
         # A missile follows the action closely too, but is seldom there; a shadow is smaller.
         merits = told * [len(one) * np.prod(one.size) ** 0.1 for one in candidates]
@@ -38,8 +41,6 @@ def find_player(
             if apart and 2 * told[index] > told[first] and _similar_size(other, player):
                 player = player.joined(other)
         return player, tests
-    if control_evidence(actions, np.cumsum(camera, axis=0), starts, settings).significant:
-        return _most_central(fixed, found), tests
     return None, tests
 
 

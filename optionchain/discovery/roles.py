@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from changepoint.interaction import Evidence, beside, bounce_evidence, push_evidence
+from changepoint.interaction import Evidence, accompanies, bounce_evidence, push_evidence
 from object_recognition.objects import touching_distance
 from object_recognition.proposals.singles import Proposal
 from object_recognition.proposals.survey import Survey, survey
@@ -59,7 +59,7 @@ def name_objects(
     contacts, tail = {}, held(player)
     for index, other in enumerate(others):
         path, touch = other.path(steps), touching_distance(player.size, other.size)
-        if beside(path, tail, touch)[other.steps].mean() < 0.9:  # or it is a part of the player
+        if not accompanies(path, tail, touch):
             bounces = bounce_evidence(path, tail, starts, touch, settings)
             pushes = push_evidence(held(other), tail, starts, 1.5 * touch, settings)
             contacts[index] = pushes if pushes.observed and not bounces.significant else bounces

@@ -48,6 +48,9 @@ class ValueSettings(Section):
     context_dropout: float = share(
         0.3, "The share of samples that are fitted from their set alone."
     )
+    max_imbalance: float = share(0.55, "Play more one-sided than this is not mirrored. 0: never.")
+    max_mismatch: float = number(0.8, "Nor is it if opposite actions' effects differ by more.")
+    plain_share: float = share(0.2, "Of the samples, those never drawn to be seen in a mirror.")
     temperature: float = positive(0.001, "Turns its values into probabilities.")
     play_epsilon: float = share(0.002, "The chance that the finished net takes a random action.")
     first_discount: float = share(0.97, "Of a step, at first.")
@@ -56,7 +59,8 @@ class ValueSettings(Section):
     trace_decay: float = share(0.85, "Lambda.")
     trace_tolerance: float = number(2.0, "An action so many mean gaps below the best cuts it by e.")
     advantage_gain: float = share(0.5, "A target is lowered by this share of its gap to the best.")
-    life_cost: float = number(1.0, "What a lost life costs, in usual rewards.")
+    life_cost: float = number(1.0, "The most that a lost life costs, in usual rewards.")
+    life_share: float = number(0.25, "It costs at most this share of what a life has earned.")
     max_dying: int = number(
         64, "The most steps from a fatal moment to the loss of a life.", least=3
     )
@@ -74,7 +78,7 @@ class ValueSettings(Section):
     first_spells: int = count(2, "That is multiplied by this at first, when all is new.")
     first_steps: int = number(10_000, "The steps for which that holds.")
     earlier_replay_ratio: int = number(16, "The same, for the steps that the run had before.")
-    replay_steps: int = count(150_000, "The most steps that are replayed, at 4 kB each.")
+    replay_steps: int = count(150_000, "The most steps that are replayed, at 3 kB each.")
     recent_share: float = share(0.1, "The share of the samples that are drawn from recent steps.")
     recent_steps: int = count(2000, "The steps that count as recent.")
     first_epsilon: float = share(0.2, "The chance that a step begins a random hold, at first.")

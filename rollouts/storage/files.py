@@ -144,9 +144,14 @@ def check_version(
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
-    """Write named arrays as a compressed `.npz`."""
-    with replacing(path) as scratch:
-        np.savez_compressed(scratch, allow_pickle=False, **arrays)
+    """Write named arrays as an `.npz`, less compressed than NumPy's own and much sooner."""
+    with (
+        replacing(path) as scratch,
+        zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.save(file, array, allow_pickle=False)
 
 
 def read_arrays(path: Path, *names: str) -> dict[str, np.ndarray]:

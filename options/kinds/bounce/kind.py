@@ -5,7 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from torch import nn
 
-from changepoint.interaction import Evidence, bounce_evidence, onset_cause, trial_evidence
+from changepoint.interaction import (
+    Evidence,
+    accompanies,
+    bounce_evidence,
+    onset_cause,
+    trial_evidence,
+)
 from object_recognition.objects import Objects
 from options.approximators.base import OptionModel
 from options.approximators.preferences import Preferences
@@ -25,7 +31,7 @@ from options.training.task import EdgeTask
 from rewards import BounceReward, ChangepointReward, Reward
 from rewards.bounce_reward import bounce_rewards
 from rollouts.edges import ACTION
-from rollouts.tracks import Tracks
+from rollouts.tracks import Tracks, differences
 from rollouts.util.plugins import is_plugin
 
 
@@ -47,6 +53,22 @@ class BounceKind(EdgeKind):
         head, tail = hypothesis.head, hypothesis.tail
         paths = tracks.path(head), tracks.position(tail)
         return bounce_evidence(*paths, tracks.starts, objects.touch(head, tail), self.settings)
+
+    def objection(
+        self,
+        tracks: Tracks,
+        objects: Objects,
+        hypothesis: Hypothesis,
+        evidence: Evidence,
+        siblings: Sequence[tuple[Edge, Evidence]],
+    ) -> str | None:
+        """A part of the tail turns beside it too."""
+        head, tail = hypothesis.head, hypothesis.tail
+        path = tracks.path(head)
+        moves = np.abs(differences(path, tracks.starts)).max(axis=1) >= 1
+        if accompanies(path[moves], tracks.position(tail)[moves], objects.touch(head, tail)):
+            return f"it only goes about with {tail}"
+        return None
 
     def find_rewards(
         self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis

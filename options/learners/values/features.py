@@ -18,6 +18,11 @@ from rollouts.util.compiled import compiled
 INSTANCE_FEATURES, PLAYER_FEATURES = 40, 40
 PRESENT = 20
 """The feature that is 1 for any instance. It serves as the bias."""
+ODD_INSTANCE_FEATURES = ([0, 1, 2, 4, 5, 7, 8, 9], [10, 11, 12, 14, 15, 17, 18, 19])
+ODD_PLAYER_FEATURES = ([0, 1, 2, 4, 5, 6, 8, 10, 25], [12, 13, 14, 16, 17, 18, 20, 22, 25])
+"""Those that change their sign when the rows, or the columns, of the frame are reversed."""
+SIDE_AND_HEADING = ([2, 4], [12, 14])
+"""Of an instance, along each axis: its offset from the player, and its velocity."""
 CODE = 9
 """Random Fourier features of a colour. They tell colours apart, yet bear noise."""
 MAX_INPUT = 6.0
@@ -112,8 +117,8 @@ def _player(
     out: np.ndarray,
 ) -> None:
     for axis in range(2):
-        place, own = one[_ROW + axis], out[12 * axis :]
-        own[0] = 4 * (place / frame_size[axis] - 0.5)
+        place, own = one[_ROW + axis] - (frame_size[axis] - 1) / 2, out[12 * axis :]
+        own[0] = 4 * place / frame_size[axis]
         own[1] = _squash(one[_VELOCITY + axis] / (3 * unit))
         own[2] = _squash(before[_VELOCITY + axis] / (3 * unit))
         own[3] = np.log(max(one[_SIZE + axis], 1) / (8 * unit))
@@ -147,7 +152,7 @@ def _instance(
         own[4], own[5] = _squash(velocity / 2), 0.5 * _squash(relative / 3)
         own[6] = 0.7 * np.log(one[_SIZE + axis] / (6 * unit))
         own[7] = 0.5 * _squash(8 * one[_LEAN + axis])
-        own[8] = (one[_ROW + axis] + player[_ROW + axis]) / frame_size[axis] - 0.5
+        own[8] = (one[_ROW + axis] + player[_ROW + axis] + 0.5) / frame_size[axis] - 0.5
         own[9] = _squash((offset + 6 * velocity) / 12)
         distance, speed = distance + offset**2, speed + velocity**2
         closing -= offset * velocity

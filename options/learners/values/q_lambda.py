@@ -6,16 +6,22 @@ from itertools import pairwise
 
 import numpy as np
 import torch
+from llvmlite.binding import get_host_cpu_features
 from torch.nn import functional
 
 from object_recognition.adam import Adam
 from options.learners.settings import ValueSettings
 from options.learners.values.features import INSTANCE_FEATURES
+from options.learners.values.mirrors import MAX_VIEWS, View, plain_view
 from options.learners.values.net import NORM_EPSILON, SUM_SCALE
 from options.learners.values.replay import Replay
 from rollouts.sets import SET_SIZE
 
 _FIXED = ("mix", "prior")
+_HIDDEN_TYPE = torch.bfloat16 if get_host_cpu_features().get("avx512bf16") else torch.float32
+"""Of the hidden layers in training. bfloat16 is much quicker where the processor has it."""
+_VIEW_CODES = torch.eye(MAX_VIEWS)[:, 1:]
+"""The plain view has no bias of its own, so the saved net needs none."""
 _CHUNK = 512
 """Samples valued at a time, so that their hidden units stay in the processor's cache."""
 
@@ -93,12 +99,21 @@ class QTrainer:
         self, weights: dict[str, np.ndarray], rng: np.random.Generator, own: ValueSettings
     ) -> None:
         self._own, self._rng = own, rng
+        self._view_biases = torch.zeros(MAX_VIEWS - 1, own.hidden, requires_grad=True)
         self._target = {name: torch.from_numpy(array) for name, array in weights.items()}
         self._net = {name: tensor.clone() for name, tensor in self._target.items()}
         learned = [name for name in weights if name not in _FIXED]
         self._learned = [self._net[name].requires_grad_() for name in learned]
         self._averaged = [self._target[name] for name in learned]
-        self._optimizer = Adam(self._learned, own.weight_decay)
+        self._optimizer = Adam([*self._learned, self._view_biases], own.weight_decay)
+        self.show([plain_view(*weights["prior"].shape)])
+
+    def show(self, views: list[View]) -> None:
+        """Draw each sample's view from these, of which the first is the plain one."""
+        instance_signs, columns, signs, self._actions = map(np.stack, zip(*views, strict=True))
+        self._instance_signs = torch.from_numpy(instance_signs[:, None]).to(_HIDDEN_TYPE)
+        self._context_columns = torch.from_numpy(columns)
+        self._context_signs = torch.from_numpy(signs).float()
 
     @_flushing_denormals()
     def train(
@@ -134,23 +149,40 @@ class QTrainer:
         )
         kept = known[:, :-1]
         targets = torch.from_numpy(lambda_returns(*given, discount, own)[kept].astype(np.float32))
-        steps, taken = steps[:, :-1][kept], torch.from_numpy(actions[:, :-1][kept])
+        steps, taken = steps[:, :-1][kept], actions[:, :-1][kept]
         order = self._rng.permutation(len(steps))
         for batch in (
             np.array_split(order, max(round(len(order) / own.batch), 1)) if len(order) else ()
         ):
-            shown = self._rng.random((len(batch), 1), np.float32) >= own.context_dropout
-            values = _forward(self._net, *_inputs(replay, steps[batch]), torch.from_numpy(shown))
-            loss = functional.mse_loss(values.gather(1, taken[batch, None])[:, 0], targets[batch])
-            self._optimizer.step(loss, learning_rate)
+            values = self._augmented_values(*_inputs(replay, steps[batch]), taken[batch])
+            self._optimizer.step(functional.mse_loss(values, targets[batch]), learning_rate)
             with torch.no_grad():
                 torch._foreach_lerp_(self._averaged, self._learned, own.averaging)
+
+    def _augmented_values(
+        self, instances: torch.Tensor, context: torch.Tensor, actions: np.ndarray
+    ) -> torch.Tensor:
+        """(N,), of (N,) actions. Some steps are seen in a mirror, and some with no context."""
+        own, rng, count = self._own, self._rng, len(actions)
+        views = rng.integers(len(self._actions), size=count)
+        views[rng.random(count) < own.plain_share] = 0
+        rows = torch.from_numpy(views)
+        values = _forward(
+            self._net,
+            instances * self._instance_signs.index_select(0, rows),
+            context.gather(1, self._context_columns.index_select(0, rows))
+            * self._context_signs.index_select(0, rows),
+            torch.from_numpy(rng.random((count, 1)) >= own.context_dropout),
+            _VIEW_CODES.index_select(0, rows) @ self._view_biases,
+        )
+        return values.gather(1, torch.from_numpy(self._actions[views, actions, None]))[:, 0]
 
 
 def _inputs(replay: Replay, steps: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
     """Without the rows of the sets that are empty in all of the steps, but for one."""
     most = min(replay.counts[steps].max() + 1, SET_SIZE)
-    return torch.from_numpy(replay.instances[steps, :most]), torch.from_numpy(replay.context[steps])
+    instances = torch.from_numpy(replay.instances[steps, :most]).float().to(_HIDDEN_TYPE)
+    return instances, torch.from_numpy(replay.context[steps])
 
 
 def _forward(
@@ -158,19 +190,24 @@ def _forward(
     instances: torch.Tensor,
     context: torch.Tensor,
     shown: torch.Tensor | None = None,
+    bias: torch.Tensor | None = None,
 ) -> torch.Tensor:
-    """`SetValues.of`, in torch. Only the prior reads a context that is not bool (N, 1) `shown`."""
-    each = ((instances @ net["each0"]).relu_() @ net["each1"]).relu_()
+    """`SetValues.of`, in torch. Only the prior reads a context that is not bool (N, 1) `shown`.
+
+    A (N, hidden) `bias` is added to the first layer after pooling.
+    """
+    each0, each1, w0, w_context, w1, b1 = (
+        net[name].to(_HIDDEN_TYPE) for name in ("each0", "each1", "w0", "context", "w1", "b1")
+    )
+    each = ((instances @ each0).relu_() @ each1).relu_()
     total = SUM_SCALE * each.sum(dim=1)
     # Pooling is much quicker than `max` along a dimension, forward and back.
     most = functional.max_pool2d(each[:, None].permute(0, 3, 1, 2), (1, each.shape[1])).flatten(1)
-    x = torch.addmm(
-        torch.addmm(net["b0"], context if shown is None else context * shown, net["context"]),
-        torch.cat([most, total], 1),
-        net["w0"],
-    )
-    x = functional.layer_norm(x, x.shape[1:], eps=NORM_EPSILON).relu_()
-    x = torch.addmm(net["b1"], x, net["w1"])
-    x = functional.layer_norm(x, x.shape[1:], eps=NORM_EPSILON).relu_()
-    parts = torch.addmm(net["b2"], x, net["w2"]) + total @ net["direct"]
+    read = (context if shown is None else context * shown).to(_HIDDEN_TYPE)
+    x = (net["b0"] if bias is None else net["b0"] + bias).to(_HIDDEN_TYPE)
+    x = torch.addmm(torch.addmm(x, read, w_context), torch.cat([most, total], 1), w0)
+    x = functional.layer_norm(x.float(), x.shape[1:], eps=NORM_EPSILON).relu_()
+    x = torch.addmm(b1, x.to(_HIDDEN_TYPE), w1)
+    x = functional.layer_norm(x.float(), x.shape[1:], eps=NORM_EPSILON).relu_()
+    parts = torch.addmm(net["b2"], x, net["w2"]) + total.float() @ net["direct"]
     return parts @ net["mix"] + context @ net["prior"]

@@ -15,6 +15,8 @@ STEP = np.dtype(
         ("loses_life", np.bool_),
         # It came straight after the step before it.
         ("follows", np.bool_),
+        # Its action was not chosen by the values.
+        ("explores", np.bool_),
         # The player's move to it, with the camera's, in pixels; and where the player then was.
         ("move", np.float32, 2),
         ("cell", np.int64),
@@ -28,7 +30,7 @@ class Replay:
     """Up to `capacity` steps. When it is full, the older half is dropped."""
 
     def __init__(self, capacity: int, context: int, own: ValueSettings) -> None:
-        self.instances = np.zeros((capacity + 1, SET_SIZE, INSTANCE_FEATURES), np.float32)
+        self.instances = np.zeros((capacity + 1, SET_SIZE, INSTANCE_FEATURES), np.float16)
         self.context = np.zeros((capacity + 1, context), np.float32)
         self.counts = np.zeros(capacity + 1, int)
         """The instances in each step's set."""
@@ -56,13 +58,16 @@ class Replay:
         sizes = np.abs(steps["reward"])
         unit = np.median(sizes[sizes > 0]) if sizes.any() else 1
         rewards = np.sign(steps["reward"]) * np.log2(1 + sizes / unit)
+        # Where a life earns little, a full cost would teach the player to hide.
+        per_life = (np.abs(rewards).sum() + 1) / (steps["loses_life"].sum() + 1)
+        life_cost = min(own.life_cost, own.life_share * per_life)
         if novelty:
             visits = np.bincount(steps["cell"])
             rewards[:-1] += novelty * steps["follows"][1:] / np.sqrt(visits[steps["cell"][1:]])
         dying = steps["loses_life"].copy()
         losses = np.flatnonzero(dying)
         dying[(losses[:, None] - np.arange(1 + dying_steps(steps, own.max_dying))).clip(0)] = True
-        return rewards - own.life_cost * dying, steps["ends"] | dying
+        return rewards - life_cost * dying, steps["ends"] | dying
 
 
 def action_effects(steps: np.ndarray, num_actions: int) -> np.ndarray:

@@ -54,6 +54,10 @@ def new_values(task: EdgeTask, state: EdgeState, effects: np.ndarray) -> SetValu
     scale[: len(surroundings)] = own.surroundings_weight / spread
     scale[len(surroundings) : len(surroundings) + len(actions)] = 1
     mean = unscaled.mean(axis=0)
+    # The same in any mirror.
+    cells, camera = len(surroundings), len(surroundings) + len(actions)
+    mean[:cells] = np.tile(mean[:cells].reshape(-1, 3).mean(axis=0), cells // 3)
+    mean[cells : camera + 2] = 0
     encoder = replace(encoder, mean=mean.astype(np.float32), scale=scale.astype(np.float32))
     weights = start_weights(PLAYER_FEATURES + len(scale), effects, rng, own)
     if planner:

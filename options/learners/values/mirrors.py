@@ -1,0 +1,145 @@
+"""Data augmentation by reflection: a step seen in a mirror teaches too, with its action mirrored.
+
+Many games are nearly symmetric, so this multiplies what their steps teach. The net is told which
+view it is shown, so it can still learn where a game is not quite symmetric.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.optimize import linear_sum_assignment
+
+from options.learners.settings import ValueSettings
+from options.learners.values.features import (
+    INSTANCE_FEATURES,
+    ODD_INSTANCE_FEATURES,
+    ODD_PLAYER_FEATURES,
+    PLAYER_FEATURES,
+    SIDE_AND_HEADING,
+)
+from options.learners.values.replay import Replay
+from rollouts.scenes import CELLS
+
+MAX_VIEWS = 4
+SAMPLE = 30_000
+"""Steps that are examined: the first, which hold the most random play, or else the latest."""
+LAG = 3
+"""Steps over which the response to an action is summed."""
+NOISE = 4.0
+"""A feature responds if it varies between actions by more than so many times its error."""
+
+
+class View(NamedTuple):
+    """How inputs and actions change in a mirror."""
+
+    instance_signs: np.ndarray
+    """(INSTANCE_FEATURES,)."""
+    context_columns: np.ndarray
+    """(C,): the column from which each is read."""
+    context_signs: np.ndarray
+    """(C,)."""
+    actions: np.ndarray
+    """(actions,): the action that does the same in the mirror."""
+
+    def then(self, other: "View") -> "View":
+        return View(
+            self.instance_signs * other.instance_signs,
+            self.context_columns[other.context_columns],
+            self.context_signs * other.context_signs,
+            other.actions[self.actions],
+        )
+
+
+def find_views(replay: Replay, num_actions: int, own: ValueSettings) -> list[View]:
+    """The plain view, and its reflections along each axis on which the play is balanced
+    and the actions have opposites. The context must be that which `_mirror` describes."""
+    views = [plain_view(replay.context.shape[1], num_actions)]
+    axes = [axis for axis in (0, 1) if imbalance(replay, axis) < own.max_imbalance]
+    responses = _responses(replay, num_actions)
+    for axis in axes:
+        opposites, mismatch = pair_actions(responses, axis)
+        if responses[:, axis].any() and mismatch < own.max_mismatch:
+            views += [view.then(_mirror(axis, opposites)) for view in views]
+    return views
+
+
+def plain_view(context: int, num_actions: int) -> View:
+    return View(
+        np.ones(INSTANCE_FEATURES), np.arange(context), np.ones(context), np.arange(num_actions)
+    )
+
+
+def imbalance(replay: Replay, axis: int) -> float:
+    """From 0 to 1: how far the player keeps to one side in the latest steps, or the instances to
+    one side of it, or to one direction. A mirror then shows what the agent will never meet."""
+    latest = slice(max(replay.size - SAMPLE, 0), replay.size)
+    features = replay.instances[latest][:, :, SIDE_AND_HEADING[axis]].sum(axis=1, dtype=float)
+    features = np.column_stack([features, replay.context[latest, ODD_PLAYER_FEATURES[axis][0]]])
+    return float(
+        np.max(np.abs(features.mean(axis=0)) / (np.square(features).mean(axis=0) ** 0.5 + 1e-9))
+    )
+
+
+def pair_actions(responses: np.ndarray, axis: int) -> tuple[np.ndarray, float]:
+    """(actions,): for each, the one whose response is most like the mirror image of its own. And
+    the share of the responses' squares by which they then differ.
+
+    `responses` is (actions, features): of the player's move, its features, and the instances'.
+    """
+    signs = np.concatenate(
+        [
+            _signs(2, [axis]),
+            _signs(PLAYER_FEATURES, ODD_PLAYER_FEATURES[axis]),
+            _signs(INSTANCE_FEATURES, ODD_INSTANCE_FEATURES[axis]),
+        ]
+    )
+    costs = np.square(responses[:, None] * signs - responses).sum(axis=2)
+    actions, opposites = linear_sum_assignment(costs)
+    return opposites, costs[actions, opposites].sum() / (np.square(responses).sum() + 1e-9)
+
+
+def _responses(replay: Replay, num_actions: int) -> np.ndarray:
+    """(actions, features): how each action changes what is seen next, by ridge regression.
+
+    Every feature that clearly responds has the same spread, so firing counts as much as moving.
+    """
+    steps = replay.steps[: min(replay.size, SAMPLE)]
+    seen = np.hstack(
+        [
+            np.tanh(steps["move"] / 2),
+            replay.context[: len(steps), :PLAYER_FEATURES],
+            replay.instances[: len(steps)].sum(axis=1, dtype=float),
+        ]
+    )
+    seen -= seen.mean(axis=0)
+    later = sum(seen[lag : len(seen) - LAG + lag] for lag in range(1, LAG + 1))
+    # A chosen action depends on what is coming, and one that is not held may go unheeded.
+    held = sliding_window_view(steps["action"][:-1], LAG)
+    random = np.flatnonzero(steps["explores"][:-LAG] & (held == held[:, :1]).all(axis=1))
+    taken, later = np.eye(num_actions)[steps["action"][random]], later[random]
+    given = np.hstack([taken, seen[random]])
+    slopes = np.linalg.solve(given.T @ given + np.eye(given.shape[1]), given.T @ later)
+    responses = slopes[:num_actions] / ((later - given @ slopes).std(axis=0) + 1e-3)
+    responses -= responses.mean(axis=0)
+    variance, error = responses.var(axis=0) + 1e-9, np.mean(1 / (taken.sum(axis=0) + 1))
+    return np.asarray(responses * np.maximum(1 - NOISE * error / variance, 0) / variance**0.5)
+
+
+def _mirror(axis: int, actions: np.ndarray) -> View:
+    """The context is the player, its surroundings, two last actions and the camera."""
+    cells = np.flip(np.arange(CELLS * CELLS * 3).reshape(CELLS, CELLS, 3), axis).ravel()
+    parts = [np.arange(PLAYER_FEATURES), cells, actions.argsort(), actions.argsort(), np.arange(2)]
+    firsts = np.cumsum([0, *map(len, parts)])
+    return View(
+        _signs(INSTANCE_FEATURES, ODD_INSTANCE_FEATURES[axis]),
+        np.concatenate([first + part for first, part in zip(firsts, parts, strict=False)]),
+        _signs(firsts[-1], [*ODD_PLAYER_FEATURES[axis], firsts[-2] + axis]),
+        actions,
+    )
+
+
+def _signs(length: int, odd: list[int]) -> np.ndarray:
+    signs = np.ones(length)
+    signs[odd] = -1
+    return signs
