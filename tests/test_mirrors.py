@@ -3,7 +3,7 @@ import pytest
 
 from options.learners.settings import ValueSettings
 from options.learners.values.features import CODE, PLAYER_FEATURES, Encoder
-from options.learners.values.mirrors import find_views
+from options.learners.values.mirrors import find_mirrors, useful_views
 from options.learners.values.net import SetValues
 from options.learners.values.q_lambda import QTrainer, start_weights
 from options.learners.values.replay import STEP, Replay
@@ -22,7 +22,7 @@ def shooter(steps, axis=1, drift=(-2, 2), seed=0):
     rng, scenes, played = np.random.default_rng(seed), Scenes.empty(steps), np.zeros(steps, STEP)
     along, across = ("row", "col") if axis == 0 else ("col", "row")
     played["action"] = rng.integers(6, size=steps // 4).repeat(4)
-    played["explores"] = played["follows"] = True
+    played["follows"] = True
     before = np.roll(played["action"], 1)
     played["move"][:, axis] = 2 * MOVES[before]
     shown = scenes.instances[:, :3]
@@ -55,6 +55,10 @@ def replay_of(scenes, steps):
     replay = Replay(2 * len(steps) + 2, PLAYER_FEATURES + 3 * CELLS**2 + 14, OWN)
     replay.add(encoded(scenes, steps["action"]), steps)
     return replay
+
+
+def find_views(replay, num_actions, own):
+    return useful_views(replay, num_actions, find_mirrors(replay, num_actions, own), own)
 
 
 @pytest.mark.parametrize("axis", [0, 1])

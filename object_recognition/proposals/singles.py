@@ -38,7 +38,7 @@ class Proposal:
         boxes = np.unique(
             np.hstack([sizes_of(self.instances), positions_of(self.instances)]), axis=0
         )
-        if np.quantile(self.instances["fill"], 0.25) <= BOX_FILL:
+        if not self.is_box:
             height, width = np.median(boxes[:, :2], axis=0).astype(int).tolist()
             return height, width
         sizes, counts = np.unique(boxes[:, :2].astype(int), axis=0, return_counts=True)
@@ -130,7 +130,7 @@ def _is_whole(seen: Sightings, rows: np.ndarray) -> np.ndarray:
         moves += np.bincount(sizes[lag:][moved & same], minlength=len(counts))
     whole = ((moves >= np.maximum(0.1 * counts, 2)) | (counts == counts.max()))[sizes]
     fills = seen.instances["fill"][rows]
-    if np.quantile(fills, 0.25) > BOX_FILL:
+    if np.median(fills) > BOX_FILL:
         return whole
     areas = seen.sizes[rows].prod(axis=1) * fills
     return whole | ((counts[sizes] >= 0.03 * len(rows)) & (areas < 1.5 * np.median(areas)))

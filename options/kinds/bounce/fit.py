@@ -66,6 +66,7 @@ def _fit(task: EdgeTask, previous: MultiOption | None) -> ContactPlanner:
     depth = float(np.median((tail[bounces] if len(bounces) else tail) @ normal))
     # The game may not allow a mode just now. A bounce to the same side is then the next best.
     credit = (np.eye(len(edge.rewards)) + (reward.sides[:, None] == reward.sides)) / 2
+    credit *= own.coarse_credit
     if precise:  # each mode can be had, and is worth a smaller margin
         credit = own.precise_credit * np.eye(len(edge.rewards))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from options.learners.settings import ValueSettings
 from options.learners.values.features import PLAYER_FEATURES
-from options.learners.values.mirrors import LAG, find_views
+from options.learners.values.mirrors import LAG, find_mirrors, useful_views
 from options.learners.values.net import ValueNet
 from options.learners.values.q_lambda import QTrainer
 from options.learners.values.replay import CELLS, STEP, Replay, action_effects
@@ -42,7 +42,11 @@ class ValueLearner:
         for states, resp in self._state.batches(tracks, ()):
             self._replay.add(self._values.encoder(states), earlier[done : done + len(states)])
             done, self._num_inputs = done + len(states), int(resp.sum())
-        self._trainer, self._paired = QTrainer(self._values.weights, task.rng, own), 0
+        self._trainer = QTrainer(self._values.weights, task.rng, own)
+        self._mirrors, self._next_views = {}, 0
+        # What a planner would forecast in a mirror cannot be known, nor a user's own parts.
+        if self._replay.size > LAG and not (self._values.encoder.planner or task.config.parts):
+            self._mirrors = find_mirrors(self._replay, self._state.num_actions, own)
         self._held = self._dry = 0
         self._step = np.zeros(1, STEP)
         samples = min(len(tracks) - played, 4 * steps) * own.earlier_replay_ratio
@@ -80,11 +84,10 @@ class ValueLearner:
 
     def _train(self, spells: int) -> None:
         own, done = self._own, self._played / self._steps
-        # What a planner forecasts in a mirror, or a user's own parts, cannot be known.
-        reflects = not (self._values.encoder.planner or self._task.config.parts)
-        if reflects and self._replay.size >= 1.5 * self._paired + LAG + 1:
-            self._paired = self._replay.size
-            self._trainer.show(find_views(self._replay, self._state.num_actions, own))
+        if self._played >= self._next_views:
+            self._next_views = self._played + self._replay.size // 2
+            num_actions = self._state.num_actions
+            self._trainer.show(useful_views(self._replay, num_actions, self._mirrors, own))
         signals = self._replay.signals(own.novelty * max(1 - done / own.novelty_share, 0))
         discount = float(
             np.interp(done, (0, own.discount_share), (own.first_discount, own.discount))
@@ -108,7 +111,6 @@ class ValueLearner:
             longest = own.first_hold if early else own.last_hold
             self._held = min(rng.zipf(own.first_zipf if early else own.last_zipf), longest)
             self._random = self._random_command()
-        self._step["explores"] = self._held > 0
         if not self._held:
             return Command(None, int(self._values.of(self._inputs).argmax()))
         self._held -= 1
@@ -130,7 +132,6 @@ class ValueLearner:
         steps["ends"], steps["follows"] = rollouts.terminated, ~rollouts.starts
         steps["ends"][:-1] |= self._task.edge.losses(tracks)[1:]
         steps["loses_life"][1:] = (np.diff(rollouts.lives) < 0) & steps["follows"][1:]
-        steps["explores"][: self._task.budget.max_random_steps] = True
         self._locate(tracks.scenes, steps)
         return steps
 

@@ -22,8 +22,10 @@ from options.learners.values.replay import Replay
 from rollouts.scenes import CELLS
 
 MAX_VIEWS = 4
-SAMPLE = 30_000
-"""Steps that are examined: the first, which hold the most random play, or else the latest."""
+FIRST_STEPS = 10_000
+"""The most in which actions are paired."""
+LATEST_STEPS = 30_000
+"""Those in which the balance of the play is measured."""
 LAG = 3
 """Steps over which the response to an action is summed."""
 NOISE = 4.0
@@ -51,16 +53,27 @@ class View(NamedTuple):
         )
 
 
-def find_views(replay: Replay, num_actions: int, own: ValueSettings) -> list[View]:
-    """The plain view, and its reflections along each axis on which the play is balanced
-    and the actions have opposites. The context must be that which `_mirror` describes."""
-    views = [plain_view(replay.context.shape[1], num_actions)]
-    axes = [axis for axis in (0, 1) if imbalance(replay, axis) < own.max_imbalance]
-    responses = _responses(replay, num_actions)
-    for axis in axes:
+def find_mirrors(replay: Replay, num_actions: int, own: ValueSettings) -> dict[int, View]:
+    """By axis, for those along which the actions have opposites.
+
+    The replay must begin with random play, since a chosen action depends on what is coming.
+    """
+    responses, mirrors = _responses(replay, num_actions), {}
+    for axis in (0, 1):
         opposites, mismatch = pair_actions(responses, axis)
         if responses[:, axis].any() and mismatch < own.max_mismatch:
-            views += [view.then(_mirror(axis, opposites)) for view in views]
+            mirrors[axis] = _mirror(axis, opposites)
+    return mirrors
+
+
+def useful_views(
+    replay: Replay, num_actions: int, mirrors: dict[int, View], own: ValueSettings
+) -> list[View]:
+    """The plain view, and its reflections along each axis on which the latest play is balanced."""
+    views = [plain_view(replay.context.shape[1], num_actions)]
+    for axis, mirror in mirrors.items():
+        if imbalance(replay, axis) < own.max_imbalance:
+            views += [view.then(mirror) for view in views]
     return views
 
 
@@ -73,7 +86,7 @@ def plain_view(context: int, num_actions: int) -> View:
 def imbalance(replay: Replay, axis: int) -> float:
     """From 0 to 1: how far the player keeps to one side in the latest steps, or the instances to
     one side of it, or to one direction. A mirror then shows what the agent will never meet."""
-    latest = slice(max(replay.size - SAMPLE, 0), replay.size)
+    latest = slice(max(replay.size - LATEST_STEPS, 0), replay.size)
     features = replay.instances[latest][:, :, SIDE_AND_HEADING[axis]].sum(axis=1, dtype=float)
     features = np.column_stack([features, replay.context[latest, ODD_PLAYER_FEATURES[axis][0]]])
     return float(
@@ -104,7 +117,7 @@ def _responses(replay: Replay, num_actions: int) -> np.ndarray:
 
     Every feature that clearly responds has the same spread, so firing counts as much as moving.
     """
-    steps = replay.steps[: min(replay.size, SAMPLE)]
+    steps = replay.steps[: min(replay.size, FIRST_STEPS)]
     seen = np.hstack(
         [
             np.tanh(steps["move"] / 2),
@@ -113,12 +126,11 @@ def _responses(replay: Replay, num_actions: int) -> np.ndarray:
         ]
     )
     seen -= seen.mean(axis=0)
-    later = sum(seen[lag : len(seen) - LAG + lag] for lag in range(1, LAG + 1))
-    # A chosen action depends on what is coming, and one that is not held may go unheeded.
+    later = sliding_window_view(seen[1:], LAG, axis=0).sum(axis=2)
     held = sliding_window_view(steps["action"][:-1], LAG)
-    random = np.flatnonzero(steps["explores"][:-LAG] & (held == held[:, :1]).all(axis=1))
-    taken, later = np.eye(num_actions)[steps["action"][random]], later[random]
-    given = np.hstack([taken, seen[random]])
+    kept = np.flatnonzero((held == held[:, :1]).all(axis=1))  # a brief action may go unheeded
+    taken, later = np.eye(num_actions)[steps["action"][kept]], later[kept]
+    given = np.hstack([taken, seen[kept]])
     slopes = np.linalg.solve(given.T @ given + np.eye(given.shape[1]), given.T @ later)
     responses = slopes[:num_actions] / ((later - given @ slopes).std(axis=0) + 1e-3)
     responses -= responses.mean(axis=0)

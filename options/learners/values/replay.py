@@ -15,8 +15,6 @@ STEP = np.dtype(
         ("loses_life", np.bool_),
         # It came straight after the step before it.
         ("follows", np.bool_),
-        # Its action was not chosen by the values.
-        ("explores", np.bool_),
         # The player's move to it, with the camera's, in pixels; and where the player then was.
         ("move", np.float32, 2),
         ("cell", np.int64),
