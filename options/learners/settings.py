@@ -54,7 +54,7 @@ class ValueSettings(Section):
     temperature: float = positive(0.001, "Turns its values into probabilities.")
     play_epsilon: float = share(0.002, "The chance that the finished net takes a random action.")
     first_discount: float = share(0.97, "Of a step, at first.")
-    discount: float = share(0.985, "Of a step, in the end.")
+    discount: float = share(0.992, "Of a step, in the end.")
     discount_share: float = positive(0.5, "The share of the steps over which that rises.", most=1)
     trace_decay: float = share(0.85, "Lambda.")
     trace_tolerance: float = number(2.0, "An action so many mean gaps below the best cuts it by e.")

@@ -23,7 +23,7 @@ class BounceSettings(Section):
     )
     temperature: float = positive(0.02, "Turns the planner's costs into probabilities.")
     precise_credit: float = number(2.0, "What the right mode is worth where the tail is precise.")
-    coarse_credit: float = number(0.25, "The same elsewhere, where aiming risks a miss.")
+    coarse_credit: float = number(0.4, "The same elsewhere, where aiming risks a miss.")
     probe_hold: int = count(50, "Steps for which a precise tail tries each random offset.")
     probe_range: float = number(1.1, "The widest of those offsets, in half-widths.")
     max_arrival_time: float = positive(12.0, "Steps. A later arrival counts as this far off.")
