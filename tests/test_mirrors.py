@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from options.learners.settings import ValueSettings
-from options.learners.values.features import CODE, PLAYER_FEATURES, Encoder
+from options.learners.values.features import CODE, PLAYER_FEATURES, Encoder, Inputs
 from options.learners.values.mirrors import find_mirrors, useful_views
 from options.learners.values.net import SetValues
 from options.learners.values.q_lambda import QTrainer, start_weights
@@ -58,7 +58,9 @@ def replay_of(scenes, steps):
 
 
 def find_views(replay, num_actions, own):
-    return useful_views(replay, num_actions, find_mirrors(replay, num_actions, own), own)
+    steps = replay.steps[: replay.size]
+    inputs = Inputs(replay.instances[: replay.size], replay.context[: replay.size])
+    return useful_views(replay, num_actions, find_mirrors(inputs, steps, num_actions, own), own)
 
 
 @pytest.mark.parametrize("axis", [0, 1])
@@ -91,6 +93,18 @@ def test_nor_is_one_that_ignores_its_actions():
     assert len(find_views(replay_of(scenes, steps), 6, OWN)) == 1
 
 
+def test_nor_one_whose_player_goes_only_one_way():
+    scenes, steps = shooter(4000)
+    steps["move"] = np.abs(steps["move"])
+    assert len(find_views(replay_of(scenes, steps), 6, OWN)) == 1
+
+
+def test_actions_that_were_never_held_are_not_paired():
+    scenes, steps = shooter(400)
+    steps["action"] = np.arange(400) % 6
+    assert len(find_views(replay_of(scenes, steps), 6, OWN)) == 1
+
+
 @pytest.mark.slow
 def test_what_is_learned_on_one_side_holds_on_the_other():
     """Going toward the target is rewarded, but only steps with it on the right are fitted."""
@@ -102,7 +116,7 @@ def test_what_is_learned_on_one_side_holds_on_the_other():
     def share_right(views):
         rng, right, left = np.random.default_rng(0), offsets > 5, offsets < -5
         replay = Replay(len(steps), inputs.context.shape[1], OWN)
-        replay.add(type(inputs)(inputs.instances[right], inputs.context[right]), steps[right])
+        replay.add(Inputs(inputs.instances[right], inputs.context[right]), steps[right])
         weights = start_weights(inputs.context.shape[1], np.outer(MOVES, (0, 1)), rng, OWN)
         trainer = QTrainer(weights, rng, OWN)
         trainer.show(views)

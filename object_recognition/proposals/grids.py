@@ -8,7 +8,7 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import compress, islice
+from itertools import compress, islice, pairwise
 from typing import NamedTuple
 
 import cv2
@@ -33,9 +33,8 @@ class _Hole(NamedTuple):
 class _Start:
     """What stands at the start of a game: the median of some games' first frames."""
 
-    def __init__(self, firsts: Sequence[np.ndarray], own: GridSettings) -> None:
+    def __init__(self, firsts: Sequence[np.ndarray], noise: float, own: GridSettings) -> None:
         self.picture = np.sort(np.stack(firsts, axis=-1))[..., len(firsts) // 2].copy()
-        noise = np.median([np.median(cv2.absdiff(frame, self.picture)) for frame in firsts])
         self.contrast, self._own = own.min_contrast + int(own.noise_margin * noise), own
 
     def differs(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -63,7 +62,10 @@ def find_grid(
     """The alike things that vanish beside (N, M, 2) objects of (M, 2) sizes, if any."""
     own = settings[GridSettings]
     firsts = np.flatnonzero(rollouts.starts)[: own.initial_frames]
-    initial = _Start(list(rollouts.frames_at(firsts)), own)
+    # Most pixels differ from one frame to the next by the noise of both, and by nothing else.
+    changes = [np.median(cv2.absdiff(*pair)) for pair in pairwise(islice(rollouts.frames(), 6))]
+    noise = float(np.median(changes or 0)) / 2**0.5
+    initial = _Start(list(rollouts.frames_at(firsts)), noise, own)
     holes = {
         (hole.centre, hole.size): hole
         for hole in _holes(rollouts, initial, firsts, movers, sizes, own)
@@ -125,9 +127,11 @@ def _alike(holes: list[_Hole], contrast: int) -> tuple[tuple[int, int], list[_Ho
     """The holes' usual size, and those that have it. In a resized frame they are blurred."""
     sizes = np.array([hole.size for hole in holes])
     if np.mean([hole.plain for hole in holes]) > 0.5:
-        usual, colour = Counter((hole.size, hole.colour) for hole in holes).most_common(1)[0][0]
-        same = (np.abs(np.subtract([h.colour for h in holes], colour)) <= contrast).all(axis=1)
-        return usual, list(compress(holes, same & (sizes == usual).all(axis=1)))
+        usual = Counter(hole.size for hole in holes).most_common(1)[0][0]
+        holes = [hole for hole in holes if hole.size == usual]
+        colours = np.array([hole.colour for hole in holes])
+        same = (np.abs(colours[:, None] - colours) <= contrast).all(axis=2)
+        return usual, list(compress(holes, same[same.sum(axis=1).argmax()]))
     height, width = np.median(sizes, axis=0).astype(int).tolist()
     close = np.abs(sizes - (height, width)) <= np.maximum([height // 3, width // 3], 1)
     return (height, width), list(compress(holes, close.all(axis=1)))

@@ -28,7 +28,7 @@ def find_player(
     ]
     told = np.array([test.observed - test.chance if test.significant else 0 for test in tests])
     view = control_evidence(actions, np.cumsum(camera, axis=0), starts, settings)
-    if view.significant and view.observed - view.chance > told.max(initial=0):
+    if fixed and view.significant and view.observed - view.chance > told.max(initial=0):
         return _most_central(fixed, found), tests
     if told.any():
         # A missile follows the action closely too, but is seldom there; a shadow is smaller.
@@ -57,7 +57,8 @@ def _similar_size(a: Proposal, b: Proposal) -> bool:
 
 
 def _most_central(fixed: list[Proposal], found: Survey) -> Proposal | None:
-    """A view that the actions move is on the player, if that shows at all. Icons lie at its rim."""
+    """A view that the actions move is on the player, if that shows at all. Icons lie at its rim,
+    and a mere line in the middle is a gunsight."""
     size = np.array(found.seen.frame_size)
 
     def off_centre(proposal: Proposal) -> float:
@@ -65,4 +66,5 @@ def _most_central(fixed: list[Proposal], found: Survey) -> Proposal | None:
             np.abs(np.nanmedian(proposal.path(len(found.steps)), axis=0) / size - 0.5).max()
         )
 
-    return min((one for one in fixed if off_centre(one) < 0.4), key=off_centre, default=None)
+    central = min(fixed, key=off_centre)
+    return central if off_centre(central) < 0.4 and min(central.size) > 1 else None

@@ -99,6 +99,10 @@ class Standing:
         by_name = defaultdict(list)
         for row in sorted(rows, key=lambda row: row.seed):
             by_name[game_of(row.env) or row.env].append(row)
+        for name, own in by_name.items():
+            if len({row.seed for row in own}) < len(own):
+                ids = " and ".join(sorted({row.env for row in own}))
+                raise UsageError(f'"{label}" has one seed of {name} twice, as {ids}. Keep one.')
         envs = [
             EnvResult(name, REFERENCES[name] if game_of(seeds[0].env) else None, seeds)
             for name, seeds in sorted(by_name.items())
@@ -151,9 +155,11 @@ class Standing:
             caveats.append(f"Incomplete: games have from {min(seeds)} to {max(seeds)} seeds.")
         if len(versions := {row.version for env in self.envs for row in env.rows}) > 1:
             caveats.append(f"The rows come from {len(versions)} versions of the method.")
-        most = _most(row.env_steps for row in rows)
-        if most and not 0.9 * STEPS <= most <= STEPS:
-            caveats.append(f"Runs took up to {most:,} steps, and published agents {STEPS:,}.")
+        steps = [row.env_steps for row in rows if row.env_steps]
+        if steps and not 0.9 * STEPS <= max(steps) <= STEPS:
+            caveats.append(f"Runs took up to {max(steps):,} steps, and published agents {STEPS:,}.")
+        elif steps and min(steps) < 0.5 * STEPS:
+            caveats.append(f"A run took only {min(steps):,} steps, and published agents {STEPS:,}.")
         if any(row.sticky for row in rows):
             caveats.append("Runs had sticky actions, and published agents had none.")
         return caveats

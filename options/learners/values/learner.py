@@ -7,7 +7,7 @@ import numpy as np
 
 from options.learners.settings import ValueSettings
 from options.learners.values.features import PLAYER_FEATURES
-from options.learners.values.mirrors import LAG, find_mirrors, useful_views
+from options.learners.values.mirrors import find_mirrors, useful_views
 from options.learners.values.net import ValueNet
 from options.learners.values.q_lambda import QTrainer
 from options.learners.values.replay import CELLS, STEP, Replay, action_effects
@@ -45,8 +45,10 @@ class ValueLearner:
         self._trainer = QTrainer(self._values.weights, task.rng, own)
         self._mirrors, self._next_views = {}, 0
         # What a planner would forecast in a mirror cannot be known, nor a user's own parts.
-        if self._replay.size > LAG and not (self._values.encoder.planner or task.config.parts):
-            self._mirrors = find_mirrors(self._replay, self._state.num_actions, own)
+        if not (self._values.encoder.planner or task.config.parts):
+            first = slice(task.budget.max_control_steps)
+            inputs = self._values.encoder(self._state.of(tracks[first])[0])
+            self._mirrors = find_mirrors(inputs, earlier[first], self._state.num_actions, own)
         self._held = self._dry = 0
         self._step = np.zeros(1, STEP)
         samples = min(len(tracks) - played, 4 * steps) * own.earlier_replay_ratio

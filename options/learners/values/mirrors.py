@@ -17,15 +17,16 @@ from options.learners.values.features import (
     ODD_PLAYER_FEATURES,
     PLAYER_FEATURES,
     SIDE_AND_HEADING,
+    Inputs,
 )
 from options.learners.values.replay import Replay
 from rollouts.scenes import CELLS
 
 MAX_VIEWS = 4
-FIRST_STEPS = 10_000
-"""The most in which actions are paired."""
+MIN_HOLDS = 5
+"""For each action, the fewest steps at which one is held, for them to be paired."""
 LATEST_STEPS = 30_000
-"""Those in which the balance of the play is measured."""
+"""The steps in which the balance of the play is measured."""
 LAG = 3
 """Steps over which the response to an action is summed."""
 NOISE = 4.0
@@ -53,15 +54,27 @@ class View(NamedTuple):
         )
 
 
-def find_mirrors(replay: Replay, num_actions: int, own: ValueSettings) -> dict[int, View]:
+def find_mirrors(
+    inputs: Inputs, steps: np.ndarray, num_actions: int, own: ValueSettings
+) -> dict[int, View]:
     """By axis, for those along which the actions have opposites.
 
-    The replay must begin with random play, since a chosen action depends on what is coming.
+    The `STEP` (N,) must be of random play, since a chosen action depends on what is coming.
     """
-    responses, mirrors = _responses(replay, num_actions), {}
-    for axis in (0, 1):
+    actions = steps["action"]
+    # A brief action may go unheeded.
+    held = np.array([t for t in range(len(steps) - LAG) if len(set(actions[t : t + LAG])) == 1])
+    if len(held) < MIN_HOLDS * num_actions:
+        return {}
+    moves, taken = np.tanh(steps["move"] / 2), np.eye(num_actions)[actions[held]]
+    seen = np.hstack([moves, inputs.context[:, :PLAYER_FEATURES], inputs.instances.sum(axis=1)])
+    later = sliding_window_view(seen[1:], LAG, axis=0).sum(axis=2)[held]
+    responses, mirrors = _responses(taken, seen[held], later), {}
+    for axis, travel in enumerate(later[:, :2].T @ taken / (taken.sum(axis=0) + 1)):
         opposites, mismatch = pair_actions(responses, axis)
-        if responses[:, axis].any() and mismatch < own.max_mismatch:
+        goes_both_ways = min(travel.max(), -travel.min()) > np.ptp(travel) / 10
+        has_pairs = responses[:, axis].any() and (opposites != np.arange(num_actions)).any()
+        if goes_both_ways and has_pairs and mismatch < own.max_mismatch:
             mirrors[axis] = _mirror(axis, opposites)
     return mirrors
 
@@ -89,9 +102,8 @@ def imbalance(replay: Replay, axis: int) -> float:
     latest = slice(max(replay.size - LATEST_STEPS, 0), replay.size)
     features = replay.instances[latest][:, :, SIDE_AND_HEADING[axis]].sum(axis=1, dtype=float)
     features = np.column_stack([features, replay.context[latest, ODD_PLAYER_FEATURES[axis][0]]])
-    return float(
-        np.max(np.abs(features.mean(axis=0)) / (np.square(features).mean(axis=0) ** 0.5 + 1e-9))
-    )
+    sizes = np.square(features).mean(axis=0) ** 0.5 + 0.1  # a hair off the centre is no side
+    return float(np.max(np.abs(features.mean(axis=0)) / sizes))
 
 
 def pair_actions(responses: np.ndarray, axis: int) -> tuple[np.ndarray, float]:
@@ -112,27 +124,15 @@ def pair_actions(responses: np.ndarray, axis: int) -> tuple[np.ndarray, float]:
     return opposites, costs[actions, opposites].sum() / (np.square(responses).sum() + 1e-9)
 
 
-def _responses(replay: Replay, num_actions: int) -> np.ndarray:
-    """(actions, features): how each action changes what is seen next, by ridge regression.
+def _responses(taken: np.ndarray, seen: np.ndarray, later: np.ndarray) -> np.ndarray:
+    """(actions, features): by ridge regression, how each of the (N, actions) one-hot actions
+    changes the (N, features) seen `later`, given those `seen` before.
 
     Every feature that clearly responds has the same spread, so firing counts as much as moving.
     """
-    steps = replay.steps[: min(replay.size, FIRST_STEPS)]
-    seen = np.hstack(
-        [
-            np.tanh(steps["move"] / 2),
-            replay.context[: len(steps), :PLAYER_FEATURES],
-            replay.instances[: len(steps)].sum(axis=1, dtype=float),
-        ]
-    )
-    seen -= seen.mean(axis=0)
-    later = sliding_window_view(seen[1:], LAG, axis=0).sum(axis=2)
-    held = sliding_window_view(steps["action"][:-1], LAG)
-    kept = np.flatnonzero((held == held[:, :1]).all(axis=1))  # a brief action may go unheeded
-    taken, later = np.eye(num_actions)[steps["action"][kept]], later[kept]
-    given = np.hstack([taken, seen[kept]])
+    given, later = np.hstack([taken, seen - seen.mean(axis=0)]), later - later.mean(axis=0)
     slopes = np.linalg.solve(given.T @ given + np.eye(given.shape[1]), given.T @ later)
-    responses = slopes[:num_actions] / ((later - given @ slopes).std(axis=0) + 1e-3)
+    responses = slopes[: taken.shape[1]] / ((later - given @ slopes).std(axis=0) + 1e-3)
     responses -= responses.mean(axis=0)
     variance, error = responses.var(axis=0) + 1e-9, np.mean(1 / (taken.sum(axis=0) + 1))
     return np.asarray(responses * np.maximum(1 - NOISE * error / variance, 0) / variance**0.5)
