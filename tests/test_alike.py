@@ -17,8 +17,8 @@ from rollouts.settings import DEFAULTS, Settings
 BLUE, GREY, WHITE = (40, 40, 220), (120, 120, 120), (250, 250, 250)
 
 
-@pytest.mark.parametrize("gap", [0, 1])
-def test_a_wall_is_split_into_bricks_even_where_none_has_vanished(tmp_path, gap):
+@pytest.mark.parametrize(("gap", "noise"), [(0, 0), (1, 0), (0, 6)])
+def test_a_wall_is_split_into_bricks_even_where_none_has_vanished(tmp_path, gap, noise):
     bricks = [
         (12 + 4 * r, 8 + 6 * c, 4 - gap, 6 - gap, (BLUE, GREEN, RED)[r])
         for r in range(3)
@@ -36,7 +36,11 @@ def test_a_wall_is_split_into_bricks_even_where_none_has_vanished(tmp_path, gap)
         standing = [b for k, b in enumerate(bricks) if k not in order[: (t + 10) // 20]]
         return [*walls, *digits, *standing, (*ball(t), 2, 2, WHITE)]
 
-    rollouts = film(tmp_path, 180, draw)
+    def noisy(frame):
+        return (frame + rng.integers(-noise, noise + 1, frame.shape)).clip(0, 255).astype(np.uint8)
+
+    rng = np.random.default_rng(0)
+    rollouts = film(tmp_path, 180, draw, noisy)
     path = np.array([[ball(t)] for t in range(180)]) + 0.5
     grid = find_grid(rollouts, path, np.array([(2, 2)]))
     np.testing.assert_allclose(

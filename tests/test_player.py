@@ -8,6 +8,7 @@ from test_alike import GREY
 from test_instances import scenery
 from test_object_recognition import GREEN, RED, picture, to_and_fro
 
+from changepoint.interaction import accompanies
 from object_recognition.proposals.survey import survey
 from optionchain.discovery.player import find_player
 from options import OptionChain
@@ -76,6 +77,23 @@ class Unseen(Scrolling):
         return [(top, left, 8, 8, GREY)] if top < 10 else []
 
 
+class Gunsight(Scrolling):
+    def sprite(self, top, left, pose=0):
+        return [(top, left, 8, 8 if top < 10 else 1, GREEN)]
+
+
+class Striding(World):
+    """Its legs open and close as it walks, so that it never has the same width twice running."""
+
+    def move(self, way):
+        super().move(way)
+        self.pose = (self.pose + abs(way)) % 5
+
+    def sprite(self, top, left, pose=0):
+        legs = (top + 6, left + 3 - pose, 2, 2 + 2 * pose, GREEN)
+        return [(top, left + 3, 6, 2, GREEN), (top, left + 2, 2, 4, GREEN), legs]
+
+
 class Deaf(World):
     def move(self, way):
         super().move(int(self.np_random.integers(-1, 2)))
@@ -87,7 +105,7 @@ def player_in(env, folder, steps=1200):
     return find_player(found, rollouts.actions, rollouts.starts, DEFAULTS)[0]
 
 
-@pytest.mark.parametrize("world", [World, Hopping, Turning, Scrolling])
+@pytest.mark.parametrize("world", [World, Hopping, Turning, Scrolling, Striding])
 def test_the_player_is_found_and_its_icons_are_left_out(tmp_path, world):
     player = player_in(env := world(), tmp_path)
     errors = np.abs(player.path(1200) - env.truth[:1200])[player.steps]
@@ -96,9 +114,16 @@ def test_the_player_is_found_and_its_icons_are_left_out(tmp_path, world):
     assert player.region[0] > 6
 
 
-@pytest.mark.parametrize("world", [Unseen, Deaf])
+@pytest.mark.parametrize("world", [Unseen, Gunsight, Deaf])
 def test_no_player_is_made_up(tmp_path, world):
     assert player_in(world(), tmp_path) is None
+
+
+def test_a_hat_accompanies_the_player_and_a_ball_does_not():
+    player = np.column_stack([np.full(200, 50.0), to_and_fro(np.arange(200), 60)])
+    ball = np.column_stack([to_and_fro(np.arange(200), 47), player[:, 1]])
+    assert accompanies(player - (7, 0), player, np.array([4, 4]))
+    assert not accompanies(ball, player, np.array([4, 4]))
 
 
 @pytest.mark.slow

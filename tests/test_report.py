@@ -421,6 +421,13 @@ def test_hand_worked_aggregates_of_part_of_the_suite(tmp_path):
         assert ENV in shown
 
 
+def test_a_seed_counts_once_however_its_game_is_spelled(tmp_path):
+    lines = [("a", "ALE/Pong-v5", 0, 1), ("a", "ale_py:ALE/Pong-v5", 0, 2)]
+    result = command("report", "--results", table(tmp_path / "a.csv", lines))
+    assert result.status == 2
+    assert "one seed of Pong twice" in result.err
+
+
 def test_the_two_iqms_the_median_and_the_profile_by_hand():
     runs = [np.array(seeds) for seeds in ([0, 8.0], [1.0], [2.0, 2, 2], [9.0], [3.0])]
     assert aggregates.iqm_over_games(runs) == 3  # of 2, 3 and 4
