@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from changepoint.champ import CHAMP, Segments
+from changepoint.champ import CHAMP, PIXEL_NOISE, Segments
 from changepoint.settings import ChampSettings, EvidenceSettings
 from changepoint.transforms import end_velocities
 from rollouts.settings import DEFAULTS, Settings
@@ -109,6 +109,7 @@ def champ_with(settings: Settings) -> CHAMP:
         min_length=own.min_length,
         typical_length=own.typical_length,
         max_particles=own.max_particles,
+        min_noise=PIXEL_NOISE,
     )
 
 
@@ -222,9 +223,11 @@ def trial_evidence(
     """
     if not len(treated) or not len(control):
         return Evidence(0.0, 0.0, 0.0, False)
-    spread = max(float(np.ptp(np.append(treated, control))), 1e-9)
-    variance = sum((g.var() + spread**2 / (len(g) + 1) / 2) / len(g) for g in (treated, control))
-    z = float((treated.mean() - control.mean()) / variance**0.5)
+    both = np.append(treated, control)
+    spread = max(float(np.ptp(both)), 1e-9 * np.abs(both).max()) or 1.0
+    groups = treated / spread, control / spread
+    variance = sum((g.var() + 1 / (len(g) + 1) / 2) / len(g) for g in groups)
+    z = float((groups[0].mean() - groups[1].mean()) / variance**0.5)
     return Evidence(
         float(treated.mean()), float(control.mean()), z, z >= settings[EvidenceSettings].min_trial_z
     )

@@ -1,7 +1,12 @@
 """Modes: clusters of segments that look alike."""
 
+from numbers import Real
+
 import numpy as np
 from threadpoolctl import threadpool_limits
+
+from changepoint.checks import as_numbers, check_positive, check_whole
+from rollouts.errors import UsageError
 
 MAX_SAMPLES = 2000
 
@@ -31,8 +36,15 @@ class ModeClustering:
         """Find the modes of (N, D) features."""
         from sklearn.mixture import BayesianGaussianMixture  # slow, and play has no use for it
 
+        check_positive("resolution", self.resolution)
+        check_whole("max_modes", self.max_modes, 1)
+        if not isinstance(self.min_share, Real) or not 0 <= float(self.min_share) <= 1:
+            raise UsageError(f"min_share must be from 0 to 1, not {self.min_share!r}.")
+        features = _as_features(features)
+        if np.isnan(features).any():
+            raise UsageError("The features hold NaN. Leave out those rows.")
         if len(features) < 2:
-            raise ValueError(f"Finding modes takes 2 samples or more, not {len(features)}.")
+            raise UsageError(f"Finding modes takes 2 samples or more, not {len(features)}.")
         sample = features[:: len(features) // MAX_SAMPLES + 1]
         distinct = np.unique(np.round(sample / self.resolution), axis=0)
         mixture = BayesianGaussianMixture(
@@ -52,15 +64,31 @@ class ModeClustering:
         enough = min(max(self.min_share * len(sample), 2), counts.max())
         kept = np.flatnonzero(counts >= enough)
         centres = np.array([np.median(sample[labels == label], axis=0) for label in kept])
-        self.centres_ = centres[np.lexsort(np.round(centres / self.resolution).T)]
+        self.centres_: np.ndarray = centres[np.lexsort(np.round(centres / self.resolution).T)]
         self.converged_ = bool(mixture.converged_)
         return self
 
     def predict(self, features: np.ndarray) -> np.ndarray:
         """(N,): the mode of each of (N, D) features."""
         if not hasattr(self, "centres_"):
-            raise ValueError("This ModeClustering has no modes yet. Call fit first.")
+            raise UsageError("This ModeClustering has no modes yet. Call fit first.")
+        features, fitted = _as_features(features), self.centres_.shape[1]
+        if features.shape[1] != fitted:
+            raise UsageError(
+                f"The features have {features.shape[1]} columns, and the modes were fitted to "
+                f"{fitted}."
+            )
         return nearest_mode(features, self.centres_)
+
+
+def _as_features(given: np.ndarray) -> np.ndarray:
+    features = as_numbers(given, "The features")
+    if features.ndim != 2 or not features.shape[1]:
+        raise UsageError(
+            f"The features must have the shape (N, D), not {features.shape}. For a single one, "
+            "use reshape(-1, 1)."
+        )
+    return features
 
 
 def nearest_mode(features: np.ndarray, centres: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The objects of a run, and their stored form."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -88,6 +89,15 @@ class Objects:
     def tracker(self, wanted: Sequence[str] | None = None, scenes: bool = False) -> Tracker:
         """What follows these objects, by default all, through a game's frames."""
         return Tracker(self, wanted, scenes)
+
+    def on_cpu(self) -> "Objects":
+        """For a worker, which may have no GPU. These objects stay where they are."""
+        if all(self.models[name].device.type == "cpu" for name in self.singles):
+            return self
+        models = deepcopy(self.models)
+        for name in self.singles:
+            models[name].cpu()
+        return replace(self, models=models)
 
     def with_scenes(self, tracks: Tracks) -> Tracks:
         """For tracks from a dump: each object has its usual look, and there is no scenery."""

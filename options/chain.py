@@ -16,7 +16,7 @@ from options.play.executor import Executor, TrackedGame
 from options.play.monitor import Command
 from options.play.policy import Policy
 from options.play.proxy import ProxyEnvironment
-from options.storage import fresh_edges, load_objects
+from options.storage import fresh_edges, load_objects, lost_edges
 from options.training.budget import Budget
 from rewards.base import Reward
 from rollouts.edges import REWARD, edge_name, get_edge, same_edge
@@ -56,7 +56,10 @@ class OptionChain:
     def top(self) -> str:
         """The highest edge that was trained. If it is stale, using it is an error."""
         if not self._edges and not self._stale:
-            raise UsageError(f"The run in {self.folder.path} has no trained edge. Run train_edge.")
+            raise UsageError(
+                f"The run in {self.folder.path} has no trained edge. Run train_edge."
+                + lost_edges(self.folder)
+            )
         agents = [name for name in (*self._stale, *self._edges) if get_edge(name)[0] == REWARD]
         return (agents or self._stale or self.edges)[-1]
 
@@ -153,10 +156,11 @@ class OptionChain:
         if name in self._stale:
             raise UsageError(
                 f'"{name}" is stale: an edge that it uses was retrained since. Run train_edge '
-                f'--train-edge "{name}", or choose from {self.edges}.'
+                f'--train-edge "{name}", or choose from {self.edges}.{lost_edges(self.folder)}'
             )
         if name not in self._edges:
-            raise unknown("or untrained edge", name, self._edges)
+            error = unknown("or untrained edge", name, self._edges)
+            raise UsageError(f"{error}{lost_edges(self.folder)}")
         return self._edges[name]
 
 

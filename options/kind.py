@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from torch import nn
 
-from changepoint.interaction import Evidence
+from changepoint.interaction import Evidence, trial_evidence
 from object_recognition.objects import Objects
 from options.approximators.base import Forecaster, OptionModel
 from options.edge import Edge, Hypothesis, Serve
@@ -27,6 +27,8 @@ from rollouts.tracks import Tracks
 
 FAILED = -2
 """Among `EdgeKind.outcomes`: the running option has failed."""
+CLEAR_Z = 1.65
+"""Standard deviations by which one option clearly beats chance: 5%, one-sided."""
 
 
 class EdgeKind(ABC):
@@ -154,11 +156,21 @@ class EdgeKind(ABC):
         task.play(task.edge.trained_options, steps)
 
     def option_stats(self, task: EdgeTask, since: int) -> list[OptionStats]:
-        """Of `task.trials[since:]`, which the finished options played."""
+        """Of `task.trials[since:]`, which the finished options played. An option's chance is how
+        often its mode came when another was asked for."""
         stats = []
         for option in range(len(task.edge.rewards)):
             shown = [trial.mode for trial in task.trials[since:] if trial.option == option]
-            stats.append(OptionStats(len(shown), shown.count(option), len(shown) - shown.count(-1)))
+            others = [
+                trial.mode == option for trial in task.trials[since:] if trial.option != option
+            ]
+            asked = np.equal(shown, option)
+            beats_chance = bool(asked.any()) if shown else None
+            if shown and others:
+                gain = trial_evidence(1.0 * asked, 1.0 * np.array(others), self.settings)
+                beats_chance = gain.z > CLEAR_Z
+            counts = len(shown), shown.count(option), len(shown) - shown.count(-1)
+            stats.append(OptionStats(*counts, beats_chance=beats_chance))
         return stats
 
     def compare(

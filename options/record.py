@@ -41,6 +41,8 @@ class OptionStats:
     """For an option with a goal, the mean pixels from that to what was hit."""
     chance_distance: float | None = key("chance_distance", None)
     """The same, had the goal been drawn after the hit."""
+    beats_chance: bool | None = key("beats_chance", None)
+    """Whether asking for it clearly made a difference. None where that was not measured."""
 
 
 @dataclass(frozen=True)

@@ -97,6 +97,13 @@ def fresh_edges(folder: RunFolder, objects: Objects) -> dict[str, Edge]:
 def load_objects(folder: RunFolder) -> Objects:
     if not folder.objects.exists():
         raise UsageError(
-            f"The run in {folder.path} has found no objects yet. Run discover_chain or train_edge."
+            f"The run in {folder.path} has found no objects yet: it has no {folder.objects.name}. "
+            "Run discover_chain or train_edge."
         )
     return Objects.load(folder.objects)
+
+
+def lost_edges(folder: RunFolder) -> str:
+    """A sentence on each edge of which only the weights are left."""
+    files = {path.with_name("edge.json") for path in folder.path.glob("edges/*/weights-*")}
+    return "".join(f" {path} is missing." for path in sorted(files) if not path.exists())

@@ -101,3 +101,13 @@ class Reward(ABC):
                 f"get_trajectories gives, not the shape {paths.shape}."
             )
         return paths, np.zeros(len(paths), bool) if starts is None else np.asarray(starts, bool)
+
+
+def last_reward(reward: Reward, computed: np.ndarray) -> float:
+    """Of what its `compute_reward` gave. One NaN would spoil a network's weights for good."""
+    if not np.isfinite(last := float(computed[-1])):
+        raise UsageError(
+            f"{type(reward).__name__}.compute_reward gave {last}, and a reward must be finite. "
+            "Positions are NaN where an object is absent."
+        )
+    return last

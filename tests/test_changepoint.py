@@ -9,6 +9,7 @@ from changepoint.champ import Segments
 from changepoint.interaction import control_evidence, onset_cause
 from changepoint.planted import f1_score, planted_path
 from changepoint.transforms import end_velocities, headings, mean_velocities
+from rollouts import UsageError
 
 
 def path_of(velocities, length=20):
@@ -133,3 +134,49 @@ def test_the_action_that_starts_something_is_found_despite_a_delay():
         t += 30 if served else 1
     assert onset_cause(actions, active, starts) == 4
     assert onset_cause(actions, np.arange(2000) % 50 < 30, starts) is None
+
+
+@pytest.mark.parametrize("noise", [0, 0.5, 1])
+@pytest.mark.parametrize(("scale", "offset"), [(1 / 210, 0), (1e4, -3e7), (1e-150, 0), (-7, 0.1)])
+def test_neither_the_unit_nor_the_offset_matters(noise, scale, offset):
+    path, truth = planted_path(20_000, noise, np.random.default_rng(0))
+    found = CHAMP().fit_predict(scale * path + offset)
+    assert found.tolist() == CHAMP().fit_predict(path).tolist()
+    assert f1_score(found, truth) >= 0.95
+
+
+def test_the_floor_on_the_noise_comes_from_the_data_or_is_given():
+    path = np.repeat([(2, 3), (-3, 1)], 12, axis=0).cumsum(axis=0) / 10
+    assert CHAMP().fit(path).noise_ == pytest.approx(0.03)
+    assert CHAMP(min_noise=5).fit(path).noise_ == pytest.approx(5)
+    assert CHAMP().fit_predict(np.repeat([0, 0.001], 8)).tolist() == [8]
+    assert CHAMP().fit_predict(np.full(30, 4.2)).tolist() == []
+
+
+def test_no_flat_stretch_is_cut_however_long_segments_must_be():
+    assert CHAMP(min_length=600).fit_predict(np.repeat([0.0, 9.0], 1000)).tolist() == [1000]
+
+
+def test_a_mask_is_a_gap():
+    hidden = np.arange(40) == 10
+    assert CHAMP().fit_predict(np.ma.array(hidden * 1e6, mask=hidden)).tolist() == [11]
+
+
+@pytest.mark.parametrize("estimator", [CHAMP, ModeClustering])
+@pytest.mark.parametrize(
+    "given",
+    [[["a", "b"]] * 3, [[1, 2], [3]], np.ones((3, 2)) * 1j, np.ones((3, 2, 2)), [[np.inf, 0]] * 3],
+)
+def test_what_is_no_table_of_real_numbers_is_refused(estimator, given):
+    with pytest.raises(UsageError):
+        estimator().fit(given)
+
+
+def test_modes_take_lists_and_refuse_other_columns():
+    two = np.repeat([(2.0, 1.0), (-2.0, 1.0)], 20, axis=0)
+    modes = ModeClustering().fit(two.tolist())
+    assert modes.predict([[1.9, 1], [-2, 1], [np.nan, 1]]).tolist() == [1, 0, -1]
+    with pytest.raises(UsageError, match="1 columns, and the modes were fitted to 2"):
+        modes.predict(two[:, :1])
+    with pytest.raises(UsageError, match="resolution"):
+        ModeClustering(resolution=0).fit(two)

@@ -10,7 +10,8 @@ from test_version_1 import STORED_RUN, stored_run
 
 from options import OptionChain
 from rollouts import UsageError, open_rollouts
-from rollouts.envs.environments import MAX_FRAME_SIDE, EnvSettings, Spaces, as_frame, make_env
+from rollouts.envs.environments import EnvSettings, Spaces, make_env
+from rollouts.envs.pictures import MAX_FRAME_SIDE, as_frame
 
 
 class Blind(toy.Rendered):

@@ -12,8 +12,9 @@ from toy import Rally
 from optionchain.run.request import RunRequest
 from rollouts import GetState, UsageError, load_states, open_rollouts
 from rollouts.envs.collector import collect, collect_episode, play_randomly
-from rollouts.envs.environments import EnvSettings, Spaces, as_frame, make_env
+from rollouts.envs.environments import EnvSettings, Spaces, make_env
 from rollouts.envs.game import Game
+from rollouts.envs.pictures import as_frame
 from rollouts.formats import folders
 from rollouts.storage.files import read_arrays, replacing
 from rollouts.storage.ledger import BLOCK, BudgetError, StepLedger

@@ -13,7 +13,7 @@ from scipy.special import expit
 from torch import nn
 
 from object_recognition.proposals.singles import Region
-from rollouts.envs.environments import check_frame_size
+from rollouts.envs.pictures import check_frame_size
 from rollouts.errors import UsageError, unknown
 from rollouts.storage.files import PathLike, blaming, check_version, parse_json
 
@@ -30,6 +30,9 @@ MAX_WEIGHTS = 20_000_000
 MAX_RECEPTIVE_FIELD = 1024
 """The most pixels across what one cell sees."""
 _LAYER_DEFAULTS = {"channels": 16, "kernel": 3, "stride": 1, "dilation": 1}
+_HYPE_KEYS = {"channel": "channels", "kernel_size": "kernel", "stride": "stride"} | dict.fromkeys(
+    ("filter", "padding", "activation_fn"), ""
+)
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,8 @@ class ModelFocusCNN(nn.Module):
     Args:
         image_shape: (H, W) or (H, W, C) of the frames.
         net_params: `layers`, a list of convolutions with `channels`, `kernel`, `stride` and
-            `dilation`, and the `threshold`; as a mapping or the path of a JSON file.
+            `dilation`, and the `threshold`; as a mapping or the path of a JSON file. HyPE's layout
+            is read too.
         region: top, left, bottom and right limits of the search. By default, the whole frame.
     """
 
@@ -184,6 +188,8 @@ def check_net_params(net_params: Mapping[str, Any] | PathLike | None) -> dict[st
 
 
 def _checked(given: Any) -> dict[str, Any]:
+    if isinstance(given, Mapping) and not given.keys().isdisjoint(_HYPE_KEYS):
+        given = _from_hype(given)
     params = _with_defaults({} if given is None else given, default_net_params(), "net_params")
     layers, threshold = params["layers"], params["threshold"]
     if not isinstance(threshold, int | float) or not 0 <= threshold <= 1:
@@ -202,6 +208,26 @@ def _checked(given: Any) -> dict[str, Any]:
         checked.append({key: int(value) for key, value in settings.items()})
     _check_size(checked)
     return {"layers": checked, "threshold": float(threshold)}
+
+
+def _from_hype(given: Mapping[str, Any]) -> dict[str, Any]:
+    """HyPE gives the number of layers as `filter`, and a list for each of their settings.
+
+    Its last layer is a heat map of one channel. Here a head follows that also gives an offset, so
+    that layer is as wide as the widest. Padding and activations are always this model's own.
+    """
+    given = _with_defaults(given, dict.fromkeys((*_HYPE_KEYS, "threshold")), "net_params")
+    columns = {ours: given[key] for key, ours in _HYPE_KEYS.items() if ours and given[key]}
+    lengths = {len(column) if isinstance(column, list) else 0 for column in columns.values()}
+    if len(lengths) != 1 or 0 in lengths or given["filter"] not in (None, *lengths):
+        raise UsageError(
+            "net_params: channel, kernel_size and stride must be lists with one value for each "
+            f"of the layers, of which filter says that there are {given['filter']}."
+        )
+    layers = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    if layers[-1].get("channels") == 1:
+        layers[-1]["channels"] = max(n for n in (3, *columns["channels"]) if isinstance(n, int))
+    return {"layers": layers, "threshold": given["threshold"] or 0.5}
 
 
 def _check_size(layers: list[dict[str, int]]) -> None:

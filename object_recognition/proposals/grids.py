@@ -6,7 +6,7 @@ something that moves. The holes give their size and spacing, and that gives the 
 
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import compress, islice, pairwise
 from typing import NamedTuple
@@ -57,10 +57,18 @@ class _Start:
 
 
 def find_grid(
-    rollouts: Rollouts, movers: np.ndarray, sizes: np.ndarray, settings: Settings = DEFAULTS
+    rollouts: Rollouts,
+    movers: np.ndarray,
+    sizes: np.ndarray,
+    settings: Settings = DEFAULTS,
+    tolerance: int = 0,
 ) -> Grid | None:
-    """The alike things that vanish beside (N, M, 2) objects of (M, 2) sizes, if any."""
+    """The alike things that vanish beside (N, M, 2) objects of (M, 2) sizes, if any.
+
+    Changes within `tolerance` grey levels, such as JPEG leaves around a sprite, make no hole.
+    """
     own = settings[GridSettings]
+    own = replace(own, min_contrast=max(own.min_contrast, tolerance))
     firsts = np.flatnonzero(rollouts.starts)[: own.initial_frames]
     # Most pixels differ from one frame to the next by the noise of both, and by nothing else.
     changes = [np.median(cv2.absdiff(*pair)) for pair in pairwise(islice(rollouts.frames(), 6))]

@@ -6,6 +6,7 @@ import pkgutil
 import shlex
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from typing import Any
 
@@ -43,19 +44,25 @@ def run_command(command: str, argv: Sequence[str] | None = None, prog: str | Non
         return 130
 
 
+def _valid_json(content: dict[str, Any]) -> str:
+    """With null for NaN and infinity, which JSON does not have."""
+    return json.dumps(json.loads(json.dumps(content), parse_constant=lambda _: None))
+
+
 def _run(command: str, flags: dict[str, Any], prog: str) -> int:
     from optionchain.discovery.names import is_cut_off
     from rollouts import UsageError
 
     as_json = flags.pop("json")
     try:
-        result = pkgutil.resolve_name(COMMANDS[command].function)(**flags)
+        with redirect_stdout(sys.stderr):  # an environment may print
+            result = pkgutil.resolve_name(COMMANDS[command].function)(**flags)
     except (UsageError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
     content = result if isinstance(result, dict) else asdict(result)
     words = getattr(text, command.replace("-", "_"))(content)
-    print(json.dumps(content) if as_json else words)
+    print(_valid_json(content) if as_json else words)
     if "edges" in content and "run_dir" in content:
         shown = (
             "optionchain report" if prog.startswith("optionchain") else "python scripts/report.py"

@@ -4,6 +4,8 @@ import textwrap
 from statistics import fmean
 from typing import Any
 
+from optionchain.figures import score_text
+
 MAX_DESCRIBED = 12
 AGGREGATES = {
     "iqm_over_games": "IQM over games",
@@ -27,6 +29,8 @@ def train_edge(result: dict[str, Any]) -> str:
         width = max(len(option["description"]) for option in options)
         for number, option in enumerate(options):
             lines.append(f"  {number}  {option['description']:{width}}  {_success(option)}")
+            if option["beats_chance"] is False:
+                lines[-1] += ", no better than chance"
     for edge, candidates in result["races"].items():
         lines += ["", f"{edge}: mean score in training games, the chosen strategy first"]
         width = max(len(candidate["strategy"]) for candidate in candidates)
@@ -72,7 +76,11 @@ def _objects(objects: dict[str, str]) -> list[str]:
 
 
 def _scores(scores: list[float]) -> str:
-    return f"{fmean(scores):.3g} ({len(scores)} played)" if scores else "not tried: too few steps"
+    return (
+        f"{score_text(fmean(scores))} ({len(scores)} played)"
+        if scores
+        else "not tried: too few steps"
+    )
 
 
 def _success(option: dict[str, Any]) -> str:
@@ -97,8 +105,9 @@ def get_reward(result: dict[str, Any]) -> str:
 
 def evaluate(result: dict[str, Any]) -> str:
     protocol = ", ".join(f"{key} {value}" for key, value in result["protocol"].items())
+    mean = score_text(result["mean"]).replace(",", "")
     lines = [
-        f"{result['edge']}: mean score {result['mean']:.1f} over {len(result['scores'])} games "
+        f"{result['edge']}: mean score {mean} over {len(result['scores'])} games "
         f"({result['distinct_games']} distinct, {result['cut_short']} cut short).",
         f"Scores: {' '.join(f'{score:g}' for score in result['scores'])}",
         f"Protocol: {protocol.removeprefix('name ')}.",
@@ -166,7 +175,7 @@ def sweep(result: dict[str, Any]) -> str:
     ]
     width = max((len(row["env"]) for row in rows), default=0)
     for row in rows:
-        lines.append(f"  {row['env']:{width}}  seed {row['seed']}  {row['mean']:10,.1f}")
+        lines.append(f"  {row['env']:{width}}  seed {row['seed']}  {score_text(row['mean']):>10}")
     for pair in failed:
         lines.append(f"Failed: {pair['env']}, seed {pair['seed']}, in {pair['run_dir']}")
         lines.append(f"  {pair['reason']}")
@@ -182,7 +191,7 @@ def report(result: dict[str, Any]) -> str:
     if result["ranking"]:
         lines.append("Mean scores of evaluation games:")
     for run in result["ranking"]:
-        score = run["problem"] or f"{run['mean']:,.1f}"
+        score = run["problem"] or score_text(run["mean"])
         lines.append(f"  {run['env']}, {run['run_dir']}: {score}")
     return "\n".join([*lines, f"Wrote {result['out']}. Open it in a browser."])
 
@@ -203,7 +212,10 @@ def _summary(summary: dict[str, Any]) -> list[str]:
     return [
         f"{summary['label']}: {summary['runs']} run{'' if summary['runs'] == 1 else 's'}",
         *(f"  {title:19} {figure}" for title, figure in figures.items()),
-        *(f"  {env}: {mean:,.1f}, in no aggregate" for env, mean in summary["other_envs"].items()),
+        *(
+            f"  {env}: {score_text(mean)}, in no aggregate"
+            for env, mean in summary["other_envs"].items()
+        ),
         *(f"  {caveat}" for caveat in summary["caveats"]),
     ]
 

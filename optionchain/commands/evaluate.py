@@ -17,9 +17,13 @@ from options import OptionChain
 from options.play.policy import Policy
 from options.play.threads import one_thread
 from rollouts.envs.collector import collect_episode
-from rollouts.envs.environments import MAX_GAME_STEPS, EnvSettings, make_env
+from rollouts.envs.environments import MAX_GAME_STEPS
 from rollouts.envs.game import Game
+from rollouts.envs.recipe import EnvRecipe
 from rollouts.util.workers import Workers
+
+FILM_BYTES = 1 << 30
+"""The most that the frames of a video may take, before they are encoded."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class EvaluationResult:
 class _GameJob:
     chain: OptionChain
     edge: str
-    env: EnvSettings
+    env: EnvRecipe
     seed: int
     max_steps: int
     filmed_steps: int = 0
@@ -78,9 +82,11 @@ def evaluate(
     (chain, edge) = open_edge(request, train_edge)
     clip = Clip(Path(video), chain.objects) if video else None
     played, games = request.environment(chain.folder), []
-    jobs = [_GameJob(chain, edge.name, played, game_seed(seed, n), cut) for n in range(episodes)]
+    recipe = EnvRecipe.of(played)
+    jobs = [_GameJob(chain, edge.name, recipe, game_seed(seed, n), cut) for n in range(episodes)]
     if clip:
-        jobs[0] = replace(jobs[0], filmed_steps=MAX_FRAMES)
+        frame_bytes = int(np.prod(chain.folder.spaces.frame_shape))
+        jobs[0] = replace(jobs[0], filmed_steps=min(MAX_FRAMES, FILM_BYTES // frame_bytes))
     with Workers(request.workers, scheduler) as pool, progress("Games", episodes) as advance:
         for game in pool.map(_play_game, jobs):
             games.append(game)
@@ -103,7 +109,7 @@ def evaluate(
 
 def _play_game(job: _GameJob) -> _GameResult:
     result = _GameResult()
-    with one_thread(), make_env(job.env) as env:
+    with one_thread(), job.env.make() as env:
         game = Game(env, job.seed, max_game_steps=job.max_steps)
         job.chain.folder.check_spaces(game.spaces)
         act = acting_in(game, job.chain.policy(job.edge, seed=job.seed))

@@ -6,17 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from optionchain.commands.evaluate import acting_in
+from optionchain.commands.evaluate import acting_in, game_seed
 from optionchain.discovery.names import open_edge
-from optionchain.run.display import progress
+from optionchain.run.display import progress, say
+from optionchain.run.locking import locked
 from optionchain.run.request import Location, Part, RunRequest, command
 from rollouts.envs.collector import collect, random_policy
 from rollouts.envs.environments import make_env
 from rollouts.envs.game import Game
-from rollouts.errors import UsageError
 from rollouts.formats.hype import TruePositions
-from rollouts.formats.minari import dataset_id
-from rollouts.formats.writers import format_named, writing_rollouts
+from rollouts.formats.minari import check_installed, dataset_id
+from rollouts.formats.recording import Recording, check_free
+from rollouts.formats.writers import format_named
 
 
 @dataclass(frozen=True)
@@ -46,31 +47,43 @@ def record_rollouts(
     format: str = "optionchain",
     max_steps: int = 3000,
 ) -> RecordingResult:
-    """Record random play or, if `train_edge` is given, that edge's."""
+    """Record random play or, if `train_edge` is given, that edge's. One that was interrupted goes
+    on, with a new game."""
     request, form, out = RunRequest.of(locals()), format_named(format), Path(out)
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise UsageError(f"{out} exists and is not an empty folder. Choose another --out.")
     chain, edge = open_edge(request, train_edge) if train_edge else (None, None)
     played = request.environment(request.existing_run() if run_dir or chain else None)
-    with make_env(played) as environment, progress("Recording", max_steps) as advance:
+    player = [edge.name, edge.record.identity] if edge else None
+    job = {"env": played, "format": form, "seed": request.seed, "edge": player}
+    if form == "minari":
+        check_installed()
+    if out.is_file():
+        check_free(out, job)
+    with locked(out, "--out"), make_env(played) as environment:
+        check_free(out, job)
         truth = TruePositions(environment) if form == "hype" else None
-        game, games = Game(truth or environment, request.seed), 0
+        game = Game(truth or environment, request.seed)
+        if chain:
+            chain.folder.check_spaces(game.spaces)
+        recording = Recording(out, form, played.env_id, game.spaces, truth)
+        if done := recording.recorder.steps:
+            say(f"Going on after the {done:,} steps in {out}.")
+            game.restart(seed := game_seed(request.seed, done))
         act = random_policy(game.spaces.num_actions, np.random.default_rng(seed))
         if chain and edge:
-            chain.folder.check_spaces(game.spaces)
             act = acting_in(game, chain.policy(edge.name, seed=seed))
-        with writing_rollouts(form, out, played.env_id, game.spaces, truth) as write:
-            game.listeners.append(write)
-            for _ in collect(game, act, max_steps):
-                games += game.steps == 1
+        game.listeners.append(recording.add)
+        steps = max(int(max_steps) - done, 0)
+        with recording.running(job), progress("Recording", steps) as advance:
+            for _ in collect(game, act, steps):
                 advance()
+            games = int(recording.recorder.read().starts.sum())
     minari = {"datasets_path": str(out.resolve()), "dataset_id": dataset_id(played.env_id)}
     return RecordingResult(
         str(out),
         form,
         played.env_id,
         edge.name if edge else "random actions",
-        int(max_steps),
+        done + steps,
         games,
         minari if form == "minari" else None,
     )

@@ -10,6 +10,7 @@ import gymnasium as gym
 
 from object_recognition.focus.model import check_net_params
 from optionchain.defaults import ATARI_100K, DISCOVERY_STEPS
+from optionchain.figures import score_text
 from optionchain.run.configuration import Configuration
 from optionchain.run.display import say
 from optionchain.run.request import (
@@ -109,7 +110,7 @@ def sweep(
     for pair, outcome in _outcomes(waiting, request, here=bool(local)):
         if isinstance(outcome, Row):
             rows.append(outcome)
-            say(f"{pair.env}, seed {pair.seed}: mean score {outcome.mean:,.1f}.")
+            say(f"{pair.env}, seed {pair.seed}: mean score {score_text(outcome.mean)}.")
         else:
             failed.append(Failure(pair.env, pair.seed, str(out / pair.place), outcome))
             say(f"{pair.env}, seed {pair.seed}, failed: {outcome}")

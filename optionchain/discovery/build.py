@@ -83,6 +83,7 @@ def open_task(
         checkpoint,
         resumed,
         previous,
+        say,
     )
 
 

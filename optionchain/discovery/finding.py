@@ -14,7 +14,9 @@ from rollouts.errors import UsageError
 from rollouts.storage.stages import digest
 
 
-def perceive(run: Run, roles: int = 1, hope_for_contact: bool = False) -> Perception:
+def perceive(
+    run: Run, roles: int = 1, hope_for_contact: bool = False, needs_steps: bool = True
+) -> Perception:
     """Load the run's objects, or find them and train their focus models.
 
     So many `roles` must be filled: the player, and then an object that it bounces or pushes. A
@@ -30,6 +32,14 @@ def perceive(run: Run, roles: int = 1, hope_for_contact: bool = False) -> Percep
             f"The run in {run.folder.path} has focus models with other layers than {given}. Leave "
             "out --net-params, or choose another --run-dir."
         )
+    if needs_steps and not run.recorder.steps:
+        say(f"{run.folder.rollouts} holds no steps.")
+        run.explore_first()
+        if not run.recorder.steps and not run.explore(run.budget.first_random_steps):
+            raise UsageError(
+                f"{run.folder.rollouts} holds no steps, and the budget has none for random play. "
+                "Raise --max-steps."
+            )
     return Perception(run, saved, _trainer(run, saved))
 
 

@@ -122,7 +122,9 @@ class Perception:
         tracks, rollouts = self.tracks(), self.rollouts()
         movers = np.stack([tracks.path(single) for single in objects.singles], axis=1)
         sizes = np.array([objects.sizes[single] for single in objects.singles])
-        if not (grid := find_grid(rollouts, movers, sizes, self._run.configuration.settings)):
+        tolerance = objects.catalogue.segmenter.tolerance if objects.catalogue else 0
+        settings = self._run.configuration.settings
+        if not (grid := find_grid(rollouts, movers, sizes, settings, tolerance)):
             return bool(grids)
         for old in list(grids):
             del grids[old], objects.own_sizes[old]

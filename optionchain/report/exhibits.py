@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from changepoint import CHAMP
+from changepoint.champ import PIXEL_NOISE
 from changepoint.interaction import champ_with
 from object_recognition.objects import Objects
 from optionchain.report import charts, clips
@@ -85,7 +86,7 @@ class Exhibits:
             for edge in edges
         ]
         everything = [*trials[1:], best, *trials[:1]]  # those with the most varied play first
-        champ = champ_with(edges[0].settings) if edges else CHAMP()
+        champ = champ_with(edges[0].settings) if edges else CHAMP(min_noise=PIXEL_NOISE)
         stop = busiest(rollouts.rewards[best.first : best.last + 1], OVERLAY_STEPS)
         return cls(
             _object_cards(everything, objects),

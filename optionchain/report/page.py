@@ -104,6 +104,4 @@ def _templates() -> jinja2.Environment:
 
 def _figure(value: float) -> str:
     """A number with one decimal or, under 10, with three significant digits."""
-    return (
-        f"{value:,.1f}".removesuffix(".0") if abs(value) >= 10 else f"{round(float(value), 4):.3g}"
-    )
+    return f"{value:,.1f}".removesuffix(".0") if abs(value) >= 10 else f"{value:.3g}"

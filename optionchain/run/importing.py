@@ -29,6 +29,7 @@ class Import:
             return None
         rollouts = open_rollouts(source)
         rollouts.check_fits(folder.env.env_id, folder.spaces)
+        rollouts.check_rewards()
         record = read_json(path, "fingerprints") if path.exists() else {"fingerprints": []}
         found = cls(rollouts, rollouts.fingerprint(), path, record)
         return None if found.fingerprint in record["fingerprints"] else found

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from optionchain.defaults import DEFAULT_NAMES
+from optionchain.run.display import say
 from options.play.threads import one_thread
 from rollouts.edges import check_names, numbered_names
 from rollouts.envs.environments import DEFAULT_ENV, EnvSettings
@@ -122,7 +123,9 @@ class RunRequest:
         return self.existing_run() or RunFolder.open(self.path)
 
     def environment(self, folder: RunFolder | None) -> EnvSettings:
-        env = folder.env if folder else EnvSettings(self.env or DEFAULT_ENV)
+        env = folder.env if folder else EnvSettings(self.env or DEFAULT_ENV, splits_stacks=True)
+        if caution := env.caution():
+            say(caution)
         if not folder or self.no_max_pool:
             env = replace(env, max_pool=env.is_atari and not self.no_max_pool)
         return env if self.sticky is None else replace(env, sticky=self.sticky)

@@ -17,19 +17,24 @@ from optionchain.run.display import progress, say
 from optionchain.run.importing import Import
 from optionchain.run.locking import locked
 from optionchain.run.request import RunRequest
+from optionchain.run.timeline import Timeline
+from options.storage import saved_edge
 from options.training.budget import Budget
 from rollouts.envs.collector import play_randomly
 from rollouts.envs.environments import make_env
 from rollouts.envs.game import Game
 from rollouts.errors import UsageError
+from rollouts.formats.folders import INDEX
 from rollouts.storage.files import read_json, write_json
 from rollouts.storage.ledger import StepLedger
 from rollouts.storage.recorder import Recorder
-from rollouts.storage.run_folder import RunFolder
+from rollouts.storage.run_folder import RUN_FILE, RunFolder
 from rollouts.util.workers import Workers
 
 MIN_STEPS = 200
 """No budget under this could show an object and what moves it."""
+MAX_PIXELS, MAX_ACTIONS = 1920 * 1080, 1000
+"""Of a frame, and of a game, for training to fit in 4 GB."""
 
 
 class NotFound(UsageError):
@@ -55,19 +60,10 @@ class Run:
 
     def __post_init__(self) -> None:
         self.budget = self.configuration.settings[Budget]
-        self.started = self._stage_began = time.perf_counter()
-        self._stage, self._timed_steps = "Objects", self.ledger.spent
+        self.started, self._timeline = time.perf_counter(), Timeline(self.folder, self.ledger)
 
     def begin_stage(self, name: str) -> None:
-        """Note what the stage before took. The time of one that took no step goes to the next."""
-        if steps := self.ledger.spent - self._timed_steps:
-            path, now = self.folder.timeline, time.perf_counter()
-            stages = read_json(path, "stages")["stages"] if path.exists() else []
-            seconds = round(now - self._stage_began, 1)
-            stages.append({"name": self._stage, "env_steps": steps, "seconds": seconds})
-            write_json(path, {"stages": stages})
-            self._stage_began, self._timed_steps = now, self.ledger.spent
-        self._stage = name
+        self._timeline.begin(name)
 
     def can_train(self, edge: str, steps: int) -> bool:
         """Whether so many steps are enough to begin on an edge, or it was begun already."""
@@ -76,9 +72,8 @@ class Run:
     def explore_first(self) -> None:
         """The random play that comes before any search, unless rollouts were given."""
         if not self.request.record_rollouts:
-            self._play_randomly(
-                self.budget.first_exploration(self.ledger.cap) - self.recorder.steps
-            )
+            steps = self.budget.first_exploration(self.ledger.cap) - self.recorder.steps
+            self._play_randomly(steps)
 
     def explore(self, worth: int) -> bool:
         """Play some more at random, if that is affordable and the run has under `worth` steps."""
@@ -143,14 +138,18 @@ def open_run(request: RunRequest, job: str, taken_elsewhere: int = 0) -> Iterato
         game = Game(
             environment, request.seed, max_game_steps=configuration.settings[Budget].max_game_steps
         )
-        folder = known or RunFolder(path, env, game.spaces, request.role_names)
+        folder = known or RunFolder(path, env, game.spaces, request.role_names, request.seed)
         folder.check_spaces(game.spaces)
-        if not known and folder.rollouts.exists():
-            raise UsageError(
-                f"{path} is no run, but holds {folder.rollouts.name}. Choose another --run-dir."
-            )
+        _check_limits(folder)
+        for part in () if known else (folder.rollouts, folder.objects, folder.ledger):
+            if part.exists():
+                raise UsageError(
+                    f"{path} is no run, since it has no {RUN_FILE}, but holds {part.name}. Choose "
+                    "another --run-dir."
+                )
         workers = stack.enter_context(Workers(request.workers, request.scheduler))
         ledger, imported = StepLedger(folder.ledger), Import.of(request, folder)
+        recorder = _open_recorder(folder, ledger)
         pending = read_json(folder.pending, "cap", "began_at") if folder.pending.exists() else {}
         resumed = pending.get("job") == job and request.max_steps in (None, pending["cap"])
         began_at = pending["began_at"] if resumed else ledger.spent
@@ -171,7 +170,8 @@ def open_run(request: RunRequest, job: str, taken_elsewhere: int = 0) -> Iterato
         write_json(folder.pending, {"job": job, "cap": ledger.cap, "began_at": began_at})
         for scrap in list(path.rglob(".partial-*")) if pending else []:
             scrap.unlink()
-        recorder = Recorder(folder.rollouts, env.env_id, game.spaces)
+        if ledger.spent:
+            _mention_seed(folder, request.seed)
         rng = np.random.default_rng([request.seed, ledger.spent])
         run = Run(
             folder, request, configuration, ledger, recorder, game, rng, workers, resumed, began_at
@@ -192,6 +192,48 @@ def open_run(request: RunRequest, job: str, taken_elsewhere: int = 0) -> Iterato
             _conclude(run)
             raise
         _conclude(run)
+
+
+def _check_limits(folder: RunFolder) -> None:
+    (height, width, _), name = folder.spaces.frame_shape, folder.env.env_id
+    if height * width > MAX_PIXELS:
+        raise UsageError(
+            f"{name} has frames of {height}x{width} pixels, and the limit for training is "
+            f"{MAX_PIXELS:,} in all. Shrink them with gymnasium.wrappers.ResizeObservation."
+        )
+    if folder.spaces.num_actions > MAX_ACTIONS:
+        raise UsageError(
+            f"{name} has {folder.spaces.num_actions:,} actions, and the limit for training is "
+            f"{MAX_ACTIONS:,}."
+        )
+
+
+def _open_recorder(folder: RunFolder, ledger: StepLedger) -> Recorder:
+    """It restores a lost index, or a lost ledger, from the steps that are stored."""
+    had_index = (folder.rollouts / INDEX).exists()
+    recorder = Recorder(folder.rollouts, folder.env.env_id, folder.spaces)
+    if recorder.recovered and not had_index:
+        say(f"{folder.rollouts / INDEX} was missing, and is restored from the chunks.")
+    if recorder.steps:
+        recorder.read().check_rewards()
+    if recorder.steps > ledger.spent:
+        say(f"{folder.ledger} was missing or behind, and now counts the recorded steps.")
+        ledger.overrun(recorder.steps - ledger.spent)
+    return recorder
+
+
+def _mention_seed(folder: RunFolder, seed: int) -> None:
+    """Another seed on the same folder looks like a second experiment, and is none."""
+    first = folder.seed
+    if first is None and (edges := folder.saved_edges()):
+        edge = saved_edge(folder, edges[0])
+        first = edge.record.seed if edge else None
+    if seed != (first or 0):
+        say(
+            f"The run in {folder.path} was not begun with --seed {seed}. It goes on from what it "
+            "has, and this seed governs only its further steps. For an independent run, choose "
+            "another --run-dir."
+        )
 
 
 def _conclude(run: Run) -> None:

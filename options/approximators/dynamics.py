@@ -12,6 +12,9 @@ from rollouts.storage.keys import array, key, restored, stored
 from rollouts.storage.stages import nest, unnest
 from rollouts.util.compiled import compiled
 
+MAX_INPUTS = 30_000_000
+"""The most numbers that go into the net at a time, where there are many actions."""
+
 
 def horizon_for(num_choices: int, settings: Settings) -> int:
     """The most steps, from 2, for which every sequence of choices can be tried."""
@@ -51,6 +54,10 @@ class Dynamics:
     def predict(self, states: np.ndarray, plans: np.ndarray) -> np.ndarray:
         """(N, D) states and (P, horizon) plans -> (N, P, horizon, 2) positions, in pixels."""
         features = states.take(self.inputs, axis=1)
+        size = len(plans) * (len(self.inputs) + self.horizon * self.num_choices)
+        if len(states) > (most := max(MAX_INPUTS // size, 1)):
+            parts = np.array_split(states, -(-len(states) // most))
+            return np.concatenate([self.predict(part, plans) for part in parts])
         moves = self.net.predict(_with_every_plan(features, plans, self.num_choices))
         moves = moves.reshape(len(states), len(plans), self.horizon, 2)
         return _move(states.take(self.position, axis=1), moves, self.limits)

@@ -41,9 +41,10 @@ class Candidate:
 def pooled_spread(candidates: list[Candidate]) -> float:
     """How much one candidate's games vary; until that shows, a tenth of the range of all."""
     played = [c.scores for c in candidates if c.scores]
-    prior = np.ptp(np.concatenate([[0], *played])) / 10
-    squares = sum(float(np.var(scores)) * len(scores) for scores in played)
-    return float(((prior**2 + squares) / (1 + sum(len(s) - 1 for s in played))) ** 0.5)
+    if not (span := np.ptp(np.concatenate([[0], *played]))):
+        return 0.0
+    squares = sum(float(np.var(scores / span)) * len(scores) for scores in played)
+    return float(span * ((0.1**2 + squares) / (1 + sum(len(s) - 1 for s in played))) ** 0.5)
 
 
 def ranking(candidates: list[Candidate], own: RaceSettings) -> list[Candidate]:

@@ -8,7 +8,7 @@ import numpy as np
 from options.approximators.base import OptionModel
 from options.edge import Edge
 from options.settings import NetworkSettings
-from rewards.base import Reward
+from rewards.base import Reward, last_reward
 
 if TYPE_CHECKING:
     from options.play.executor import Executor
@@ -175,8 +175,8 @@ class Monitor:
             return 0.0  # as on most steps: that method rewards nothing but a change
         recent = self.history.recent(reward.window)
         goal = {} if command.goal is None else {"parameters": command.goal}
-        return float(
-            reward.compute_reward(reward.get_trajectories(recent), recent.starts, **goal)[-1]
+        return last_reward(
+            reward, reward.compute_reward(reward.get_trajectories(recent), recent.starts, **goal)
         )
 
     def shaped(self, reward: float, command: Command) -> float:

@@ -4,7 +4,8 @@ import numpy as np
 
 from options.play.executor import Executor, Runner
 from options.play.monitor import Command
-from rollouts.envs.environments import Spaces, as_frame
+from rollouts.envs.environments import Spaces
+from rollouts.envs.pictures import picture_in
 
 
 class Policy:
@@ -30,6 +31,6 @@ class Policy:
         self._executor.reset()
 
     def act(self, frame: np.ndarray) -> int:
-        """The environment's action for a uint8 (H, W, 3) or (H, W) frame."""
-        self._executor.observe(as_frame(frame))
+        """The environment's action for an observation, in any form that training takes."""
+        self._executor.observe(picture_in(frame, is_grey=self._spaces.frame_shape[2] == 1))
         return self._executor.carry_out(self._runner()) + self._spaces.first_action

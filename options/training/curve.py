@@ -62,7 +62,7 @@ class Curve:
             [episode[field] for episode in self._episodes] for field in range(3)
         ]
         known = [[v for v in values if v is not None] for values in (*columns, self._scores)]
-        means = (round(fmean(values), 4) if values else None for values in known)
+        means = (float(f"{fmean(values):.6g}") if values else None for values in known)
         seconds = round(time.perf_counter() - self._started, 2)
         self._publish(Point(self._game.ledger.spent, seconds, len(self._episodes), *means))
         self._steps, self._scores, self._episodes = 0, [], []

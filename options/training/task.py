@@ -67,6 +67,8 @@ class EdgeTask:
     """The options to go on from: a checkpoint, or those that `--load-weights` asks for."""
     previous: MultiOption | None = None
     """What an earlier training gave, if it can play on the same options below."""
+    say: Callable[[str], None] = lambda message: None
+    """Tells the user something."""
 
     def __post_init__(self) -> None:
         self.game, self.executor = self.tracked.game, self.tracked.executor

@@ -9,6 +9,7 @@ import ale_py
 import gymnasium as gym
 import numpy as np
 
+from rollouts.envs.pictures import MAX_FRAME_SIDE, Pictures, as_frame, blank
 from rollouts.errors import UsageError
 from rollouts.storage.keys import key
 
@@ -16,8 +17,6 @@ DEFAULT_ENV = "ALE/Breakout-v5"
 FRAMESKIP = 4
 MAX_NOOP_FRAMES = 30
 MAX_GAME_STEPS = 27_000
-MIN_FRAME_SIDE = 8
-MAX_FRAME_SIDE = 4096
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,8 @@ class EnvSettings:
     """For `ALE/` ids, the chance that a frame repeats the previous action."""
     max_pool: bool = key("max_pool", False)
     """For `ALE/` ids, whether a frame is the maximum of its step's last two."""
+    splits_stacks: bool = key("splits_stacks", False)
+    """Whether a stack of three grey frames gives its newest. Format 1 takes it for colour."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"(\w[\w.]*:)?[^:]+", self.env_id):
@@ -43,10 +44,31 @@ class EnvSettings:
     def is_atari(self) -> bool:
         return self.env_id.rpartition(":")[2].startswith("ALE/")
 
+    def caution(self) -> str | None:
+        """For an Atari game under an old id, which is not played by the protocol."""
+        if not (played := self._old_atari()):
+            return None
+        game = played["game"].title().replace("_", "")
+        return (
+            f"{self.env_id} is played as it comes: frameskip {played['frameskip']}, sticky actions "
+            f"{played['sticky']}, no pooling and no idle start. For scores that compare with Atari "
+            f"100k, use ALE/{game}-v5."
+        )
+
+    def _old_atari(self) -> dict[str, Any]:
+        spec = gym.registry.get(self.env_id.rpartition(":")[2])
+        if self.is_atari or not spec or "AtariEnv" not in str(spec.entry_point):
+            return {}
+        return {
+            "game": str(spec.kwargs.get("game")),
+            "frameskip": spec.kwargs.get("frameskip", FRAMESKIP),
+            "sticky": spec.kwargs.get("repeat_action_probability", 0.25),
+        }
+
     def protocol(self) -> dict[str, Any]:
         """How games are played, to be reported beside any score."""
         if not self.is_atari:
-            return {"name": "as the environment comes", "env": self.env_id}
+            return {"name": "as the environment comes", "env": self.env_id} | self._old_atari()
         return {
             "name": "Atari 100k, on the full frame",
             "env": self.env_id,
@@ -73,7 +95,7 @@ class Spaces:
     @classmethod
     def of(cls, env: gym.Env) -> "Spaces":
         """Read an environment's spaces, refusing those that optionchain cannot use."""
-        name = env.spec.id if env.spec else type(env.unwrapped).__name__
+        name = name_of_env(env)
         actions = _discrete_actions(env, name)
         try:
             shape = _frame_shape(env.observation_space)
@@ -107,37 +129,11 @@ def _discrete_actions(env: gym.Env, name: str) -> gym.spaces.Discrete:
 
 
 def _frame_shape(observations: gym.Space) -> tuple[int, ...]:
-    blank = np.broadcast_to(np.zeros((), observations.dtype), observations.shape or ())
-    return as_frame(blank).shape
+    return as_frame(blank(observations)).shape
 
 
-def as_frame(observation: np.ndarray) -> np.ndarray:
-    """View a uint8 picture (H, W), (H, W, C) or (C, H, W) as (H, W, C), with C = 1 or 3."""
-    frame = picture = np.asarray(observation)
-    if frame.ndim == 2:
-        frame = frame[:, :, None]
-    elif frame.ndim == 3 and frame.shape[0] in (1, 3):
-        frame = frame.transpose(1, 2, 0)
-    if (
-        frame.dtype != np.uint8
-        or frame.ndim != 3
-        or frame.shape[2] not in (1, 3)
-        or min(frame.shape[:2]) < MIN_FRAME_SIDE
-    ):
-        raise UsageError(
-            f"A frame must be uint8, of shape (H, W) or (H, W, 3) and at least {MIN_FRAME_SIDE} "
-            f"pixels a side, not {picture.dtype} of shape {picture.shape}."
-        )
-    check_frame_size(*frame.shape[:2])
-    return frame
-
-
-def check_frame_size(height: int, width: int) -> None:
-    """Refuse frames past the limit, before any memory is set aside for them."""
-    if max(height, width) > MAX_FRAME_SIDE:
-        raise UsageError(
-            f"A frame of {height}x{width} pixels is over the limit, {MAX_FRAME_SIDE} a side."
-        )
+def name_of_env(env: gym.Env) -> str:
+    return env.spec.id if env.spec else type(env.unwrapped).__name__
 
 
 class NoopStart(gym.Wrapper, gym.utils.RecordConstructorArgs):
@@ -184,12 +180,13 @@ class MaxPool(gym.Wrapper, gym.utils.RecordConstructorArgs):
 def make_env(settings: EnvSettings) -> gym.Env:
     """Make the environment. `ALE/` ids follow the Atari 100k protocol; others come as they are.
 
-    One whose observations are not pictures is observed through what it renders.
+    One whose observations are not plain pictures is observed through what it renders, or else
+    through the picture that they hold.
     """
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
     try:
         if not settings.is_atari:
-            return _with_pictures(_made(settings.env_id), settings.env_id)
+            return _with_pictures(_made(settings.env_id), settings)
         env = gym.make(
             settings.env_id,
             obs_type="rgb",
@@ -197,22 +194,27 @@ def make_env(settings: EnvSettings) -> gym.Env:
             repeat_action_probability=settings.sticky,
             full_action_space=False,
             max_episode_steps=MAX_GAME_STEPS,
+            disable_env_checker=True,
         )
         return NoopStart(MaxPool(env) if settings.max_pool else env)
     except gym.error.DependencyNotInstalled as error:
         raise UsageError(f"{settings.env_id} needs another package: {error}") from None
-    except (gym.error.Error, ModuleNotFoundError) as error:
+    except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv, ModuleNotFoundError) as error:
         raise UsageError(
             f'Unknown environment "{settings.env_id}": {error}\nChoices: any Gymnasium id with '
             f'image observations and discrete actions, such as "{DEFAULT_ENV}", or "module:Id" '
             "for one that a module of yours registers."
         ) from None
+    except UsageError:
+        raise
+    except (gym.error.Error, AssertionError, RuntimeError, TypeError, ValueError) as error:
+        raise UsageError(f"{settings.env_id} could not be made: {error!r}") from error
 
 
 def _made(env_id: str) -> gym.Env:
     """A registered id; or else a function of the module that Gymnasium has just imported."""
     try:
-        return gym.make(env_id)
+        return gym.make(env_id, disable_env_checker=True)  # `Game` checks, at every step
     except gym.error.UnregisteredEnv:
         module, _, name = env_id.rpartition(":")
         if not callable(function := getattr(sys.modules.get(module), name, None)):
@@ -222,20 +224,45 @@ def _made(env_id: str) -> gym.Env:
     return env
 
 
-def _with_pictures(env: gym.Env, env_id: str) -> gym.Env:
+def _with_pictures(env: gym.Env, settings: EnvSettings) -> gym.Env:
+    env_id, shape = settings.env_id, env.observation_space.shape or ()
     _discrete_actions(env, env_id)
     try:
         _frame_shape(env.observation_space)
     except UsageError as error:
         lack = f"{env_id} does not give image observations. {error}"
     else:
-        return env
+        is_stack = settings.splits_stacks and len(shape) == shape[0] == 3 and _stacks_frames(env)
+        return Pictures(env, is_grey=True) if is_stack else env
     if env.render_mode != "rgb_array" and "rgb_array" not in env.metadata.get("render_modes", ()):
-        raise UsageError(f'{lack} Nor has it the render mode "rgb_array", which would do instead.')
+        return _converted(env, env_id)
     try:
         if env.render_mode != "rgb_array":
             env.close()
-            env = gym.make(env_id, render_mode="rgb_array")
-        return gym.wrappers.AddRenderObservation(env)
+            env = gym.make(env_id, render_mode="rgb_array", disable_env_checker=True)
+        env = gym.wrappers.AddRenderObservation(env)
     except (gym.error.Error, ImportError, NotImplementedError, TypeError) as error:
-        raise UsageError(f"{lack} Rendering it instead failed: {error}") from None
+        try:
+            return _converted(_made(env_id), env_id)
+        except UsageError:
+            raise UsageError(f"{lack} Rendering it instead failed: {error}") from None
+    is_rgba = (env.observation_space.shape or ())[2:] == (4,)
+    return Pictures(env, is_grey=False) if is_rgba else env
+
+
+def _converted(env: gym.Env, env_id: str) -> gym.Env:
+    try:
+        return Pictures(env, is_grey=_stacks_frames(env))
+    except UsageError as error:
+        raise UsageError(
+            f"{env_id} does not give image observations. {error} Nor has it the render mode "
+            '"rgb_array", which would do instead.'
+        ) from None
+
+
+def _stacks_frames(env: gym.Env) -> bool:
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, gym.wrappers.FrameStackObservation):
+            return True
+        env = env.env
+    return False

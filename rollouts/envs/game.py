@@ -1,14 +1,23 @@
-"""The one place where an environment is stepped."""
+"""The one place where an environment is stepped, and where all that it gives is checked."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from rollouts.envs.environments import MAX_GAME_STEPS, Spaces, as_frame
+from rollouts.envs.environments import MAX_GAME_STEPS, Spaces, name_of_env
+from rollouts.envs.pictures import as_frame
+from rollouts.errors import UsageError
 from rollouts.storage.ledger import StepLedger
 from rollouts.storage.steps import Step
+
+_OLD_API = (
+    "{name} follows the old Gym API: {fault}. In Gymnasium, reset(seed=, options=) gives an "
+    "observation and an info, and step gives an observation, a reward, terminated, truncated and "
+    "an info."
+)
 
 
 class Game:
@@ -28,7 +37,7 @@ class Game:
         ledger: StepLedger | None = None,
         max_game_steps: int = MAX_GAME_STEPS,
     ) -> None:
-        self.env = env
+        self.env, self._name = env, name_of_env(env)
         self.spaces = Spaces.of(env)
         self.ledger = ledger
         self.max_game_steps = max_game_steps
@@ -41,11 +50,17 @@ class Game:
 
     def restart(self, seed: int | None = None) -> None:
         """Begin a new game."""
-        observation, info = self.env.reset(seed=seed)
-        self.lives, self.reward = int(info.get("lives") or 0), 0.0
-        self.frame = as_frame(observation).copy()
+        try:
+            given: Any = self.env.reset(seed=seed)
+        except TypeError as error:
+            if not str(error).endswith(("argument 'seed'", "argument 'options'")):
+                raise
+            raise UsageError(_OLD_API.format(name=self._name, fault=error)) from None
+        if not isinstance(given, tuple | list) or len(given) != 2:
+            raise UsageError(_OLD_API.format(name=self._name, fault="its reset gives no info"))
         self.steps = 0
-        self.score = 0.0
+        self.frame, self.lives = self._frame(given[0]), self._lives(given[1])
+        self.reward = self.score = 0.0
         self.terminated = self.truncated = False
 
     def reset(self) -> tuple[np.ndarray, dict[str, Any]]:
@@ -58,12 +73,17 @@ class Game:
         """Take an action, numbered from 0."""
         if self.ledger:
             self.ledger.charge()
-        picture, reward, terminated, truncated, info = self.env.step(
-            action + self.spaces.first_action
-        )
-        self.lives, self.reward = int(info.get("lives") or 0), float(reward)
-        before, self.frame = self.frame, as_frame(picture).copy()
+        try:
+            given = self.env.step(action + self.spaces.first_action)
+            picture, reward, terminated, truncated, info = given
+        except ValueError as error:  # in any wrapper too
+            if "(expected 5, got 4)" not in str(error):
+                raise
+            fault = "its step gives four values, not five"
+            raise UsageError(_OLD_API.format(name=self._name, fault=fault)) from None
         self.steps += 1
+        self.lives, self.reward = self._lives(info), self._number("reward", reward)
+        before, self.frame = self.frame, self._frame(picture)
         self.score += self.reward
         self.terminated = bool(terminated)
         self.truncated = not terminated and (bool(truncated) or self.steps >= self.max_game_steps)
@@ -74,3 +94,33 @@ class Game:
     def publish(self, step: Step) -> None:
         for listener in self.listeners:
             listener(step)
+
+    def _frame(self, observation: Any) -> np.ndarray:
+        try:
+            frame = as_frame(observation)
+        except UsageError as error:
+            raise self._refusal(f"a frame unlike its observation_space. {error}") from None
+        if frame.shape != self.spaces.frame_shape:
+            raise self._refusal(
+                f"a frame of the shape {frame.shape}, but its observation_space says "
+                f"{self.spaces.frame_shape}."
+            )
+        return frame.copy()
+
+    def _lives(self, info: Any) -> int:
+        if not isinstance(info, Mapping):
+            raise self._refusal(f"{info!r} as its info, which must be a dict.")
+        lives = info.get("lives")
+        return 0 if lives is None else int(self._number('info["lives"]', lives))
+
+    def _number(self, what: str, value: Any) -> float:
+        try:
+            number = float(np.asarray(value).item())
+        except (OverflowError, TypeError, ValueError):
+            number = math.nan
+        if not math.isfinite(number):
+            raise self._refusal(f"{value!r} as its {what}, which must be one finite number.")
+        return number
+
+    def _refusal(self, what: str) -> UsageError:
+        return UsageError(f"At step {self.steps} of a game, {self._name} gave {what}")

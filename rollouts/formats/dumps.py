@@ -1,8 +1,10 @@
 """HyPE's text format for object states, and the JSON file that may stand beside it."""
 
+import math
 import re
 from array import array
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,12 +29,16 @@ FOCUS_DUMPS = "focus_dumps.txt"
 OBJECT_DUMPS = "object_dumps.txt"
 MAX_LINE = 1_000_000
 """In characters."""
+MAX_TITLES = 100
+"""Those next above the first step are checked for being steps."""
 MAX_OBJECTS = 10_000
 MAX_ACTIONS = 100_000
 
 _NUMBER = r"([-+]?(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?\d++)?)"
 _ENTRY = re.compile(rf"[\s,;]*+(\w++) *: *{_NUMBER} +{_NUMBER} +{_NUMBER}(?=[\s,;]|$)")
 _LOOKS_LIKE_DATA = re.compile(rf"\w: *{_NUMBER}(?:,\d+)? +[-+.\d]")
+_REMAINS = re.compile(r"\x00|\A[\s\d]*+\.\d++(?:\s++\d++\.\d++)*+\s*+\Z")
+"""Of a step: zeroed bytes, or only its last numbers."""
 _SEPARATORS = " \t\n,;"
 
 
@@ -158,6 +164,8 @@ def with_notes(dump: Dump, path: Path) -> Dump:
                 f"{beside}: num_actions is {notes['num_actions']}, but for the actions in "
                 f"{path.name} it must be from {dump.num_actions} to {MAX_ACTIONS:,}."
             )
+        if odd := [reward for reward in notes["rewards"] if not math.isfinite(reward)]:
+            raise UsageError(f"{beside}: rewards lists {odd[0]}, and each must be finite.")
         return Dump(
             replace(dump.tracks, starts=dump.tracks.starts | (spread("game_starts") > 0)),
             spread("reward_steps", notes["rewards"]),
@@ -169,16 +177,33 @@ def with_notes(dump: Dump, path: Path) -> Dump:
 
 def _lines(path: Path) -> Iterator[tuple[str, str]]:
     """Where each line that is neither a title nor blank stands, and its text."""
-    begun = False
+    begun, titles = False, deque[tuple[str, str]](maxlen=MAX_TITLES)
     with reading_text(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), start=1):
             where = f"{path}, line {number}"
             if len(line.removesuffix("\n")) > MAX_LINE:
                 raise UsageError(f"{where}: it is longer than the limit, {MAX_LINE:,} characters.")
             line = line.replace('"', "")  # a spreadsheet may have quoted the entries
-            begun = begun or bool(_LOOKS_LIKE_DATA.search(line))
-            if begun and line.strip(_SEPARATORS):
-                yield where, line
+            if not begun and _LOOKS_LIKE_DATA.search(line):
+                begun = True
+                _check_titles(titles, line)
+            if line.strip(_SEPARATORS):
+                if begun:
+                    yield where, line
+                else:
+                    titles.append((where, line))
+
+
+def _check_titles(titles: Iterable[tuple[str, str]], first_step: str) -> None:
+    """Refuse one that is more like a damaged step: to skip that would shift all the others."""
+    names = "|".join(re.findall(r"(\w++) *:", first_step))
+    entry = re.compile(rf"\b(?:{names})(?:\s*:\s*[-+.\d]|\W+{_NUMBER}[\s,;]+[-+.\d])", re.I)
+    for where, title in titles:
+        if entry.search(title) or _REMAINS.search(title):
+            raise UsageError(
+                f'{where}: expected a title or "Name:row col attribute", found '
+                f"{title.strip()[:40]!r}. Is the line damaged?"
+            )
 
 
 def _steps(path: Path) -> Iterator[tuple[str, dict[str, tuple[str, ...]]]]:
@@ -211,6 +236,8 @@ def _parse_line(line: str, where: str) -> dict[str, tuple[str, ...]]:
             raise UsageError(f"{where}: {entry[1]} is listed twice.")
         entries[entry[1]] = entry.group(2, 3, 4)
         cursor = entry.end()
+    if ACTION not in entries:
+        entries = {ACTION if n.lower() == ACTION.lower() else n: e for n, e in entries.items()}
     if len(entries) - (ACTION in entries) > MAX_OBJECTS:
         raise UsageError(f"{where}: it lists more objects than the limit, {MAX_OBJECTS:,}.")
     if rest := line[cursor:].strip(_SEPARATORS):

@@ -1,23 +1,27 @@
 """Reading rollout folders: our own compressed chunks, and HyPE's PNG files."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
 from rollouts.edges import ACTION
+from rollouts.envs.domains import MINI_BREAKOUT
 from rollouts.envs.environments import Spaces
 from rollouts.errors import UsageError
-from rollouts.formats.dumps import OBJECT_DUMPS, read_lines, with_notes
+from rollouts.formats.dumps import OBJECT_DUMPS, notes_path, read_lines, with_notes
 from rollouts.formats.minari import MinariRollouts, find_dataset
 from rollouts.storage.files import PathLike, blaming, damaged, read_arrays, read_json
-from rollouts.storage.steps import Rollouts, decode_picture
+from rollouts.storage.steps import Rollouts, Step, decode_picture
 
 INDEX = "rollouts.json"
 VERSION = 2
 """Of the index. The chunks of version 1 have no lives."""
 PNGS_PER_FOLDER = 2000
+HYPE_BREAKOUT_ACTIONS = np.array([0, 0, 1, 2])
+"""HyPE's own Breakout has two no-ops, left and right. These are the same in MiniBreakout."""
 
 
 def chunk_path(folder: Path, index: int) -> Path:
@@ -77,6 +81,19 @@ class ChunkRollouts(Rollouts):
                 for frame in compress(self._decode(index), np.trim_zeros(kept, "b")):
                     yield frame.reshape(self.spaces.frame_shape).copy()
 
+    def steps(self) -> Iterator[Step]:
+        """Each with the frame after it, if that was stored."""
+        frames, first = self.frames(), 0
+        for index, count in enumerate(self.chunks):
+            stored = read_arrays(chunk_path(self.folder, index), "final_steps", "final_frames")
+            finals = dict(zip(first + stored["final_steps"], stored["final_frames"], strict=True))
+            for t in range(first, first + count):
+                given = int(self.actions[t]), float(self.rewards[t]), bool(self.starts[t])
+                yield Step(
+                    next(frames), *given, bool(self.terminated[t]), finals.get(t), self.lives[t]
+                )
+            first += count
+
     def _decode(self, index: int) -> Iterator[np.ndarray]:
         """Replay a chunk's changes onto one flat buffer, yielding it after each step."""
         path = chunk_path(self.folder, index)
@@ -115,6 +132,20 @@ class PngRollouts(Rollouts):
         ends = np.append(self.starts[1:], False)
         self.terminated = ends if dump.terminated is None else dump.terminated
         self.spaces = Spaces(self._read(0).shape, dump.num_actions)
+        self.knows_actions = notes_path(folder / OBJECT_DUMPS).exists()
+
+    def check_fits(self, env_id: str, spaces: Spaces) -> None:
+        """From now on they are read as that environment would give them, where that loses nothing.
+
+        A palette is read as colour, though it may hold only greys.
+        """
+        first, is_theirs = self._read(0), not self.knows_actions
+        if spaces.frame_shape[2] == 1 and _is_grey(first):
+            self.spaces = replace(self.spaces, frame_shape=(*first.shape[:2], 1))
+        if is_theirs and env_id == MINI_BREAKOUT and self.spaces.num_actions == 4:
+            self.actions = HYPE_BREAKOUT_ACTIONS[self.actions]
+            self.spaces = replace(self.spaces, num_actions=spaces.num_actions)
+        super().check_fits(env_id, spaces)
 
     @property
     def first_file(self) -> Path:
@@ -123,6 +154,8 @@ class PngRollouts(Rollouts):
     def frames(self, start: int = 0) -> Iterator[np.ndarray]:
         for step in range(start, len(self)):
             frame = self._read(step)
+            if frame.shape[2] != self.spaces.frame_shape[2] and _is_grey(frame):
+                frame = frame[:, :, :1].repeat(self.spaces.frame_shape[2], axis=2)
             if frame.shape != self.spaces.frame_shape:
                 raise UsageError(
                     f"{self._path(step)} has the shape {frame.shape}, but {self.first_file} has "
@@ -138,6 +171,10 @@ class PngRollouts(Rollouts):
             return decode_picture(self._path(step).read_bytes())
         except (OSError, UsageError) as error:
             raise damaged(self._path(step), error) from None
+
+
+def _is_grey(frame: np.ndarray) -> bool:
+    return bool((frame == frame[:, :, :1]).all())
 
 
 def holds_rollouts(folder: Path) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,16 @@ class TruePositions(gym.Wrapper):
 
     before: Mapping[str, Any]
     """Each name's (row, col, attribute) before the latest step, or after the latest reset."""
+    _names: set[str] | None = None
+
+    def check_names(self, env_id: str, step: int) -> None:
+        """Refuse an object that was not there when this was first called."""
+        self._names = set(self.before) if self._names is None else self._names
+        if late := self.before.keys() - self._names:
+            raise UsageError(
+                f'{env_id} lists {min(late)} in info["objects"] at step {step}, but not at first. '
+                "A dump needs every object from the start, with attribute 0 while absent."
+            )
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -47,19 +58,18 @@ def _objects_in(info: Mapping[str, Any]) -> dict[str, np.ndarray]:
 
 @contextmanager
 def writing_hype(
-    folder: Path, env_id: str, spaces: Spaces, truth: TruePositions | None = None
+    folder: Path, env_id: str, spaces: Spaces, positions: Iterator[Mapping[str, Any]] | None = None
 ) -> Iterator[Callable[[Step], None]]:
-    """Give a function that appends a step. Those that it took are kept, however the block ends."""
-    names = list(truth.before) if truth else []
+    """Give a function that appends a step. Those that it took are kept, however the block ends.
+
+    `positions` gives each step's true objects.
+    """
+    first = next(positions, {}) if positions else {}
+    names, truths = list(first), chain([first], positions or repeat({}))
     objects = np.zeros((len(names), 3))
 
     def add(step: Step) -> None:
-        known = truth.before if truth else {}
-        if late := known.keys() - set(names):
-            raise UsageError(
-                f'{env_id} lists {min(late)} in info["objects"] at step {dump.steps}, but not at '
-                "first. A dump needs every object from the start, with attribute 0 while absent."
-            )
+        known = next(truths)
         objects[:, 2] = 0
         for index, name in enumerate(names):
             if name in known and np.isfinite(known[name]).all():

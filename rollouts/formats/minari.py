@@ -17,7 +17,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rollouts.envs.environments import MAX_FRAME_SIDE, Spaces, as_frame
+from rollouts.envs.environments import Spaces
+from rollouts.envs.pictures import MAX_FRAME_SIDE, picture_in
 from rollouts.errors import UsageError
 from rollouts.storage.files import FORMAT_VERSION, blaming, check_version, damaged, parse_json
 from rollouts.storage.steps import Rollouts, Step, decode_picture
@@ -135,6 +136,7 @@ class MinariRollouts(Rollouts):
                 raise UsageError(f'The data_format is "{kind}", and only "hdf5" is read.')
             ours = metadata.get("optionchain")
             self.env_id = ours and check_version(ours, data / METADATA)["env_id"]
+            self._spec_id = json.loads(metadata.get("env_spec") or "{}").get("id")
             space = json.loads(metadata.get("action_space", '{"type": "Discrete"}'))
             if space["type"] != "Discrete":
                 raise UsageError(f"The actions are a {space['type']}; only discrete actions work.")
@@ -152,6 +154,13 @@ class MinariRollouts(Rollouts):
         self.starts = np.concatenate([np.arange(length) == 0 for length in self._lengths])
         shape = next(self._pictures(0)).shape
         self.spaces = Spaces(shape, count or int(self.actions.max()) + 1, first)
+        self.knows_actions = count > 0
+
+    def check_fits(self, env_id: str, spaces: Spaces) -> None:
+        """Others' datasets may name the same game by another of its ids."""
+        if self._spec_id and _game(self._spec_id) != _game(env_id):
+            raise UsageError(f"{self.folder} was recorded on {self._spec_id}, not on {env_id}.")
+        super().check_fits(env_id, spaces)
 
     def frames(self, start: int = 0) -> Iterator[np.ndarray]:
         for step, frame in enumerate(self._pictures(start), start):
@@ -174,7 +183,7 @@ class MinariRollouts(Rollouts):
         try:
             if observation.ndim == 1 and observation[:2].tobytes() == b"\xff\xd8":
                 return decode_picture(observation.tobytes())
-            return np.ascontiguousarray(as_frame(observation))
+            return np.ascontiguousarray(picture_in(observation))
         except UsageError as error:
             raise UsageError(f"{self._path}, {where}: no usable picture. {error}") from None
 
@@ -207,6 +216,15 @@ class MinariRollouts(Rollouts):
                 yield file
         except (OSError, RuntimeError) as error:
             raise damaged(self._path, error) from None
+
+
+def _game(env_id: str) -> str:
+    """The same for `ALE/Pong-v5` and `PongNoFrameskip-v4`."""
+    return re.sub(r"^.*[:/]|(NoFrameskip|Deterministic)?-v\d+$", "", env_id).lower()
+
+
+def check_installed() -> None:
+    _extra("minari"), _extra("h5py")
 
 
 def _extra(module: str) -> ModuleType:

@@ -1,12 +1,13 @@
 """Writing rollouts in any of the three formats."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import Any
 
 from rollouts.envs.environments import Spaces
 from rollouts.errors import unknown
-from rollouts.formats.hype import TruePositions, writing_hype
+from rollouts.formats.hype import writing_hype
 from rollouts.formats.minari import writing_minari
 from rollouts.storage.recorder import Recorder
 from rollouts.storage.steps import Step
@@ -23,12 +24,16 @@ def format_named(name: str) -> str:
 
 
 def writing_rollouts(
-    form: str, folder: Path, env_id: str, spaces: Spaces, truth: TruePositions | None = None
+    form: str,
+    folder: Path,
+    env_id: str,
+    spaces: Spaces,
+    positions: Iterator[Mapping[str, Any]] | None = None,
 ) -> AbstractContextManager[Callable[[Step], None]]:
-    """Give a function that appends a step to a new folder. Only "hype" stores the `truth`."""
+    """Give a function that appends a step to a new folder. Only "hype" stores `positions`."""
     match format_named(form):
         case "hype":
-            return writing_hype(folder, env_id, spaces, truth)
+            return writing_hype(folder, env_id, spaces, positions)
         case "minari":
             return writing_minari(folder, env_id, spaces)
         case _:

@@ -1,9 +1,10 @@
 """The ledger that counts a run's environment steps."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from rollouts.errors import UsageError
-from rollouts.storage.files import read_json, write_json
+from rollouts.storage.files import blaming, read_json, write_json
 
 BLOCK = 250
 """Steps reserved on disk at a time: the most by which a crash can overcount."""
@@ -22,9 +23,12 @@ class StepLedger:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.spent = int(read_json(path, "env_steps")["env_steps"]) if path.exists() else 0
+        with blaming(path):
+            self.spent = int(read_json(path, "env_steps")["env_steps"]) if path.exists() else 0
         self.cap = self.spent
-        self._reserved = self.spent
+        self.listeners: list[Callable[[int], None]] = []
+        """Each hears of every count that is written."""
+        self.reserved = self.spent
 
     @property
     def remaining(self) -> int:
@@ -37,20 +41,22 @@ class StepLedger:
                 f"{steps:,} more steps would pass the budget: {self.spent:,} of {self.cap:,} are "
                 "spent. Raise --max-steps."
             )
-        if self.spent + steps > self._reserved:
+        if self.spent + steps > self.reserved:
             self._write(min(self.spent + max(steps, BLOCK), self.cap))
         self.spent += steps
 
     def overrun(self, steps: int) -> None:
-        """Count steps that a dead worker may have taken, even past the cap."""
+        """Count steps that were taken unseen, as by a dead worker, even past the cap."""
         self.spent += steps
-        self._write(max(self.spent, self._reserved))
+        self._write(max(self.spent, self.reserved))
 
     def settle(self) -> None:
         """Make the file exact."""
-        if self._reserved != self.spent:
+        if self.reserved != self.spent:
             self._write(self.spent)
 
     def _write(self, steps: int) -> None:
         write_json(self.path, {"env_steps": steps})
-        self._reserved = steps
+        self.reserved = steps
+        for listener in self.listeners:
+            listener(steps)

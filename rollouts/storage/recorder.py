@@ -6,11 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from rollouts.envs.environments import Spaces
+from rollouts.errors import UsageError
 from rollouts.formats.folders import INDEX, VERSION, ChunkRollouts, chunk_path
-from rollouts.storage.files import write_arrays, write_json
+from rollouts.storage.files import blaming, read_arrays, write_arrays, write_json
 from rollouts.storage.steps import Rollouts, Step
 
 CHUNK_STEPS = 250
+CHUNK_CHANGES = 30_000_000
+"""Changed bytes after which a chunk ends early, as it may with large or noisy frames."""
 
 
 @dataclass
@@ -38,7 +41,10 @@ class Recorder:
         self._chunks = list(self._read.chunks) if self._read else []
         self._without_lives = self._read.without_lives if self._read else 0
         self._rows: list[_Row] = []
+        self._changes = 0
         self._last: Step | None = None
+        self.recovered = self._take_unlisted_chunks()
+        """The steps that the folder held and its index lacked."""
 
     @property
     def steps(self) -> int:
@@ -46,7 +52,7 @@ class Recorder:
         return sum(self._chunks) + len(self._rows)
 
     def add(self, step: Step) -> None:
-        if len(self._rows) == CHUNK_STEPS:
+        if len(self._rows) == CHUNK_STEPS or self._changes > CHUNK_CHANGES:
             self.flush(game_goes_on=not step.start)
         elif step.start:
             self._keep_final_frame()
@@ -65,7 +71,7 @@ class Recorder:
                 pixels[changed],
             )
         )
-        self._last = step
+        self._last, self._changes = step, self._changes + len(changed)
 
     def flush(self, game_goes_on: bool = False) -> None:
         """Write the steps in hand, so that readers see them."""
@@ -89,7 +95,7 @@ class Recorder:
             }
             write_arrays(chunk_path(self.folder, len(self._chunks)), arrays)
             self._chunks.append(len(rows))
-        self._rows, self._last = [], None
+        self._rows, self._last, self._changes = [], None, 0
         index = {"env_id": self._env_id, "spaces": self._spaces, "chunks": self._chunks}
         index["chunks_without_lives"] = self._without_lives
         write_json(self.folder / INDEX, index, VERSION)
@@ -100,6 +106,21 @@ class Recorder:
             self.flush()
             self._read = ChunkRollouts(self.folder, self._read)
         return self._read
+
+    def _take_unlisted_chunks(self) -> int:
+        """They would be written over. An index may be lost, or older than the last chunk."""
+        listed = self.steps
+        for path in sorted(self.folder.glob("chunk??????.npz"))[len(self._chunks) :]:
+            if path != (expected := chunk_path(self.folder, len(self._chunks))):
+                raise UsageError(f"{expected} is missing, and {path.name} comes after it.")
+            arrays = read_arrays(path)
+            with blaming(path):
+                self._chunks.append(len(arrays["actions"]))
+            if "lives" not in arrays:
+                self._without_lives = len(self._chunks)
+        if self.steps > listed:
+            self.flush()
+        return self.steps - listed
 
     def _keep_final_frame(self) -> None:
         if self._last:

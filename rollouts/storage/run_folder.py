@@ -24,6 +24,8 @@ class RunFolder:
     spaces: Spaces
     names: tuple[str, ...]
     """The names for objects, by role."""
+    seed: int | None = None
+    """Of the command that made it, where that is known."""
 
     @classmethod
     def open(cls, folder: PathLike) -> "RunFolder":
@@ -35,10 +37,11 @@ class RunFolder:
         content = read_json(path / RUN_FILE, "env", "spaces", "names", version=VERSION)
         with blaming(path / RUN_FILE):
             spaces = Spaces.from_json(content["spaces"])
-            return cls(path, restored(EnvSettings, content["env"]), spaces, tuple(content["names"]))
+            env, names = restored(EnvSettings, content["env"]), tuple(content["names"])
+            return cls(path, env, spaces, names, content.get("seed"))
 
     def save(self) -> None:
-        content = {"env": self.env, "spaces": self.spaces, "names": self.names}
+        content = {"env": self.env, "spaces": self.spaces, "names": self.names, "seed": self.seed}
         write_json(self.path / RUN_FILE, content, VERSION)
 
     @property

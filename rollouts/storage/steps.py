@@ -9,11 +9,16 @@ from functools import cached_property
 from itertools import compress
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-from rollouts.envs.environments import Spaces, as_frame, check_frame_size
+from rollouts.envs.environments import Spaces
+from rollouts.envs.pictures import as_frame, check_frame_size
 from rollouts.errors import UsageError
+
+_PNG_DEPTH, _PNG_COLOUR_TYPE = 24, 25
+"""Where a PNG file has those two bytes."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,8 @@ class Rollouts(ABC):
     """(N,): True at the first step of each game."""
     terminated: np.ndarray
     """(N,): True where the action ended the game. Other games were cut short."""
+    knows_actions = True
+    """False if `spaces` has only as many actions as were seen."""
 
     @cached_property
     def lives(self) -> np.ndarray:
@@ -88,6 +95,19 @@ class Rollouts(ABC):
                 f"{self.folder} holds action {self.actions.max()}, but {env_id} has only "
                 f"{spaces.num_actions} actions."
             )
+        if self.knows_actions and self.spaces.num_actions != spaces.num_actions:
+            raise UsageError(
+                f"{self.folder} is of a game with {self.spaces.num_actions} actions, but {env_id} "
+                f"has {spaces.num_actions}."
+            )
+
+    def check_rewards(self) -> None:
+        """Refuse what nothing can be learned from."""
+        if len(odd := np.flatnonzero(~np.isfinite(self.rewards))):
+            raise UsageError(
+                f"{self.folder} holds a reward of {self.rewards[odd[0]]}, at step {odd[0]}. "
+                "Rewards must be finite."
+            )
 
     def fingerprint(self) -> str:
         """A digest of the content, which stays the same wherever the folder is moved."""
@@ -104,9 +124,22 @@ def decode_picture(content: bytes) -> np.ndarray:
             check_frame_size(picture.height, picture.width)
             picture.verify()  # decoding alone overlooks a wrong checksum
         with Image.open(io.BytesIO(content)) as picture:
-            mode = {"1": "L", "LA": "L", "P": "RGB", "RGBA": "RGB"}.get(picture.mode)
+            if picture.format == "PNG" and content[_PNG_DEPTH] == 16:
+                return _from_16_bits(content)
+            mode = {"1": "L", "LA": "L", "P": "RGB", "RGBA": "RGB", "CMYK": "RGB"}.get(picture.mode)
             return as_frame(np.array(picture.convert(mode) if mode else picture))
     except UnidentifiedImageError:
         raise UsageError("It is no PNG or JPEG picture.") from None
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise UsageError(str(error)) from None
+
+
+def _from_16_bits(content: bytes) -> np.ndarray:
+    """An array of ints that was saved as it was has levels up to 255, and is not scaled."""
+    is_colour = content[_PNG_COLOUR_TYPE] & 2
+    flags = cv2.IMREAD_ANYDEPTH | (cv2.IMREAD_COLOR if is_colour else cv2.IMREAD_GRAYSCALE)
+    levels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
+    if levels is None:
+        raise UsageError("Its pixels cannot be decoded.")
+    levels = levels // 256 if levels.max() > 255 else levels
+    return as_frame((levels[:, :, ::-1] if is_colour else levels).astype(np.uint8))

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from changepoint.interaction import Evidence, removal_evidence
+from changepoint.interaction import Evidence, removal_evidence, trial_evidence
 from object_recognition.objects import Objects
 from options.approximators.base import OptionModel
 from options.approximators.preferences import Preferences
 from options.edge import Edge, Hypothesis
-from options.kind import EdgeKind
+from options.kind import CLEAR_Z, EdgeKind
 from options.kinds.block.monitor import BlockMonitor
 from options.kinds.block.planner import AimPlanner, fit_aim
 from options.kinds.block.settings import BlockSettings
@@ -78,7 +78,9 @@ class BlockKind(EdgeKind):
         span = span_of(task.edge.rewards[0].get_possible_parameters())
         distances = span * (1 - np.array([(trial.payoff, trial.chance) for trial in task.trials]))
         successes = int((distances[:, 0] < 1e-6).sum())
-        return [OptionStats(len(distances), successes, None, *distances.mean(axis=0).tolist())]
+        off, by_chance = distances.mean(axis=0).tolist()
+        gain = trial_evidence(-distances[:, 0], -distances[:, 1], self.settings)
+        return [OptionStats(len(distances), successes, None, off, by_chance, gain.z > CLEAR_Z)]
 
     def compare(
         self, task: EdgeTask, control: list[float], steps: int
@@ -94,7 +96,9 @@ class BlockKind(EdgeKind):
         values = np.array(
             [np.median(earned[hits == k]) if k in hits else np.nan for k in range(edge.num_choices)]
         )
-        values = np.nan_to_num(values, nan=np.nanmax([0, *values])) - 1e-6 * np.arange(len(values))
+        values = np.nan_to_num(values, nan=np.nanmax([0, *values]))
+        unit = np.abs(values[values != 0]).min() if values.any() else 1
+        values = values / unit - 1e-6 * np.arange(len(values))
         presence = task.edge.state.columns(task.resp, (edge.head, "multifull"))[-1, 2::3]
         model = Preferences.of(task.resp, edge.name, values, presence)
         return {f"aim at the {edge.head} with the highest reward": model}

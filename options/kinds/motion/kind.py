@@ -1,6 +1,7 @@
 """`MotionKind`: an edge such as `Action->Paddle`, with one option for each direction."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -75,13 +76,14 @@ class MotionKind(EdgeKind):
         try_motions(task, steps)
 
     def option_stats(self, task: EdgeTask, since: int) -> list[OptionStats]:
-        return [OptionStats(s.trials, s.successes) for s in super().option_stats(task, since)]
+        return [replace(s, contacts=None) for s in super().option_stats(task, since)]
 
     def compare(
         self, task: EdgeTask, control: list[float], steps: int
     ) -> tuple[list[float], list[float]]:
-        """Every step shows one of the modes."""
-        treated = [float(trial.mode == trial.option) for trial in task.trials]
+        """Every step shows one of the modes. To stay still is no skill, so it is no evidence."""
+        headings = task.edge.modes.headings
+        treated = [float(t.mode == t.option) for t in task.trials if headings[t.option].any()]
         return treated, [1 / len(task.edge.rewards)] * len(treated)
 
     def outcomes(self, edge: Edge, tracks: Tracks) -> np.ndarray:

@@ -5,6 +5,15 @@ from options.play.monitor import Command, Ending, Episode, Monitor
 
 
 class MotionMonitor(Monitor):
+    _steps_as_asked = 0
+
+    def begin_episode(self) -> None:
+        self._steps_as_asked = 0
+
+    def reward(self, command: Command, game_reward: float) -> float:
+        self._steps_as_asked += self.mode == command.option
+        return super().reward(command, game_reward)
+
     def ending(self, elapsed: int) -> Ending | None:
         """An episode repeats the option."""
         return Ending.TIMEOUT if elapsed >= self.own.timeout else None
@@ -30,4 +39,4 @@ class MotionMonitor(Monitor):
 
     def episode(self, command: Command, total_reward: float) -> Episode:
         """One that ends at a wall has still moved as asked."""
-        return Episode(total_reward, total_reward >= self.own.hold, None)
+        return Episode(total_reward, self._steps_as_asked >= self.own.hold, None)

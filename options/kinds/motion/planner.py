@@ -79,7 +79,8 @@ def fit_motion(task: EdgeTask) -> MultiOption:
     dynamics = fit_dynamics(task, experience, edge.head, list(edge.state.forms), hold)
     holds = np.repeat(np.arange(edge.num_actions)[:, None], hold, axis=1)
     seen = experience.states[experience.tracks.attribute(edge.head) != 0]
-    paths = dynamics.predict(seen[:: len(seen) // 500 + 1], holds)
+    count = min(500, 20_000 // len(holds) + 1)  # of states, in each of which every action is tried
+    paths = dynamics.predict(seen[:: len(seen) // count + 1], holds)
     effects = (paths[:, :, -1] - paths[:, :, -2]).mean(axis=0)
     model = MotionPlanner(len(edge.rewards), task.settings)
     model.setup(seen.shape[1], dynamics, edge.modes.velocities, effects)

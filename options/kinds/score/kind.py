@@ -14,6 +14,7 @@ from options.state import Parts
 from options.training.budget import FinalAllowance
 from options.training.task import EdgeTask
 from rewards import Reward
+from rewards.base import last_reward
 from rewards.score_reward import ScoreReward
 from rollouts.edges import ACTION, REWARD
 from rollouts.tracks import Tracks
@@ -32,7 +33,8 @@ class ScoreMonitor(Monitor):
         return self.executor.decide(Command(self.edge.name))
 
     def reward(self, command: Command, game_reward: float) -> float:
-        return float(self.edge.rewards[0].compute_reward(np.array([[game_reward]]))[0])
+        reward = self.edge.rewards[0]
+        return last_reward(reward, reward.compute_reward(np.array([[game_reward]])))
 
     def shaped(self, reward: float, command: Command) -> float:
         return float(np.sign(reward))

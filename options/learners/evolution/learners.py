@@ -45,7 +45,8 @@ class CmaesLearner(Learner):
             results = try_members(task, [point * scales for point in points], epsilon=0)
             search.tell([(p, -o.fitness) for p, o in zip(points, results, strict=True)])
             if not np.isfinite([*search._mean, search._sigma, search._C.sum()]).all():
-                break  # keep the last good mean
+                task.say("CMA-ES reached NaN, and stops early with its last good mean.")
+                break
             model.set_parameters(search._mean * scales)
             model.progress = {"sigma": np.array(search._sigma), "covariance": search._C.copy()}
             task.checkpoint(options)

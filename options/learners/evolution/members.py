@@ -18,8 +18,8 @@ from options.training.behavior import behavior_policies
 from options.training.task import EdgeTask
 from options.training.wrappers import MultiOptionEnv
 from rollouts.envs.collector import Transition, collect
-from rollouts.envs.environments import EnvSettings, make_env
 from rollouts.envs.game import Game
+from rollouts.envs.recipe import EnvRecipe
 from rollouts.storage.steps import Step
 
 
@@ -27,7 +27,7 @@ from rollouts.storage.steps import Step
 class MemberJob:
     """`edge.options` is the member."""
 
-    env: EnvSettings
+    env: EnvRecipe
     objects: Objects
     edge: Edge
     seed: int
@@ -65,7 +65,8 @@ def try_members(
     assert ledger and behavior
     members = (MultiOption.of(task.network.with_parameters(vector)) for vector in vectors)
     edges = (replace(task.edge, options=member) for member in members)
-    jobs = [MemberJob(task.env, task.data.objects, edge, seed, behavior, epsilon) for edge in edges]
+    env, objects = EnvRecipe.of(task.env), task.data.objects.on_cpu()
+    jobs = [MemberJob(env, objects, edge, seed, behavior, epsilon) for edge in edges]
     task.tracked.restart()
     steps = task.settings[PopulationSettings].member_steps
     ledger.charge(len(jobs) * steps)
@@ -89,7 +90,7 @@ def play_member(job: MemberJob) -> MemberResult:
         choice = model.choose_for(observation[None, model.num_options :])
         return int(behave(choice, action_rng, job.epsilon)[proxy.option, 0])
 
-    with one_thread(), make_env(job.env) as env:
+    with one_thread(), job.env.make() as env:
         executor = Executor(job.edge.tracker(job.objects), job.edge, rng)
         tracked = TrackedGame(Game(env, job.seed), executor)
         tracked.game.listeners.append(result.steps.append)

@@ -14,6 +14,7 @@ from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3, HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 from torch.nn import functional
@@ -144,10 +145,17 @@ class Agent:
             if taken % self._task.settings[NetworkSettings].checkpoint_steps == 0:
                 store()
                 self._task.checkpoint(self._task.edge.trained_options)
-            return bool(taken < steps)
+            return bool(whole_rollouts or taken < steps)
 
-        if steps:
-            self.algorithm.learn(steps, _EachStep(go_on, after_rollout))
+        algorithm, callback = self.algorithm, _EachStep(go_on, after_rollout)
+        whole_rollouts = isinstance(algorithm, OnPolicyAlgorithm) and steps > 1
+        if whole_rollouts:  # one that is cut short gets no update, so the last takes what is left
+            if first := max(steps // algorithm.n_steps - 1, 0) * algorithm.n_steps:
+                algorithm.learn(first, callback)
+            algorithm.n_steps = algorithm.rollout_buffer.buffer_size = steps - first
+            algorithm.learn(steps - first, callback, reset_num_timesteps=not first)
+        elif steps:
+            algorithm.learn(steps, callback)
         store()
 
     def vector(self) -> np.ndarray:

@@ -6,7 +6,6 @@ from itertools import pairwise
 
 import numpy as np
 import torch
-from llvmlite.binding import get_host_cpu_features
 from torch.nn import functional
 
 from object_recognition.adam import Adam
@@ -18,7 +17,7 @@ from options.learners.values.replay import Replay
 from rollouts.sets import SET_SIZE
 
 _FIXED = ("mix", "prior")
-_HIDDEN_TYPE = torch.bfloat16 if get_host_cpu_features().get("avx512bf16") else torch.float32
+_HIDDEN_TYPE = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
 """Of the hidden layers in training. bfloat16 is much quicker where the processor has it."""
 _VIEW_CODES = torch.eye(MAX_VIEWS)[:, 1:]
 """The plain view has no bias of its own, so the saved net needs none."""

@@ -9,7 +9,7 @@ from rollouts.sets import SET_SIZE
 STEP = np.dtype(
     [
         ("action", np.int64),
-        ("reward", np.float32),
+        ("reward", np.float64),
         # Nothing after this step counts toward its return.
         ("ends", np.bool_),
         ("loses_life", np.bool_),

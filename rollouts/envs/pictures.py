@@ -1,0 +1,110 @@
+"""From what an environment shows to a frame: uint8 (H, W, C), with C = 1 or 3."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rollouts.errors import UsageError
+
+MIN_FRAME_SIDE = 8
+MAX_FRAME_SIDE = 4096
+
+
+def as_frame(observation: Any) -> np.ndarray:
+    """View a uint8 picture (H, W), (H, W, C) or (C, H, W) as (H, W, C), with C = 1 or 3."""
+    if isinstance(observation, Mapping | tuple):
+        raise UsageError(f"A frame must be an array, not a {type(observation).__name__}.")
+    frame = picture = np.asarray(observation)
+    if frame.ndim == 2:
+        frame = frame[:, :, None]
+    elif frame.ndim == 3 and frame.shape[0] in (1, 3):
+        frame = frame.transpose(1, 2, 0)
+    if (
+        frame.dtype != np.uint8
+        or frame.ndim != 3
+        or frame.shape[2] not in (1, 3)
+        or min(frame.shape[:2]) < MIN_FRAME_SIDE
+    ):
+        raise UsageError(
+            f"A frame must be uint8, of shape (H, W) or (H, W, 3) and at least {MIN_FRAME_SIDE} "
+            f"pixels a side, not {picture.dtype} of shape {picture.shape}."
+        )
+    check_frame_size(*frame.shape[:2])
+    return frame
+
+
+def check_frame_size(height: int, width: int) -> None:
+    """Refuse frames past the limit, before any memory is set aside for them."""
+    if max(height, width) > MAX_FRAME_SIDE:
+        raise UsageError(
+            f"A frame of {height}x{width} pixels is over the limit, {MAX_FRAME_SIDE} a side."
+        )
+
+
+def picture_in(observation: Any, is_grey: bool = False) -> np.ndarray:
+    """`as_frame`, also for floats from 0 to 1, RGBA, the newest of a stack, and a part of a dict.
+
+    (3, H, W) is one picture in colour, unless the game `is_grey`.
+    """
+    if isinstance(observation, Mapping):
+        observation = _only_picture(observation)
+    picture = np.asarray(observation)
+    if picture.ndim == 4:
+        picture = picture[-1]
+    if picture.ndim == 3 and picture.shape[2] == 4:
+        picture = picture[:, :, :3]
+    is_stack = picture.ndim == 3 and len(picture) < min(picture.shape[1:])
+    if is_stack and (len(picture) != 3 or is_grey):
+        picture = picture[-1]
+    if picture.dtype.kind == "f" and picture.ndim > 1:
+        if not 0 <= picture.min() <= picture.max() <= 1:
+            raise UsageError(
+                f"A frame of floats must lie from 0 to 1, not from {picture.min():g} to "
+                f"{picture.max():g}."
+            )
+        picture = (255 * picture + 0.5).astype(np.uint8)
+    return as_frame(picture)
+
+
+def _only_picture(parts: Mapping[str, Any]) -> Any:
+    pictures = _pictures(parts)
+    if len(pictures) != 1:
+        listed = ", ".join(map(str, pictures or parts))
+        raise UsageError(
+            f"An observation of several parts must hold one picture, not {len(pictures)} "
+            f"({listed}). Choose with gymnasium.wrappers.FilterObservation."
+        )
+    return next(iter(pictures.values()))
+
+
+def _pictures(parts: Mapping[str, Any]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, part in parts.items():
+        if isinstance(part, Mapping):
+            found |= {f"{name}.{inner}": one for inner, one in _pictures(part).items()}
+        elif sum(side >= MIN_FRAME_SIDE for side in getattr(part, "shape", ())) > 1:
+            found[name] = part
+    return found
+
+
+def blank(space: gym.Space) -> Any:
+    """Zeros in the form of a space's observations. They take no memory."""
+    if isinstance(space, gym.spaces.Dict):
+        return {name: blank(part) for name, part in space.items()}
+    return np.broadcast_to(np.zeros((), space.dtype), space.shape or ())
+
+
+class Pictures(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
+    """Shows the `picture_in` each observation."""
+
+    def __init__(self, env: gym.Env, is_grey: bool) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, is_grey=is_grey)
+        gym.ObservationWrapper.__init__(self, env)
+        self._is_grey = is_grey
+        shape = picture_in(blank(env.observation_space), is_grey).shape
+        self.observation_space = gym.spaces.Box(0, 255, shape, np.uint8)
+
+    def observation(self, observation: Any) -> np.ndarray:
+        return picture_in(observation, self._is_grey)
