@@ -149,9 +149,15 @@ def _least_noise(samples: np.ndarray, seen: np.ndarray, joined: np.ndarray) -> f
     A few levels are no sign of rounding, so the resolution is at most a tenth of the range. Samples
     that were not rounded count as resolved to a tenth of their usual step.
     """
-    gaps = np.diff(np.sort(samples[seen][:NOISE_SAMPLE], axis=0), axis=0)
-    steps = np.abs(np.diff(samples, axis=0)[joined][:NOISE_SAMPLE]).max(axis=1, initial=0)
-    steps, resolution = steps[steps > _EQUAL], gaps[gaps > _EQUAL].min(initial=0.1)
+    if not seen.any():
+        return PIXEL_NOISE
+    gaps = np.sort(np.diff(np.sort(samples[seen], axis=0), axis=0), axis=None)
+    gaps = gaps[gaps > _EQUAL]
+    # Jitter around many levels leaves tiny gaps, which together cover little of the range.
+    wide = gaps[np.cumsum(gaps) > gaps.sum() / 10]
+    resolution = (wide if len(wide) >= 10 else gaps).min(initial=0.1)
+    steps = np.abs(np.diff(samples, axis=0)[joined]).max(axis=1, initial=0)
+    steps = steps[steps > _EQUAL]
     return PIXEL_NOISE * max(resolution, np.median(steps) / 10 if len(steps) else 0)
 
 

@@ -41,7 +41,7 @@ def length_prior(longest: int, shortest: int, typical: float) -> tuple[np.ndarra
 
     The tail is heavy, so that no straight line is ever cut for its length alone.
     """
-    scale = max(typical - shortest, shortest)
+    scale = max(typical - shortest, shortest**0.5)  # with less, a cut at `shortest` would be a gain
     beyond = np.arange(1.0, longest + 2) - shortest
     log_total = np.log(scale + np.maximum(beyond, 0))
     at_least = np.log(scale) - log_total[:-1]

@@ -153,6 +153,14 @@ def test_the_floor_on_the_noise_comes_from_the_data_or_is_given():
     assert CHAMP().fit_predict(np.full(30, 4.2)).tolist() == []
 
 
+def test_neither_a_long_rest_nor_a_little_jitter_changes_the_floor():
+    rng = np.random.default_rng(0)
+    path = (planted_path(5000, 0, rng)[0] / 5).round()
+    rested = np.vstack([path[[0] * 6000], path])
+    for changed in rested, path + rng.normal(0, 0.01, path.shape):
+        assert CHAMP().fit(changed).noise_ == pytest.approx(CHAMP().fit(path).noise_, rel=0.25)
+
+
 def test_no_flat_stretch_is_cut_however_long_segments_must_be():
     assert CHAMP(min_length=600).fit_predict(np.repeat([0.0, 9.0], 1000)).tolist() == [1000]
 

@@ -13,7 +13,7 @@ from conftest import ROOT, command
 from gymnasium.spaces import Box, Dict, Discrete
 from gymnasium.wrappers import FrameStackObservation, TransformObservation, TransformReward
 from test_version_1 import stored_run
-from toy import HEIGHT, WIDTH, Rally
+from toy import HEIGHT, WIDTH, ChannelsFirst, Rally
 
 import optionchain
 from options import OptionChain
@@ -39,6 +39,11 @@ def grey():
 
 def floats():
     return shown(lambda frame: frame / np.float32(255), Box(0, 1, SHAPE))
+
+
+def planes_moved(env, source, to):
+    space = Box(0, 255, np.moveaxis(env.observation_space.low, source, to).shape, np.uint8)
+    return TransformObservation(env, lambda planes: np.moveaxis(planes, source, to), space)
 
 
 def in_dict(names=("view",)):
@@ -93,6 +98,12 @@ FORMS = {
     "a stack of floats": (lambda: FrameStackObservation(floats(), 3), Rally),
     "four grey frames": (lambda: FrameStackObservation(grey(), 4), grey),
     "three grey frames": (lambda: FrameStackObservation(grey(), 3), grey),
+    "a stack with its channels first": (lambda: FrameStackObservation(ChannelsFirst(), 2), Rally),
+    "RGBA with its channels first": (lambda: planes_moved(FORMS["RGBA"][0](), -1, 0), Rally),
+    "a stack on the last axis": (
+        lambda: planes_moved(FORMS["four grey frames"][0](), 0, -1),
+        grey,
+    ),
     "an array of one": (lambda: TransformReward(Rally(), lambda r: np.array([r])), Rally),
     "no lives": (lambda: giving(info={"lives": None}), Rally),
 }
@@ -149,6 +160,7 @@ FAULTS = {
     "four values": lambda: Giving(lambda *given: given[:4]),
     "unexpected keyword argument 'seed'": Unseeded,
     "gives no info": Uninformative,
+    "its reset gives no info": lambda: TransformObservation(Uninformative(), np.copy, None),
     "mode": lambda: gym.make("ALE/Breakout-v5", mode=99),
 }
 
@@ -231,15 +243,19 @@ def test_an_old_atari_id_says_how_it_is_played(tmp_path):
 SCRIPT = """
 import sys
 import gymnasium as gym
-import optionchain, toy
+import toy
+from optionchain.cli import main
 
 class Own(toy.Rally):
-    pass
+    def reset(self, **given):
+        print("A new game!", flush=True)
+        return super().reset(**given)
 
 if __name__ == "__main__":
-    gym.register("Door-v0", "__main__:Own", max_episode_steps=100)
-    one, two = (optionchain.evaluate(run_dir=sys.argv[1], episodes=2, workers=n) for n in (1, 2))
-    assert one.scores == two.scores != [0, 0]
+    gym.register("Base-v0", "__main__:Own", max_episode_steps=100)
+    gym.register("Door-v0", lambda: gym.make("Base-v0"))
+    for workers in "12":
+        main(["evaluate", "--run-dir", sys.argv[1], "--episodes=2", "--json", "--workers", workers])
 """
 
 
@@ -247,4 +263,6 @@ if __name__ == "__main__":
 def test_workers_play_an_environment_that_only_the_script_knows(tmp_path, monkeypatch):
     (tmp_path / "script.py").write_text(SCRIPT)
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
-    subprocess.run([sys.executable, tmp_path / "script.py", run_on(Rally, tmp_path)], check=True)
+    script = sys.executable, tmp_path / "script.py", run_on(Rally, tmp_path)
+    one, two = map(json.loads, subprocess.check_output(script).splitlines())
+    assert one["scores"] == two["scores"] != [0, 0]

@@ -41,7 +41,9 @@ def test_action_may_be_in_any_case(tmp_path, name):
         STEPS[0].replace(":", " "),
         STEPS[0].replace(":", "="),
         "Paddle:72.0\n",
-        "0 3.0\t\n".replace("0 ", ".0 "),
+        ".0 3.0\t\n",
+        "Paddle:nan nan nan\n",
+        ":0.0 0.0 3.0\n",
         "\0" * 30 + "\n",
     ],
 )
@@ -50,7 +52,10 @@ def test_a_damaged_first_step_is_no_title(tmp_path, first):
         dump_of(tmp_path, "My run\n", first, STEPS[1])
 
 
-@pytest.mark.parametrize("title", ["Paddle and Action, run 2", "Seed: 3", "2024-01-05 12:30", "7"])
+@pytest.mark.parametrize(
+    "title",
+    ["Paddle and Action, run 2", "Seed: 3", "2024-01-05 12:30", "2019.05", "Paddle: 16 px wide"],
+)
 def test_a_title_is_one(tmp_path, title):
     assert len(dump_of(tmp_path, title + "\n", *STEPS).tracks) == 2
 

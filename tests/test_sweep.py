@@ -144,6 +144,12 @@ def test_an_id_that_only_this_process_knows_is_trained_in_it(fake, tmp_path):
     assert (row.env, row.peak_gib) == ("Rally-v0", None)
 
 
+@pytest.mark.slow
+def test_or_else_by_workers_that_are_told_of_it(tmp_path):
+    result = optionchain.sweep(env="Rally-v0", out=tmp_path, workers=2, max_steps=400, episodes=1)
+    assert ([row.env for row in result.rows], result.failed) == (["Rally-v0"], [])
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
@@ -151,7 +157,6 @@ def test_an_id_that_only_this_process_knows_is_trained_in_it(fake, tmp_path):
         ({"suite": "atari100k"}, "either --env"),
         ({"env": None, "suite": "atari"}, 'Did you mean "atari100k"'),
         ({"env": [ENV, "Nothing-v0"]}, "Unknown environment"),
-        ({"env": "Rally-v0", "workers": 2}, "Workers cannot find"),
         ({"seeds": [0, -1]}, "--seeds must be"),
         ({"seeds": []}, "--seeds needs"),
         ({"episodes": 0}, "--episodes must be"),

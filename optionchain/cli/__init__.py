@@ -2,11 +2,12 @@
 
 import argparse
 import json
+import os
 import pkgutil
 import shlex
 import sys
-from collections.abc import Sequence
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
 from typing import Any
 
@@ -44,6 +45,20 @@ def run_command(command: str, argv: Sequence[str] | None = None, prog: str | Non
         return 130
 
 
+@contextmanager
+def _printing_to_stderr() -> Iterator[None]:
+    """Only the result goes to stdout, though an environment may print, here or in a worker."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
 def _valid_json(content: dict[str, Any]) -> str:
     """With null for NaN and infinity, which JSON does not have."""
     return json.dumps(json.loads(json.dumps(content), parse_constant=lambda _: None))
@@ -55,7 +70,7 @@ def _run(command: str, flags: dict[str, Any], prog: str) -> int:
 
     as_json = flags.pop("json")
     try:
-        with redirect_stdout(sys.stderr):  # an environment may print
+        with _printing_to_stderr():
             result = pkgutil.resolve_name(COMMANDS[command].function)(**flags)
     except (UsageError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)

@@ -28,7 +28,8 @@ from optionchain.sweeps.process import run_pair
 from optionchain.sweeps.results import RESULTS_FILE, Row, add_row, rows_so_far
 from optionchain.sweeps.training import attempt
 from optionchain.sweeps.version import method_digest
-from rollouts.envs.environments import Spaces, make_env
+from rollouts.envs.environments import EnvSettings, Spaces, make_env
+from rollouts.envs.recipe import EnvRecipe
 from rollouts.errors import UsageError, unknown
 from rollouts.formats.folders import open_rollouts
 from rollouts.util.workers import Workers
@@ -88,9 +89,10 @@ def sweep(
     for env_id in envs:
         _check_environment(replace(request, env=env_id))
     local = _known_only_here(envs, training["edge_kinds"])
-    if local and (request.workers > 1 or scheduler):
+    local_kind = _known_only_here([], training["edge_kinds"])
+    if local_kind and (request.workers > 1 or scheduler):
         raise UsageError(
-            f'Workers cannot find "{local}", which only this process has defined. Put it in a '
+            f'Workers cannot find "{local_kind}", which only this process has defined. Put it in a '
             'module, and write "module:Name".'
         )
 
@@ -118,6 +120,13 @@ def sweep(
     return SweepResult(str(table), label, version, rows, skipped, failed)
 
 
+def _attempt_in_worker(job: tuple[Pair, EnvRecipe]) -> Row | str:
+    """A process of the pair's own could not be told what only the user's script has defined."""
+    pair, recipe = job
+    recipe.register()
+    return attempt(pair, own_process=False)
+
+
 def _outcomes(
     pairs: list[Pair], request: RunRequest, here: bool
 ) -> Iterator[tuple[Pair, Row | str]]:
@@ -128,7 +137,8 @@ def _outcomes(
     with Workers(request.workers, request.scheduler) as pool:
         table.parent.mkdir(parents=True, exist_ok=True)
         if here:
-            outcomes: Iterator[Row | str] = (attempt(pair, own_process=False) for pair in pairs)
+            jobs = [(pair, EnvRecipe.of(EnvSettings(pair.env))) for pair in pairs]
+            outcomes = pool.map(_attempt_in_worker, jobs)
         else:
             outcomes = pool.map(run_pair, pairs)
         for pair, outcome in zip(pairs, outcomes, strict=True):

@@ -46,8 +46,10 @@ class Footage:
         return list(islice(self.rollouts.frames(self.first), len(self)))
 
     def rewarded(self, reward: Reward) -> np.ndarray:
-        """bool (N,). A reward with a target counts every hit as one on its target."""
-        return reward.compute_reward(reward.get_trajectories(self.tracks), self.tracks.starts) > 0
+        """bool (N,). The steps that show its mode, whatever it gives for others. A reward with a
+        target counts every hit as one on its target."""
+        shown = reward.changes_in(self.tracks)
+        return shown >= 0 if len(reward.get_possible_parameters()) else shown == reward.mode
 
     def best_example(self, reward: Reward, before: int, after: int) -> slice | None:
         """The steps around a reward, within its game. None if the reward never comes.

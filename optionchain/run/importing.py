@@ -31,6 +31,9 @@ class Import:
         rollouts.check_fits(folder.env.env_id, folder.spaces)
         rollouts.check_rewards()
         record = read_json(path, "fingerprints") if path.exists() else {"fingerprints": []}
+        if not any(folder.rollouts.glob("chunk*")):  # what was copied is gone, and is paid for
+            paid = [*record["fingerprints"], *record.get("begun", ())]
+            record = {"fingerprints": [], "begun": dict.fromkeys(paid, 0)}
         found = cls(rollouts, rollouts.fingerprint(), path, record)
         return None if found.fingerprint in record["fingerprints"] else found
 

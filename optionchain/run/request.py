@@ -16,6 +16,7 @@ from options.play.threads import one_thread
 from rollouts.edges import check_names, numbered_names
 from rollouts.envs.environments import DEFAULT_ENV, EnvSettings
 from rollouts.errors import UsageError
+from rollouts.formats.folders import open_rollouts
 from rollouts.storage.run_folder import RUN_FILE, RunFolder
 from rollouts.util.plugins import name_of
 
@@ -123,7 +124,10 @@ class RunRequest:
         return self.existing_run() or RunFolder.open(self.path)
 
     def environment(self, folder: RunFolder | None) -> EnvSettings:
-        env = folder.env if folder else EnvSettings(self.env or DEFAULT_ENV, splits_stacks=True)
+        env = folder.env if folder else EnvSettings(self.env or DEFAULT_ENV)
+        if not folder:  # rollouts that hold a stack as one colour picture keep it so
+            given = open_rollouts(self.record_rollouts) if self.record_rollouts else None
+            env = replace(env, splits_stacks=not given or given.spaces.frame_shape[2] == 1)
         if caution := env.caution():
             say(caution)
         if not folder or self.no_max_pool:

@@ -9,7 +9,7 @@ import ale_py
 import gymnasium as gym
 import numpy as np
 
-from rollouts.envs.pictures import MAX_FRAME_SIDE, Pictures, as_frame, blank
+from rollouts.envs.pictures import MAX_FRAME_SIDE, Pictures, as_frame, blank, stacks_grey_frames
 from rollouts.errors import UsageError
 from rollouts.storage.keys import key
 
@@ -200,9 +200,11 @@ def make_env(settings: EnvSettings) -> gym.Env:
     except gym.error.DependencyNotInstalled as error:
         raise UsageError(f"{settings.env_id} needs another package: {error}") from None
     except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv, ModuleNotFoundError) as error:
+        game = re.sub(r"(-ram)?(Deterministic|NoFrameskip)?-v\d$", "", settings.env_id)
+        example = f"ALE/{game}-v5" if f"ALE/{game}-v5" in gym.registry else DEFAULT_ENV
         raise UsageError(
             f'Unknown environment "{settings.env_id}": {error}\nChoices: any Gymnasium id with '
-            f'image observations and discrete actions, such as "{DEFAULT_ENV}", or "module:Id" '
+            f'image observations and discrete actions, such as "{example}", or "module:Id" '
             "for one that a module of yours registers."
         ) from None
     except UsageError:
@@ -225,14 +227,14 @@ def _made(env_id: str) -> gym.Env:
 
 
 def _with_pictures(env: gym.Env, settings: EnvSettings) -> gym.Env:
-    env_id, shape = settings.env_id, env.observation_space.shape or ()
+    env_id = settings.env_id
     _discrete_actions(env, env_id)
     try:
         _frame_shape(env.observation_space)
     except UsageError as error:
         lack = f"{env_id} does not give image observations. {error}"
     else:
-        is_stack = settings.splits_stacks and len(shape) == shape[0] == 3 and _stacks_frames(env)
+        is_stack = settings.splits_stacks and stacks_grey_frames(env)
         return Pictures(env, is_grey=True) if is_stack else env
     if env.render_mode != "rgb_array" and "rgb_array" not in env.metadata.get("render_modes", ()):
         return _converted(env, env_id)
@@ -252,17 +254,9 @@ def _with_pictures(env: gym.Env, settings: EnvSettings) -> gym.Env:
 
 def _converted(env: gym.Env, env_id: str) -> gym.Env:
     try:
-        return Pictures(env, is_grey=_stacks_frames(env))
+        return Pictures(env, is_grey=stacks_grey_frames(env))
     except UsageError as error:
         raise UsageError(
             f"{env_id} does not give image observations. {error} Nor has it the render mode "
             '"rgb_array", which would do instead.'
         ) from None
-
-
-def _stacks_frames(env: gym.Env) -> bool:
-    while isinstance(env, gym.Wrapper):
-        if isinstance(env, gym.wrappers.FrameStackObservation):
-            return True
-        env = env.env
-    return False

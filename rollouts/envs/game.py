@@ -56,6 +56,10 @@ class Game:
             if not str(error).endswith(("argument 'seed'", "argument 'options'")):
                 raise
             raise UsageError(_OLD_API.format(name=self._name, fault=error)) from None
+        except ValueError as error:  # in a wrapper
+            if "values to unpack (expected 2" not in str(error):
+                raise
+            given = None
         if not isinstance(given, tuple | list) or len(given) != 2:
             raise UsageError(_OLD_API.format(name=self._name, fault="its reset gives no info"))
         self.steps = 0
@@ -111,7 +115,9 @@ class Game:
         if not isinstance(info, Mapping):
             raise self._refusal(f"{info!r} as its info, which must be a dict.")
         lives = info.get("lives")
-        return 0 if lives is None else int(self._number('info["lives"]', lives))
+        return (
+            0 if lives is None or not np.size(lives) else int(self._number('info["lives"]', lives))
+        )
 
     def _number(self, what: str, value: Any) -> float:
         try:

@@ -10,6 +10,8 @@ from rollouts.errors import UsageError
 
 MIN_FRAME_SIDE = 8
 MAX_FRAME_SIDE = 4096
+ROUNDING = 1e-3
+"""By how much a float may lie beyond 0 or 1."""
 
 
 def as_frame(observation: Any) -> np.ndarray:
@@ -46,26 +48,54 @@ def check_frame_size(height: int, width: int) -> None:
 def picture_in(observation: Any, is_grey: bool = False) -> np.ndarray:
     """`as_frame`, also for floats from 0 to 1, RGBA, the newest of a stack, and a part of a dict.
 
-    (3, H, W) is one picture in colour, unless the game `is_grey`.
+    Three or four planes are a stack if the game `is_grey`, and else one picture in colour.
     """
-    if isinstance(observation, Mapping):
-        observation = _only_picture(observation)
-    picture = np.asarray(observation)
-    if picture.ndim == 4:
-        picture = picture[-1]
-    if picture.ndim == 3 and picture.shape[2] == 4:
+    picture = _planes_last(observation)
+    if picture.ndim == 3 and (is_grey or picture.shape[2] not in (3, 4)):
+        picture = picture[:, :, -1]
+    elif picture.ndim == 3:
         picture = picture[:, :, :3]
-    is_stack = picture.ndim == 3 and len(picture) < min(picture.shape[1:])
-    if is_stack and (len(picture) != 3 or is_grey):
-        picture = picture[-1]
     if picture.dtype.kind == "f" and picture.ndim > 1:
-        if not 0 <= picture.min() <= picture.max() <= 1:
+        if not -ROUNDING <= picture.min() <= picture.max() <= 1 + ROUNDING:
             raise UsageError(
                 f"A frame of floats must lie from 0 to 1, not from {picture.min():g} to "
                 f"{picture.max():g}."
             )
         picture = (255 * picture + 0.5).astype(np.uint8)
     return as_frame(picture)
+
+
+def _planes_last(observation: Any) -> np.ndarray:
+    """The newest picture of an observation, with any channels, or grey frames, on its last axis."""
+    if isinstance(observation, Mapping):
+        observation = _only_picture(observation)
+    picture = np.asarray(observation)
+    if picture.ndim == 4:
+        picture = picture[-1]
+    if picture.ndim == 3 and len(picture) < min(picture.shape[1:]):
+        return picture.transpose(1, 2, 0)
+    if picture.ndim == 3 and picture.shape[2] >= min(picture.shape[:2]):
+        raise UsageError(f"An array of the shape {picture.shape} is no picture.")
+    return picture
+
+
+def stacks_grey_frames(env: gym.Env) -> bool:
+    """Whether its three or four planes are frames. Four are if, at a reset, they are copies of the
+    last or are still blank."""
+    planes = _planes_last(blank(env.observation_space)).shape[2:]
+    if planes == (4,):
+        first = _planes_last(env.reset(seed=0)[0])
+        is_fresh = (first == first[:, :, -1:]).all() or not first[:, :, :-1].any()
+        return bool(is_fresh and np.ptp(first[:, :, -1]) > 0) or _has_stacker(env)
+    return planes == (3,) and _has_stacker(env)
+
+
+def _has_stacker(env: gym.Env) -> bool:
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, gym.wrappers.FrameStackObservation):
+            return _planes_last(blank(env.env.observation_space)).shape[2:] in ((), (1,))
+        env = env.env
+    return False
 
 
 def _only_picture(parts: Mapping[str, Any]) -> Any:

@@ -37,7 +37,7 @@ MAX_ACTIONS = 100_000
 _NUMBER = r"([-+]?(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?\d++)?)"
 _ENTRY = re.compile(rf"[\s,;]*+(\w++) *: *{_NUMBER} +{_NUMBER} +{_NUMBER}(?=[\s,;]|$)")
 _LOOKS_LIKE_DATA = re.compile(rf"\w: *{_NUMBER}(?:,\d+)? +[-+.\d]")
-_REMAINS = re.compile(r"\x00|\A[\s\d]*+\.\d++(?:\s++\d++\.\d++)*+\s*+\Z")
+_REMAINS = re.compile(r"\x00|\A[\s\d:]*+\.\d++(?:\s++\d++\.\d++)++\s*+\Z")
 """Of a step: zeroed bytes, or only its last numbers."""
 _SEPARATORS = " \t\n,;"
 
@@ -197,7 +197,9 @@ def _lines(path: Path) -> Iterator[tuple[str, str]]:
 def _check_titles(titles: Iterable[tuple[str, str]], first_step: str) -> None:
     """Refuse one that is more like a damaged step: to skip that would shift all the others."""
     names = "|".join(re.findall(r"(\w++) *:", first_step))
-    entry = re.compile(rf"\b(?:{names})(?:\s*:\s*[-+.\d]|\W+{_NUMBER}[\s,;]+[-+.\d])", re.I)
+    number = rf"(?:{_NUMBER}|nan|-?inf)"
+    rest = rf"\s*:\s*(?:{number}\s*)?\Z|\W+{number}[\s,;]+{number}"
+    entry = re.compile(rf"\b(?:{names})(?:{rest})", re.IGNORECASE)
     for where, title in titles:
         if entry.search(title) or _REMAINS.search(title):
             raise UsageError(

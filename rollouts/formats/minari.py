@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
@@ -158,7 +159,7 @@ class MinariRollouts(Rollouts):
 
     def check_fits(self, env_id: str, spaces: Spaces) -> None:
         """Others' datasets may name the same game by another of its ids."""
-        if self._spec_id and _game(self._spec_id) != _game(env_id):
+        if self._spec_id and _game(self._spec_id) != _game(env_id) and _is_one_game(env_id):
             raise UsageError(f"{self.folder} was recorded on {self._spec_id}, not on {env_id}.")
         super().check_fits(env_id, spaces)
 
@@ -221,6 +222,14 @@ class MinariRollouts(Rollouts):
 def _game(env_id: str) -> str:
     """The same for `ALE/Pong-v5` and `PongNoFrameskip-v4`."""
     return re.sub(r"^.*[:/]|(NoFrameskip|Deterministic)?-v\d+$", "", env_id).lower()
+
+
+def _is_one_game(env_id: str) -> bool:
+    """False for a function or a wrapper, which may be made of the game that a dataset names."""
+    spec = gym.registry.get(env_id.rpartition(":")[2])
+    maker = spec.entry_point if spec else None
+    maker = resolve_name(maker) if isinstance(maker, str) else maker
+    return isinstance(maker, type) and not issubclass(maker, gym.Wrapper)
 
 
 def check_installed() -> None:

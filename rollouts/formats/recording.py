@@ -19,7 +19,14 @@ from rollouts.formats.folders import ChunkRollouts
 from rollouts.formats.hype import TruePositions
 from rollouts.formats.minari import dataset_id
 from rollouts.formats.writers import writing_rollouts
-from rollouts.storage.files import blaming, read_json, reading_text, replacing, write_json
+from rollouts.storage.files import (
+    blaming,
+    read_json,
+    reading_text,
+    replacing,
+    write_json,
+    writing_to,
+)
 from rollouts.storage.keys import as_json
 from rollouts.storage.recorder import Recorder
 from rollouts.storage.steps import Step
@@ -61,7 +68,8 @@ class Recording:
     def add(self, step: Step) -> None:
         if self._truth:  # before the step, so that no step is ever stored without it
             self._truth.check_names(self._env_id, self.recorder.steps)
-            with (self._chunks / POSITIONS).open("a", encoding="utf-8") as file:
+            path = self._chunks / POSITIONS
+            with writing_to(path), path.open("a", encoding="utf-8") as file:
                 file.write(json.dumps(as_json(self._truth.before)) + "\n")
         self.recorder.add(step)
 
@@ -103,6 +111,6 @@ class Recording:
         shutil.rmtree(self._folder / dataset_id(self._env_id), ignore_errors=True)
         notes_path(self._folder / OBJECT_DUMPS).unlink(missing_ok=True)
         given = self._env_id, self._spaces, self._positions() if self._truth else None
-        with writing_rollouts(self._form, self._folder, *given) as write:
+        with writing_to(self._folder), writing_rollouts(self._form, self._folder, *given) as write:
             for step in ChunkRollouts(self._chunks).steps():
                 write(step)

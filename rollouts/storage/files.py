@@ -39,14 +39,22 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".partial-{path.name}")
     try:
-        yield scratch
-        scratch.replace(path)
-    except OSError as error:
-        if error.errno and error.filename in (None, str(scratch)):  # a full disk names no file
-            raise OSError(error.errno, error.strerror, str(path)) from None
-        raise
+        with writing_to(path):
+            yield scratch
+            scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    """Name the path in an error that names none, as that of a full disk does not."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and not error.filename:
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
 
 
 def refuse_pickle(path: Path) -> None:
