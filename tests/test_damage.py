@@ -31,11 +31,11 @@ forks = pytest.mark.skipif(sys.platform != "linux", reason="it forks, to spare s
 
 
 def short_run(folder):
-    """The stored run with few of its steps, which every training looks at again."""
+    """The stored run with half of its steps, which every training looks at again."""
     run = stored_run(folder)
     index = json.loads((path := run / "rollouts/rollouts.json").read_text())
-    path.write_text(json.dumps(index | {"chunks": index["chunks"][:6]}))
-    for chunk in sorted(run.glob("rollouts/chunk*"))[6:]:
+    path.write_text(json.dumps(index | {"chunks": index["chunks"][:14]}))
+    for chunk in sorted(run.glob("rollouts/chunk*"))[14:]:
         chunk.unlink()
     return run
 

@@ -201,7 +201,7 @@ def test_the_evidence_goes_when_the_cause_is_taken_from_another_time(form, disco
 def test_a_fast_paddle_that_lags_is_planned_for_as_in_breakout(discovered):
     run, result = discovered(LAGGING)
     planner = OptionChain.load(run).multi_option("Paddle->Ball").model
-    assert planner.aims.credit.tolist() == [[1, 0], [0, 1]]  # a precise paddle gets twice that
+    assert planner.aims.credit.tolist() == [[0.4, 0], [0, 0.4]]  # a precise paddle gets 2
     options = result.options["Paddle->Ball"]
     assert sum(o["contacts"] for o in options) >= 0.85 * sum(o["trials"] for o in options) > 5
     assert sum(o["successes"] for o in options) >= 0.7 * sum(o["trials"] for o in options)

@@ -154,8 +154,9 @@ class PngRollouts(Rollouts):
     def frames(self, start: int = 0) -> Iterator[np.ndarray]:
         for step in range(start, len(self)):
             frame = self._read(step)
-            if frame.shape[2] != self.spaces.frame_shape[2] and _is_grey(frame):
-                frame = frame[:, :, :1].repeat(self.spaces.frame_shape[2], axis=2)
+            *size, channels = self.spaces.frame_shape
+            if frame.shape == (*size, 1 if channels == 3 else 3) and _is_grey(frame):
+                frame = frame[:, :, :1].repeat(channels, axis=2)
             if frame.shape != self.spaces.frame_shape:
                 raise UsageError(
                     f"{self._path(step)} has the shape {frame.shape}, but {self.first_file} has "
