@@ -150,7 +150,7 @@ def _linked(shown: np.ndarray, tracks: np.ndarray, count: int, share: float) -> 
     if not len(shown):
         return np.arange(count)
     table = coo_array((np.ones(len(shown)), (tracks, shown)), (tracks.max() + 1, count)).tocsr()
-    commonest = table.argmax(axis=1)[tracks]
+    commonest = table.argmax(axis=1).ravel()[tracks]
     votes = np.bincount(shown * count + commonest, minlength=count**2).reshape(count, count)
     totals = votes.sum(axis=1)
     np.fill_diagonal(votes, 0)
