@@ -13,6 +13,7 @@ from test_version_1 import STORED_RUN
 
 from optionchain.cli.arguments import COMMANDS, build_parser
 from optionchain.run.configuration import SECTIONS
+from optionchain.sweeps.results import read_results
 from options import OptionChain, edge_kinds
 from rollouts import open_rollouts
 from rollouts.settings import DEFAULTS
@@ -89,11 +90,14 @@ def test_what_a_page_names_exists(page):
 
 
 def test_the_readme_repeats_the_benchmarks_figures():
-    figures = (ROOT / "docs" / "benchmarks.md").read_text()
-    rows = re.findall(r"^\| [^|]+ \| ([\d.]+) \| ([^|]+) \|", PAGES[0].read_text(), re.MULTILINE)
+    readme, figures = PAGES[0].read_text(), (ROOT / "docs" / "benchmarks.md").read_text()
+    means = {row.env[4:-3]: row.mean for row in read_results(ROOT / "docs" / "results.csv")}
+    assert all(
+        re.search(rf"\| {game}\*? \| {mean:,.1f} \|", figures) for game, mean in means.items()
+    )
+    rows = re.findall(r"^\| (\w+) \| ([\d.]+) \|", readme, re.MULTILINE)
     assert len(rows) == 5
-    for score, strategy in rows:
-        assert re.search(rf"\| {score} \|.*\| {strategy} \|", figures)
+    assert all(f"{means[game]:.1f}" == score for game, score in rows)
 
 
 def test_the_page_on_the_method_has_a_row_for_each_kind():

@@ -34,7 +34,7 @@ from rollouts.util.workers import Workers
 MIN_STEPS = 200
 """No budget under this could show an object and what moves it."""
 MAX_PIXELS, MAX_ACTIONS = 1920 * 1080, 1000
-"""Of a frame, and of a game, for training to fit in 4 GB."""
+"""Of a frame, and of a game, in training. Memory grows with both."""
 
 
 class NotFound(UsageError):
