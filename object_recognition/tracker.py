@@ -94,7 +94,7 @@ class Tracker:
                 found.append(self._numbered)
             if self._with_scenes:
                 player = found[0][self.names.index(self._player)] if self._player else _NOWHERE
-                size = self.objects.sizes[self._player] if self._player else (0, 0)
+                size = self.objects.own_sizes[self._player] if self._player else (0, 0)
                 self.scene = self._instances.scene(player, size)
         for grid in self._grids:
             found.append(

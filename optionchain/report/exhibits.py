@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from changepoint import CHAMP
-from changepoint.champ import PIXEL_NOISE
 from changepoint.interaction import champ_with
 from object_recognition.objects import Objects
 from optionchain.report import charts, clips
@@ -16,6 +15,7 @@ from optionchain.report.saved_run import SavedRun
 from options.edge import Edge
 from options.record import OptionStats
 from rewards.base import Reward
+from rollouts.settings import DEFAULTS
 from rollouts.tracks import differences
 
 SHORT_STRETCH, LONG_STRETCH = 400, 1500
@@ -86,7 +86,7 @@ class Exhibits:
             for edge in edges
         ]
         everything = [*trials[1:], best, *trials[:1]]  # those with the most varied play first
-        champ = champ_with(edges[0].settings) if edges else CHAMP(min_noise=PIXEL_NOISE)
+        champ = champ_with(edges[0].settings if edges else DEFAULTS)
         stop = busiest(rollouts.rewards[best.first : best.last + 1], OVERLAY_STEPS)
         return cls(
             _object_cards(everything, objects),
