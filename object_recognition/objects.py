@@ -171,6 +171,7 @@ class Objects:
             "image_shape": model.image_shape,
             "net_params": model.net_params,
             "region": model.region,
+            "usual_region": model.usual_region,
         }
 
 
@@ -180,6 +181,8 @@ def _weights(model: ModelFocusCNN) -> dict[str, np.ndarray]:
 
 def _load_model(entry: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> ModelFocusCNN:
     model = new_model(entry["image_shape"], entry["net_params"], entry["region"], 0)
+    if usual := entry.get("usual_region"):
+        model.widen_usual_region(np.reshape(usual, (2, 2)))
     _check_shapes(entry["name"], arrays, {key: a.shape for key, a in _weights(model).items()})
     model.net.load_state_dict(
         {key: torch.tensor(arrays[f"net.{key}"]) for key in model.net.state_dict()}

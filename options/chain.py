@@ -82,7 +82,7 @@ class OptionChain:
     def tracks(self, rollouts: PathLike | None = None) -> Tracks:
         """All objects, with rewards, lives and scenes, in a rollout folder: by default, its own."""
         recorded = open_rollouts(self.folder.rollouts if rollouts is None else rollouts)
-        recorded.check_fits(self.folder.env.env_id, self.folder.spaces)
+        recorded.match_to(self.folder.env.env_id, self.folder.spaces)
         objects = self.objects
         if not objects.catalogue:  # as in format 1
             steps = np.arange(min(len(recorded), objects.settings[Budget].max_control_steps))
@@ -98,7 +98,7 @@ class OptionChain:
         if found.state.reads_scenes:
             recorded = open_rollouts(folder) if holds_rollouts(folder) else None
             if recorded and np.array_equal(recorded.actions, tracks.actions):
-                recorded.check_fits(self.folder.env.env_id, self.folder.spaces)
+                recorded.match_to(self.folder.env.env_id, self.folder.spaces)
                 tracks = found.tracker(self.objects).follow(recorded, 0, recorded.frames())
             else:
                 tracks = self.objects.with_scenes(tracks)

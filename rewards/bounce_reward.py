@@ -18,6 +18,9 @@ from rollouts.settings import DEFAULTS, Settings
 from rollouts.storage.keys import as_json, restored
 from rollouts.tracks import Tracks, look_ahead
 
+LEVEL = 0.02
+"""A line with less slope than this runs along an axis of the frame."""
+
 
 class BounceReward(ChangepointReward):
     """Gives 1, once, when `head` has turned back beside `tail` and leaves in mode number `mode`.
@@ -115,7 +118,11 @@ def bounce_rewards(
 def _normal(tail_path: np.ndarray, kick: np.ndarray, line_ratio: float) -> np.ndarray:
     """Across the tail's line if it keeps to one, else along the head's total change of velocity."""
     places = tail_path[~np.isnan(tail_path[:, 0])]
-    _, axes = np.linalg.eigh(np.cov(places.T))
+    spans = np.ptp(np.quantile(places, [0.02, 0.98], axis=0), axis=0)
+    if spans.min() < LEVEL * spans.max():  # a few false sightings would tilt a fitted line
+        axes = np.eye(2)[:, spans.argsort()]
+    else:
+        _, axes = np.linalg.eigh(np.cov(places.T))
     across, along = np.ptp(np.quantile(places @ axes, [0.02, 0.98], axis=0), axis=0)
     if across >= line_ratio * along:
         return headings(kick, 0)

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from functools import partial
+from types import SimpleNamespace
 
 import cv2
 import gymnasium as gym
@@ -17,8 +18,10 @@ from toy import HEIGHT, WIDTH, ChannelsFirst, Rally
 
 import optionchain
 from options import OptionChain
+from options.play.policy import Policy
 from rewards import BounceReward
 from rollouts import open_rollouts
+from rollouts.envs.environments import Spaces
 
 SHAPE = (HEIGHT, WIDTH, 3)
 
@@ -131,6 +134,16 @@ def test_a_policy_takes_the_environments_own_observations(tmp_path, form):
 
     chain = OptionChain.load(stored_run(tmp_path))
     assert list(actions(FORMS[form][0]())) == list(actions(Rally()))
+
+
+def test_a_grey_run_does_not_take_a_colour_frame_for_a_stack():
+    shown = []
+    executor = SimpleNamespace(observe=shown.append, carry_out=lambda command: 0)
+    policy = Policy(executor, Spaces((48, 64, 1), 3), None)
+    policy._runner = lambda: None
+    for shape in (48, 64, 3), (3, 48, 64), (48, 64, 4):
+        policy.act(np.zeros(shape, np.uint8))
+    assert [frame.shape[2] for frame in shown] == [3, 1, 1]
 
 
 def test_one_that_can_render_is_still_observed_through_that(tmp_path):

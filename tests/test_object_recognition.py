@@ -8,12 +8,14 @@ from toy import Rally
 from object_recognition import ModelCollectionDAG, ModelFocusCNN, remove_mean
 from object_recognition.detectors.single import SingleDetector
 from object_recognition.focus.model import default_net_params
-from object_recognition.focus.trainer import Detections, FocusTrainer
+from object_recognition.focus.trainer import Detections, FocusTrainer, _without_scenery
 from object_recognition.objects import new_model
+from object_recognition.proposals.singles import Proposal
 from object_recognition.proposals.survey import survey
 from options import OptionChain
 from rollouts import UsageError
 from rollouts.envs.environments import Spaces
+from rollouts.scenes import INSTANCE
 from rollouts.settings import DEFAULTS, Settings
 from rollouts.storage.recorder import Recorder, Step
 
@@ -197,6 +199,29 @@ def brightest_spot_model():
     model = ModelFocusCNN((20, 20), {"layers": [{"channels": 1, "kernel": 1}]})
     model.set_parameters(np.array([1, 0, 1, 0, 0, -1, 0, 0]))
     return model
+
+
+def test_a_detection_in_the_usual_region_beats_a_stronger_one_elsewhere():
+    models, frames = ModelCollectionDAG(), np.zeros((2, 20, 20, 1), np.uint8)
+    models.add_model("A", model := brightest_spot_model())
+    frames[:, 2, 3], frames[0, 15, 9] = 255, 128
+    assert model(frames).positions.tolist() == [[2, 3], [2, 3]]
+    model.widen_usual_region(np.array([(15, 0), (15, 19)]))
+    assert model(frames).positions.tolist() == [[15, 9], [2, 3]]
+    assert [SingleDetector(models, ["A"]).see(f)[0].tolist() for f in frames] == [[15, 9], [2, 3]]
+
+
+def test_a_review_takes_no_label_from_look_alikes_that_stand_elsewhere_or_are_thicker():
+    model, found = brightest_spot_model(), np.zeros(6, INSTANCE)
+    model.widen_usual_region(np.array([(15, 0), (15, 19)]))
+    found["height"], found["width"], found["fill"] = [2, 2, 2, 2, 2, 4], 8, 1
+    found["row"], found["col"], found["still"] = (
+        [15, 15, 15, 3, 3, 15],
+        range(6),
+        [0, 0, 9, 0, 9, 0],
+    )
+    kept = _without_scenery(Proposal(np.arange(6), found, (0,)), model)
+    assert kept.steps.tolist() == [0, 1, 2, 3]
 
 
 def test_a_child_sees_the_frame_with_its_parent_removed():

@@ -182,6 +182,23 @@ def test_hand_worked_arrivals(older, newer, time, place, drift):
     np.testing.assert_allclose(np.ravel(arrivals[:3]), [time, place, drift])
 
 
+@pytest.mark.parametrize(
+    ("cols", "place", "drift"),
+    [([10, 14, 18, 22, 26], 42, 4), ([40, 44, 48, 48, 44], 28, -4)],
+    ids=["straight", "off a wall"],
+)
+def test_an_arrival_is_smoothed_over_the_latest_places(cols, place, drift):
+    """The errors are at right angles to every line, so a fit is exact where differences are not."""
+    path = np.column_stack([60 + 5 * np.arange(5) + (0, 0, 1, -2, 1), cols]).astype(float)
+    state = np.hstack([path[2:], np.diff(path, axis=0)[1:], np.diff(path, 2, axis=0)])
+    axes, walls = np.array([(-1.0, 0), (0, 1)]), np.array([0.0, 50])
+    model = ArrivalModel(np.arange(18).reshape(3, 6), np.arange(18), axes, -100, walls)
+    assert model.extrapolate(state.reshape(1, -1)).times[0] == (100 - 81) / 8
+    model.max_residual = 3.0
+    arrivals = model.extrapolate(state.reshape(1, -1))
+    np.testing.assert_allclose(np.ravel(arrivals[:3]), [4, place, drift])
+
+
 def test_walls_are_found_between_frames():
     places = 10 + np.abs((np.arange(60) * 7.0 + 3) % 80 - 40)
     np.testing.assert_allclose(find_walls(places, np.arange(60) == 0, 0.4), [10, 50], atol=0.5)

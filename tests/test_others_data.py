@@ -92,7 +92,7 @@ def test_pngs_of_any_kind_give_the_same_frames(tmp_path, env, save):
     for step in 0, 1, 5:
         save(tmp_path / "0" / f"state{step}.png", frames[step].squeeze())
     rollouts = open_rollouts(tmp_path)
-    rollouts.check_fits(env, spaces)
+    rollouts.match_to(env, spaces)
     assert np.array_equal(list(rollouts.frames()), frames)
 
 
@@ -103,7 +103,7 @@ def test_hypes_breakout_has_two_no_ops(tmp_path):
     (tmp_path / "object_dumps.txt").write_text("".join(lines))
     rollouts = open_rollouts(tmp_path)
     for _ in range(2):
-        rollouts.check_fits(MINI_BREAKOUT, MINI)
+        rollouts.match_to(MINI_BREAKOUT, MINI)
         assert rollouts.actions.tolist() == [0, 0, 1, 2] * 3
 
 
@@ -153,4 +153,25 @@ def test_another_games_dataset_is_refused(tmp_path, recorded_on, actions, cause)
         assert cause in command("train-focus", *flags).err
         assert not (tmp_path / "run").exists()
     else:
-        open_rollouts(out).check_fits("ALE/Pong-v5", Spaces((210, 160, 3), 6))
+        open_rollouts(out).match_to("ALE/Pong-v5", Spaces((210, 160, 3), 6))
+
+
+@pytest.mark.parametrize("jpeg", [False, True])
+def test_a_datasets_picture_is_found_in_a_dict(tmp_path, jpeg):
+    from minari.data_collector import EpisodeBuffer
+    from minari.dataset.minari_storage import MinariStorage
+
+    frames = np.uint8([0, 100, 200])[:, None, None, None] * np.ones((32, 48, 3), np.uint8)
+    camera = gym.spaces.Dict(front=gym.spaces.Box(0, 255, (32, 48, 3), np.uint8))
+    space = gym.spaces.Dict(camera=camera, fuel=gym.spaces.Discrete(9))
+    storage = MinariStorage.new(
+        tmp_path / "data", space, gym.spaces.Discrete(2), jpeg_encoding=jpeg
+    )
+    seen = {"camera": {"front": list(frames)}, "fuel": [8, 7, 6]}
+    ends = {"terminations": [False, True], "truncations": [False, False]}
+    storage.update_episodes(
+        [EpisodeBuffer(observations=seen, actions=[1, 0], rewards=[0, 2], **ends)]
+    )
+    rollouts = open_rollouts(tmp_path)
+    assert np.array_equal(list(rollouts.frames()), frames[:2])
+    assert rollouts.rewards.tolist() == [0, 2]

@@ -10,7 +10,7 @@ from toy import SERVE, Rally
 
 from options import Command, OptionChain
 from options.kinds.bounce.arrival import Approaches, Arrivals
-from options.kinds.bounce.outcome import Contacts, fit_outcome
+from options.kinds.bounce.outcome import Contacts, OutcomeModel, fit_outcome
 from options.kinds.bounce.settings import BounceSettings
 
 BOUNCE = "Paddle->Ball"
@@ -110,9 +110,16 @@ def test_the_outcome_model_finds_a_planted_paddle():
     reward = OptionChain.load(STORED_RUN).rewards(BOUNCE)[0]  # which expects 6 px
     model = fit_outcome(tail, 0 * tail, approaches, reward, True, OWN)
 
-    tried = Contacts(np.array([[-6, -3, 4, 7.0]]), np.full((1, 4), 2.0))
+    tried = Contacts(np.array([[-6, -3, 4, 7.0]]), np.full((1, 4), 2.0), np.full((1, 1), 2.0))
     chances = np.exp(model.log_bounce(tried))[0]
     assert max(chances[[0, 3]]) < 0.1 and min(chances[[1, 2]]) > 0.9
     np.testing.assert_allclose(
         model.mode_chances(tried, arrivals.take([0]))[0, 1:3], np.eye(2), atol=0.05
     )
+
+
+def test_a_slow_head_can_be_caught_for_longer():
+    """Past the line by 4 px at most: for a whole step at 4 px a step, and a quarter at 16."""
+    model = OutcomeModel(0, 0, 0, 0, 5, 0, 1, 0, np.empty(0), thickness=4)
+    closing = Contacts(np.full((2, 1), 12.0), np.full((2, 1), -8.0), np.array([[4.0], [16]]))
+    assert model.margins(closing).ravel().tolist() == [5 - (12 - 8), 5 - (12 - 2)]

@@ -9,7 +9,7 @@ from options.learners.values import q_lambda
 from options.learners.values.features import INSTANCE_FEATURES, PRESENT, Inputs
 from options.learners.values.net import SetValues
 from options.learners.values.q_lambda import QTrainer, _forward, lambda_returns, start_weights
-from options.learners.values.replay import STEP, Replay, action_effects, dying_steps
+from options.learners.values.replay import STEP, Replay, action_effects, dying_steps, stalls
 from rollouts.sets import SET_SIZE
 
 
@@ -25,10 +25,30 @@ from rollouts.sets import SET_SIZE
 def test_hand_worked_returns(ends, known, expected):
     own = ValueSettings(trace_decay=0.5)
     values, actions = np.array([[(1.0, 0), (2, 0), (4, 0)]]), np.zeros((1, 3), int)
-    flags = np.array([ends], bool), np.array([known], bool)
-    assert lambda_returns(values, actions, np.array([[1.0, 2, 9]]), *flags, 0.5, own).tolist() == [
-        expected
-    ]
+    given = np.array([[1.0, 2, 9]]), 1 - np.array([ends]), np.array([known], bool)
+    returns = lambda_returns(
+        values[:, :, None].repeat(2, 2), actions, *given, np.array([0.5, 0]), own
+    )
+    assert returns[0, :, 0].tolist() == expected
+    assert returns[0, :, 1].tolist() == [1, 2]
+
+
+def test_a_return_that_goes_on_through_a_worse_action_is_lowered():
+    """The second action has a gap of 1, and its own return is just what it was valued at."""
+    own = ValueSettings(trace_decay=0.5, trace_tolerance=1e9, advantage_gain=0, pessimism=0.4)
+    values, actions = np.array([[(0.0, 0), (3, 2), (2, 0)]]), np.array([[0, 1, 0]])
+    flags = np.zeros((1, 3)), np.ones((1, 3)), np.ones((1, 3), bool)
+    returns = lambda_returns(values[:, :, None], actions, *flags, np.ones(1), own)
+    assert returns.ravel().tolist() == pytest.approx([3 - 0.5 * 0.4, 2])
+
+
+def test_a_stall_is_a_long_wait_for_this_game_and_ends_before_its_reward():
+    steps = np.zeros(2000, STEP)
+    steps["follows"][1:] = True
+    steps["reward"][9:1000:10] = steps["reward"][1399::10] = 1
+    assert np.flatnonzero(stalls(steps, ValueSettings())).tolist() == list(range(1000, 1349))
+    steps["reward"] = np.arange(2000) % 400 == 399
+    assert not stalls(steps, ValueSettings()).any()
 
 
 def in_cells(cells):
@@ -42,7 +62,8 @@ def in_cells(cells):
 @pytest.mark.slow
 def test_a_corridor_is_learned_from_random_steps():
     """Action 0 goes left; 1 and 2 go right, but only 2 is rewarded for leaving by the right end."""
-    rng, own, steps, places = np.random.default_rng(0), ValueSettings(), np.zeros(3000, STEP), [2]
+    own = ValueSettings(short_discount=0.5, long_share=0.7, pessimism=0)
+    rng, steps, places = np.random.default_rng(0), np.zeros(3000, STEP), [2]
     steps["action"] = rng.integers(3, size=3000)
     for step in steps:
         after = max(places[-1] + (1 if step["action"] else -1), 0)
@@ -56,7 +77,8 @@ def test_a_corridor_is_learned_from_random_steps():
     for _ in range(30):
         trainer.train(replay, replay.signals(0), 4000, 0.9, 1e-3)
     values = SetValues(None, weights).of(in_cells(range(5)))
-    np.testing.assert_allclose(values.max(axis=1), 0.9 ** np.arange(4, -1, -1), atol=0.05)
+    ahead = np.arange(4, -1, -1)
+    np.testing.assert_allclose(values.max(axis=1), 0.7 * 0.9**ahead + 0.3 * 0.5**ahead, atol=0.05)
     assert values.argmax(axis=1).min() > 0
     assert values[4].argmax() == 2
 
@@ -71,7 +93,7 @@ def test_play_and_training_compute_the_same_values_in_any_order_of_the_set(monke
     monkeypatch.setattr(q_lambda, "_HIDDEN_TYPE", torch.float32)
     trained = _forward(tensors, torch.tensor(instances), torch.tensor(context))
     played = SetValues(None, weights).of(Inputs(instances[:, ::-1], context))
-    np.testing.assert_allclose(played, trained, rtol=1e-3, atol=1e-3)
+    np.testing.assert_allclose(played, trained[:, 0], rtol=1e-3, atol=1e-3)
 
 
 def walk(dying):
@@ -97,10 +119,10 @@ def test_rewards_are_in_units_of_their_median_and_a_life_costs_a_share_of_what_i
     steps, replay = walk(12), Replay(9000, 1, ValueSettings(life_share=life_share))
     steps["reward"][:4] = 200, 200, 600, -200
     replay.add(in_cells([0] * 4000), steps)
-    rewards, ends = replay.signals(0)
+    rewards, continuation = replay.signals(0)
     assert rewards[:5].tolist() == [1, 1, 2, -1, 0]
     assert rewards[180:200].tolist() == pytest.approx([0] * 8 + [-cost] * 12)
-    assert ends[:200].sum() == 12
+    assert (continuation[:200] == 0).sum() == 12
 
 
 def test_a_full_replay_keeps_the_newer_half():

@@ -37,7 +37,7 @@ class SingleDetector:
         for position, (name, focus) in zip(positions, self._focus.items(), strict=True):
             model = focus.model
             row, col, self._confidences[name], self._doubts[name] = _decode(
-                focus.scores(frame), model.logit_mask, model.centres, model.stride
+                focus.scores(frame), model.logit_mask, model.preference, model.centres, model.stride
             )
             if self._confidences[name] >= model.net_params["threshold"]:
                 position[:] = row, col
@@ -56,19 +56,24 @@ class SingleDetector:
 
 @compiled
 def _decode(
-    scores: np.ndarray, logit_mask: np.ndarray, centres: np.ndarray, stride: int
+    scores: np.ndarray,
+    logit_mask: np.ndarray,
+    preference: np.ndarray,
+    centres: np.ndarray,
+    stride: int,
 ) -> tuple[float, float, float, bool]:
     """`ModelFocusCNN.forward` for one frame's (cells, 3) scores: the best row, its column and its
     confidence; and whether the model detects the object in places far apart."""
     best, highest = 0, -math.inf
     top, left, bottom, right = math.inf, math.inf, -math.inf, -math.inf
     for cell in range(len(scores)):
-        logit = scores[cell, 0] + logit_mask[cell]
-        if logit > highest:
-            best, highest = cell, logit
+        logit = np.float64(scores[cell, 0] + logit_mask[cell])
         if logit > 0:
+            logit += preference[cell]
             top, bottom = min(top, centres[cell, 0]), max(bottom, centres[cell, 0])
             left, right = min(left, centres[cell, 1]), max(right, centres[cell, 1])
+        if logit > highest:
+            best, highest = cell, logit
     return (
         centres[best, 0] + np.float64(scores[best, 1]) * stride,
         centres[best, 1] + np.float64(scores[best, 2]) * stride,

@@ -21,6 +21,8 @@ INPUT_SCALE = 1 / 64
 """From grey levels to the net's inputs. Stored weights assume it."""
 LEAK = 0.1
 """The slope of the activation below zero. Stored weights assume it."""
+PREFERENCE = 1000.0
+"""Added to the logit of a detection in the usual region, so that it beats any other."""
 MAX_LAYERS = 32
 """The most layers that `net_params` may ask for."""
 MAX_CHANNELS = 1024
@@ -66,6 +68,7 @@ class ModelFocusCNN(nn.Module):
     """Scores each cell of a grid over the frame, and says where in its cell the object lies.
 
     The best cell gives the position and the confidence. Under the threshold, the object is absent.
+    Of several detections, one in the `usual_region` goes first.
 
     Args:
         image_shape: (H, W) or (H, W, C) of the frames.
@@ -105,6 +108,24 @@ class ModelFocusCNN(nn.Module):
         self.padded_shape = (self.patch_side(rows), self.patch_side(cols), self.image_shape[2])
         self.centres = self.cell_centres(rows, cols).reshape(-1, 2)
         self.logit_mask = np.where(self.in_region(self.centres), 0, -np.inf).astype(np.float32)
+        self.usual_region: Region | None = None
+        """Where its training examples lay."""
+        self.preference = np.zeros(len(self.centres), np.float32)
+        """(cells,): added to a positive logit."""
+
+    def widen_usual_region(self, corners: np.ndarray) -> None:
+        """Let it hold (N, 2) positions too."""
+        corners = np.vstack([corners, np.reshape(self.usual_region or (), (-1, 2))])
+        low, high = corners.min(axis=0), corners.max(axis=0)
+        self.usual_region = float(low[0]), float(low[1]), float(high[0]), float(high[1])
+        self.preference[:] = PREFERENCE * self.is_usual(self.centres)
+
+    def is_usual(self, positions: np.ndarray) -> np.ndarray:
+        """Whether each of (N, 2) positions is within a cell of the usual region, or it has none."""
+        if self.usual_region is None:
+            return np.ones(len(positions), bool)
+        low, high = np.reshape(self.usual_region, (2, 2))
+        return ((positions >= low - self.stride) & (positions <= high + self.stride)).all(axis=1)
 
     @property
     def device(self) -> torch.device:
@@ -155,7 +176,8 @@ class ModelFocusCNN(nn.Module):
         """Find the object in uint8 frames, (N, H, W, C) or (N, H, W). One frame is a batch of 1."""
         scores = self.score_frames(frames)
         cells = scores.reshape(len(scores), len(self.centres), 3)
-        best = (cells[..., 0] + self.logit_mask).argmax(axis=1)
+        logits = cells[..., 0].astype(float) + self.logit_mask
+        best = (logits + (logits > 0) * self.preference).argmax(axis=1)
         chosen = cells[np.arange(len(scores)), best].astype(float)
         positions = self.centres[best] + chosen[:, 1:] * self.stride
         confidence = expit(chosen[:, 0])

@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.focus.fitting import fit_focus
+from object_recognition.focus.model import ModelFocusCNN
 from object_recognition.focus.patches import Blob, Example, PatchMaker
 from object_recognition.proposals.regions import packed
 from object_recognition.proposals.segmentation import Segmenter
@@ -84,11 +86,13 @@ class FocusTrainer:
         """
         focus, refitted = self._focus, []
         for index, name in enumerate(seen.names):
-            agreements = [self._agrees(p, seen.positions[:, index]) for p in found.singles]
+            singles = [_without_scenery(one, self.models[name]) for one in found.singles]
+            singles = [one for one in singles if len(one)]
+            agreements = [self._agrees(one, seen.positions[:, index]) for one in singles]
             if not any(agrees.mean() > focus.min_agreement for agrees in agreements):
                 continue  # the object did not move in these steps, or was not there
             best = int(np.argmax([agrees.sum() for agrees in agreements]))
-            proposal = found.singles[best]
+            proposal = singles[best]
             right = agreements[best] & ~seen.doubts[proposal.steps, index]
             chosen = self._sample(np.flatnonzero(~right).tolist(), focus.refit_examples)
             chosen += self._sample(np.flatnonzero(right).tolist(), focus.refit_examples)
@@ -118,10 +122,24 @@ class FocusTrainer:
         examples, frame_bytes = self._examples[name], int(np.prod(rollouts.spaces.frame_shape))
         capacity = max((self._focus.example_memory << 20) // frame_bytes, 1)
         chosen = sorted(self._sample(chosen, capacity))
+        places = positions_of(proposal.instances)
+        self.models[name].widen_usual_region(np.quantile(places, [0.005, 0.995], axis=0))
         frames = rollouts.frames_at(found.steps[proposal.steps[chosen]])
         for instance, frame in zip(proposal.instances[chosen], frames, strict=True):
             examples.append(_example(frame, instance, found.segmenter))
         self._examples[name] = self._sample(examples, capacity)
+
+
+def _without_scenery(proposal: Proposal, model: ModelFocusCNN) -> Proposal:
+    """Where the object has never been, what stands still only looks like it. And a plain box that
+    is thicker than its motion could smear it is another thing, or is merged with one."""
+    found = proposal.instances
+    kept = (found["still"] == 0) | model.is_usual(positions_of(found))
+    if proposal.is_box:
+        axis = int(np.argmin(proposal.size))
+        smear = np.abs(found[("row_velocity", "col_velocity")[axis]]) / 2
+        kept &= sizes_of(found)[:, axis] <= proposal.size[axis] + 1 + smear
+    return replace(proposal, steps=proposal.steps[kept], instances=found[kept])
 
 
 def _example(frame: np.ndarray, instance: np.ndarray, segmenter: Segmenter) -> Example:

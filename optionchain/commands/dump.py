@@ -64,7 +64,7 @@ def dump_focus(
     folder = request.required_run()
     objects = load_objects(folder)
     rollouts = open_rollouts(record_rollouts or folder.rollouts)
-    rollouts.check_fits(folder.env.env_id, folder.spaces)
+    rollouts.match_to(folder.env.env_id, folder.spaces)
     if not len(rollouts):
         raise UsageError(f"{rollouts.folder} holds no steps.")
     dump = rollouts.folder / name

@@ -201,7 +201,7 @@ def _check_environment(request: RunRequest) -> None:
     with make_env(settings) as environment:
         spaces = Spaces.of(environment)
     if request.record_rollouts:
-        open_rollouts(request.record_rollouts).check_fits(settings.env_id, spaces)
+        open_rollouts(request.record_rollouts).match_to(settings.env_id, spaces)
 
 
 def _known_only_here(envs: Sequence[str], kinds: Sequence[str]) -> str | None:

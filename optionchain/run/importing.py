@@ -28,7 +28,7 @@ class Import:
         if source is None or source.resolve() == folder.rollouts.resolve():
             return None
         rollouts = open_rollouts(source)
-        rollouts.check_fits(folder.env.env_id, folder.spaces)
+        rollouts.match_to(folder.env.env_id, folder.spaces)
         rollouts.check_rewards()
         record = read_json(path, "fingerprints") if path.exists() else {"fingerprints": []}
         if not any(folder.rollouts.glob("chunk*")):  # what was copied is gone, and is paid for

@@ -61,7 +61,7 @@ def label_folder(
         batches, total = tracked_pieces(teacher, tracks, ()), len(tracks)
     else:
         recorded = open_rollouts(folder)
-        recorded.check_fits(run.env.env_id, run.spaces)
+        recorded.match_to(run.env.env_id, run.spaces)
         if not is_own and dump.exists() and (lines := count_steps(dump)) != len(recorded):
             raise UsageError(
                 f"{folder} has {len(recorded)} frames, but {dump.name} has {lines} steps. Run "

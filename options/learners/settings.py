@@ -56,11 +56,21 @@ class ValueSettings(Section):
     first_discount: float = share(0.97, "Of a step, at first.")
     discount: float = share(0.992, "Of a step, in the end.")
     discount_share: float = positive(0.5, "The share of the steps over which that rises.", most=1)
+    short_discount: float = share(0.93, "Of a second set of values, learned beside those.")
+    long_share: float = share(
+        0.7, "The weight of the first in the mean by which actions are chosen."
+    )
+    stall_discount: float = share(0.95, "Both are multiplied by this in a stall.")
+    stall_steps: int = count(100, "A stall has more steps than this with no reward or lost life.")
+    stall_gaps: float = number(5.0, "And more than so many times the mean gap between rewards.")
     trace_decay: float = share(0.85, "Lambda.")
     trace_tolerance: float = number(2.0, "An action so many mean gaps below the best cuts it by e.")
+    pessimism: float = share(
+        0.4, "The share of its gap that a return is lowered by, if it goes on."
+    )
     advantage_gain: float = share(0.5, "A target is lowered by this share of its gap to the best.")
     life_cost: float = number(1.0, "The most that a lost life costs, in usual rewards.")
-    life_share: float = number(0.25, "It costs at most this share of what a life has earned.")
+    life_share: float = number(0.5, "It costs at most this share of what a life has earned.")
     max_dying: int = number(
         64, "The most steps from a fatal moment to the loss of a life.", least=3
     )
@@ -73,6 +83,7 @@ class ValueSettings(Section):
     last_rate: float = share(0.1, "The share of that to which it then falls.")
     weight_decay: float = share(0.1, "Of AdamW.")
     averaging: float = positive(0.03, "The rate at which the target weights follow.", most=1)
+    acting_averaging: float = positive(0.15, "The same for those that act, at each spell.", most=1)
     train_every: int = count(256, "Steps between two spells of training.")
     replay_ratio: int = count(22, "Steps fitted for each step played.")
     first_spells: int = count(2, "That is multiplied by this at first, when all is new.")

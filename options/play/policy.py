@@ -32,5 +32,6 @@ class Policy:
 
     def act(self, frame: np.ndarray) -> int:
         """The environment's action for an observation, in any form that training takes."""
-        self._executor.observe(picture_in(frame, is_grey=self._spaces.frame_shape[2] == 1))
+        is_colour = self._spaces.frame_shape[2] == 3 or np.shape(frame)[-1:] == (3,)
+        self._executor.observe(picture_in(frame, is_grey=not is_colour))
         return self._executor.carry_out(self._runner()) + self._spaces.first_action

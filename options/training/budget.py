@@ -135,6 +135,10 @@ class MotionAllowance(Allowance):
         trials = min(_part(self.budget.motion_trial_share, steps), self.budget.motion_trial_steps)
         return steps - trials, trials
 
+    def test_steps(self, left: int) -> int:
+        """Its trials take a few steps each, so a long test would say nothing more."""
+        return min(super().test_steps(left), self.budget.min_test_steps)
+
 
 class AimAllowance(Allowance):
     def steps(self, cap: int, left: int, trains_network: bool) -> int:

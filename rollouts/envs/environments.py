@@ -132,6 +132,11 @@ def _frame_shape(observations: gym.Space) -> tuple[int, ...]:
     return as_frame(blank(observations)).shape
 
 
+def game_of(env_id: str) -> str:
+    """`Pong`, for both `ALE/Pong-v5` and `PongNoFrameskip-v4`."""
+    return re.sub(r"^.*[:/]|(-ram)?(NoFrameskip|Deterministic)?-v\d+$", "", env_id)
+
+
 def name_of_env(env: gym.Env) -> str:
     return env.spec.id if env.spec else type(env.unwrapped).__name__
 
@@ -200,7 +205,7 @@ def make_env(settings: EnvSettings) -> gym.Env:
     except gym.error.DependencyNotInstalled as error:
         raise UsageError(f"{settings.env_id} needs another package: {error}") from None
     except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv, ModuleNotFoundError) as error:
-        game = re.sub(r"(-ram)?(Deterministic|NoFrameskip)?-v\d$", "", settings.env_id)
+        game = game_of(settings.env_id)
         example = f"ALE/{game}-v5" if f"ALE/{game}-v5" in gym.registry else DEFAULT_ENV
         raise UsageError(
             f'Unknown environment "{settings.env_id}": {error}\nChoices: any Gymnasium id with '

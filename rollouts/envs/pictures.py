@@ -68,7 +68,7 @@ def picture_in(observation: Any, is_grey: bool = False) -> np.ndarray:
 def _planes_last(observation: Any) -> np.ndarray:
     """The newest picture of an observation, with any channels, or grey frames, on its last axis."""
     if isinstance(observation, Mapping):
-        observation = _only_picture(observation)
+        observation = _pictures(observation)[picture_key(observation)]
     picture = np.asarray(observation)
     if picture.ndim == 4:
         picture = picture[-1]
@@ -98,7 +98,8 @@ def _has_stacker(env: gym.Env) -> bool:
     return False
 
 
-def _only_picture(parts: Mapping[str, Any]) -> Any:
+def picture_key(parts: Mapping[str, Any]) -> str:
+    """Of the one picture among an observation's parts; `outer/inner` if they are nested."""
     pictures = _pictures(parts)
     if len(pictures) != 1:
         listed = ", ".join(map(str, pictures or parts))
@@ -106,14 +107,14 @@ def _only_picture(parts: Mapping[str, Any]) -> Any:
             f"An observation of several parts must hold one picture, not {len(pictures)} "
             f"({listed}). Choose with gymnasium.wrappers.FilterObservation."
         )
-    return next(iter(pictures.values()))
+    return next(iter(pictures))
 
 
 def _pictures(parts: Mapping[str, Any]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name, part in parts.items():
         if isinstance(part, Mapping):
-            found |= {f"{name}.{inner}": one for inner, one in _pictures(part).items()}
+            found |= {f"{name}/{inner}": one for inner, one in _pictures(part).items()}
         elif sum(side >= MIN_FRAME_SIDE for side in getattr(part, "shape", ())) > 1:
             found[name] = part
     return found

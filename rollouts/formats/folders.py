@@ -134,18 +134,15 @@ class PngRollouts(Rollouts):
         self.spaces = Spaces(self._read(0).shape, dump.num_actions)
         self.knows_actions = notes_path(folder / OBJECT_DUMPS).exists()
 
-    def check_fits(self, env_id: str, spaces: Spaces) -> None:
-        """From now on they are read as that environment would give them, where that loses nothing.
-
-        A palette is read as colour, though it may hold only greys.
-        """
+    def match_to(self, env_id: str, spaces: Spaces) -> None:
+        """A palette is read as colour, though it may hold only greys."""
         first, is_theirs = self._read(0), not self.knows_actions
         if spaces.frame_shape[2] == 1 and _is_grey(first):
             self.spaces = replace(self.spaces, frame_shape=(*first.shape[:2], 1))
         if is_theirs and env_id == MINI_BREAKOUT and self.spaces.num_actions == 4:
             self.actions = HYPE_BREAKOUT_ACTIONS[self.actions]
             self.spaces = replace(self.spaces, num_actions=spaces.num_actions)
-        super().check_fits(env_id, spaces)
+        super().match_to(env_id, spaces)
 
     @property
     def first_file(self) -> Path:

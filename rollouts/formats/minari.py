@@ -18,8 +18,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rollouts.envs.environments import Spaces
-from rollouts.envs.pictures import MAX_FRAME_SIDE, picture_in
+from rollouts.envs.environments import Spaces, game_of
+from rollouts.envs.pictures import MAX_FRAME_SIDE, blank, picture_in, picture_key
 from rollouts.errors import UsageError
 from rollouts.storage.files import FORMAT_VERSION, blaming, check_version, damaged, parse_json
 from rollouts.storage.steps import Rollouts, Step, decode_picture
@@ -127,7 +127,7 @@ class _Episodes:
 
 
 class MinariRollouts(Rollouts):
-    """A dataset with pictures for observations, raw or JPEG. Its `infos` are never read."""
+    """A dataset with a picture in each observation, raw or JPEG. Its `infos` are never read."""
 
     def __init__(self, folder: Path, data: Path) -> None:
         self.folder, self._path = folder, data / EPISODES
@@ -142,6 +142,7 @@ class MinariRollouts(Rollouts):
             if space["type"] != "Discrete":
                 raise UsageError(f"The actions are a {space['type']}; only discrete actions work.")
             first, count = int(space.get("start", 0)), int(space.get("n", 0))
+            self._key = _picture_path(metadata.get("observation_space", '{"type": "Box"}'))
             episodes = int(metadata["total_episodes"])
         with self._reading() as file:
             parts = [self._columns(file[f"episode_{number}"]) for number in range(episodes)]
@@ -157,11 +158,12 @@ class MinariRollouts(Rollouts):
         self.spaces = Spaces(shape, count or int(self.actions.max()) + 1, first)
         self.knows_actions = count > 0
 
-    def check_fits(self, env_id: str, spaces: Spaces) -> None:
+    def match_to(self, env_id: str, spaces: Spaces) -> None:
         """Others' datasets may name the same game by another of its ids."""
-        if self._spec_id and _game(self._spec_id) != _game(env_id) and _is_one_game(env_id):
+        is_other = self._spec_id and game_of(self._spec_id).lower() != game_of(env_id).lower()
+        if is_other and _is_one_game(env_id):
             raise UsageError(f"{self.folder} was recorded on {self._spec_id}, not on {env_id}.")
-        super().check_fits(env_id, spaces)
+        super().match_to(env_id, spaces)
 
     def frames(self, start: int = 0) -> Iterator[np.ndarray]:
         for step, frame in enumerate(self._pictures(start), start):
@@ -175,7 +177,7 @@ class MinariRollouts(Rollouts):
     def _pictures(self, start: int) -> Iterator[np.ndarray]:
         with self._reading() as file:
             for number, length in enumerate(self._lengths):
-                stored = file[f"episode_{number}/observations"] if start < length else ()
+                stored = file[f"episode_{number}/{self._key}"] if start < length else ()
                 for step in range(start, length):
                     yield self._frame(stored[step], f"episode {number}, step {step}")
                 start = max(start - length, 0)
@@ -191,12 +193,12 @@ class MinariRollouts(Rollouts):
     def _columns(self, episode: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """An episode's actions, rewards and terminations, (steps,) each."""
         where = f"{self._path}, {episode.name[1:]}"
-        if not hasattr(episode["observations"], "shape"):
+        if not hasattr(episode[self._key], "shape"):
             raise UsageError(f"{where}: the observations have several parts, not one picture.")
         actions, rewards, ended = (
             episode[key][()].ravel() for key in ("actions", "rewards", "terminations")
         )
-        frames, *shape = episode["observations"].shape
+        frames, *shape = episode[self._key].shape
         if len(shape) > 1 and max(shape) > MAX_FRAME_SIDE:
             raise UsageError(
                 f"{where}: frames of {shape} are over the limit, {MAX_FRAME_SIDE} a side."
@@ -219,9 +221,12 @@ class MinariRollouts(Rollouts):
             raise damaged(self._path, error) from None
 
 
-def _game(env_id: str) -> str:
-    """The same for `ALE/Pong-v5` and `PongNoFrameskip-v4`."""
-    return re.sub(r"^.*[:/]|(NoFrameskip|Deterministic)?-v\d+$", "", env_id).lower()
+def _picture_path(space: str) -> str:
+    """Where an episode keeps its frames, given the JSON of the observation space."""
+    if json.loads(space)["type"] != "Dict":
+        return "observations"
+    parts = blank(_extra("minari.serialization").deserialize_space(space))
+    return f"observations/{picture_key(parts)}"
 
 
 def _is_one_game(env_id: str) -> bool:

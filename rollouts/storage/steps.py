@@ -78,8 +78,8 @@ class Rollouts(ABC):
         first, last = int(steps[0]), int(steps[-1])
         return compress(self.frames(first), np.isin(np.arange(first, last + 1), steps))
 
-    def check_fits(self, env_id: str, spaces: Spaces) -> None:
-        """Refuse rollouts that cannot have come from the given environment."""
+    def match_to(self, env_id: str, spaces: Spaces) -> None:
+        """Read them from now on as that environment's. Refuse any that cannot have come from it."""
         if self.env_id not in (None, env_id):
             raise UsageError(
                 f"{self.folder} was recorded on {self.env_id}, not on {env_id}. Use --env "

@@ -59,12 +59,14 @@ class ArrivalModel:
     """(2,): where along the tangent the head turns back."""
     settings: Settings = DEFAULTS
     net: Regressor | None = None
+    max_residual: float = key("max_residual", 0.0, float)
+    """Pixels. The head's latest places are smoothed, as far back as all lie so near a line."""
 
     def extrapolate(self, states: np.ndarray) -> Arrivals:
         """The arrival in a straight line. A time is negative once the head is past the line."""
         motions = states.take(self.motion, axis=1).astype(float)
         own, least = self.settings[BounceSettings], self.settings[EvidenceSettings].min_move
-        limits = own.max_arrival_time, own.rounding, least
+        limits = own.max_arrival_time, own.rounding, least, self.max_residual
         return Arrivals(
             *_extrapolate(motions, self.axes, self.depth, *self.walls.tolist(), *limits)
         )
@@ -99,6 +101,7 @@ def _extrapolate(
     far: float,
     rounding: float,
     min_move: float,
+    max_residual: float,
 ) -> np.ndarray:
     """(5, N): the fields of `Arrivals`, from (N, steps, 6) `ArrivalModel.motion`."""
     count, steps, _ = motions.shape
@@ -125,6 +128,12 @@ def _extrapolate(
         elif abs(_mirror(place - change, low, high) - place) + min_move < abs(change):
             drift = change - drift
 
+        if max_residual and not age:
+            path = _latest_path(motions[n], axes, min_move)
+            fitted = _fit_path(path, low, high, max_residual)
+            if not math.isnan(fitted[0]):
+                depth, rate, place, drift = fitted
+
         speed, stride = max(-rate, min_move), abs(drift) + 1
         if rate < -min_move:
             time = (depth - line) / speed
@@ -137,6 +146,58 @@ def _extrapolate(
         for field, value in enumerate((time, place, drift, speed, corner)):
             arrivals[field, n] = value
     return arrivals
+
+
+@compiled
+def _latest_path(motion: np.ndarray, axes: np.ndarray, min_move: float) -> np.ndarray:
+    """(2, n), the newest first: the head's depths and places for as long as it has been coming."""
+    steps = len(motion)
+    path, count = np.empty((2, steps + 2)), 1
+    for axis in range(2):
+        path[axis, 0] = motion[-1, 0] * axes[axis, 0] + motion[-1, 1] * axes[axis, 1]
+    for age in range(steps + 1):
+        if age < steps:
+            rows, cols = motion[-1 - age, 2], motion[-1 - age, 3]
+        else:
+            rows, cols = motion[0, 2] - motion[0, 4], motion[0, 3] - motion[0, 5]
+        if rows * axes[0, 0] + cols * axes[0, 1] >= -min_move:
+            break
+        for axis in range(2):
+            path[axis, count] = path[axis, age] - rows * axes[axis, 0] - cols * axes[axis, 1]
+        count += 1
+    return path[:, :count]
+
+
+@compiled
+def _fit_path(
+    path: np.ndarray, low: float, high: float, max_residual: float
+) -> tuple[float, float, float, float]:
+    """The depth, its rate, the place and its drift now; NaN if no three points lie on a line.
+
+    The oldest points may be from before a wall, and are then mirrored in it.
+    """
+    for count in range(path.shape[1], 2, -1):
+        depth, rate, residual = _fit_line(path[0, :count])
+        places = path[1, :count].copy()
+        wall = low if places.mean() < (low + high) / 2 else high
+        best = _fit_line(places)
+        for age in range(count - 1, 0, -1):
+            places[age] = 2 * wall - places[age]
+            mirrored = _fit_line(places)
+            if mirrored[2] < best[2]:
+                best = mirrored
+        if max(residual, best[2]) <= max_residual:
+            return depth, rate, best[0], best[1]
+    return math.nan, math.nan, math.nan, math.nan
+
+
+@compiled
+def _fit_line(values: np.ndarray) -> tuple[float, float, float]:
+    """By least squares, to (n,) values, the newest first: the newest, the change in a step, and
+    the greatest residual."""
+    times = (len(values) - 1) / 2 - np.arange(len(values))
+    mean, slope = values.mean(), (times * values).sum() / (times * times).sum()
+    return mean + slope * times[0], slope, np.abs(values - mean - slope * times).max()
 
 
 @compiled
@@ -179,6 +240,7 @@ def straight_arrival(
         contact.depth,
         find_walls(tracks.path(bounce.head) @ contact.tangent, tracks.starts, contact.min_move),
         settings,
+        max_residual=settings[BounceSettings].max_residual,
     )
 
 

@@ -21,6 +21,8 @@ class Contacts(NamedTuple):
     """(N, P): the head's place minus the tail's, in pixels."""
     relative_velocities: np.ndarray
     """(N, P): how fast that offset grows, in pixels a step."""
+    speeds: np.ndarray
+    """(N, 1): the head's speed towards the line."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class OutcomeModel:
     """Steps of doubt about the moment of contact."""
     weights: np.ndarray = array("weights")
     """(features, modes): a logistic regression of the mode, given a bounce."""
+    thickness: float = key("thickness", 0.0)
+    """Pixels past the line for which the head can still be hit. A slow one gives more time."""
 
     def meet(self, tail: np.ndarray, intended: np.ndarray, arrivals: Arrivals) -> Contacts:
         """`tail`, (N, P, T + 1), is its place at steps 0 to T. `intended`, (N, P, T), is how far
@@ -61,13 +65,16 @@ class OutcomeModel:
         return Contacts(
             arrivals.places[:, None] - (start + part * move + part * (1 - part) * bend),
             arrivals.drifts[:, None] - (move + (1 - 2 * part) * bend),
+            arrivals.speeds[:, None],
         )
 
     def margins(self, contacts: Contacts) -> np.ndarray:
         """(N, P): the log odds of a bounce."""
-        width = self.half_width + self.sweep * np.abs(contacts.relative_velocities)
-        miss = np.abs(contacts.offsets + self.delay * contacts.relative_velocities - self.centre)
-        return (width - miss) / np.hypot(self.blur, self.jitter * contacts.relative_velocities)
+        offsets, velocities, speeds = contacts
+        passing = np.minimum(self.thickness / speeds, 1) / 2
+        width = self.half_width + (self.sweep + passing) * np.abs(velocities)
+        miss = np.abs(offsets + (self.delay + passing) * velocities - self.centre)
+        return (width - miss) / np.hypot(self.blur, self.jitter * velocities)
 
     def log_bounce(self, contacts: Contacts) -> np.ndarray:
         return log_expit(self.margins(contacts))
@@ -100,6 +107,7 @@ def fit_outcome(
     tail is `precise`, offsets are known well, and the borders between modes may be sharp.
     """
     touch, c = reward.contact.half_width, own.precise_mode_fit_c if precise else own.mode_fit_c
+    across = float(np.abs(reward.contact.normal) @ reward.contact.touch)
     window = approaches.steps[:, None] + np.arange(-1, 3)
     # Play can fall into a loop, and the hundredth time round says no more than the first.
     seen = np.column_stack([tail[window], *approaches.arrivals, approaches.modes])
@@ -113,7 +121,9 @@ def fit_outcome(
     bounced = modes >= 0
 
     def fit(lead: float, curvature: float) -> tuple[float, OutcomeModel]:
-        model = OutcomeModel(lead, curvature, 0, 0, touch, 0.1, touch / 8, 0.05, np.empty(0))
+        model = OutcomeModel(
+            lead, curvature, 0, 0, touch, 0.02, touch / 8, 0.05, np.empty(0), across
+        )
         contacts = model.meet(tail[window], intended[window[..., :-1]], arrivals)
         edge_loss, model = _fit_edges(model, contacts, bounced[:, None], own.outlier_share)
         features = model.features(contacts, arrivals)[bounced, 0]
@@ -134,8 +144,8 @@ def _fit_edges(
     from scipy.optimize import minimize  # slow, and play has no use for it
 
     def vary(change: np.ndarray) -> OutcomeModel:
-        """Each of the six changes is in standard deviations of its prior."""
-        centre, later, wider, longer, softer, shakier = change.tolist()
+        """Each of the seven changes is in standard deviations of its prior."""
+        centre, later, wider, longer, softer, shakier, thicker = change.tolist()
         return replace(
             guess,
             centre=centre * guess.half_width / 20,
@@ -144,6 +154,7 @@ def _fit_edges(
             sweep=guess.sweep * math.exp(longer / 2),
             blur=guess.blur * math.exp(softer / 3),
             jitter=guess.jitter * math.exp(shakier / 2),
+            thickness=guess.thickness * math.exp(thicker / 2),
         )
 
     def loss(change: np.ndarray) -> float:
@@ -151,7 +162,7 @@ def _fit_edges(
         # A few approaches may be misread, and must not blur the edges for all.
         return float(change @ change / 2 - np.logaddexp(log_chances, np.log(outlier_share)).sum())
 
-    best = minimize(loss, np.zeros(6), method="L-BFGS-B", bounds=[(-4, 4)] * 6, tol=1e-4)
+    best = minimize(loss, np.zeros(7), method="L-BFGS-B", bounds=[(-4, 4)] * 7, tol=1e-4)
     return float(best.fun), vary(best.x)
 
 

@@ -25,7 +25,8 @@ def describe(
         arrivals.drifts / arrivals.speeds,
         np.log(arrivals.speeds),
     )
-    parts = [part / planner.outcome.half_width for part in contacts] + [c[:, None] for c in context]
+    meeting = contacts.offsets, contacts.relative_velocities
+    parts = [part / planner.outcome.half_width for part in meeting] + [c[:, None] for c in context]
     return np.stack(np.broadcast_arrays(*parts), axis=-1) * own.scales
 
 

@@ -17,10 +17,13 @@ from options.learners.values.replay import Replay
 from rollouts.sets import SET_SIZE
 
 _FIXED = ("mix", "prior")
+_OUTPUTS = ("w2", "b2", "direct")
 _HIDDEN_TYPE = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
 """Of the hidden layers in training. bfloat16 is much quicker where the processor has it."""
 _VIEW_CODES = torch.eye(MAX_VIEWS)[:, 1:]
 """The plain view has no bias of its own, so the saved net needs none."""
+_QUICK_SPELLS = 30
+"""After so many spells of training, the weights that act follow the target half as fast."""
 _CHUNK = 512
 """Samples valued at a time, so that their hidden units stay in the processor's cache."""
 
@@ -29,24 +32,27 @@ def lambda_returns(
     values: np.ndarray,
     actions: np.ndarray,
     rewards: np.ndarray,
-    ends: np.ndarray,
+    continuation: np.ndarray,
     known: np.ndarray,
-    discount: float,
+    discounts: np.ndarray,
     own: ValueSettings,
 ) -> np.ndarray:
-    """(sequences, T) targets for the actions taken, from (sequences, T + 1, actions) values.
+    """(sequences, T, discounts) targets for the actions taken.
 
-    The other arrays are (sequences, T + 1). `known` is False at a step whose sequel was never
-    seen, as at a time-out: earlier steps bootstrap from it, and its own target means nothing.
+    `values` is (sequences, T + 1, discounts, actions), and the next four are (sequences, T + 1).
+    `known` is False at a step whose sequel was never seen, as at a time-out: earlier steps
+    bootstrap from it, and its own target means nothing.
     """
-    best = values.max(axis=2)
-    taken = np.take_along_axis(values, actions[..., None], axis=2)[..., 0]
+    best = values.max(axis=3)
+    taken = np.take_along_axis(values, actions[..., None, None], axis=3)[..., 0]
     gaps = best - taken
-    trust = own.trace_decay * np.exp(-gaps / (own.trace_tolerance * gaps.mean() + 1e-9))
-    returns = taken.copy()
+    trust = own.trace_decay * np.exp(-gaps / (own.trace_tolerance * gaps.mean((0, 1)) + 1e-9))
+    returns, rewards, known = taken.copy(), rewards[..., None], known[..., None]
+    expected = taken + own.pessimism * gaps
+    carried = discounts * continuation[..., None]
     for t in reversed(range(returns.shape[1] - 1)):
-        later = best[:, t + 1] + trust[:, t + 1] * (returns[:, t + 1] - taken[:, t + 1])
-        target = rewards[:, t] + discount * ~ends[:, t] * later - own.advantage_gain * gaps[:, t]
+        later = best[:, t + 1] + trust[:, t + 1] * (returns[:, t + 1] - expected[:, t + 1])
+        target = rewards[:, t] + carried[:, t] * later - own.advantage_gain * gaps[:, t]
         returns[:, t] = np.where(known[:, t], target, taken[:, t])
     return returns[:, :-1]
 
@@ -92,14 +98,22 @@ def _flushing_denormals() -> Iterator[None]:
 
 
 class QTrainer:
-    """Trains a copy of `weights`, and keeps their running average in place, as the target."""
+    """Trains a copy of `weights`, with a running average as the target.
+
+    The copy has an output layer for each of two discounts. The long one plans ahead, but hardly
+    tells a reward now from the same one later, and alone it dithers. The short one does not. After
+    each spell, `weights` move toward the target, with a weighted mean of its output layers.
+    """
 
     def __init__(
         self, weights: dict[str, np.ndarray], rng: np.random.Generator, own: ValueSettings
     ) -> None:
         self._own, self._rng = own, rng
         self._view_biases = torch.zeros(MAX_VIEWS - 1, own.hidden, requires_grad=True)
-        self._target = {name: torch.from_numpy(array) for name, array in weights.items()}
+        self._weights, self._spells = weights, 0
+        self._target = {name: torch.tensor(array) for name, array in weights.items()}
+        for name in _OUTPUTS:
+            self._target[name] = torch.cat([self._target[name]] * 2, dim=-1)
         self._net = {name: tensor.clone() for name, tensor in self._target.items()}
         learned = [name for name in weights if name not in _FIXED]
         self._learned = [self._net[name].requires_grad_() for name in learned]
@@ -124,7 +138,7 @@ class QTrainer:
         learning_rate: float,
     ) -> None:
         """Fit about so many steps, once each, to the replay's `signals`."""
-        own, (rewards, ends) = self._own, signals
+        own, (rewards, continuation) = self._own, signals
         count = samples // own.sequence
         firsts = self._rng.integers(1 - own.sequence, replay.size, count)
         recent = int(own.recent_share * count)
@@ -134,20 +148,21 @@ class QTrainer:
         steps = firsts[:, None] + np.arange(own.sequence + 1)
         inside = (steps >= 0) & (steps < replay.size)
         steps = steps.clip(0, replay.size - 1)
-        known = inside & (ends[steps] | replay.steps["follows"][steps + 1])
+        known = inside & ((continuation[steps] == 0) | replay.steps["follows"][steps + 1])
         actions = replay.steps["action"][steps]
         with torch.no_grad():
             chunks = np.array_split(steps.ravel(), -(-steps.size // _CHUNK))
             values = torch.cat([_forward(self._target, *_inputs(replay, rows)) for rows in chunks])
         given = (
-            values.numpy().reshape(*steps.shape, -1),
+            values.numpy().reshape(*steps.shape, 2, -1),
             actions,
             rewards[steps],
-            ends[steps],
+            continuation[steps],
             known,
         )
         kept = known[:, :-1]
-        targets = torch.from_numpy(lambda_returns(*given, discount, own)[kept].astype(np.float32))
+        returns = lambda_returns(*given, np.array([own.short_discount, discount]), own)
+        targets = torch.from_numpy(returns[kept].astype(np.float32))
         steps, taken = steps[:, :-1][kept], actions[:, :-1][kept]
         order = self._rng.permutation(len(steps))
         for batch in (
@@ -157,11 +172,22 @@ class QTrainer:
             self._optimizer.step(functional.mse_loss(values, targets[batch]), learning_rate)
             with torch.no_grad():
                 torch._foreach_lerp_(self._averaged, self._learned, own.averaging)
+        self._publish()
+
+    def _publish(self) -> None:
+        """The weights that act are averaged over more updates than the target is."""
+        rate = max(self._own.acting_averaging, 1 / (1 + self._spells / _QUICK_SPELLS))
+        self._spells += 1
+        for name, tensor in self._target.items():
+            if name in _OUTPUTS:
+                short, long = tensor.chunk(2, dim=-1)
+                tensor = short.lerp(long, self._own.long_share)
+            torch.from_numpy(self._weights[name]).lerp_(tensor, rate)
 
     def _augmented_values(
         self, instances: torch.Tensor, context: torch.Tensor, actions: np.ndarray
     ) -> torch.Tensor:
-        """(N,), of (N,) actions. Some steps are seen in a mirror, and some with no context."""
+        """(N, 2), of (N,) actions. Some steps are seen in a mirror, and some with no context."""
         own, rng, count = self._own, self._rng, len(actions)
         views = rng.integers(len(self._actions), size=count)
         views[rng.random(count) < own.plain_share] = 0
@@ -174,7 +200,8 @@ class QTrainer:
             torch.from_numpy(rng.random((count, 1)) >= own.context_dropout),
             _VIEW_CODES.index_select(0, rows) @ self._view_biases,
         )
-        return values.gather(1, torch.from_numpy(self._actions[views, actions, None]))[:, 0]
+        seen = torch.from_numpy(self._actions[views, actions])
+        return values.gather(2, seen[:, None, None].expand(-1, 2, 1))[..., 0]
 
 
 def _inputs(replay: Replay, steps: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
@@ -191,9 +218,10 @@ def _forward(
     shown: torch.Tensor | None = None,
     bias: torch.Tensor | None = None,
 ) -> torch.Tensor:
-    """`SetValues.of`, in torch. Only the prior reads a context that is not bool (N, 1) `shown`.
+    """`SetValues.of`, in torch, for each output layer: (N, layers, actions).
 
-    A (N, hidden) `bias` is added to the first layer after pooling.
+    Only the prior reads a context that is not bool (N, 1) `shown`. A (N, hidden) `bias` is added
+    to the first layer after pooling.
     """
     each0, each1, w0, w_context, w1, b1 = (
         net[name].to(_HIDDEN_TYPE) for name in ("each0", "each1", "w0", "context", "w1", "b1")
@@ -209,4 +237,4 @@ def _forward(
     x = torch.addmm(b1, x.to(_HIDDEN_TYPE), w1)
     x = functional.layer_norm(x.float(), x.shape[1:], eps=NORM_EPSILON).relu_()
     parts = torch.addmm(net["b2"], x, net["w2"]) + total.float() @ net["direct"]
-    return parts @ net["mix"] + context @ net["prior"]
+    return parts.view(len(x), -1, len(net["mix"])) @ net["mix"] + (context @ net["prior"])[:, None]

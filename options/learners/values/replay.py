@@ -47,7 +47,8 @@ class Replay:
         self.counts[rows], self.size = inputs.instances[:, :, PRESENT].sum(axis=1), rows.stop
 
     def signals(self, novelty: float) -> tuple[np.ndarray, np.ndarray]:
-        """Each step's reward as it is learned, and whether the return ends with it.
+        """Each step's reward as it is learned, and what its discount is multiplied by: 0 where the
+        return ends, less than 1 in a stall, and else 1.
 
         Rewards are squashed, in units of their median, so that one setting suits any game. A lost
         life costs from the fatal moment on. A rarely visited place earns up to `novelty`.
@@ -65,7 +66,22 @@ class Replay:
         dying = steps["loses_life"].copy()
         losses = np.flatnonzero(dying)
         dying[(losses[:, None] - np.arange(1 + dying_steps(steps, own.max_dying))).clip(0)] = True
-        return rewards - life_cost * dying, steps["ends"] | dying
+        continuation = np.where(stalls(steps, own), own.stall_discount, 1.0)
+        return rewards - life_cost * dying, continuation * ~(steps["ends"] | dying)
+
+
+def stalls(steps: np.ndarray, own: ValueSettings) -> np.ndarray:
+    """bool (N,): the steps after which no reward came, and no life ended, for unusually long.
+
+    The maximum over noisy values is too high. Where a player can wait, that error adds up from
+    step to step, until waiting seems better than any reward.
+    """
+    paid = steps["reward"] != 0
+    longest = max(own.stall_steps, own.stall_gaps * len(steps) / (paid.sum() + 1))
+    lasts = np.flatnonzero(paid | steps["loses_life"] | np.append(~steps["follows"][1:], True))
+    lengths = np.diff(lasts, prepend=-1)
+    left = np.repeat(lasts, lengths) - np.arange(len(steps))
+    return (np.repeat(lengths, lengths) > longest) & (left > longest / 2)
 
 
 def action_effects(steps: np.ndarray, num_actions: int) -> np.ndarray:
