@@ -17,8 +17,12 @@ def fit_dynamics(
     parts: Parts,
     horizon: int,
     previous: Dynamics | None = None,
+    noise: float = 0.0,
 ) -> Dynamics:
-    """Fit the next `horizon` positions of the object `name`, from those `parts` of the state."""
+    """Fit the next `horizon` positions of the object `name`, from those `parts` of the state.
+
+    The object's own parts are given `noise`, in standard deviations of its moves.
+    """
     state = task.edge.state
     num_choices = task.edge.num_actions
     own = task.settings[DynamicsSettings]
@@ -32,7 +36,12 @@ def fit_dynamics(
     rows = ~np.isnan(moves[:, 0, 0])
     x = encode(experience.states[rows][:, inputs], np.where(known, plans, -1)[rows], num_choices)
     y = moves[rows].reshape(len(x), -1)
-    scale = np.full(2 * horizon, max(np.nanstd(y[:, :2], axis=0).max() * 2, 1))
+    spread = np.nanstd(y[:, :2], axis=0).max()
+    if noise:
+        its_own = state.columns(experience.resp, *(part for part in parts if part[0] == name))
+        columns = np.flatnonzero(np.isin(inputs, its_own))
+        x[:, columns] += task.rng.normal(0, noise * spread, (len(x), len(columns)))
+    scale = np.full(2 * horizon, max(2 * spread, 1))
     net = (
         previous.net
         if previous

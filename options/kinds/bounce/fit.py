@@ -51,7 +51,9 @@ def _fit(task: EdgeTask, previous: MultiOption | None) -> ContactPlanner:
 
     parts = [part for part in edge.state.forms if part[0] in (edge.tail, ACTION)]
     horizon, old_dynamics = horizon_for(edge.num_actions, settings), old.dynamics if old else None
-    dynamics = fit_dynamics(task, experience, edge.tail, parts, horizon, old_dynamics)
+    dynamics = fit_dynamics(
+        task, experience, edge.tail, parts, horizon, old_dynamics, own.tail_noise
+    )
 
     arrival = straight_arrival(edge, edge.state, experience, settings)
     approaches = find_approaches(experience, arrival, reward)
