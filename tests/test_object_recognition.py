@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+import torch
 from conftest import ENV, play
 from toy import Rally
 
@@ -13,6 +14,7 @@ from object_recognition.objects import new_model
 from object_recognition.proposals.singles import Proposal
 from object_recognition.proposals.survey import survey
 from options import OptionChain
+from options.distillation import export
 from rollouts import UsageError
 from rollouts.envs.environments import Spaces
 from rollouts.scenes import INSTANCE
@@ -209,6 +211,8 @@ def test_a_detection_in_the_usual_region_beats_a_stronger_one_elsewhere():
     model.widen_usual_region(np.array([(15, 0), (15, 19)]))
     assert model(frames).positions.tolist() == [[15, 9], [2, 3]]
     assert [SingleDetector(models, ["A"]).see(f)[0].tolist() for f in frames] == [[15, 9], [2, 3]]
+    exported = export._Locator(model, (1, 1), None)
+    assert exported(torch.tensor(frames[0]).permute(2, 0, 1).float()).tolist() == [15, 9, 1]
 
 
 def test_a_review_takes_no_label_from_look_alikes_that_stand_elsewhere_or_are_thicker():
@@ -220,8 +224,32 @@ def test_a_review_takes_no_label_from_look_alikes_that_stand_elsewhere_or_are_th
         range(6),
         [0, 0, 9, 0, 9, 0],
     )
-    kept = _without_scenery(Proposal(np.arange(6), found, (0,)), model)
-    assert kept.steps.tolist() == [0, 1, 2, 3]
+    found["age"] = 1
+    assert _without_scenery(Proposal(np.arange(6), found, (0,)), model).steps.tolist() == [
+        0,
+        1,
+        2,
+        3,
+    ]
+    found["age"] = 0  # nothing shows that they move
+    assert _without_scenery(Proposal(np.arange(6), found, (0,)), model).steps.tolist() == [0, 1, 2]
+
+
+def test_a_detection_under_the_threshold_is_not_preferred():
+    model = ModelFocusCNN((20, 20), {"layers": [{"channels": 1, "kernel": 1}], "threshold": 0.9})
+    model.set_parameters(brightest_spot_model().get_parameters())
+    model.widen_usual_region(np.array([(15, 0), (15, 19)]))
+    frame = np.zeros((20, 20), np.uint8)
+    frame[2, 3], frame[15, 9] = 255, 128
+    assert model(frame).positions.tolist() == [[2, 3]]
+
+
+def test_a_run_keeps_the_usual_region_and_the_planners_smoothing(trained):
+    chain = OptionChain.load(trained[0])
+    top, left, bottom, right = chain.objects.models["Paddle"].usual_region
+    assert bottom - top < 1 < 30 < right - left
+    planner = chain.edge("Paddle->Ball").model
+    assert planner.arrival.max_residual == 0.15 and planner.outcome.thickness > 0
 
 
 def test_a_child_sees_the_frame_with_its_parent_removed():

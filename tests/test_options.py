@@ -189,14 +189,23 @@ def test_hand_worked_arrivals(older, newer, time, place, drift):
 )
 def test_an_arrival_is_smoothed_over_the_latest_places(cols, place, drift):
     """The errors are at right angles to every line, so a fit is exact where differences are not."""
-    path = np.column_stack([60 + 5 * np.arange(5) + (0, 0, 1, -2, 1), cols]).astype(float)
+    path = np.column_stack([60 + 5 * np.arange(5) + (0, 0, 0.25, -0.5, 0.25), cols]).astype(float)
     state = np.hstack([path[2:], np.diff(path, axis=0)[1:], np.diff(path, 2, axis=0)])
     axes, walls = np.array([(-1.0, 0), (0, 1)]), np.array([0.0, 50])
     model = ArrivalModel(np.arange(18).reshape(3, 6), np.arange(18), axes, -100, walls)
-    assert model.extrapolate(state.reshape(1, -1)).times[0] == (100 - 81) / 8
-    model.max_residual = 3.0
+    assert model.extrapolate(state.reshape(1, -1)).times[0] == (100 - 80.25) / 5.75
+    model.max_residual = 0.15
     arrivals = model.extrapolate(state.reshape(1, -1))
     np.testing.assert_allclose(np.ravel(arrivals[:3]), [4, place, drift])
+
+
+def test_smoothing_keeps_a_turn_in_mid_field():
+    path = np.column_stack([60 + 4 * np.arange(5), [72, 76, 80, 84, 80]]).astype(float)
+    state = np.hstack([path[2:], np.diff(path, axis=0)[1:], np.diff(path, 2, axis=0)])
+    axes, walls = np.array([(-1.0, 0), (0, 1)]), np.array([0.0, 150])
+    model = ArrivalModel(np.arange(18).reshape(3, 6), np.arange(18), axes, -100, walls)
+    model.max_residual = 0.15
+    assert np.ravel(model.extrapolate(state.reshape(1, -1))[:3]).tolist() == [6, 56, -4]
 
 
 def test_walls_are_found_between_frames():

@@ -12,6 +12,7 @@ from options import Command, OptionChain
 from options.kinds.bounce.arrival import Approaches, Arrivals
 from options.kinds.bounce.outcome import Contacts, OutcomeModel, fit_outcome
 from options.kinds.bounce.settings import BounceSettings
+from rewards.bounce_reward import _normal
 
 BOUNCE = "Paddle->Ball"
 OWN = BounceSettings()
@@ -123,3 +124,9 @@ def test_a_slow_head_can_be_caught_for_longer():
     model = OutcomeModel(0, 0, 0, 0, 5, 0, 1, 0, np.empty(0), thickness=4)
     closing = Contacts(np.full((2, 1), 12.0), np.full((2, 1), -8.0), np.array([[4.0], [16]]))
     assert model.margins(closing).ravel().tolist() == [5 - (12 - 8), 5 - (12 - 2)]
+
+
+def test_false_sightings_do_not_tilt_the_line_of_contact():
+    path = np.column_stack([np.full(200, 190.0), np.linspace(10, 150, 200)])
+    path[:2] = 60, 25
+    assert _normal(path, np.array([-9.0, 1]), 0.2).tolist() == [-1, 0]

@@ -115,6 +115,10 @@ def test_the_intervention_seldom_passes_by_luck_over_all_its_looks():
     assert np.mean([passes(0.8) for _ in range(100)]) > 0.95
 
 
+def test_a_motion_edge_is_tested_briefly():
+    assert edge_kinds["changepoint"].allowance(Budget(min_test_steps=0)).test_steps(90_000) == 1500
+
+
 def test_successes_are_counted_in_the_window_in_which_they_end():
     trials = [Trial(0, 0, 1, steps=steps) for steps in (4, 6, 1, 14, 7)]  # ends: 4, 10, 11, 25, 32
     assert by_window(trials, [1, 1, 0.5, 0, 1], 39, 10) == [2, 0.5, 0]

@@ -37,7 +37,12 @@ class SingleDetector:
         for position, (name, focus) in zip(positions, self._focus.items(), strict=True):
             model = focus.model
             row, col, self._confidences[name], self._doubts[name] = _decode(
-                focus.scores(frame), model.logit_mask, model.preference, model.centres, model.stride
+                focus.scores(frame),
+                model.logit_mask,
+                model.preference,
+                model.sure_logit,
+                model.centres,
+                model.stride,
             )
             if self._confidences[name] >= model.net_params["threshold"]:
                 position[:] = row, col
@@ -59,6 +64,7 @@ def _decode(
     scores: np.ndarray,
     logit_mask: np.ndarray,
     preference: np.ndarray,
+    sure_logit: float,
     centres: np.ndarray,
     stride: int,
 ) -> tuple[float, float, float, bool]:
@@ -68,8 +74,9 @@ def _decode(
     top, left, bottom, right = math.inf, math.inf, -math.inf, -math.inf
     for cell in range(len(scores)):
         logit = np.float64(scores[cell, 0] + logit_mask[cell])
-        if logit > 0:
+        if logit > sure_logit:
             logit += preference[cell]
+        if logit > 0:
             top, bottom = min(top, centres[cell, 0]), max(bottom, centres[cell, 0])
             left, right = min(left, centres[cell, 1]), max(right, centres[cell, 1])
         if logit > highest:

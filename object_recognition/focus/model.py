@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import expit
+from scipy.special import expit, logit
 from torch import nn
 
 from object_recognition.proposals.singles import Region
@@ -109,9 +109,10 @@ class ModelFocusCNN(nn.Module):
         self.centres = self.cell_centres(rows, cols).reshape(-1, 2)
         self.logit_mask = np.where(self.in_region(self.centres), 0, -np.inf).astype(np.float32)
         self.usual_region: Region | None = None
-        """Where its training examples lay."""
+        """Where proposals have shown the object."""
         self.preference = np.zeros(len(self.centres), np.float32)
-        """(cells,): added to a positive logit."""
+        """(cells,): added to a logit above `sure_logit`."""
+        self.sure_logit = float(logit(max(self.net_params["threshold"], 0.5)))
 
     def widen_usual_region(self, corners: np.ndarray) -> None:
         """Let it hold (N, 2) positions too."""
@@ -121,9 +122,9 @@ class ModelFocusCNN(nn.Module):
         self.preference[:] = PREFERENCE * self.is_usual(self.centres)
 
     def is_usual(self, positions: np.ndarray) -> np.ndarray:
-        """Whether each of (N, 2) positions is within a cell of the usual region, or it has none."""
+        """Whether each of (N, 2) positions is within a cell of the usual region."""
         if self.usual_region is None:
-            return np.ones(len(positions), bool)
+            return np.zeros(len(positions), bool)
         low, high = np.reshape(self.usual_region, (2, 2))
         return ((positions >= low - self.stride) & (positions <= high + self.stride)).all(axis=1)
 
@@ -177,7 +178,7 @@ class ModelFocusCNN(nn.Module):
         scores = self.score_frames(frames)
         cells = scores.reshape(len(scores), len(self.centres), 3)
         logits = cells[..., 0].astype(float) + self.logit_mask
-        best = (logits + (logits > 0) * self.preference).argmax(axis=1)
+        best = (logits + (logits > self.sure_logit) * self.preference).argmax(axis=1)
         chosen = cells[np.arange(len(scores)), best].astype(float)
         positions = self.centres[best] + chosen[:, 1:] * self.stride
         confidence = expit(chosen[:, 0])

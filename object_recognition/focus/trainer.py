@@ -65,6 +65,7 @@ class FocusTrainer:
         for name, proposal in proposals.items():
             chosen = self._sample(range(len(proposal)), self._focus.examples)
             self._collect(name, rollouts, found, proposal, chosen)
+            _widen(self.models[name], proposal.instances)
             maker = PatchMaker(self.models[name], self._examples[name], self.rng, self.settings)
             fit_focus(maker, self.rounds(name), self._focus.learning_rate, on_round)
 
@@ -97,6 +98,7 @@ class FocusTrainer:
             chosen = self._sample(np.flatnonzero(~right).tolist(), focus.refit_examples)
             chosen += self._sample(np.flatnonzero(right).tolist(), focus.refit_examples)
             self._collect(name, rollouts, found, proposal, chosen)
+            _widen(self.models[name], proposal.instances[_changed(proposal.instances)])
             is_exact = proposal.is_box and name not in self.minor
             if 1 - right.mean() > (
                 focus.max_error_rate if is_exact else focus.minor_max_error_rate
@@ -122,19 +124,27 @@ class FocusTrainer:
         examples, frame_bytes = self._examples[name], int(np.prod(rollouts.spaces.frame_shape))
         capacity = max((self._focus.example_memory << 20) // frame_bytes, 1)
         chosen = sorted(self._sample(chosen, capacity))
-        places = positions_of(proposal.instances)
-        self.models[name].widen_usual_region(np.quantile(places, [0.005, 0.995], axis=0))
         frames = rollouts.frames_at(found.steps[proposal.steps[chosen]])
         for instance, frame in zip(proposal.instances[chosen], frames, strict=True):
             examples.append(_example(frame, instance, found.segmenter))
         self._examples[name] = self._sample(examples, capacity)
 
 
+def _changed(instances: np.ndarray) -> np.ndarray:
+    """bool (n,): which have just moved or changed their pose. A first sighting shows neither."""
+    return np.asarray((instances["still"] == 0) & (instances["age"] > 0))
+
+
+def _widen(model: ModelFocusCNN, instances: np.ndarray) -> None:
+    if len(instances):
+        model.widen_usual_region(np.quantile(positions_of(instances), [0.005, 0.995], axis=0))
+
+
 def _without_scenery(proposal: Proposal, model: ModelFocusCNN) -> Proposal:
     """Where the object has never been, what stands still only looks like it. And a plain box that
     is thicker than its motion could smear it is another thing, or is merged with one."""
     found = proposal.instances
-    kept = (found["still"] == 0) | model.is_usual(positions_of(found))
+    kept = _changed(found) | model.is_usual(positions_of(found))
     if proposal.is_box:
         axis = int(np.argmin(proposal.size))
         smear = np.abs(found[("row_velocity", "col_velocity")[axis]]) / 2

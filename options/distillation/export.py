@@ -61,13 +61,14 @@ class _Locator(nn.Module):
         self.padding = margin, cols - width - margin, margin, rows - height - margin
         self.centres = nn.Buffer(torch.tensor(model.centres, dtype=torch.float32))
         self.logit_mask = nn.Buffer(torch.tensor(model.logit_mask))
+        self.sure_logit = model.sure_logit
         self.preference = nn.Buffer(torch.tensor(model.preference, dtype=torch.float64))
 
     def forward(self, picture: torch.Tensor) -> torch.Tensor:
         """Float (C, H, W) -> row, column and presence."""
         cells = self.net(functional.pad(picture * INPUT_SCALE, self.padding)[None])[0].flatten(1).T
         logits = cells[:, 0] + self.logit_mask
-        best = (logits + (logits > 0) * self.preference).argmax()[None]
+        best = (logits + (logits > self.sure_logit) * self.preference).argmax()[None]
         chosen = cells.index_select(0, best)[0]
         centre = self.centres.index_select(0, best)[0] + chosen[1:] * self.stride
         present = chosen[:1].sigmoid() >= self.threshold

@@ -57,9 +57,7 @@ class ValueSettings(Section):
     discount: float = share(0.992, "Of a step, in the end.")
     discount_share: float = positive(0.5, "The share of the steps over which that rises.", most=1)
     short_discount: float = share(0.93, "Of a second set of values, learned beside those.")
-    long_share: float = share(
-        0.7, "The weight of the first in the mean by which actions are chosen."
-    )
+    long_share: float = share(0.7, "The long discount's weight in the values that choose actions.")
     stall_discount: float = share(0.95, "Both are multiplied by this in a stall.")
     stall_steps: int = count(100, "A stall has more steps than this with no reward or lost life.")
     stall_gaps: float = number(5.0, "And more than so many times the mean gap between rewards.")
@@ -83,7 +81,7 @@ class ValueSettings(Section):
     last_rate: float = share(0.1, "The share of that to which it then falls.")
     weight_decay: float = share(0.1, "Of AdamW.")
     averaging: float = positive(0.03, "The rate at which the target weights follow.", most=1)
-    acting_averaging: float = positive(0.15, "The same for those that act, at each spell.", most=1)
+    acting_averaging: float = positive(0.15, "The least rate, a spell, for those that act.", most=1)
     train_every: int = count(256, "Steps between two spells of training.")
     replay_ratio: int = count(22, "Steps fitted for each step played.")
     first_spells: int = count(2, "That is multiplied by this at first, when all is new.")

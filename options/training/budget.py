@@ -41,6 +41,7 @@ class Budget(Section):
 
     test_share: float = share(1 / 8, "Of the steps left, the most for a test by intervention.")
     min_test_steps: int = number(1500, "It may take so many in any case, up to a third of them.")
+    motion_test_steps: int = number(1500, "The most for the test of a motion edge.")
     aim_test_share: float = share(1 / 3, "The same for an edge into blocks, whose trials are few.")
     test_rounds: int = count(3, "Times that an undecided test goes back for more trials.")
     control_steps: int = count(800, "The most steps of random options in each of those.")
@@ -137,7 +138,7 @@ class MotionAllowance(Allowance):
 
     def test_steps(self, left: int) -> int:
         """Its trials take a few steps each, so a long test would say nothing more."""
-        return min(super().test_steps(left), self.budget.min_test_steps)
+        return min(super().test_steps(left), self.budget.motion_test_steps)
 
 
 class AimAllowance(Allowance):

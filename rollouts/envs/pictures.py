@@ -105,7 +105,7 @@ def picture_key(parts: Mapping[str, Any]) -> str:
         listed = ", ".join(map(str, pictures or parts))
         raise UsageError(
             f"An observation of several parts must hold one picture, not {len(pictures)} "
-            f"({listed}). Choose with gymnasium.wrappers.FilterObservation."
+            f"({listed}). In an environment, choose with gymnasium.wrappers.FilterObservation."
         )
     return next(iter(pictures))
 

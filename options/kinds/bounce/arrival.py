@@ -60,7 +60,8 @@ class ArrivalModel:
     settings: Settings = DEFAULTS
     net: Regressor | None = None
     max_residual: float = key("max_residual", 0.0, float)
-    """Pixels. The head's latest places are smoothed, as far back as all lie so near a line."""
+    """The head's latest places are smoothed, as far back as all lie within this share of one of
+    its steps from a line."""
 
     def extrapolate(self, states: np.ndarray) -> Arrivals:
         """The arrival in a straight line. A time is negative once the head is past the line."""
@@ -172,11 +173,11 @@ def _latest_path(motion: np.ndarray, axes: np.ndarray, min_move: float) -> np.nd
 def _fit_path(
     path: np.ndarray, low: float, high: float, max_residual: float
 ) -> tuple[float, float, float, float]:
-    """The depth, its rate, the place and its drift now; NaN if no three points lie on a line.
+    """The depth, its rate, the place and its drift now; NaN if no four points lie on a line.
 
     The oldest points may be from before a wall, and are then mirrored in it.
     """
-    for count in range(path.shape[1], 2, -1):
+    for count in range(path.shape[1], 3, -1):
         depth, rate, residual = _fit_line(path[0, :count])
         places = path[1, :count].copy()
         wall = low if places.mean() < (low + high) / 2 else high
@@ -186,7 +187,7 @@ def _fit_path(
             mirrored = _fit_line(places)
             if mirrored[2] < best[2]:
                 best = mirrored
-        if max(residual, best[2]) <= max_residual:
+        if max(residual, best[2]) <= max_residual * math.hypot(rate, best[1]):
             return depth, rate, best[0], best[1]
     return math.nan, math.nan, math.nan, math.nan
 

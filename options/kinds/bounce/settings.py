@@ -28,9 +28,11 @@ class BounceSettings(Section):
     probe_range: float = number(1.1, "The widest of those offsets, in half-widths.")
     max_arrival_time: float = positive(12.0, "Steps. A later arrival counts as this far off.")
     rounding: float = number(1.5, "Pixels a step by which rounding can make two velocities differ.")
-    max_residual: float = number(3.0, "Pixels within which the head's latest places lie on a line.")
+    max_residual: float = share(
+        0.15, "The head's latest places are smoothed if within this share of its step from a line."
+    )
     tail_noise: float = number(
-        0.2, "Usual moves of noise on the tail's state, so that its model leans on the actions."
+        0.4, "Usual moves of noise on the tail's state, so that its model leans on the actions."
     )
     arrival_updates: int = count(300, "Updates of the arrival net in each fit.")
     same_approach: int = number(3, "Steps within which two arrivals are one.")

@@ -48,7 +48,8 @@ def lambda_returns(
     gaps = best - taken
     trust = own.trace_decay * np.exp(-gaps / (own.trace_tolerance * gaps.mean((0, 1)) + 1e-9))
     returns, rewards, known = taken.copy(), rewards[..., None], known[..., None]
-    expected = taken + own.pessimism * gaps
+    expected = taken + own.pessimism * gaps * known
+    expected[:, -1] = taken[:, -1]
     carried = discounts * continuation[..., None]
     for t in reversed(range(returns.shape[1] - 1)):
         later = best[:, t + 1] + trust[:, t + 1] * (returns[:, t + 1] - expected[:, t + 1])
