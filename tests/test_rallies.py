@@ -89,6 +89,21 @@ def test_a_planner_above_gives_way_to_a_random_option_when_a_bounce_repeats(mini
     assert show(policy, frames).intercept(top).edge == "Action->Paddle"
 
 
+def test_a_new_planner_above_gives_way_to_random_offsets_in_a_loop(mini_breakout):
+    _, frames = mini_breakout
+    chain = OptionChain.load(DATA / "grid-v1")
+    policy, top = chain.policy("Ball->Reward"), chain.edge("Ball->Reward")
+    monitor = show(policy, frames)
+    monitor.own = OWN
+    assert monitor.intercept(top) is None
+    monitor._misses_in_a_row = OWN.calm_repeats + 1
+    assert monitor.intercept(top).edge == "Action->Paddle"
+    assert abs(monitor._offset) <= OWN.loop_offset / 2
+    for loops in 1, 2:
+        assert show(policy, frames).intercept(top).edge == "Action->Paddle"
+        assert (monitor._random_bounces, monitor._misses_in_a_row) == (loops, 0)
+
+
 def test_an_aim_that_hits_nothing_gives_way_to_a_random_option(mini_breakout, monkeypatch):
     chain, frames = mini_breakout
     policy, aim = chain.policy("Ball->Block"), Command("Ball->Block", 0)

@@ -8,6 +8,7 @@ from options.approximators.base import OptionModel
 from options.approximators.network import NetworkModel
 from options.edge import Edge
 from options.kinds.bounce.arrival import bounce_reward_of
+from options.kinds.bounce.planner import ContactPlanner
 from options.play.executor import Executor
 from options.play.monitor import Command, Monitor
 
@@ -18,13 +19,18 @@ class BounceMonitor(Monitor):
     | model | when | what changes |
     |---|---|---|
     | the bounce planner | its option fails again in the same bounce | a miss costs less |
-    | a planner above that moves the tail itself | a bounce repeats | a random option plays |
+    | a planner above that moves the tail itself | a bounce or a miss repeats | random offsets |
     | a network | a bounce repeats several times | its logits get noise |
     """
 
     lost = False
     _random_option: int | None
     _noise: np.ndarray | None
+    _offset: float | None
+    _loops: int
+    """Bounces of this rally that were just like an earlier one."""
+    _random_bounces: int
+    """Those still to come at a random offset."""
     _repeats: int
     """Earlier bounces of this rally that were just like the last."""
     _failures: int
@@ -38,6 +44,7 @@ class BounceMonitor(Monitor):
         """Of the head, along the normal of the line of contact."""
         self._misses = 0
         """Times in this game that the head was lost on the tail's side."""
+        self._misses_in_a_row = 0
         self._asked: int | None = None
         self._failed_in: Counter[bytes] = Counter()
         self._begin_rally()
@@ -65,11 +72,14 @@ class BounceMonitor(Monitor):
         return None if serve.action is None else Command(None, serve.action)
 
     def intercept(self, edge: Edge) -> Command | None:
-        if not self._repeats or edge is self.edge or edge is not self.executor.edge:
+        if edge is self.edge or edge is not self.executor.edge:
             return None
         if edge.through is not self.edge.below or isinstance(edge.model, NetworkModel):
             return None
-        return self.act(self.random_option())
+        if self.own.loop_offset and isinstance(self.edge.model, ContactPlanner):
+            is_stuck = self._random_bounces or self._misses_in_a_row > self.own.calm_repeats
+            return self._at_random_offset(self.edge.model) if is_stuck else None
+        return self.act(self.random_option()) if self._repeats else None
 
     def failures(self, edge: Edge) -> int:
         if edge is self.edge:
@@ -97,10 +107,19 @@ class BounceMonitor(Monitor):
         contact = bounce_reward_of(self.edge).contact
         return np.abs(gaps @ contact.tangent) / contact.half_width
 
+    def _at_random_offset(self, planner: ContactPlanner) -> Command:
+        """Options keep to safe contacts, and those may all lead back into the loop. After misses
+        the offset is smaller."""
+        if self._offset is None:
+            widest = self.own.loop_offset / (1 if self._random_bounces else 2)
+            self._offset = self.executor.rng.uniform(-widest, widest)
+        choice = planner.meet_at(self.history.state(self.edge.state)[0][None], self._offset)
+        return Command(self.through, int(choice.probs[0, 0].argmax()))
+
     def _begin_rally(self) -> None:
         self._seen: Counter[bytes] = Counter()
-        self._random_option = self._noise = None
-        self._repeats = self._failures = 0
+        self._random_option = self._noise = self._offset = None
+        self._repeats = self._failures = self._loops = self._random_bounces = 0
 
     def _look_for_loss(self) -> None:
         """Few steps need to ask `Contact.losses`."""
@@ -114,6 +133,7 @@ class BounceMonitor(Monitor):
             last = recent.position(head)[-2] @ contact.normal
             if self.lost and last < contact.depth + contact.touch.max():
                 self._misses += 1
+                self._misses_in_a_row += 1
 
     def _count_bounce(self) -> None:
         leaving = self.history.recent(2).position(self.edge.head)
@@ -124,4 +144,7 @@ class BounceMonitor(Monitor):
             self._failures = max(self._failed_in[bounce] - 1, 0)
         self._repeats = self._seen[bounce]
         self._seen[bounce] += 1
-        self._random_option = self._noise = None
+        self._misses_in_a_row = 0
+        self._loops += self._repeats > 0
+        self._random_bounces = self._loops if self._repeats else max(self._random_bounces - 1, 0)
+        self._random_option = self._noise = self._offset = None

@@ -64,6 +64,16 @@ class ContactPlanner(Forecaster):
 
         return self.plan(states, values, self.num_options)
 
+    def meet_at(self, states: np.ndarray, offset: float) -> ActionChoice:
+        """As one option that meets the head so many half-widths from the tail's centre."""
+        outcome = self.outcome
+
+        def values(contacts: Contacts, arrivals: Arrivals) -> np.ndarray:
+            errors = (contacts.offsets - outcome.centre) / outcome.half_width - offset
+            return (outcome.log_bounce(contacts) - np.abs(errors))[None]
+
+        return self.plan(states, values, 1)
+
     def forecast(self, states: np.ndarray, own: np.ndarray, near: np.ndarray) -> list[np.ndarray]:
         coming, tangent = self.arrival.extrapolate(states), self.arrival.axes[1]
         gap = coming.places - own @ tangent

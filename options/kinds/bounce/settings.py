@@ -49,7 +49,10 @@ class BounceSettings(Section):
     mode_fit_c: float = positive(3.0, "The inverse L2 penalty of the regression of the mode.")
     precise_mode_fit_c: float = positive(15.0, "The same, where the tail is precise.")
     serve_tries: int = count(16, "Steps of the known serve before as many random actions.")
-    calm_repeats: int = number(2, "Times that a bounce may repeat before a network gets noise.")
+    loop_offset: float = number(
+        0.8, "Half-widths within which shots are random after a loop. 0: a random option plays."
+    )
+    calm_repeats: int = number(2, "Repeats of a bounce before a network gets noise, or of a miss.")
     logit_noise: float = number(0.4, "The size of that noise, for each further repeat.")
     max_logit_noise: float = number(2.0, "Its greatest size.", most=100)
     reward_lag: int = number(3, "Steps by which a bounce is recognised after it happens.")
