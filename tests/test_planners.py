@@ -1,6 +1,7 @@
 """The push and aim planners, and the rewards and tests behind them, on hand-worked cases."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,10 +10,15 @@ from changepoint.interaction import push_evidence, removal_evidence, trial_evide
 from options.kinds.block.planner import AimPlanner, Targets
 from options.kinds.bounce.arrival import ArrivalModel
 from options.kinds.push.planner import PushModel, PushPlanner
+from options.state import EdgeState
+from options.training.dynamics_fit import fit_dynamics
+from options.training.task import Experience
 from rewards import BlockReward
 from rewards.contact import Contact
 from rewards.table import rewards_from_json
 from rollouts import UsageError
+from rollouts.settings import DEFAULTS
+from rollouts.tracks import Tracks
 
 CONTACT = Contact(np.array([-1.0, 0]), -50.0, np.array([2.0, 5]))
 PLACES = np.array([(10.0, 0), (10, 6), (18, 6)])  # the span is 10
@@ -128,3 +134,28 @@ def test_an_intervention_seldom_passes_by_luck():
     assert max(passes(0.3, trials) for trials in (2, 10, 100)) < 0.02
     assert passes(0.8, 40) > 0.95
     assert not trial_evidence(np.ones(2), np.zeros(2)).significant
+
+
+@pytest.mark.parametrize(("noise", "is_misled"), [(0, True), (0.4, False)])
+def test_dynamics_fitted_with_noise_are_not_misled_by_a_misread_velocity(noise, is_misled):
+    """The bat moves 4 px at once and 2 px a step later, which the last action alone foretells."""
+    rng = np.random.default_rng(0)
+    actions = rng.integers(3, size=600)
+    columns = np.convolve(actions - 1, [0, 4, 2])[:600].cumsum()
+    places = np.stack([np.zeros(600), columns], axis=1)[:, None]
+    tracks = Tracks.from_sightings(["Bat"], places, actions, np.arange(600) == 0)
+    parts = [("Bat", "bounds"), ("Bat", "vel"), ("Action", "last_action")]
+    state = EdgeState("Bat", tuple(parts), num_stack=2, num_actions=3)
+    states, resp = state.of(tracks)
+    edge = SimpleNamespace(state=state, num_actions=3)
+    task = SimpleNamespace(edge=edge, settings=DEFAULTS, rng=rng)
+    experience = Experience(tracks, states, resp, actions)
+    dynamics = fit_dynamics(task, experience, "Bat", parts, horizon=2, noise=noise)
+
+    def error(states):
+        standing = dynamics.predict(states[1:], np.array([[1, 1]]))[:, 0, 0, 1]
+        return np.median(np.abs(standing - columns[1:] - 2 * (actions[:-1] - 1)))
+
+    assert error(states) < 0.2
+    states[:, state.columns(resp, ("Bat", "vel"))[-1]] += (0, 3)
+    assert (error(states) > 0.2) == is_misled
