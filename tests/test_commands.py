@@ -24,7 +24,9 @@ def test_the_main_job_with_an_unquoted_arrow(trained):
     assert result["objects"] == {"Paddle": {"size": [2, 10]}, "Ball": {"size": [2, 2]}}
     assert result["serves"] == {"Ball": toy.SERVE}
     assert [option["success_rate"] for option in result["options"]["Action->Paddle"]] == [1, 1, 1]
-    assert all(option["success_rate"] > 0.5 for option in result["options"]["Paddle->Ball"])
+    bounces = result["options"]["Paddle->Ball"]  # few trials: test_options.py judges each one's aim
+    assert all(one["success_rate"] == one["successes"] / one["trials"] for one in bounces)
+    assert sum(one["successes"] for one in bounces) > sum(one["trials"] for one in bounces) / 2
     for words in ("Ball leaves up and left", "quotes", "Environment steps", "report.py --run-dir"):
         assert words in outcome.err
     assert {path.suffix for path in contents(run)} == {".json", ".npz", ".safetensors", ".csv"}
@@ -103,13 +105,17 @@ def test_stage_by_stage_from_recorded_rollouts(tmp_path):
 
     tracks, env = read_tracks(tmp_path / "data"), toy.Rally()
     _, info = env.reset(seed=0)
-    for t, action in enumerate(tracks.actions[:400]):
-        seen = [tracks.path(name)[t] for name in ("Paddle", "Ball")]
-        np.testing.assert_allclose(seen, info["truth"], atol=1)
+    truth = [info["truth"]]
+    for t, action in enumerate(tracks.actions[:-1]):
         _, _, over, _, info = env.step(action)
         assert over == tracks.starts[t + 1]
         if over:
             _, info = env.reset()
+        truth.append(info["truth"])
+    seen = np.stack([tracks.path(name) for name in ("Paddle", "Ball")], axis=1)
+    right = np.isclose(seen, truth, rtol=0, atol=1, equal_nan=True).all(axis=2)
+    assert (right.mean(axis=0) >= 0.995).all()  # a model can err where its object touches another
+    assert np.nanmax(np.abs(seen - truth)) < toy.BAT_WIDTH / 2
 
 
 def test_an_environment_module_in_the_working_folder_is_found(tmp_path):
