@@ -3,7 +3,13 @@ import numpy as np
 import pytest
 from conftest import script
 
-from optionchain.benchmark.truth import BRICKS, f_score, standing_bricks, true_positions
+from optionchain.benchmark.truth import (
+    BRICKS,
+    f_score,
+    standing_bricks,
+    true_positions,
+    watch_pooling,
+)
 from optionchain.benchmark.variants import VARIANTS, variant_id
 from rollouts.envs.environments import EnvSettings, make_env
 from rollouts.envs.game import Game
@@ -40,6 +46,20 @@ def test_true_positions_are_where_the_pixels_are():
     assert standing_bricks(game.frame).all()
     game.frame[87:93, 16:24] = 0
     assert BRICKS[~standing_bricks(game.frame)].tolist() == [[89.5, 19.5]]
+
+
+def test_pooled_centres_are_in_the_middle_of_the_pooled_pixels():
+    assert watch_pooling(make_env(EnvSettings())) is None
+    env = make_env(EnvSettings(max_pool=True))
+    pooled, game, lags = watch_pooling(env), Game(env, seed=0), []
+    for action in [1, 2, 0, 3, 3, 0, 2, 0, 0, 0, 0, 0]:
+        game.step(action)
+        paddle, ball = pooled.centres
+        assert paddle[1] == np.flatnonzero(game.frame[190, 8:152, 0]).mean() + 8
+        if (pixels := np.argwhere(game.frame[94:188, 8:152, 0])).size:
+            assert ball.tolist() == (pixels.mean(axis=0) + np.array([94, 8])).tolist()
+        lags.append(abs(true_positions(game)[0, 1] - paddle[1]))
+    assert max(lags) > 2
 
 
 def test_f_score_counts_a_wrong_place_both_ways():

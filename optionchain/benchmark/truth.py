@@ -2,15 +2,17 @@
 chain's play scored against it."""
 
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, SupportsFloat, cast
 
 import ale_py
+import gymnasium as gym
 import numpy as np
 
 from optionchain.commands.evaluate import acting_in
 from options import OptionChain
 from rollouts.envs.collector import collect
 from rollouts.envs.domains.mini_breakout import MiniBreakout
+from rollouts.envs.environments import MaxPool
 from rollouts.envs.game import Game
 
 HOLD = 3
@@ -31,13 +33,30 @@ BRICKS = np.array([(59.5 + 6 * row, 11.5 + 8 * col) for row in range(6) for col 
 
 def true_positions(game: Game) -> np.ndarray:
     """(2, 2): the centres of the paddle and the ball. The ball's is NaN if it is not drawn."""
-    world = game.env.unwrapped
+    return _positions_in(game.env.unwrapped)
+
+
+def _positions_in(world: gym.Env) -> np.ndarray:
     if isinstance(world, MiniBreakout):
         return np.array([world.paddle.centre, world.ball.centre])
     ram = cast(ale_py.AtariEnv, world).ale.getRAM().astype(int)
     width = 16 if ram[108] & 8 else 12
     ball = (ram[101] + 10.5, ram[99] - 48.5) if 0 < ram[101] <= 185 else (np.nan, np.nan)
     return np.array([(PADDLE_ROW, ram[72] - 47 + (width - 1) / 2), ball])
+
+
+class PooledCentres(gym.Wrapper):
+    """Goes inside `MaxPool`, whose frame shows each object in two places at once."""
+
+    centres: np.ndarray
+    """(2, 2): midway between those, or the one place where it is drawn only once."""
+
+    def step(self, action: int) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        before = _positions_in(self.unwrapped)
+        result = self.env.step(action)
+        after = _positions_in(self.unwrapped)
+        self.centres = (np.fmin(before, after) + np.fmax(before, after)) / 2
+        return result
 
 
 def standing_bricks(frame: np.ndarray) -> np.ndarray:
@@ -60,6 +79,8 @@ class TrackedPlay:
 
     truth: np.ndarray
     """(N, 2, 2): as `true_positions`."""
+    drawn: np.ndarray
+    """(N, 2, 2): the same, as the frame shows them. They differ if it is pooled."""
     seen: np.ndarray
     """(N, 2, 2): the same, from the focus models."""
     options: np.ndarray
@@ -70,13 +91,24 @@ def track_play(chain: OptionChain, steps: int, seed: int, edge: str | None = Non
     policy, tracker = chain.policy(edge, seed=seed), chain.objects.tracker(NAMES)
     rows = []
     with chain.make_env() as env:
+        pooled = watch_pooling(env)
         game = Game(env, seed)
-        truth = true_positions(game)
+        truth = drawn = true_positions(game)
         for step in collect(game, acting_in(game, policy), steps):
-            rows.append((truth, tracker.see(step.observation), policy.option))
+            rows.append((truth, drawn, tracker.see(step.observation), policy.option))
             game.reset()
             truth = true_positions(game)
+            drawn = pooled.centres if pooled and game.steps else truth
     return TrackedPlay(*map(np.array, zip(*rows, strict=True)))
+
+
+def watch_pooling(env: gym.Env) -> PooledCentres | None:
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, MaxPool):
+            env.env = PooledCentres(env.env)
+            return env.env
+        env = env.env
+    return None
 
 
 def f_score(truth: np.ndarray, seen: np.ndarray) -> float:
@@ -86,10 +118,10 @@ def f_score(truth: np.ndarray, seen: np.ndarray) -> float:
 
 
 def vision_scores(play: TrackedPlay) -> dict[str, float]:
-    truth, seen = play.truth[:, 1], play.seen[:, 1]
+    truth, seen = play.drawn[:, 1], play.seen[:, 1]
     among = (truth[:, 0] > BRICK_ROWS[0]) & (truth[:, 0] < BRICK_ROWS[1])
     return {
-        "paddle": f_score(play.truth[:, 0], play.seen[:, 0]),
+        "paddle": f_score(play.drawn[:, 0], play.seen[:, 0]),
         "ball, away from the bricks": f_score(truth[~among], seen[~among]),
         "ball, among the bricks": f_score(truth[among], seen[among]),
         "ball, everywhere": f_score(truth, seen),
