@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 from test_alike import BLUE, GREY, WHITE
-from test_object_recognition import GREEN, RED, film, look_at, picture, to_and_fro
+from test_object_recognition import ENV, GREEN, RED, film, look_at, picture, to_and_fro
 
 from object_recognition import ModelCollectionDAG
 from object_recognition.catalogue import Catalogue, colour_name
@@ -15,9 +15,11 @@ from object_recognition.proposals.segmentation import Segmenter
 from object_recognition.proposals.survey import survey
 from object_recognition.settings import ProposalSettings
 from rollouts import GetState
+from rollouts.envs.environments import Spaces
 from rollouts.scenes import DISPLAY, positions_of, sizes_of
 from rollouts.sets import SET_COLUMNS, SET_SIZE
 from rollouts.settings import DEFAULTS, Settings
+from rollouts.storage.recorder import Recorder, Step
 from rollouts.tracks import Tracks
 
 LARGE = (200, 160, 3)
@@ -68,6 +70,39 @@ def test_a_sprite_and_the_smear_of_pooling_are_one_blob():
         for top in (50, 56)
     )
     assert boxes_in(np.maximum(first, second)) == [(50, 20, 22, 4)]
+
+
+def test_a_blurred_bar_keeps_its_core_though_a_ground_elsewhere_has_that_level():
+    blur = [(39, 19, 3, 12, 40), (40, 20, 1, 10, 110)]
+    frame = picture([(5, 0, 6, 84, 110), *blur], (84, 84, 1))
+    (blob,) = segmenter(frame.shape)(packed(frame)).blobs
+    assert (blob["height"], blob["width"], blob["fill"]) == (3, 12, 1)
+    assert blob["red"] == round((10 * 110 + 26 / 30 * 40) / (10 + 26 / 30))
+
+
+def test_a_thin_bar_is_not_the_blur_of_a_brighter_thing_of_the_background():
+    post = (39, 16, 4, 4, 200)
+    background, frame = (picture(p, (84, 84, 1)) for p in ([post], [post, (40, 20, 1, 10, 110)]))
+    frame[41, 20:30] = 20
+    blobs = Segmenter(ProposalSettings(), 6, packed(background))(packed(frame)).blobs
+    assert blobs["red"].tolist() == [200, round((110 + 20 / 30) / (1 + 1 / 30))]
+
+
+@pytest.mark.parametrize("factor", [0.4, 0.45, 0.525])
+def test_a_small_ball_is_proposed_all_along_in_grey_frames_shrunk_by_a_fraction(tmp_path, factor):
+    steps = np.arange(300)
+    corners = np.column_stack([60 + to_and_fro(1.3 * steps, 120), to_and_fro(1.7 * steps, 150)])
+    corners = corners.astype(int)
+    stripes = [(6 * k, 0, 6, 160, level) for k, level in enumerate(range(40, 130, 15))]
+    frames = (picture([*stripes, (*corner, 4, 3, 110)], (200, 160, 1)) for corner in corners)
+    shrink = {"fx": factor, "fy": factor, "interpolation": cv2.INTER_AREA}
+    frames = [cv2.resize(frame, None, **shrink)[:, :, None] for frame in frames]
+    recorder = Recorder(tmp_path, ENV, Spaces(frames[0].shape, 1))
+    for t, frame in enumerate(frames):
+        recorder.add(Step(frame, 0, 0.0, t == 0, False, None))
+    (ball,) = look_at(recorder.read()).singles
+    errors = ball.path(300) - (np.add(corners, (2, 1.5)) * factor - 0.5)
+    assert (np.abs(errors).max(axis=1) <= 1).mean() > 0.97
 
 
 def test_sprites_that_differ_only_in_a_stripe_differ_in_colour():

@@ -181,7 +181,10 @@ def _drop_ground_showing(
     borders: np.ndarray,
     limits: Limits,
 ) -> None:
-    """Take from the `small` the holes in sprites, and bits of the blur where two grounds meet."""
+    """Take from the `small` the holes in sprites, and bits of the blur where two grounds meet.
+
+    What lies within its own blur is no hole, though in a grey frame some ground may have its level.
+    """
     grounds, count, showing = np.empty(len(small), np.intp), 0, np.zeros(len(small), np.bool_)
     for index in range(len(small)):
         grounds[count], count = index, count + (not small[index])
@@ -191,7 +194,8 @@ def _drop_ground_showing(
         for slot in range(NEIGHBOURS if small[index] else 0):
             other, outline = neighbours[index, slot], outline + borders[index, slot]
             if other >= 0 and small[other]:
-                enclosed += borders[index, slot]
+                if not _fades_from(region, other, regions, small, neighbours):
+                    enclosed += borders[index, slot]
             elif other >= 0:
                 first, last = (other if first < 0 else first), other
         if small[index] and 2 * region["area"] <= limits.min_thin * outline:  # a ring or a curve
@@ -203,6 +207,21 @@ def _drop_ground_showing(
             showing[index] = _lies_between(region, regions[first], regions[last], limits.tolerance)
     for index in range(len(small)):
         small[index] &= not showing[index]
+
+
+@compiled
+def _fades_from(
+    core: np.void, index: int, regions: np.ndarray, small: np.ndarray, neighbours: np.ndarray
+) -> bool:
+    """Whether the region `index` is thin, and a blend of the `core` and a ground beside it."""
+    if regions[index]["thick"]:
+        return False
+    for ground in neighbours[index]:
+        if ground < 0 or small[ground]:
+            continue
+        if _lies_between(regions[index], core, regions[ground], 2):
+            return True
+    return False
 
 
 @compiled
@@ -248,10 +267,11 @@ def _join_smears(
         for own in neighbours[index]:
             if own < 0 or not small[own] or not small[index]:
                 continue
+            may_blur = not region["thick"] and region["usual"] == regions[own]["usual"]
             for ground in neighbours[index]:
                 if ground < 0 or small[ground]:
                     continue
-                if not region["thick"] and _lies_between(region, regions[own], regions[ground], 2):
+                if may_blur and _lies_between(region, regions[own], regions[ground], 2):
                     region["fringe"] = True
                 if _mixes(region, regions[own], regions[ground]):
                     for one in (region, boxes[index]):

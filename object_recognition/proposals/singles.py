@@ -13,6 +13,8 @@ Region = tuple[float, float, float, float]
 """Top, left, bottom and right limits of an object's centre, in pixels."""
 BOX_FILL = 0.8
 """A sprite that fills more of its box is a plain rectangle. Smear takes two corners off one."""
+STEADY_SIZE = 2 / 3
+"""The share of its sightings in which a class has one size, unless blur or smear changes that."""
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,7 @@ def _is_whole(seen: Sightings, rows: np.ndarray) -> np.ndarray:
     Two objects that touch, and an object half behind a wall, change their size as they move. So
     they give no label, rather than a wrong one. A sprite that is no box may change its size with
     every step that it walks, so any common size counts in which it has not gained many pixels.
+    In a resized frame a box gains and loses a pixel as it moves, which then counts for nothing.
     """
     _, sizes, counts = np.unique(
         seen.sizes[rows] @ (4096, 1), return_inverse=True, return_counts=True
@@ -129,6 +132,9 @@ def _is_whole(seen: Sightings, rows: np.ndarray) -> np.ndarray:
         same = (tracks[lag:] == tracks[:-lag]) & (sizes[lag:] == sizes[:-lag])
         moves += np.bincount(sizes[lag:][moved & same], minlength=len(counts))
     whole = ((moves >= np.maximum(0.1 * counts, 2)) | (counts == counts.max()))[sizes]
+    if counts.max() < STEADY_SIZE * len(rows):
+        commonest = seen.sizes[rows[counts[sizes].argmax()]]
+        whole |= (np.abs(seen.sizes[rows] - commonest) <= 1).all(axis=1)
     fills = seen.instances["fill"][rows]
     if np.median(fills) > BOX_FILL:
         return whole

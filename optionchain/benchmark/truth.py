@@ -14,6 +14,7 @@ from rollouts.envs.collector import collect
 from rollouts.envs.domains.mini_breakout import MiniBreakout
 from rollouts.envs.environments import MaxPool
 from rollouts.envs.game import Game
+from rollouts.envs.pictures import find_wrapper
 
 HOLD = 3
 """Steps for which a paddle option is held before its motion is judged."""
@@ -103,11 +104,9 @@ def track_play(chain: OptionChain, steps: int, seed: int, edge: str | None = Non
 
 
 def watch_pooling(env: gym.Env) -> PooledCentres | None:
-    while isinstance(env, gym.Wrapper):
-        if isinstance(env, MaxPool):
-            env.env = PooledCentres(env.env)
-            return env.env
-        env = env.env
+    if pool := find_wrapper(env, MaxPool):
+        pool.env = PooledCentres(pool.env)
+        return pool.env
     return None
 
 

@@ -91,11 +91,18 @@ def stacks_grey_frames(env: gym.Env) -> bool:
 
 
 def _has_stacker(env: gym.Env) -> bool:
-    while isinstance(env, gym.Wrapper):
-        if isinstance(env, gym.wrappers.FrameStackObservation):
-            return _planes_last(blank(env.env.observation_space)).shape[2:] in ((), (1,))
-        env = env.env
+    if stacker := find_wrapper(env, gym.wrappers.FrameStackObservation):
+        return _planes_last(blank(stacker.env.observation_space)).shape[2:] in ((), (1,))
     return False
+
+
+def find_wrapper(env: gym.Env, kind: type[gym.Wrapper]) -> gym.Wrapper | None:
+    """The outermost of that kind."""
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, kind):
+            return env
+        env = env.env
+    return None
 
 
 def picture_key(parts: Mapping[str, Any]) -> str:
