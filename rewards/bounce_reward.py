@@ -16,7 +16,7 @@ from rewards.words import NOTICEABLE, direction_words, slope_words
 from rollouts.errors import UsageError
 from rollouts.settings import DEFAULTS, Settings
 from rollouts.storage.keys import as_json, restored
-from rollouts.tracks import Tracks, look_ahead
+from rollouts.tracks import Tracks, differences, look_ahead
 
 LEVEL = 0.02
 """A line with less slope than this runs along an axis of the frame."""
@@ -94,6 +94,7 @@ def bounce_rewards(
     head_path, tail_path = tracks.path(head), tracks.path(tail)
     turns = find_turns(head_path, tracks.starts, settings)
     near = near_tail(turns, head_path, tail_path, touch)
+    near &= ~_are_jumps(turns, differences(head_path, tracks.starts), least, own.reset_jump)
     normal = _normal(tail_path, (turns.outgoing - turns.incoming)[near].sum(axis=0), own.line_ratio)
     bounces = near & (turns.incoming @ normal < -least) & (turns.outgoing @ normal > least)
     if bounces.sum() < 2:
@@ -113,6 +114,16 @@ def bounce_rewards(
         resolution,
     )
     return [BounceReward(head, tail, contact, modes, mode) for mode in range(len(modes))]
+
+
+def _are_jumps(turns: Turns, moves: np.ndarray, min_move: float, ratio: float) -> np.ndarray:
+    """(T,): the turns that are `ratio` times faster than the usual one of the (N, 2) moves.
+
+    A false sighting makes them, and at such a speed any place is within a step of the tail.
+    """
+    steps = np.linalg.norm(moves, axis=1)
+    usual = np.median(steps[steps > min_move]) if len(turns.after) else 0
+    return np.linalg.norm([turns.incoming, turns.outgoing], axis=2).max(axis=0) > ratio * usual
 
 
 def _normal(tail_path: np.ndarray, kick: np.ndarray, line_ratio: float) -> np.ndarray:

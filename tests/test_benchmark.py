@@ -2,15 +2,18 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from conftest import script
+from test_version_1 import DATA
 
 from optionchain.benchmark.truth import (
     BRICKS,
     f_score,
     standing_bricks,
+    track_play,
     true_positions,
     watch_pooling,
 )
 from optionchain.benchmark.variants import VARIANTS, variant_id
+from options import OptionChain
 from rollouts.envs.environments import EnvSettings, make_env
 from rollouts.envs.game import Game
 
@@ -60,6 +63,12 @@ def test_pooled_centres_are_in_the_middle_of_the_pooled_pixels():
             assert ball.tolist() == (pixels.mean(axis=0) + np.array([94, 8])).tolist()
         lags.append(abs(true_positions(game)[0, 1] - paddle[1]))
     assert max(lags) > 2
+
+
+def test_tracked_play_pairs_each_frame_with_its_own_truth():
+    play = track_play(OptionChain.load(DATA / "grid-v1"), 200, 0, "Paddle->Ball")
+    assert f_score(play.drawn[:, 1], play.seen[:, 1]) > 0.9
+    assert np.nanmedian(np.abs(play.drawn - play.seen)[:, 1]) < 0.5
 
 
 def test_f_score_counts_a_wrong_place_both_ways():

@@ -80,6 +80,11 @@ def test_a_blurred_bar_keeps_its_core_though_a_ground_elsewhere_has_that_level()
     assert blob["red"] == round((10 * 110 + 26 / 30 * 40) / (10 + 26 / 30))
 
 
+def test_the_hole_of_a_ring_beside_a_brighter_wall_is_no_blob():
+    parts = [(0, 0, 200, 40, WHITE), (40, 40, 9, 9, (200, 72, 72)), (41, 41, 7, 7, (0, 0, 0))]
+    assert (41, 41, 7, 7) not in boxes_in(picture(parts, LARGE))
+
+
 def test_a_thin_bar_is_not_the_blur_of_a_brighter_thing_of_the_background():
     post = (39, 16, 4, 4, 200)
     background, frame = (picture(p, (84, 84, 1)) for p in ([post], [post, (40, 20, 1, 10, 110)]))
@@ -88,9 +93,9 @@ def test_a_thin_bar_is_not_the_blur_of_a_brighter_thing_of_the_background():
     assert blobs["red"].tolist() == [200, round((110 + 20 / 30) / (1 + 1 / 30))]
 
 
-@pytest.mark.parametrize("factor", [0.4, 0.45, 0.525])
-def test_a_small_ball_is_proposed_all_along_in_grey_frames_shrunk_by_a_fraction(tmp_path, factor):
-    steps = np.arange(300)
+@pytest.mark.parametrize(("factor", "moves"), [(0.4, 300), (0.45, 300), (0.525, 300), (0.45, 150)])
+def test_a_small_ball_is_proposed_all_along_in_shrunken_grey_frames(tmp_path, factor, moves):
+    steps = np.minimum(np.arange(300), moves)
     corners = np.column_stack([60 + to_and_fro(1.3 * steps, 120), to_and_fro(1.7 * steps, 150)])
     corners = corners.astype(int)
     stripes = [(6 * k, 0, 6, 160, level) for k, level in enumerate(range(40, 130, 15))]
@@ -103,6 +108,14 @@ def test_a_small_ball_is_proposed_all_along_in_grey_frames_shrunk_by_a_fraction(
     (ball,) = look_at(recorder.read()).singles
     errors = ball.path(300) - (np.add(corners, (2, 1.5)) * factor - 0.5)
     assert (np.abs(errors).max(axis=1) <= 1).mean() > 0.97
+
+
+def test_a_box_that_rests_half_hidden_gets_no_label_there(tmp_path):
+    """It is there for most of the time, and on its way it is once a pixel short."""
+    lefts = np.minimum(np.arange(200) % 100, 46)
+    rollouts = film(tmp_path, 200, lambda t: [(20, lefts[t], 4, 8, RED), (0, 50, 48, 14, WHITE)])
+    (box,) = look_at(rollouts).singles
+    assert box.steps.tolist() == np.flatnonzero(lefts <= 42).tolist()
 
 
 def test_sprites_that_differ_only_in_a_stripe_differ_in_colour():

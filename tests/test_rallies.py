@@ -104,6 +104,37 @@ def test_a_new_planner_above_gives_way_to_random_offsets_in_a_loop(mini_breakout
         assert (monitor._random_bounces, monitor._misses_in_a_row) == (loops, 0)
 
 
+def test_the_head_is_met_at_the_offset_asked_for():
+    chain, env = OptionChain.load(STORED_RUN), Rally()
+    planner, policy, states = chain.edge(BOUNCE).model, chain.policy(BOUNCE, option=0), []
+    frame, _ = env.reset(seed=0)
+    for _ in range(300):
+        frame, _, over, *_ = env.step(policy.act(frame))
+        states.append(policy._executor.history.state(chain.edge(BOUNCE).state)[0])
+        assert not over
+    states = np.array(states)
+    contacts, arrivals = planner.foresee(states)
+    due = (arrivals.times > 1) & (arrivals.times < 3)
+    by_first = contacts.offsets.reshape(len(states), planner.dynamics.num_choices, -1).mean(axis=2)
+    low, high = (
+        by_first[np.arange(len(states)), planner.meet_at(states, offset).probs[0].argmax(axis=1)]
+        for offset in (-0.8, 0.8)
+    )
+    assert (high >= low)[due].all()
+    assert (high > low)[due].mean() > 0.5
+
+
+def test_misses_in_a_row_are_counted():
+    chain, env = OptionChain.load(STORED_RUN), Rally(ghost_ball=True)
+    policy, frames = chain.policy(BOUNCE, option=0), [env.reset(seed=0)[0]]
+    for misses in 1, 2:
+        while env.lives > 3 - misses:
+            frames.append(env.step(SERVE)[0])
+        frames += [env.step(0)[0] for _ in range(12)]
+        assert show(policy, frames)._misses_in_a_row == misses
+        frames.clear()
+
+
 def test_an_aim_that_hits_nothing_gives_way_to_a_random_option(mini_breakout, monkeypatch):
     chain, frames = mini_breakout
     policy, aim = chain.policy("Ball->Block"), Command("Ball->Block", 0)

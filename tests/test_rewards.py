@@ -70,6 +70,18 @@ def test_bounces_are_found_in_any_direction_and_rewarded_once(transform, touch, 
     assert np.flatnonzero(earned).tolist() == (returns + 2)[returns + 2 < 3000].tolist()
 
 
+def test_false_sightings_far_from_the_ball_make_no_bounces():
+    def with_false_sightings(positions):
+        positions = positions.astype(float)
+        positions[np.random.default_rng(0).random(len(positions)) < 0.05, 1] = (2, 20)
+        return positions
+
+    tracks, _ = true_tracks(Rally(), with_false_sightings)
+    rewards = bounce_rewards(tracks, "Puck", "Bat", TOUCH)
+    assert abs(rewards[0].contact.depth) == pytest.approx(BAT_ROW - 1.5, abs=0.5)
+    np.testing.assert_allclose(rewards[0].modes.speeds, [8**0.5] * 2, atol=0.3)
+
+
 @pytest.mark.parametrize("ghost_ball", [False, True])
 def test_contact_is_evident_only_where_the_ball_bounces(ghost_ball):
     tracks, _ = true_tracks(Rally(ghost_ball=ghost_ball))

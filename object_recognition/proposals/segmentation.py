@@ -194,7 +194,7 @@ def _drop_ground_showing(
         for slot in range(NEIGHBOURS if small[index] else 0):
             other, outline = neighbours[index, slot], outline + borders[index, slot]
             if other >= 0 and small[other]:
-                if not _fades_from(region, other, regions, small, neighbours):
+                if not _fades_from(region, other, regions, small, neighbours, limits.tolerance):
                     enclosed += borders[index, slot]
             elif other >= 0:
                 first, last = (other if first < 0 else first), other
@@ -211,17 +211,27 @@ def _drop_ground_showing(
 
 @compiled
 def _fades_from(
-    core: np.void, index: int, regions: np.ndarray, small: np.ndarray, neighbours: np.ndarray
+    core: np.void,
+    index: int,
+    regions: np.ndarray,
+    small: np.ndarray,
+    neighbours: np.ndarray,
+    tolerance: int,
 ) -> bool:
-    """Whether the region `index` is thin, and a blend of the `core` and a ground beside it."""
-    if regions[index]["thick"]:
+    """Whether the region `index` is blur around a `core` that is no part of the background.
+
+    Blur is thin, and a blend of the core and a ground. Beside the core's own colour it is a ring.
+    """
+    if core["usual"] or regions[index]["thick"]:
         return False
+    is_blend = False
     for ground in neighbours[index]:
         if ground < 0 or small[ground]:
             continue
-        if _lies_between(regions[index], core, regions[ground], 2):
-            return True
-    return False
+        if colour_gap(core, regions[ground]) <= tolerance:
+            return False
+        is_blend |= _lies_between(regions[index], core, regions[ground], 2)
+    return is_blend
 
 
 @compiled

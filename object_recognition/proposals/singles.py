@@ -14,7 +14,7 @@ Region = tuple[float, float, float, float]
 BOX_FILL = 0.8
 """A sprite that fills more of its box is a plain rectangle. Smear takes two corners off one."""
 STEADY_SIZE = 2 / 3
-"""The share of its sightings in which a class has one size, unless blur or smear changes that."""
+"""The share of its places in which a class has one size, unless blur or smear changes that."""
 
 
 @dataclass(frozen=True)
@@ -116,25 +116,30 @@ def propose_fixed(seen: Sightings, labels: np.ndarray) -> list[Proposal]:
 
 
 def _is_whole(seen: Sightings, rows: np.ndarray) -> np.ndarray:
-    """bool (n,): those of the commonest size, or of one in which the class was seen to move.
+    """bool (n,): those of a size that the class has in many places, or was seen to move in.
 
     Two objects that touch, and an object half behind a wall, change their size as they move. So
     they give no label, rather than a wrong one. A sprite that is no box may change its size with
     every step that it walks, so any common size counts in which it has not gained many pixels.
-    In a resized frame a box gains and loses a pixel as it moves, which then counts for nothing.
+    If no size is steady, as in a resized frame, a pixel more or less counts too, unless it is rare
+    and stands still.
     """
-    _, sizes, counts = np.unique(
-        seen.sizes[rows] @ (4096, 1), return_inverse=True, return_counts=True
+    _, examples, sizes, counts = np.unique(
+        seen.sizes[rows] @ (4096, 1), return_index=True, return_inverse=True, return_counts=True
     )
     positions, tracks, moves = seen.positions[rows], seen.tracks[rows], np.zeros(len(counts))
     for lag in (1, 2, 3):  # an animation comes round again
         moved = np.abs(positions[lag:] - positions[:-lag]).max(axis=1, initial=0) >= 1
         same = (tracks[lag:] == tracks[:-lag]) & (sizes[lag:] == sizes[:-lag])
         moves += np.bincount(sizes[lag:][moved & same], minlength=len(counts))
-    whole = ((moves >= np.maximum(0.1 * counts, 2)) | (counts == counts.max()))[sizes]
-    if counts.max() < STEADY_SIZE * len(rows):
-        commonest = seen.sizes[rows[counts[sizes].argmax()]]
-        whole |= (np.abs(seen.sizes[rows] - commonest) <= 1).all(axis=1)
+    _, firsts = np.unique(np.column_stack([sizes, positions]), axis=0, return_index=True)
+    places = np.bincount(sizes[firsts])
+    is_usual = 2 * places >= places.max()
+    whole = (is_usual | (moves >= np.maximum(0.1 * counts, 2)))[sizes]
+    if places.max() < STEADY_SIZE * places.sum():
+        is_likely = seen.changed[rows] | (2 * counts >= counts.max())[sizes]
+        for usual in seen.sizes[rows[examples[is_usual]]]:
+            whole |= is_likely & (np.abs(seen.sizes[rows] - usual) <= 1).all(axis=1)
     fills = seen.instances["fill"][rows]
     if np.median(fills) > BOX_FILL:
         return whole

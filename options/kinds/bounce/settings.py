@@ -52,7 +52,9 @@ class BounceSettings(Section):
     loop_offset: float = number(
         0.8, "Half-widths within which shots are random after a loop. 0: a random option plays."
     )
-    calm_repeats: int = number(2, "Repeats of a bounce before a network gets noise, or of a miss.")
+    calm_repeats: int = number(
+        2, "Repeats of a bounce before a network gets noise; misses in a row before random offsets."
+    )
     logit_noise: float = number(0.4, "The size of that noise, for each further repeat.")
     max_logit_noise: float = number(2.0, "Its greatest size.", most=100)
     reward_lag: int = number(3, "Steps by which a bounce is recognised after it happens.")
