@@ -117,13 +117,14 @@ def bounce_rewards(
 
 
 def _are_jumps(turns: Turns, moves: np.ndarray, min_move: float, ratio: float) -> np.ndarray:
-    """(T,): the turns that are `ratio` times faster than the usual one of the (N, 2) moves.
+    """(T,): the turns that are `ratio` times faster than the head flies, by its (N, 2) moves.
 
     A false sighting makes them, and at such a speed any place is within a step of the tail.
     """
-    steps = np.linalg.norm(moves, axis=1)
-    usual = np.median(steps[steps > min_move]) if len(turns.after) else 0
-    return np.linalg.norm([turns.incoming, turns.outgoing], axis=2).max(axis=0) > ratio * usual
+    speeds, changes = np.linalg.norm([moves[1:], np.diff(moves, axis=0)], axis=2)
+    steady = speeds[(speeds > min_move) & (changes <= speeds / 3)]
+    fast = np.quantile(steady, 0.95) if len(steady) else np.inf
+    return np.linalg.norm([turns.incoming, turns.outgoing], axis=2).max(axis=0) > ratio * fast
 
 
 def _normal(tail_path: np.ndarray, kick: np.ndarray, line_ratio: float) -> np.ndarray:

@@ -23,7 +23,7 @@ class RewardSettings(Section):
     line_ratio: float = number(0.2, "A tail keeps to a line if its range is this thin, or thinner.")
     lost_after: int = count(8, "Steps out of play after which a ball is lost, and not just hidden.")
     reset_jump: float = positive(
-        5.0, "A ball that moves this many times faster than it did was put back, or was misread."
+        5.0, "A ball that seems this many times faster than in flight was put back, or misread."
     )
     max_hits_at_once: int = count(4, "If more blocks vanish in one step, none was hit.")
 

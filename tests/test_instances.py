@@ -78,6 +78,8 @@ def test_a_blurred_bar_keeps_its_core_though_a_ground_elsewhere_has_that_level()
     (blob,) = segmenter(frame.shape)(packed(frame)).blobs
     assert (blob["height"], blob["width"], blob["fill"]) == (3, 12, 1)
     assert blob["red"] == round((10 * 110 + 26 / 30 * 40) / (10 + 26 / 30))
+    (scenery,) = Segmenter(ProposalSettings(), 6, packed(frame))(packed(frame)).blobs
+    assert scenery["fill"] == pytest.approx(26 / 36)
 
 
 def test_the_hole_of_a_ring_beside_a_brighter_wall_is_no_blob():
@@ -116,6 +118,15 @@ def test_a_box_that_rests_half_hidden_gets_no_label_there(tmp_path):
     rollouts = film(tmp_path, 200, lambda t: [(20, lefts[t], 4, 8, RED), (0, 50, 48, 14, WHITE)])
     (box,) = look_at(rollouts).singles
     assert box.steps.tolist() == np.flatnonzero(lefts <= 42).tolist()
+
+
+def test_a_box_that_is_smeared_whenever_it_moves_is_proposed_at_rest_too(tmp_path):
+    def draw(t):
+        left = 4 + to_and_fro(t // 50 * 12 + min(t % 50, 12), 45)
+        return [(20, left, 4, 10 if 0 < t % 50 <= 12 else 8, RED)]
+
+    (box,) = look_at(film(tmp_path, 400, draw)).singles
+    assert len(box) == 400
 
 
 def test_sprites_that_differ_only_in_a_stripe_differ_in_colour():

@@ -82,6 +82,16 @@ def test_false_sightings_far_from_the_ball_make_no_bounces():
     np.testing.assert_allclose(rewards[0].modes.speeds, [8**0.5] * 2, atol=0.3)
 
 
+def test_fast_bounces_count_though_the_ball_is_slow_for_most_of_the_time():
+    rows = [50 - abs(np.arange(-48, 48, speed)) for speed in (1, 1, 6, 6, 6, 6)]
+    ball = np.column_stack([np.concatenate(rows), np.full(256, 30)])
+    bat = np.column_stack([np.full(256, 52), 29 + np.arange(256) % 3])
+    tracks = Tracks.from_sightings(
+        ["Bat", "Puck"], np.stack([bat, ball], 1) * 1.0, np.zeros(256, int), np.arange(256) == 0
+    )
+    assert bounce_rewards(tracks, "Puck", "Bat", TOUCH)[0].modes.speeds.max() > 4
+
+
 @pytest.mark.parametrize("ghost_ball", [False, True])
 def test_contact_is_evident_only_where_the_ball_bounces(ghost_ball):
     tracks, _ = true_tracks(Rally(ghost_ball=ghost_ball))

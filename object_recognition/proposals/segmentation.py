@@ -220,7 +220,8 @@ def _fades_from(
 ) -> bool:
     """Whether the region `index` is blur around a `core` that is no part of the background.
 
-    Blur is thin, and a blend of the core and a ground. Beside the core's own colour it is a ring.
+    Blur is thin, and a blend of the core and a ground. If it also borders a ground of the core's
+    colour, it is a ring and the core is its hole.
     """
     if core["usual"] or regions[index]["thick"]:
         return False

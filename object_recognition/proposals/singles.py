@@ -116,13 +116,14 @@ def propose_fixed(seen: Sightings, labels: np.ndarray) -> list[Proposal]:
 
 
 def _is_whole(seen: Sightings, rows: np.ndarray) -> np.ndarray:
-    """bool (n,): those of a size that the class has in many places, or was seen to move in.
+    """bool (n,): those of a usual size, or of one in which the class was seen to move.
 
-    Two objects that touch, and an object half behind a wall, change their size as they move. So
-    they give no label, rather than a wrong one. A sprite that is no box may change its size with
-    every step that it walks, so any common size counts in which it has not gained many pixels.
-    If no size is steady, as in a resized frame, a pixel more or less counts too, unless it is rare
-    and stands still.
+    A usual size shows in many places, or is the commonest and shows in several: pooling smears a
+    box unless it rests. Two objects that touch, and an object half behind a wall, change their size
+    as they move. So they give no label, rather than one that is wrong by over half a pixel: if no
+    size is steady, as in a resized frame, a pixel more or less counts, unless rare and at rest.
+    A sprite that is no box may change its size with every step that it walks, so any common size
+    counts in which it has not gained many pixels.
     """
     _, examples, sizes, counts = np.unique(
         seen.sizes[rows] @ (4096, 1), return_index=True, return_inverse=True, return_counts=True
@@ -134,7 +135,7 @@ def _is_whole(seen: Sightings, rows: np.ndarray) -> np.ndarray:
         moves += np.bincount(sizes[lag:][moved & same], minlength=len(counts))
     _, firsts = np.unique(np.column_stack([sizes, positions]), axis=0, return_index=True)
     places = np.bincount(sizes[firsts])
-    is_usual = 2 * places >= places.max()
+    is_usual = (2 * places >= places.max()) | ((counts == counts.max()) & (places >= 3))
     whole = (is_usual | (moves >= np.maximum(0.1 * counts, 2)))[sizes]
     if places.max() < STEADY_SIZE * places.sum():
         is_likely = seen.changed[rows] | (2 * counts >= counts.max())[sizes]
