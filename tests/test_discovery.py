@@ -20,6 +20,7 @@ from options.training.wrappers import WithGoals
 from rollouts import GetState, UsageError, load_states, open_rollouts
 from rollouts.envs.domains import MINI_BREAKOUT
 from rollouts.formats.dumps import read_tracks
+from rollouts.sets import SET_COLUMNS
 
 
 @pytest.fixture(scope="module")
@@ -138,8 +139,13 @@ def test_with_no_bounce_values_are_learned_and_a_follower_makes_no_edge(tmp_path
     exact, near = (chain.states(None, folder) for folder in (data, tmp_path / "alone"))
     env = chain.environment()
     assert exact[0].shape == near[0].shape == (300, *env.observation_space.shape)
-    actions = [chain.multi_option().determine_action(*each).actions for each in (exact, near)]
-    assert (actions[0] == actions[1]).mean() > 0.4
+    assert chain.multi_option().determine_action(*near).actions.shape == (1, 300)
+    seen, dumped = (
+        states[:, : 4 * len(SET_COLUMNS)].reshape(300, 4, -1) for states, _ in (exact, near)
+    )
+    gaps = np.abs(dumped[:, :, None, 1:3] - seen[:, None, :, 1:3]).max(axis=3).min(axis=2)
+    assert (dumped[:, :, 0].sum(axis=1) >= 2).all()
+    assert (gaps[dumped[:, :, 0] > 0] <= 1).mean() > 0.95  # the dump lacks only the scenery
     quick = "--method", "soft", "--set", "distill.max_updates=20", "--record-rollouts", data
     for more in ((), ("--flatten",), ("--export", tmp_path / "student.pt2")):
         assert command(
