@@ -22,7 +22,12 @@ class ProposalSettings(Section):
     )
     background_frames: int = count(61, "Frames from which the background is taken, at most.")
     background_share: float = share(0.6, "The share of them in which it must show at a pixel.")
-    min_noisy_area: int = count(3, "The fewest pixels of a blob, unless the first tolerance suits.")
+    max_ringing: int = count(
+        12, "Grey levels beyond the tolerance, at most, within which a thin region is the ground."
+    )
+    max_overshoot: int = count(24, "Grey levels by which cubic scaling may overshoot at an edge.")
+    noisy_tolerance: int = count(12, "The tolerance above which frames count as noisy.")
+    min_noisy_area: int = count(3, "The fewest pixels of a blob in a noisy frame.")
     max_side: float = positive(0.34, "The longest side of an object, in frame sides.", most=1)
     max_area: float = positive(0.03, "Its greatest area, in squared frame sides.", most=1)
     max_gap: float = share(0.01, "Frame sides between pieces of one colour that are one object.")

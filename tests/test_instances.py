@@ -79,12 +79,18 @@ def test_a_blurred_bar_keeps_its_core_though_a_ground_elsewhere_has_that_level()
     assert (blob["height"], blob["width"], blob["fill"]) == (3, 12, 1)
     assert blob["red"] == round((10 * 110 + 26 / 30 * 40) / (10 + 26 / 30))
     (scenery,) = Segmenter(ProposalSettings(), 6, packed(frame))(packed(frame)).blobs
-    assert scenery["fill"] == pytest.approx(26 / 36)
+    assert scenery["fill"] == 1
 
 
-def test_the_hole_of_a_ring_beside_a_brighter_wall_is_no_blob():
+def test_a_ring_beside_a_brighter_wall_is_a_blob_and_its_hole_is_none():
     parts = [(0, 0, 200, 40, WHITE), (40, 40, 9, 9, (200, 72, 72)), (41, 41, 7, 7, (0, 0, 0))]
-    assert (41, 41, 7, 7) not in boxes_in(picture(parts, LARGE))
+    assert boxes_in(picture(parts, LARGE)) == [(40, 40, 9, 9)]
+
+
+def test_a_line_that_ends_at_a_wall_is_a_blob_and_blur_along_the_wall_is_none():
+    wall = (0, 0, 200, 40, WHITE)
+    assert boxes_in(picture([wall, (50, 40, 1, 8, GREY)], LARGE)) == [(50, 40, 1, 8)]
+    assert boxes_in(picture([wall, (50, 40, 8, 1, GREY)], LARGE)) == []
 
 
 def test_a_thin_bar_is_not_the_blur_of_a_brighter_thing_of_the_background():
@@ -95,21 +101,68 @@ def test_a_thin_bar_is_not_the_blur_of_a_brighter_thing_of_the_background():
     assert blobs["red"].tolist() == [200, round((110 + 20 / 30) / (1 + 1 / 30))]
 
 
-@pytest.mark.parametrize(("factor", "moves"), [(0.4, 300), (0.45, 300), (0.525, 300), (0.45, 150)])
-def test_a_small_ball_is_proposed_all_along_in_shrunken_grey_frames(tmp_path, factor, moves):
+def grey_flight(folder, size, change, moves=300):
+    """The survey of a box that flies below stripes, one of nearly its level, and rests after
+    `moves` steps; and its (300, 2) centres before the `change`, from the frame's corner."""
     steps = np.minimum(np.arange(300), moves)
     corners = np.column_stack([60 + to_and_fro(1.3 * steps, 120), to_and_fro(1.7 * steps, 150)])
     corners = corners.astype(int)
     stripes = [(6 * k, 0, 6, 160, level) for k, level in enumerate(range(40, 130, 15))]
-    frames = (picture([*stripes, (*corner, 4, 3, 110)], (200, 160, 1)) for corner in corners)
-    shrink = {"fx": factor, "fy": factor, "interpolation": cv2.INTER_AREA}
-    frames = [cv2.resize(frame, None, **shrink)[:, :, None] for frame in frames]
-    recorder = Recorder(tmp_path, ENV, Spaces(frames[0].shape, 1))
+    frames = (picture([*stripes, (*corner, *size, 110)], (200, 160, 1)) for corner in corners)
+    frames = [change(frame)[:, :, None] for frame in frames]
+    recorder = Recorder(folder, ENV, Spaces(frames[0].shape, 1))
     for t, frame in enumerate(frames):
         recorder.add(Step(frame, 0, 0.0, t == 0, False, None))
-    (ball,) = look_at(recorder.read()).singles
-    errors = ball.path(300) - (np.add(corners, (2, 1.5)) * factor - 0.5)
+    return look_at(recorder.read()), corners + np.divide(size, 2)
+
+
+@pytest.mark.parametrize(
+    ("size", "factor", "interpolation", "moves"),
+    [
+        *(((4, 3), factor, cv2.INTER_AREA, 300) for factor in (0.35, 0.4, 0.45, 0.525, 1.3)),
+        *(((4, 2), factor, cv2.INTER_AREA, 300) for factor in (0.35, 0.45, 0.6)),
+        *(((8, 8), factor, cv2.INTER_CUBIC, 300) for factor in (0.35, 0.45, 0.6, 0.8)),
+        ((4, 3), 0.45, cv2.INTER_AREA, 150),
+        ((4, 3), 0.45, cv2.INTER_AREA, 80),
+        ((8, 8), 0.7, cv2.INTER_AREA, 80),
+    ],
+)
+def test_a_box_is_proposed_all_along_in_resized_grey_frames(
+    tmp_path, size, factor, interpolation, moves
+):
+    def resize(frame):
+        return cv2.resize(frame, None, fx=factor, fy=factor, interpolation=interpolation)
+
+    found, centres = grey_flight(tmp_path, size, resize, moves)
+    (box,) = found.singles
+    errors = box.path(300) - (centres * factor - 0.5)
     assert (np.abs(errors).max(axis=1) <= 1).mean() > 0.97
+
+
+@pytest.mark.parametrize("quality", [75, 90, 95])
+@pytest.mark.parametrize("size", [(4, 3), (8, 8)])
+def test_the_ringing_of_jpeg_is_no_object(tmp_path, size, quality):
+    found, centres = grey_flight(tmp_path, size, lambda frame: jpeg(frame, quality)[:, :, 0])
+    (box,) = found.singles
+    assert found.labels.max() == 0
+    assert (np.abs(box.path(300) - (centres - 0.5)).max(axis=1) <= 1).mean() > 0.97
+
+
+def shrinking(t):
+    """A box that moves for 100 steps, and then rests four pixels shorter."""
+    return (20, to_and_fro(min(t, 100) + 9, 50), 4, 12 if t < 100 else 8, RED)
+
+
+def test_a_box_that_shrinks_and_then_rests_is_proposed_there(tmp_path):
+    (box,) = look_at(film(tmp_path, 200, lambda t: [shrinking(t)])).singles
+    assert box.path(200)[100:].tolist() == [[21.5, shrinking(100)[1] + 3.5]] * 100
+
+
+def test_a_box_that_another_comes_to_cover_gets_no_label_there(tmp_path):
+    cover = (18, shrinking(100)[1] + 8, 8, 8, GREEN)
+    rollouts = film(tmp_path, 200, lambda t: [shrinking(t)] + [cover] * (t >= 100))
+    (box,) = look_at(rollouts).singles
+    assert box.steps.tolist() == list(range(100))
 
 
 def test_a_box_that_rests_half_hidden_gets_no_label_there(tmp_path):
@@ -176,8 +229,8 @@ def cars(t):
     return [(8 + 10 * lane, (17 * lane + speed * t) % 58) for lane, speed in enumerate([1, -2, 3])]
 
 
-def jpeg(frame):
-    return cv2.imdecode(cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, 75])[1], 1)
+def jpeg(frame, quality=75):
+    return cv2.imdecode(cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, quality])[1], 1)
 
 
 def noisy(frame, rng=np.random.default_rng(0)):  # noqa: B008

@@ -37,6 +37,9 @@ class Limits(NamedTuple):
     """The settings of segmentation, in the pixels and grey levels of one game."""
 
     tolerance: int
+    faint: int
+    """Grey levels from the ground beside it up to which a thin region is ringing."""
+    overshoot: int
     max_side: float
     max_area: float
     min_area: int
@@ -90,9 +93,11 @@ class Segmenter:
         own, side = self.own, max(self.background.shape)
         return Limits(
             self.tolerance,
+            min(2 * self.tolerance, self.tolerance + own.max_ringing, own.tolerances[-1]),
+            own.max_overshoot,
             own.max_side * side,
             own.max_area * side**2,
-            1 if self.tolerance == own.tolerances[0] else own.min_noisy_area,
+            1 if self.tolerance <= own.noisy_tolerance else own.min_noisy_area,
             int(own.max_gap * side),
             max(own.thin * side, own.min_thin),
             own.min_thin,
@@ -181,7 +186,7 @@ def _drop_ground_showing(
     borders: np.ndarray,
     limits: Limits,
 ) -> None:
-    """Take from the `small` the holes in sprites, and bits of the blur where two grounds meet.
+    """Take from the `small` the holes in sprites, and the ground's own ringing and blur.
 
     What lies within its own blur is no hole, though in a grey frame some ground may have its level.
     """
@@ -189,24 +194,52 @@ def _drop_ground_showing(
     for index in range(len(small)):
         grounds[count], count = index, count + (not small[index])
     for index, region in enumerate(regions):
+        if not small[index]:
+            continue
         enclosed = outline = 0
-        first = last = -1
-        for slot in range(NEIGHBOURS if small[index] else 0):
+        for slot in range(NEIGHBOURS):
             other, outline = neighbours[index, slot], outline + borders[index, slot]
-            if other >= 0 and small[other]:
-                if not _fades_from(region, other, regions, small, neighbours, limits.tolerance):
-                    enclosed += borders[index, slot]
-            elif other >= 0:
-                first, last = (other if first < 0 else first), other
-        if small[index] and 2 * region["area"] <= limits.min_thin * outline:  # a ring or a curve
+            if other < 0 or not small[other]:
+                continue
+            if not _fades_from(region, other, regions, small, neighbours, limits):
+                enclosed += borders[index, slot]
+        if 2 * region["area"] <= limits.min_thin * outline:  # a ring or a curve
             region["thick"] = False
         if 2 * enclosed > outline:
             for ground in grounds[:count]:
                 showing[index] |= colour_gap(region, regions[ground]) <= limits.tolerance
-        elif first != last and not region["thick"]:
-            showing[index] = _lies_between(region, regions[first], regions[last], limits.tolerance)
+        if not region["thick"] and not showing[index]:
+            showing[index] = _is_ground_blur(index, regions, small, neighbours, borders, limits)
     for index in range(len(small)):
         small[index] &= not showing[index]
+
+
+@compiled
+def _is_ground_blur(
+    index: int,
+    regions: np.ndarray,
+    small: np.ndarray,
+    neighbours: np.ndarray,
+    borders: np.ndarray,
+    limits: Limits,
+) -> bool:
+    """Whether a thin region hardly differs from a ground beside it, as JPEG's ringing does, or is
+    a blend of two grounds that it runs between. One that only touches the second is a thing."""
+    first = second = -1
+    longest = next_longest = elsewhere = 0
+    for slot in range(NEIGHBOURS):
+        other, border = neighbours[index, slot], borders[index, slot]
+        if other < 0 or small[other]:
+            elsewhere += border
+        elif colour_gap(regions[index], regions[other]) <= limits.faint:
+            return True
+        elif border > longest:
+            first, second, longest, next_longest = other, first, border, longest
+        elif border > next_longest:
+            second, next_longest = other, border
+    if second < 0 or 2 * next_longest < longest or elsewhere > longest + next_longest:
+        return False
+    return _lies_between(regions[index], regions[first], regions[second], limits.tolerance)
 
 
 @compiled
@@ -216,20 +249,20 @@ def _fades_from(
     regions: np.ndarray,
     small: np.ndarray,
     neighbours: np.ndarray,
-    tolerance: int,
+    limits: Limits,
 ) -> bool:
-    """Whether the region `index` is blur around a `core` that is no part of the background.
+    """Whether the region `index` is blur around a `core`.
 
-    Blur is thin, and a blend of the core and a ground. If it also borders a ground of the core's
-    colour, it is a ring and the core is its hole.
+    Blur is thin, and a blend of the core and a ground, or close to the core where cubic scaling
+    overshoots. If it also borders a ground of the core's colour, it is a ring around a hole.
     """
-    if core["usual"] or regions[index]["thick"]:
+    if regions[index]["thick"]:
         return False
-    is_blend = False
+    is_blend = colour_gap(core, regions[index]) <= limits.overshoot
     for ground in neighbours[index]:
         if ground < 0 or small[ground]:
             continue
-        if colour_gap(core, regions[ground]) <= tolerance:
+        if colour_gap(core, regions[ground]) <= limits.tolerance:
             return False
         is_blend |= _lies_between(regions[index], core, regions[ground], 2)
     return is_blend

@@ -13,8 +13,8 @@ Region = tuple[float, float, float, float]
 """Top, left, bottom and right limits of an object's centre, in pixels."""
 BOX_FILL = 0.8
 """A sprite that fills more of its box is a plain rectangle. Smear takes two corners off one."""
-STEADY_SIZE = 2 / 3
-"""The share of its places in which a class has one size, unless blur or smear changes that."""
+STEADY_LOOK = 2 / 3
+"""The share of its places in which a class has one size and colour, unless it blurs or smears."""
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ def _is_whole(seen: Sightings, rows: np.ndarray) -> np.ndarray:
     A usual size shows in many places, or is the commonest and shows in several: pooling smears a
     box unless it rests. Two objects that touch, and an object half behind a wall, change their size
     as they move. So they give no label, rather than one that is wrong by over half a pixel: if no
-    size is steady, as in a resized frame, a pixel more or less counts, unless rare and at rest.
+    look is steady, as in a resized frame, a pixel more or less counts, unless rare and at rest.
     A sprite that is no box may change its size with every step that it walks, so any common size
     counts in which it has not gained many pixels.
     """
@@ -137,15 +137,48 @@ def _is_whole(seen: Sightings, rows: np.ndarray) -> np.ndarray:
     places = np.bincount(sizes[firsts])
     is_usual = (2 * places >= places.max()) | ((counts == counts.max()) & (places >= 3))
     whole = (is_usual | (moves >= np.maximum(0.1 * counts, 2)))[sizes]
-    if places.max() < STEADY_SIZE * places.sum():
+    colours = [seen.instances[name][rows[firsts]] for name in ("red", "green", "blue")]
+    _, looks = np.unique(np.column_stack([sizes[firsts], *colours]), axis=0, return_counts=True)
+    if looks.max() < STEADY_LOOK * looks.sum():
         is_likely = seen.changed[rows] | (2 * counts >= counts.max())[sizes]
         for usual in seen.sizes[rows[examples[is_usual]]]:
             whole |= is_likely & (np.abs(seen.sizes[rows] - usual) <= 1).all(axis=1)
     fills = seen.instances["fill"][rows]
     if np.median(fills) > BOX_FILL:
-        return whole
+        return whole | _has_shrunk(seen, rows, whole)
     areas = seen.sizes[rows].prod(axis=1) * fills
     return whole | ((counts[sizes] >= 0.03 * len(rows)) & (areas < 1.5 * np.median(areas)))
+
+
+def _has_shrunk(seen: Sightings, rows: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """bool (n,): those that rest smaller than the bool (n,) `whole`, where nothing can hide them.
+
+    The class has been seen whole just beyond their short sides, and nothing else touches them.
+    """
+    corners = seen.positions[rows] - (seen.sizes[rows] - 1) / 2
+    boxes = np.hstack([corners, corners + seen.sizes[rows]]).round().astype(int) + 1
+    usual = np.median(seen.sizes[rows[whole]], axis=0)
+    resting = ~whole & (seen.instances["still"][rows] == seen.own.min_rest_steps)
+    resting &= (seen.sizes[rows] <= usual).all(axis=1)
+    shrunk, swept = np.zeros(len(rows), bool), np.zeros(np.add(seen.frame_size, 2), bool)
+    if not resting.any():
+        return shrunk
+    for top, left, bottom, right in np.unique(boxes[whole], axis=0):
+        swept[top:bottom, left:right] = True
+    stays = np.cumsum(seen.instances["still"][rows] == 0)
+    for row, box, stay in zip(rows[resting], boxes[resting], stays[resting], strict=True):
+        is_short = seen.sizes[row] < usual
+        top, left, bottom, right = box + np.append(-1 * is_short, is_short)
+        if swept[top:bottom, left:right].all() and not _touches(seen, row):
+            shrunk |= (stays == stay) & (boxes == box).all(axis=1)
+    return shrunk
+
+
+def _touches(seen: Sightings, row: int) -> bool:
+    """Whether the box of a sighting meets that of another."""
+    now = seen.steps == seen.steps[row]
+    gaps = np.abs(seen.positions[now] - seen.positions[row])
+    return bool((gaps <= (seen.sizes[now] + seen.sizes[row]) / 2).all(axis=1).sum() > 1)
 
 
 def _alone(seen: Sightings, rows: np.ndarray, label: int, region: Region | None) -> Proposal | None:
