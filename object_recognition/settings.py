@@ -23,8 +23,9 @@ class ProposalSettings(Section):
     background_frames: int = count(61, "Frames from which the background is taken, at most.")
     background_share: float = share(0.6, "The share of them in which it must show at a pixel.")
     max_ringing: int = count(
-        12, "Grey levels beyond the tolerance, at most, within which a thin region is the ground."
+        12, "Grey levels beyond the tolerance, at most, within which a speck or a line is ringing."
     )
+    max_faint: int = count(48, "Grey levels from the ground beyond which nothing is ringing.")
     max_overshoot: int = count(24, "Grey levels by which cubic scaling may overshoot at an edge.")
     noisy_tolerance: int = count(12, "The tolerance above which frames count as noisy.")
     min_noisy_area: int = count(3, "The fewest pixels of a blob in a noisy frame.")

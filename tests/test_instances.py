@@ -93,6 +93,20 @@ def test_a_line_that_ends_at_a_wall_is_a_blob_and_blur_along_the_wall_is_none():
     assert boxes_in(picture([wall, (50, 40, 8, 1, GREY)], LARGE)) == []
 
 
+@pytest.mark.parametrize(
+    ("ground", "thing"),
+    [
+        ([(0, 0, 200, 160, 100)], (50, 40, 4, 2, 111)),
+        ([(0, 0, 200, 40, 100)], (50, 40, 4, 2, 110)),
+        ([(0, 0, 200, 40, WHITE)], (50, 40, 8, 1, (200, 72, 72))),
+        ([(0, 0, 200, 40, WHITE), (0, 0, 50, 160, WHITE)], (50, 40, 4, 2, (200, 72, 72))),
+    ],
+    ids=["faint", "like the wall", "along a wall", "in a corner"],
+)
+def test_a_thin_thing_is_neither_ringing_nor_blur(ground, thing):
+    assert boxes_in(picture([*ground, thing], LARGE)) == [thing[:4]]
+
+
 def test_a_thin_bar_is_not_the_blur_of_a_brighter_thing_of_the_background():
     post = (39, 16, 4, 4, 200)
     background, frame = (picture(p, (84, 84, 1)) for p in ([post], [post, (40, 20, 1, 10, 110)]))
@@ -136,7 +150,8 @@ def test_a_box_is_proposed_all_along_in_resized_grey_frames(
     found, centres = grey_flight(tmp_path, size, resize, moves)
     (box,) = found.singles
     errors = box.path(300) - (centres * factor - 0.5)
-    assert (np.abs(errors).max(axis=1) <= 1).mean() > 0.97
+    assert len(box) > 0.97 * 300
+    assert np.nanmax(np.abs(errors)) <= 1
 
 
 @pytest.mark.parametrize("quality", [75, 90, 95])
@@ -145,7 +160,21 @@ def test_the_ringing_of_jpeg_is_no_object(tmp_path, size, quality):
     found, centres = grey_flight(tmp_path, size, lambda frame: jpeg(frame, quality)[:, :, 0])
     (box,) = found.singles
     assert found.labels.max() == 0
-    assert (np.abs(box.path(300) - (centres - 0.5)).max(axis=1) <= 1).mean() > 0.97
+    assert len(box) > 0.97 * 300
+    assert np.nanmax(np.abs(box.path(300) - (centres - 0.5))) <= 1
+
+
+def test_no_speck_of_colour_jpeg_is_taken_for_a_small_ball(tmp_path):
+    steps = np.arange(200)
+    corners = np.column_stack([60 + to_and_fro(1.3 * steps, 120), to_and_fro(1.7 * steps, 150)])
+    corners = corners.astype(int)
+    recorder = Recorder(tmp_path, ENV, Spaces(LARGE, 1))
+    for t, corner in enumerate(corners):
+        frame = jpeg(picture([(0, 0, 6, 160, GREEN), (*corner, 4, 3, (200, 72, 72))], LARGE))
+        recorder.add(Step(frame, 0, 0.0, t == 0, False, None))
+    (ball,) = look_at(recorder.read()).singles
+    assert len(ball) > 100
+    assert np.nanmax(np.abs(ball.path(200) - np.add(corners, (1.5, 1)))) <= 2
 
 
 def shrinking(t):
@@ -155,22 +184,29 @@ def shrinking(t):
 
 def test_a_box_that_shrinks_and_then_rests_is_proposed_there(tmp_path):
     (box,) = look_at(film(tmp_path, 200, lambda t: [shrinking(t)])).singles
-    assert box.path(200)[100:].tolist() == [[21.5, shrinking(100)[1] + 3.5]] * 100
+    assert box.path(200)[110:].tolist() == [[21.5, shrinking(100)[1] + 3.5]] * 90
 
 
-def test_a_box_that_another_comes_to_cover_gets_no_label_there(tmp_path):
-    cover = (18, shrinking(100)[1] + 8, 8, 8, GREEN)
+@pytest.mark.parametrize(("top", "height", "width"), [(18, 8, 8), (0, 48, 20), (0, 48, 4)])
+def test_a_box_that_something_comes_to_cover_gets_no_label_there(tmp_path, top, height, width):
+    cover = (top, shrinking(100)[1] + 8, height, width, GREEN)
     rollouts = film(tmp_path, 200, lambda t: [shrinking(t)] + [cover] * (t >= 100))
     (box,) = look_at(rollouts).singles
     assert box.steps.tolist() == list(range(100))
 
 
-def test_a_box_that_rests_half_hidden_gets_no_label_there(tmp_path):
+@pytest.mark.parametrize("rows", [1, 3])
+@pytest.mark.parametrize("wall", [WHITE, (0, 0, 0), None], ids=["wall", "unseen wall", "edge"])
+def test_a_box_that_rests_half_hidden_gets_no_label_there(tmp_path, rows, wall):
     """It is there for most of the time, and on its way it is once a pixel short."""
-    lefts = np.minimum(np.arange(200) % 100, 46)
-    rollouts = film(tmp_path, 200, lambda t: [(20, lefts[t], 4, 8, RED), (0, 50, 48, 14, WHITE)])
+    end = 50 if wall else 64
+    lefts = np.minimum(np.arange(300) % 100, 46) + end - 50
+    walls = [(0, 50, 48, 14, wall)] if wall else []
+    rollouts = film(
+        tmp_path, 300, lambda t: [(10 + t // 100 % rows * 10, lefts[t], 4, 8, RED), *walls]
+    )
     (box,) = look_at(rollouts).singles
-    assert box.steps.tolist() == np.flatnonzero(lefts <= 42).tolist()
+    assert box.steps.tolist() == np.flatnonzero(lefts <= end - 8).tolist()
 
 
 def test_a_box_that_is_smeared_whenever_it_moves_is_proposed_at_rest_too(tmp_path):

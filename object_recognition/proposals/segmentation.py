@@ -38,7 +38,8 @@ class Limits(NamedTuple):
 
     tolerance: int
     faint: int
-    """Grey levels from the ground beside it up to which a thin region is ringing."""
+    """Grey levels from the ground beside it up to which a region may be ringing."""
+    is_clean: bool
     overshoot: int
     max_side: float
     max_area: float
@@ -91,9 +92,11 @@ class Segmenter:
     @cached_property
     def limits(self) -> Limits:
         own, side = self.own, max(self.background.shape)
+        faint = self.tolerance + min(self.tolerance, own.max_ringing)
         return Limits(
             self.tolerance,
-            min(2 * self.tolerance, self.tolerance + own.max_ringing, own.tolerances[-1]),
+            min(faint, max(own.max_faint, self.tolerance)),
+            self.tolerance == own.tolerances[0],
             own.max_overshoot,
             own.max_side * side,
             own.max_area * side**2,
@@ -208,7 +211,7 @@ def _drop_ground_showing(
         if 2 * enclosed > outline:
             for ground in grounds[:count]:
                 showing[index] |= colour_gap(region, regions[ground]) <= limits.tolerance
-        if not region["thick"] and not showing[index]:
+        if not showing[index]:
             showing[index] = _is_ground_blur(index, regions, small, neighbours, borders, limits)
     for index in range(len(small)):
         small[index] &= not showing[index]
@@ -223,23 +226,55 @@ def _is_ground_blur(
     borders: np.ndarray,
     limits: Limits,
 ) -> bool:
-    """Whether a thin region hardly differs from a ground beside it, as JPEG's ringing does, or is
-    a blend of two grounds that it runs between. One that only touches the second is a thing."""
+    """Whether a region is the ringing of the ground that it borders most, or a thin blend of two
+    grounds that it runs between. One that only touches the second is a thing."""
+    region = regions[index]
     first = second = -1
     longest = next_longest = elsewhere = 0
     for slot in range(NEIGHBOURS):
         other, border = neighbours[index, slot], borders[index, slot]
         if other < 0 or small[other]:
             elsewhere += border
-        elif colour_gap(regions[index], regions[other]) <= limits.faint:
-            return True
         elif border > longest:
             first, second, longest, next_longest = other, first, border, longest
         elif border > next_longest:
             second, next_longest = other, border
-    if second < 0 or 2 * next_longest < longest or elsewhere > longest + next_longest:
+    if first >= 0 and _is_ringing(region, regions[first], limits):
+        return True
+    if region["thick"] or second < 0:
         return False
-    return _lies_between(regions[index], regions[first], regions[second], limits.tolerance)
+    if 2 * next_longest < longest or elsewhere > longest + next_longest:
+        return False
+    a, b = regions[first], regions[second]
+    slack = limits.tolerance if _is_drawn(region, limits) else limits.faint
+    return _mixes(region, a, b) or _blend_error(region, a, b) <= slack
+
+
+@compiled
+def _is_ringing(region: np.void, ground: np.void, limits: Limits) -> bool:
+    """Whether it is faint and slight, as JPEG's ringing is."""
+    if colour_gap(region, ground) > limits.faint or _is_drawn(region, limits):
+        return False
+    return not region["thick"] or region["area"] <= 2 * limits.thin**2
+
+
+@compiled
+def _is_drawn(region: np.void, limits: Limits) -> bool:
+    """Whether it is a box in a clean frame, and more than a line or a speck."""
+    height, width = region["bottom"] - region["top"], region["right"] - region["left"]
+    return limits.is_clean and min(height, width) > 1 and region["area"] == height * width > 4
+
+
+@compiled
+def _blend_error(region: np.void, a: np.void, b: np.void) -> float:
+    """Grey levels between its colour and the nearest weighted mean of two others."""
+    red, green, blue = a["red"] - b["red"], a["green"] - b["green"], a["blue"] - b["blue"]
+    own = region["red"] - b["red"], region["green"] - b["green"], region["blue"] - b["blue"]
+    weight = (own[0] * red + own[1] * green + own[2] * blue) / max(red**2 + green**2 + blue**2, 1)
+    weight = min(max(weight, 0.0), 1.0)
+    return max(
+        abs(own[0] - weight * red), abs(own[1] - weight * green), abs(own[2] - weight * blue)
+    )
 
 
 @compiled
@@ -270,7 +305,7 @@ def _fades_from(
 
 @compiled
 def _lies_between(region: np.void, a: np.void, b: np.void, tolerance: int) -> bool:
-    """Whether its colour is a blend of two others."""
+    """Whether each channel of its colour lies between those of two others."""
     red = abs(2 * region["red"] - a["red"] - b["red"]) - abs(a["red"] - b["red"])
     green = abs(2 * region["green"] - a["green"] - b["green"]) - abs(a["green"] - b["green"])
     blue = abs(2 * region["blue"] - a["blue"] - b["blue"]) - abs(a["blue"] - b["blue"])

@@ -6,10 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from object_recognition.proposals.association import InstanceTracker
+from object_recognition.proposals.regions import channels
 from object_recognition.proposals.segmentation import Segmenter
 from object_recognition.settings import ClassSettings
 from rollouts.scenes import concatenate, positions_of, sizes_of
 from rollouts.storage.steps import Rollouts
+from rollouts.util.compiled import compiled
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Sightings:
     """`INSTANCE` (S,)."""
     steps: np.ndarray
     """(S,): the place of each among the steps examined."""
+    stands_free: np.ndarray
+    """bool (S,): whether one colour lies all around its box."""
     camera: np.ndarray
     """(N, 2)."""
     frame_size: tuple[int, ...]
@@ -32,12 +36,13 @@ class Sightings:
         cls, rollouts: Rollouts, steps: np.ndarray, segmenter: Segmenter, own: ClassSettings
     ) -> "Sightings":
         """In the given steps, which rise and come in runs."""
-        tracker, found, camera = InstanceTracker(segmenter), [], []
+        tracker, found, free, camera = InstanceTracker(segmenter), [], [], []
         is_first = rollouts.starts[steps] | (np.diff(steps, prepend=-2) > 1)
         for first, frame in zip(is_first, rollouts.frames_at(steps), strict=True):
             if first:
                 tracker.reset()
             found.append(tracker.see(frame))
+            free.append(_stand_free(found[-1], tracker.pixels, segmenter.limits.faint))
             camera.append(tracker.camera)
         instances = concatenate(found)
         places = np.repeat(np.arange(len(steps)), list(map(len, found)))
@@ -45,7 +50,13 @@ class Sightings:
         order = order[instances["unseen"][order] == 0]
         size = rollouts.spaces.frame_shape[:2]
         return cls(
-            instances[order], places[order], np.array(camera, float), size, own, tracker.dropped
+            instances[order],
+            places[order],
+            np.concatenate(free)[order],
+            np.array(camera, float),
+            size,
+            own,
+            tracker.dropped,
         )
 
     @cached_property
@@ -118,3 +129,23 @@ class Sightings:
     def rests(self) -> np.ndarray:
         """bool (S,): whether it has stood in its place on the screen for a while."""
         return (self.instances["still"] >= self.own.min_rest_steps) & (self.spans < 2)
+
+
+@compiled
+def _stand_free(instances: np.ndarray, pixels: np.ndarray, tolerance: int) -> np.ndarray:
+    """bool (n,): whether the packed (H, W) pixels just outside each one's box are of one colour."""
+    free = np.zeros(len(instances), np.bool_)
+    for index, one in enumerate(instances):
+        top = round(one["row"] - (one["height"] + 1) / 2)
+        left = round(one["col"] - (one["width"] + 1) / 2)
+        bottom, right = top + one["height"] + 1, left + one["width"] + 1
+        if min(top, left) < 0 or bottom >= pixels.shape[0] or right >= pixels.shape[1]:
+            continue
+        red, green, blue = channels(pixels[top, left])
+        gap = 0
+        for row in range(top, bottom + 1):
+            for col in range(left, right + 1, right - left if top < row < bottom else 1):
+                r, g, b = channels(pixels[row, col])
+                gap = max(gap, abs(r - red), abs(g - green), abs(b - blue))
+        free[index] = gap <= tolerance
+    return free

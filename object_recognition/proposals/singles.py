@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
+import cv2
 import numpy as np
 
 from object_recognition.proposals.sightings import Sightings
@@ -118,10 +119,11 @@ def propose_fixed(seen: Sightings, labels: np.ndarray) -> list[Proposal]:
 def _is_whole(seen: Sightings, rows: np.ndarray) -> np.ndarray:
     """bool (n,): those of a usual size, or of one in which the class was seen to move.
 
-    A usual size shows in many places, or is the commonest and shows in several: pooling smears a
-    box unless it rests. Two objects that touch, and an object half behind a wall, change their size
-    as they move. So they give no label, rather than one that is wrong by over half a pixel: if no
-    look is steady, as in a resized frame, a pixel more or less counts, unless rare and at rest.
+    A usual size shows in many places. Two objects that touch, and an object half behind a wall,
+    change their size as they move. So they give no label, rather than one that is wrong by over
+    half a pixel: if no look is steady, as in a resized frame, a pixel more or less counts, unless
+    rare and at rest. A smaller size counts in the open: if it is the commonest, since pooling
+    smears a box unless it rests; or if a box has shrunk, and rests with nothing beside it.
     A sprite that is no box may change its size with every step that it walks, so any common size
     counts in which it has not gained many pixels.
     """
@@ -135,8 +137,11 @@ def _is_whole(seen: Sightings, rows: np.ndarray) -> np.ndarray:
         moves += np.bincount(sizes[lag:][moved & same], minlength=len(counts))
     _, firsts = np.unique(np.column_stack([sizes, positions]), axis=0, return_index=True)
     places = np.bincount(sizes[firsts])
-    is_usual = (2 * places >= places.max()) | ((counts == counts.max()) & (places >= 3))
-    whole = (is_usual | (moves >= np.maximum(0.1 * counts, 2)))[sizes]
+    is_usual, has_moved = 2 * places >= places.max(), moves >= np.maximum(0.1 * counts, 2)
+    in_open = _in_the_open(seen, rows, (is_usual | has_moved)[sizes], examples[places.argmax()])
+    open_places = np.bincount(sizes[firsts], in_open[firsts])
+    is_usual |= (counts == counts.max()) & (places >= 3) & (2 * open_places >= places)
+    whole = (is_usual | has_moved)[sizes]
     colours = [seen.instances[name][rows[firsts]] for name in ("red", "green", "blue")]
     _, looks = np.unique(np.column_stack([sizes[firsts], *colours]), axis=0, return_counts=True)
     if looks.max() < STEADY_LOOK * looks.sum():
@@ -145,40 +150,27 @@ def _is_whole(seen: Sightings, rows: np.ndarray) -> np.ndarray:
             whole |= is_likely & (np.abs(seen.sizes[rows] - usual) <= 1).all(axis=1)
     fills = seen.instances["fill"][rows]
     if np.median(fills) > BOX_FILL:
-        return whole | _has_shrunk(seen, rows, whole)
+        rests = seen.instances["still"][rows] >= seen.own.min_rest_steps
+        return whole | (in_open & rests & seen.stands_free[rows])
     areas = seen.sizes[rows].prod(axis=1) * fills
     return whole | ((counts[sizes] >= 0.03 * len(rows)) & (areas < 1.5 * np.median(areas)))
 
 
-def _has_shrunk(seen: Sightings, rows: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """bool (n,): those that rest smaller than the bool (n,) `whole`, where nothing can hide them.
+def _in_the_open(seen: Sightings, rows: np.ndarray, whole: np.ndarray, usual: int) -> np.ndarray:
+    """bool (n,): those smaller than number `usual`, though nothing that stays put can hide them.
 
-    The class has been seen whole just beyond their short sides, and nothing else touches them.
+    The bool (n,) `whole` have covered their box, and a pixel beyond each side that falls short.
     """
-    corners = seen.positions[rows] - (seen.sizes[rows] - 1) / 2
-    boxes = np.hstack([corners, corners + seen.sizes[rows]]).round().astype(int) + 1
-    usual = np.median(seen.sizes[rows[whole]], axis=0)
-    resting = ~whole & (seen.instances["still"][rows] == seen.own.min_rest_steps)
-    resting &= (seen.sizes[rows] <= usual).all(axis=1)
-    shrunk, swept = np.zeros(len(rows), bool), np.zeros(np.add(seen.frame_size, 2), bool)
-    if not resting.any():
-        return shrunk
-    for top, left, bottom, right in np.unique(boxes[whole], axis=0):
-        swept[top:bottom, left:right] = True
-    stays = np.cumsum(seen.instances["still"][rows] == 0)
-    for row, box, stay in zip(rows[resting], boxes[resting], stays[resting], strict=True):
-        is_short = seen.sizes[row] < usual
-        top, left, bottom, right = box + np.append(-1 * is_short, is_short)
-        if swept[top:bottom, left:right].all() and not _touches(seen, row):
-            shrunk |= (stays == stay) & (boxes == box).all(axis=1)
-    return shrunk
-
-
-def _touches(seen: Sightings, row: int) -> bool:
-    """Whether the box of a sighting meets that of another."""
-    now = seen.steps == seen.steps[row]
-    gaps = np.abs(seen.positions[now] - seen.positions[row])
-    return bool((gaps <= (seen.sizes[now] + seen.sizes[row]) / 2).all(axis=1).sum() > 1)
+    sizes = seen.sizes[rows].astype(int)
+    starts = np.round(seen.positions[rows] - (sizes - 1) / 2).astype(int) + 1
+    covered = np.zeros(np.add(seen.frame_size, 2), np.uint8)  # with a margin that nothing covers
+    for top, left, height, width in np.unique(np.hstack([starts, sizes])[whole], axis=0):
+        covered[top : top + height, left : left + width] = 1
+    is_short = sizes < sizes[usual]
+    (top, left), (bottom, right) = (starts - is_short).T, (starts + sizes + is_short).T
+    sums = cv2.integral(1 - covered)
+    uncovered = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
+    return (uncovered == 0) & is_short.any(axis=1) & (sizes <= sizes[usual]).all(axis=1)
 
 
 def _alone(seen: Sightings, rows: np.ndarray, label: int, region: Region | None) -> Proposal | None:
