@@ -5,9 +5,10 @@ cause is shifted in time. That keeps the habits of both series and breaks only t
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from changepoint.champ import CHAMP, PIXEL_NOISE, Segments
 from changepoint.settings import ChampSettings, EvidenceSettings
@@ -18,6 +19,8 @@ from rollouts.tracks import differences, look_ahead
 
 MAX_HIDDEN = 2
 """Steps for which an object may be out of sight as it turns. Stored bounce rewards assume it."""
+CLEAR_Z = 1.65
+"""Standard deviations by which one option clearly beats chance: 5%, one-sided."""
 _STILL, _TURNS = 4, 9
 """Among the outcomes of an action."""
 
@@ -31,6 +34,8 @@ class Evidence:
     z: float = key("z")
     """Standard deviations above chance."""
     significant: bool = key("significant")
+    decided: bool = key("decided", True)
+    """False if there were too few data to tell either way."""
 
 
 @dataclass(frozen=True)
@@ -98,9 +103,9 @@ def _information_evidence(
         conditional = joint * joint.sum(axis=(0, 2), keepdims=True)
         return float(joint[joint > 0] @ np.log(conditional[joint > 0] / apart[joint > 0]))
 
-    return permutation_test(
-        information, actions, settings[EvidenceSettings].min_information, settings
-    )
+    test = settings[EvidenceSettings]
+    evidence = permutation_test(information, actions, test.min_information, settings)
+    return replace(evidence, decided=evidence.significant or bool(seen.sum() >= test.min_sightings))
 
 
 def champ_with(settings: Settings) -> CHAMP:
@@ -191,7 +196,7 @@ def push_evidence(
         return float((away & beside(head[moved], shifted[moved], touch)).sum())
 
     if 2 * pushes(tail) <= moved.sum():  # it has a life of its own
-        return Evidence(0.0, 0.0, 0.0, False)
+        return Evidence(0.0, 0.0, 0.0, False, decided=bool(moved.sum() >= test.min_contacts))
     return permutation_test(pushes, tail, test.min_contacts, settings)
 
 
@@ -214,23 +219,57 @@ def removal_evidence(
 
 
 def trial_evidence(
-    treated: np.ndarray, control: np.ndarray, settings: Settings = DEFAULTS
+    treated: np.ndarray, control: np.ndarray, settings: Settings = DEFAULTS, looks: int = 1
 ) -> Evidence:
     """Welch's test of whether trials with the options earned more than trials by chance.
 
     Each group gets the variance of one more trial, as far off as the rewards of both spread, so
-    that a few equal results prove nothing.
+    that a few equal results prove nothing. It may be one of so many `looks` at growing samples.
     """
     if not len(treated) or not len(control):
-        return Evidence(0.0, 0.0, 0.0, False)
+        return Evidence(0.0, 0.0, 0.0, False, decided=False)
     both = np.append(treated, control)
     spread = max(float(np.ptp(both)), 1e-9 * np.abs(both).max()) or 1.0
     groups = treated / spread, control / spread
     variance = sum((g.var() + 1 / (len(g) + 1) / 2) / len(g) for g in groups)
-    z = float((groups[0].mean() - groups[1].mean()) / variance**0.5)
-    return Evidence(
-        float(treated.mean()), float(control.mean()), z, z >= settings[EvidenceSettings].min_trial_z
-    )
+    gain, deviation = groups[0].mean() - groups[1].mean(), max(groups[0].std(), groups[1].std())
+    # Of a rare event, half as many again would matter.
+    least = min(settings[EvidenceSettings].min_effect * deviation, abs(groups[1].mean()) / 2)
+    z, *verdict = _judged(gain, variance**0.5, least, settings, looks)
+    return Evidence(float(treated.mean()), float(control.mean()), z, *verdict)
+
+
+def choice_evidence(
+    asked: np.ndarray,
+    shown: np.ndarray,
+    groups: np.ndarray,
+    settings: Settings = DEFAULTS,
+    looks: int = 1,
+) -> Evidence:
+    """A permutation test of how often the (N,) modes shown were those of the options asked for.
+
+    Options that all behave alike fail it, however well they do. Trials are shuffled only within
+    their (N,) `groups`.
+    """
+    if not len(asked):
+        return Evidence(0.0, 0.0, 0.0, False, decided=False)
+    rng, shuffles = np.random.default_rng(0), 10 * settings[EvidenceSettings].shifts
+    orders = np.argsort(groups + rng.random((shuffles, len(asked))), axis=1)
+    null = np.mean(asked[orders] == shown[np.argsort(groups)], axis=1)
+    observed, chance = float(np.mean(asked == shown)), float(null.mean())
+    error, least = max(null.std(), 1 / len(asked)), settings[EvidenceSettings].min_effect / 2
+    return Evidence(observed, chance, *_judged(observed - chance, error, least, settings, looks))
+
+
+def _judged(
+    gain: float, error: float, least: float, settings: Settings, looks: int
+) -> tuple[float, bool, bool]:
+    """`Evidence.z`, `significant` and `decided`, for a gain with its standard error, where the
+    `least` would matter. Each look gets an equal share of the chance of an error."""
+    test = settings[EvidenceSettings]
+    z, needed = float(gain / error), -ndtri(ndtr(-test.min_trial_z) / looks)
+    is_too_small = gain + needed * error < least
+    return z, bool(z >= needed), bool(z >= needed or is_too_small)
 
 
 def onset_cause(
@@ -262,6 +301,7 @@ def permutation_test(
     """Compare `statistic(cause)` with its values when the (N, ...) `cause` is shifted in time.
 
     To be significant it must also reach `least`, which is above 0, and every one of those values.
+    If it is not, it is undecided until chance is so large that twice as much can be ruled out.
     """
     test = settings[EvidenceSettings]
     shifts = np.linspace(0.1 * len(cause), 0.9 * len(cause), test.shifts).astype(int)
@@ -269,4 +309,5 @@ def permutation_test(
     observed, chance = float(statistic(cause)), float(null.mean())
     z = float((observed - chance) / max(null.std(), least / 10))
     passes = bool(z >= test.min_z and observed >= max(least, null.max()))
-    return Evidence(observed, chance, z, passes)
+    most = observed + test.min_z * null.std() + least
+    return Evidence(observed, chance, z, passes, decided=passes or bool(most < 2 * chance))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from rollouts.settings import Section, count, number, positive
+from rollouts.settings import Section, count, number, positive, share
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,19 @@ class EvidenceSettings(Section):
     min_z: float = number(3.5, "Standard deviations above that null which propose an edge.")
     min_information: float = positive(0.05, "The fewest nats that actions must tell of a motion.")
     min_contacts: int = count(6, "The fewest bounces, pushes or hits that propose an edge.")
+    min_odds_ratio: float = number(
+        4.0, "By which a cause must raise the odds of an event.", least=1
+    )
+    min_reliability: float = share(
+        0.2, "Of the causes, the least share beyond chance that it follows."
+    )
+    false_discovery_rate: float = share(0.01, "Over all the pairs that one search weighs.")
     min_move: float = positive(0.4, "Pixels a step below which a move is taken for noise.")
     min_pose_change: float = positive(0.03, "The same for a pose, whose parts lie within 1 of 0.")
     min_push: float = positive(0.75, "The same for an object that mostly rests.")
-    min_trial_z: float = number(2.5, "Standard deviations by which options must beat chance.")
+    min_sightings: int = count(500, "Steps that an object is seen in, before a motion is rejected.")
+    min_effect: float = number(0.2, "Options are rejected if they gain under so many deviations.")
+    min_trial_z: float = number(2.0, "Standard errors by which they must beat chance, in one look.")
     min_onset_z: float = number(4.5, "The same for the action that serves, of all that are tried.")
     max_onset_delay: int = count(8, "The most steps from that action to its effect.")
 

@@ -124,14 +124,12 @@ class Tracker:
     def tracks_of(self, seen: Sequence[Sighting], rollouts: Rollouts, first: int) -> Tracks:
         """Of the rollouts' steps from `first` on."""
         steps = slice(first, first + len(seen))
+        tracks = self.joined(seen, rollouts.actions[steps], rollouts.starts[steps])
+        return replace(tracks, rewards=rollouts.rewards[steps], lives=rollouts.lives[steps])
+
+    def joined(self, seen: Sequence[Sighting], actions: np.ndarray, starts: np.ndarray) -> Tracks:
+        """Of N sightings, with their (N,) actions and starts of games."""
         positions = np.reshape([one.positions for one in seen], (len(seen), len(self.names), 2))
-        tracks = Tracks.from_sightings(
-            self.names, positions, rollouts.actions[steps], rollouts.starts[steps]
-        )
         scenes = [one.scene for one in seen if one.scene]
-        return replace(
-            tracks,
-            rewards=rollouts.rewards[steps],
-            lives=rollouts.lives[steps],
-            scenes=Scenes.joined(scenes) if scenes else None,
-        )
+        tracks = Tracks.from_sightings(self.names, positions, actions, starts)
+        return replace(tracks, scenes=Scenes.joined(scenes) if scenes else None)

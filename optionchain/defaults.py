@@ -6,10 +6,11 @@ DEFAULT_NAMES = ("Paddle", "Ball", "Block")
 _CHAINS = ("breakout", "sticky", "grey", "pong", "freeway", "boxing", "mini", "pushing")
 USUAL_PARTS = (
     *("breakout", "variants", "champ", *(f"chain-{name}" for name in _CHAINS), "atari"),
+    *("arcade", "grey-bounce"),
     *("baselines", "learners", "recipe", "students", "methods", "formats", "scaling", "workers"),
 )
-BENCHMARK_PARTS = (*USUAL_PARTS, "vision")
-"""The last needs OCAtari, and so runs only if it is asked for."""
+BENCHMARK_PARTS = (*USUAL_PARTS, "skills", "vision")
+"""The last two run only if asked for: one needs whole runs of every game, and one OCAtari."""
 LEARNERS = ("mpc", "dqn", "ppo", "a2c", "trpo", "cmaes", "erl", "ddpg", "td3", "sac")
 ATARI_100K = (
     *("Alien", "Amidar", "Assault", "Asterix", "BankHeist", "BattleZone", "Boxing", "Breakout"),

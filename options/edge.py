@@ -123,7 +123,7 @@ class Edge(Hypothesis):
     def lower(self, name: str | None) -> "Edge | None":
         """The edge that an `OptionModel.through` stands for."""
         if name is None:
-            return self.below
+            return None if self.kind.shares_net else self.below
         return self._lower_by_name[name]
 
     @cached_property
@@ -147,12 +147,13 @@ class Edge(Hypothesis):
     def objects(self) -> list[str]:
         """The objects that must be tracked to play it."""
         seen = {name for edge in self.stack() for name in edge.state.objects}
-        watched = {name for edge in self.stack() for name in (edge.head, *edge.rewards[0].names)}
+        by_name = (edge for edge in self.stack() if not edge.rewards[0].reads_scenes)
+        watched = {name for edge in by_name for name in (edge.head, *edge.rewards[0].names)}
         return sorted((seen | watched) - {ACTION, REWARD})
 
     @property
     def reads_scenes(self) -> bool:
-        return any(edge.state.reads_scenes for edge in self.stack())
+        return any(e.state.reads_scenes or e.rewards[0].reads_scenes for e in self.stack())
 
     def tracker(self, objects: Objects) -> Tracker:
         """What follows all that it needs to play."""

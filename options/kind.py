@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from torch import nn
 
-from changepoint.interaction import Evidence, trial_evidence
+from changepoint.interaction import CLEAR_Z, Evidence, trial_evidence
 from object_recognition.objects import Objects
 from options.approximators.base import Forecaster, OptionModel
 from options.edge import Edge, Hypothesis, Serve
@@ -27,8 +27,6 @@ from rollouts.tracks import Tracks
 
 FAILED = -2
 """Among `EdgeKind.outcomes`: the running option has failed."""
-CLEAR_Z = 1.65
-"""Standard deviations by which one option clearly beats chance: 5%, one-sided."""
 
 
 class EdgeKind(ABC):
@@ -56,6 +54,12 @@ class EdgeKind(ABC):
     sets_pace: ClassVar[bool] = True
     """Whether chance would get there too, in time. The intervention then counts the successes in
     so many steps, and otherwise those in so many trials."""
+
+    shares_net: ClassVar[bool] = False
+    """Whether its one option takes the game's own actions, and is learned off-policy by the value
+    net. It is then proposed and tested while the edge into `Reward` is trained."""
+    needs_trials: ClassVar[bool] = True
+    """False if its option only has to take the actions that its evidence has found."""
 
     default_learner: ClassVar[str] = "ppo"
     planner: ClassVar[type[OptionModel] | None] = None
@@ -86,6 +90,10 @@ class EdgeKind(ABC):
         """Whether it can lead to `head` from an edge of these forms; of none, from `Action`."""
         stands = set(lower_forms) & set(self.stands_on) or not (lower_forms or self.stands_on)
         return bool(stands) and head != REWARD
+
+    def accepts(self, tails: Sequence[str]) -> bool:
+        """Whether a name with these tails can mean an edge of this kind."""
+        return True
 
     def candidates(self, objects: Objects, kept: Sequence[Edge]) -> Iterator[Hypothesis]:
         """By default: each object that is no head yet, on each kept edge that it can stand on."""
@@ -179,12 +187,12 @@ class EdgeKind(ABC):
         """The two samples of the intervention: what the options' trials earned, and what chance
         does. It may add to the `control` of earlier rounds with up to `steps` of play.
 
-        By default the options below are held at random, and a change of any mode is then a success
-        for one of the options.
+        By default the options below are held at random, and a change of any mode counts. Whether
+        the modes are those asked for is the second test's to say.
         """
         random = task.play_at_random(steps)
-        treated = [float(trial.mode == trial.option) for trial in task.trials]
-        chance = [(trial.mode >= 0) / len(task.edge.rewards) for trial in random]
+        treated = [float(trial.mode >= 0) for trial in task.trials]
+        chance = [float(trial.mode >= 0) for trial in random]
         if self.sets_pace:
             played = sum(trial.steps for trial in task.trials)
             treated = by_window(task.trials, treated, played, self.budget.test_window)

@@ -7,6 +7,7 @@ from options.kinds import edge_kinds, kind_models
 from options.learners import settings as learner_settings
 from options.learners.evolution.learners import CmaesLearner, ErlLearner
 from options.learners.mpc import MpcLearner
+from options.learners.off_policy import OffPolicyLearner
 from options.learners.race import RaceLearner
 from options.learners.sb3 import learners as sb3
 from options.learners.values.net import ValueNet
@@ -19,6 +20,7 @@ models: dict[str, type[OptionModel]] = {**kind_models, ValueNet.form: ValueNet, 
 learning_algorithms: dict[str, type[Learner]] = {
     "mpc": MpcLearner,
     "race": RaceLearner,
+    "values": OffPolicyLearner,
     "dqn": sb3.DqnLearner,
     "ppo": sb3.PpoLearner,
     "a2c": sb3.A2cLearner,
@@ -32,7 +34,7 @@ learning_algorithms: dict[str, type[Learner]] = {
 
 SECTIONS: tuple[type[Section], ...] = (
     Budget,
-    *(own for kind in edge_kinds.values() for own in (kind.section, *kind.more_sections)),
+    *{own: None for kind in edge_kinds.values() for own in (kind.section, *kind.more_sections)},
     *settings.SECTIONS,
     *learner_settings.SECTIONS,
 )

@@ -21,6 +21,10 @@ class Reward(ABC):
 
     form: ClassVar[str]
     """That of its kind of edge."""
+    reads_scenes: ClassVar[bool] = False
+    """Whether it watches `Tracks.scenes`, and needs no positions by name."""
+    sign: ClassVar[int] = 1
+    """-1 if its option is to avoid the change."""
     window: int
     mode: int = 0
     """The change that it rewards."""
@@ -32,6 +36,11 @@ class Reward(ABC):
     def __init_subclass__(cls) -> None:
         if "may_have_changed" not in vars(cls):  # it may see changes that its parent does not
             cls.may_have_changed = Reward.may_have_changed  # type: ignore[method-assign]
+
+    @property
+    def lag(self) -> int:
+        """The most steps from the moment that decides a change to the step that shows it."""
+        return 0
 
     @property
     @abstractmethod
@@ -85,6 +94,10 @@ class Reward(ABC):
 
         It spares play most calls of `determine_changed`. A subclass does not inherit it.
         """
+        return True
+
+    def can_begin(self, trajectories: np.ndarray) -> bool:
+        """Whether the last of these steps is in its option's initiation set."""
         return True
 
     def get_possible_parameters(self, state: np.ndarray | None = None) -> np.ndarray:

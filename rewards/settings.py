@@ -29,6 +29,24 @@ class RewardSettings(Section):
 
 
 @dataclass(frozen=True)
+class EventSettings(Section):
+    """Finding events: what follows when the player, or its shot, touches something."""
+
+    section = "events"
+    latest_steps: int = count(30_000, "The most steps that are weighed.")
+    window: int = count(4, "Steps by which the delay from a cause to its effect may vary.")
+    max_delay: int = count(12, "The most steps from a contact to a change of what was touched.")
+    max_life_delay: int = count(64, "The same, to the loss of a life.")
+    max_drift: float = share(
+        0.15, "A player that drifts in more of its moves is never thrown back."
+    )
+    min_spawn_z: float = number(6.0, "As evidence.min_z, for firing, which no trials test again.")
+    part_share: float = share(0.6, "A class that touches the player this often is a part of it.")
+    part_moves: float = share(0.35, "So is one that goes with it in this share of its moves.")
+    max_hidden: int = count(20, "What shows again within so many steps was only covered.")
+
+
+@dataclass(frozen=True)
 class ImitationSettings(Section):
     """The rewards of GAIL and DRIL."""
 
@@ -44,4 +62,4 @@ class ImitationSettings(Section):
     dril_quantile: float = share(0.98, "The share of expert steps on which they count as agreeing.")
 
 
-SECTIONS = RewardSettings, ImitationSettings
+SECTIONS = RewardSettings, EventSettings, ImitationSettings

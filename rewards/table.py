@@ -7,13 +7,17 @@ from rewards.base import Reward
 from rewards.block_reward import BlockReward
 from rewards.bounce_reward import BounceReward
 from rewards.changepoint_reward import ChangepointReward
+from rewards.event_rewards import AvoidReward, HitReward, RideReward, SpawnReward, TouchReward
 from rewards.push_reward import PushReward
 from rewards.score_reward import ScoreReward
 from rollouts.util.plugins import look_up, name_in
 
 reward_forms: dict[str, type[Reward]] = {
     reward.form: reward
-    for reward in (ChangepointReward, BounceReward, PushReward, BlockReward, ScoreReward)
+    for reward in (
+        *(ChangepointReward, BounceReward, PushReward, BlockReward, ScoreReward),
+        *(TouchReward, AvoidReward, RideReward, SpawnReward, HitReward),
+    )
 }
 
 

@@ -13,7 +13,7 @@ from rollouts.errors import UsageError, unknown
 from rollouts.scenes import Scenes
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Tracks:
     """K objects over N steps. Row t is the state before action t."""
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from rollouts.envs.domains import MINI_BREAKOUT, PUSHING
+from rollouts.envs.domains import ARCADE, MINI_BREAKOUT, PUSHING
 from rollouts.envs.domains.boxes import Box
 
 
@@ -13,7 +13,7 @@ def make(env_id):
     return env
 
 
-@pytest.mark.parametrize("env_id", [MINI_BREAKOUT, PUSHING])
+@pytest.mark.parametrize("env_id", [ARCADE, MINI_BREAKOUT, PUSHING])
 def test_the_gymnasium_contract(env_id):
     check_env(gym.make(env_id).unwrapped)
 

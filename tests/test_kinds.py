@@ -39,7 +39,9 @@ GAMES = {
 BUDGETS = {LAGGING: (2500, 10_000), PUSHING: (2500, 13_000), MINI_BREAKOUT: (5000, 20_000)}
 """Random steps, and all steps."""
 
-every_kind = pytest.mark.parametrize("form", edge_kinds)
+FORMS = [form for form, kind in edge_kinds.items() if not kind.shares_net]
+"""The others need scenes, and are in test_arcade.py."""
+every_kind = pytest.mark.parametrize("form", FORMS)
 
 
 def stored(form):
@@ -180,7 +182,7 @@ def test_a_kind_is_discovered_and_plays_and_teaches(form, discovered):
     assert (dataset.achieved >= 0).mean() > 0.3
 
 
-@pytest.mark.parametrize("form", [form for form, kind in edge_kinds.items() if not kind.final])
+@pytest.mark.parametrize("form", [form for form in FORMS if not edge_kinds[form].final])
 def test_the_evidence_goes_when_the_cause_is_taken_from_another_time(form, discovered):
     run, _ = discovered(GAMES[form])
     with true_positions(GAMES[form]):

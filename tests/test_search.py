@@ -1,5 +1,6 @@
 """What discovery keeps and rejects, on true positions; and the race, on planted scores."""
 
+import json
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -10,8 +11,7 @@ from truth import start_run, true_positions
 
 import optionchain
 from changepoint import Evidence
-from optionchain.discovery.open_search import _merged
-from optionchain.discovery.search import Proposal, strongest
+from optionchain.discovery.proposals import Proposal, one_for_each_head, strongest
 from options import Hypothesis, OptionChain, edge_kinds
 from options.approximators.base import ActionChoice
 from options.kinds.bounce.planner import ContactPlanner
@@ -69,9 +69,14 @@ def test_of_two_kinds_the_stronger_wins_unless_the_other_explains_it():
     assert [winner(9, 1), winner(2, 1), winner(1, 2), winner(9, 4)] == ["bounce"] * 2 + ["push"] * 2
 
 
+def test_a_rejected_kind_does_not_hide_an_undecided_one():
+    open_ = replace(proposal("bounce", 0), evidence=Evidence(1, 2, -0.4, False, decided=False))
+    assert strongest([proposal("push", 0), open_]).by_data().outcome == "undecided"
+
+
 def test_an_edge_gets_every_tail_that_holds_and_acts_through_the_strongest():
     tails = [proposal("bounce", z, tail) for tail, z in [("A", 9), ("B", 1), ("C", 4)]]
-    assert _merged(tails).hypothesis.name == "C_A->Ball"
+    assert one_for_each_head(tails)[0].hypothesis.name == "C_A->Ball"
 
 
 def test_an_edge_that_uses_two_goes_stale_with_either(tmp_path):
@@ -113,6 +118,53 @@ def test_the_intervention_seldom_passes_by_luck_over_all_its_looks():
 
     assert np.mean([passes(0.3) for _ in range(500)]) < 0.02
     assert np.mean([passes(0.8) for _ in range(100)]) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("obeys", "contacts", "count", "reason"),
+    [
+        (True, 1, 60, "its options beat chance"),
+        (False, 1, 200, "its options all behave alike"),
+        (False, 0.12, 400, "its options did no better than chance"),
+        (True, 0.5, 1, "its trials are too few"),
+    ],
+)
+def test_planted_options_get_their_verdict(obeys, contacts, count, reason):
+    rng = np.random.default_rng(0)
+
+    def trials(obeys, contacts):
+        asked, shown = rng.integers(4, size=(2, count))
+        shown = np.where(rng.random(count) < contacts, asked if obeys else shown, -1)
+        return [Trial(option, mode, 0) for option, mode in zip(asked, shown, strict=True)]
+
+    task = SimpleNamespace(
+        edge=SimpleNamespace(kind=edge_kinds["bounce"](), rewards=[None] * 4, trained_options=None),
+        game=SimpleNamespace(ledger=SimpleNamespace(spent=0)),
+        budget=Budget(),
+        settings=DEFAULTS,
+        trials=trials(obeys, contacts),
+        play_at_random=lambda steps: trials(False, 0.12) if steps else [],
+        play=lambda options, steps: task.trials.extend(trials(obeys, contacts)),
+    )
+    one = Proposal(Hypothesis("Ball", ("Paddle",)), SimpleNamespace(kind=task.edge.kind), None)
+    assert one.by_trials(intervene(task, 4000)).reason == reason
+
+
+@pytest.mark.slow
+def test_an_undecided_edge_is_taken_up_when_later_play_shows_it(tmp_path):
+    env = "toy:Rally-v0"
+    changes = [
+        "budget.first_random_steps=500",
+        "evidence.min_contacts=25",
+        "race.review_steps=1000",
+    ]
+    with true_positions(env):
+        run = start_run(tmp_path, env, 500)
+        result = optionchain.discover_chain(run_dir=run, max_steps=12_000, set=changes)
+    assert result.edges == ["Action->Paddle", "Paddle->Ball", "Ball->Reward"]
+    stages = [stage["name"] for stage in json.loads((run / "timeline.json").read_text())["stages"]]
+    assert stages.index("Paddle->Reward") < stages.index("Paddle->Ball")
+    assert not (run / "edges" / "Paddle-to-Reward").exists()
 
 
 def test_a_motion_edge_is_tested_briefly():

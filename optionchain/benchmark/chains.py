@@ -77,15 +77,15 @@ def measure_chain(case: Case, seed: int, episodes: int, steps: int, run_dir: Pat
         run["emulation_seconds"] = emulation_seconds(run_dir, run["env_steps"])
     if not run["edges"]:
         raise UsageError(f"{case.env_id}, seed {seed}: {run['message']}")
+    chain = OptionChain.load(run_dir)
+    run["planned"] = [name for name in chain.edges if not chain.edge(name).kind.shares_net]
     run |= evaluation(run_dir, seed, episodes * case.games // 10)
     if (
         "Ball->Block" in run["edges"]
         and case.env_id in (MINI_BREAKOUT, DEFAULT_ENV)
         and not case.flags
     ):
-        run["aim"] = aim_distances(
-            OptionChain.load(run_dir), case.env_id, AIM_STEPS_PER_GAME * episodes, seed
-        )
+        run["aim"] = aim_distances(chain, case.env_id, AIM_STEPS_PER_GAME * episodes, seed)
     say(f"{case.env_id}, seed {seed}: mean {run['mean']:.2f}, with {', '.join(run['edges'])}")
     return run
 
@@ -99,7 +99,7 @@ def is_true_chain(edges: Sequence[str], truth: Sequence[str] | None) -> bool:
 
 def chain_rows(part: str, runs: list[Row]) -> list[Row]:
     case, seeds = CASES[part], ", ".join(str(run["seed"]) for run in runs)
-    true_chains = [int(is_true_chain(run["edges"], case.truth)) for run in runs]
+    true_chains = [int(is_true_chain(run["planned"], case.truth)) for run in runs]
     rows = [
         table_row(f"{part}: mean score", [fmean(run["mean"] for run in runs)], ".2f", case.target),
         table_row(f"{part}: score of seeds {seeds}", (run["mean"] for run in runs), ".2f"),

@@ -13,6 +13,7 @@ from typing import Any
 
 from optionchain.commands.evaluate import evaluate
 from rollouts.errors import UsageError
+from rollouts.storage.run_folder import RUN_FILE, RunFolder
 
 Row = dict[str, Any]
 """The figures of a run, or a line of the table."""
@@ -40,6 +41,18 @@ def timed_training(
 ) -> Row:
     flags = "--env", env_id, "--seed", seed, "--max-steps", steps, "--run-dir", run_dir
     return timed(name, *flags, *more)
+
+
+def run_of(env_id: str, seed: int, steps: int, runs: Path | None, run_dir: Path) -> Path:
+    """The environment's run somewhere in the folder `runs`, or else a new one in `run_dir`."""
+    if not runs:
+        timed_training("discover-chain", env_id, seed, steps, run_dir)
+        return run_dir
+    folders = [path.parent for path in sorted(runs.rglob(RUN_FILE))]
+    found = [folder for folder in folders if RunFolder.open(folder).env.env_id == env_id]
+    if len(found) != 1:
+        raise UsageError(f"{runs} must hold one run of {env_id}, and holds {len(found)}.")
+    return found[0]
 
 
 def timed(name: str, *flags: object) -> Row:

@@ -14,6 +14,7 @@ from optionchain.benchmark import (
     formats,
     learners,
     scaling,
+    skills,
     students,
     vision,
 )
@@ -148,6 +149,27 @@ def _parts(
                 for g in atari_games
             },
             vision.vision_rows,
+        ),
+        "arcade": Part(
+            {
+                f"arcade{s}": partial(skills.measure_arcade, s, max_steps or skills.ARCADE_STEPS)
+                for s in seeds
+            },
+            skills.arcade_rows,
+        ),
+        "grey-bounce": Part(
+            {
+                f"grey-bounce{s}": partial(skills.measure_grey, s, max_steps or skills.GREY_STEPS)
+                for s in seeds
+            },
+            skills.grey_rows,
+        ),
+        "skills": Part(
+            {
+                f"skills-{g}": partial(skills.measure_skills, g, first, budget, trained)
+                for g in atari_games
+            },
+            skills.skill_rows,
         ),
         "baselines": Part(
             each_seed("pixels", budget, baselines.measure_baseline, False)

@@ -16,14 +16,13 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from object_recognition.tracker import Sighting
-from optionchain.benchmark.measuring import Row, table_row, timed_training
+from optionchain.benchmark.measuring import Row, run_of, table_row
 from optionchain.commands.evaluate import acting_in
 from options import OptionChain
 from rollouts.envs.collector import collect
 from rollouts.envs.game import Game
 from rollouts.errors import UsageError
 from rollouts.scenes import SETTLED, positions_of
-from rollouts.storage.run_folder import RUN_FILE, RunFolder
 
 STEPS = 3000
 MARGIN = 5
@@ -116,14 +115,7 @@ def measure_vision(name: str, seed: int, steps: int, runs: Path | None, run_dir:
     env_id = f"ALE/{name}-v5"
     if not importlib.util.find_spec("ocatari"):
         raise UsageError(f"Scoring vision needs OCAtari. {__doc__}")
-    if not runs:
-        timed_training("discover-chain", env_id, seed, steps, run_dir)
-        return score_vision(run_dir, name, seed)
-    folders = [path.parent for path in sorted(runs.rglob(RUN_FILE))]
-    found = [folder for folder in folders if RunFolder.open(folder).env.env_id == env_id]
-    if len(found) != 1:
-        raise UsageError(f"{runs} must hold one run of {env_id}, and holds {len(found)}.")
-    return score_vision(found[0], name, seed)
+    return score_vision(run_of(env_id, seed, steps, runs, run_dir), name, seed)
 
 
 def vision_rows(runs: list[Row]) -> list[Row]:

@@ -97,6 +97,7 @@ _TRAINING = [
 _KINDS = _flag(
     "--edge-kinds", "module:Class", "kinds of edge of your own", nargs="+", action="extend"
 )
+_NO_OPTIONS = _flag("--no-options", None, "the ablation: learn the score with no edge below it")
 _BOARD = _flag(
     "--tensorboard",
     "DIR",
@@ -117,15 +118,16 @@ _NAMED_EDGE = [
     _flag(
         "--reward-form",
         "FORM",
-        "changepoint, bounce, push, block, score or module:Class (default: what the data show)",
+        "changepoint, bounce, push, block, touch, avoid, ride, spawn, hit, score or module:Class "
+        "(default: what the data show)",
     ),
 ]
 _LEARNER = [
     _flag(
         "--optimizer-form",
         "FORM",
-        "the learner: mpc (default; race into Reward), dqn, ppo, a2c, trpo, cmaes, erl, ddpg, td3, "
-        "sac or module:Class",
+        "the learner: mpc (default; values for events; race into Reward), dqn, ppo, a2c, trpo, "
+        "cmaes, erl, ddpg, td3, sac or module:Class",
     ),
     _flag(
         "--model-form",
@@ -166,7 +168,7 @@ COMMANDS = {
         "Find the objects and what affects what, and train an agent that scores.",
         "--env ALE/Pong-v5",
         "optionchain:discover_chain",
-        [*_RUN, _budget(DISCOVERY_STEPS), *_TRAINING, _KINDS, _BOARD],
+        [*_RUN, _budget(DISCOVERY_STEPS), *_TRAINING, _KINDS, _NO_OPTIONS, _BOARD],
     ),
     "train-edge": Command(
         "Train an edge, first building whatever it needs that is missing.",
@@ -274,6 +276,7 @@ COMMANDS = {
             _budget(DISCOVERY_STEPS),
             *_TRAINING,
             _KINDS,
+            _NO_OPTIONS,
             _BOARD,
         ],
     ),
@@ -335,9 +338,7 @@ COMMANDS = {
                 nargs="+",
                 choices=ATARI_100K,
             ),
-            _flag(
-                "--runs", "DIR", "for vision: trained runs, such as a sweep's (default: new ones)"
-            ),
+            _flag("--runs", "DIR", "for vision and skills: trained runs (default: new ones)"),
             _flag("--run-dir", "DIR", "a new folder to keep the runs in (default: keep none)"),
             *_WORKERS,
         ],

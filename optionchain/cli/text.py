@@ -55,7 +55,10 @@ def discover_chain(result: dict[str, Any]) -> str:
         if trial := verdict["intervention"]:
             tests += f", intervention {trial['z']:.1f}"
             tests += f": reward {trial['observed']:.2f} against {trial['chance']:.2f}"
-        outcome = "kept" if verdict["kept"] else "rejected"
+        if choice := verdict["choice"]:
+            tests += f"; as asked {choice['z']:.1f}"
+        outcome = "rejected" if verdict["decided"] else "undecided"
+        outcome = "kept" if verdict["kept"] else outcome
         lines.append(f"  {verdict['edge']:{width}}  {outcome}: {verdict['reason']} ({tests})")
     chain = f"Chain: {', '.join(result['edges'])}" if result["edges"] else None
     return "\n".join([*lines, "", *filter(None, (result["message"], chain))])
@@ -112,6 +115,9 @@ def evaluate(result: dict[str, Any]) -> str:
         f"Scores: {' '.join(f'{score:g}' for score in result['scores'])}",
         f"Protocol: {protocol.removeprefix('name ')}.",
     ]
+    for option in result["options"]:
+        shares = f"{option['play']:.0%} of the steps, {option['score']:.0%} of the rewards"
+        lines.append(f"Options of {option['edge']}: {shares}.")
     return "\n".join(lines + ([f"Video: {result['video']}"] if result["video"] else []))
 
 

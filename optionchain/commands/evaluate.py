@@ -16,6 +16,7 @@ from optionchain.run.request import Location, Part, RunRequest, check_count, com
 from options import OptionChain
 from options.play.policy import Policy
 from options.play.threads import one_thread
+from options.play.usage import Usage
 from rollouts.envs.collector import collect_episode
 from rollouts.envs.environments import MAX_GAME_STEPS
 from rollouts.envs.game import Game
@@ -36,6 +37,8 @@ class EvaluationResult:
     cut_short: int
     video: str | None
     protocol: dict[str, Any]
+    options: list[dict[str, Any]] = field(default_factory=list)
+    """Of each `edge` whose options it called: their share of the `play` and of the `score`."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,9 @@ class _GameResult:
     cut_short: bool = False
     checksum: int = 0
     """Of its frames, which tells repeated games from distinct ones."""
-    frames: list[np.ndarray] = field(default_factory=list)
+    frames: list[tuple[np.ndarray, str | None]] = field(default_factory=list)
+    """Each with the option that acted on it, in words."""
+    usage: Usage = field(default_factory=Usage)
 
 
 @command()
@@ -92,9 +97,11 @@ def evaluate(
             games.append(game)
             advance()
     if clip:
-        for frame in games[0].frames:
-            clip.add(frame)
+        for frame, caption in games[0].frames:
+            clip.add(frame, caption=caption)
         clip.save()
+    usage = Usage.joined(game.usage for game in games)
+    shares = usage.shares(name for name in chain.edges if usage.steps[name] and name != edge.name)
     return EvaluationResult(
         edge.name,
         [game.score for game in games],
@@ -104,6 +111,7 @@ def evaluate(
         sum(game.cut_short for game in games),
         str(video) if video else None,
         played.protocol() | {"max_game_steps": cut},
+        [{"edge": name, "play": play, "score": score} for name, play, score in shares],
     )
 
 
@@ -112,11 +120,12 @@ def _play_game(job: _GameJob) -> _GameResult:
     with one_thread(), job.env.make() as env:
         game = Game(env, job.seed, max_game_steps=job.max_steps)
         job.chain.folder.check_spaces(game.spaces)
-        act = acting_in(game, job.chain.policy(job.edge, seed=job.seed))
-        for step in collect_episode(game, act, job.max_steps):
+        policy = job.chain.policy(job.edge, seed=job.seed)
+        for step in collect_episode(game, acting_in(game, policy), job.max_steps):
+            result.usage.add(policy.edge, step.reward)
             result.checksum = zlib.crc32(step.observation.data, result.checksum)
             if len(result.frames) < job.filmed_steps:
-                result.frames.append(step.observation)
+                result.frames.append((step.observation, policy.description))
     return replace(result, score=game.score, steps=game.steps, cut_short=game.truncated)
 
 

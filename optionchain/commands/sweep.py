@@ -79,13 +79,14 @@ def sweep(
     set: Sequence[str] = (),
     edge_kinds: Sequence[Part] = (),
     tensorboard: Location | None = None,
+    no_options: bool = False,
 ) -> SweepResult:
     """Train and evaluate each environment with each seed, unless the table has that row."""
     request, table = RunRequest.of(locals() | {"env": None}), Path(out, RESULTS_FILE)
     _check_own_flags(label, episodes, table)
     check_request(request)
     envs, chosen_seeds = _environments(env, suite), _seeds(seeds)
-    training = _training_keywords(request)
+    training = _training_keywords(request, no_options)
     for env_id in envs:
         _check_environment(replace(request, env=env_id))
     local = _known_only_here(envs, training["edge_kinds"])
@@ -180,13 +181,14 @@ def _seeds(seeds: Any) -> list[int]:
     return list(dict.fromkeys(map(int, given)))
 
 
-def _training_keywords(request: RunRequest) -> dict[str, Any]:
+def _training_keywords(request: RunRequest, no_options: bool) -> dict[str, Any]:
     """With files read and defaults filled in, so that the same method is always spelled alike."""
     configuration, rollouts = Configuration.of(request, None), request.record_rollouts
     return {
         "max_steps": request.max_steps or DISCOVERY_STEPS,
         "sticky": float(request.sticky or 0),
         "no_max_pool": bool(request.no_max_pool),
+        "no_options": bool(no_options),
         "names": list(request.role_names),
         "device": request.device,
         "record_rollouts": str(rollouts.absolute()) if rollouts else None,

@@ -52,17 +52,19 @@ def discover_chain(
     set: Sequence[str] = (),
     edge_kinds: Sequence[Part] = (),
     tensorboard: Location | None = None,
+    no_options: bool = False,
 ) -> TrainingResult:
     """Find the objects and the edges, and train them all. A run that was begun goes on."""
     max_steps = DISCOVERY_STEPS if max_steps is None else max_steps
-    with open_run(RunRequest.of(locals()), "discover-chain") as run:
+    job = "discover-chain --no-options" if no_options else "discover-chain"
+    with open_run(RunRequest.of(locals()), job) as run:
         run.budget = run.budget.for_discovery(run.ledger.cap)
         try:
             perception = perceive(run, roles=0, hope_for_contact=True)
         except NotFound as error:
             write_verdicts(run.folder, [], str(error))
             return TrainingResult.of(run, None)
-        OpenSearch(run, perception).grow()
+        OpenSearch(run, perception, with_options=not no_options).grow()
         return TrainingResult.of(run, perception.objects)
 
 

@@ -1,5 +1,6 @@
 """A GIF of play, with the objects marked."""
 
+import textwrap
 from itertools import cycle
 from pathlib import Path
 
@@ -17,6 +18,8 @@ MIN_SIDE = 400
 MILLISECONDS_PER_FRAME = 40
 COLOURS = ((0, 255, 255), (255, 255, 0), (255, 0, 255), (0, 255, 0))
 INSTANCE_COLOUR = (255, 255, 255)
+LETTER_WIDTH, LINE_HEIGHT = 8, 14
+"""Of a caption, in pixels."""
 
 
 class Clip:
@@ -31,12 +34,15 @@ class Clip:
         self._shown: np.ndarray | None = None
         self._encoded = bytearray()
 
-    def add(self, frame: np.ndarray, positions: np.ndarray | None = None) -> None:
-        """Take a uint8 (H, W, C) frame, and what `Tracker.see` gave for it if that is at hand."""
+    def add(
+        self, frame: np.ndarray, positions: np.ndarray | None = None, caption: str | None = None
+    ) -> None:
+        """Take a uint8 (H, W, C) frame, and what `Tracker.see` gave for it if that is at hand.
+        A `caption` is written along its foot."""
         if self._frames < MAX_FRAMES:
             self._frames += 1
             seen = self._tracker.see(frame) if positions is None else positions
-            self._encode(self._mark(frame, seen))
+            self._encode(_captioned(self._mark(frame, seen), caption or ""))
 
     def save(self) -> None:
         with replacing(self.path) as scratch:
@@ -77,3 +83,13 @@ class Clip:
                 cv2.circle(picture, (col, row), 9, colour)
                 cv2.putText(picture, name, (col + 11, row - 9), cv2.FONT_HERSHEY_PLAIN, 0.9, colour)
         return picture
+
+
+def _captioned(picture: np.ndarray, caption: str) -> np.ndarray:
+    lines = textwrap.wrap(caption, max(picture.shape[1] // LETTER_WIDTH, 1))
+    top = len(picture) - LINE_HEIGHT * len(lines)
+    picture[max(top, 0) :] = 0
+    for number, line in enumerate(lines, 1):
+        corner = 2, top + number * LINE_HEIGHT - 3
+        cv2.putText(picture, line, corner, cv2.FONT_HERSHEY_PLAIN, 0.8, INSTANCE_COLOUR)
+    return picture

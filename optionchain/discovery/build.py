@@ -21,6 +21,7 @@ from options.storage import VERSION, fresh_edges, save_edge, saved_edge
 from options.training.curve import Curve, Point
 from options.training.learner import run_learner
 from options.training.progress import Progress
+from options.training.shared import SharedEdge
 from options.training.task import EdgeTask
 from rewards import Reward
 from rewards.table import reward_class, rewards_from_json, rewards_to_json
@@ -90,8 +91,9 @@ def open_task(
 def _follow(perception: Perception, edge: Edge, states: list[EdgeState]) -> None:
     """All that an edge reads, and the `states` of any options that may play in its place."""
     names = {*edge.objects, *(name for state in states for name in state.objects)}
-    if not edge.kind.final:
-        names |= set(perception.usual)
+    names |= {
+        name for name in perception.usual if name in perception.watched or not edge.kind.final
+    }
     is_raced = edge.kind.final and edge.record.config.optimizer_form == edge.kind.default_learner
     scenes = is_raced or any(s.reads_scenes for s in states)
     perception.follow(list(names), scenes or edge.reads_scenes)
@@ -153,8 +155,13 @@ def train(
     hypothesis: Hypothesis,
     steps: int,
     load_weights: bool = False,
+    shared: list[SharedEdge] | None = None,
+    look_again: Callable[[EdgeTask], None] = lambda task: None,
 ) -> EdgeTask:
-    """Train an edge on at most `steps` steps and measure its options, without saving it."""
+    """Train an edge on at most `steps` steps and measure its options, without saving it.
+
+    `look_again` is called in each pause of its learner, and may change the `shared` edges.
+    """
     kind, ledger, name = plan.kind, run.ledger, hypothesis.name
     rewards = find_rewards(perception, plan, hypothesis)
     if hypothesis.uses and not run.can_train(name, steps):
@@ -167,12 +174,14 @@ def train(
     edge = _new_edge(run, perception, plan, hypothesis, rewards)
 
     def between_rounds() -> None:
-        perception.review()
+        if not task.has_learned:  # a refit would change what the finished agent sees
+            perception.review()
         edge.rewards = find_rewards(perception, plan, hypothesis)
+        look_again(task)
 
     old = _comparable(fresh_edges(run.folder, perception.objects).get(name), edge)
     with training_task(run, perception, edge, plan.config, old, load_weights) as (task, checkpoint):
-        progress = task.progress
+        progress, task.shared = task.progress, [] if shared is None else shared
         if progress.cap != ledger.cap:
             steps, progress.trial_steps = kind.allowance(kind.budget).split(steps)
             progress.cap, progress.learn_until = ledger.cap, ledger.spent + steps
@@ -197,11 +206,13 @@ def train(
 
 
 def save(run: Run, task: EdgeTask, evidence: Evidence | None) -> Edge:
-    """Make a trained edge part of the run."""
+    """Make a trained edge part of the run. It also uses the edges whose options it calls."""
     edge = task.edge
+    called = [one.edge for one in task.shared if one.kept and one.edge.name in edge.model.calls]
     edge.record = replace(
         edge.record,
-        identity=digest(run.rng.bytes(16) + edge.name.encode()),
+        built_from=(*edge.record.built_from, *(one.record.identity for one in called)),
+        identity=_new_identity(run, edge),
         evidence=evidence,
         env_steps=run.ledger.spent,
         max_steps=run.ledger.cap,
@@ -212,6 +223,38 @@ def save(run: Run, task: EdgeTask, evidence: Evidence | None) -> Edge:
     save_edge(edge, run.folder.edge(edge.name))
     checkpoints.finish(run.folder, edge.name)
     return edge
+
+
+def new_shared(
+    run: Run,
+    perception: Perception,
+    plan: EdgePlan,
+    hypothesis: Hypothesis,
+    evidence: Evidence | None,
+) -> SharedEdge:
+    """It has its identity from the start, since edges may stand on it while it still learns."""
+    edge = _new_edge(run, perception, plan, hypothesis, find_rewards(perception, plan, hypothesis))
+    edge.record = replace(edge.record, identity=_new_identity(run, edge), evidence=evidence)
+    return SharedEdge(edge)
+
+
+def save_shared(run: Run, shared: SharedEdge) -> None:
+    """With its latest option."""
+    edge = shared.edge
+    if not shared.options or shared.is_frozen:
+        return
+    if not edge.options:
+        edge.record = replace(edge.record, env_steps=run.ledger.spent, max_steps=run.ledger.cap)
+        write_rewards(run, edge.name, edge.record.evidence, edge.rewards)
+    if not edge.stats or shared.stats().trials > edge.stats[0].trials:
+        edge.stats = [shared.stats()]
+    edge.options = shared.options
+    run.recorder.flush()
+    save_edge(edge, run.folder.edge(edge.name))
+
+
+def _new_identity(run: Run, edge: Edge) -> str:
+    return digest(run.rng.bytes(16) + edge.name.encode())
 
 
 def write_rewards(run: Run, name: str, evidence: Evidence | None, rewards: list[Reward]) -> None:
@@ -251,7 +294,8 @@ def _comparable(old: Edge | None, new: Edge) -> Edge | None:
     if old.state != new.state and not new.kind.final:  # an agent brings its own state to the race
         return None
     available = {edge.record.identity for edge in new.lower_edges()}
-    return old if {edge.record.identity for edge in old.uses} <= available else None
+    needed = {edge.record.identity for edge in old.uses if not edge.kind.shares_net}
+    return old if needed <= available else None
 
 
 def _checked(options: object, edge: Edge) -> MultiOption:

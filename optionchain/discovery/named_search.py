@@ -6,11 +6,13 @@ from dataclasses import replace
 from optionchain.discovery.names import EdgeNames
 from optionchain.discovery.perception import Perception
 from optionchain.discovery.plan import EdgePlan, carried_over
-from optionchain.discovery.search import Proposal, Search, strongest
+from optionchain.discovery.proposals import Proposal, strongest, weigh
+from optionchain.discovery.search import Search
 from optionchain.run.run import Run
 from options import Hypothesis
 from options.edge import Edge, topmost
 from options.storage import saved_edge
+from options.training.shared import SharedEdge
 from rollouts.edges import ACTION, get_edge
 from rollouts.errors import UsageError
 
@@ -37,6 +39,11 @@ class NamedSearch(Search):
         super().__init__(run, perception)
         self._names, self._name, self._plans = names, name, plans
         self._train, self._load_weights = train, load_weights
+        self.shared += [
+            SharedEdge(e, kept=True, is_frozen=True)
+            for e in self.ready.values()
+            if e.kind.shares_net
+        ]
 
     def proposals(self) -> Iterator[Proposal]:
         yield from self._leading_to(self._name, self._plans, self._train)
@@ -53,32 +60,43 @@ class NamedSearch(Search):
             found = self._examine(
                 self._hypothesis(name), plans
             )  # before anything is spent below it
-        if (needs_lower or not found) and tail != ACTION and not self._edge_into(tail):
+        stood_alone = name in self.ready and not self.ready[name].uses  # as an event may
+        if (
+            (needs_lower or not found)
+            and not stood_alone
+            and tail != ACTION
+            and not self._edge_into(tail)
+        ):
             lower = self._names.edge_into(tail)
             config = carried_over(saved_edge(self.run.folder, lower), {})  # a stale one, as it was
             yield from self._leading_to(lower, self._names.plans(lower, config), needs_lower=True)
             yield self.found
         hypothesis = self._hypothesis(name)
+        if found and found.plan.kind.shares_net:  # the edges below were trained without scenes
+            self.perception.follow(self.perception.usual, scenes=True)
         self.found = (
             replace(found, hypothesis=hypothesis) if found else self._examine(hypothesis, plans)
         )
 
     def _edge_into(self, head: str) -> Edge | None:
-        return next(
-            (e for e in reversed([*self.ready.values(), *self.kept]) if e.head == head), None
-        )
+        """The newest; and that of an event only if there is no other."""
+        into = [edge for edge in reversed([*self.ready.values(), *self.kept]) if edge.head == head]
+        return min(into, key=lambda edge: edge.kind.shares_net, default=None)
 
     def _hypothesis(self, name: str) -> Hypothesis:
         """It uses the edges into its tails, and any others that it used before."""
         head, tails = get_edge(name)
         before = self.ready[name].uses if name in self.ready else ()
-        others = [edge for edge in before if edge.head not in tails]
+        others = [edge for edge in before if edge.head not in tails and not edge.kind.shares_net]
         return Hypothesis(
             head, tuple(tails), topmost([*others, *filter(None, map(self._edge_into, tails))])
         )
 
     def _examine(self, hypothesis: Hypothesis, plans: list[EdgePlan]) -> Proposal:
-        """Weigh each kind that it may be, and play at random for as long as that may help."""
+        """Weigh each kind that it may be, and play at random for as long as that may help.
+
+        A kind that shares the value net comes last: a bounced ball also seems to be touched.
+        """
         run, head, below = self.run, hypothesis.head, hypothesis.below
         if below:
             plans = [plan for plan in plans if plan.kind.fits(head, [below.kind.form])]
@@ -96,9 +114,19 @@ class NamedSearch(Search):
             )
         if not all(plan.kind.final for plan in plans) or not run.recorder.steps:
             run.explore_first()
-        while not (best := strongest([self.weigh(plan, hypothesis) for plan in plans])).holds:
+        later = [plan for plan in plans if plan.kind.shares_net]
+        first = [plan for plan in plans if not plan.kind.shares_net] or later
+        while not (best := self._strongest(hypothesis, first)).holds:
             assert best.evidence
             lack, worth = best.plan.kind.shortfall(hypothesis, best.evidence)
-            if not run.explore(worth):
-                raise run.not_found(f"No edge {hypothesis.name}: {lack}", worth)
+            if run.explore(worth):
+                continue
+            if later and (last := self._strongest(hypothesis, later)).holds:
+                return last
+            raise run.not_found(f"No edge {hypothesis.name}: {lack}", worth)
         return best
+
+    def _strongest(self, hypothesis: Hypothesis, plans: list[EdgePlan]) -> Proposal:
+        if not plans[0].kind.final:
+            self.perception.follow(self.perception.usual, scenes=plans[0].kind.shares_net)
+        return strongest([weigh(self.perception, plan, hypothesis) for plan in plans])

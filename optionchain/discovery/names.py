@@ -65,11 +65,14 @@ class EdgeNames:
         return [head for head in dict.fromkeys(heads) if head != REWARD]
 
     def edge_into(self, head: str) -> str:
-        return next(edge for edge in self.edges if get_edge(edge)[0] == head)
+        """One that the run has, or else that of its role, or else that in which it is fired."""
+        known = [edge for edge in self.edges if get_edge(edge)[0] == head]
+        fired = edge_name(head, [ACTION, self.names[0]])
+        return next(iter([edge for edge in known if edge in self.saved] or known), fired)
 
     def depth(self, name: str) -> int:
         """The number of edges from `Action` to an object; -1 if there is no way."""
-        if name not in self.heads:
+        if name not in (*self.heads, *self.found):
             return 0 if name == ACTION else -1
         return 1 + self.depth(get_edge(self.edge_into(name))[1][-1])
 
@@ -97,8 +100,9 @@ class EdgeNames:
         if known := next((choice for choice in choices if same_edge(choice, edge)), None):
             return known
         tails.sort(key=self.depth)
-        # A user's own kind may lead from any edge to any object that is not on the way there.
-        is_open = len(self.kinds) > len(edge_kinds) and self.depth(tails[-1]) >= 0
+        # An event, or a user's own kind, may lead to any object that is not on the way there.
+        is_event = head in self.found and tails[-1] != ACTION
+        is_open = (is_event or len(self.kinds) > len(edge_kinds)) and self.depth(tails[-1]) >= 0
         is_open = is_open and head not in (REWARD, *self._way_to(tails[-1]))
         if (edge_name(head, tails[-1:]) not in choices and not is_open) or REWARD in tails:
             raise unknown("edge", edge, choices)
@@ -121,11 +125,10 @@ class EdgeNames:
 
     def _kinds_of(self, edge: str) -> list[EdgeKind]:
         head, tails = get_edge(edge)
-        lower = [
-            e for e in self.edges if get_edge(e)[0] == tails[-1] and head not in get_edge(e)[1]
-        ]
+        lower = [] if tails[-1] == ACTION else [self.edge_into(tails[-1])]
         forms = {kind.form for below in lower for kind in self._kinds_of(below)}
-        return [kind for kind in self.kinds if kind.fits(head, forms) and (forms or not lower)]
+        kinds = [kind for kind in self.kinds if kind.accepts(tails)]
+        return [kind for kind in kinds if kind.fits(head, forms) and (forms or not lower)]
 
     def _way_to(self, name: str) -> list[str]:
         """The objects from `Action` up to and with this one."""

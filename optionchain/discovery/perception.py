@@ -30,6 +30,10 @@ class Perception:
         self._run, self.objects, self._trainer = run, objects, trainer
         self._followed: tuple[set[str], bool] | None = None
         self._reviewed = 0
+        self.watched: set[str] = set()
+        """Objects of undecided edges, which are followed whatever is trained."""
+        self.reserved: set[str] = set()
+        """Names in edges that are not saved yet."""
         self.follow(self.usual)
 
     @property
@@ -163,7 +167,8 @@ class Perception:
         folder = self._run.folder
         saved = (load_edge(folder.edge(name)) for name in folder.saved_edges())
         followed = self._followed[0] if self._followed else ()
-        return {*self.objects.own_sizes, *followed, *(n for edge in saved for n in edge.objects)}
+        named = (name for edge in saved for name in (edge.head, *edge.tails, *edge.objects))
+        return {*self.objects.own_sizes, *followed, *self.reserved, *named}
 
     def _look_again(self, rollouts: Rollouts, first: int) -> list[tuple[Sighting, list[bool]]]:
         """With a tracker of its own, since the other is in the middle of a game."""

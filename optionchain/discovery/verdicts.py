@@ -5,9 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 
 from changepoint.interaction import Evidence
+from optionchain.run.display import say
 from rollouts.storage.files import blaming, read_json, write_json
 from rollouts.storage.keys import key, restored
 from rollouts.storage.run_folder import RunFolder
+
+VERSION = 2
+"""Of `hypotheses.json`. In version 1 every verdict is decided, and none has a `choice`."""
+KEPT, UNDECIDED, REJECTED = "kept", "undecided", "rejected"
 
 
 @dataclass(frozen=True)
@@ -22,16 +27,57 @@ class Verdict:
     """What its options earned, against chance. None if it did not get so far."""
     identity: str | None = key("identity", None)
     """Of the options that were tested, if they were kept."""
+    choice: Evidence | None = key("choice", None, partial(restored, Evidence))
+    """How often they showed the mode asked for, against chance. None for a single option."""
+    decided: bool = key("decided", True)
+    """False if there was too little evidence either way."""
+
+    @property
+    def outcome(self) -> str:
+        if self.kept:
+            return KEPT
+        return REJECTED if self.decided else UNDECIDED
+
+
+class Verdicts:
+    """Those of the search that is under way. A later one replaces that of the same edge."""
+
+    def __init__(self, folder: RunFolder, is_resumed: bool) -> None:
+        self._folder, (earlier, _) = folder, read_verdicts(folder)
+        self.passed_before = {verdict.identity: verdict for verdict in earlier if verdict.kept}
+        self.before_interruption = {v.edge: v for v in earlier} if is_resumed else {}
+        self.latest: dict[str, Verdict] = {}
+        self.message: str | None = None
+        """What could not be found."""
+
+    def record(self, verdict: Verdict) -> None:
+        """Of two kinds for one name, that which got further speaks for it."""
+        old = self.latest.get(verdict.edge)
+        if old and old.kind != verdict.kind and _progress(old) > _progress(verdict):
+            return
+        if not old or old.outcome != verdict.outcome:
+            say(f"{verdict.edge} is {verdict.outcome}: {verdict.reason}.")
+        self.latest[verdict.edge] = verdict
+        self.save()
+
+    def save(self) -> None:
+        rest = [v for edge, v in self.before_interruption.items() if edge not in self.latest]
+        write_verdicts(self._folder, [*self.latest.values(), *rest], self.message)
+
+
+def _progress(verdict: Verdict) -> tuple[bool, bool, bool]:
+    holds = bool(verdict.evidence and verdict.evidence.significant)
+    return verdict.kept, holds, not verdict.decided
 
 
 def read_verdicts(folder: RunFolder) -> tuple[list[Verdict], str | None]:
     """Those of the last discovery, if there was one; and why it ended without an agent."""
     if not folder.hypotheses.exists():
         return [], None
-    content = read_json(folder.hypotheses, "hypotheses", "message")
+    content = read_json(folder.hypotheses, "hypotheses", "message", version=VERSION)
     with blaming(folder.hypotheses):
         return [restored(Verdict, verdict) for verdict in content["hypotheses"]], content["message"]
 
 
 def write_verdicts(folder: RunFolder, verdicts: Sequence[Verdict], message: str | None) -> None:
-    write_json(folder.hypotheses, {"hypotheses": verdicts, "message": message})
+    write_json(folder.hypotheses, {"hypotheses": verdicts, "message": message}, VERSION)

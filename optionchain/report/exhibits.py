@@ -81,10 +81,15 @@ class Exhibits:
         track = partial(Footage.ending_at, rollouts=rollouts, objects=objects)
         best = track(busiest(rollouts.rewards, OVERLAY_STEPS), SHORT_STRETCH)
         # An edge's last steps are its trials, in which every option is asked for.
-        trials = [
-            track(edge.record.env_steps, LONG_STRETCH if edge.uses else SHORT_STRETCH)
+        # An option that shares the value net goes on learning, and shows in the latest play.
+        stretches = [
+            (len(rollouts), LONG_STRETCH)
+            if edge.kind.shares_net
+            else (edge.record.env_steps, LONG_STRETCH if edge.uses else SHORT_STRETCH)
             for edge in edges
         ]
+        tracked = {stretch: track(*stretch) for stretch in set(stretches)}
+        trials = [tracked[stretch] for stretch in stretches]
         everything = [*trials[1:], best, *trials[:1]]  # those with the most varied play first
         champ = champ_with(edges[0].settings if edges else DEFAULTS)
         stop = busiest(rollouts.rewards[best.first : best.last + 1], OVERLAY_STEPS)
@@ -130,7 +135,7 @@ def _path_card(name: str, footage: list[Footage], champ: CHAMP) -> PathCard | No
 
 def _edge_card(edge: Edge, footage: list[Footage], objects: Objects) -> EdgeCard:
     """`footage` is searched in order, and the first piece gives the dots among the modes."""
-    reach = CONTACT_CLIP if edge.uses else MOTION_CLIP
+    reach = CONTACT_CLIP if edge.uses or edge.kind.shares_net else MOTION_CLIP
     all_stats: list[OptionStats | None] = [*edge.stats] or [None] * len(edge.rewards)
     options = [
         OptionCard(reward.describe(), stats, _example(reward, footage, objects, *reach))

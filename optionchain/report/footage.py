@@ -29,7 +29,11 @@ class Footage:
         stop = min(max(stop, steps), len(rollouts))
         first = max(stop - steps, 0)
         frames = islice(rollouts.frames(first), stop - first)
-        return cls(rollouts, first, objects.tracker().follow(rollouts, first, frames))
+        return cls(
+            rollouts,
+            first,
+            objects.tracker(scenes=bool(objects.catalogue)).follow(rollouts, first, frames),
+        )
 
     def __len__(self) -> int:
         return len(self.tracks)
@@ -57,7 +61,7 @@ class Footage:
         Best is one that follows others, with the reward's first object in sight throughout.
         """
         rewarded, games = self.rewarded(reward), np.cumsum(self.tracks.starts)
-        seen = self.tracks.attribute(reward.names[0])
+        seen = self.tracks.attributes[:, self.tracks.instances(reward.names[0])].max(axis=1)
 
         def around(step: int) -> slice:
             game = np.flatnonzero(games == games[step])

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from changepoint.interaction import Evidence
-from optionchain.discovery.verdicts import Verdict
+from optionchain.discovery.verdicts import KEPT, REJECTED, UNDECIDED, Verdict
 from optionchain.report.saved_run import SavedRun
 from options.edge import Edge
 from options.kinds import kind_class
 from rollouts.edges import ACTION, get_edge
 
-KEPT, STALE, REJECTED = "kept", "stale", "rejected"
+STALE = "stale"
 NODE_WIDTH, NODE_HEIGHT, PITCH = 132, 38, 88
 """In the units of the SVG, as all that follows. `PITCH` is from one node to the next."""
 BULGE = 24
@@ -28,6 +28,7 @@ class Link:
     reason: str
     evidence: Evidence | None
     intervention: Evidence | None
+    choice: Evidence | None = None
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Arrow:
 @dataclass(frozen=True)
 class Graph:
     """Nodes stand in one column, at x = 0, so that the graph fits a phone and no arrow crosses a
-    node. The chain runs straight down; its other edges swing left, and rejected ones right."""
+    node. The chain runs straight down; its other edges swing left, and those not kept right."""
 
     links: list[Link]
     nodes: dict[str, float]
@@ -80,11 +81,14 @@ def _links(run: SavedRun) -> list[Link]:
         verdict = tested.get(edge.record.identity)
         links.append(_judged(verdict, KEPT) if verdict else _untested(edge, KEPT))
     links += [_untested(edge, STALE) for edge in run.stale]
-    return links + [_judged(verdict, REJECTED) for verdict in run.hypotheses if not verdict.kept]
+    return links + [_judged(v, v.outcome) for v in run.hypotheses if not v.kept]
 
 
 def _judged(verdict: Verdict, status: str) -> Link:
-    tests, statistic = (verdict.evidence, verdict.intervention), kind_class(verdict.kind).statistic
+    tests, statistic = (
+        (verdict.evidence, verdict.intervention, verdict.choice),
+        kind_class(verdict.kind).statistic,
+    )
     return Link(verdict.edge, statistic, status, verdict.reason, *tests)
 
 
@@ -100,9 +104,10 @@ def _untested(edge: Edge, status: str) -> Link:
 def _arrow(link: Link, start: float, end: float) -> Arrow:
     """From the node whose centre is at y = `start` to that at `end`."""
     middle = (start + end) / 2
-    if link.status != REJECTED and end - start == PITCH:
+    is_dropped = link.status in (REJECTED, UNDECIDED)
+    if not is_dropped and end - start == PITCH:
         return Arrow(link, f"M0 {start + NODE_HEIGHT / 2} V{end - NODE_HEIGHT / 2}", (26, middle))
-    side = 1 if link.status == REJECTED else -1
+    side = 1 if is_dropped else -1
     x, bulge = side * NODE_WIDTH / 2, side * BULGE * (0.6 + abs(end - start) / PITCH)
     pull = x + bulge / 0.75  # a cubic curve goes three quarters of the way to its control points
     # Arcs leave below a node's middle and arrive above it, so that the two do not merge.

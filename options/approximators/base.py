@@ -40,6 +40,8 @@ class ActionChoice:
     """(options, N, actions), higher being better, where the model has them."""
     positions: np.ndarray | None = None
     """(options, N, 2), from a model whose action is a (row, col) for the option "reach"."""
+    calls: np.ndarray | None = None
+    """(options, N, actions): the one of `OptionModel.calls` that an action stands for, or -1."""
 
     @classmethod
     def from_costs(cls, costs: np.ndarray, temperature: float) -> "ActionChoice":
@@ -68,6 +70,10 @@ class OptionModel(ABC):
     through: str | None = None
     """Set if its actions are not the options of the edge into its tail: the name of another edge
     that it uses, or `Action` for the game's own."""
+    calls: tuple[str, ...] = ()
+    """The edges whose one option it may choose, besides its actions. It holds a copy of each."""
+    shares: tuple[tuple[str, float, float], ...] = ()
+    """Each of those, with its share of the steps and of the rewards at the end of training."""
     draws: bool = False
     """Whether its action is drawn from its probabilities, rather than being the most probable."""
     steers: bool = False

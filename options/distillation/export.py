@@ -23,7 +23,10 @@ def check_exportable(edge: Edge, objects: Objects, path: Path) -> None:
         raise UsageError(f"torch.export writes .pt2 files, so {path} must end in .pt2.")
     if not objects.singles:
         raise UsageError(f'"{edge.name}" cannot be exported: the run has no focus model.')
-    if groups := [n for n in edge.objects if n in objects.crowds or n in objects.classes]:
+    groups = [n for n in edge.objects if n in objects.crowds or n in objects.classes]
+    if edge.rewards[0].reads_scenes:
+        groups.append(edge.head)
+    if groups:
         raise UsageError(
             f'"{edge.name}" cannot be exported: it sees the group {groups[0]}, whose instances '
             "are matched from frame to frame by a search that torch cannot express."

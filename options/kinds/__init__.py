@@ -4,13 +4,18 @@ from options.approximators.base import OptionModel
 from options.kind import EdgeKind
 from options.kinds.block.kind import BlockKind
 from options.kinds.bounce.kind import BounceKind
+from options.kinds.events.kind import AvoidKind, HitKind, RideKind, SpawnKind, TouchKind
 from options.kinds.motion.kind import MotionKind
 from options.kinds.push.kind import PushKind
 from options.kinds.score.kind import ScoreKind
 from rollouts.util.plugins import look_up, name_in
 
 edge_kinds: dict[str, type[EdgeKind]] = {
-    kind.form: kind for kind in (MotionKind, PushKind, BounceKind, BlockKind, ScoreKind)
+    kind.form: kind
+    for kind in (
+        *(MotionKind, PushKind, BounceKind, BlockKind),
+        *(SpawnKind, TouchKind, AvoidKind, RideKind, HitKind, ScoreKind),
+    )
 }
 
 kind_models: dict[str, type[OptionModel]] = {

@@ -90,7 +90,7 @@ class _Race:
         self.candidates: list[Candidate] = []
 
     def run(self) -> Iterator[None]:
-        """It pauses where the objects are worth a review."""
+        """It pauses where the objects, and the edges, are worth a review."""
         task, state = self._task, self._state
         if task.resumed and state.leader:
             self._enter({state.leader: task.resumed})
@@ -150,6 +150,8 @@ class _Race:
         best = max((c.bound(0) for c in planners), default=-np.inf)
         worst = np.bincount(np.cumsum(rollouts.starts) - 1, rollouts.rewards).min()
         required = dict(zip(own.checks, own.required, strict=True))
+        task.learns_shared = True
+        yield
         learner, games = ValueLearner(task, max(steps, 1), played), list[float]()
         if not has_rivals:
             task.game.max_game_steps = task.settings[ValueSettings].game_steps
@@ -166,6 +168,9 @@ class _Race:
                 reviewed = played
                 yield
         task.game.max_game_steps = state.game_steps
+        task.learns_shared, task.has_learned = False, True
+        yield
+        task.has_learned = False
         name = f"learned values, after {played:,} steps"
         if not has_rivals:
             state.scores[name] = games[-own.shown_games :]

@@ -97,6 +97,23 @@ class ValueSettings(Section):
     last_zipf: float = number(2.5, "The same, after that.", least=1.01)
     first_hold: int = count(60, "The most steps of a hold while it falls.")
     last_hold: int = count(8, "The same, after that.")
+    max_options: int = count(12, "The most options of events that share the net.")
+    option_discount: float = share(0.93, "Of a step, for those.")
+    option_loss: float = number(0.15, "The weight of each one's error, beside the score's.")
+    option_spells: int = number(6, "Further spells of training when one is added.")
+    option_weight: float = number(0.3, "Of their values, times their worth, in a choice.")
+    option_bonus: float = number(0.1, "For choosing one, as a share of what it has at stake.")
+    min_stake: float = number(0.02, "With less at stake, in usual rewards, it is not chosen.")
+    worth_discount: float = share(0.85, "Of the return that says what an event is worth.")
+    worth_steps: int = count(30_000, "The latest steps, in which that is measured.")
+    trial_steps: int = count(20, "Steps for which an option explores.")
+    first_trials: float = share(
+        0.2, "About this share of the steps goes to kept options, at first."
+    )
+    trials_share: float = positive(0.9, "The share of the steps over which that fades.", most=1)
+    test_trials: float = share(0.15, "Until then, up to this share goes to each undecided edge.")
+    max_test_trials: float = share(0.3, "And up to this to all of those.")
+    enough_z: float = number(4.0, "An edge whose trials are this far above chance needs no more.")
     patience: int = count(1500, "Steps with no reward and no lost life after which a game is cut.")
     game_steps: int = count(10_000, "Where any game is cut, if the net has no rival.")
 

@@ -6,8 +6,9 @@ from typing import Protocol
 import numpy as np
 
 from object_recognition.objects import Objects
-from options.play.newest_state import NewestState
+from options.play.newest_state import NewestState, with_scenes
 from options.state import EdgeState
+from rewards.base import Reward
 from rollouts.scenes import Scenes
 from rollouts.tracks import Tracks
 
@@ -70,6 +71,11 @@ class History:
         count = min(self.steps, steps or self._memory, self._memory)
         positions, present = self._positions[-count:], self._present[-count:]
         return Tracks(self.names, positions, present, self.actions[-count:], self._starts[:count])
+
+    def seen_by(self, reward: Reward) -> Tracks:
+        """The steps that a reward needs."""
+        recent = self.recent(reward.window)
+        return with_scenes(recent, self._scenes) if reward.reads_scenes else recent
 
     def state(self, state: EdgeState) -> tuple[np.ndarray, np.ndarray]:
         """The present state, (D,), and the lengths of its parts."""

@@ -54,6 +54,8 @@ class Trial(NamedTuple):
     """With a goal: the reward of the same hit, on average over the goals it might have had."""
     steps: int = 0
     """How long it took."""
+    options: int = 0
+    """How many the edge had then, since modes are found again between rounds."""
 
 
 class Monitor:
@@ -64,6 +66,8 @@ class Monitor:
         self.edge, self.executor, self.history = edge, executor, executor.history
         self.own = edge.settings[edge.kind.section]
         self._mode, self._mode_step = -1, 0
+        self.called: str | None = None
+        """The one of its model's `calls` that chose the last action."""
 
     # What happened.
 
@@ -75,7 +79,7 @@ class Monitor:
         """The mode that the head has just shown, or the goal that was just hit; or -1."""
         if self._mode_step != self.history.steps:
             reward, self._mode_step = self.edge.rewards[0], self.history.steps
-            recent = self.history.recent(reward.window)
+            recent = self.history.seen_by(reward)
             self._mode = (
                 int(reward.changes_in(recent)[-1]) if reward.may_have_changed(recent) else -1
             )
@@ -134,7 +138,10 @@ class Monitor:
         if choice.positions is not None:
             return Command(lower, goal=choice.positions[option, 0])
         if edge.model.draws:
-            return Command(lower, int(self.executor.rng.choice(len(probs), p=probs)))
+            action = int(self.executor.rng.choice(len(probs), p=probs))
+            call = -1 if choice.calls is None else choice.calls[option, 0, action]
+            self.called = edge.model.calls[call] if call >= 0 else None
+            return Command(lower, action)
         for monitor in monitors:
             probs = monitor.perturb(probs, edge.model)
         return Command(lower, int(probs.argmax()))
@@ -173,7 +180,7 @@ class Monitor:
         reward = self.edge.rewards[command.option]
         if self.mode < 0 and type(reward).compute_reward is Reward.compute_reward:
             return 0.0  # as on most steps: that method rewards nothing but a change
-        recent = self.history.recent(reward.window)
+        recent = self.history.seen_by(reward)
         goal = {} if command.goal is None else {"parameters": command.goal}
         return last_reward(
             reward, reward.compute_reward(reward.get_trajectories(recent), recent.starts, **goal)

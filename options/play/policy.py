@@ -16,10 +16,26 @@ class Policy:
         self._runner = Runner(executor, fixed)
 
     @property
+    def edge(self) -> str | None:
+        """The edge whose `option` that is; None before the first action, and for the game's own."""
+        edge = self._executor.monitor.called or self._runner.command.edge
+        return edge if self._executor.history.steps else None
+
+    @property
     def option(self) -> int | None:
         """The option that chose the last action; None before the first, and for a parameter."""
+        if self._executor.monitor.called:
+            return 0
         has_number = self._executor.history.steps and self.parameter is None
         return self._runner.command.option if has_number else None
+
+    @property
+    def description(self) -> str | None:
+        """Of that option, in words."""
+        if self.edge not in self._executor.monitors:
+            return self.edge
+        rewards = self._executor.monitors[self.edge].edge.rewards
+        return rewards[min(self.option or 0, len(rewards) - 1)].describe()
 
     @property
     def parameter(self) -> np.ndarray | None:

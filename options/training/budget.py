@@ -33,6 +33,7 @@ class Budget(Section):
     aim_share: float = share(0.1, "As edge_share, for an edge into blocks.")
     aim_steps: int = count(6000, "As edge_steps, for an edge into blocks.")
     aim_max_share: float = share(1 / 3, "As edge_max_share, for an edge into blocks.")
+    shared_steps: int = count(2000, "For an option of the value net, if a named edge needs it.")
     trial_share: float = share(0.15, "Of an edge's steps, to measure its finished options.")
     max_trial_steps: int = count(4000, "The most steps for that.")
     motion_steps: int = count(5000, "The most that a motion edge takes in one command.")
@@ -44,6 +45,8 @@ class Budget(Section):
     motion_test_steps: int = number(1500, "The most for the test of a motion edge.")
     aim_test_share: float = share(1 / 3, "The same for an edge into blocks, whose trials are few.")
     test_rounds: int = count(3, "Times that an undecided test goes back for more trials.")
+    retries: int = number(1, "Times that an edge is trained again later, if its test stays open.")
+    reopen_share: float = share(1 / 3, "With less of the budget left, no such edge is taken up.")
     control_steps: int = count(800, "The most steps of random options in each of those.")
 
     test_window: int = count(20, "Steps over which successes are counted, if a kind sets the pace.")
@@ -148,6 +151,13 @@ class AimAllowance(Allowance):
 
     def test_steps(self, left: int) -> int:
         return _part(self.budget.aim_test_share, left)
+
+
+class SharedAllowance(Allowance):
+    def steps(self, cap: int, left: int, trains_network: bool) -> int:
+        """The value net learns from the steps that the run has."""
+        usual = super().steps(cap, left, trains_network)
+        return usual if trains_network else min(usual, self.budget.shared_steps)
 
 
 class FinalAllowance(Allowance):

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from typing import ClassVar, Protocol
 
 from options.approximators.base import OptionModel
@@ -69,12 +70,13 @@ def run_learner(
 
 
 def _finish(rounds: Rounds, between_rounds: Callable[[], None]) -> MultiOption:
-    while True:
-        try:
-            next(rounds)
-        except StopIteration as finished:
-            return finished.value
-        between_rounds()
+    with closing(rounds):
+        while True:
+            try:
+                next(rounds)
+            except StopIteration as finished:
+                return finished.value
+            between_rounds()
 
 
 def play_and_refit(

@@ -1,7 +1,7 @@
 """`EdgeTask`: all that a learner is given."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -19,6 +19,7 @@ from options.settings import NetworkSettings
 from options.training.behavior import behavior_policies
 from options.training.curve import Curve
 from options.training.progress import Progress
+from options.training.shared import SharedEdge
 from rollouts.envs.collector import collect, random_policy
 from rollouts.envs.environments import EnvSettings
 from rollouts.storage.steps import Rollouts
@@ -69,6 +70,12 @@ class EdgeTask:
     """What an earlier training gave, if it can play on the same options below."""
     say: Callable[[str], None] = lambda message: None
     """Tells the user something."""
+    shared: list[SharedEdge] = field(default_factory=list)
+    """Edges whose options a value net is to learn too. They may change in any pause."""
+    learns_shared: bool = False
+    """Whether a value net does so now."""
+    has_learned: bool = False
+    """True in the pause after that."""
 
     def __post_init__(self) -> None:
         self.game, self.executor = self.tracked.game, self.tracked.executor
@@ -125,7 +132,7 @@ class EdgeTask:
 
     def experience(self, with_choices: bool = True) -> Experience:
         """Finding the `choices` can be slow. Without, they are the game's actions."""
-        tracks, rollouts, below = self.data.tracks(), self.data.rollouts(), self.edge.below
+        tracks, rollouts, below = self.data.tracks(), self.data.rollouts(), self.edge.lower(None)
         choices = (
             below.choices_in(tracks, rollouts.frames) if below and with_choices else tracks.actions
         )
@@ -167,7 +174,7 @@ class EdgeTask:
     ) -> Iterator[Trial]:
         for step in collect(env, act, steps):
             if step.done and (trial := self.executor.monitor.trial(env.command, step.reward)):
-                yield trial._replace(steps=env.elapsed)
+                yield trial._replace(steps=env.elapsed, options=len(self.edge.rewards))
 
     def _untrained(self, output: Output, through: str | None, given: dict[str, Any]) -> MultiOption:
         edge, lowest, steering = self.edge, self.edge.stack()[0], None

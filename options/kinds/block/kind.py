@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from changepoint.interaction import Evidence, removal_evidence, trial_evidence
+from changepoint.interaction import CLEAR_Z, Evidence, removal_evidence, trial_evidence
 from object_recognition.objects import Objects
 from options.approximators.base import OptionModel
 from options.approximators.preferences import Preferences
 from options.edge import Edge, Hypothesis
-from options.kind import CLEAR_Z, EdgeKind
+from options.kind import EdgeKind
 from options.kinds.block.monitor import BlockMonitor
 from options.kinds.block.planner import AimPlanner, fit_aim
 from options.kinds.block.settings import BlockSettings

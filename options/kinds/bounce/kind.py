@@ -104,9 +104,10 @@ class BounceKind(EdgeKind):
         totals = np.append(0, np.cumsum(task.data.rollouts().rewards))
         earned = np.diff(totals[np.maximum(steps - self.settings[BounceSettings].reward_lag, 0)])
         by_mode = [earned[modes[:-1] == mode] for mode in range(edge.num_choices)]
-        worse = np.array(
-            [any(trial_evidence(a, b, self.settings).significant for a in by_mode) for b in by_mode]
-        )
+        tests = [
+            [trial_evidence(a, b, self.settings, len(by_mode)) for a in by_mode] for b in by_mode
+        ]
+        worse = np.array([any(test.significant for test in row) for row in tests])
         values = {f"any bounce of {edge.head}": np.zeros(edge.num_choices)}
         if worse.any():
             values[f"the bounces of {edge.head} with the highest reward"] = 1.0 - worse

@@ -1,19 +1,18 @@
 """Learning action values while playing, from a start on all the steps that the run already has."""
 
-from copy import deepcopy
-from dataclasses import replace
-
 import numpy as np
 
 from options.learners.settings import ValueSettings
 from options.learners.values.features import PLAYER_FEATURES
 from options.learners.values.mirrors import find_mirrors, useful_views
-from options.learners.values.net import ValueNet
+from options.learners.values.net import ValueNet, choose_among
 from options.learners.values.q_lambda import QTrainer
 from options.learners.values.replay import CELLS, STEP, Replay, action_effects
 from options.learners.values.setup import new_values, value_state
+from options.learners.values.shared_options import SharedOptions
 from options.multi_option import MultiOption
 from options.play.monitor import Command
+from options.play.usage import Usage
 from options.state import BATCH
 from options.training.task import EdgeTask
 from rollouts.envs.collector import collect
@@ -24,7 +23,9 @@ class ValueLearner:
     """Plays `task`'s game with values that it trains, for `steps` steps in all.
 
     It begins by fitting the run's steps so far, among them any `played` before an interruption.
-    It explores by holding an action, or an option of the chain, for a heavy-tailed time.
+    It explores by holding an action, or an option of the chain, for a heavy-tailed time. The
+    options of `task.shared` learn from the same steps, explore too, and once kept may be chosen.
+    If the task's own edge is among those, its option plays in place of the values of the score.
     """
 
     def __init__(self, task: EdgeTask, steps: int, played: int = 0) -> None:
@@ -49,16 +50,42 @@ class ValueLearner:
             first = slice(task.budget.max_control_steps)
             inputs = self._values.encoder(self._state.of(tracks[first])[0])
             self._mirrors = find_mirrors(inputs, earlier[first], self._state.num_actions, own)
+        self._options = SharedOptions(self._replay, self._state.num_actions, task.rng, own)
+        self._take_up()
         self._held = self._dry = 0
         self._step = np.zeros(1, STEP)
-        samples = min(len(tracks) - played, 4 * steps) * own.earlier_replay_ratio
+        fitted = (
+            len(tracks) - played
+            if self._own_slot is not None
+            else min(len(tracks) - played, 4 * steps)
+        )
+        samples = fitted * own.earlier_replay_ratio
         self._train((samples + played * own.replay_ratio) // (own.train_every * own.replay_ratio))
 
     def snapshot(self) -> MultiOption:
-        """The net as it is now, with its weights averaged."""
+        """The net as it is now, with its weights averaged, and with the options that are kept."""
+        options = self._options
+        kept = {slot: one.edge.name for slot, one in enumerate(options.slots) if one and one.kept}
+        worths = {name: float(options.worths[slot]) for slot, name in kept.items()}
+        agent = self._model([0, *(1 + slot for slot in kept)], worths)
+        agent.model.shares = self._usage.shares(kept.values())
+        return agent
+
+    def _model(self, layers: list[int], worths: dict[str, float] | None = None) -> MultiOption:
         model = ValueNet(1, self._task.settings)
-        model.setup(self._num_inputs, replace(self._values, weights=deepcopy(self._values.weights)))
+        model.setup(self._num_inputs, self._values.select(layers), worths)
         return MultiOption.of(model, self._state)
+
+    def _take_up(self) -> bool:
+        """Follow any change in `task.shared`. Returns whether an option is new."""
+        task, options = self._task, self._options
+        if new := options.take_up(task.shared, task.data.tracks()):
+            self._trainer.reset_options(new)
+        self._usage = Usage()
+        self._is_kept = np.array([bool(one and one.kept) for one in options.slots])
+        edges = [one and one.edge for one in options.slots]
+        self._own_slot = edges.index(task.edge) if task.edge in edges else None
+        return bool(new)
 
     def play(self, steps: int) -> list[float]:
         """Play and train. Returns the scores of the games that ended.
@@ -66,6 +93,7 @@ class ValueLearner:
         A game in which nothing has happened for long is given up.
         """
         task, game, own, scores = self._task, self._task.game, self._own, []
+        self._train(own.option_spells * self._take_up())
         task.use(self.snapshot())
         for step in collect(task.tracked, self._act, steps):
             lost = game.lives < self._lives
@@ -73,6 +101,7 @@ class ValueLearner:
             self._step["ends"] = step.terminated or task.executor.monitor.lost
             self._step["loses_life"], self._step["follows"] = lost, game.steps > 1
             self._replay.add(self._inputs, self._step)
+            self._usage.add(self._running, step.reward)
             self._played += 1
             self._dry = 0 if step.reward or lost or step.done else self._dry + 1
             if game.over or self._dry >= own.patience:
@@ -82,6 +111,10 @@ class ValueLearner:
                 self._dry = 0
             if self._played % own.train_every == 0:
                 self._train(own.first_spells if self._played <= own.first_steps else 1)
+        self._train(0)
+        for slot, one in enumerate(self._options.slots):
+            if one:
+                one.options = self._model([1 + slot])
         return scores
 
     def _train(self, spells: int) -> None:
@@ -91,6 +124,7 @@ class ValueLearner:
             num_actions = self._state.num_actions
             self._trainer.show(useful_views(self._replay, num_actions, self._mirrors, own))
         signals = self._replay.signals(own.novelty * max(1 - done / own.novelty_share, 0))
+        self._options.update(signals[0], done)
         discount = float(
             np.interp(done, (0, own.discount_share), (own.first_discount, own.discount))
         )
@@ -108,15 +142,27 @@ class ValueLearner:
         scene = task.executor.history.tracker.scene
         assert scene
         self._locate(scene, self._step)
-        early = max(1 - self._played / self._steps / own.epsilon_share, 0)
+        self._options.observe(scene)
+        self._running: str | None = None
+        values, done = self._values.layers(self._inputs), self._played / self._steps
+        has_trials = self._options.slots and self._own_slot is None
+        if has_trials and (action := self._options.explore(values[0, 1:])) is not None:
+            return Command(None, action)
+        early = max(1 - done / own.epsilon_share, 0)
         if not self._held and rng.random() < max(own.first_epsilon * early, own.last_epsilon):
             longest = own.first_hold if early else own.last_hold
             self._held = min(rng.zipf(own.first_zipf if early else own.last_zipf), longest)
             self._random = self._random_command()
-        if not self._held:
-            return Command(None, int(self._values.of(self._inputs).argmax()))
-        self._held -= 1
-        return self._random
+        if self._held:
+            self._held -= 1
+            return self._random
+        if self._own_slot is not None:
+            return Command(None, int(values[0, 1 + self._own_slot].argmax()))
+        acting, calls = choose_among(values, self._options.worths * self._is_kept, own)
+        action = int(acting.argmax())
+        if calls[0, action] >= 0 and (called := self._options.slots[calls[0, action]]):
+            self._running = called.edge.name
+        return Command(None, action)
 
     def _random_command(self) -> Command:
         """An action of the game, or an option of any edge above the lowest."""

@@ -12,18 +12,19 @@ from object_recognition.adam import Adam
 from options.learners.settings import ValueSettings
 from options.learners.values.features import INSTANCE_FEATURES
 from options.learners.values.mirrors import MAX_VIEWS, View, plain_view
-from options.learners.values.net import NORM_EPSILON, SUM_SCALE
+from options.learners.values.net import NORM_EPSILON, OUTPUTS, SUM_SCALE
 from options.learners.values.replay import Replay
 from rollouts.sets import SET_SIZE
 
 _FIXED = ("mix", "prior")
-_OUTPUTS = ("w2", "b2", "direct")
 _HIDDEN_TYPE = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
 """Of the hidden layers in training. bfloat16 is much quicker where the processor has it."""
 _VIEW_CODES = torch.eye(MAX_VIEWS)[:, 1:]
 """The plain view has no bias of its own, so the saved net needs none."""
 _QUICK_SPELLS = 30
 """After so many spells of training, the weights that act follow the target half as fast."""
+_WARM_UP = 20
+"""Updates over which the learning rate rises, since a new optimiser takes large steps."""
 _CHUNK = 512
 """Samples valued at a time, so that their hidden units stay in the processor's cache."""
 
@@ -39,7 +40,8 @@ def lambda_returns(
 ) -> np.ndarray:
     """(sequences, T, discounts) targets for the actions taken.
 
-    `values` is (sequences, T + 1, discounts, actions), and the next four are (sequences, T + 1).
+    `values` is (sequences, T + 1, discounts, actions), `rewards` (sequences, T + 1) or one for each
+    discount, and the other three (sequences, T + 1).
     `known` is False at a step whose sequel was never seen, as at a time-out: earlier steps
     bootstrap from it, and its own target means nothing.
     """
@@ -47,7 +49,7 @@ def lambda_returns(
     taken = np.take_along_axis(values, actions[..., None, None], axis=3)[..., 0]
     gaps = best - taken
     trust = own.trace_decay * np.exp(-gaps / (own.trace_tolerance * gaps.mean((0, 1)) + 1e-9))
-    returns, rewards, known = taken.copy(), rewards[..., None], known[..., None]
+    returns, rewards, known = taken.copy(), np.atleast_3d(rewards), known[..., None]
     expected = taken + own.pessimism * gaps * known
     expected[:, -1] = taken[:, -1]
     carried = discounts * continuation[..., None]
@@ -103,7 +105,8 @@ class QTrainer:
 
     The copy has an output layer for each of two discounts. The long one plans ahead, but hardly
     tells a reward now from the same one later, and alone it dithers. The short one does not. After
-    each spell, `weights` move toward the target, with a weighted mean of its output layers.
+    each spell, `weights` move toward the target, with a weighted mean of those two layers. Any
+    further output layers are for options, which learn from the same samples.
     """
 
     def __init__(
@@ -113,14 +116,35 @@ class QTrainer:
         self._view_biases = torch.zeros(MAX_VIEWS - 1, own.hidden, requires_grad=True)
         self._weights, self._spells = weights, 0
         self._target = {name: torch.tensor(array) for name, array in weights.items()}
-        for name in _OUTPUTS:
+        for name in OUTPUTS:
             self._target[name] = torch.cat([self._target[name]] * 2, dim=-1)
         self._net = {name: tensor.clone() for name, tensor in self._target.items()}
-        learned = [name for name in weights if name not in _FIXED]
+        self._parts, self._layers = len(weights["mix"]), 2
+        self._begin()
+        self.show([plain_view(*weights["prior"].shape)])
+
+    def reset_options(self, slots: list[int]) -> None:
+        """Give these options, numbered from 0, output layers that have learned nothing."""
+        more = max(3 + max(slots) - self._layers, 0)
+        self._layers += more
+        for name in OUTPUTS:
+            acting = {name: torch.from_numpy(self._weights[name])}
+            for net, first in ((self._net, 2), (self._target, 2), (acting, 1)):
+                net[name] = functional.pad(net[name].detach(), (0, more * self._parts))
+                for layer in np.add(slots, first):
+                    net[name][..., layer * self._parts : (layer + 1) * self._parts] = 0
+            self._weights[name] = acting[name].numpy()
+        self._begin()
+
+    def _begin(self) -> None:
+        learned = [name for name in self._weights if name not in _FIXED]
         self._learned = [self._net[name].requires_grad_() for name in learned]
         self._averaged = [self._target[name] for name in learned]
-        self._optimizer = Adam([*self._learned, self._view_biases], own.weight_decay)
-        self.show([plain_view(*weights["prior"].shape)])
+        self._optimizer, self._updates = (
+            Adam([*self._learned, self._view_biases], self._own.weight_decay),
+            0,
+        )
+        self._loss_weights = torch.tensor([0.5, 0.5, *[self._own.option_loss] * (self._layers - 2)])
 
     def show(self, views: list[View]) -> None:
         """Draw each sample's view from these, of which the first is the plain one."""
@@ -154,15 +178,16 @@ class QTrainer:
         with torch.no_grad():
             chunks = np.array_split(steps.ravel(), -(-steps.size // _CHUNK))
             values = torch.cat([_forward(self._target, *_inputs(replay, rows)) for rows in chunks])
+        options = replay.option_rewards[:, : self._layers - 2]
         given = (
-            values.numpy().reshape(*steps.shape, 2, -1),
+            values.numpy().reshape(*steps.shape, self._layers, -1),
             actions,
-            rewards[steps],
+            np.dstack([rewards[steps], rewards[steps], options[steps]]),
             continuation[steps],
             known,
         )
-        kept = known[:, :-1]
-        returns = lambda_returns(*given, np.array([own.short_discount, discount]), own)
+        discounts = [own.short_discount, discount, *[own.option_discount] * options.shape[1]]
+        kept, returns = known[:, :-1], lambda_returns(*given, np.array(discounts), own)
         targets = torch.from_numpy(returns[kept].astype(np.float32))
         steps, taken = steps[:, :-1][kept], actions[:, :-1][kept]
         order = self._rng.permutation(len(steps))
@@ -170,7 +195,9 @@ class QTrainer:
             np.array_split(order, max(round(len(order) / own.batch), 1)) if len(order) else ()
         ):
             values = self._augmented_values(*_inputs(replay, steps[batch]), taken[batch])
-            self._optimizer.step(functional.mse_loss(values, targets[batch]), learning_rate)
+            loss = (values - targets[batch]).square().mean(dim=0) @ self._loss_weights
+            self._updates += 1
+            self._optimizer.step(loss, learning_rate * min(self._updates / _WARM_UP, 1))
             with torch.no_grad():
                 torch._foreach_lerp_(self._averaged, self._learned, own.averaging)
         self._publish()
@@ -180,15 +207,15 @@ class QTrainer:
         rate = max(self._own.acting_averaging, 1 / (1 + self._spells / _QUICK_SPELLS))
         self._spells += 1
         for name, tensor in self._target.items():
-            if name in _OUTPUTS:
-                short, long = tensor.chunk(2, dim=-1)
-                tensor = short.lerp(long, self._own.long_share)
+            if name in OUTPUTS:
+                short, long, *options = tensor.split(self._parts, dim=-1)
+                tensor = torch.cat([short.lerp(long, self._own.long_share), *options], dim=-1)
             torch.from_numpy(self._weights[name]).lerp_(tensor, rate)
 
     def _augmented_values(
         self, instances: torch.Tensor, context: torch.Tensor, actions: np.ndarray
     ) -> torch.Tensor:
-        """(N, 2), of (N,) actions. Some steps are seen in a mirror, and some with no context."""
+        """(N, layers), of (N,) actions. Some steps are mirrored, and some have no context."""
         own, rng, count = self._own, self._rng, len(actions)
         views = rng.integers(len(self._actions), size=count)
         views[rng.random(count) < own.plain_share] = 0
@@ -202,7 +229,7 @@ class QTrainer:
             _VIEW_CODES.index_select(0, rows) @ self._view_biases,
         )
         seen = torch.from_numpy(self._actions[views, actions])
-        return values.gather(2, seen[:, None, None].expand(-1, 2, 1))[..., 0]
+        return values.gather(2, seen[:, None, None].expand(-1, self._layers, 1))[..., 0]
 
 
 def _inputs(replay: Replay, steps: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
@@ -219,7 +246,7 @@ def _forward(
     shown: torch.Tensor | None = None,
     bias: torch.Tensor | None = None,
 ) -> torch.Tensor:
-    """`SetValues.of`, in torch, for each output layer: (N, layers, actions).
+    """`SetValues.layers`, in torch: (N, layers, actions).
 
     Only the prior reads a context that is not bool (N, 1) `shown`. A (N, hidden) `bias` is added
     to the first layer after pooling.
@@ -238,4 +265,6 @@ def _forward(
     x = torch.addmm(b1, x.to(_HIDDEN_TYPE), w1)
     x = functional.layer_norm(x.float(), x.shape[1:], eps=NORM_EPSILON).relu_()
     parts = torch.addmm(net["b2"], x, net["w2"]) + total.float() @ net["direct"]
-    return parts.view(len(x), -1, len(net["mix"])) @ net["mix"] + (context @ net["prior"])[:, None]
+    values = parts.view(len(x), -1, len(net["mix"])) @ net["mix"]
+    values[:, :2] += (context @ net["prior"])[:, None]
+    return values

@@ -32,6 +32,9 @@ class Replay:
         self.context = np.zeros((capacity + 1, context), np.float32)
         self.counts = np.zeros(capacity + 1, int)
         """The instances in each step's set."""
+        self.option_rewards = np.zeros((capacity + 1, own.max_options), np.float32)
+        self.added = 0
+        """The steps so far, whether or not they are still held."""
         self.steps, self.size, self._own = np.zeros(capacity + 1, STEP), 0, own
 
     def add(self, inputs: Inputs, steps: np.ndarray) -> None:
@@ -39,9 +42,16 @@ class Replay:
         if self.size + len(steps) >= len(self.steps):
             kept = slice(self.size // 2, self.size)
             self.size -= kept.start
-            for table in (self.instances, self.context, self.counts, self.steps):
+            for table in (
+                self.instances,
+                self.context,
+                self.counts,
+                self.option_rewards,
+                self.steps,
+            ):
                 table[: self.size] = table[kept]
-            self.steps[self.size :] = 0
+            self.steps[self.size :], self.option_rewards[self.size :] = 0, 0
+        self.added += len(steps)
         rows = slice(self.size, self.size + len(steps))
         (self.instances[rows], self.context[rows]), self.steps[rows] = inputs, steps
         self.counts[rows], self.size = inputs.instances[:, :, PRESENT].sum(axis=1), rows.stop

@@ -1,11 +1,13 @@
-"""HyPE's two domains. Importing `rollouts` registers them with Gymnasium."""
+"""HyPE's two domains, and Arcade. Importing `rollouts` registers them with Gymnasium."""
 
 import gymnasium as gym
 
+ARCADE = "OptionChain/Arcade-v0"
 MINI_BREAKOUT = "OptionChain/MiniBreakout-v0"
 PUSHING = "OptionChain/Pushing-v0"
 
 
 def register_domains() -> None:
+    gym.register(ARCADE, f"{__name__}.arcade:Arcade", max_episode_steps=1000)
     gym.register(MINI_BREAKOUT, f"{__name__}.mini_breakout:MiniBreakout", max_episode_steps=27_000)
     gym.register(PUSHING, f"{__name__}.pushing:Pushing", max_episode_steps=300)

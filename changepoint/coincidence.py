@@ -1,0 +1,90 @@
+"""The one test behind every edge of events: do two series of events coincide beyond chance?"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr, ndtri_exp, xlogy
+from scipy.stats import false_discovery_control
+
+from changepoint.interaction import Evidence
+from changepoint.settings import EvidenceSettings
+from rollouts.settings import DEFAULTS, Settings
+
+
+class Coincidence(NamedTuple):
+    evidence: Evidence
+    delay: int
+    """The first step of the window that held the most effects, counted from the cause."""
+
+
+def coincidence_test(
+    causes: np.ndarray,
+    effects: np.ndarray,
+    delays: range,
+    width: int,
+    settings: Settings = DEFAULTS,
+) -> Coincidence:
+    """How many of bool (N,) `causes` have one of bool (N,) `effects` within a window of `width`
+    steps, at the best of the `delays`.
+
+    Chance is the same count, at its own best delay, when the causes are shifted in time. So the
+    search for the delay is allowed for.
+    """
+    test, steps = settings[EvidenceSettings], np.flatnonzero(causes)
+    if not len(steps):
+        return Coincidence(Evidence(0.0, 0.0, 0.0, False, decided=False), delays[0])
+    follows = np.any([np.roll(effects, -step) for step in range(width)], axis=0)
+
+    def counts(shift: int) -> np.ndarray:
+        return follows.take(steps[:, None] + np.add(delays, shift), mode="wrap").sum(axis=0)
+
+    shifts = np.linspace(0.1 * len(causes), 0.9 * len(causes), test.shifts).astype(int)
+    null, found = np.array([counts(shift).max() for shift in shifts]), counts(0)
+    evidence = _binomial_evidence(int(found.max()), null, len(steps), test)
+    return Coincidence(evidence, delays[found.argmax()])
+
+
+def _binomial_evidence(
+    observed: int, null: np.ndarray, trials: int, test: EvidenceSettings
+) -> Evidence:
+    """By the signed root of the deviance, which suits small counts. Events that come in bursts
+    spread the `null` more than a binomial's, and count for so much less."""
+    rate, chance = observed / trials, (null.mean() + 0.25) / (trials + 0.5)
+    deviance = (
+        2 * trials * (xlogy(rate, rate / chance) + xlogy(1 - rate, (1 - rate) / (1 - chance)))
+    )
+    dispersion = max(null.var() / (trials * chance * (1 - chance)), 1)
+    z = float(np.sign(rate - chance) * np.sqrt(max(deviance, 0) / dispersion))
+    odds = test.min_odds_ratio * chance / (1 - chance)
+    needed = max(odds / (1 + odds), chance + test.min_reliability)
+    holds = bool(z >= test.min_z and rate >= needed and observed >= test.min_contacts)
+    most = (observed + 2 * (dispersion * observed) ** 0.5 + 3) / trials
+    return Evidence(float(observed), float(null.mean()), z, holds, holds or bool(most < needed))
+
+
+def best_of(best: Evidence, modes: Sequence[Evidence], min_z: float) -> Evidence:
+    """The evidence for an edge that may have any of several modes, with Bonferroni's correction.
+    It is rejected only when each of them is."""
+    z = best.z
+    if z > 2:
+        z = -float(ndtri_exp(log_ndtr(-z) + np.log(len(modes))))
+    holds = best.significant and z >= min_z
+    is_rejected = all(mode.decided and not mode.significant for mode in modes)
+    return replace(best, z=z, significant=holds, decided=holds or is_rejected)
+
+
+def control_false_discoveries(
+    tests: Sequence[Evidence], settings: Settings = DEFAULTS
+) -> list[Evidence]:
+    """Benjamini and Yekutieli's procedure, which bears tests that depend on each other. What was
+    significant alone, and is not among all these, becomes undecided. A user's test that passes
+    under `min_z` has a scale of its own, and stays as it is."""
+    own, z = settings[EvidenceSettings], np.nan_to_num([test.z for test in tests])
+    adjusted = false_discovery_control(ndtr(-z), method="by") * (z >= own.min_z)
+    rate = own.false_discovery_rate
+    return [
+        replace(test, significant=False, decided=False) if test.significant and q > rate else test
+        for test, q in zip(tests, np.atleast_1d(adjusted), strict=True)
+    ]

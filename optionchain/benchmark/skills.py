@@ -1,0 +1,132 @@
+"""The edges that discovery keeps: against Arcade's true graph, and by their options' own play."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from optionchain.benchmark.measuring import Row, run_of, table_row, timed_training
+from optionchain.benchmark.variants import GREY, variant_id
+from optionchain.commands.evaluate import acting_in
+from options import OptionChain
+from options.edge import Edge
+from rollouts.envs.collector import collect, random_policy
+from rollouts.envs.domains import ARCADE
+from rollouts.envs.domains.arcade import LOOKS
+from rollouts.envs.game import Game
+from rollouts.tracks import Tracks
+
+ARCADE_GRAPH = {
+    ("changepoint", "Player"),
+    ("touch", "Coin"),
+    ("avoid", "Hazard"),
+    ("spawn", "Shot"),
+    ("hit", "Target"),
+    ("ride", "Platform"),
+}
+"""The form and the head of each true edge."""
+ARCADE_STEPS, GREY_STEPS = 40_000, 20_000
+PLAYED_STEPS = 2000
+"""Of each option, of random play and of each constant action."""
+FACTOR, MIN_EVENTS = 2, 5
+"""An option counts if it changes the number of events by that factor, and the larger of the two
+numbers is at least so many."""
+
+Behaviour = Callable[[Game], Callable[[np.ndarray], int]]
+
+
+def arcade_graph(chain: OptionChain) -> list[tuple[str, str]]:
+    """The form of each edge below `Reward`, and what its head truly is, known by its grey."""
+    assert chain.objects.catalogue
+    names = {level: name for name, (level, _, _) in LOOKS.items()}
+    true = {own: names.get(c.colour[0], own) for own, c in chain.objects.catalogue.classes.items()}
+    edges = (chain.edge(name) for name in chain.edges)
+    return [
+        (edge.kind.form, true.get(edge.head, edge.head)) for edge in edges if not edge.kind.final
+    ]
+
+
+def measure_arcade(seed: int, steps: int, run_dir: Path) -> Row:
+    timed_training("discover-chain", ARCADE, seed, steps, run_dir)
+    found = arcade_graph(OptionChain.load(run_dir))
+    true = len(ARCADE_GRAPH & set(found))
+    return {"seed": seed, "graph": found, "true": true, "false": len(found) - true}
+
+
+def arcade_rows(runs: list[Row]) -> list[Row]:
+    return [
+        table_row("Arcade: true edges kept", (run["true"] for run in runs), "d", len(ARCADE_GRAPH)),
+        table_row("Arcade: false edges in all", [sum(run["false"] for run in runs)], "d", most=1),
+    ]
+
+
+def measure_grey(seed: int, steps: int, run_dir: Path) -> Row:
+    timed_training("discover-chain", variant_id(GREY), seed, steps, run_dir)
+    chain = OptionChain.load(run_dir)
+    return {"seed": seed, "kept": "bounce" in (chain.edge(name).kind.form for name in chain.edges)}
+
+
+def grey_rows(runs: list[Row]) -> list[Row]:
+    return [table_row("Grey Breakout: the bounce is kept", (int(r["kept"]) for r in runs), "d", 1)]
+
+
+def measure_skills(name: str, seed: int, steps: int, runs: Path | None, run_dir: Path) -> Row:
+    """Of the game's run somewhere in the folder `runs`, or else of a new one."""
+    chain = OptionChain.load(run_of(f"ALE/{name}-v5", seed, steps, runs, run_dir))
+    edges = [chain.edge(edge) for edge in chain.edges]
+    graph = [{"edge": e.name, "words": e.rewards[0].describe()} for e in edges if not e.kind.final]
+    tested = [e for e in edges if e.kind.form not in ("changepoint", "spawn", "score")]
+    count, rng = chain.folder.spaces.num_actions, np.random.default_rng(seed)
+    behaviours = [_plain(random_policy(count, rng)), *map(_constant, range(count))]
+    baselines = [_play(chain, tested, behaviour, seed) for behaviour in behaviours if tested]
+    options = [
+        _option_row(edge, _play(chain, [edge], _option(chain, edge, seed), seed), baselines)
+        for edge in tested
+    ]
+    return {"game": name, "graph": graph, "options": options}
+
+
+def skill_rows(runs: list[Row]) -> list[Row]:
+    skilled = sum(any(option["counts"] for option in run["options"]) for run in runs)
+    rows = [table_row("Games with a skilled option", [skilled], "d", 20 * len(runs) // 26)]
+    for run in runs:
+        for option in run["options"]:
+            what = (
+                f"{run['game']}, {option['edge']}: events of the option, and of the best baseline"
+            )
+            rows.append(table_row(what, (option["events"], option["baseline"]), "d"))
+    return rows
+
+
+def _option_row(edge: Edge, own: Tracks, baselines: list[Tracks]) -> Row:
+    reward = edge.rewards[0]
+    events, *others = (int((reward.changes_in(tracks) >= 0).sum()) for tracks in (own, *baselines))
+    baseline = max(others) if reward.sign > 0 else min(others)
+    more, fewer = (events, baseline) if reward.sign > 0 else (baseline, events)
+    counts = more >= max(FACTOR * fewer, MIN_EVENTS)
+    return {"edge": edge.name, "events": events, "baseline": baseline, "counts": counts}
+
+
+def _plain(act: Callable[[np.ndarray], int]) -> Behaviour:
+    return lambda game: act
+
+
+def _constant(action: int) -> Behaviour:
+    return _plain(lambda frame: action)
+
+
+def _option(chain: OptionChain, edge: Edge, seed: int) -> Behaviour:
+    return lambda game: acting_in(game, chain.policy(edge.name, seed=seed))
+
+
+def _play(chain: OptionChain, edges: list[Edge], behaviour: Behaviour, seed: int) -> Tracks:
+    """With all that the rewards of those edges watch."""
+    tracker = chain.objects.tracker([name for edge in edges for name in edge.objects], scenes=True)
+    seen, actions, starts = [], [], []
+    with chain.make_env() as env:
+        game = Game(env, seed)
+        for step in collect(game, behaviour(game), PLAYED_STEPS):
+            starts.append(game.steps == 1)
+            actions.append(step.action)
+            seen.append(tracker.sight(step.observation, starts[-1]))
+    return tracker.joined(seen, np.array(actions), np.array(starts))

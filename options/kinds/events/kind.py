@@ -1,0 +1,179 @@
+"""The kinds of edge whose one option brings about, or avoids, an event in the scene."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import ClassVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from changepoint.interaction import Evidence
+from object_recognition.objects import Objects
+from options.edge import Edge, Hypothesis
+from options.kind import FAILED, EdgeKind
+from options.kinds.events.monitor import EventMonitor
+from options.kinds.events.settings import EventOptionSettings
+from options.record import OptionStats
+from options.state import Parts
+from options.training.budget import SharedAllowance
+from options.training.shared import CONTROL, SharedEdge
+from options.training.task import EdgeTask
+from rewards import ChangepointReward, Reward
+from rewards.event_evidence import EventFinder, Finding
+from rewards.event_rewards import (
+    AvoidReward,
+    HitReward,
+    Party,
+    RideReward,
+    SpawnReward,
+    TouchReward,
+)
+from rollouts.edges import ACTION
+from rollouts.tracks import Tracks
+
+_finders = WeakKeyDictionary[Tracks, EventFinder]()
+"""All the candidates of a search share what is worked out about its tracks."""
+
+
+class EventKind(EdgeKind):
+    """Its head is any class. It needs a player, and uses any motion edge into that."""
+
+    stands_on: ClassVar[tuple[str, ...]] = (ChangepointReward.form,)
+    single_head = False
+    needs_lower_edges = False
+    shares_net = True
+    default_learner = "values"
+    planner_stack = 2
+    monitor = EventMonitor
+    allowance = SharedAllowance
+    section = EventOptionSettings
+
+    @abstractmethod
+    def find(self, finder: EventFinder, head: Party, tail: Party) -> Finding: ...
+
+    def heads(self, objects: Objects) -> list[str]:
+        if not objects.catalogue or not objects.player:
+            return []
+        own = set(_party(objects, objects.player).labels)
+        classes = objects.catalogue.classes.items()
+        return [n for n, known in classes if n not in objects.grids and not own & set(known.labels)]
+
+    def accepts(self, tails: Sequence[str]) -> bool:
+        return ACTION not in tails
+
+    def candidates(self, objects: Objects, kept: Sequence[Edge]) -> Iterator[Hypothesis]:
+        player = str(objects.player)
+        uses = tuple(edge for edge in kept if edge.head == player)
+        for head in self._free_heads(objects, kept):
+            yield Hypothesis(head, (player,), uses)
+
+    def evidence(self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis) -> Evidence:
+        if self._finder(tracks, objects).is_part(_party(objects, hypothesis.head)):
+            return Evidence(0.0, 0.0, 0.0, False)
+        return self._finding(tracks, objects, hypothesis).evidence
+
+    def find_rewards(
+        self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis
+    ) -> list[Reward]:
+        reward = self._finding(tracks, objects, hypothesis).reward
+        return [replace(reward, pays=self._finder(tracks, objects).pays(reward))]
+
+    def network_state(self, hypothesis: Hypothesis, objects: Sequence[str], model: str) -> Parts:
+        return [(ACTION, "set"), (ACTION, "last_action")]
+
+    def measure(self, task: EdgeTask, steps: int) -> None:
+        """With one option, only random play can say what chance is."""
+        task.play(task.edge.trained_options, steps - steps // 2)
+        task.trials += [trial._replace(option=CONTROL) for trial in task.play_at_random(steps // 2)]
+
+    def option_stats(self, task: EdgeTask, since: int) -> list[OptionStats]:
+        return [SharedEdge(task.edge, trials=task.trials[since:]).stats()]
+
+    def _free_heads(self, objects: Objects, kept: Sequence[Edge]) -> list[str]:
+        """What is moved, bounced or fired is explained. Any other may have an edge from the player,
+        and another from its shots."""
+        alike = (edge for edge in kept if edge.kind.stands_on == self.stands_on)
+        explained = (e for e in kept if not e.kind.shares_net or isinstance(e.kind, SpawnKind))
+        taken = {edge.head for edge in (*alike, *explained)}
+        return [name for name in self.heads(objects) if name not in taken]
+
+    def _finding(self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis) -> Finding:
+        """Shots of several classes count as one."""
+        tail = _party(objects, hypothesis.tail)
+        shots = (_party(objects, e.head) for e in hypothesis.uses if e.kind.form in self.stands_on)
+        labels = {*tail.labels, *(label for shot in shots for label in shot.labels)}
+        head, tail = _party(objects, hypothesis.head), replace(tail, labels=tuple(sorted(labels)))
+        return self.find(self._finder(tracks, objects), head, tail)
+
+    def _finder(self, tracks: Tracks, objects: Objects) -> EventFinder:
+        if tracks not in _finders or _finders[tracks].settings is not self.settings:
+            player = _party(objects, str(objects.player))
+            _finders[tracks] = EventFinder(tracks, player, self.settings)
+        return _finders[tracks]
+
+
+class TouchKind(EventKind):
+    form = TouchReward.form
+    statistic = "contacts that the head's change follows"
+
+    def find(self, finder: EventFinder, head: Party, tail: Party) -> Finding:
+        return finder.touch(head)
+
+
+class AvoidKind(EventKind):
+    form = AvoidReward.form
+    supersedes = (TouchReward.form,)  # what kills the player often vanishes with it
+    statistic = "contacts that a setback follows"
+
+    def find(self, finder: EventFinder, head: Party, tail: Party) -> Finding:
+        return finder.avoid(head)
+
+    def outcomes(self, edge: Edge, tracks: Tracks) -> np.ndarray:
+        """Every step without a contact shows its option at work."""
+        return np.where(edge.rewards[0].changes_in(tracks) < 0, 0, FAILED)
+
+
+class RideKind(EventKind):
+    form = RideReward.form
+    statistic = "contacts after which the player is carried"
+
+    def find(self, finder: EventFinder, head: Party, tail: Party) -> Finding:
+        return finder.ride(head)
+
+
+class SpawnKind(EventKind):
+    form = SpawnReward.form
+    supersedes = (TouchReward.form, AvoidReward.form, RideReward.form)
+    statistic = "appearances after the actions that fire"
+    needs_trials = False
+
+    def accepts(self, tails: Sequence[str]) -> bool:
+        return ACTION in tails
+
+    def candidates(self, objects: Objects, kept: Sequence[Edge]) -> Iterator[Hypothesis]:
+        for hypothesis in super().candidates(objects, kept):
+            yield replace(hypothesis, tails=(ACTION, hypothesis.tail))
+
+    def find(self, finder: EventFinder, head: Party, tail: Party) -> Finding:
+        return finder.spawn(head)
+
+
+class HitKind(EventKind):
+    form = HitReward.form
+    stands_on = (SpawnReward.form,)
+    statistic = TouchKind.statistic
+
+    def candidates(self, objects: Objects, kept: Sequence[Edge]) -> Iterator[Hypothesis]:
+        for head in self._free_heads(objects, kept):
+            for edge in kept:
+                if edge.kind.form in self.stands_on:
+                    yield Hypothesis(head, (edge.head,), (edge,))
+
+    def find(self, finder: EventFinder, head: Party, tail: Party) -> Finding:
+        return finder.hit(head, tail)
+
+
+def _party(objects: Objects, name: str) -> Party:
+    known = objects.catalogue.classes.get(name) if objects.catalogue else None
+    return Party(name, known.labels if known else (), objects.sizes[name])

@@ -1,0 +1,154 @@
+"""The options that share a value net: their rewards, their worth, and the trials that explore."""
+
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+from scipy.signal import lfilter
+
+from options.learners.settings import ValueSettings
+from options.learners.values.replay import Replay
+from options.play.monitor import Trial
+from options.training.shared import CONTROL, SharedEdge
+from rewards.base import Reward
+from rollouts.envs.collector import random_policy
+from rollouts.scenes import Scenes, concatenate
+from rollouts.tracks import Tracks
+
+LEAST_STAKE, STAKE_RATE = 0.02, 0.002
+"""A smaller stake is noise. The mean square of an option's stakes follows them at that rate."""
+LEAST_WORTH = 0.25
+"""For exploring, every event counts for so many usual rewards more than it is worth."""
+MEASURING_TRIALS = 10
+"""For an option that needs no test, and is no use in exploring."""
+
+
+class _Begun(NamedTuple):
+    shared: SharedEdge
+    option: int
+    step: int
+    """Its first, counted by `Replay.added`."""
+
+
+class SharedOptions:
+    """Each has a slot: a column of `replay.option_rewards`, and an output layer of the net."""
+
+    def __init__(
+        self, replay: Replay, num_actions: int, rng: np.random.Generator, own: ValueSettings
+    ) -> None:
+        self._replay, self._rng, self._own = replay, rng, own
+        self._at_random = random_policy(num_actions, rng)
+        self.slots: list[SharedEdge | None] = []
+        self.worths = np.zeros(0)
+        """(slots,): what a unit of each one's reward adds to the return that is learned."""
+        self._shares = self._usual_squares = np.zeros(0)
+        self._recent: list[np.ndarray] = []
+        self._begun, self._left = deque[_Begun](), 0
+
+    def take_up(self, edges: list[SharedEdge], tracks: Tracks) -> list[int]:
+        """Learn these from now on, from all the run's steps. Returns the slots that are new."""
+        self.slots, new = [one if one in edges else None for one in self.slots], []
+        for one in edges[: self._own.max_options]:
+            if one not in self.slots:
+                if None not in self.slots:
+                    self.slots.append(None)
+                new.append(slot := self.slots.index(None))
+                self.slots[slot], reward = one, one.edge.rewards[0]
+                self._store(slot, reward, reward.get_trajectories(tracks), tracks.starts, 1)
+        self._begun = deque(trial for trial in self._begun if trial.shared in edges)
+        self._left, self._usual_squares = 0, np.full(len(self.slots), 4 * LEAST_STAKE**2)
+        self.worths, self._shares = np.zeros((2, len(self.slots)))
+        return new
+
+    def observe(self, scene: Scenes) -> None:
+        """Of the step that the replay gets next."""
+        self._recent.append(scene.instances)
+
+    def update(self, rewards: np.ndarray, done: float) -> None:
+        """Work out the options' rewards in the latest steps, and what follows from them.
+
+        `rewards` are the replay's, as they are learned, and `done` the share of the steps taken.
+        """
+        replay, taken = self._replay, [(k, one) for k, one in enumerate(self.slots) if one]
+        memory = max((one.edge.rewards[0].window for _, one in taken), default=1)
+        if taken and len(self._recent) > memory:
+            instances = concatenate(self._recent[-replay.size :])
+            starts = ~replay.steps["follows"][replay.size - len(instances) : replay.size]
+            for slot, one in taken:
+                self._store(slot, one.edge.rewards[0], instances, starts, memory)
+        del self._recent[:-memory]
+        while self._begun and self._begun[0].step + self._own.trial_steps + memory < replay.added:
+            self._conclude(self._begun.popleft())
+        if taken:
+            self._appraise(rewards, done)
+
+    def explore(self, values: np.ndarray) -> int | None:
+        """The action of a trial, if one runs or begins, given (slots, actions) values.
+
+        One begins where its option can, and more readily where much is at stake for that. While its
+        edge is not kept, a coin then decides whether the option plays, or random actions do.
+        """
+        own, squares = self._own, np.square(values.max(axis=1) - values.mean(axis=1))
+        self._usual_squares += STAKE_RATE * (squares - self._usual_squares)
+        if not self._left:
+            readiness = squares / np.maximum(self._usual_squares, LEAST_STAKE**2)
+            chances = np.cumsum(self._shares * readiness) / own.trial_steps
+            slot = int(chances.searchsorted(self._rng.random(), side="right"))
+            if slot == len(self.slots) or not (shared := self.slots[slot]):
+                return None
+            if not shared.edge.rewards[0].can_begin(self._recent[-1]):
+                return None
+            option = 0 if shared.kept or self._rng.random() < 0.5 else CONTROL
+            self._begun.append(_Begun(shared, option, self._replay.added))
+            self._left, self._running = own.trial_steps, slot if option == 0 else None
+        self._left -= 1
+        if self._running is None:
+            return int(self._at_random(None))
+        return int(values[self._running].argmax())
+
+    def _store(
+        self, slot: int, reward: Reward, instances: np.ndarray, starts: np.ndarray, first: int
+    ) -> None:
+        """Of the latest steps, from the `first` on. An action earns what the next step shows."""
+        replay = self._replay
+        earned = (reward.compute_reward(instances, starts) * ~starts)[first:]
+        count = min(len(earned), replay.size - 1)
+        rows = slice(replay.size - 1 - count, replay.size - 1)
+        replay.option_rewards[rows, slot] = earned[len(earned) - count :]
+
+    def _conclude(self, trial: _Begun) -> None:
+        """What it began may show only a little later."""
+        reward, replay = trial.shared.edge.rewards[0], self._replay
+        first = max(replay.size - (replay.added - trial.step), 0)
+        rows = slice(first, first + self._own.trial_steps + reward.lag)
+        payoff = float(replay.option_rewards[rows, self.slots.index(trial.shared)].sum())
+        mode = 0 if (payoff != 0) == (reward.sign > 0) else -1
+        trial.shared.trials.append(Trial(trial.option, mode, payoff, steps=self._own.trial_steps))
+
+    def _appraise(self, rewards: np.ndarray, done: float) -> None:
+        """An event's worth is the return from just before it, less the usual one.
+
+        Of the kept edges, trials prefer those whose events are rare or worth much. Of the others,
+        they prefer those with most at stake, whose tests are the quickest.
+        """
+        own, first = self._own, max(self._replay.size - self._own.worth_steps, 0)
+        returns = lfilter([1], [1, -own.worth_discount], rewards[first:][::-1])[::-1]
+        earned = self._replay.option_rewards[first : self._replay.size]
+        kept, undecided = np.zeros((2, len(self.slots)))
+        for slot, one in enumerate(self.slots):
+            if not one:
+                continue
+            reward, steps = one.edge.rewards[0], np.flatnonzero(earned[:, slot])
+            gains = returns[np.maximum(steps - reward.lag, 0)] - returns.mean()
+            self.worths[slot] = np.clip(reward.sign * gains.sum() / (len(steps) + 5), 0, 1)
+            if not one.kept:
+                undecided[slot] = one.intervention().z < own.enough_z
+            elif one.edge.kind.needs_trials or len(one.trials) < MEASURING_TRIALS:
+                rarity = (1 + 100 * len(steps) / len(earned)) ** -0.5
+                kept[slot] = (LEAST_WORTH + self.worths[slot]) * rarity
+        left = max(1 - done / own.trials_share, 0)
+        self._shares = own.first_trials * left * kept / max(kept.sum(), LEAST_WORTH)
+        if left and undecided.any():
+            undecided *= np.sqrt(self._usual_squares)
+            tests = own.max_test_trials * undecided / undecided.sum()
+            self._shares += np.minimum(tests, own.test_trials)

@@ -1,0 +1,210 @@
+"""Finding the rewards of events in recorded play: each is one use of `coincidence_test`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from changepoint.coincidence import Coincidence, best_of, coincidence_test
+from changepoint.interaction import Evidence
+from changepoint.settings import EvidenceSettings
+from rewards.event_rewards import (
+    AvoidReward,
+    EventReward,
+    HitReward,
+    Party,
+    RideReward,
+    SpawnReward,
+    TouchReward,
+)
+from rewards.events import HIDDEN, MIN_SPEED, SPAN, Change, Events
+from rewards.settings import EventSettings
+from rollouts.scenes import positions_of, sizes_of
+from rollouts.settings import Settings
+from rollouts.tracks import Tracks
+
+
+class Finding(NamedTuple):
+    evidence: Evidence
+    reward: EventReward
+    """With the mode and the delay that the data speak for most."""
+
+
+class EventFinder:
+    """Weighs events in tracks that have scenes, rewards and lives."""
+
+    def __init__(self, tracks: Tracks, player: Party, settings: Settings) -> None:
+        self.settings, self._own = settings, settings[EventSettings]
+        self._min_z = settings[EvidenceSettings].min_z
+        self.tracks = tracks = tracks[-self._own.latest_steps :]
+        assert tracks.scenes
+        self._scenes = tracks.scenes
+        self._events = Events(tracks.scenes.instances, tracks.starts, np.array(player.size))
+        self._parts, (height, width) = self._events.take_in_parts(
+            self._own.part_share, self._own.part_moves
+        )
+        self._player = replace(player, size=(int(height), int(width)))
+
+    def is_part(self, head: Party) -> bool:
+        """Of the player."""
+        return self._parts.issuperset(head.labels)
+
+    def touch(self, head: Party) -> Finding:
+        """What the player covers also loses its shape, so that is no mode."""
+        return self._change(TouchReward(self._player, head), (Change.VANISHES, Change.COLOUR))
+
+    def hit(self, head: Party, tail: Party) -> Finding:
+        return self._change(HitReward(self._player, head, tail), tuple(Change))
+
+    def avoid(self, head: Party) -> Finding:
+        """The counter of lives falls well after the fatal moment."""
+        reward, own = AvoidReward(self._player, head), self._own
+        contacts = reward.steps_in(self._events)
+        setbacks = {
+            "costs a life": (self._lost_lives, own.max_life_delay),
+            "throws it back": (self._thrown_back, 1),
+        }
+        tests = {
+            change: self._test(contacts, steps, range(0, longest, 2), 2 * own.window).evidence
+            for change, (steps, longest) in setbacks.items()
+        }
+        change = max(tests, key=lambda change: (tests[change].significant, tests[change].z))
+        if tests["costs a life"].significant:  # after which the player is put back too
+            change = "costs a life"
+        return Finding(
+            best_of(tests[change], list(tests.values()), self._min_z),
+            replace(reward, change=change),
+        )
+
+    def spawn(self, head: Party) -> Finding:
+        """The actions that fire are chosen on every other event, and tested on the rest."""
+        reward, actions = SpawnReward(self._player, head), self.tracks.actions
+        steps = np.flatnonzero(reward.steps_in(self._events))
+        held_out, usual = np.isin(np.arange(len(actions)), steps[1::2]), np.bincount(actions)
+        tests = []
+        for delay in range(3, 3 + self._own.window):  # it shows after a step, and leaves in two
+            before = np.bincount(
+                actions.take(steps[::2] - delay, mode="wrap"), minlength=len(usual)
+            )
+            fires = before * len(actions) > usual * before.sum()
+            tests.append(self._test(held_out, fires[actions], range(-delay, 1 - delay), 1).evidence)
+        best = max(tests, key=lambda test: (test.significant, test.z))
+        return Finding(best_of(best, tests, self._own.min_spawn_z), reward)
+
+    def ride(self, head: Party) -> Finding:
+        """Only steps in which the actions ask for no move count, or a chase would be a ride."""
+        events, is_idle = self._events, np.abs(self._asked).sum(axis=(0, 2)) == 0
+        order = events.along_tracks(events.of_class(head.labels) & is_idle[:, None])
+        series = events.at_player.ravel()[order], events.with_player.ravel()[order]
+        found = self._test(*series, range(1), 1)
+        return Finding(found.evidence, RideReward(self._player, head))
+
+    def pays(self, reward: EventReward) -> bool:
+        """Whether the game's reward comes with its events."""
+        assert self.tracks.rewards is not None
+        steps, width = reward.steps_in(self._events), self._own.window
+        delays = range(-reward.within - width, 1)
+        return self._test(steps, self.tracks.rewards > 0, delays, width).evidence.significant
+
+    def _change(self, reward: TouchReward, changes: Sequence[Change]) -> Finding:
+        events, own = self._events, self._own
+        members, contacts = events.of_class(reward.head.labels), reward.contacts_in(events)
+        order, tests = events.along_tracks(members), {}
+        for change in changes:
+            effects = reward.changes_of(events, change) & members
+            if change is Change.VANISHES:
+                effects = (effects & ~self._hidden(effects, members, contacts)).ravel()[order]
+            else:
+                effects = effects.ravel()[order] & self._lasting(order, change)
+            tests[change] = self._test(
+                contacts.ravel()[order], effects, range(own.max_delay), own.window
+            )
+        change = max(tests, key=lambda c: (tests[c].evidence.significant, tests[c].evidence.z))
+        evidence = best_of(
+            tests[change].evidence, [test.evidence for test in tests.values()], self._min_z
+        )
+        within = tests[change].delay + own.window
+        return Finding(evidence, replace(reward, change=change.value, within=within))
+
+    def _hidden(
+        self, vanishings: np.ndarray, members: np.ndarray, contacts: np.ndarray
+    ) -> np.ndarray:
+        """bool (N, K): vanishings after a contact that another of the class soon makes good, on
+        the same course. The instance was only covered."""
+        instances, own = self._events.instances, self._own
+        hidden = self._events.first_after(contacts, vanishings, own.max_delay + own.window)
+        born, columns = np.nonzero(members & (instances["age"] == 0))
+        places = positions_of(instances[born, columns])
+        for step, column in np.argwhere(hidden):
+            one, last = instances[step, column], step - HIDDEN
+            soon = slice(*np.searchsorted(born, (last + 1, step + own.max_hidden)))
+            velocity = np.array([one["row_velocity"], one["col_velocity"]])
+            travel = (born[soon, None] - last) * velocity
+            misses = np.abs(places[soon] - positions_of(one) - travel) - np.abs(travel) / 2
+            hidden[step, column] = (misses <= sizes_of(one) / 2 + 1).all(axis=1).any()
+        return hidden
+
+    def _lasting(self, order: np.ndarray, change: Change) -> np.ndarray:
+        """bool (S,), along tracks: the instance is soon gone, or looks otherwise than it did a
+        while ago. What is covered for a moment does neither."""
+        instances, span = self._events.instances.ravel(), 2 * self._own.window
+        fields = ("red", "green", "blue") if change is Change.COLOUR else ("height", "width")
+        looks = np.column_stack([instances[name][order].astype(int) for name in fields])
+        identities = instances["identity"][order]
+        differs = (
+            np.abs(np.roll(looks, span, axis=0) - np.roll(looks, -span, axis=0)).max(axis=1) > 1
+        )
+        is_known = np.roll(identities, span) == identities
+        return (differs & is_known) | (np.roll(identities, -span) != identities)
+
+    def _test(
+        self, causes: np.ndarray, effects: np.ndarray, delays: range, width: int
+    ) -> Coincidence:
+        return coincidence_test(causes, effects, delays, width, self.settings)
+
+    @cached_property
+    def _lost_lives(self) -> np.ndarray:
+        """bool (N,)."""
+        assert self.tracks.lives is not None
+        return (np.diff(self.tracks.lives, prepend=0) < 0) & ~self.tracks.starts
+
+    @cached_property
+    def _moves(self) -> np.ndarray:
+        """(N, 2): the player's, into each step, with the camera's."""
+        player = self._scenes.instances[:, 0]
+        return (
+            np.column_stack([player["row_velocity"], player["col_velocity"]]) + self._scenes.camera
+        )
+
+    @cached_property
+    def _asked(self) -> np.ndarray:
+        """(SPAN + 1, N, 2): the way in which each of the last actions usually moves the player."""
+        actions, ways = self.tracks.actions, np.sign(np.roll(self._moves, -1, axis=0).round())
+        ways += np.roll(ways, -1, axis=0)
+        sums = np.transpose([np.bincount(actions, ways[:, axis]) for axis in (0, 1)])
+        effects = sums / (np.bincount(actions)[:, None] + 5)
+        effects = np.sign(effects) * (np.abs(effects) > np.maximum(np.abs(effects).max(0) / 3, 0.1))
+        return np.array([np.roll(effects[actions], 1 + lag, axis=0) for lag in range(SPAN + 1)])
+
+    @cached_property
+    def _recent_ways(self) -> np.ndarray:
+        """(N, 2): -1, 0 or 1 for the player's motion over the last `SPAN` steps."""
+        moved = sum(np.roll(self._moves, lag, axis=0) for lag in range(SPAN))
+        return np.sign(moved) * (np.abs(moved) >= SPAN * MIN_SPEED)
+
+    @cached_property
+    def _drifts(self) -> np.ndarray:
+        """bool (N,): the player moves in a way that none of the last actions asked for."""
+        ways = self._recent_ways
+        return ((ways != 0) & (self._asked != ways).all(axis=0)).any(axis=1)
+
+    @cached_property
+    def _thrown_back(self) -> np.ndarray:
+        """bool (N,): it turns back, though none of the last actions asked for that. Of one
+        that hops or falls, that says nothing."""
+        ways, before = self._recent_ways, np.roll(self._recent_ways, SPAN, axis=0)
+        turns = ((ways * before < 0) & (self._asked != ways).all(axis=0)).any(axis=1)
+        obeys = self._drifts.sum() <= self._own.max_drift * ways.any(axis=1).sum()
+        return turns & ~np.roll(turns, 1) & obeys

@@ -1,0 +1,157 @@
+"""Arcade, from pixels to its known graph of skills, and all that those can be used for."""
+
+import shutil
+
+import numpy as np
+import pytest
+from conftest import contents
+from gymnasium.utils.env_checker import check_env
+from PIL import Image
+
+import optionchain
+from optionchain.benchmark.skills import ARCADE_GRAPH, arcade_graph
+from options import OptionChain, edge_kinds, generate_soft_dataset
+from options.storage import load_edge, save_edge
+from rewards.table import rewards_to_json
+from rollouts import UsageError
+from rollouts.edges import edge_folder
+from rollouts.envs.collector import collect, random_policy
+from rollouts.envs.domains import ARCADE
+
+STEPS = 20_000
+every_kind = pytest.mark.parametrize(
+    "form", [f for f, kind in edge_kinds.items() if kind.shares_net]
+)
+
+
+@pytest.fixture(scope="module")
+def arcade(tmp_path_factory):
+    """`(chain, result)`. To be quick, more of its steps than usual go to trials."""
+    run = tmp_path_factory.mktemp("arcade")
+    changes = ["values.test_trials=0.5", "values.max_test_trials=1", "race.review_steps=2000"]
+    result = optionchain.discover_chain(env=ARCADE, run_dir=run, max_steps=STEPS, set=changes)
+    return OptionChain.load(run), result
+
+
+def edge_of(chain, form):
+    return next(edge for edge in map(chain.edge, chain.edges) if edge.kind.form == form)
+
+
+def test_the_true_graph_is_found_and_nothing_else(arcade):
+    chain, result = arcade
+    assert sorted(arcade_graph(chain)) == sorted(ARCADE_GRAPH)
+    assert chain.top == "Paddle->Reward"
+    assert result.env_steps == STEPS
+    assert {v["edge"] for v in result.hypotheses if v["kept"]} == set(chain.edges[:-1])
+    spawn, hit = edge_of(chain, "spawn"), edge_of(chain, "hit")
+    assert (spawn.tails, hit.uses) == (("Action", "Paddle"), (spawn,))
+    paying = [f for f in ("touch", "hit", "ride") if edge_of(chain, f).rewards[0].pays]
+    assert paying == ["touch", "hit"]
+    assert edge_of(chain, "avoid").rewards[0].describe().endswith("whose touch costs a life")
+
+
+@every_kind
+def test_an_option_is_an_environment_in_which_it_beats_random_play(form, arcade):
+    chain = arcade[0]
+    edge = edge_of(chain, form)
+    env = chain.environment(edge.name)
+    with pytest.warns(UserWarning, match="not having a spec"):
+        check_env(env)
+    assert env.action_space.n == 6
+
+    def act(state):
+        return edge.trained_options.determine_action(state, env.resp).actions[0, 0]
+
+    earned = []
+    for play in (act, random_policy(6, np.random.default_rng(0))):
+        env.reset(seed=0)
+        earned.append(sum(step.reward for step in collect(env, play, 600)))
+    assert earned[0] > earned[1] + abs(earned[1]) / 3
+
+
+@every_kind
+def test_an_option_is_stored_and_teaches(form, arcade, tmp_path):
+    chain = arcade[0]
+    edge = edge_of(chain, form)
+    save_edge(edge, tmp_path / "edge.json")
+    assert rewards_to_json(load_edge(tmp_path / "edge.json").rewards) == rewards_to_json(
+        edge.rewards
+    )
+    data = tmp_path / "data"
+    optionchain.record_rollouts(edge.name, run_dir=chain.folder.path, out=data, max_steps=200)
+    for flatten in (False, True):
+        dataset = generate_soft_dataset(chain, edge.name, data, flatten=flatten)
+        assert dataset.soft_actions.shape == (1, 200, 6)
+        assert (dataset.achieved == 0).mean() > 0.3
+
+
+def test_the_agent_calls_options_and_says_which(arcade, tmp_path):
+    chain, video = arcade[0], tmp_path / "play.gif"
+    flags = {"run_dir": chain.folder.path, "episodes": 1, "max_steps": 300}
+    result = optionchain.evaluate(video=video, **flags)
+    shares = {option["edge"]: option["play"] for option in result.options}
+    assert shares[edge_of(chain, "touch").name] > 0
+    assert sum(shares.values()) < 1
+    assert Image.open(video).n_frames > 50
+
+    policy, env, running = chain.policy(), chain.make_env(), set()
+    frame, _ = env.reset(seed=0)
+    for _ in range(100):
+        frame = env.step(policy.act(frame))[0]
+        running.add((policy.edge, policy.description))
+    assert len(running) > 1
+    assert running <= {(None, None), *((e, chain.rewards(e)[0].describe()) for e in chain.edges)}
+
+    page = optionchain.write_report(run_dir=chain.folder.path, out=tmp_path / "report.html")
+    assert "share of the score" in (tmp_path / "report.html").read_text("utf-8"), page
+
+
+@pytest.mark.parametrize("learner", ["values", "ppo"])
+def test_a_named_edge_is_trained_again_and_makes_the_agent_stale(learner, arcade, tmp_path):
+    run, name = (
+        shutil.copytree(arcade[0].folder.path, tmp_path / "run"),
+        edge_of(arcade[0], "hit").name,
+    )
+    flags = {"run_dir": run, "max_steps": STEPS + 600, "optimizer_form": learner}
+    result = optionchain.train_edge(name, **flags)
+    assert result.stale_edges == ["Paddle->Reward"]
+    assert result.options[name][0]["beats_chance"] is not None
+    assert OptionChain.load(run).edge(name).num_actions == 6
+
+
+def test_a_few_more_steps_spoil_neither_the_agent_nor_its_options(arcade, tmp_path):
+    run = shutil.copytree(arcade[0].folder.path, tmp_path / "run")
+    flags = {"run_dir": run, "episodes": 1, "max_steps": 300}
+    before = optionchain.evaluate(**flags).scores
+    result = optionchain.discover_chain(run_dir=run, max_steps=STEPS + 600)
+    assert sorted(result.edges) == sorted(arcade[0].edges)
+    assert optionchain.evaluate(**flags).scores == before
+    for name in arcade[0].edges[:-1]:
+        assert contents(run / "edges" / edge_folder(name)) == contents(
+            arcade[0].folder.edge(name).parent
+        )
+
+
+def test_a_name_says_which_kind_it_can_be_and_no_blind_student_is_exported(arcade, tmp_path):
+    run, spawn = (
+        shutil.copytree(arcade[0].folder.path, tmp_path / "run"),
+        edge_of(arcade[0], "spawn"),
+    )
+    with pytest.raises(UsageError, match="does not fit"):
+        optionchain.get_reward(f"Paddle->{spawn.head}", run_dir=run, reward_form="spawn")
+    with pytest.raises(UsageError, match="cannot be exported"):
+        optionchain.distill(
+            spawn.name,
+            run_dir=run,
+            out=tmp_path / "student",
+            flatten=True,
+            export=tmp_path / "student.pt2",
+        )
+
+
+@pytest.mark.slow
+def test_with_no_options_there_is_only_the_agent(tmp_path):
+    flags = {"env": ARCADE, "run_dir": tmp_path, "max_steps": 2000}
+    result = optionchain.discover_chain(no_options=True, **flags)
+    assert (result.edges, result.hypotheses) == (["Action->Reward"], [])
+    assert "Paddle" in result.objects
