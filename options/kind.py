@@ -187,12 +187,14 @@ class EdgeKind(ABC):
         """The two samples of the intervention: what the options' trials earned, and what chance
         does. It may add to the `control` of earlier rounds with up to `steps` of play.
 
-        By default the options below are held at random, and a change of any mode counts. Whether
-        the modes are those asked for is the second test's to say.
+        By default the options below are held at random, and a change of any mode is then a success
+        for one of the options, of as many as there were in the trials.
         """
         random = task.play_at_random(steps)
-        treated = [float(trial.mode >= 0) for trial in task.trials]
-        chance = [float(trial.mode >= 0) for trial in random]
+        treated = [float(trial.mode == trial.option) for trial in task.trials]
+        counts = [trial.options or len(task.edge.rewards) for trial in task.trials] or [1]
+        luck = float(np.mean(np.reciprocal(counts, dtype=float)))
+        chance = [luck * (trial.mode >= 0) for trial in random]
         if self.sets_pace:
             played = sum(trial.steps for trial in task.trials)
             treated = by_window(task.trials, treated, played, self.budget.test_window)

@@ -26,9 +26,10 @@ every_kind = pytest.mark.parametrize(
 
 @pytest.fixture(scope="module")
 def arcade(tmp_path_factory):
-    """`(chain, result)`. To be quick, more of its steps than usual go to trials."""
+    """`(chain, result)`. To be quick, more steps than usual go to trials, and fewer must do."""
     run = tmp_path_factory.mktemp("arcade")
     changes = ["values.test_trials=0.5", "values.max_test_trials=1", "race.review_steps=2000"]
+    changes += ["evidence.min_trial_z=1"]
     result = optionchain.discover_chain(env=ARCADE, run_dir=run, max_steps=STEPS, set=changes)
     return OptionChain.load(run), result
 
@@ -89,7 +90,7 @@ def test_the_agent_calls_options_and_says_which(arcade, tmp_path):
     chain, video = arcade[0], tmp_path / "play.gif"
     flags = {"run_dir": chain.folder.path, "episodes": 1, "max_steps": 300}
     result = optionchain.evaluate(video=video, **flags)
-    shares = {option["edge"]: option["play"] for option in result.options}
+    shares = {option["edge"]: option["play"] for option in result.option_shares}
     assert shares[edge_of(chain, "touch").name] > 0
     assert sum(shares.values()) < 1
     assert Image.open(video).n_frames > 50

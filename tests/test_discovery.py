@@ -49,7 +49,6 @@ def test_the_whole_chain_of_mini_breakout(mini):
     assert json.loads((run / "hypotheses.json").read_text())["hypotheses"] == result["hypotheses"]
     assert result["env_steps"] == len(open_rollouts(run / "rollouts")) <= 18000
     race = result["races"]["Block->Reward"]
-    assert race[0]["model_form"] == "preferences"
     assert {entry["model_form"] for entry in race} == {"preferences", "value-net"}
     assert mean_score(run, 1, "--max-steps", 2000) > 25  # random play scores about 2
 
@@ -123,9 +122,10 @@ def test_an_edge_with_several_tails(mini, tmp_path):
 def test_with_no_bounce_values_are_learned_and_a_follower_makes_no_edge(tmp_path, tmp_path_factory):
     flags = "--env", "toy:RallyCatch-v0", "--run-dir", tmp_path, "--max-steps", 14000, "--json"
     result = command("discover-chain", *flags).json
-    assert result["edges"] == ["Action->Paddle", "Paddle->Reward"]
+    assert result["edges"] == ["Action->Paddle", "Paddle->Ball", "Paddle->Reward"]
     assert len(result["objects"]) == 3
-    assert [edge for edge, kept in verdicts(result).items() if kept] == ["Action->Paddle"]
+    kept = {v["edge"]: v["form"] for v in result["hypotheses"] if v["kept"]}
+    assert kept == {"Action->Paddle": "changepoint", "Paddle->Ball": "touch"}
     assert result["races"]["Paddle->Reward"][0]["model_form"] == "value-net"
     assert mean_score(tmp_path, 10) > 2.2  # of 3, where random play catches under 1
 

@@ -29,7 +29,7 @@ def reasons(result):
 
 
 @pytest.mark.slow
-def test_a_follower_and_useless_options_are_rejected_unless_the_edge_is_named(
+def test_a_follower_and_useless_options_are_not_kept_unless_the_edge_is_named(
     tmp_path, monkeypatch
 ):
     def stay(self, states, parameters, failures):
@@ -40,7 +40,7 @@ def test_a_follower_and_useless_options_are_rejected_unless_the_edge_is_named(
     with true_positions(env):
         result = optionchain.discover_chain(run_dir=start_run(tmp_path, env), max_steps=6000)
         assert reasons(result)["Action->Object1"] == "it only follows what the action moves"
-        assert reasons(result)["Paddle->Ball"] == "its options did no better than chance"
+        assert reasons(result)["Paddle->Ball"] == "its trials are too few"
         assert result.edges == ["Action->Paddle", "Paddle->Reward"]
         assert not (tmp_path / "edges" / "Paddle-to-Ball").exists()
 

@@ -25,7 +25,7 @@ ARCADE_GRAPH = {
     ("ride", "Platform"),
 }
 """The form and the head of each true edge."""
-ARCADE_STEPS, GREY_STEPS = 40_000, 20_000
+ARCADE_STEPS, GREY_STEPS = 50_000, 20_000
 PLAYED_STEPS = 2000
 """Of each option, of random play and of each constant action."""
 FACTOR, MIN_EVENTS = 2, 5

@@ -115,7 +115,7 @@ def evaluate(result: dict[str, Any]) -> str:
         f"Scores: {' '.join(f'{score:g}' for score in result['scores'])}",
         f"Protocol: {protocol.removeprefix('name ')}.",
     ]
-    for option in result["options"]:
+    for option in result["option_shares"]:
         shares = f"{option['play']:.0%} of the steps, {option['score']:.0%} of the rewards"
         lines.append(f"Options of {option['edge']}: {shares}.")
     return "\n".join(lines + ([f"Video: {result['video']}"] if result["video"] else []))

@@ -37,7 +37,7 @@ class EvaluationResult:
     cut_short: int
     video: str | None
     protocol: dict[str, Any]
-    options: list[dict[str, Any]] = field(default_factory=list)
+    option_shares: list[dict[str, Any]] = field(default_factory=list)
     """Of each `edge` whose options it called: their share of the `play` and of the `score`."""
 
 

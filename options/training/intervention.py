@@ -30,9 +30,10 @@ def intervene(task: EdgeTask, steps: int) -> Intervention:
     kind, ledger, control = task.edge.kind, task.game.ledger, list[float]()
     assert ledger
     looks = (task.budget.test_rounds + 1) * (task.budget.retries + 1)
+    needs_control = True
     for left in range(task.budget.test_rounds, -1, -1):
         before = ledger.spent
-        affordable = task.budget.control(steps, left) if left else 0
+        affordable = task.budget.control(steps, left) if left and needs_control else 0
         treated, control = kind.compare(task, control, affordable)
         steps -= ledger.spent - before
         tests = Intervention(
@@ -45,6 +46,7 @@ def intervene(task: EdgeTask, steps: int) -> Intervention:
             tests = Intervention(tests.gain, choice)
         if tests.significant or tests.failed or not left:
             break
+        needs_control = not tests.gain.significant
         kind.measure(task, steps // left)
         steps -= steps // left
     return tests

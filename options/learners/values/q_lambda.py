@@ -25,6 +25,8 @@ _QUICK_SPELLS = 30
 """After so many spells of training, the weights that act follow the target half as fast."""
 _WARM_UP = 20
 """Updates over which the learning rate rises, since a new optimiser takes large steps."""
+_MAX_LOSS_WEIGHT = 3.0
+"""For an option whose event hardly ever comes, and whose errors are therefore tiny."""
 _CHUNK = 512
 """Samples valued at a time, so that their hidden units stay in the processor's cache."""
 
@@ -144,7 +146,6 @@ class QTrainer:
             Adam([*self._learned, self._view_biases], self._own.weight_decay),
             0,
         )
-        self._loss_weights = torch.tensor([0.5, 0.5, *[self._own.option_loss] * (self._layers - 2)])
 
     def show(self, views: list[View]) -> None:
         """Draw each sample's view from these, of which the first is the plain one."""
@@ -190,17 +191,27 @@ class QTrainer:
         kept, returns = known[:, :-1], lambda_returns(*given, np.array(discounts), own)
         targets = torch.from_numpy(returns[kept].astype(np.float32))
         steps, taken = steps[:, :-1][kept], actions[:, :-1][kept]
+        predicted = np.take_along_axis(given[0], actions[..., None, None], axis=3)[:, :-1, :, 0]
+        weights = self._loss_weights((returns - predicted)[kept])
         order = self._rng.permutation(len(steps))
         for batch in (
             np.array_split(order, max(round(len(order) / own.batch), 1)) if len(order) else ()
         ):
             values = self._augmented_values(*_inputs(replay, steps[batch]), taken[batch])
-            loss = (values - targets[batch]).square().mean(dim=0) @ self._loss_weights
+            loss = (values - targets[batch]).square().mean(dim=0) @ weights
             self._updates += 1
             self._optimizer.step(loss, learning_rate * min(self._updates / _WARM_UP, 1))
             with torch.no_grad():
                 torch._foreach_lerp_(self._averaged, self._learned, own.averaging)
         self._publish()
+
+    def _loss_weights(self, errors: np.ndarray) -> torch.Tensor:
+        """(layers,), from (N, layers) errors. Each option gets the same part of the loss, so that
+        a frequent event does not drown a rare one."""
+        squares, own = np.square(errors).sum(axis=0) + 1e-9, self._own
+        part = min(own.option_loss, own.max_option_loss / max(self._layers - 2, 1))
+        options = np.minimum(part * squares[:2].mean() / squares[2:], _MAX_LOSS_WEIGHT)
+        return torch.tensor([0.5, 0.5, *options], dtype=torch.float32)
 
     def _publish(self) -> None:
         """The weights that act are averaged over more updates than the target is."""

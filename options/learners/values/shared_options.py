@@ -117,10 +117,10 @@ class SharedOptions:
         replay.option_rewards[rows, slot] = earned[len(earned) - count :]
 
     def _conclude(self, trial: _Begun) -> None:
-        """What it began may show only a little later."""
+        """Its events show a little later than what brought them about."""
         reward, replay = trial.shared.edge.rewards[0], self._replay
         first = max(replay.size - (replay.added - trial.step), 0)
-        rows = slice(first, first + self._own.trial_steps + reward.lag)
+        rows = slice(first + reward.lag // 2, first + self._own.trial_steps + reward.lag)
         payoff = float(replay.option_rewards[rows, self.slots.index(trial.shared)].sum())
         mode = 0 if (payoff != 0) == (reward.sign > 0) else -1
         trial.shared.trials.append(Trial(trial.option, mode, payoff, steps=self._own.trial_steps))
@@ -142,7 +142,9 @@ class SharedOptions:
             gains = returns[np.maximum(steps - reward.lag, 0)] - returns.mean()
             self.worths[slot] = np.clip(reward.sign * gains.sum() / (len(steps) + 5), 0, 1)
             if not one.kept:
-                undecided[slot] = one.intervention().z < own.enough_z
+                undecided[slot] = (
+                    len(one.trials) < own.max_trials and one.intervention().z < own.enough_z
+                )
             elif one.edge.kind.needs_trials or len(one.trials) < MEASURING_TRIALS:
                 rarity = (1 + 100 * len(steps) / len(earned)) ** -0.5
                 kept[slot] = (LEAST_WORTH + self.worths[slot]) * rarity
@@ -151,4 +153,4 @@ class SharedOptions:
         if left and undecided.any():
             undecided *= np.sqrt(self._usual_squares)
             tests = own.max_test_trials * undecided / undecided.sum()
-            self._shares += np.minimum(tests, own.test_trials)
+            self._shares += np.minimum(tests, own.test_trials) * left**0.5
