@@ -201,6 +201,11 @@ class EdgeKind(ABC):
             chance = by_window(random, chance, steps, self.budget.test_window)
         return treated, control + chance
 
+    def merge_options(self, edge: Edge) -> bool:
+        """Give an edge whose options beat chance, but did not differ, one option for any of their
+        modes. Returns whether it could."""
+        return False
+
     # What it offers to the edge into `Reward`, which is `task.edge`.
 
     def strategies(self, task: EdgeTask, edge: Edge) -> dict[str, OptionModel]:

@@ -45,7 +45,15 @@ class BounceReward(ChangepointReward):
         along = self.modes.headings @ self.contact.tangent
         return np.sign(along) * (np.abs(along) > NOTICEABLE)
 
+    def of_any_mode(self) -> Self:
+        modes = Modes(
+            self.contact.normal[None], self.modes.speeds.mean(keepdims=True), self.modes.rest_speed
+        )
+        return type(self)(self.head, self.tail, self.contact, modes, 0)
+
     def describe(self) -> str:
+        if len(self.modes) == 1:
+            return f"{self.head} bounces off {self.tail}"
         heading = self.modes.headings[self.mode]
         slope = slope_words(heading, self.contact.normal)
         return f"{self.head} leaves {direction_words(heading)}, {slope}, after touching {self.tail}"

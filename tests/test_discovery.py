@@ -156,7 +156,7 @@ def test_with_no_bounce_values_are_learned_and_a_follower_makes_no_edge(tmp_path
 def test_edges_trained_by_name_are_tested_and_built_on(run_copy):
     before = contents(run_copy / "edges")
     result = command(
-        "discover-chain", "--run-dir", run_copy, "--max-steps", STEPS + 4000, "--json"
+        "discover-chain", "--run-dir", run_copy, "--max-steps", STEPS + 7000, "--json"
     ).json
     assert result["edges"] == ["Action->Paddle", "Paddle->Ball", "Ball->Reward"]
     assert before.items() < contents(run_copy / "edges").items()
@@ -168,7 +168,7 @@ def test_edges_trained_by_name_are_tested_and_built_on(run_copy):
         "--model-form",
         "shot-values",
         "--max-steps",
-        STEPS + 4500,
+        STEPS + 7500,
     )
     assert command("train-edge", "--run-dir", run_copy, *flags).status == 0
     assert OptionChain.load(run_copy).multi_option().model.form == "shot-values"

@@ -151,6 +151,21 @@ def test_planted_options_get_their_verdict(obeys, contacts, count, reason):
 
 
 @pytest.mark.slow
+def test_a_planner_that_returns_the_ball_but_does_not_aim_keeps_one_option(tmp_path):
+    env, changes = "toy:RallyLagging-v0", ["bounce.coarse_credit=0"]
+    with true_positions(env):
+        run = start_run(tmp_path, env)
+        result = optionchain.discover_chain(run_dir=run, max_steps=9000, set=changes)
+        assert optionchain.evaluate("Paddle->Ball", run_dir=run, episodes=1, max_steps=300).mean > 3
+    assert reasons(result)["Paddle->Ball"].endswith("did not differ, and are now one")
+    (option,) = result.options["Paddle->Ball"]
+    assert (option["description"], option["success_rate"] > 0.8) == (
+        "Ball bounces off Paddle",
+        True,
+    )
+
+
+@pytest.mark.slow
 def test_an_undecided_edge_is_taken_up_when_later_play_shows_it(tmp_path):
     env = "toy:Rally-v0"
     changes = [

@@ -16,7 +16,7 @@ from optionchain.run.display import say
 from optionchain.run.run import Run
 from options import EdgeKind, Hypothesis
 from options.edge import Edge
-from options.training.intervention import intervene
+from options.training.intervention import Intervention, intervene, merge_options
 from options.training.task import EdgeTask
 from rollouts.edges import ACTION, REWARD
 from rollouts.errors import UsageError
@@ -100,8 +100,20 @@ class OpenSearch(Search):
         if proposal.is_last:  # it is judged by its score
             return True
         run, name = self.run, proposal.hypothesis.name
-        steps = task.edge.kind.allowance(run.budget).test_steps(run.ledger.remaining)
-        self._passed = verdict = proposal.by_trials(intervene(task, steps))
+        allowance = task.edge.kind.allowance(run.budget)
+        tests = intervene(task, allowance.test_steps(run.ledger.remaining))
+        is_merged = tests.are_good_but_alike and not proposal.trained and merge_options(task)
+        if is_merged:
+            gain = tests.gain
+            if not gain.significant:
+                gain = intervene(task, allowance.test_steps(run.ledger.remaining)).gain
+            tests = Intervention(gain)
+        verdict = proposal.by_trials(tests)
+        if is_merged and verdict.kept:
+            verdict = replace(
+                verdict, reason="its options beat chance but did not differ, and are now one"
+            )
+        self._passed = verdict
         if not verdict.kept:
             self._refuse(verdict, proposal.hypothesis)
             checkpoints.discard(run.folder, name)

@@ -6,6 +6,7 @@ from functools import partial
 
 from changepoint.interaction import Evidence
 from optionchain.run.display import say
+from options.kinds import kind_class
 from rollouts.storage.files import blaming, read_json, write_json
 from rollouts.storage.keys import key, restored
 from rollouts.storage.run_folder import RunFolder
@@ -65,9 +66,9 @@ class Verdicts:
         write_verdicts(self._folder, [*self.latest.values(), *rest], self.message)
 
 
-def _progress(verdict: Verdict) -> tuple[bool, bool, bool]:
+def _progress(verdict: Verdict) -> tuple[bool, ...]:
     holds = bool(verdict.evidence and verdict.evidence.significant)
-    return verdict.kept, holds, not verdict.decided
+    return verdict.kept, holds, not kind_class(verdict.kind).shares_net, not verdict.decided
 
 
 def read_verdicts(folder: RunFolder) -> tuple[list[Verdict], str | None]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from changepoint.interaction import Evidence, choice_evidence, trial_evidence
+from changepoint.interaction import CLEAR_Z, Evidence, choice_evidence, trial_evidence
 from options.play.monitor import Trial
 from options.training.task import EdgeTask
 
@@ -18,6 +18,16 @@ class Intervention(NamedTuple):
     @property
     def significant(self) -> bool:
         return all(test.significant for test in self if test)
+
+    @property
+    def is_settled(self) -> bool:
+        """Options that are alike may yet beat chance, and then be merged."""
+        return self.gain.decided and (self.significant or bool(self.failed))
+
+    @property
+    def are_good_but_alike(self) -> bool:
+        """Whether the options seem to beat chance, and were not shown to differ."""
+        return self.gain.z > CLEAR_Z and bool(self.choice and not self.choice.significant)
 
     @property
     def failed(self) -> Evidence | None:
@@ -44,12 +54,22 @@ def intervene(task: EdgeTask, steps: int) -> Intervention:
             asked, modes, groups = np.array(shown, int).reshape(-1, 3).T
             choice = choice_evidence(asked, modes, groups, task.settings, looks)
             tests = Intervention(tests.gain, choice)
-        if tests.significant or tests.failed or not left:
+        if tests.is_settled or not left:
             break
         needs_control = not tests.gain.significant
         kind.measure(task, steps // left)
         steps -= steps // left
     return tests
+
+
+def merge_options(task: EdgeTask) -> bool:
+    """`EdgeKind.merge_options`. The trials so far then count as those of the one option."""
+    edge = task.edge
+    if not edge.kind.merge_options(edge):
+        return False
+    task.trials[:] = [trial._replace(option=0, mode=min(trial.mode, 0)) for trial in task.trials]
+    edge.stats = edge.kind.option_stats(task, task.progress.measured_from)
+    return True
 
 
 def by_window(trials: list[Trial], earned: list[float], steps: int, window: int) -> list[float]:

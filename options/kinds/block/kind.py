@@ -48,6 +48,19 @@ class BlockKind(EdgeKind):
             steps, objects.grids[head].places[blocks], path, near, self.settings
         )
 
+    def objection(
+        self,
+        tracks: Tracks,
+        objects: Objects,
+        hypothesis: Hypothesis,
+        evidence: Evidence,
+        siblings: Sequence[tuple[Edge, Evidence]],
+    ) -> str | None:
+        assert hypothesis.below
+        if hypothesis.below.num_choices == 1:
+            return f"{hypothesis.below.name} has one option, and so cannot aim"
+        return None
+
     def find_rewards(
         self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis
     ) -> list[Reward]:

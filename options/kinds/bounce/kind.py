@@ -25,6 +25,7 @@ from options.kinds.bounce.planner import ContactPlanner
 from options.kinds.bounce.settings import BounceSettings, ShotSettings
 from options.kinds.bounce.shot_learner import ShotLearner
 from options.kinds.bounce.shot_values import ShotValues
+from options.multi_option import MultiOption
 from options.state import Parts, motion_parts
 from options.training.learner import Rounds
 from options.training.task import EdgeTask
@@ -96,6 +97,16 @@ class BounceKind(EdgeKind):
 
     def fit_planner(self, task: EdgeTask, steps: int) -> Rounds:
         return train_bounce_planner(task, steps)
+
+    def merge_options(self, edge: Edge) -> bool:
+        """Where sight is poor, the planner can return the head and not aim it."""
+        if not isinstance(planner := edge.model, ContactPlanner):
+            return False
+        edge.rewards, edge.options = (
+            [bounce_reward_of(edge).of_any_mode()],
+            MultiOption.of(planner.unaimed()),
+        )
+        return True
 
     def strategies(self, task: EdgeTask, edge: Edge) -> dict[str, OptionModel]:
         """Any bounce; and, if some were clearly followed by less reward, only the others."""

@@ -1,7 +1,7 @@
 """The planner of a bounce edge, such as `Paddle->Ball`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -63,6 +63,17 @@ class ContactPlanner(Forecaster):
             return credit.transpose(2, 0, 1) + miss_cost * self.outcome.log_bounce(contacts)
 
         return self.plan(states, values, self.num_options)
+
+    def unaimed(self) -> "ContactPlanner":
+        """With one option, which only returns the head."""
+        assert self.num_inputs
+        outcome = replace(self.outcome, weights=np.zeros((len(self.outcome.weights), 1)))
+        planner, aims = (
+            ContactPlanner(1, self.settings),
+            replace(self.aims, credit=np.zeros((1, 1))),
+        )
+        planner.setup(self.num_inputs, self.dynamics, self.arrival, outcome, aims)
+        return planner
 
     def meet_at(self, states: np.ndarray, offset: float) -> ActionChoice:
         """As one option that meets the head so many half-widths from the tail's centre."""
