@@ -113,8 +113,8 @@ def test_a_named_edge_is_trained_again_and_makes_the_agent_stale(learner, arcade
         shutil.copytree(arcade[0].folder.path, tmp_path / "run"),
         edge_of(arcade[0], "hit").name,
     )
-    flags = {"run_dir": run, "max_steps": STEPS + 600, "optimizer_form": learner}
-    result = optionchain.train_edge(name, **flags)
+    flags = {"run_dir": run, "max_steps": STEPS + 1000, "optimizer_form": learner}
+    result = optionchain.train_edge(name, set=["budget.trial_share=0.4"], **flags)
     assert result.stale_edges == ["Paddle->Reward"]
     assert result.options[name][0]["beats_chance"] is not None
     assert OptionChain.load(run).edge(name).num_actions == 6
