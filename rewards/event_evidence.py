@@ -21,6 +21,7 @@ from rewards.event_rewards import (
 )
 from rewards.events import HIDDEN, MIN_SPEED, SPAN, Change, Events
 from rewards.settings import EventSettings
+from rollouts.moves import clear_ways, mean_ways
 from rollouts.scenes import positions_of, sizes_of
 from rollouts.settings import Settings
 from rollouts.tracks import Tracks
@@ -181,11 +182,8 @@ class EventFinder:
     @cached_property
     def _asked(self) -> np.ndarray:
         """(SPAN + 1, N, 2): the way in which each of the last actions usually moves the player."""
-        actions, ways = self.tracks.actions, np.sign(np.roll(self._moves, -1, axis=0).round())
-        ways += np.roll(ways, -1, axis=0)
-        sums = np.transpose([np.bincount(actions, ways[:, axis]) for axis in (0, 1)])
-        effects = sums / (np.bincount(actions)[:, None] + 5)
-        effects = np.sign(effects) * (np.abs(effects) > np.maximum(np.abs(effects).max(0) / 3, 0.1))
+        actions = self.tracks.actions
+        effects = clear_ways(mean_ways(actions, self._moves, actions.max() + 1))
         return np.array([np.roll(effects[actions], 1 + lag, axis=0) for lag in range(SPAN + 1)])
 
     @cached_property

@@ -122,6 +122,8 @@ def test_what_is_learned_on_one_side_holds_on_the_other():
         trainer.show(views)
         for _ in range(20):
             trainer.train(replay, replay.signals(0), 4000, 0.9, 1e-3)
-        return (MOVES[SetValues(None, weights).of(inputs).argmax(axis=1)[left]] == -1).mean()
+        return (
+            MOVES[SetValues(None, weights).layers(inputs)[:, 0].argmax(axis=1)[left]] == -1
+        ).mean()
 
     assert share_right(views) > 0.5 > 0.1 > share_right(views[:1])

@@ -92,7 +92,7 @@ def test_play_and_training_compute_the_same_values_in_any_order_of_the_set(monke
     tensors = {name: torch.tensor(array) for name, array in weights.items()}
     monkeypatch.setattr(q_lambda, "_HIDDEN_TYPE", torch.float32)
     trained = _forward(tensors, torch.tensor(instances), torch.tensor(context))
-    played = SetValues(None, weights).of(Inputs(instances[:, ::-1], context))
+    played = SetValues(None, weights).layers(Inputs(instances[:, ::-1], context))[:, 0]
     np.testing.assert_allclose(played, trained[:, 0], rtol=1e-3, atol=1e-3)
 
 

@@ -39,12 +39,8 @@ class SetValues:
     weights: dict[str, np.ndarray]
 
     def __call__(self, states: np.ndarray) -> np.ndarray:
-        """(N, D) -> (N, actions)."""
-        return self.of(self.encoder(states))
-
-    def of(self, inputs: Inputs) -> np.ndarray:
-        """(N, actions): of the first output layer."""
-        return self.layers(inputs)[:, 0]
+        """(N, D) -> (N, actions), of the first output layer."""
+        return self.layers(self.encoder(states))[:, 0]
 
     def layers(self, inputs: Inputs) -> np.ndarray:
         """(N, output layers, actions)."""

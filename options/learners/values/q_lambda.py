@@ -14,6 +14,7 @@ from options.learners.values.features import INSTANCE_FEATURES
 from options.learners.values.mirrors import MAX_VIEWS, View, plain_view
 from options.learners.values.net import NORM_EPSILON, OUTPUTS, SUM_SCALE
 from options.learners.values.replay import Replay
+from rollouts.moves import clear_ways
 from rollouts.sets import SET_SIZE
 
 _FIXED = ("mix", "prior")
@@ -66,7 +67,7 @@ def start_weights(
     context: int, effects: np.ndarray, rng: np.random.Generator, own: ValueSettings
 ) -> dict[str, np.ndarray]:
     """For `SetValues` with so many features of context. `effects` is (actions, 2)."""
-    signs = np.sign(effects) * (np.abs(effects) > np.maximum(np.abs(effects).max(axis=0) / 3, 0.05))
+    signs = clear_ways(effects)
     groups = [np.unique(moves)[:, None] == moves for moves in (*signs.T, signs @ (3, 1))]
     shared = own.sharing * np.vstack(groups)
     shared = np.vstack([shared, np.eye(len(effects)) * own.own_share])

@@ -4,6 +4,7 @@ import numpy as np
 
 from options.learners.settings import ValueSettings
 from options.learners.values.features import INSTANCE_FEATURES, PRESENT, Inputs
+from rollouts.moves import mean_ways, next_ways
 from rollouts.sets import SET_SIZE
 
 STEP = np.dtype(
@@ -96,10 +97,7 @@ def stalls(steps: np.ndarray, own: ValueSettings) -> np.ndarray:
 
 def action_effects(steps: np.ndarray, num_actions: int) -> np.ndarray:
     """(actions, 2): the mean direction of the player's next two moves, less that of any action."""
-    moves = np.sign((steps["move"][1:-1] + steps["move"][2:]).round())
-    counts = np.bincount(steps["action"][:-2], minlength=num_actions)
-    sums = [np.bincount(steps["action"][:-2], moves[:, axis], num_actions) for axis in (0, 1)]
-    effects = np.transpose(sums) / (counts[:, None] + 5)
+    effects = mean_ways(steps["action"], steps["move"], num_actions)
     return effects - effects.mean(axis=0)
 
 
@@ -114,7 +112,7 @@ def dying_steps(steps: np.ndarray, most: int) -> int:
     if len(losses) < 4:
         return 0
     effects = action_effects(steps, steps["action"].max() + 1)[steps["action"][:-2]]
-    agreement = (effects * np.sign((steps["move"][1:-1] + steps["move"][2:]).round())).sum(axis=1)
+    agreement = (effects * next_ways(steps["move"])).sum(axis=1)
     # Its last two moves before a loss may be its return to the start.
     before = agreement[losses[:, None] - np.arange(2, most)].mean(axis=0)
     lacking = np.cumsum(agreement.mean() / 3 - before)
