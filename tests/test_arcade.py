@@ -28,7 +28,7 @@ every_kind = pytest.mark.parametrize(
 def arcade(tmp_path_factory):
     """`(chain, result)`. To be quick, more steps than usual go to trials, and fewer must do."""
     run = tmp_path_factory.mktemp("arcade")
-    changes = ["values.test_trials=0.5", "values.max_test_trials=1", "race.review_steps=2000"]
+    changes = ["values.test_trials=0.9", "race.review_steps=2000"]
     changes += ["evidence.min_trial_z=1"]
     result = optionchain.discover_chain(env=ARCADE, run_dir=run, max_steps=STEPS, set=changes)
     return OptionChain.load(run), result

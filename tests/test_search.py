@@ -22,6 +22,7 @@ from options.storage import save_edge
 from options.training.budget import Budget
 from options.training.intervention import by_window, intervene
 from rollouts.settings import DEFAULTS
+from rollouts.tracks import Tracks
 
 
 def reasons(result):
@@ -107,7 +108,7 @@ def test_the_intervention_seldom_passes_by_luck_over_all_its_looks():
         kind = edge_kinds["bounce"]()
         task = SimpleNamespace(
             edge=SimpleNamespace(kind=kind, rewards=[None], trained_options=None),
-            game=SimpleNamespace(ledger=SimpleNamespace(spent=0)),
+            game=SimpleNamespace(ledger=SimpleNamespace(spent=0, remaining=4000)),
             budget=Budget(),
             settings=DEFAULTS,
             trials=trials(rate),
@@ -139,7 +140,7 @@ def test_planted_options_get_their_verdict(obeys, contacts, count, reason):
 
     task = SimpleNamespace(
         edge=SimpleNamespace(kind=edge_kinds["bounce"](), rewards=[None] * 4, trained_options=None),
-        game=SimpleNamespace(ledger=SimpleNamespace(spent=0)),
+        game=SimpleNamespace(ledger=SimpleNamespace(spent=0, remaining=4000)),
         budget=Budget(),
         settings=DEFAULTS,
         trials=trials(obeys, contacts),
@@ -211,3 +212,18 @@ def test_the_race_prefers_a_mean_that_is_known_well():
 def test_the_race_stops_when_one_is_far_ahead():
     assert names(rivals(field(a=[20, 21], b=[3, 4]), RaceSettings())) == ["a"]
     assert names(ranking(field(a=[], b=[]), RaceSettings())) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("row", "reason"), [(14.0, None), (11.0, "it mostly passes through Paddle")]
+)
+def test_what_carries_the_tail_to_a_wall_does_not_bounce_off_it(row, reason):
+    """The head goes to and fro. The tail goes with it for the last 20 steps before each turn."""
+    cols = np.abs(np.arange(1000) % 100 - 50.0)
+    head = np.column_stack([np.full(1000, 10.0), cols])
+    tail = np.column_stack([np.where(np.arange(1000) % 50 >= 30, row, 60), cols])
+    starts, paths = np.arange(1000) == 0, np.stack([head, tail], axis=1)
+    tracks = Tracks.from_sightings(["Ball", "Paddle"], paths, np.zeros(1000, int), starts)
+    objects = SimpleNamespace(touch=lambda head, tail: np.array([4.0, 4.0]))
+    given = tracks, objects, Hypothesis("Ball", ("Paddle",), ()), Evidence(20, 2, 9, True), []
+    assert edge_kinds["bounce"]().objection(*given) == reason

@@ -16,7 +16,7 @@ from optionchain.run.display import say
 from optionchain.run.run import Run
 from options import EdgeKind, Hypothesis
 from options.edge import Edge
-from options.training.intervention import Intervention, intervene, merge_options
+from options.training.intervention import intervene
 from options.training.task import EdgeTask
 from rollouts.edges import ACTION, REWARD
 from rollouts.errors import UsageError
@@ -101,18 +101,8 @@ class OpenSearch(Search):
             return True
         run, name = self.run, proposal.hypothesis.name
         allowance = task.edge.kind.allowance(run.budget)
-        tests = intervene(task, allowance.test_steps(run.ledger.remaining))
-        is_merged = tests.are_good_but_alike and not proposal.trained and merge_options(task)
-        if is_merged:
-            gain = tests.gain
-            if not gain.significant:
-                gain = intervene(task, allowance.test_steps(run.ledger.remaining)).gain
-            tests = Intervention(gain)
-        verdict = proposal.by_trials(tests)
-        if is_merged and verdict.kept:
-            verdict = replace(
-                verdict, reason="its options beat chance but did not differ, and are now one"
-            )
+        steps = allowance.test_steps(run.ledger.remaining)
+        verdict = proposal.by_trials(intervene(task, steps, may_merge=not proposal.trained))
         self._passed = verdict
         if not verdict.kept:
             self._refuse(verdict, proposal.hypothesis)
@@ -171,7 +161,7 @@ class OpenSearch(Search):
         assert evidence
         if not proposal.holds:
             self._verdicts.record(proposal.by_data())
-            if not evidence.decided:
+            if not evidence.decided and evidence.observed:  # following its head is costly
                 self._undecided[hypothesis.name] = hypothesis, self.run.ledger.spent + 1
             return None
         siblings = [pair for pair in self._evidence.items() if type(pair[0].kind) is type(kind)]

@@ -59,7 +59,8 @@ class Proposal:
     def by_trials(self, tests: Intervention) -> Verdict:
         """Its `identity` is yet to be filled in."""
         if tests.significant:
-            verdict = replace(self.refusal("its options beat chance"), kept=True)
+            alike = " but did not differ, and are now one" if tests.is_merged else ""
+            verdict = replace(self.refusal(f"its options beat chance{alike}"), kept=True)
         elif not tests.failed:
             verdict = self.refusal("its trials are too few", decided=False)
         elif tests.failed is tests.gain:

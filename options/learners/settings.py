@@ -107,15 +107,15 @@ class ValueSettings(Section):
     min_stake: float = number(0.02, "With less at stake, in usual rewards, it is not chosen.")
     worth_discount: float = share(0.85, "Of the return that says what an event is worth.")
     worth_steps: int = count(30_000, "The latest steps, in which that is measured.")
-    trial_steps: int = count(30, "Steps for which an option explores.")
-    first_trials: float = share(
-        0.2, "About this share of the steps goes to kept options, at first."
+    trial_steps: int = count(30, "Steps for which an option is tried, or steers.")
+    exploring: float = share(0.2, "The share of the steps in which kept options steer, at first.")
+    exploring_share: float = positive(0.9, "The share of the steps over which that fades.", most=1)
+    steering: float = number(1.0, "Meanwhile an option's event counts for so many usual rewards.")
+    test_trials: float = share(0.15, "The share of the steps that go to undecided edges' trials.")
+    max_trials: int = count(120, "An edge that so many leave undecided gets no more.")
+    enough_z: float = number(
+        3.0, "Nor does one that is this far above chance, or cannot get so far."
     )
-    trials_share: float = positive(0.9, "The share of the steps over which that fades.", most=1)
-    test_trials: float = share(0.2, "At first, up to this share goes to each undecided edge.")
-    max_test_trials: float = share(0.4, "And up to this to all of those.")
-    max_trials: int = count(150, "An edge that so many leave undecided gets no more.")
-    enough_z: float = number(4.0, "An edge whose trials are this far above chance needs no more.")
     patience: int = count(1500, "Steps with no reward and no lost life after which a game is cut.")
     game_steps: int = count(10_000, "Where any game is cut, if the net has no rival.")
 

@@ -14,31 +14,41 @@ class Intervention(NamedTuple):
     """What the options' trials earned, against chance."""
     choice: Evidence | None = None
     """How often the mode shown was the one asked for. None if there is only one option."""
+    is_merged: bool = False
+    """Whether that one took the place of several."""
 
     @property
     def significant(self) -> bool:
-        return all(test.significant for test in self if test)
-
-    @property
-    def is_settled(self) -> bool:
-        """Options that are alike may yet beat chance, and then be merged."""
-        return self.gain.decided and (self.significant or bool(self.failed))
-
-    @property
-    def are_good_but_alike(self) -> bool:
-        """Whether the options seem to beat chance, and were not shown to differ."""
-        return self.gain.z > CLEAR_Z and bool(self.choice and not self.choice.significant)
+        return all(test.significant for test in self._tests)
 
     @property
     def failed(self) -> Evidence | None:
         """A test that has trials enough to say no."""
-        return next((test for test in self if test and test.decided and not test.significant), None)
+        return next((t for t in self._tests if t.decided and not t.significant), None)
+
+    @property
+    def _tests(self) -> list[Evidence]:
+        return [self.gain, self.choice] if self.choice else [self.gain]
 
 
-def intervene(task: EdgeTask, steps: int) -> Intervention:
-    """The trials so far count. While they leave the answer open, up to `steps` more are spent."""
+def intervene(task: EdgeTask, steps: int, may_merge: bool = False) -> Intervention:
+    """The trials so far count. While they leave the answer open, up to `steps` more are spent.
+
+    Options that seem to beat chance, and were not shown to differ, may be merged into one. That
+    gets up to as many steps again.
+    """
+    tests = _test(task, steps)
+    are_alike = tests.choice and not tests.choice.significant
+    if not (may_merge and are_alike and tests.gain.z > CLEAR_Z and _merge_options(task)):
+        return tests
+    gain = tests.gain if tests.gain.significant else _test(task, steps).gain
+    return Intervention(gain, is_merged=True)
+
+
+def _test(task: EdgeTask, steps: int) -> Intervention:
     kind, ledger, control = task.edge.kind, task.game.ledger, list[float]()
     assert ledger
+    steps = min(steps, ledger.remaining)
     looks = (task.budget.test_rounds + 1) * (task.budget.retries + 1)
     needs_control = True
     for left in range(task.budget.test_rounds, -1, -1):
@@ -54,7 +64,8 @@ def intervene(task: EdgeTask, steps: int) -> Intervention:
             asked, modes, groups = np.array(shown, int).reshape(-1, 3).T
             choice = choice_evidence(asked, modes, groups, task.settings, looks)
             tests = Intervention(tests.gain, choice)
-        if tests.is_settled or not left:
+        # Options that are alike may yet beat chance, and then be merged.
+        if not left or (tests.gain.decided and (tests.significant or tests.failed)):
             break
         needs_control = not tests.gain.significant
         kind.measure(task, steps // left)
@@ -62,7 +73,7 @@ def intervene(task: EdgeTask, steps: int) -> Intervention:
     return tests
 
 
-def merge_options(task: EdgeTask) -> bool:
+def _merge_options(task: EdgeTask) -> bool:
     """`EdgeKind.merge_options`. The trials so far then count as those of the one option."""
     edge = task.edge
     if not edge.kind.merge_options(edge):

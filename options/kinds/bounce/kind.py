@@ -63,12 +63,16 @@ class BounceKind(EdgeKind):
         evidence: Evidence,
         siblings: Sequence[tuple[Edge, Evidence]],
     ) -> str | None:
-        """A part of the tail turns beside it too."""
+        """A part of the tail turns beside it too, and so does what carries it to a wall."""
         head, tail = hypothesis.head, hypothesis.tail
         path = tracks.path(head)
         moves = np.abs(differences(path, tracks.starts)).max(axis=1) >= 1
-        if accompanies(path[moves], tracks.position(tail)[moves], objects.touch(head, tail)):
+        path, other, touch = path[moves], tracks.position(tail)[moves], objects.touch(head, tail)
+        if accompanies(path, other, touch):
             return f"it only goes about with {tail}"
+        overlaps = (np.abs(path - other) < touch).all(axis=1).sum()
+        if overlaps > self.settings[BounceSettings].max_overlap * evidence.observed:
+            return f"it mostly passes through {tail}"
         return None
 
     def find_rewards(

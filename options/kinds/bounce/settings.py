@@ -48,6 +48,7 @@ class BounceSettings(Section):
     outlier_share: float = positive(0.01, "The share of approaches that may be misread.", most=1)
     mode_fit_c: float = positive(3.0, "The inverse L2 penalty of the regression of the mode.")
     precise_mode_fit_c: float = positive(15.0, "The same, where the tail is precise.")
+    max_overlap: float = number(8.0, "Steps in which the head may overlap the tail, for a turn.")
     serve_tries: int = count(16, "Steps of the known serve before as many random actions.")
     loop_offset: float = number(
         0.8, "Half-widths within which shots are random after a loop. 0: a random option plays."

@@ -111,11 +111,18 @@ class ValueLearner:
                 self._dry = 0
             if self._played % own.train_every == 0:
                 self._train(own.first_spells if self._played <= own.first_steps else 1)
-        self._train(0)
+        self._update()
         for slot, one in enumerate(self._options.slots):
             if one:
                 one.options = self._model([1 + slot])
         return scores
+
+    def _update(self) -> tuple[np.ndarray, np.ndarray]:
+        """Bring the options up to date. Returns `Replay.signals`."""
+        own, done = self._own, self._played / self._steps
+        signals = self._replay.signals(own.novelty * max(1 - done / own.novelty_share, 0))
+        self._options.update(signals[0], done)
+        return signals
 
     def _train(self, spells: int) -> None:
         own, done = self._own, self._played / self._steps
@@ -123,8 +130,7 @@ class ValueLearner:
             self._next_views = self._played + self._replay.size // 2
             num_actions = self._state.num_actions
             self._trainer.show(useful_views(self._replay, num_actions, self._mirrors, own))
-        signals = self._replay.signals(own.novelty * max(1 - done / own.novelty_share, 0))
-        self._options.update(signals[0], done)
+        signals = self._update()
         discount = float(
             np.interp(done, (0, own.discount_share), (own.first_discount, own.discount))
         )
@@ -146,7 +152,7 @@ class ValueLearner:
         self._running: str | None = None
         values, done = self._values.layers(self._inputs), self._played / self._steps
         has_trials = self._options.slots and self._own_slot is None
-        if has_trials and (action := self._options.explore(values[0, 1:])) is not None:
+        if has_trials and (action := self._options.explore(values[0])) is not None:
             return Command(None, action)
         early = max(1 - done / own.epsilon_share, 0)
         if not self._held and rng.random() < max(own.first_epsilon * early, own.last_epsilon):

@@ -1,4 +1,4 @@
-"""The options that share a value net: their rewards, their worth, and the trials that explore."""
+"""The options that share a value net: their rewards, their worth, their trials, and exploring."""
 
 from collections import deque
 from typing import NamedTuple
@@ -20,7 +20,9 @@ LEAST_STAKE, STAKE_RATE = 0.02, 0.002
 LEAST_WORTH = 0.25
 """For exploring, every event counts for so many usual rewards more than it is worth."""
 MEASURING_TRIALS = 10
-"""For an option that needs no test, and is no use in exploring."""
+"""For an option that needs no test."""
+PROMISE = 0.7
+"""Trials that hold n events are hoped to add so many standard errors, times the root of n."""
 
 
 class _Begun(NamedTuple):
@@ -43,10 +45,13 @@ class SharedOptions:
         """(slots,): what a unit of each one's reward adds to the return that is learned."""
         self._shares = self._usual_squares = np.zeros(0)
         self._recent: list[np.ndarray] = []
-        self._begun, self._left = deque[_Begun](), 0
+        self._begun, self._left, self._steers = deque[_Begun](), 0, False
 
     def take_up(self, edges: list[SharedEdge], tracks: Tracks) -> list[int]:
-        """Learn these from now on, from all the run's steps. Returns the slots that are new."""
+        """Learn these from now on, from all the run's steps. Returns the slots that are new.
+
+        A trial that runs is dropped. `update` must follow, before the next step.
+        """
         self.slots, new = [one if one in edges else None for one in self.slots], []
         for one in edges[: self._own.max_options]:
             if one not in self.slots:
@@ -55,9 +60,10 @@ class SharedOptions:
                 new.append(slot := self.slots.index(None))
                 self.slots[slot], reward = one, one.edge.rewards[0]
                 self._store(slot, reward, reward.get_trajectories(tracks), tracks.starts, 1)
+        if self._left and not self._steers:
+            self._begun.pop()
         self._begun = deque(trial for trial in self._begun if trial.shared in edges)
         self._left, self._usual_squares = 0, np.full(len(self.slots), 4 * LEAST_STAKE**2)
-        self.worths, self._shares = np.zeros((2, len(self.slots)))
         return new
 
     def observe(self, scene: Scenes) -> None:
@@ -79,32 +85,43 @@ class SharedOptions:
         del self._recent[:-memory]
         while self._begun and self._begun[0].step + self._own.trial_steps + memory < replay.added:
             self._conclude(self._begun.popleft())
-        if taken:
+        if self.slots:
             self._appraise(rewards, done)
 
     def explore(self, values: np.ndarray) -> int | None:
-        """The action of a trial, if one runs or begins, given (slots, actions) values.
+        """The action while an option is tried or steers, given (1 + slots, actions) values.
 
-        One begins where its option can, and more readily where much is at stake for that. While its
-        edge is not kept, a coin then decides whether the option plays, or random actions do.
+        One that steers adds its values to those of the score, so it does not throw lives away.
         """
-        own, squares = self._own, np.square(values.max(axis=1) - values.mean(axis=1))
+        options = values[1:]
+        squares = np.square(options.max(axis=1) - options.sum(axis=1) / options.shape[1])
         self._usual_squares += STAKE_RATE * (squares - self._usual_squares)
         if not self._left:
-            readiness = squares / np.maximum(self._usual_squares, LEAST_STAKE**2)
-            chances = np.cumsum(self._shares * readiness) / own.trial_steps
-            slot = int(chances.searchsorted(self._rng.random(), side="right"))
-            if slot == len(self.slots) or not (shared := self.slots[slot]):
-                return None
-            if not shared.edge.rewards[0].can_begin(self._recent[-1]):
-                return None
-            option = 0 if shared.kept or self._rng.random() < 0.5 else CONTROL
-            self._begun.append(_Begun(shared, option, self._replay.added))
-            self._left, self._running = own.trial_steps, slot if option == 0 else None
+            self._begin(squares / np.maximum(self._usual_squares, LEAST_STAKE**2))
+        if not self._left:
+            return None
         self._left -= 1
         if self._running is None:
             return int(self._at_random(None))
-        return int(values[self._running].argmax())
+        if self._steers:
+            return int((values[0] + self._own.steering * options[self._running]).argmax())
+        return int(options[self._running].argmax())
+
+    def _begin(self, readiness: np.ndarray) -> None:
+        """An option may begin where it can, and more readily where much is at stake for it.
+
+        While its edge is not kept, a coin then decides whether it plays, or random actions do.
+        """
+        chances = np.cumsum(self._shares * readiness) / self._own.trial_steps
+        slot = int(chances.searchsorted(self._rng.random(), side="right"))
+        shared = self.slots[slot] if slot < len(self.slots) else None
+        if not shared or not shared.edge.rewards[0].can_begin(self._recent[-1]):
+            return
+        option = 0 if shared.kept or self._rng.random() < 0.5 else CONTROL
+        self._left, self._running = self._own.trial_steps, slot if option == 0 else None
+        self._steers = shared.kept and len(shared.trials) >= MEASURING_TRIALS
+        if not self._steers:
+            self._begun.append(_Begun(shared, option, self._replay.added))
 
     def _store(
         self, slot: int, reward: Reward, instances: np.ndarray, starts: np.ndarray, first: int
@@ -128,13 +145,12 @@ class SharedOptions:
     def _appraise(self, rewards: np.ndarray, done: float) -> None:
         """An event's worth is the return from just before it, less the usual one.
 
-        Of the kept edges, trials prefer those whose events are rare or worth much. Of the others,
-        they prefer those with most at stake, whose tests are the quickest.
+        Kept options steer more often if their events are rare or worth much.
         """
         own, first = self._own, max(self._replay.size - self._own.worth_steps, 0)
         returns = lfilter([1], [1, -own.worth_discount], rewards[first:][::-1])[::-1]
         earned = self._replay.option_rewards[first : self._replay.size]
-        kept, undecided = np.zeros((2, len(self.slots)))
+        self.worths, kept, undecided = np.zeros((3, len(self.slots)))
         for slot, one in enumerate(self.slots):
             if not one:
                 continue
@@ -142,15 +158,18 @@ class SharedOptions:
             gains = returns[np.maximum(steps - reward.lag, 0)] - returns.mean()
             self.worths[slot] = np.clip(reward.sign * gains.sum() / (len(steps) + 5), 0, 1)
             if not one.kept:
-                undecided[slot] = (
-                    len(one.trials) < own.max_trials and one.intervention().z < own.enough_z
-                )
-            elif one.edge.kind.needs_trials or len(one.trials) < MEASURING_TRIALS:
+                undecided[slot] = self._is_promising(one, len(steps) / len(earned))
+            elif (one.edge.kind.needs_trials and reward.sign > 0) or len(
+                one.trials
+            ) < MEASURING_TRIALS:
                 rarity = (1 + 100 * len(steps) / len(earned)) ** -0.5
                 kept[slot] = (LEAST_WORTH + self.worths[slot]) * rarity
-        left = max(1 - done / own.trials_share, 0)
-        self._shares = own.first_trials * left * kept / max(kept.sum(), LEAST_WORTH)
-        if left and undecided.any():
-            undecided *= np.sqrt(self._usual_squares)
-            tests = own.max_test_trials * undecided / undecided.sum()
-            self._shares += np.minimum(tests, own.test_trials) * left**0.5
+        left = max(1 - done / own.exploring_share, 0)
+        self._shares = own.exploring * left * kept / max(kept.sum(), LEAST_WORTH)
+        self._shares += own.test_trials * undecided / max(undecided.sum(), 1)
+
+    def _is_promising(self, one: SharedEdge, rate: float) -> bool:
+        """Whether further trials may decide an edge, whose event comes at that `rate` a step."""
+        own, z = self._own, one.intervention().z
+        events = rate * own.trial_steps * max(own.max_trials - len(one.trials), 0)
+        return bool(z < own.enough_z <= z + PROMISE * events**0.5)

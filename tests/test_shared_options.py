@@ -1,0 +1,99 @@
+"""The trials and the exploring of options that share a value net, on planted values and events."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from options.learners.settings import ValueSettings
+from options.learners.values.features import INSTANCE_FEATURES, Inputs
+from options.learners.values.replay import STEP, Replay
+from options.learners.values.shared_options import MEASURING_TRIALS, SharedOptions
+from options.training.shared import CONTROL, SharedEdge
+from rollouts.scenes import INSTANCE
+from rollouts.sets import SET_SIZE
+from rollouts.settings import DEFAULTS
+
+OWN = replace(ValueSettings(), test_trials=0.5, exploring=0.5)
+VALUES = np.array([[0.0, -5, 0.5, 0.6], [0, 1, 0.8, 0]])
+"""The option likes action 1 best, which the score abhors. Action 2 suits both."""
+
+
+class Bench:
+    """A game whose event follows each action with its chance. The player's row shows it."""
+
+    def __init__(self, chances, kept=False):
+        reward = SimpleNamespace(
+            window=2,
+            lag=0,
+            sign=1,
+            can_begin=lambda instances: True,
+            get_trajectories=lambda tracks: np.zeros((1, 1), INSTANCE),
+            compute_reward=lambda instances, starts: instances["row"][:, 0],
+        )
+        kind = SimpleNamespace(needs_trials=True)
+        self.one = SharedEdge(SimpleNamespace(rewards=[reward], kind=kind, settings=DEFAULTS), kept)
+        self.rng, self.chances, self.happened = np.random.default_rng(0), chances, False
+        self.replay = Replay(40_000, 1, OWN)
+        self.options = SharedOptions(self.replay, 4, self.rng, OWN)
+        self.record(0)
+        self.take_up()
+
+    def take_up(self):
+        self.options.take_up([self.one], SimpleNamespace(starts=np.ones(1, bool)))
+        self.options.update(np.zeros(self.replay.size), 0)
+
+    def record(self, action):
+        step = np.zeros(1, STEP)
+        step["follows"] = True
+        self.replay.add(Inputs(np.zeros((1, SET_SIZE, INSTANCE_FEATURES)), np.zeros((1, 1))), step)
+        self.happened = self.rng.random() < self.chances[action]
+
+    def play(self, steps):
+        """The actions that it was told, with -1 where it was left to take action 3."""
+        told = []
+        for _ in range(steps):
+            instances = np.zeros((1, 1), INSTANCE)
+            instances["row"] = self.happened
+            self.options.observe(SimpleNamespace(instances=instances))
+            action = self.options.explore(VALUES)
+            told.append(-1 if action is None else action)
+            self.record(told[-1])
+            if self.replay.size % 50 == 0:
+                self.options.update(np.zeros(self.replay.size), 0)
+        return np.array(told)
+
+
+def test_trials_stop_once_they_have_shown_a_good_option():
+    bench = Bench([0.02, 0.2, 0.02, 0.02])
+    told = bench.play(6000)
+    assert bench.one.intervention(looks=6).significant
+    assert {trial.option for trial in bench.one.trials} == {0, CONTROL}
+    assert (told[-2000:] == -1).all()
+
+
+@pytest.mark.parametrize(("chance", "least", "most"), [(0.05, 50, 120), (0.001, 0, 10)])
+def test_a_useless_option_is_given_up_and_at_once_if_its_event_is_rare(chance, least, most):
+    bench = Bench([chance] * 4)
+    bench.play(12_000)
+    assert not bench.one.intervention(looks=6).significant
+    assert least <= len(bench.one.trials) <= most
+
+
+def test_a_kept_option_is_measured_alone_and_then_steers_with_the_score_in_mind():
+    bench = Bench([0.02] * 4, kept=True)
+    told = bench.play(6000)
+    assert MEASURING_TRIALS <= len(bench.one.trials) <= MEASURING_TRIALS + 3
+    assert set(told[:500]) == {-1, 1}
+    assert set(told[-2000:]) == {-1, 2}
+
+
+def test_a_trial_that_a_pause_cuts_short_does_not_count():
+    bench = Bench([0.02] * 4, kept=True)
+    while bench.play(1)[0] < 0:
+        pass
+    bench.one.edge.rewards[0].can_begin = lambda instances: False
+    bench.take_up()
+    assert (bench.play(200) == -1).all()
+    assert bench.one.trials == []
