@@ -261,13 +261,17 @@ def choice_evidence(
     return Evidence(observed, chance, *_judged(observed - chance, error, least, settings, looks))
 
 
+def needed_z(settings: Settings, looks: int) -> float:
+    """To pass a test of trials. Each look gets an equal share of the chance of an error."""
+    return float(-ndtri(ndtr(-settings[EvidenceSettings].min_trial_z) / looks))
+
+
 def _judged(
     gain: float, error: float, least: float, settings: Settings, looks: int
 ) -> tuple[float, bool, bool]:
     """`Evidence.z`, `significant` and `decided`, for a gain with its standard error, where the
-    `least` would matter. Each look gets an equal share of the chance of an error."""
-    test = settings[EvidenceSettings]
-    z, needed = float(gain / error), -ndtri(ndtr(-test.min_trial_z) / looks)
+    `least` would matter."""
+    z, needed = float(gain / error), needed_z(settings, looks)
     is_too_small = gain + needed * error < least
     return z, bool(z >= needed), bool(z >= needed or is_too_small)
 

@@ -151,6 +151,39 @@ def test_planted_options_get_their_verdict(obeys, contacts, count, reason):
     assert one.by_trials(intervene(task, 4000)).reason == reason
 
 
+@pytest.mark.parametrize(("contacts", "is_kept"), [(0.6, False), (0.95, True)])
+def test_merged_options_must_beat_chance_at_any_bounce(contacts, is_kept, monkeypatch):
+    """By luck, the first trials were often as asked. Random play has contacts in 60%."""
+    kind, rng = edge_kinds["bounce"](), np.random.default_rng(0)
+    edge = SimpleNamespace(kind=kind, rewards=[None] * 4, trained_options=None)
+
+    def trials(contacts, steps):
+        modes, count = len(edge.rewards), steps // 10
+        shown = np.where(np.arange(count) < contacts * count, rng.integers(modes, size=count), -1)
+        return [Trial(0, mode, 0, options=modes) for mode in shown]
+
+    def merge(edge):
+        edge.rewards = [None]
+        return True
+
+    monkeypatch.setattr(kind, "merge_options", merge)
+    task = SimpleNamespace(
+        edge=edge,
+        game=SimpleNamespace(ledger=SimpleNamespace(spent=0, remaining=4000)),
+        budget=Budget(),
+        settings=DEFAULTS,
+        progress=SimpleNamespace(measured_from=0),
+        trials=[Trial(0, mode, 0, options=4) for mode in [0] * 26 + [1] * 34 + [-1] * 40],
+        play_at_random=lambda steps: trials(0.6, steps),
+        play=lambda options, steps: task.trials.extend(
+            trials(contacts, steps * (edge.rewards == [None]))
+        ),
+    )
+    tests = intervene(task, 4000, may_merge=True)
+    assert (tests.is_merged, tests.significant) == (True, is_kept)
+    assert tests.gain.chance == pytest.approx(0.6, abs=0.01)
+
+
 @pytest.mark.slow
 def test_a_planner_that_returns_the_ball_but_does_not_aim_keeps_one_option(tmp_path):
     env, changes = "toy:RallyLagging-v0", ["bounce.coarse_credit=0"]
@@ -217,8 +250,9 @@ def test_the_race_stops_when_one_is_far_ahead():
 @pytest.mark.parametrize(
     ("row", "reason"), [(14.0, None), (11.0, "it mostly passes through Paddle")]
 )
-def test_what_carries_the_tail_to_a_wall_does_not_bounce_off_it(row, reason):
-    """The head goes to and fro. The tail goes with it for the last 20 steps before each turn."""
+def test_a_head_that_overlaps_the_tail_for_long_does_not_bounce_off_it(row, reason):
+    """The head goes to and fro. The tail goes with it for the last 20 steps before each turn,
+    just outside its box or within it."""
     cols = np.abs(np.arange(1000) % 100 - 50.0)
     head = np.column_stack([np.full(1000, 10.0), cols])
     tail = np.column_stack([np.where(np.arange(1000) % 50 >= 30, row, 60), cols])

@@ -65,19 +65,21 @@ class Bench:
         return np.array(told)
 
 
-def test_trials_stop_once_they_have_shown_a_good_option():
-    bench = Bench([0.02, 0.2, 0.02, 0.02])
+@pytest.mark.parametrize("otherwise", [0.02, 0.001])
+def test_trials_stop_once_they_have_shown_a_good_option(otherwise):
+    bench = Bench([otherwise, 0.2, otherwise, otherwise])
     told = bench.play(6000)
-    assert bench.one.intervention(looks=6).significant
+    assert bench.one.intervention().significant
     assert {trial.option for trial in bench.one.trials} == {0, CONTROL}
     assert (told[-2000:] == -1).all()
 
 
-@pytest.mark.parametrize(("chance", "least", "most"), [(0.05, 50, 120), (0.001, 0, 10)])
-def test_a_useless_option_is_given_up_and_at_once_if_its_event_is_rare(chance, least, most):
+@pytest.mark.parametrize(("chance", "least", "most"), [(0.05, 50, 120), (0.001, 20, 25)])
+def test_a_useless_option_is_given_up_and_soon_if_its_event_is_rare(chance, least, most):
     bench = Bench([chance] * 4)
     bench.play(12_000)
-    assert not bench.one.intervention(looks=6).significant
+    assert not bench.one.intervention().significant
+    assert bench.one.is_given_up
     assert least <= len(bench.one.trials) <= most
 
 

@@ -12,7 +12,7 @@ from optionchain.discovery.verdicts import REJECTED, Verdict, Verdicts
 from optionchain.run.run import Run
 from options import EdgeKind, Hypothesis
 from options.edge import Edge
-from options.learners.settings import RaceSettings, ValueSettings
+from options.learners.settings import ValueSettings
 from options.training.intervention import Intervention
 from options.training.shared import SharedEdge
 
@@ -34,7 +34,7 @@ class SharedSearch:
         self._proposals: dict[SharedEdge, Proposal] = {}
         self._passed: dict[SharedEdge, Verdict] = {}
         self._closed: set[tuple[str, str, str]] = set()
-        """The forms, tails and heads that were rejected."""
+        """The forms, tails and heads that were rejected, or lost their place in the net."""
 
     def adopt(self, edges: Sequence[Edge]) -> None:
         """Those that the run has stay. Only an interrupted command goes on improving its own."""
@@ -70,15 +70,26 @@ class SharedSearch:
             self._verdicts.record(replace(self._passed.pop(one), identity=one.edge.record.identity))
 
     def _judge(self, one: SharedEdge, proposal: Proposal) -> None:
-        looks = len(self._settings[RaceSettings].reviews) + 1
-        verdict = proposal.by_trials(Intervention(one.intervention(looks)))
+        verdict = proposal.by_trials(Intervention(one.intervention()))
         if verdict.kept:
             one.kept, self._passed[one] = True, verdict
             return
         self._verdicts.record(verdict)
         if verdict.outcome == REJECTED:
-            self._closed |= {(one.edge.kind.form, tail, one.edge.head) for tail in one.edge.tails}
-            self._shared.remove(one)
+            self._close(one)
+
+    def _close(self, one: SharedEdge) -> None:
+        """Its verdict stands, and it is not proposed again."""
+        self._closed |= {(one.edge.kind.form, tail, one.edge.head) for tail in one.edge.tails}
+        self._shared.remove(one)
+
+    def _make_room(self) -> bool:
+        """Returns whether the net has room for an option, if need be in place of one given up."""
+        if len(self._shared) < self._settings[ValueSettings].max_options:
+            return True
+        if given_up := [one for one in self._shared if one.is_given_up and not one.kept]:
+            self._close(given_up[0])
+        return bool(given_up)
 
     def _propose(self, kinds: Sequence[EdgeKind], kept: Sequence[Edge]) -> None:
         """The strongest come first, for as long as the net has room."""
@@ -97,7 +108,7 @@ class SharedSearch:
                 continue
             beaten = self._superseded(proposal.plan.kind)
             self._withdraw([one for one in beaten if one.edge.head == proposal.hypothesis.head])
-            if len(self._shared) < self._settings[ValueSettings].max_options:
+            if self._make_room():
                 self._admit(proposal)
             else:
                 reason = "the net has no room for its option (values.max_options)"

@@ -113,9 +113,6 @@ class ValueSettings(Section):
     steering: float = number(1.0, "Meanwhile an option's event counts for so many usual rewards.")
     test_trials: float = share(0.15, "The share of the steps that go to undecided edges' trials.")
     max_trials: int = count(120, "An edge that so many leave undecided gets no more.")
-    enough_z: float = number(
-        3.0, "Nor does one that is this far above chance, or cannot get so far."
-    )
     patience: int = count(1500, "Steps with no reward and no lost life after which a game is cut.")
     game_steps: int = count(10_000, "Where any game is cut, if the net has no rival.")
 

@@ -40,7 +40,7 @@ class Budget(Section):
     motion_trial_share: float = share(1 / 8, "As trial_share, for a motion edge.")
     motion_trial_steps: int = count(900, "As max_trial_steps, for a motion edge.")
 
-    test_share: float = share(1 / 8, "Of the steps left, the most for a test by intervention.")
+    test_share: float = share(1 / 8, "Of the steps left, the most for a test. A merge has its own.")
     min_test_steps: int = number(1500, "It may take so many in any case, up to a third of them.")
     motion_test_steps: int = number(1500, "The most for the test of a motion edge.")
     aim_test_share: float = share(1 / 3, "The same for an edge into blocks, whose trials are few.")

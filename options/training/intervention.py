@@ -78,7 +78,9 @@ def _merge_options(task: EdgeTask) -> bool:
     edge = task.edge
     if not edge.kind.merge_options(edge):
         return False
-    task.trials[:] = [trial._replace(option=0, mode=min(trial.mode, 0)) for trial in task.trials]
+    task.trials[:] = [
+        trial._replace(option=0, mode=min(trial.mode, 0), options=1) for trial in task.trials
+    ]
     edge.stats = edge.kind.option_stats(task, task.progress.measured_from)
     return True
 

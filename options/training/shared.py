@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from changepoint.interaction import CLEAR_Z, Evidence, trial_evidence
+from changepoint.interaction import CLEAR_Z, Evidence, needed_z, trial_evidence
 from options.edge import Edge
 from options.multi_option import MultiOption
 from options.play.monitor import Trial
@@ -12,24 +12,40 @@ from options.record import OptionStats
 
 CONTROL = -1
 """The `option` of a trial in which a coin chose random actions in its place."""
+LOOKS = 20
+"""Trials stop as soon as they pass. That is allowed for as so many separate looks at them."""
+FIRST_TRIALS = 20
+"""Any edge gets these, since its option may bring about what the agent seldom does."""
+PROMISE = 0.7
+"""Trials that hold n events are hoped to add so many standard errors, times the root of n."""
 
 
 @dataclass(eq=False)
 class SharedEdge:
-    """The search makes it and judges it. The learner fills in `options` and `trials`."""
+    """The search makes it and judges it. The learner fills in the last three fields."""
 
     edge: Edge
     kept: bool = False
-    """Until it is, its option only explores."""
+    """Until it is, its option plays only in trials."""
     is_frozen: bool = False
     """Whether an earlier command saved it. The net learns its option anew, but the file stays."""
     options: MultiOption | None = None
     trials: list[Trial] = field(default_factory=list)
+    is_given_up: bool = False
+    """Whether it is undecided, and further trials are unlikely to change that."""
 
-    def intervention(self, looks: int = 1) -> Evidence:
+    def intervention(self) -> Evidence:
         treated = [trial.payoff for trial in self.trials if trial.option != CONTROL]
         control = [trial.payoff for trial in self.trials if trial.option == CONTROL]
-        return trial_evidence(np.array(treated), np.array(control), self.edge.settings, looks)
+        return trial_evidence(np.array(treated), np.array(control), self.edge.settings, LOOKS)
+
+    def is_promising(self, usual_events: float, max_trials: int) -> bool:
+        """Whether it may yet pass. The agent's own play has `usual_events` in a trial's steps."""
+        if len(self.trials) < FIRST_TRIALS:
+            return True
+        events = max(usual_events, float(np.mean([abs(trial.payoff) for trial in self.trials])))
+        hope = PROMISE * (events * max(max_trials - len(self.trials), 0)) ** 0.5
+        return self.intervention().z + hope >= needed_z(self.edge.settings, LOOKS)
 
     def stats(self) -> OptionStats:
         modes = [trial.mode for trial in self.trials if trial.option != CONTROL]

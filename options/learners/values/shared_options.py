@@ -21,8 +21,6 @@ LEAST_WORTH = 0.25
 """For exploring, every event counts for so many usual rewards more than it is worth."""
 MEASURING_TRIALS = 10
 """For an option that needs no test."""
-PROMISE = 0.7
-"""Trials that hold n events are hoped to add so many standard errors, times the root of n."""
 
 
 class _Begun(NamedTuple):
@@ -158,7 +156,9 @@ class SharedOptions:
             gains = returns[np.maximum(steps - reward.lag, 0)] - returns.mean()
             self.worths[slot] = np.clip(reward.sign * gains.sum() / (len(steps) + 5), 0, 1)
             if not one.kept:
-                undecided[slot] = self._is_promising(one, len(steps) / len(earned))
+                usual = own.trial_steps * len(steps) / len(earned)
+                one.is_given_up = not one.is_promising(usual, own.max_trials)
+                undecided[slot] = not (one.is_given_up or one.intervention().significant)
             elif (one.edge.kind.needs_trials and reward.sign > 0) or len(
                 one.trials
             ) < MEASURING_TRIALS:
@@ -167,9 +167,3 @@ class SharedOptions:
         left = max(1 - done / own.exploring_share, 0)
         self._shares = own.exploring * left * kept / max(kept.sum(), LEAST_WORTH)
         self._shares += own.test_trials * undecided / max(undecided.sum(), 1)
-
-    def _is_promising(self, one: SharedEdge, rate: float) -> bool:
-        """Whether further trials may decide an edge, whose event comes at that `rate` a step."""
-        own, z = self._own, one.intervention().z
-        events = rate * own.trial_steps * max(own.max_trials - len(one.trials), 0)
-        return bool(z < own.enough_z <= z + PROMISE * events**0.5)
