@@ -155,13 +155,12 @@ class SharedOptions:
             reward, steps = one.edge.rewards[0], np.flatnonzero(earned[:, slot])
             gains = returns[np.maximum(steps - reward.lag, 0)] - returns.mean()
             self.worths[slot] = np.clip(reward.sign * gains.sum() / (len(steps) + 5), 0, 1)
+            can_steer = one.edge.kind.needs_trials and reward.sign > 0
             if not one.kept:
                 usual = own.trial_steps * len(steps) / len(earned)
                 one.is_given_up = not one.is_promising(usual, own.max_trials)
                 undecided[slot] = not (one.is_given_up or one.intervention().significant)
-            elif (one.edge.kind.needs_trials and reward.sign > 0) or len(
-                one.trials
-            ) < MEASURING_TRIALS:
+            elif can_steer or len(one.trials) < MEASURING_TRIALS:
                 rarity = (1 + 100 * len(steps) / len(earned)) ** -0.5
                 kept[slot] = (LEAST_WORTH + self.worths[slot]) * rarity
         left = max(1 - done / own.exploring_share, 0)
