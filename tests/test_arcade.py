@@ -66,7 +66,7 @@ def test_an_option_is_an_environment_in_which_it_beats_random_play(form, arcade)
     earned = []
     for play in (act, random_policy(6, np.random.default_rng(0))):
         env.reset(seed=0)
-        earned.append(sum(step.reward for step in collect(env, play, 600)))
+        earned.append(sum(step.reward for step in collect(env, play, 2400)))
     assert earned[0] > earned[1] + abs(earned[1]) / 3
 
 

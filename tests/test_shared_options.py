@@ -21,9 +21,12 @@ VALUES = np.array([[0.0, -5, 0.5, 0.6], [0, 1, 0.8, 0]])
 
 
 class Bench:
-    """A game whose event follows each action with its chance. The player's row shows it."""
+    """A game whose event follows each action with its chance. The player's row shows it.
 
-    def __init__(self, chances, kept=False):
+    The options of any `rivals` seek the same event, with action 3.
+    """
+
+    def __init__(self, chances, kept=False, rivals=0):
         reward = SimpleNamespace(
             window=2,
             lag=0,
@@ -34,6 +37,8 @@ class Bench:
         )
         kind = SimpleNamespace(needs_trials=True)
         self.one = SharedEdge(SimpleNamespace(rewards=[reward], kind=kind, settings=DEFAULTS), kept)
+        self.rivals = [SharedEdge(self.one.edge) for _ in range(rivals)]
+        self.values = np.vstack([VALUES, *[[0, 0, 0.8, 1]] * rivals])
         self.rng, self.chances, self.happened = np.random.default_rng(0), chances, False
         self.replay = Replay(40_000, 1, OWN)
         self.options = SharedOptions(self.replay, 4, self.rng, OWN)
@@ -41,7 +46,7 @@ class Bench:
         self.take_up()
 
     def take_up(self):
-        self.options.take_up([self.one], SimpleNamespace(starts=np.ones(1, bool)))
+        self.options.take_up([self.one, *self.rivals], SimpleNamespace(starts=np.ones(1, bool)))
         self.options.update(np.zeros(self.replay.size), 0)
 
     def record(self, action):
@@ -57,7 +62,7 @@ class Bench:
             instances = np.zeros((1, 1), INSTANCE)
             instances["row"] = self.happened
             self.options.observe(SimpleNamespace(instances=instances))
-            action = self.options.explore(VALUES)
+            action = self.options.explore(self.values)
             told.append(-1 if action is None else action)
             self.record(told[-1])
             if self.replay.size % 50 == 0:
@@ -72,6 +77,14 @@ def test_trials_stop_once_they_have_shown_a_good_option(otherwise):
     assert bench.one.intervention().significant
     assert {trial.option for trial in bench.one.trials} == {0, CONTROL}
     assert (told[-2000:] == -1).all()
+
+
+def test_trials_go_to_the_edge_that_is_nearest_to_passing():
+    bench = Bench([0.02, 0.1, 0.02, 0.02], rivals=7)
+    while not bench.one.intervention().significant:
+        bench.play(100)
+        assert bench.replay.size < 20_000
+    assert len(bench.one.trials) > 2 * np.mean([len(rival.trials) for rival in bench.rivals])
 
 
 @pytest.mark.parametrize(("chance", "least", "most"), [(0.05, 50, 120), (0.001, 20, 25)])

@@ -143,7 +143,8 @@ class SharedOptions:
     def _appraise(self, rewards: np.ndarray, done: float) -> None:
         """An event's worth is the return from just before it, less the usual one.
 
-        Kept options steer more often if their events are rare or worth much.
+        Kept options steer more often if their events are rare or worth much. Undecided ones are
+        tried more often the nearer they are to passing: equal shares would decide none of many.
         """
         own, first = self._own, max(self._replay.size - self._own.worth_steps, 0)
         returns = lfilter([1], [1, -own.worth_discount], rewards[first:][::-1])[::-1]
@@ -159,7 +160,9 @@ class SharedOptions:
             if not one.kept:
                 usual = own.trial_steps * len(steps) / len(earned)
                 one.is_given_up = not one.is_promising(usual, own.max_trials)
-                undecided[slot] = not (one.is_given_up or one.intervention().significant)
+                test = one.intervention()
+                if not (one.is_given_up or test.significant):
+                    undecided[slot] = np.exp(max(test.z, 0))
             elif can_steer or len(one.trials) < MEASURING_TRIALS:
                 rarity = (1 + 100 * len(steps) / len(earned)) ** -0.5
                 kept[slot] = (LEAST_WORTH + self.worths[slot]) * rarity
