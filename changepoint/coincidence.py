@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri_exp, xlogy
-from scipy.stats import false_discovery_control
 
 from changepoint.interaction import Evidence
 from changepoint.settings import EvidenceSettings
@@ -81,6 +80,8 @@ def control_false_discoveries(
     """Benjamini and Yekutieli's procedure, which bears tests that depend on each other. What was
     significant alone, and is not among all these, becomes undecided. A user's test that passes
     under `min_z` has a scale of its own, and stays as it is."""
+    from scipy.stats import false_discovery_control  # slow, and play has no use for it
+
     own, z = settings[EvidenceSettings], np.nan_to_num([test.z for test in tests])
     adjusted = false_discovery_control(ndtr(-z), method="by") * (z >= own.min_z)
     rate = own.false_discovery_rate

@@ -76,7 +76,7 @@ def test_a_corridor_is_learned_from_random_steps():
     trainer = QTrainer(weights, rng, own)
     for _ in range(30):
         trainer.train(replay, replay.signals(0), 4000, 0.9, 1e-3)
-    values = SetValues(None, weights).of(in_cells(range(5)))
+    values = SetValues(None, weights).layers(in_cells(range(5)))[:, 0]
     ahead = np.arange(4, -1, -1)
     np.testing.assert_allclose(values.max(axis=1), 0.7 * 0.9**ahead + 0.3 * 0.5**ahead, atol=0.05)
     assert values.argmax(axis=1).min() > 0

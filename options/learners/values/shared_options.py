@@ -4,7 +4,6 @@ from collections import deque
 from typing import NamedTuple
 
 import numpy as np
-from scipy.signal import lfilter
 
 from options.learners.settings import ValueSettings
 from options.learners.values.replay import Replay
@@ -146,6 +145,8 @@ class SharedOptions:
         Kept options steer more often if their events are rare or worth much. Undecided ones are
         tried more often the nearer they are to passing: equal shares would decide none of many.
         """
+        from scipy.signal import lfilter  # slow, and play has no use for it
+
         own, first = self._own, max(self._replay.size - self._own.worth_steps, 0)
         returns = lfilter([1], [1, -own.worth_discount], rewards[first:][::-1])[::-1]
         earned = self._replay.option_rewards[first : self._replay.size]
