@@ -17,7 +17,7 @@ from options.record import OptionStats
 from options.settings import KindSettings
 from options.state import Parts
 from options.training.budget import Allowance, Budget
-from options.training.intervention import by_window
+from options.training.intervention import by_window, later_trials
 from options.training.learner import Rounds, StrategyLearner
 from options.training.task import EdgeTask
 from rewards.base import Reward
@@ -190,14 +190,14 @@ class EdgeKind(ABC):
         By default the options below are held at random, and a change of any mode is then a success
         for one of the options, of as many as there were in the trials.
         """
-        random = task.play_at_random(steps)
-        treated = [float(trial.mode == trial.option) for trial in task.trials]
-        counts = [trial.options or len(task.edge.rewards) for trial in task.trials] or [1]
+        random, trials = task.play_at_random(steps), later_trials(task)
+        treated = [float(trial.mode == trial.option) for trial in trials]
+        counts = [trial.options or len(task.edge.rewards) for trial in trials] or [1]
         luck = float(np.mean(np.reciprocal(counts, dtype=float)))
         chance = [luck * (trial.mode >= 0) for trial in random]
         if self.sets_pace:
-            played = sum(trial.steps for trial in task.trials)
-            treated = by_window(task.trials, treated, played, self.budget.test_window)
+            played = sum(trial.steps for trial in trials)
+            treated = by_window(trials, treated, played, self.budget.test_window)
             chance = by_window(random, chance, steps, self.budget.test_window)
         return treated, control + chance
 

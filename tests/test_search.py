@@ -20,7 +20,7 @@ from options.learners.settings import RaceSettings
 from options.play.monitor import Trial
 from options.storage import save_edge
 from options.training.budget import Budget
-from options.training.intervention import by_window, intervene
+from options.training.intervention import by_window, intervene, later_trials
 from rollouts.settings import DEFAULTS
 from rollouts.tracks import Tracks
 
@@ -111,6 +111,7 @@ def test_the_intervention_seldom_passes_by_luck_over_all_its_looks():
             game=SimpleNamespace(ledger=SimpleNamespace(spent=0, remaining=4000)),
             budget=Budget(),
             settings=DEFAULTS,
+            progress=SimpleNamespace(measured_from=0),
             trials=trials(rate),
             play_at_random=lambda steps: trials(0.3) if steps else [],
             play=lambda options, steps: task.trials.extend(trials(rate)),
@@ -143,12 +144,21 @@ def test_planted_options_get_their_verdict(obeys, contacts, count, reason):
         game=SimpleNamespace(ledger=SimpleNamespace(spent=0, remaining=4000)),
         budget=Budget(),
         settings=DEFAULTS,
+        progress=SimpleNamespace(measured_from=0),
         trials=trials(obeys, contacts),
         play_at_random=lambda steps: trials(False, 0.12) if steps else [],
         play=lambda options, steps: task.trials.extend(trials(obeys, contacts)),
     )
     one = Proposal(Hypothesis("Ball", ("Paddle",)), SimpleNamespace(kind=task.edge.kind), None)
     assert one.by_trials(intervene(task, 4000)).reason == reason
+
+
+def test_the_first_half_of_the_learners_steps_does_not_count_against_chance():
+    early, late = [Trial(0, -1, 0, steps=2)] * 50, [Trial(0, 0, 1, steps=50)] * 3
+    task = SimpleNamespace(trials=early + late, progress=SimpleNamespace(measured_from=52))
+    assert later_trials(task) == late
+    task.progress.measured_from = 0
+    assert later_trials(task) == early + late
 
 
 @pytest.mark.parametrize(("contacts", "is_kept"), [(0.6, False), (0.95, True)])
@@ -189,7 +199,7 @@ def test_a_planner_that_returns_the_ball_but_does_not_aim_keeps_one_option(tmp_p
     env, changes = "toy:RallyLagging-v0", ["bounce.coarse_credit=0"]
     with true_positions(env):
         run = start_run(tmp_path, env)
-        result = optionchain.discover_chain(run_dir=run, max_steps=9000, set=changes)
+        result = optionchain.discover_chain(run_dir=run, max_steps=12_000, set=changes)
         assert optionchain.evaluate("Paddle->Ball", run_dir=run, episodes=1, max_steps=300).mean > 3
     assert reasons(result)["Paddle->Ball"].endswith("did not differ, and are now one")
     (option,) = result.options["Paddle->Ball"]

@@ -85,6 +85,13 @@ def _merge_options(task: EdgeTask) -> bool:
     return True
 
 
+def later_trials(task: EdgeTask) -> list[Trial]:
+    """All but those in the first half of the learner's steps, whose options and focus models have
+    since been replaced. False sightings can end hundreds of short trials there."""
+    ends = np.cumsum([0, *(trial.steps for trial in task.trials[: task.progress.measured_from])])
+    return task.trials[int(ends.searchsorted(ends[-1] / 2)) :]
+
+
 def by_window(trials: list[Trial], earned: list[float], steps: int, window: int) -> list[float]:
     """What trials in a row `earned` within each whole window of the `steps` that they lie in."""
     last_steps = np.cumsum([trial.steps for trial in trials], dtype=int) - 1
