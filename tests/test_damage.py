@@ -26,7 +26,7 @@ from rollouts.formats.writers import FORMATS
 
 TRAIN = "train-edge", "--train-edge", "Paddle->Ball", "--optimizer-form", "cmaes"
 EVALUATE = "evaluate", "--train-edge", "Paddle->Ball", "--episodes", 1, "--max-steps", 5
-QUICK = "--set", "population.member_steps=10", "--max-steps"
+QUICK = "--set", "population.member_steps=10", "population.pairs=2", "--max-steps"
 forks = pytest.mark.skipif(sys.platform != "linux", reason="it forks, to spare start-ups")
 
 

@@ -15,6 +15,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 from gymnasium.wrappers import FrameStackObservation, TransformObservation, TransformReward
 from test_version_1 import stored_run
 from toy import HEIGHT, WIDTH, ChannelsFirst, Rally
+from truth import start_run, true_positions
 
 import optionchain
 from options import OptionChain
@@ -226,11 +227,10 @@ def test_small_scores_keep_their_digits(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("scale", [1e-60, 1e60])
 def test_rewards_are_learned_at_any_scale(tmp_path, scale):
-    make = lambda: TransformReward(Rally(), lambda r: scale * r)  # noqa: E731
-    optionchain.train_edge(
-        "Paddle->Reward", env=registered("Door", make), run_dir=tmp_path, max_steps=7000
-    )
-    assert optionchain.evaluate(run_dir=tmp_path, episodes=3).mean > 6 * scale
+    env = registered("Door", lambda: TransformReward(Rally(), lambda r: scale * r))
+    with true_positions(env):
+        optionchain.train_edge("Paddle->Reward", run_dir=start_run(tmp_path, env), max_steps=7000)
+        assert optionchain.evaluate(run_dir=tmp_path, episodes=3).mean > 6 * scale
 
 
 class Undefined(BounceReward):

@@ -21,6 +21,7 @@ from rollouts.envs.domains import MINI_BREAKOUT, PUSHING
 RALLY = {"Paddle": (200, (2, toy.BAT_WIDTH)), "Ball": (250, (2, 2))}
 OBJECTS = {
     "toy:Rally-v0": RALLY,
+    "Door-v0": RALLY,
     "toy:RallyLagging-v0": RALLY,
     "toy:RallyShadowed-v0": RALLY | {"Object1": (60, (2, 6))},
     MINI_BREAKOUT: {"Paddle": (190, (2, 7)), "Ball": (255, (2, 2))},
