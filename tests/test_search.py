@@ -161,8 +161,10 @@ def test_the_first_half_of_the_learners_steps_does_not_count_against_chance():
     assert later_trials(task) == early + late
 
 
-@pytest.mark.parametrize(("contacts", "is_kept"), [(0.6, False), (0.95, True)])
-def test_merged_options_must_beat_chance_at_any_bounce(contacts, is_kept, monkeypatch):
+@pytest.mark.parametrize(
+    ("lucky", "contacts", "is_kept"), [(26, 0.6, False), (45, 0.6, False), (26, 0.95, True)]
+)
+def test_merged_options_must_beat_chance_at_any_bounce(lucky, contacts, is_kept, monkeypatch):
     """By luck, the first trials were often as asked. Random play has contacts in 60%."""
     kind, rng = edge_kinds["bounce"](), np.random.default_rng(0)
     edge = SimpleNamespace(kind=kind, rewards=[None] * 4, trained_options=None)
@@ -177,13 +179,14 @@ def test_merged_options_must_beat_chance_at_any_bounce(contacts, is_kept, monkey
         return True
 
     monkeypatch.setattr(kind, "merge_options", merge)
+    first = [0] * lucky + [1] * (60 - lucky) + [-1] * 40
     task = SimpleNamespace(
         edge=edge,
         game=SimpleNamespace(ledger=SimpleNamespace(spent=0, remaining=4000)),
         budget=Budget(),
         settings=DEFAULTS,
         progress=SimpleNamespace(measured_from=0),
-        trials=[Trial(0, mode, 0, options=4) for mode in [0] * 26 + [1] * 34 + [-1] * 40],
+        trials=[Trial(0, mode, 0, options=4) for mode in first],
         play_at_random=lambda steps: trials(0.6, steps),
         play=lambda options, steps: task.trials.extend(
             trials(contacts, steps * (edge.rewards == [None]))

@@ -6,6 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from optionchain.discovery.shared_search import SharedSearch
+from options import edge_kinds
 from options.learners.settings import ValueSettings
 from options.learners.values.features import INSTANCE_FEATURES, Inputs
 from options.learners.values.replay import STEP, Replay
@@ -94,6 +96,28 @@ def test_a_useless_option_is_given_up_and_soon_if_its_event_is_rare(chance, leas
     assert not bench.one.intervention().significant
     assert bench.one.is_given_up
     assert least <= len(bench.one.trials) <= most
+
+
+def test_a_low_limit_on_trials_holds():
+    bench = Bench([0.02] * 4)
+    while len(bench.one.trials) < 5:
+        bench.play(50)
+    assert not bench.one.is_promising(1, max_trials=5)
+
+
+def test_a_hazard_that_yields_its_place_in_a_full_net_is_not_proposed_for_touching():
+    avoid, touch = edge_kinds["avoid"](), edge_kinds["touch"]()
+    touch.heads = lambda objects: ["Hazard", "Coin"]
+    shared = [SharedEdge(SimpleNamespace(kind=avoid, tails=("Paddle",), head="Hazard"))]
+    settings = {ValueSettings: ValueSettings(max_options=1)}
+    run = SimpleNamespace(configuration=SimpleNamespace(settings=settings, kinds=[]))
+    perception = SimpleNamespace(objects=SimpleNamespace(player="Paddle"))
+    search = SharedSearch(run, perception, None, shared)
+    assert not search._make_room()
+    shared[0].is_given_up = True
+    assert search._make_room()
+    assert shared == []
+    assert [hypothesis.head for _, hypothesis in search._open(touch, [])] == ["Coin"]
 
 
 def test_a_kept_option_is_measured_alone_and_then_steers_with_the_score_in_mind():

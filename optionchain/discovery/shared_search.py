@@ -79,8 +79,11 @@ class SharedSearch:
             self._close(one)
 
     def _close(self, one: SharedEdge) -> None:
-        """Its verdict stands, and it is not proposed again."""
-        self._closed |= {(one.edge.kind.form, tail, one.edge.head) for tail in one.edge.tails}
+        """Its verdict stands, and it is not proposed again. Nor is a kind that it supersedes: a
+        hazard that is not avoided is still nothing to touch."""
+        edge = one.edge
+        forms = edge.kind.form, *edge.kind.supersedes
+        self._closed |= {(form, tail, edge.head) for form in forms for tail in edge.tails}
         self._shared.remove(one)
 
     def _make_room(self) -> bool:

@@ -41,8 +41,7 @@ def intervene(task: EdgeTask, steps: int, may_merge: bool = False) -> Interventi
     are_alike = tests.choice and not tests.choice.significant
     if not (may_merge and are_alike and tests.gain.z > CLEAR_Z and _merge_options(task)):
         return tests
-    gain = tests.gain if tests.gain.significant else _test(task, steps).gain
-    return Intervention(gain, is_merged=True)
+    return Intervention(_test(task, steps).gain, is_merged=True)
 
 
 def _test(task: EdgeTask, steps: int) -> Intervention:

@@ -41,7 +41,7 @@ class SharedEdge:
 
     def is_promising(self, usual_events: float, max_trials: int) -> bool:
         """Whether it may yet pass. The agent's own play has `usual_events` in a trial's steps."""
-        if len(self.trials) < FIRST_TRIALS:
+        if len(self.trials) < min(FIRST_TRIALS, max_trials):
             return True
         events = max(usual_events, float(np.mean([abs(trial.payoff) for trial in self.trials])))
         hope = PROMISE * (events * max(max_trials - len(self.trials), 0)) ** 0.5
