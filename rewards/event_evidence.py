@@ -119,15 +119,26 @@ class EventFinder:
                 effects = (effects & ~self._hidden(effects, members, contacts)).ravel()[order]
             else:
                 effects = effects.ravel()[order] & self._lasting(order, change)
-            tests[change] = self._test(
-                contacts.ravel()[order], effects, range(own.max_delay), own.window
-            )
+            causes = contacts.ravel()[order]
+            tests[change] = self._test(causes, effects, range(own.max_delay), own.window)
+            if change is Change.COLOUR and not tests[change].evidence.significant:
+                tests[change] = self._backwards(causes, effects, tests[change])
         change = max(tests, key=lambda c: (tests[c].evidence.significant, tests[c].evidence.z))
         evidence = best_of(
             tests[change].evidence, [test.evidence for test in tests.values()], self._min_z
         )
         within = tests[change].delay + own.window
         return Finding(evidence, replace(reward, change=change.value, within=within))
+
+    def _backwards(self, causes: np.ndarray, effects: np.ndarray, test: Coincidence) -> Coincidence:
+        """Few contacts change what has changed colour already. So where their `test` fails, ask
+        whether the changes come after contacts. Both are bool (S,)."""
+        own = self._own
+        back = self._test(effects[::-1], causes[::-1], range(own.max_delay), own.window)
+        if back.evidence.significant:
+            return back
+        is_rejected = test.evidence.decided and back.evidence.decided
+        return test._replace(evidence=replace(test.evidence, decided=is_rejected))
 
     def _hidden(
         self, vanishings: np.ndarray, members: np.ndarray, contacts: np.ndarray

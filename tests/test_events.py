@@ -1,5 +1,7 @@
 """Events, their test and their rewards, on planted series and on scenes made by hand."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -10,9 +12,12 @@ from options.learners.settings import ValueSettings
 from options.learners.values.net import choose_among
 from options.play.usage import Usage
 from rewards import AvoidReward, HitReward, RideReward, SpawnReward, TouchReward
+from rewards.event_evidence import EventFinder
 from rewards.event_rewards import Party
 from rewards.table import rewards_from_json, rewards_to_json
 from rollouts import UsageError
+from rollouts.scenes import INSTANCE, Scenes
+from rollouts.settings import DEFAULTS
 from rollouts.tracks import Tracks
 
 PLAYER, THING, SHOT = (
@@ -155,6 +160,30 @@ def test_ride_rewards_each_step_of_being_carried():
     carried = tracks(Me=(10, np.minimum(STEPS, 8), 1), It=platform)
     assert paid(reward, carried) == dict.fromkeys(range(4, 10), 1)
     assert paid(reward, tracks(Me=(40, STEPS, 1), It=platform)) == {}
+
+
+@pytest.mark.parametrize("by_contact", [True, False])
+def test_tiles_that_only_the_first_of_many_contacts_paints(by_contact):
+    """In each of 10 games the player makes 60 visits, of 20 steps, to 5 tiles."""
+    rng, steps = np.random.default_rng(0), np.arange(1200)
+    instances = np.zeros((10, 1200, 6), INSTANCE)
+    instances["height"] = instances["width"] = 4
+    instances["label"][..., 1:], instances["col"][..., 1:] = 1, 30 * np.arange(5)
+    instances["identity"] = np.arange(60).reshape(10, 1, 6)
+    for game in instances:
+        visited = rng.integers(5, size=60).repeat(20)
+        game["col"][:, 0], game["row"][:, 0] = 30 * visited, 40 * (steps % 20 < 10)
+        firsts = (visited == np.arange(5)[:, None]).argmax(axis=1) + 12
+        game["red"][:, 1:] = 200 * (steps[:, None] >= (firsts if by_contact else 5 * firsts + 200))
+    count = 12_000
+    played = Tracks.from_sightings(
+        [], np.zeros((count, 0, 2)), np.zeros(count, int), np.arange(count) % 1200 == 0
+    )
+    scenes = Scenes(instances.reshape(count, 6), np.zeros((count, 0)), np.zeros((count, 2)))
+    evidence, reward = EventFinder(replace(played, scenes=scenes), PLAYER, DEFAULTS).touch(THING)
+    assert evidence.significant == by_contact
+    if by_contact:
+        assert (reward.change, evidence.observed) == ("changes colour", 50)
 
 
 def test_positions_are_refused_in_place_of_instances():
