@@ -18,6 +18,7 @@ from test_interruption import interrupted
 from test_version_1 import STORED_RUN, stored_run
 
 import optionchain
+from optionchain.discovery.perception import Perception
 from optionchain.run.locking import LOCK_FILE, locked
 from options import OptionChain
 from rollouts import open_rollouts
@@ -82,7 +83,9 @@ def test_a_run_whose_rollouts_were_deleted_plays_anew(tmp_path, name):
 
 @pytest.mark.slow
 def test_each_write_of_a_training_fails_in_turn(tmp_path, monkeypatch):
+    """To be quick, a review of the objects only saves them."""
     replace, flags = Path.replace, (*TRAIN, *QUICK, 7100)
+    monkeypatch.setattr(Perception, "review", lambda p: p.objects.save(p._run.folder.objects))
     for number in count(1):
         run, writes = short_run(tmp_path / str(number)), count(1)
 
