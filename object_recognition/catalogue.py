@@ -58,11 +58,12 @@ class ObjectClass:
         count = int(np.quantile(at_once, seen.own.count_quantile, method="lower"))
         return cls(tuple(labels), count, (height, width), (red, green, blue), motion)
 
-    def describe(self) -> str:
+    def describe(self, has_colour: bool = True) -> str:
         """Such as "green, 8x7, moves sideways"."""
         ways = {(True, True): "moves", (True, False): "moves up and down"}
         ways |= {(False, True): "moves sideways", (False, False): "stands still"}
-        return f"{colour_name(self.colour)}, {self.size[0]}x{self.size[1]}, {ways[self.motion]}"
+        words = f"{self.size[0]}x{self.size[1]}, {ways[self.motion]}"
+        return f"{colour_name(self.colour)}, {words}" if has_colour else words
 
     @property
     def instance(self) -> np.void:
@@ -88,6 +89,21 @@ class Catalogue:
     """Whether a survey has met more appearances than `classes.max_appearances`."""
     is_closed: bool = False
     """If so it names no class, as in a run of format 1, whose dumps keep their columns."""
+    ignored: tuple[int, ...] = ()
+    """The labels that the user has dropped. They never get a name again."""
+    palette: np.ndarray = field(default_factory=lambda: np.zeros((0, 7), int))
+    """(P, 7), after a transfer to new looks: a label, a colour that it has now, and the colour that
+    it had before. Scenes show the latter, which is what the carried value nets know."""
+
+    @property
+    def frame_size(self) -> tuple[int, ...]:
+        return self.segmenter.background.shape
+
+    @classmethod
+    def blank(cls, frame_size: tuple[int, ...], settings: Settings) -> "Catalogue":
+        """For supplied objects, which are never looked for."""
+        segmenter = Segmenter(settings[ProposalSettings], 0, np.zeros(frame_size, np.uint32))
+        return cls(segmenter, Classifier.blank(frame_size))
 
     @classmethod
     def closed(cls, rollouts: Rollouts, steps: np.ndarray, settings: Settings) -> "Catalogue":
@@ -110,6 +126,8 @@ class Catalogue:
         owners = {label: name for name, known in self.classes.items() for label in known.labels}
         labels, sightings = np.unique(found.labels[found.labels >= 0], return_counts=True)
         for label in labels[np.argsort(-sightings, kind="stable")].tolist():
+            if label in self.ignored:
+                continue
             name, now = owners.get(label), ObjectClass.of(found, [label])
             if not name and not any(now.motion) and has_grid:  # what is left of it, most likely
                 continue
@@ -161,12 +179,14 @@ class Catalogue:
 
     def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         arrays = {"background": self.segmenter.background, **stored(self.classifier)}
+        arrays["palette"] = self.palette
         content = {"tolerance": self.segmenter.tolerance, "classes": self.classes}
         return content | {
             "unnamed": self.unnamed,
             "overflow": self.overflow,
             "full": self.is_full,
             "closed": self.is_closed,
+            "ignored": self.ignored,
         }, arrays
 
     @classmethod
@@ -182,4 +202,6 @@ class Catalogue:
             content["overflow"],
             content["full"],
             content["closed"],
+            tuple(content.get("ignored", ())),
+            np.reshape(arrays.get("palette", ()), (-1, 7)).astype(int),
         )

@@ -14,19 +14,24 @@ from object_recognition.detectors.crowd import Crowd
 from object_recognition.detectors.grid import Grid
 from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.focus.model import ModelFocusCNN
-from object_recognition.proposals.singles import Region
+from object_recognition.proposals.singles import Proposal, Region
 from object_recognition.settings import SECTIONS
+from object_recognition.supplied.supply import Supply
+from object_recognition.supplied.tracker import SuppliedTracker
 from object_recognition.tracker import Tracker
+from rollouts.envs.environments import Spaces
 from rollouts.errors import UsageError
 from rollouts.scenes import INSTANCE, SETTLED
 from rollouts.sets import scenes_of_positions
 from rollouts.settings import DEFAULTS, Settings
 from rollouts.storage.keys import restored, stored
 from rollouts.storage.stages import loading_stage, nest, save_stage, unnest
-from rollouts.tracks import Tracks
+from rollouts.supplied import PIXELS, Units
+from rollouts.tracks import Tracks, instance_names
 
-VERSION = 2
-"""Of `objects.json`. Version 1 has no catalogue and no settings, and only it has crowds."""
+VERSION = 3
+"""Of `objects.json`. Version 1 has no catalogue and no settings, and only it has crowds. Those
+before 3 are never supplied, edited or transferred."""
 _CATALOGUE = "_catalogue"
 """Among the weights. No object can have this name."""
 
@@ -49,11 +54,49 @@ class Objects:
     catalogue: Catalogue | None = None
     player: str | None = None
     """The single object that the actions steer; None if none was found."""
+    supply: Supply | None = None
+    """Set if the user supplies them. There are then no focus models."""
+    is_edited: bool = False
+    """If so, they are never searched for afresh."""
+    seeks_grid: bool = True
+    """False once the user has dropped one."""
 
     @property
     def singles(self) -> list[str]:
-        """The names of the single objects that have focus models."""
-        return self.models.names
+        """The names of the single objects that have focus models, or are supplied."""
+        return [n for n in self.own_sizes if n not in self.crowds and n not in self.grids]
+
+    @property
+    def units(self) -> Units:
+        """Of the positions in dumps, and of those that a user asks an option for."""
+        return self.supply.units if self.supply else PIXELS
+
+    def frame_size(self, spaces: Spaces) -> tuple[int, ...]:
+        """The height and width of what the positions lie in: a frame, or a canvas."""
+        return self.catalogue.frame_size if self.catalogue else spaces.frame_shape[:2]
+
+    def picture(self, frame: np.ndarray, names: Sequence[str], positions: np.ndarray) -> np.ndarray:
+        """The frame, if the (names, 2) positions are its pixels. If not, a drawing of them."""
+        if not self.supply or self.supply.in_picture or not self.catalogue:
+            return frame
+        picture, classes = np.zeros((*self.catalogue.frame_size, 3), np.uint8), self.class_names
+        for name, position in zip(names, positions, strict=True):
+            if not np.isnan(position[0]):
+                known = self.catalogue.classes[classes[name]]
+                corner = np.round(position - np.subtract(known.size, 1) / 2).astype(int)
+                (top, left), (bottom, right) = np.maximum([corner, corner + known.size], 0)
+                picture[top:bottom, left:right] = known.colour
+        return picture
+
+    @property
+    def class_names(self) -> dict[str, str]:
+        """For each single object and each instance: the name of its class."""
+        counts = self.counts
+        return {
+            own: name
+            for name in self.names
+            for own in (instance_names(name, counts[name]) if name in counts else [name])
+        }
 
     @property
     def classes(self) -> dict[str, ObjectClass]:
@@ -76,7 +119,9 @@ class Objects:
     def describe(self, name: str) -> str:
         """Its look, as far as that is known."""
         if self.catalogue and name in self.catalogue.classes and name not in self.grids:
-            return replace(self.catalogue.classes[name], size=self.sizes[name]).describe()
+            return replace(self.catalogue.classes[name], size=self.sizes[name]).describe(
+                has_colour=not self.supply
+            )
         return "{}x{}".format(*self.sizes[name]) + ", stands until it vanishes" * (
             name in self.grids
         )
@@ -88,14 +133,29 @@ class Objects:
 
     def tracker(self, wanted: Sequence[str] | None = None, scenes: bool = False) -> Tracker:
         """What follows these objects, by default all, through a game's frames."""
+        if self.supply:
+            return SuppliedTracker(self, self.supply, wanted, scenes)
         return Tracker(self, wanted, scenes)
+
+    def set_single(self, name: str, proposal: Proposal, model: ModelFocusCNN) -> None:
+        """Give an object, new or not, a focus model that is yet to be trained on that proposal."""
+        self.set_models({own: self.models[own] for own in self.models.names} | {name: model})
+        self.own_sizes[name] = proposal.size
+        self.levels.pop(name, None)
+        if proposal.level is not None:
+            self.levels[name] = proposal.level
+
+    def set_models(self, models: Mapping[str, ModelFocusCNN]) -> None:
+        self.models = ModelCollectionDAG()
+        for name, model in models.items():
+            self.models.add_model(name, model)
 
     def on_cpu(self) -> "Objects":
         """For a worker, which may have no GPU. These objects stay where they are."""
-        if all(self.models[name].device.type == "cpu" for name in self.singles):
+        if all(self.models[name].device.type == "cpu" for name in self.models.names):
             return self
         models = deepcopy(self.models)
-        for name in self.singles:
+        for name in models.names:
             models[name].cpu()
         return replace(self, models=models)
 
@@ -109,7 +169,7 @@ class Objects:
             column = tracks.names.index(self.player)
             anchor, others = scenes.instances[:, [column]], np.delete(scenes.instances, column, 1)
         elif self.catalogue:
-            anchor["row"], anchor["col"] = np.divide(self.catalogue.segmenter.background.shape, 2)
+            anchor["row"], anchor["col"] = np.divide(self.catalogue.frame_size, 2)
             anchor["unseen"], others = SETTLED, scenes.instances
         else:
             return replace(tracks, scenes=scenes)
@@ -126,17 +186,21 @@ class Objects:
 
     def save(self, path: Path) -> None:
         catalogue, tables = self.catalogue.save() if self.catalogue else (None, {})
+        models = {name: self.models[name] for name in self.models.names}
         content = {
             "identity": self.identity,
             "player": self.player,
             "catalogue": catalogue,
-            "objects": [self._entry(name, self.models[name]) for name in self.singles],
+            "objects": [self._entry(name, models.get(name)) for name in self.singles],
             "crowds": [self._entry(name, crowd.model) for name, crowd in self.crowds.items()],
             "grids": [{"name": name, "size": self.sizes[name]} for name in self.grids],
             "levels": self.levels,
+            "supply": self.supply,
+            "edited": self.is_edited,
+            "seeks_grid": self.seeks_grid,
             "settings": self.settings.in_full(SECTIONS).values,
         }
-        arrays = {name: _weights(self.models[name]) for name in self.singles}
+        arrays = {name: _weights(model) for name, model in models.items()}
         arrays |= {name: _weights(c.model) | stored(c) for name, c in self.crowds.items()}
         arrays |= {name: stored(grid) for name, grid in self.grids.items()}
         save_stage(path, content, nest(arrays | {_CATALOGUE: tables}), version=VERSION)
@@ -145,7 +209,8 @@ class Objects:
     def load(cls, path: Path) -> "Objects":
         with loading_stage(path, version=VERSION) as (content, arrays):
             models = ModelCollectionDAG()
-            for entry in content["objects"]:
+            supply = restored(Supply, content["supply"]) if content.get("supply") else None
+            for entry in () if supply else content["objects"]:
                 models.add_model(entry["name"], _load_model(entry, unnest(arrays, entry["name"])))
             crowds, grids = content.get("crowds", []), content.get("grids", [])
             settings, catalogue = Settings(content.get("settings")).in_full(SECTIONS), None
@@ -162,9 +227,14 @@ class Objects:
                 settings,
                 catalogue,
                 content["player"] if "player" in content else models.names[0],
+                supply,
+                content.get("edited", False),
+                content.get("seeks_grid", True),
             )
 
-    def _entry(self, name: str, model: ModelFocusCNN) -> dict[str, Any]:
+    def _entry(self, name: str, model: ModelFocusCNN | None) -> dict[str, Any]:
+        if model is None:
+            return {"name": name, "size": self.sizes[name]}
         return {
             "name": name,
             "size": self.sizes[name],

@@ -200,4 +200,35 @@ class GridSettings(Section):
     )
 
 
-SECTIONS = (ProposalSettings, ClassSettings, FocusSettings, CrowdSettings, GridSettings)
+@dataclass(frozen=True)
+class SuppliedSettings(Section):
+    """Objects that come from --objects: their unit, and any sizes that are not given."""
+
+    section = "supplied"
+
+    min_pixel_speed: float = number(0.4, "Positions that move less in a step are not in pixels.")
+    min_span: int = number(48, "The fewest pixels over which others are spread.", 8, 2000)
+    max_span: int = number(400, "The most. In between, the slowest move is a pixel.", 8, 2000)
+    margin: float = share(0.1, "Of that span, the room that the canvas leaves on each side.")
+    jump: float = number(3.0, "Usual moves of the fastest class that are still no jump.", least=1)
+    default_size: float = share(0.025, "In frame sides, of an object that touches nothing.")
+    min_contacts: int = count(4, "The fewest changepoints from which a size is estimated.")
+    min_evidence: float = positive(12.0, "Their least log-likelihood ratio, in nats.")
+
+
+@dataclass(frozen=True)
+class MatchingSettings(Section):
+    """Finding the objects of --from-run again."""
+
+    section = "matching"
+
+    max_distance: float = positive(1.5, "Between the behaviours of two classes that may be one.")
+    same_colour_bonus: float = number(0.4, "What is taken off that, if they have the same colour.")
+    colour_slack: int = number(24, "Grey levels within which a colour has not changed.", most=255)
+    min_agreement: float = share(0.5, "A focus model that finds its object less often is replaced.")
+
+
+SECTIONS = (
+    *(ProposalSettings, ClassSettings, FocusSettings),
+    *(CrowdSettings, GridSettings, SuppliedSettings, MatchingSettings),
+)

@@ -1,7 +1,8 @@
 """Tracking a run's objects, single or alike, from frame to frame."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import repeat
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from object_recognition.detectors.single import SingleDetector
 from object_recognition.settings import ClassSettings
 from rollouts.scenes import Scenes
 from rollouts.storage.steps import Rollouts
+from rollouts.supplied import Supplied
 from rollouts.tracks import Tracks, instance_names
 
 if TYPE_CHECKING:
@@ -57,7 +59,7 @@ class Tracker:
         if objects.catalogue and (classes or scenes):
             self._instances = SceneDetector(objects.catalogue, objects.settings[ClassSettings])
         if objects.catalogue and classes:
-            self._numbering = Numbering(classes, objects.catalogue.segmenter.background.shape)
+            self._numbering = Numbering(classes, objects.catalogue.frame_size)
         self._with_scenes, self._numbered = scenes, np.empty((0, 2))
         self.scene: Scenes | None = None
 
@@ -73,6 +75,15 @@ class Tracker:
         assert self._instances
         return self._instances.tracker.instances
 
+    @property
+    def focused(self) -> Sequence[str]:
+        """The objects that it finds with focus models."""
+        return self.singles.names
+
+    def doubts(self) -> list[bool]:
+        """For each of those, whether its model saw two candidates in the last frame."""
+        return self.singles.doubts()
+
     def reset(self) -> None:
         """The next frame is a game's first."""
         if self._instances:
@@ -84,8 +95,9 @@ class Tracker:
         if self._instances:
             self._instances.refresh()
 
-    def see(self, frame: np.ndarray) -> np.ndarray:
-        """(names, 2) positions in a uint8 (H, W, C) frame; NaN where absent."""
+    def see(self, frame: np.ndarray, supplied: Supplied | None = None) -> np.ndarray:
+        """(names, 2) positions in a uint8 (H, W, C) frame; NaN where absent. Vision never reads
+        what is `supplied`."""
         found = [self.singles.see(frame), *(crowd.see(frame) for crowd in self._crowds)]
         if self._instances:
             instances = self._instances.see(frame)
@@ -93,33 +105,50 @@ class Tracker:
                 self._numbered = self._numbering(instances)
                 found.append(self._numbered)
             if self._with_scenes:
-                player = found[0][self.names.index(self._player)] if self._player else _NOWHERE
-                size = self.objects.own_sizes[self._player] if self._player else (0, 0)
-                self.scene = self._instances.scene(player, size)
+                self._look_from_player(found[0])
         for grid in self._grids:
             found.append(
                 np.where(grid.standing(frame, self.objects.settings)[:, None], grid.places, np.nan)
             )
         return np.concatenate(found)
 
-    def see_with_confidences(self, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _look_from_player(self, positions: np.ndarray) -> None:
+        """Make the `scene`, given the (singles, 2) positions."""
+        assert self._instances
+        player = positions[self.names.index(self._player)] if self._player else _NOWHERE
+        size = self.objects.own_sizes[self._player] if self._player else (0, 0)
+        self.scene = self._instances.scene(player, size)
+
+    def see_with_confidences(
+        self, frame: np.ndarray, supplied: Supplied | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """`see`, and (names,) confidences from 0 to 1 that the objects are there."""
         positions = self.see(frame)
         found = [self.singles.confidences(), *(crowd.confidences() for crowd in self._crowds)]
         found.append(1.0 * ~np.isnan(self._numbered[:, 0]))
         return positions, np.concatenate(found + [grid.confidences(frame) for grid in self._grids])
 
-    def sight(self, frame: np.ndarray, is_start: bool) -> Sighting:
+    def supplied_in(self, rollouts: Rollouts, first: int) -> Iterator[Supplied | None]:
+        """What `see` needs beside each of their frames, from step `first` on."""
+        return repeat(None)
+
+    def sight(
+        self, frame: np.ndarray, is_start: bool, supplied: Supplied | None = None
+    ) -> Sighting:
         """Of a recorded frame."""
         if is_start:
             self.reset()
-        return Sighting(self.see(frame), self.scene)
+        return Sighting(self.see(frame, supplied), self.scene)
+
+    def sightings(
+        self, rollouts: Rollouts, first: int, frames: Iterable[np.ndarray]
+    ) -> Iterator[Sighting]:
+        """Of `frames`, which are the rollouts' from step `first` on."""
+        return map(self.sight, frames, rollouts.starts[first:], self.supplied_in(rollouts, first))
 
     def follow(self, rollouts: Rollouts, first: int, frames: Iterable[np.ndarray]) -> Tracks:
-        """Through `frames`, which are the rollouts' from step `first` on."""
-        starts = rollouts.starts[first:]
-        seen = [self.sight(frame, start) for frame, start in zip(frames, starts, strict=False)]
-        return self.tracks_of(seen, rollouts, first)
+        """`sightings`, as tracks."""
+        return self.tracks_of(list(self.sightings(rollouts, first, frames)), rollouts, first)
 
     def tracks_of(self, seen: Sequence[Sighting], rollouts: Rollouts, first: int) -> Tracks:
         """Of the rollouts' steps from `first` on."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from optionchain.commands.distill import distill, generate_soft_dataset
     from optionchain.commands.dump import dump_focus
+    from optionchain.commands.edit import edit_objects
     from optionchain.commands.evaluate import evaluate
     from optionchain.commands.record import record_rollouts
     from optionchain.commands.report import write_report
@@ -21,6 +22,7 @@ _HOMES = {
     "discover_chain": "optionchain.commands.train",
     "distill": "optionchain.commands.distill",
     "dump_focus": "optionchain.commands.dump",
+    "edit_objects": "optionchain.commands.edit",
     "evaluate": "optionchain.commands.evaluate",
     "generate_soft_dataset": "optionchain.commands.distill",
     "get_reward": "optionchain.commands.train",
@@ -36,6 +38,7 @@ __all__ = [
     "discover_chain",
     "distill",
     "dump_focus",
+    "edit_objects",
     "evaluate",
     "generate_soft_dataset",
     "get_reward",

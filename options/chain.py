@@ -19,7 +19,7 @@ from options.play.proxy import ProxyEnvironment
 from options.storage import fresh_edges, load_objects, lost_edges
 from options.training.budget import Budget
 from rewards.base import Reward
-from rollouts.edges import REWARD, edge_name, get_edge, same_edge
+from rollouts.edges import ACTION, REWARD, edge_name, get_edge, same_edge
 from rollouts.envs.environments import make_env
 from rollouts.envs.game import Game
 from rollouts.errors import UsageError, unknown
@@ -61,7 +61,9 @@ class OptionChain:
                 + lost_edges(self.folder)
             )
         agents = [name for name in (*self._stale, *self._edges) if get_edge(name)[0] == REWARD]
-        return (agents or self._stale or self.edges)[-1]
+        known = {ACTION, *self.objects.names}  # an edge of a dropped object is stale for good
+        stale = [n for n in self._stale if {get_edge(n)[0], *get_edge(n)[1]} <= known]
+        return (agents or stale or self.edges or self._stale)[-1]
 
     @property
     def focus_models(self) -> ModelCollectionDAG:
@@ -118,7 +120,7 @@ class OptionChain:
         found = self.edge(edge)
         if option is not None:
             _check_option(found, option)
-        goal, fixed = _check_parameter(found, parameter), None
+        goal, fixed = self._goal(found, parameter), None
         if goal is not None and option is not None and not found.goals:
             raise UsageError("A position to reach comes without an option.")
         if goal is not None:
@@ -142,9 +144,18 @@ class OptionChain:
         _check_option(found, option)
         if parameter is not None and not found.goals:
             raise UsageError(f'The rewards of "{found.name}" take no parameter.')
-        goal = _check_parameter(found, parameter)
+        goal = self._goal(found, parameter)
         tracked = TrackedGame(Game(self.make_env(), seed=None), self._executor(found, seed=None))
         return ProxyEnvironment(tracked, range(option, option + 1), goal, found.model.steers)
+
+    def _goal(
+        self, edge: Edge, parameter: Sequence[float] | np.ndarray | None
+    ) -> np.ndarray | None:
+        """In pixels."""
+        goal = _check_parameter(edge, parameter)
+        return (
+            self.objects.units.to_pixels(goal) if self.objects.supply and goal is not None else goal
+        )
 
     def _executor(self, edge: Edge, seed: int | None) -> Executor:
         return Executor(edge.tracker(self.objects), edge, np.random.default_rng(seed))
@@ -155,8 +166,9 @@ class OptionChain:
         name = next((e for e in [*self._edges, *self._stale] if same_edge(e, name)), name)
         if name in self._stale:
             raise UsageError(
-                f'"{name}" is stale: an edge that it uses was retrained since. Run train_edge '
-                f'--train-edge "{name}", or choose from {self.edges}.{lost_edges(self.folder)}'
+                f'"{name}" is stale: an edge that it uses was retrained since, or an object '
+                f'edited. Run train_edge --train-edge "{name}", or choose from {self.edges}.'
+                + lost_edges(self.folder)
             )
         if name not in self._edges:
             error = unknown("or untrained edge", name, self._edges)

@@ -30,16 +30,10 @@ def test_the_main_job_with_an_unquoted_arrow(trained):
     for words in ("Ball leaves up and left", "quotes", "Environment steps", "report.py --run-dir"):
         assert words in outcome.err
     assert {path.suffix for path in contents(run)} == {".json", ".npz", ".safetensors", ".csv"}
-    newer = {
-        "run.json",
-        "rollouts.json",
-        "edge.json",
-        "rewards.json",
-        "objects.json",
-        "settings.json",
-    }
+    versions = dict.fromkeys(("edge", "rewards", "settings"), 2)
+    versions |= dict.fromkeys(("run", "rollouts", "objects"), 3)
     for path in run.rglob("*.json"):
-        assert json.loads(path.read_text())["format_version"] == (2 if path.name in newer else 1)
+        assert json.loads(path.read_text())["format_version"] == versions.get(path.stem, 1)
 
 
 def untimed(run):

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from rollouts.storage.ledger import StepLedger
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 GAME_FLAGS = r"--(env|scheduler|max-steps|episodes) \S+|--names( [A-Z]\w+)+"
+TESTED_ELSEWHERE = ("benchmarks", "environments", "objects", "recipes", "transfer")
 STEPS = 300
 MORE_FLAGS = {
     "evaluate": ("--episodes", 1),
@@ -108,15 +110,11 @@ def test_the_page_on_the_method_has_a_row_for_each_kind():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
-    [
-        page
-        for page in PAGES
-        if command_lines(page) and page.stem not in ("benchmarks", "environments")
-    ],
+    [page for page in PAGES if command_lines(page) and page.stem not in TESTED_ELSEWHERE],
     ids=lambda page: page.name,
 )
 def test_a_pages_examples_run(page, small, tmp_path):
-    """Those of the two pages that are left out have tests of their own."""
+    """Those of the pages that are left out have tests of their own, or need other packages."""
     if page.name == "extending.md":
         (tmp_path / "my_parts.py").write_text(examples(page))
     for name, flags in command_lines(page):
@@ -145,6 +143,19 @@ def test_a_pages_examples_run(page, small, tmp_path):
             earned.append(reward)
             state = env.reset()[0] if terminated or truncated else state
         assert 0.3 < max(earned) < 0.9
+
+
+@pytest.mark.slow
+def test_the_tutorial_runs_with_one_seed_and_few_steps(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    code, given = examples(ROOT / "docs" / "tutorial.md"), '(0, 1, 2), ("mpc", "ppo"), 10_000'
+    assert given in code
+    (tmp_path / "squash.py").write_text(code.replace(given, '(0,), ("mpc", "ppo"), 2400'))
+    monkeypatch.syspath_prepend(tmp_path)
+    means = import_module("squash").means
+    assert means["mpc"][0] >= 7
+    assert f"| ppo | {means['ppo'][0]:.1f} |" in capsys.readouterr().out
+    assert "Each group's mean score against steps" in (tmp_path / "squash.html").read_text()
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -179,7 +179,7 @@ def test_the_table_and_the_video(tmp_path):
     assert dumped(tmp_path / "data", "--csv", table, "--video", gif).status == 0
     tracks = read_dump(tmp_path / "data" / "focus_dumps.txt").tracks
     rows = list(csv.DictReader(table.read_text().splitlines()))
-    assert list(rows[0]) == ["step", "game", "object", "row", "col", "present", "confidence"]
+    assert list(rows[0])[:7] == ["step", "game", "object", "row", "col", "present", "confidence"]
     assert len(rows) == 2 * 130 and {row["present"] for row in rows} == {"0", "1"}
     for row in rows:
         t, place = int(row["step"]), [float(row[key] or "nan") for key in ("row", "col")]

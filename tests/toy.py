@@ -175,6 +175,48 @@ class Rendered(Rally):
         return super().draw()[0] if self.render_mode else None
 
 
+class Listed(Rally):
+    """No pictures: `info` lists the bat, and any ball in play, in units of `scale` pixels."""
+
+    def __init__(self, scale=1.0):
+        super().__init__()
+        self.scale, self.observation_space = scale, gym.spaces.Discrete(1)
+
+    def draw(self):
+        places = zip(("bat", "bounce"), super().draw()[1]["truth"] / self.scale - 3, strict=True)
+        return 0, {"objects": {name: (*place, 1) for name, place in places if place[0] == place[0]}}
+
+
+class ColourDetector:
+    def reset(self):
+        pass
+
+    def detect(self, frame):
+        found = {n: np.argwhere(frame[..., 1] == level) for n, level in (("A", 200), ("B", 250))}
+        return {
+            name: (*pixels.mean(axis=0), 1, *np.ptp(pixels, axis=0) + 1)
+            for name, pixels in found.items()
+            if len(pixels)
+        }
+
+
+class Changed(Rally):
+    """Its colours may be inverted, and its left and right swapped."""
+
+    def __init__(self, inverted=False, swapped=False):
+        super().__init__()
+        self.inverted, self.swapped = inverted, swapped
+
+    def move(self, action):
+        return super().move(action) * (-1 if self.swapped else 1)
+
+    def draw(self):
+        frame, info = super().draw()
+        return 255 - frame[..., [2, 0, 1]] if self.inverted else frame, info
+
+
+gym.register("RallyListed-v0", Listed, max_episode_steps=600)
+gym.register("RallyChanged-v0", Changed, max_episode_steps=600)
 gym.register("RallyChannelsFirst-v0", ChannelsFirst, max_episode_steps=600)
 gym.register("RallyRendered-v0", Rendered, max_episode_steps=600)
 gym.register("RallyCatch-v0", Catch, max_episode_steps=600)

@@ -25,6 +25,11 @@ class Grid:
     ground: np.ndarray = array("ground")
     """(C,): the background's colour, which shows once it is gone."""
 
+    @classmethod
+    def at(cls, places: np.ndarray, size: np.ndarray) -> "Grid":
+        """Of supplied objects, whose pixels are never read."""
+        return cls(places, size, np.zeros((len(places), int(size.prod()), 0)), np.zeros(0))
+
     @cached_property
     def pixels(self) -> tuple[np.ndarray, np.ndarray]:
         """The rows and the columns that are read, (K, pixels) each."""

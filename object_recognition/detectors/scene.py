@@ -9,7 +9,16 @@ from object_recognition.proposals.association import MAX_COUNT, InstanceTracker
 from object_recognition.proposals.classes import classify
 from object_recognition.proposals.regions import channels
 from object_recognition.settings import ClassSettings
-from rollouts.scenes import CELLS, INSTANCE, KEPT, SETTLED, Scenes, most_relevant, positions_of
+from rollouts.scenes import (
+    CELLS,
+    INSTANCE,
+    KEPT,
+    SCENERY,
+    SETTLED,
+    Scenes,
+    most_relevant,
+    positions_of,
+)
 from rollouts.util.compiled import compiled
 
 CELL_SIDE = 1 / 30
@@ -21,9 +30,11 @@ MAX_GROWTH = 3
 class SceneDetector:
     """Call `refresh` after the catalogue has changed."""
 
-    def __init__(self, catalogue: Catalogue, own: ClassSettings) -> None:
+    def __init__(
+        self, catalogue: Catalogue, own: ClassSettings, tracker: InstanceTracker | None = None
+    ) -> None:
         self._catalogue, self._own = catalogue, own
-        self.tracker = InstanceTracker(catalogue.segmenter)
+        self.tracker = tracker or InstanceTracker(catalogue.segmenter)
         self.refresh()
         self.reset()
 
@@ -35,9 +46,7 @@ class SceneDetector:
     def reset(self) -> None:
         self.tracker.reset()
         self._anchor = np.zeros(1, INSTANCE)
-        self._anchor["row"], self._anchor["col"] = np.divide(
-            self._catalogue.segmenter.background.shape, 2
-        )
+        self._anchor["row"], self._anchor["col"] = np.divide(self._catalogue.frame_size, 2)
         self._anchor["identity"], self._anchor["unseen"] = -1, SETTLED
 
     def see(self, frame: np.ndarray) -> np.ndarray:
@@ -47,11 +56,13 @@ class SceneDetector:
 
     def scene(self, player: np.ndarray, size: tuple[int, int]) -> Scenes:
         """Of the last frame, in which a player of that size was at a (2,) position, or NaN."""
-        scene, tracker = Scenes.empty(1), self.tracker
+        scene, tracker, palette = Scenes.empty(1), self.tracker, self._catalogue.palette
         largest = MAX_GROWTH * (size[0] + size[1])
         own = _move_anchor(self._anchor[0], tracker.instances, player[0], player[1], largest)
         _choose(tracker.instances, own, self._anchor[0], scene.instances[0])
-        _look_around(tracker.pixels, self._anchor[0], scene.surroundings[0])
+        _look_around(tracker.pixels, self._anchor[0], palette, scene.surroundings[0])
+        if len(palette):
+            _recolour(scene.instances[0], palette)
         scene.camera[0] = tracker.camera
         return scene
 
@@ -181,7 +192,30 @@ def _choose(instances: np.ndarray, own: int, anchor: np.void, kept: np.ndarray) 
 
 
 @compiled
-def _look_around(pixels: np.ndarray, anchor: np.void, cells: np.ndarray) -> None:
+def _recolour(instances: np.ndarray, palette: np.ndarray) -> None:
+    for one in instances:
+        if one["height"]:
+            colour = _former_colour(one["red"], one["green"], one["blue"], one["label"], palette)
+            one["red"], one["green"], one["blue"] = colour
+
+
+@compiled
+def _former_colour(
+    red: int, green: int, blue: int, label: int, palette: np.ndarray
+) -> tuple[int, int, int]:
+    """By the nearest row of `Catalogue.palette`. One of the same label wins a near tie."""
+    best, least = 0, np.inf
+    for index, row in enumerate(palette):
+        gap = abs(row[1] - red) + abs(row[2] - green) + abs(row[3] - blue) + 24 * (row[0] != label)
+        if gap < least:
+            best, least = index, gap
+    return palette[best, 4], palette[best, 5], palette[best, 6]
+
+
+@compiled
+def _look_around(
+    pixels: np.ndarray, anchor: np.void, palette: np.ndarray, cells: np.ndarray
+) -> None:
     """Each cell's colour is the mean of 16 samples. Beyond the frame all is black."""
     height, width = pixels.shape
     step = max(CELL_SIDE * max(height, width), 2) / 4
@@ -194,5 +228,7 @@ def _look_around(pixels: np.ndarray, anchor: np.void, cells: np.ndarray) -> None
                     col = int(anchor["col"] + (b + 0.5 - 2 * CELLS) * step + 0.5)
                     if 0 <= row < height and 0 <= col < width:
                         r, g, bl = channels(pixels[row, col])
+                        if len(palette):
+                            r, g, bl = _former_colour(r, g, bl, SCENERY, palette)
                         red, green, blue = red + r, green + g, blue + bl
             cells[i, j, 0], cells[i, j, 1], cells[i, j, 2] = red // 16, green // 16, blue // 16

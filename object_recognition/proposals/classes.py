@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from object_recognition.proposals.segmentation import Segmenter
 from object_recognition.proposals.sightings import Sightings
 from object_recognition.settings import ClassSettings
-from rollouts.scenes import DISPLAY, INSTANCE, SCENERY, SETTLED, colour_gap, size_gap
+from rollouts.scenes import DISPLAY, INSTANCE, SCENERY, SETTLED, colour_gap, positions_of, size_gap
 from rollouts.storage.keys import array
 from rollouts.util.compiled import compiled
 
@@ -40,6 +40,19 @@ class Classifier:
         for name, column in zip((*_LOOKS, "label"), self.appearances.T, strict=True):
             prototypes[name] = column
         return prototypes
+
+    def with_class_of(
+        self, blob: np.ndarray, slack: int, size_slack: float
+    ) -> tuple["Classifier", int]:
+        """In which an `INSTANCE` (1,) has a class and is in view; and its label, maybe new."""
+        view, (place,) = self.view, positions_of(blob)
+        view = np.array([np.minimum(view[0], place - 1), np.maximum(view[1], place + 1)])
+        table, nearest = self.appearances, _nearest(blob[0], self.prototypes, slack, size_slack)
+        if nearest >= 0 and table[nearest, -1] >= 0:
+            return Classifier(table, view), int(table[nearest, -1])
+        label = int(table[:, -1].max(initial=-1)) + 1
+        row = [*(int(blob[0][name]) for name in _LOOKS), label]
+        return Classifier(np.vstack([row, table]), view), label
 
     def extended(self, seen: Sightings, segmenter: Segmenter) -> tuple["Classifier", np.ndarray]:
         """With what is new in `seen`; and the (S,) label of each sighting. Old labels stay."""

@@ -1,5 +1,6 @@
 """Proposals of single objects: the frames in which one of a class is plain to see, and where."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -97,6 +98,17 @@ def propose_singles(seen: Sightings, labels: np.ndarray) -> list[Proposal]:
             found = [_with_rests(seen, whole, found[0])]
         proposals += [_without_copies(seen, proposal) for proposal in found]
     return sorted(proposals, key=lambda proposal: -len(proposal))
+
+
+def propose_one(seen: Sightings, labels: np.ndarray, chosen: Sequence[int]) -> Proposal | None:
+    """For a user who says that the `chosen` classes are one object, whether it moves or not. None
+    if several often show at once."""
+    members = [np.flatnonzero(labels == label) for label in chosen]
+    whole = [rows[_is_whole(seen, rows)] for rows in members if len(rows)]
+    if not whole or not len(rows := np.concatenate(whole)):
+        return None
+    found = _alone(seen, rows, chosen[0], None) or _alone(seen, rows[seen.travels[rows]], 0, None)
+    return _without_copies(seen, replace(found, labels=tuple(chosen))) if found else None
 
 
 def propose_fixed(seen: Sightings, labels: np.ndarray) -> list[Proposal]:

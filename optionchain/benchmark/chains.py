@@ -135,7 +135,7 @@ def measure_game(game: str, seed: int, episodes: int, steps: int, run_dir: Path)
     run = {"game": game, **timed_training("discover-chain", env_id, seed, steps, run_dir)}
     if run["edges"]:
         run |= evaluation(run_dir, seed, episodes, max_steps=ATARI_GAME_STEPS)
-    run["random"] = _random_score(env_id, seed, episodes)
+    run["random"] = random_score(env_id, seed, episodes)
     say(game_row(run)["what"] + ": " + game_row(run)["measured"])
     return run
 
@@ -157,7 +157,7 @@ def game_row(run: Row) -> Row:
     }
 
 
-def _random_score(env_id: str, seed: int, episodes: int) -> float:
+def random_score(env_id: str, seed: int, episodes: int) -> float:
     """With a new action, drawn uniformly, at every step."""
     rng, scores = np.random.default_rng(seed), []
     with make_env(EnvSettings(env_id)) as env:

@@ -31,7 +31,7 @@ class _Replay:
     def reset(self) -> None:
         pass
 
-    def see(self, frame: np.ndarray) -> np.ndarray:
+    def see(self, frame: np.ndarray, supplied: object = None) -> np.ndarray:
         positions, self.scene = next(self._sightings)
         return positions
 

@@ -13,9 +13,11 @@ from optionchain.benchmark import (
     champ,
     formats,
     learners,
+    recipes,
     scaling,
     skills,
     students,
+    transfer,
     vision,
 )
 from optionchain.benchmark.measuring import Row, table_row
@@ -170,6 +172,26 @@ def _parts(
                 for g in atari_games
             },
             skills.skill_rows,
+        ),
+        "objects": Part(each_seed("objects", steps, recipes.measure_objects), recipes.object_rows),
+        "transfer": Part(
+            {
+                folder: measure
+                for game in transfer.VARIANTS
+                if game in atari_games
+                for folder, measure in each_seed(
+                    f"transfer-{game}", budget, transfer.measure_transfer, game
+                ).items()
+            },
+            transfer.transfer_rows,
+        ),
+        "other-envs": Part(
+            {
+                folder: measure
+                for name, env in recipes.RECIPES.items()
+                for folder, measure in each_seed(name, steps, recipes.measure_recipe, env).items()
+            },
+            recipes.recipe_rows,
         ),
         "baselines": Part(
             each_seed("pixels", budget, baselines.measure_baseline, False)

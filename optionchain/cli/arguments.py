@@ -32,7 +32,11 @@ class Command(NamedTuple):
 
 
 def _flag(
-    names: str, metavar: str | None, about: str, group: str | None = None, **options: Any
+    names: str,
+    metavar: str | tuple[str, ...] | None,
+    about: str,
+    group: str | None = None,
+    **options: Any,
 ) -> Flag:
     """With no `metavar` it takes no value."""
     shape = {"metavar": metavar} if metavar else {"action": "store_true"}
@@ -49,6 +53,8 @@ def _budget(default: object) -> Flag:
 
 _RUN_DIR = "--run-dir --changepoint-dir"
 _SETUP = [
+    _flag("--env-kwargs", "JSON", "keywords for the environment (default: the run's, or none)"),
+    _flag("--objects", "SOURCE", "info or module:Name: your own objects, in place of vision"),
     _flag("--sticky", "P", "sticky actions, for ALE/ ids (default: the run's, or 0)", type=float),
     _flag(
         "--names",
@@ -90,6 +96,7 @@ _SETTINGS = [
 ]
 _TRAINING = [
     _POOL,
+    _flag("--from-run", "DIR", "start a new run from that one's objects and edges"),
     _flag("--record-rollouts", "DIR", "rollouts to learn from; their steps are counted"),
     _flag("--net-params", "FILE", "JSON with the layers of new focus models"),
     *_SETTINGS,
@@ -97,7 +104,14 @@ _TRAINING = [
 _KINDS = _flag(
     "--edge-kinds", "module:Class", "kinds of edge of your own", nargs="+", action="extend"
 )
-_NO_OPTIONS = _flag("--no-options", None, "the ablation: learn the score with no edge below it")
+_DISCOVERY = [
+    _KINDS,
+    _flag("--no-options", None, "the ablation: learn the score with no edge below it"),
+    _flag(
+        "--optimizer-form", "FORM", "the learner of each edge that it can train, as in train-edge"
+    ),
+    _flag("--reward-form", "FORM", "a kind in place of its rivals, or module:Class for its kind"),
+]
 _BOARD = _flag(
     "--tensorboard",
     "DIR",
@@ -168,7 +182,7 @@ COMMANDS = {
         "Find the objects and what affects what, and train an agent that scores.",
         "--env ALE/Pong-v5",
         "optionchain:discover_chain",
-        [*_RUN, _budget(DISCOVERY_STEPS), *_TRAINING, _KINDS, _NO_OPTIONS, _BOARD],
+        [*_RUN, _budget(DISCOVERY_STEPS), *_TRAINING, *_DISCOVERY, _BOARD],
     ),
     "train-edge": Command(
         "Train an edge, first building whatever it needs that is missing.",
@@ -185,6 +199,8 @@ COMMANDS = {
             _edge("the top one"),
             _POOL,
             _flag("--episodes", "N", "games (default: 10)", type=int),
+            _flag("--out", "FILE", "keep the result as JSON; the run's report then leads with it"),
+            _flag("--policy", "module:name", "your function, in place of that edge's model"),
             _flag("--video", "FILE", "a GIF of the first game, objects marked"),
             _flag("--max-steps", "N", "cut each game here (default: 27000)", type=int),
             *_WORKERS,
@@ -212,6 +228,26 @@ COMMANDS = {
         "--env ALE/Pong-v5",
         "optionchain:train_focus",
         [*_RUN, _budget(f"{DEFAULT_STEPS} more"), *_TRAINING],
+    ),
+    "edit-objects": Command(
+        "Correct a run's objects. Each flag but --player may be given several times.",
+        "--rename Ball Puck",
+        "optionchain:edit_objects",
+        [
+            _flag(_RUN_DIR, "DIR", "default: runs/<game>"),
+            _flag("--env", "ID", "the game whose default run folder is meant"),
+            _flag("--player", "NAME", "the object that the actions steer"),
+            _flag("--rename", ("OLD", "NEW"), "it keeps every edge", nargs=2, action="append"),
+            _flag("--drop", "NAME", "take away its name for good", nargs="+", action="extend"),
+            _flag("--merge", ("A", "B"), "B is another look of A", nargs=2, action="append"),
+            _flag(
+                "--add",
+                ("NAME", "STEP", "ROW", "COL"),
+                "the thing at that pixel of that recorded step",
+                nargs=4,
+                action="append",
+            ),
+        ],
     ),
     "get-reward": Command(
         "Find an edge's changepoints, modes and rewards.",
@@ -275,8 +311,7 @@ COMMANDS = {
             *_SETUP,
             _budget(DISCOVERY_STEPS),
             *_TRAINING,
-            _KINDS,
-            _NO_OPTIONS,
+            *_DISCOVERY,
             _BOARD,
         ],
     ),
@@ -321,7 +356,7 @@ COMMANDS = {
             _flag(
                 "--only",
                 "PART",
-                f"{', '.join(BENCHMARK_PARTS)} (default: all but the last)",
+                f"{', '.join(BENCHMARK_PARTS)} (default: all but the last three)",
                 nargs="+",
                 choices=BENCHMARK_PARTS,
             ),
@@ -334,7 +369,7 @@ COMMANDS = {
             _flag(
                 "--games",
                 "GAME",
-                "of atari and vision (default: all 26)",
+                "of atari, skills, transfer and vision (default: all 26)",
                 nargs="+",
                 choices=ATARI_100K,
             ),

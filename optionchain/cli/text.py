@@ -38,7 +38,18 @@ def train_edge(result: dict[str, Any]) -> str:
     for head, action in result["serves"].items():
         how = "comes back by itself" if action is None else f"is brought back by action {action}"
         lines += ["", f"A lost {head} {how}."]
+    if fates := result["transfer"]:
+        lines += ["", "From the other run:", *(f"  {edge}: {fate}" for edge, fate in fates.items())]
     lines += [f"{edge} is stale: train it again." for edge in result["stale_edges"]]
+    return "\n".join(lines)
+
+
+def edit_objects(result: dict[str, Any]) -> str:
+    lines = [*result["changes"], *_objects(result["descriptions"])]
+    lines.append(f"Edges kept: {', '.join(result['edges']) or 'none'}.")
+    lines += [f"{edge} is stale now." for edge in result["made_stale"]]
+    if result["made_stale"]:
+        lines.append("discover_chain or train_edge trains anew, if --max-steps leaves steps.")
     return "\n".join(lines)
 
 

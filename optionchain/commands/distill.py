@@ -15,7 +15,7 @@ from optionchain.discovery.finding import perceive
 from optionchain.discovery.names import open_edge
 from optionchain.run.configuration import Configuration
 from optionchain.run.display import say
-from optionchain.run.request import Location, Part, RunRequest, SettingsGiven, command
+from optionchain.run.request import Keywords, Location, Part, RunRequest, SettingsGiven, command
 from optionchain.run.run import Run, check_request, open_run
 from options import OptionChain, models
 from options.distillation import labelling
@@ -72,6 +72,8 @@ def generate_soft_dataset(
     run_dir: Location | None = None,
     env: Part | None = None,
     seed: int = 0,
+    env_kwargs: Keywords | None = None,
+    objects: Part | None = None,
     sticky: float | None = None,
     names: Sequence[str] | None = None,
     device: str = "cpu",
@@ -98,6 +100,8 @@ def distill(
     run_dir: Location | None = None,
     env: Part | None = None,
     seed: int = 0,
+    env_kwargs: Keywords | None = None,
+    objects: Part | None = None,
     sticky: float | None = None,
     names: Sequence[str] | None = None,
     device: str = "cpu",

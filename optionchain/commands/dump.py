@@ -9,7 +9,7 @@ import numpy as np
 from object_recognition.tracker import Tracker
 from optionchain.commands.video import Clip
 from optionchain.run.display import progress
-from optionchain.run.request import Location, Part, RunRequest, command
+from optionchain.run.request import Keywords, Location, Part, RunRequest, command
 from options.storage import load_objects
 from rollouts.errors import UsageError
 from rollouts.formats.dumps import FOCUS_DUMPS, OBJECT_DUMPS, writing_dump
@@ -40,6 +40,8 @@ def dump_focus(
     run_dir: Location | None = None,
     env: Part | None = None,
     seed: int = 0,
+    env_kwargs: Keywords | None = None,
+    objects: Part | None = None,
     sticky: float | None = None,
     names: Sequence[str] | None = None,
     device: str = "cpu",
@@ -62,18 +64,18 @@ def dump_focus(
     if csv and Path(csv).suffix.lower() != ".csv":
         raise UsageError(f"--csv writes a CSV file, so {csv} must end in .csv.")
     folder = request.required_run()
-    objects = load_objects(folder)
+    found = load_objects(folder)
     rollouts = open_rollouts(record_rollouts or folder.rollouts)
     rollouts.match_to(folder.env.env_id, folder.spaces)
     if not len(rollouts):
         raise UsageError(f"{rollouts.folder} holds no steps.")
     dump = rollouts.folder / name
     csv = Path(csv or dump.with_suffix(".csv"))
-    tracker, clip = objects.tracker(), Clip(Path(video or dump.with_suffix(".gif")), objects)
+    tracker, clip = found.tracker(), Clip(Path(video or dump.with_suffix(".gif")), found)
     present = _write(rollouts, tracker, folder.spaces.num_actions, dump, csv, clip)
     clip.save()
     counts = dict(zip(tracker.names, present.tolist(), strict=True))
-    dropped = objects.catalogue.dropped() if objects.catalogue else []
+    dropped = found.catalogue.dropped() if found.catalogue else []
     if tracker.dropped:
         dropped.append(
             f"{tracker.dropped:,} sightings found no free number in their class or frame."
@@ -85,22 +87,23 @@ def _write(
     rollouts: Rollouts, tracker: Tracker, num_actions: int, dump: Path, csv: Path, clip: Clip
 ) -> np.ndarray:
     """Take the frames one at a time. Gives (names,): in how many each object was present."""
-    held, counts, game = np.zeros((len(tracker.names), 3)), np.zeros(len(tracker.names), int), -1
+    held, counts = np.zeros((len(tracker.names), 3)), np.zeros(len(tracker.names), int)
+    units, classes = tracker.objects.units, tracker.objects.class_names
+    supplied = tracker.supplied_in(rollouts, 0)
     with (
-        writing_dump(dump, tracker.names, num_actions, rollouts.env_id) as lines,
-        writing_table(csv, tracker.names) as add_rows,
+        writing_dump(dump, tracker.names, num_actions, rollouts.env_id, units) as lines,
+        writing_table(csv, {n: classes[n] for n in tracker.names}, rollouts, units) as add_rows,
         progress("Frames", len(rollouts)) as advance,
     ):
         for t, frame in enumerate(rollouts.frames()):
-            if rollouts.starts[t]:
+            if start := bool(rollouts.starts[t]):
                 tracker.reset()
-            positions, confidences = tracker.see_with_confidences(frame)
-            present, start = ~np.isnan(positions[:, 0]), bool(rollouts.starts[t])
+            positions, confidences = tracker.see_with_confidences(frame, next(supplied))
+            present = ~np.isnan(positions[:, 0])
             held[present, :2], held[:, 2] = positions[present], present
             counts += present
-            game += start
             lines.add(held, rollouts.actions[t], rollouts.rewards[t], start, rollouts.terminated[t])
-            add_rows(t, game, positions, confidences)
+            add_rows(positions, confidences)
             clip.add(frame, positions)
             advance()
     return counts

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -12,8 +12,9 @@ import numpy as np
 from optionchain.commands.video import MAX_FRAMES, Clip
 from optionchain.discovery.names import open_edge
 from optionchain.run.display import progress
-from optionchain.run.request import Location, Part, RunRequest, check_count, command
-from options import OptionChain
+from optionchain.run.request import Keywords, Location, Part, RunRequest, check_count, command
+from options import MultiOption, OptionChain
+from options.approximators.function import FunctionModel
 from options.play.policy import Policy
 from options.play.threads import one_thread
 from options.play.usage import Usage
@@ -21,6 +22,11 @@ from rollouts.envs.collector import collect_episode
 from rollouts.envs.environments import MAX_GAME_STEPS
 from rollouts.envs.game import Game
 from rollouts.envs.recipe import EnvRecipe
+from rollouts.errors import UsageError
+from rollouts.storage.files import write_json
+from rollouts.storage.run_folder import RunFolder
+from rollouts.supplied import Supplied
+from rollouts.util.plugins import name_of
 from rollouts.util.workers import Workers
 
 FILM_BYTES = 1 << 30
@@ -58,8 +64,8 @@ class _GameResult:
     cut_short: bool = False
     checksum: int = 0
     """Of its frames, which tells repeated games from distinct ones."""
-    frames: list[tuple[np.ndarray, str | None]] = field(default_factory=list)
-    """Each with the option that acted on it, in words."""
+    frames: list[tuple[np.ndarray, Supplied | None, str | None]] = field(default_factory=list)
+    """Each with any supplied objects, and the option that acted on it, in words."""
     usage: Usage = field(default_factory=Usage)
 
 
@@ -70,6 +76,8 @@ def evaluate(
     run_dir: Location | None = None,
     env: Part | None = None,
     seed: int = 0,
+    env_kwargs: Keywords | None = None,
+    objects: Part | None = None,
     sticky: float | None = None,
     no_max_pool: bool = False,
     names: Sequence[str] | None = None,
@@ -79,14 +87,28 @@ def evaluate(
     max_steps: int | None = None,
     workers: int = 1,
     scheduler: str | None = None,
+    out: Location | None = None,
+    policy: Part | None = None,
 ) -> EvaluationResult:
-    """Play whole games with an edge, by default the top one. `max_steps` cuts each game short."""
+    """Play whole games with an edge, by default the top one. `max_steps` cuts each game short.
+
+    The environment may be any with the run's spaces. Only `out` writes to the run: a copy of the
+    result, for its report.
+    """
     request = RunRequest.of(locals())
     check_count("--episodes", episodes or 0)
     cut = min(request.max_steps or MAX_GAME_STEPS, MAX_GAME_STEPS)
-    (chain, edge) = open_edge(request, train_edge)
+    chain, edge = open_edge(
+        replace(request, run_dir=request.path, env=None, env_kwargs=None), train_edge
+    )
     clip = Clip(Path(video), chain.objects) if video else None
-    played, games = request.environment(chain.folder), []
+    if out:
+        _check_out(Path(out), chain.folder)
+    if own := name_of(policy, {}) if policy else None:
+        model = FunctionModel(edge.model.num_options, edge.model.settings)
+        model.setup(own, edge.model, edge.num_actions)
+        edge.options = MultiOption.of(model, edge.trained_options.state)
+    played, games = request.other_environment(chain.folder), []
     recipe = EnvRecipe.of(played)
     jobs = [_GameJob(chain, edge.name, recipe, game_seed(seed, n), cut) for n in range(episodes)]
     if clip:
@@ -97,12 +119,12 @@ def evaluate(
             games.append(game)
             advance()
     if clip:
-        for frame, caption in games[0].frames:
-            clip.add(frame, caption=caption)
+        for frame, supplied, caption in games[0].frames:
+            clip.add(frame, caption=caption, supplied=supplied)
         clip.save()
     usage = Usage.joined(game.usage for game in games)
     shares = usage.shares(name for name in chain.edges if usage.steps[name] and name != edge.name)
-    return EvaluationResult(
+    result = EvaluationResult(
         edge.name,
         [game.score for game in games],
         fmean(game.score for game in games),
@@ -110,9 +132,22 @@ def evaluate(
         len({game.checksum for game in games}),
         sum(game.cut_short for game in games),
         str(video) if video else None,
-        played.protocol() | {"max_game_steps": cut},
+        played.protocol() | {"max_game_steps": cut} | ({"policy": own} if own else {}),
         [{"edge": name, "play": play, "score": score} for name, play, score in shares],
     )
+    if out:
+        content = asdict(result) | {"seed": request.seed, "identity": edge.record.identity}
+        write_json(Path(out), content)
+        if not own:
+            write_json(chain.folder.evaluation, content)
+    return result
+
+
+def _check_out(out: Path, folder: RunFolder) -> None:
+    if out.suffix.lower() != ".json" or out.is_dir():
+        raise UsageError(f"--out writes a JSON file, so {out} must be a file that ends in .json.")
+    if folder.owns(out) and out.resolve() != folder.evaluation.resolve():
+        raise UsageError(f"--out {out} is a name that the run needs. Choose another.")
 
 
 def _play_game(job: _GameJob) -> _GameResult:
@@ -121,11 +156,15 @@ def _play_game(job: _GameJob) -> _GameResult:
         game = Game(env, job.seed, max_game_steps=job.max_steps)
         job.chain.folder.check_spaces(game.spaces)
         policy = job.chain.policy(job.edge, seed=job.seed)
+        objects = game.objects
         for step in collect_episode(game, acting_in(game, policy), job.max_steps):
             result.usage.add(policy.edge, step.reward)
             result.checksum = zlib.crc32(step.observation.data, result.checksum)
+            if objects:
+                result.checksum = zlib.crc32(objects.values.tobytes(), result.checksum)
             if len(result.frames) < job.filmed_steps:
-                result.frames.append((step.observation, policy.description))
+                result.frames.append((step.observation, objects, policy.description))
+            objects = game.objects
     return replace(result, score=game.score, steps=game.steps, cut_short=game.truncated)
 
 
@@ -140,6 +179,8 @@ def acting_in(game: Game, policy: Policy) -> Callable[[np.ndarray], int]:
     def act(frame: np.ndarray) -> int:
         if not game.steps:
             policy.reset()
-        return policy.act(frame) - game.spaces.first_action
+        action = policy.act_on(frame, game.objects) - game.spaces.first_action
+        game.option = policy.running
+        return action
 
     return act

@@ -10,7 +10,7 @@ from optionchain.commands.evaluate import acting_in, game_seed
 from optionchain.discovery.names import open_edge
 from optionchain.run.display import progress, say
 from optionchain.run.locking import locked
-from optionchain.run.request import Location, Part, RunRequest, command
+from optionchain.run.request import Keywords, Location, Part, RunRequest, command
 from rollouts.envs.collector import collect, random_policy
 from rollouts.envs.environments import make_env
 from rollouts.envs.game import Game
@@ -40,6 +40,8 @@ def record_rollouts(
     run_dir: Location | None = None,
     env: Part | None = None,
     seed: int = 0,
+    env_kwargs: Keywords | None = None,
+    objects: Part | None = None,
     sticky: float | None = None,
     no_max_pool: bool = False,
     names: Sequence[str] | None = None,

@@ -1,12 +1,13 @@
 """What the training commands give back. The fields are the keys of their `--json`."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from object_recognition.objects import Objects
 from optionchain.discovery.verdicts import read_verdicts
 from optionchain.run.run import Run
+from optionchain.run.transfer import Transfer
 from options.edge import Edge
 from options.storage import fresh_edges
 from rollouts.storage.keys import as_json, stored
@@ -40,18 +41,21 @@ class TrainingResult:
     """The verdicts of `discover_chain`."""
     message: str | None
     """What that could not find: an agent, or an edge from `Action` to an object."""
+    transfer: dict[str, str] = field(default_factory=dict, kw_only=True)
+    """After `--from-run`: whether each edge was carried over, trained again, or is new or gone."""
 
     @classmethod
     def of(cls, run: Run, objects: Objects | None) -> "TrainingResult":
         edges = fresh_edges(run.folder, objects) if objects else {}
         verdicts, message = read_verdicts(run.folder)
+        transfer = Transfer.read(run.folder)
         return cls(
             str(run.folder.path),
             run.folder.env.env_id,
             run.ledger.spent,
             round(time.perf_counter() - run.started, 1),
             _objects(objects) if objects else {},
-            {name: _description(objects, name) for name in objects.names} if objects else {},
+            {name: description(objects, name) for name in objects.names} if objects else {},
             objects.catalogue.dropped() if objects and objects.catalogue else [],
             list(edges),
             [name for name in run.folder.saved_edges() if name not in edges],
@@ -60,6 +64,7 @@ class TrainingResult:
             {edge.head: edge.serve.action for edge in edges.values() if edge.serve},
             as_json(verdicts),
             message,
+            transfer=transfer.fates(list(edges.values())) if transfer else {},
         )
 
 
@@ -80,7 +85,7 @@ def _objects(objects: Objects) -> dict[str, dict[str, Any]]:
     return described
 
 
-def _description(objects: Objects, name: str) -> str:
+def description(objects: Objects, name: str) -> str:
     instances = f"up to {objects.counts[name]}" if name in objects.counts else None
     return "; ".join(filter(None, (objects.role(name), instances, objects.describe(name))))
 

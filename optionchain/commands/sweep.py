@@ -9,11 +9,14 @@ from typing import Any
 import gymnasium as gym
 
 from object_recognition.focus.model import check_net_params
+from optionchain.commands.train import edge_flags
 from optionchain.defaults import ATARI_100K, DISCOVERY_STEPS
+from optionchain.discovery.plan import discovery_plans
 from optionchain.figures import score_text
 from optionchain.run.configuration import Configuration
 from optionchain.run.display import say
 from optionchain.run.request import (
+    Keywords,
     Location,
     Part,
     RunRequest,
@@ -28,10 +31,12 @@ from optionchain.sweeps.process import run_pair
 from optionchain.sweeps.results import RESULTS_FILE, Row, add_row, rows_so_far
 from optionchain.sweeps.training import attempt
 from optionchain.sweeps.version import method_digest
+from options.record import EdgeConfig
 from rollouts.envs.environments import EnvSettings, Spaces, make_env
 from rollouts.envs.recipe import EnvRecipe
 from rollouts.errors import UsageError, unknown
 from rollouts.formats.folders import open_rollouts
+from rollouts.storage.run_folder import RunFolder
 from rollouts.util.workers import Workers
 
 SUITES = {"atari100k": [f"ALE/{game}-v5" for game in ATARI_100K]}
@@ -68,11 +73,14 @@ def sweep(
     episodes: int = 10,
     workers: int = 1,
     scheduler: str | None = None,
+    env_kwargs: Keywords | None = None,
+    objects: Part | None = None,
     sticky: float | None = None,
     no_max_pool: bool = False,
     names: Sequence[str] | None = None,
     device: str = "cpu",
     max_steps: int | None = DISCOVERY_STEPS,
+    from_run: Location | None = None,
     record_rollouts: Location | None = None,
     net_params: Location | Mapping[str, Any] | None = None,
     settings: SettingsGiven | None = None,
@@ -80,17 +88,20 @@ def sweep(
     edge_kinds: Sequence[Part] = (),
     tensorboard: Location | None = None,
     no_options: bool = False,
+    optimizer_form: Part | None = None,
+    reward_form: Part | None = None,
 ) -> SweepResult:
     """Train and evaluate each environment with each seed, unless the table has that row."""
     request, table = RunRequest.of(locals() | {"env": None}), Path(out, RESULTS_FILE)
+    flags = edge_flags(locals())
     _check_own_flags(label, episodes, table)
     check_request(request)
     envs, chosen_seeds = _environments(env, suite), _seeds(seeds)
-    training = _training_keywords(request, no_options)
+    training = _training_keywords(request, no_options, flags)
     for env_id in envs:
         _check_environment(replace(request, env=env_id))
-    local = _known_only_here(envs, training["edge_kinds"])
-    local_kind = _known_only_here([], training["edge_kinds"])
+    parts = [*training["edge_kinds"], *flags.values(), *filter(None, [request.objects])]
+    local, local_kind = _known_only_here(envs, parts), _known_only_here([], parts)
     if local_kind and (request.workers > 1 or scheduler):
         raise UsageError(
             f'Workers cannot find "{local_kind}", which only this process has defined. Put it in a '
@@ -106,8 +117,8 @@ def sweep(
     ]
     version = pairs[0].version
     done = {row.key: row for row in rows_so_far(table) if row.version.lower() == version}
-    rows = [done[label, p.env, p.seed] for p in pairs if (label, p.env, p.seed) in done]
-    waiting = [pair for pair in pairs if (label, pair.env, pair.seed) not in done]
+    rows = [done[label, p.title, p.seed] for p in pairs if (label, p.title, p.seed) in done]
+    waiting = [pair for pair in pairs if (label, pair.title, pair.seed) not in done]
     skipped, failed = len(rows), []
     say(f"Version {version}: {len(waiting)} of {len(pairs)} pairs to do.")
     for pair, outcome in _outcomes(waiting, request, here=bool(local)):
@@ -181,15 +192,23 @@ def _seeds(seeds: Any) -> list[int]:
     return list(dict.fromkeys(map(int, given)))
 
 
-def _training_keywords(request: RunRequest, no_options: bool) -> dict[str, Any]:
+def _training_keywords(
+    request: RunRequest, no_options: bool, flags: dict[str, Any]
+) -> dict[str, Any]:
     """With files read and defaults filled in, so that the same method is always spelled alike."""
     configuration, rollouts = Configuration.of(request, None), request.record_rollouts
+    discovery_plans(configuration.kinds, EdgeConfig(**flags))  # to check
+    has_names = request.names or not (request.objects or request.from_run)
     return {
+        **flags,
+        "env_kwargs": request.env_kwargs,
+        "objects": request.objects,
+        "from_run": str(request.from_run.absolute()) if request.from_run else None,
         "max_steps": request.max_steps or DISCOVERY_STEPS,
         "sticky": float(request.sticky or 0),
         "no_max_pool": bool(request.no_max_pool),
         "no_options": bool(no_options),
-        "names": list(request.role_names),
+        "names": list(request.role_names) if has_names else None,
         "device": request.device,
         "record_rollouts": str(rollouts.absolute()) if rollouts else None,
         "net_params": check_net_params(request.net_params) if request.net_params else None,
@@ -199,7 +218,8 @@ def _training_keywords(request: RunRequest, no_options: bool) -> dict[str, Any]:
 
 
 def _check_environment(request: RunRequest) -> None:
-    settings = request.environment(None)
+    source = RunFolder.open(request.from_run) if request.from_run else None
+    settings = request.other_environment(source) if source else request.environment(None)
     with make_env(settings) as environment:
         spaces = Spaces.of(environment)
     if request.record_rollouts:

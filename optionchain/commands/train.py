@@ -1,21 +1,25 @@
 """The commands that train. docs/commands.md describes their keywords, as flags."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 from optionchain.commands.results import RewardResult, TrainingResult
 from optionchain.defaults import DISCOVERY_STEPS
 from optionchain.discovery import build
+from optionchain.discovery.carrying import take_over
 from optionchain.discovery.finding import perceive
 from optionchain.discovery.named_search import NamedSearch
 from optionchain.discovery.names import EdgeNames
 from optionchain.discovery.open_search import OpenSearch
-from optionchain.discovery.plan import EdgePlan, carried_over
+from optionchain.discovery.perception import Perception
+from optionchain.discovery.plan import EdgePlan, carried_over, discovery_plans
 from optionchain.discovery.verdicts import write_verdicts
 from optionchain.run import checkpoints
+from optionchain.run.configuration import Configuration
 from optionchain.run.display import say
 from optionchain.run.request import (
+    Keywords,
     Location,
     Part,
     RunRequest,
@@ -24,7 +28,8 @@ from optionchain.run.request import (
     command,
     listed,
 )
-from optionchain.run.run import NotFound, open_run
+from optionchain.run.run import NotFound, Run, open_run
+from optionchain.run.transfer import start_from_run
 from options import OptionChain, learning_algorithms, models
 from options.record import EdgeConfig
 from options.storage import saved_edge
@@ -41,11 +46,14 @@ def discover_chain(
     run_dir: Location | None = None,
     env: Part | None = None,
     seed: int = 0,
+    env_kwargs: Keywords | None = None,
+    objects: Part | None = None,
     sticky: float | None = None,
     no_max_pool: bool = False,
     names: Sequence[str] | None = None,
     device: str = "cpu",
     max_steps: int | None = DISCOVERY_STEPS,
+    from_run: Location | None = None,
     record_rollouts: Location | None = None,
     net_params: Location | Mapping[str, Any] | None = None,
     settings: SettingsGiven | None = None,
@@ -53,18 +61,24 @@ def discover_chain(
     edge_kinds: Sequence[Part] = (),
     tensorboard: Location | None = None,
     no_options: bool = False,
+    optimizer_form: Part | None = None,
+    reward_form: Part | None = None,
 ) -> TrainingResult:
     """Find the objects and the edges, and train them all. A run that was begun goes on."""
     max_steps = DISCOVERY_STEPS if max_steps is None else max_steps
+    request, given = RunRequest.of(locals()), edge_flags(locals())
     job = "discover-chain --no-options" if no_options else "discover-chain"
-    with open_run(RunRequest.of(locals()), job) as run:
+    job += f" {sorted(given.items())}" if given else ""
+    request, config = start_from_run(request), EdgeConfig(**given)
+    discovery_plans(Configuration.of(request, request.existing_run()).kinds, config)  # to check
+    with open_run(request, job) as run:
         run.budget = run.budget.for_discovery(run.ledger.cap)
         try:
-            perception = perceive(run, roles=0, hope_for_contact=True)
+            perception = _perceive(run, 0, given, hope_for_contact=True)
         except NotFound as error:
             write_verdicts(run.folder, [], str(error))
             return TrainingResult.of(run, None)
-        OpenSearch(run, perception, with_options=not no_options).grow()
+        OpenSearch(run, perception, not no_options, config).grow()
         return TrainingResult.of(run, perception.objects)
 
 
@@ -74,19 +88,22 @@ def train_focus(
     run_dir: Location | None = None,
     env: Part | None = None,
     seed: int = 0,
+    env_kwargs: Keywords | None = None,
+    objects: Part | None = None,
     sticky: float | None = None,
     no_max_pool: bool = False,
     names: Sequence[str] | None = None,
     device: str = "cpu",
     max_steps: int | None = None,
+    from_run: Location | None = None,
     record_rollouts: Location | None = None,
     net_params: Location | Mapping[str, Any] | None = None,
     settings: SettingsGiven | None = None,
     set: Sequence[str] = (),
 ) -> TrainingResult:
     """Find the objects and train their focus models; or check and refit those that the run has."""
-    with open_run(RunRequest.of(locals()), "train-focus") as run:
-        perception = perceive(run)
+    with open_run(start_from_run(RunRequest.of(locals())), "train-focus") as run:
+        perception = _perceive(run, 1, {})
         perception.review()
         perception.find_grid(perception.grid_name(run.folder.names[1] in perception.objects.names))
         return TrainingResult.of(run, perception.objects)
@@ -99,11 +116,14 @@ def get_reward(
     run_dir: Location | None = None,
     env: Part | None = None,
     seed: int = 0,
+    env_kwargs: Keywords | None = None,
+    objects: Part | None = None,
     sticky: float | None = None,
     no_max_pool: bool = False,
     names: Sequence[str] | None = None,
     device: str = "cpu",
     max_steps: int | None = None,
+    from_run: Location | None = None,
     record_rollouts: Location | None = None,
     net_params: Location | Mapping[str, Any] | None = None,
     settings: SettingsGiven | None = None,
@@ -112,14 +132,14 @@ def get_reward(
     reward_form: Part | None = None,
 ) -> RewardResult:
     """Find an edge's modes and write its rewards. Options that are trained already keep theirs."""
-    request, given = RunRequest.of(locals()), _edge_flags(locals())
-    known = EdgeNames.of(request)
+    request, given = RunRequest.of(locals()), edge_flags(locals())
+    known = EdgeNames.of(request := _with_names(request))
     name = known.resolve(train_edge)
     plans = known.plans(name, EdgeConfig(**given))
     if plans[0].kind.final:
         raise UsageError(f'The reward of "{name}" is the game\'s own: there is none to find.')
     with open_run(request, f"get-reward {name}") as run:
-        perception = perceive(run, known.roles_needed(name))
+        perception = _perceive(run, known.roles_needed(name), given)
         search = NamedSearch(run, perception, known, name, plans, train=False)
         search.grow()
         found = search.found
@@ -140,11 +160,14 @@ def train_edge(
     run_dir: Location | None = None,
     env: Part | None = None,
     seed: int = 0,
+    env_kwargs: Keywords | None = None,
+    objects: Part | None = None,
     sticky: float | None = None,
     no_max_pool: bool = False,
     names: Sequence[str] | None = None,
     device: str = "cpu",
     max_steps: int | None = None,
+    from_run: Location | None = None,
     record_rollouts: Location | None = None,
     net_params: Location | Mapping[str, Any] | None = None,
     settings: SettingsGiven | None = None,
@@ -166,14 +189,15 @@ def train_edge(
 ) -> TrainingResult:
     """Train an edge, after any below it that are missing or stale. What is not given stays as the
     edge had it."""
-    request, given = RunRequest.of(locals()), _edge_flags(locals())
+    request, given = RunRequest.of(locals()), edge_flags(locals())
+    request = _with_names(request)
     known, folder = EdgeNames.of(request), request.existing_run()
     name = known.resolve(train_edge)
     plans = known.plans(name, carried_over(saved_edge(folder, name), given))
     if load_weights:
         plans = [_plan_to_go_on(folder, name, plans)]
     with open_run(request, f"train-edge {name} {sorted(given.items())} {load_weights}") as run:
-        perception = perceive(run, known.roles_needed(name))
+        perception = _perceive(run, known.roles_needed(name), given)
         search = NamedSearch(run, perception, known, name, plans, load_weights=load_weights)
         old = search.ready.get(name)
         is_made = old and any(plan.made(old) for plan in plans)
@@ -187,7 +211,30 @@ def train_edge(
         return TrainingResult.of(run, perception.objects)
 
 
-def _edge_flags(keywords: Mapping[str, Any]) -> dict[str, Any]:
+def _with_names(request: RunRequest) -> RunRequest:
+    """An edge can be named only once its objects have names. Those of `--from-run` take no step,
+    and those of `--objects` take the first random play, from the command's own budget."""
+    request = start_from_run(request)
+    folder = request.existing_run()
+    if not (folder.env.objects and not folder.objects.exists() if folder else request.objects):
+        return request
+    with open_run(request, "find the supplied objects") as run:
+        perceive(run, roles=0)
+        return replace(request, max_steps=run.ledger.cap)
+
+
+def _perceive(
+    run: Run, roles: int, given: Mapping[str, Any], hope_for_contact: bool = False
+) -> Perception:
+    """`given` are the `edge_flags`. A learner that is named is taken to be compared with others."""
+    perception = take_over(run)
+    if not perception or not {*run.folder.names[:roles]} <= {*perception.objects.singles}:
+        perception = perceive(run, roles, hope_for_contact)
+    perception.is_fixed = "optimizer_form" in given
+    return perception
+
+
+def edge_flags(keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Those of an `EdgeConfig` that were given, with names in place of classes and functions."""
     tables = {
         "optimizer_form": learning_algorithms,

@@ -11,6 +11,7 @@ from PIL import GifImagePlugin, Image
 from object_recognition.objects import Objects
 from rollouts.errors import UsageError
 from rollouts.storage.files import replacing
+from rollouts.supplied import Supplied
 
 MAX_FRAMES = 750
 MIN_SIDE = 400
@@ -29,19 +30,24 @@ class Clip:
         if path.suffix.lower() != ".gif":
             raise UsageError(f"--video writes a GIF, so {path} must end in .gif.")
         self.path = path
-        self._tracker = objects.tracker()
+        self._objects, self._tracker = objects, objects.tracker()
         self._frames = 0
         self._shown: np.ndarray | None = None
         self._encoded = bytearray()
 
     def add(
-        self, frame: np.ndarray, positions: np.ndarray | None = None, caption: str | None = None
+        self,
+        frame: np.ndarray,
+        positions: np.ndarray | None = None,
+        caption: str | None = None,
+        supplied: Supplied | None = None,
     ) -> None:
         """Take a uint8 (H, W, C) frame, and what `Tracker.see` gave for it if that is at hand.
         A `caption` is written along its foot."""
         if self._frames < MAX_FRAMES:
             self._frames += 1
-            seen = self._tracker.see(frame) if positions is None else positions
+            seen = self._tracker.see(frame, supplied) if positions is None else positions
+            frame = self._objects.picture(frame, self._tracker.names, seen)
             self._encode(_captioned(self._mark(frame, seen), caption or ""))
 
     def save(self) -> None:
@@ -73,11 +79,12 @@ class Clip:
         picture = cv2.resize(frame, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST)
         if frame.shape[2] == 1:
             picture = cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB)
+        singles = self._objects.singles
         for name, position, colour in zip(self._tracker.names, positions, cycle(COLOURS)):
             if np.isnan(position[0]):
                 continue
             row, col = ((position + 0.5) * zoom).astype(int).tolist()
-            if name not in self._tracker.singles.names:
+            if name not in singles:
                 cv2.circle(picture, (col, row), 1, INSTANCE_COLOUR)
             else:
                 cv2.circle(picture, (col, row), 9, colour)

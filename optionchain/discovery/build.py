@@ -32,8 +32,12 @@ from rollouts.storage.stages import digest
 
 def find_rewards(perception: Perception, plan: EdgePlan, hypothesis: Hypothesis) -> list[Reward]:
     """A user's `--reward-form` is given the modes that its base class would have."""
-    rewards = plan.kind.find_rewards(perception.tracks(), perception.objects, hypothesis)
-    rewards = _as_saved(rewards, kind_name(plan.kind))
+    kind, tracks = plan.kind, perception.tracks()
+    if perception.is_fixed and not kind.shares_net:
+        common = perception.common_tracks()
+        evidence = kind.evidence(common, perception.objects, hypothesis)
+        tracks = common if evidence and evidence.significant else tracks
+    rewards = _as_saved(kind.find_rewards(tracks, perception.objects, hypothesis), kind_name(kind))
     if plan.config.reward_form in (None, plan.kind.form):
         return rewards
     own = reward_class(str(plan.config.reward_form))
@@ -176,7 +180,8 @@ def train(
     def between_rounds() -> None:
         if not task.has_learned:  # a refit would change what the finished agent sees
             perception.review()
-        edge.rewards = find_rewards(perception, plan, hypothesis)
+        if not perception.is_fixed:
+            edge.rewards = find_rewards(perception, plan, hypothesis)
         look_again(task)
 
     old = _comparable(fresh_edges(run.folder, perception.objects).get(name), edge)

@@ -1,15 +1,19 @@
 """Giving a run its objects: from its folder, or from random play."""
 
+from collections.abc import Mapping
+
 from object_recognition.catalogue import Catalogue, ObjectClass
 from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.focus.model import ModelFocusCNN, check_net_params, default_net_params
 from object_recognition.focus.trainer import FocusTrainer
 from object_recognition.objects import Objects, new_model
-from object_recognition.proposals.singles import Region
+from object_recognition.proposals.singles import Proposal, Region
+from object_recognition.proposals.survey import Survey
 from optionchain.discovery.perception import Perception
 from optionchain.discovery.roles import NamedProposals, name_objects
+from optionchain.discovery.supplied import SuppliedPerception, find_supplied
 from optionchain.run.display import progress, say
-from optionchain.run.run import Run
+from optionchain.run.run import NotFound, Run
 from rollouts.errors import UsageError
 from rollouts.storage.stages import digest
 
@@ -25,9 +29,20 @@ def perceive(
     """
     needed, given = run.folder.names[:roles], run.request.net_params
     saved = Objects.load(run.folder.objects) if run.folder.objects.exists() else None
-    if not saved or not set(needed) <= set(saved.singles):
+    if not saved and run.folder.env.objects:
+        saved = find_supplied(run, run.folder.env.objects)
+        needed = run.folder.names[:roles]
+    lacking = [name for name in needed if not saved or name not in saved.singles]
+    if saved and lacking and (saved.supply or saved.is_edited):
+        role = "bounced or pushed by the player" if saved.player else "the player"
+        raise NotFound(
+            f"None of the run's single objects ({', '.join(saved.singles) or 'it has none'}) is "
+            f"{role}. Name another edge, or correct the objects with edit_objects."
+        )
+    if not saved or lacking:
         return _train_focus(run, _search(run, roles, hope_for_contact))
-    if given and saved.player and saved.models[saved.player].net_params != check_net_params(given):
+    layers = [saved.models[name].net_params for name in saved.models.names if name == saved.player]
+    if given and layers and layers[0] != check_net_params(given):
         raise UsageError(
             f"The run in {run.folder.path} has focus models with other layers than {given}. Leave "
             "out --net-params, or choose another --run-dir."
@@ -40,7 +55,7 @@ def perceive(
                 f"{run.folder.rollouts} holds no steps, and the budget has none for random play. "
                 "Raise --max-steps."
             )
-    return Perception(run, saved, _trainer(run, saved))
+    return (SuppliedPerception if saved.supply else Perception)(run, saved, _trainer(run, saved))
 
 
 def _search(run: Run, roles: int, hope_for_contact: bool) -> NamedProposals:
@@ -65,34 +80,38 @@ def _search(run: Run, roles: int, hope_for_contact: bool) -> NamedProposals:
 
 def _train_focus(run: Run, named: NamedProposals) -> Perception:
     assert named.found
-    settings, found, models = run.configuration.settings, named.found, ModelCollectionDAG()
-    sizes = {name: proposal.size for name, proposal in named.singles.items()}
+    settings, found = run.configuration.settings, named.found
     catalogue = Catalogue(found.segmenter, found.classifier)
     for name, proposal in named.singles.items():
-        models.add_model(name, _new_model(run, sizes[name], proposal.region))
         if proposal.labels:
             catalogue.classes[name] = ObjectClass.of(found, proposal.labels)
-    catalogue.name_new(found, [*run.folder.names, *sizes], fixed=sizes)
-    levels = {n: p.level for n, p in named.singles.items() if p.level is not None}
-    objects = Objects(
-        *(models, sizes, digest(run.rng.bytes(16))),
-        levels=levels,
-        settings=settings,
-        catalogue=catalogue,
-        player=next(iter(sizes), None),
-    )
-    say(f"Found {', '.join(objects.names) or 'no class of objects'}.")
-    if not objects.player:
+    catalogue.name_new(found, [*run.folder.names, *named.singles], fixed=named.singles)
+    player = next(iter(named.singles), None)
+    say(f"Found {', '.join({**named.singles, **catalogue.classes}) or 'no class of objects'}.")
+    if not player:
         say(f"{named.lack} Going on from the frame's centre.")
+    objects = Objects(
+        ModelCollectionDAG(), {}, "", settings=settings, catalogue=catalogue, player=player
+    )
+    return train_focus_models(run, objects, found, named.singles)
+
+
+def train_focus_models(
+    run: Run, objects: Objects, found: Survey, singles: Mapping[str, Proposal]
+) -> Perception:
+    """New ones, for those proposals of a survey. It saves the objects, with an identity."""
+    for name, proposal in singles.items():
+        objects.set_single(name, proposal, _new_model(run, proposal.size, proposal.region))
+    objects.identity = objects.identity or digest(run.rng.bytes(16))
     trainer = _trainer(run, objects)
-    with progress("Training focus models", sum(map(trainer.rounds, sizes))) as advance:
-        trainer.fit(run.recorder.read(), found, named.singles, advance)
+    with progress("Training focus models", sum(map(trainer.rounds, singles))) as advance:
+        trainer.fit(run.recorder.read(), found, singles, advance)
     objects.save(run.folder.objects)
     return Perception(run, objects, trainer)
 
 
 def _trainer(run: Run, objects: Objects) -> FocusTrainer:
-    for name in objects.singles:
+    for name in objects.models.names:
         objects.models[name].to(run.request.device)
     without_role = set(objects.names) - set(run.folder.names)
     return FocusTrainer(objects.models, run.rng, without_role, run.configuration.settings)

@@ -8,9 +8,11 @@ from optionchain.discovery.perception import Perception
 from optionchain.discovery.plan import EdgePlan, carried_over
 from optionchain.discovery.proposals import Proposal, strongest, weigh
 from optionchain.discovery.search import Search
+from optionchain.run.display import say
 from optionchain.run.run import Run
 from options import Hypothesis
 from options.edge import Edge, topmost
+from options.kinds import kind_name
 from options.storage import saved_edge
 from options.training.shared import SharedEdge
 from rollouts.edges import ACTION, get_edge
@@ -18,7 +20,8 @@ from rollouts.errors import UsageError
 
 
 class NamedSearch(Search):
-    """Each edge needs its evidence from the data, and is then saved however weak its options are.
+    """Each edge needs its evidence from the data, unless discovery has listed it. It is then saved
+    however weak its options are.
 
     `plans` are for the edge `name`, one for each kind that it may be. With `train` False it is only
     weighed, into `found`, and the edges below are trained only if that needs them.
@@ -123,6 +126,12 @@ class NamedSearch(Search):
                 continue
             if later and (last := self._strongest(hypothesis, later)).holds:
                 return last
+            listed = self._names.listed_kind(hypothesis.name)
+            if proposed := [plan for plan in plans if kind_name(plan.kind) == listed]:
+                say(
+                    f"The data do not bear out {hypothesis.name}. It is trained as it was proposed."
+                )
+                return self._strongest(hypothesis, proposed)
             raise run.not_found(f"No edge {hypothesis.name}: {lack}", worth)
         return best
 

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from object_recognition.objects import Objects
 from optionchain.discovery.plan import EdgePlan, plans_for
+from optionchain.discovery.verdicts import Verdict, read_verdicts
 from optionchain.run.configuration import Configuration
 from optionchain.run.request import RunRequest
 from options import EdgeKind, OptionChain, edge_kinds
@@ -42,6 +43,8 @@ class EdgeNames:
     saved: tuple[str, ...] = ()
     """Its edges."""
     kinds: tuple[EdgeKind, ...] = ()
+    listed: tuple[Verdict, ...] = ()
+    """The hypotheses of its discovery."""
 
     @classmethod
     def of(cls, request: RunRequest) -> "EdgeNames":
@@ -50,7 +53,13 @@ class EdgeNames:
         if not folder:
             return cls(request.role_names, kinds=kinds)
         found = Objects.load(folder.objects).names if folder.objects.exists() else []
-        return cls(folder.names, tuple(found), tuple(folder.saved_edges()), kinds)
+        return cls(
+            folder.names,
+            tuple(found),
+            tuple(folder.saved_edges()),
+            kinds,
+            tuple(read_verdicts(folder)[0]),
+        )
 
     @property
     def edges(self) -> list[str]:
@@ -97,7 +106,14 @@ class EdgeNames:
                     f"{unknown('object', name, objects)} The edges are {listed}; "
                     "--names changes the names."
                 )
-        if known := next((choice for choice in choices if same_edge(choice, edge)), None):
+        if known := next(
+            (
+                choice
+                for choice in [*choices, *(v.edge for v in self.listed)]
+                if same_edge(choice, edge)
+            ),
+            None,
+        ):
             return known
         tails.sort(key=self.depth)
         # An event, or a user's own kind, may lead to any object that is not on the way there.
@@ -107,6 +123,10 @@ class EdgeNames:
         if (edge_name(head, tails[-1:]) not in choices and not is_open) or REWARD in tails:
             raise unknown("edge", edge, choices)
         return edge_name(head, tails)
+
+    def listed_kind(self, edge: str) -> str | None:
+        """The kind as which discovery proposed an edge, if it did."""
+        return next((verdict.kind for verdict in self.listed if verdict.edge == edge), None)
 
     def roles_needed(self, edge: str) -> int:
         """For a resolved edge: none, the player, or also the second, which takes more search."""

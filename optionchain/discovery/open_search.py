@@ -6,7 +6,10 @@ from dataclasses import replace
 
 from changepoint.interaction import Evidence
 from object_recognition.objects import Objects
+from optionchain.discovery.carrying import practise
+from optionchain.discovery.causes import likely_cause
 from optionchain.discovery.perception import Perception
+from optionchain.discovery.plan import discovery_plans
 from optionchain.discovery.proposals import Proposal, one_for_each_head, weigh_all
 from optionchain.discovery.search import Postponed, Search
 from optionchain.discovery.shared_search import SharedSearch
@@ -14,22 +17,37 @@ from optionchain.discovery.verdicts import Verdict, Verdicts
 from optionchain.run import checkpoints
 from optionchain.run.display import say
 from optionchain.run.run import Run
+from optionchain.run.transfer import Transfer
 from options import EdgeKind, Hypothesis
 from options.edge import Edge
+from options.record import EdgeConfig
 from options.training.intervention import intervene
 from options.training.task import EdgeTask
 from rollouts.edges import ACTION, REWARD
 from rollouts.errors import UsageError
 
+DEFAULT_CONFIG = EdgeConfig()
+
 
 class OpenSearch(Search):
     """A run that was begun goes on from the edges and the verdicts that it has."""
 
-    def __init__(self, run: Run, perception: Perception, with_options: bool = True) -> None:
+    def __init__(
+        self,
+        run: Run,
+        perception: Perception,
+        with_options: bool = True,
+        config: EdgeConfig = DEFAULT_CONFIG,
+    ) -> None:
         super().__init__(run, perception)
+        self._plans = discovery_plans(run.configuration.kinds, config)
+        self._names_learner, kinds = (
+            config != DEFAULT_CONFIG,
+            [p.kind for p in self._plans.values()],
+        )
         self._with_options, self._verdicts = with_options, Verdicts(run.folder, run.resumed)
-        self._beside = SharedSearch(run, perception, self._verdicts, self.shared)
-        self._kinds = [k for k in run.configuration.kinds if not (k.final or k.shares_net)]
+        self._beside = SharedSearch(run, perception, self._verdicts, self.shared, kinds)
+        self._kinds = [k for k in kinds if not (k.final or k.shares_net)]
         """Those whose edges are trained one by one."""
         self._weighed: set[tuple[EdgeKind, str]] = set()
         self._evidence: dict[Edge, Evidence] = {}
@@ -43,8 +61,12 @@ class OpenSearch(Search):
         """The edge into `Reward` comes last, and again whenever an edge was taken up before it."""
         run, verdicts, top = self.run, self._verdicts, None
         agents = [edge for edge in self.ready.values() if edge.kind.final]
-        if verdicts.passed_before and any(e.record.max_steps >= run.ledger.cap for e in agents):
+        transfer = Transfer.read(run.folder) if self._with_options else None
+        is_spent = any(edge.record.max_steps >= run.ledger.cap for edge in agents)
+        if is_spent and (verdicts.passed_before or transfer):
             say("The chain is complete for this budget. Raise --max-steps to go on.")
+            return
+        if transfer and not self._carry(transfer):
             return
         final = [kind for kind in run.configuration.kinds if kind.final]
         while not top or self._reopened:
@@ -64,7 +86,7 @@ class OpenSearch(Search):
                 return
             waiting = (hypothesis for hypothesis, _ in self._undecided.values())
             self.perception.watched = {name for h in waiting for name in (h.head, *h.tails)}
-            yield replace(proposal, is_last=True)
+            yield replace(proposal, plan=self._plans[proposal.plan.kind.form], is_last=True)
 
     def look_again(self, task: EdgeTask) -> None:
         """Better play may show what random play did not."""
@@ -117,6 +139,19 @@ class OpenSearch(Search):
             verdict = self._verdicts.passed_before.get(identity, self._passed)
             assert verdict
             self._verdicts.record(replace(verdict, identity=identity))
+
+    def _carry(self, transfer: Transfer) -> bool:
+        """What was carried over has had its trials. Returns whether more is to be trained."""
+        run, names = self.run, (name for name in transfer.edges if name in self.ready)
+        for edge in filter(transfer.carries, map(self.ready.__getitem__, names)):
+            if edge.kind.final and run.ledger.remaining < run.budget.retraining_steps:
+                say(f"{edge.name} is carried over. Raise --max-steps to train it again.")
+                practise(run, self.perception, edge)
+                return False
+            if not (edge.kind.final or edge.kind.shares_net):
+                self.kept.append(edge)
+                self._evidence |= {edge: edge.record.evidence} if edge.record.evidence else {}
+        return True
 
     def _refuse(self, verdict: Verdict, hypothesis: Hypothesis) -> None:
         """After its trials."""
@@ -171,7 +206,9 @@ class OpenSearch(Search):
             for e in self.ready.values()
             if (e.head, e.below) == (hypothesis.head, hypothesis.below) and not e.kind.shares_net
         )
-        trained = next(same_place, None)
+        trained, plan = next(same_place, None), self._plans[kind.form]
+        if trained and self._names_learner and not plan.made(trained):
+            trained = None
         known = self._verdicts.before_interruption.get(hypothesis.name)
         if reason := kind.objection(tracks, self.objects, hypothesis, evidence, siblings):
             self._verdicts.record(proposal.refusal(reason))
@@ -180,18 +217,23 @@ class OpenSearch(Search):
         elif known and known.intervention and not known.kept and not self._tries[known.edge]:
             self._refuse(known, hypothesis)
         else:
-            return replace(proposal, trained=trained)
+            return replace(proposal, plan=plan, trained=trained)
         return None
 
     def _without_motion(self) -> str:
         if player := self.objects.player:
             return f"No edge from {ACTION} to {player} passed its test, so no option moves it."
+        if self.objects.supply:
+            return (
+                f"No edge from {ACTION} to an object: none of those supplied responds to the "
+                "actions. --names or edit_objects can name the player."
+            )
         seen = ["{}x{} px".format(*size) for size in self.objects.sizes.values()]
         return (
             f"No edge from {ACTION} to an object: nothing on the screen is controllable. Of the "
             f"{len(seen)} classes found ({', '.join(seen[:5]) or 'none'}), none responds to the "
-            "actions. Either the player was not found, or the environment seems to ignore its "
-            "actions. The agent sees the game from the frame's centre."
+            f"actions. {likely_cause(self.perception.rollouts(), self.objects.settings)} The "
+            "agent sees the game from the frame's centre."
         )
 
     def _could_have_edge(self, kinds: Sequence[EdgeKind]) -> bool:

@@ -17,6 +17,7 @@ from options.storage import load_edge
 from rollouts.edges import REWARD, get_edge, group_name
 from rollouts.scenes import Scenes
 from rollouts.storage.steps import Rollouts
+from rollouts.supplied import Supplied
 from rollouts.tracks import Tracks
 
 
@@ -34,6 +35,9 @@ class Perception:
         """Objects of undecided edges, which are followed whatever is trained."""
         self.reserved: set[str] = set()
         """Names in edges that are not saved yet."""
+        self.is_fixed = False
+        """Whether learners are being compared: their own play then adds no object and no mode."""
+        self._common_steps: int | None = None
         self.follow(self.usual)
 
     @property
@@ -63,10 +67,10 @@ class Perception:
     def reset(self) -> None:
         self._tracker.reset()
 
-    def see(self, frame: np.ndarray) -> np.ndarray:
+    def see(self, frame: np.ndarray, supplied: Supplied | None = None) -> np.ndarray:
         """Look at the frame that the game will act on next, and spare `tracks` a second look."""
-        sighting = Sighting(self._tracker.see(frame), self._tracker.scene)
-        self._seen[self._run.recorder.steps] = sighting, self._tracker.singles.doubts()
+        sighting = Sighting(self._tracker.see(frame, supplied), self._tracker.scene)
+        self._seen[self._run.recorder.steps] = sighting, self._tracker.doubts()
         return sighting.positions
 
     def rollouts(self) -> Rollouts:
@@ -86,9 +90,14 @@ class Perception:
             self._tracks = self._tracks.extended(more) if steps.start else more
         return self._tracks
 
+    def common_tracks(self) -> Tracks:
+        """Of the steps that the run had when this was first asked, before any learner played."""
+        self._common_steps = self._common_steps or self._run.recorder.steps
+        return self.tracks()[: self._common_steps]
+
     def review(self) -> None:
         """Survey the steps since the last review: name new classes, and refit models that erred."""
-        start, singles = self._reviewed, self._tracker.singles.names
+        start, singles = self._reviewed, self._tracker.focused
         tracks, rollouts = self.tracks()[start:], self.rollouts()
         self._reviewed = len(self._tracks)
         if not len(tracks):
@@ -100,7 +109,8 @@ class Perception:
         settings, known = self.objects.settings, (catalogue.segmenter, catalogue.classifier)
         found = survey(rollouts, start + steps, settings, *known)
         taken = [*self._run.folder.names, *self.objects.own_sizes]
-        if new := catalogue.name_new(found, taken, self._in_use(), bool(self.objects.grids)):
+        in_use, has_grid = self._in_use(), bool(self.objects.grids) or not self.objects.seeks_grid
+        if not self.is_fixed and (new := catalogue.name_new(found, taken, in_use, has_grid)):
             say(f"New play showed something new: {', '.join(new)}.")
         seen = Detections(singles, seen.positions[steps], seen.doubts[steps])
         if refitted := self._trainer.review(rollouts, found, seen):
@@ -122,6 +132,9 @@ class Perception:
         heads = {get_edge(edge)[0] for edge in self._run.folder.saved_edges()}
         if (grids and heads & {REWARD, *grids}) or not objects.singles or name in objects.classes:
             return bool(grids)
+        if not objects.seeks_grid:
+            return False
+        name = next(iter(grids)) if grids and objects.is_edited else name
         self.follow(self.usual)
         tracks, rollouts = self.tracks(), self.rollouts()
         movers = np.stack([tracks.path(single) for single in objects.singles], axis=1)
@@ -168,14 +181,14 @@ class Perception:
         saved = (load_edge(folder.edge(name)) for name in folder.saved_edges())
         followed = self._followed[0] if self._followed else ()
         named = (name for edge in saved for name in (edge.head, *edge.tails, *edge.objects))
-        return {*self.objects.own_sizes, *followed, *self.reserved, *named}
+        single = self.objects.classes.keys() - self.objects.counts  # which keep a user's names
+        chosen = single if self.objects.is_edited else ()
+        return {*chosen, *self.objects.own_sizes, *followed, *self.reserved, *named}
 
     def _look_again(self, rollouts: Rollouts, first: int) -> list[tuple[Sighting, list[bool]]]:
         """With a tracker of its own, since the other is in the middle of a game."""
         assert self._followed
         tracker = self.objects.tracker(list(self._followed[0]), self._followed[1])
         self._seen = {step: seen for step, seen in self._seen.items() if step >= len(rollouts)}
-        return [
-            (tracker.sight(frame, start), tracker.singles.doubts())
-            for frame, start in zip(rollouts.frames(first), rollouts.starts[first:], strict=True)
-        ]
+        sightings = tracker.sightings(rollouts, first, rollouts.frames(first))
+        return [(sighting, tracker.doubts()) for sighting in sightings]

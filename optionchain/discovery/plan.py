@@ -13,7 +13,7 @@ from options.record import EdgeConfig
 from options.state import EdgeState
 from rewards.table import reward_class
 from rollouts.edges import ACTION, get_edge
-from rollouts.errors import UsageError
+from rollouts.errors import UsageError, unknown
 from rollouts.util.plugins import canonical, look_up
 
 
@@ -92,6 +92,30 @@ def plans_for(
     if not plans:
         raise UsageError("\n".join(dict.fromkeys(problems)) or f'No kind of edge fits "{name}".')
     return plans
+
+
+def discovery_plans(kinds: Sequence[EdgeKind], config: EdgeConfig) -> dict[str, EdgePlan]:
+    """By form, for the flags of `discover_chain`. The learner trains each kind that it can, but for
+    those that share the value net. A reward form leaves out its kind's rivals."""
+    reward, chosen = config.reward_form, None
+    if reward:
+        form = reward if reward in (kind.form for kind in kinds) else reward_class(reward).form
+        if not (chosen := next((kind for kind in kinds if kind.form == form), None)):
+            raise unknown(f'form of "{reward}":', form, [kind.form for kind in kinds])
+    plans, name = {}, config.optimizer_form
+    learner = look_up("optimizer form", name, learning_algorithms, Learner)() if name else None
+    for kind in kinds:
+        if chosen and kind is not chosen and _place(kind) == _place(chosen):
+            continue
+        trains = learner and learner.model_forms(kind_name(kind)) and not kind.shares_net
+        own = EdgeConfig(name if trains else None, reward_form=reward if kind is chosen else None)
+        plans[kind.form] = EdgePlan.of(kind, "Tail->Head", own)
+    return plans
+
+
+def _place(kind: EdgeKind) -> tuple[object, ...]:
+    """Kinds that are alike in this compete for the same edges."""
+    return kind.stands_on, kind.shares_net, kind.final, kind.single_head
 
 
 def carried_over(old: Edge | None, given: dict[str, Any]) -> EdgeConfig:

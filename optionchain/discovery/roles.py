@@ -8,6 +8,7 @@ from changepoint.interaction import Evidence, accompanies, bounce_evidence, push
 from object_recognition.objects import touching_distance
 from object_recognition.proposals.singles import Proposal
 from object_recognition.proposals.survey import Survey, survey
+from optionchain.discovery.causes import likely_cause
 from optionchain.discovery.player import find_player
 from optionchain.run.settings import NamingSettings
 from options.training.budget import Budget
@@ -46,7 +47,10 @@ def name_objects(
     found = survey(rollouts, np.arange(steps), settings)
     player, tests = find_player(found, actions, starts, settings)
     if not player:
-        return NamedProposals(found if len(found.labels) else None, lack=_no_player(found, tests))
+        return NamedProposals(
+            found if len(found.labels) else None,
+            lack=f"{_no_player(found, tests)} {likely_cause(rollouts, settings)}",
+        )
 
     def held(proposal: Proposal) -> np.ndarray:
         """Two objects that touch may make one blob, so each is taken to be where it last was."""
@@ -113,7 +117,4 @@ def _no_player(found: Survey, tests: list[Evidence]) -> str:
             f"Of {len(tests)} single objects found ({', '.join(seen)}), none responds to the "
             f"actions: the most that they tell about any is {most:.2f} nats."
         )
-    return (
-        f"No edge from {ACTION}: nothing on the screen is controllable. {saw} Either the player "
-        "was not found, or the environment seems to ignore its actions."
-    )
+    return f"No edge from {ACTION}: nothing on the screen is controllable. {saw}"

@@ -21,7 +21,12 @@ class SharedSearch:
     """It changes `shared`, from which the value net learns, and takes no step itself."""
 
     def __init__(
-        self, run: Run, perception: Perception, verdicts: Verdicts, shared: list[SharedEdge]
+        self,
+        run: Run,
+        perception: Perception,
+        verdicts: Verdicts,
+        shared: list[SharedEdge],
+        kinds: Sequence[EdgeKind],
     ) -> None:
         self._run, self._perception, self._verdicts, self._shared = (
             run,
@@ -30,7 +35,7 @@ class SharedSearch:
             shared,
         )
         self._settings = run.configuration.settings
-        self._kinds = [kind for kind in run.configuration.kinds if kind.shares_net]
+        self._kinds = [kind for kind in kinds if kind.shares_net]
         self._proposals: dict[SharedEdge, Proposal] = {}
         self._passed: dict[SharedEdge, Verdict] = {}
         self._closed: set[tuple[str, str, str]] = set()

@@ -61,6 +61,13 @@ def in_colour(frame: np.ndarray) -> np.ndarray:
     return frame.repeat(3 // frame.shape[2], axis=2)
 
 
+def enlarged(frame: np.ndarray) -> tuple[np.ndarray, float]:
+    """In colour, and as near to `SIDE` as a whole factor goes; with that factor."""
+    zoom = SIDE // max(frame.shape) or SIDE / max(frame.shape)
+    nearest = cv2.INTER_NEAREST
+    return cv2.resize(in_colour(frame), None, fx=zoom, fy=zoom, interpolation=nearest), zoom
+
+
 def crop(footage: Footage, objects: Objects, name: str) -> str | None:
     """The object at the middle one of its sightings. None if it is never seen."""
     columns = columns_of(footage, objects, name)
@@ -116,8 +123,7 @@ def marked(frame: np.ndarray, lately: Footage, objects: Objects, names: list[str
     """The last frame of `lately`, enlarged and in colour: a box around each object that moves,
     the trail of each with a focus model, a dot on each instance of a grid, and a ring where
     one has just gone."""
-    zoom = SIDE // max(frame.shape) or SIDE / max(frame.shape)
-    picture = cv2.resize(in_colour(frame), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST)
+    picture, zoom = enlarged(frame)
     tracks, colours = lately.tracks, mark_colours(objects)
     for name in names:
         colour, columns = getrgb(colours[name]), columns_of(lately, objects, name)

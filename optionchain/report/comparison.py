@@ -92,4 +92,5 @@ def _training(edge: Edge) -> tuple[object, ...]:
 
 def _experiment(run: SavedRun) -> tuple[object, ...]:
     student = run.student and (run.student.method, run.student.flatten)
-    return run.folder.env, run.record.max_steps, run.top and type(run.top.kind), student
+    source = run.transfer and (run.transfer.env, run.transfer.env_steps)
+    return run.folder.env, run.record.max_steps, run.top and type(run.top.kind), student, source

@@ -1,6 +1,6 @@
 """Short stretches of a run's stored rollouts, tracked again, and the moments in them to show."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -22,6 +22,7 @@ class Footage:
     first: int
     """The number of its first step among the rollouts."""
     tracks: Tracks
+    objects: Objects
 
     @classmethod
     def ending_at(cls, stop: int, steps: int, rollouts: Rollouts, objects: Objects) -> "Footage":
@@ -33,13 +34,15 @@ class Footage:
             rollouts,
             first,
             objects.tracker(scenes=bool(objects.catalogue)).follow(rollouts, first, frames),
+            objects,
         )
 
     def __len__(self) -> int:
         return len(self.tracks)
 
     def __getitem__(self, steps: slice) -> "Footage":
-        return Footage(self.rollouts, self.first + steps.indices(len(self))[0], self.tracks[steps])
+        first = self.first + steps.indices(len(self))[0]
+        return replace(self, first=first, tracks=self.tracks[steps])
 
     @property
     def last(self) -> int:
@@ -47,7 +50,10 @@ class Footage:
 
     def frames(self) -> list[np.ndarray]:
         """uint8 (H, W, C) each, read anew. Ask this only of a short piece."""
-        return list(islice(self.rollouts.frames(self.first), len(self)))
+        tracks = self.tracks
+        positions = np.where(tracks.attributes[..., None] != 0, tracks.positions, np.nan)
+        steps = zip(positions, self.rollouts.frames(self.first), strict=False)
+        return [self.objects.picture(frame, tracks.names, places) for places, frame in steps]
 
     def rewarded(self, reward: Reward) -> np.ndarray:
         """bool (N,). The steps that show its mode, whatever it gives for others. A reward with a

@@ -79,8 +79,8 @@ def _links(run: SavedRun) -> list[Link]:
     links = []
     for edge in run.edges:
         verdict = tested.get(edge.record.identity)
-        links.append(_judged(verdict, KEPT) if verdict else _untested(edge, KEPT))
-    links += [_untested(edge, STALE) for edge in run.stale]
+        links.append(_judged(verdict, KEPT) if verdict else _untested(edge, KEPT, run))
+    links += [_untested(edge, STALE, run) for edge in run.stale]
     return links + [_judged(v, v.outcome) for v in run.hypotheses if not v.kept]
 
 
@@ -92,10 +92,12 @@ def _judged(verdict: Verdict, status: str) -> Link:
     return Link(verdict.edge, statistic, status, verdict.reason, *tests)
 
 
-def _untested(edge: Edge, status: str) -> Link:
+def _untested(edge: Edge, status: str, run: SavedRun) -> Link:
     reason = "not tested by intervention" if edge.record.evidence else "judged by its play alone"
     if status == STALE:
-        reason = "an edge that it uses was retrained since, so it must be trained again"
+        reason = "an edge that it uses was retrained since, or an object edited: train it again"
+    elif run.transfer and run.transfer.carries(edge):
+        reason = "carried over, with its evidence, from another run"
     elif edge.record.student:
         reason = "distilled from the teacher's edge"
     return Link(edge.name, edge.kind.statistic, status, reason, edge.record.evidence, None)

@@ -8,6 +8,7 @@ import jinja2
 import numpy as np
 
 from optionchain.report import aggregates, charts, graph
+from optionchain.report.candidates import Candidates
 from optionchain.report.comparison import Evaluation, group_runs
 from optionchain.report.exhibits import Exhibits
 from optionchain.report.published import AGENTS, REFERENCES, TUNING_GAMES, published_for
@@ -62,6 +63,7 @@ def _view(run: SavedRun) -> dict[str, Any]:
         "published": published,
         "curve": curve,
         "edge_curves": {name: charts.edge_curve(c) for name, c in edge_curves(run).items()},
+        "candidates": Candidates.of(run),
         "exhibits": Exhibits.of(run),
     }
 

@@ -62,7 +62,7 @@ def game_of(env_id: str) -> str | None:
 
 
 def published_for(env: EnvSettings) -> Published | None:
-    if not (game := game_of(env.env_id)):
+    if not (game := game_of(env.title)):
         return None
     if env.sticky:
         return _STICKY.get((game, env.sticky))

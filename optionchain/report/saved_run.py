@@ -2,19 +2,45 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from changepoint.settings import EvidenceSettings
 from object_recognition.objects import Objects
 from optionchain.discovery.verdicts import Verdict, read_verdicts
 from optionchain.report.scores import Games
+from optionchain.run.transfer import Transfer
 from options.edge import Edge
 from options.record import EdgeConfig, EdgeRecord, Student
 from options.storage import fresh_edges, load_edge
 from options.training.budget import Budget
 from rollouts.formats.folders import INDEX, Rollouts, open_rollouts
 from rollouts.settings import DEFAULTS, Settings
+from rollouts.storage.files import blaming, read_json
+from rollouts.storage.keys import key, restored
 from rollouts.storage.ledger import StepLedger
 from rollouts.storage.run_folder import RunFolder
+
+
+@dataclass(frozen=True)
+class KeptEvaluation:
+    """What the report needs of the file that `evaluate --out` leaves in a run."""
+
+    edge: str = key("edge")
+    identity: str = key("identity")
+    mean: float = key("mean", read=float)
+    scores: list[float] = key("scores", read=list)
+    distinct_games: int = key("distinct_games")
+    cut_short: int = key("cut_short")
+    protocol: dict[str, Any] = key("protocol", read=dict)
+
+
+def _evaluation(folder: RunFolder, edges: list[Edge]) -> KeptEvaluation | None:
+    if not folder.evaluation.exists():
+        return None
+    content = read_json(folder.evaluation)
+    with blaming(folder.evaluation):
+        kept = restored(KeptEvaluation, content)
+    return kept if any(edge.record.identity == kept.identity for edge in edges) else None
 
 
 @dataclass(frozen=True)
@@ -33,6 +59,9 @@ class SavedRun:
     """Why it ended without an agent."""
     rollouts: Rollouts | None
     games: Games
+    transfer: Transfer | None
+    evaluation: KeptEvaluation | None
+    """If it is of an edge as that still is."""
 
     @classmethod
     def open(cls, path: Path) -> "SavedRun":
@@ -52,6 +81,8 @@ class SavedRun:
             message,
             rollouts,
             Games.of(rollouts),
+            Transfer.read(folder),
+            _evaluation(folder, list(fresh.values())),
         )
 
     @property

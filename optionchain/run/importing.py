@@ -20,6 +20,8 @@ class Import:
     path: Path
     record: dict[str, Any]
     """The content of `path`: the `fingerprints` of finished copies, and one that was `begun`."""
+    objects: str | None
+    """The run's `--objects`."""
 
     @classmethod
     def of(cls, request: RunRequest, folder: RunFolder) -> "Import | None":
@@ -30,11 +32,15 @@ class Import:
         rollouts = open_rollouts(source)
         rollouts.match_to(folder.env.env_id, folder.spaces)
         rollouts.check_rewards()
+        if folder.env.objects:
+            rollouts.objects(folder.env.objects)  # which refuses any that cannot give them
         record = read_json(path, "fingerprints") if path.exists() else {"fingerprints": []}
         if not any(folder.rollouts.glob("chunk*")):  # what was copied is gone, and is paid for
             paid = [*record["fingerprints"], *record.get("begun", ())]
             record = {"fingerprints": [], "begun": dict.fromkeys(paid, 0)}
-        found = cls(rollouts, rollouts.fingerprint(), path, record)
+        found = cls(
+            rollouts, rollouts.fingerprint(folder.env.objects), path, record, folder.env.objects
+        )
         return None if found.fingerprint in record["fingerprints"] else found
 
     @property
@@ -48,9 +54,12 @@ class Import:
         say(f"Copying {len(source):,} steps from {source.folder}. They count toward the budget.")
         first = self.record.get("begun", {}).get(self.fingerprint, recorder.steps)
         write_json(self.path, self.record | {"begun": {self.fingerprint: first}})
-        for t, frame in enumerate(source.frames(done := recorder.steps - first), start=done):
+        done = recorder.steps - first
+        supplied = source.objects(self.objects, done) if self.objects else None
+        for t, frame in enumerate(source.frames(done), start=done):
+            objects = next(supplied) if supplied else None
             action, reward = int(source.actions[t]), float(source.rewards[t])
             ends = source.starts[t], source.terminated[t]
-            recorder.add(Step(frame, action, reward, *ends, None, int(source.lives[t])))
+            recorder.add(Step(frame, action, reward, *ends, None, int(source.lives[t]), objects))
         recorder.flush()
         write_json(self.path, {"fingerprints": [*self.record["fingerprints"], self.fingerprint]})

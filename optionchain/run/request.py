@@ -1,5 +1,6 @@
 """What a command was asked for, checked; and the run folder that this means."""
 
+import json
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,7 +15,7 @@ from optionchain.defaults import DEFAULT_NAMES
 from optionchain.run.display import say
 from options.play.threads import one_thread
 from rollouts.edges import check_names, numbered_names
-from rollouts.envs.environments import DEFAULT_ENV, EnvSettings
+from rollouts.envs.environments import DEFAULT_ENV, EnvSettings, Spaces, make_env
 from rollouts.errors import UsageError
 from rollouts.formats.folders import open_rollouts
 from rollouts.storage.run_folder import RUN_FILE, RunFolder
@@ -23,10 +24,12 @@ from rollouts.util.plugins import name_of
 Location = str | PathLike[str]
 Part = str | Callable[..., Any]
 """A name as its flag takes it, or the class or the function itself."""
+Keywords = Mapping[str, Any] | str
+"""A dict, or its JSON."""
 SettingsGiven = Mapping[str, Any] | Location
 """Values by section and name, or by `section.name`; or a TOML file of them."""
 
-_PATHS = "run_dir", "record_rollouts", "tensorboard"
+_PATHS = "run_dir", "record_rollouts", "tensorboard", "from_run"
 
 
 @contextmanager
@@ -48,12 +51,29 @@ def listed(given: Any) -> tuple[Any, ...]:
     return (given,) if isinstance(given, str | PathLike) or callable(given) else tuple(given)
 
 
+def _as_json_object(given: Keywords) -> str:
+    try:
+        content = json.loads(given) if isinstance(given, str) else dict(given)
+        if isinstance(content, dict):
+            return json.dumps(content, sort_keys=True)
+        cause = f"It is a {type(content).__name__}."
+    except (TypeError, ValueError) as error:
+        cause = f"{error}."
+    raise UsageError(
+        f"--env-kwargs takes a JSON object, such as '{{\"mode\": 4}}', and not {given!r}. {cause}"
+    )
+
+
 @dataclass(frozen=True)
 class RunRequest:
     """The flags that commands share. None means "as the run folder has it, or else the default"."""
 
     run_dir: Path | None = None
     env: str | None = None
+    env_kwargs: str | None = None
+    """As `EnvSettings.kwargs`."""
+    objects: str | None = None
+    from_run: Path | None = None
     sticky: float | None = None
     no_max_pool: bool = False
     names: tuple[str, ...] | None = None
@@ -85,7 +105,9 @@ class RunRequest:
                 given[name] = str(value)
             elif name == "sticky" and not isinstance(value, Real):
                 raise UsageError(f"--sticky must be a number, not {value!r}.")
-            elif name == "env" and not isinstance(value, str):
+            elif name == "env_kwargs":
+                given[name] = _as_json_object(value)
+            elif name == "objects" or (name == "env" and not isinstance(value, str)):
                 given[name] = name_of(value, {})
         return cls(**given)
 
@@ -112,6 +134,17 @@ class RunRequest:
                 f"The run in {self.path} was made for {folder.env.env_id}, not for {self.env}. "
                 f"Use --env {folder.env.env_id}, or choose another --run-dir."
             )
+        if self.env_kwargs not in (None, folder.env.kwargs):
+            raise UsageError(
+                f"The run in {self.path} was made with --env-kwargs '{folder.env.kwargs}'. Leave "
+                "that flag out, or choose another --run-dir. --from-run builds on this one."
+            )
+        if self.objects not in (None, folder.env.objects):
+            how = f"with --objects {folder.env.objects}" if folder.env.objects else "from pixels"
+            raise UsageError(
+                f"The run in {self.path} was made {how}. Leave out --objects, or choose another "
+                "--run-dir."
+            )
         if self.names and self.names != folder.names[: len(self.names)]:
             raise UsageError(
                 f"The run in {self.path} names its objects {' '.join(folder.names)}. Leave out "
@@ -123,8 +156,38 @@ class RunRequest:
         """`existing_run`, where a missing run is an error."""
         return self.existing_run() or RunFolder.open(self.path)
 
+    def other_environment(self, folder: RunFolder) -> EnvSettings:
+        """One in which a run's chain is to play: its own, with what the flags change of that."""
+        replace(self, run_dir=folder.path, env=None, env_kwargs=None).existing_run()
+        env = folder.env
+        if self.env not in (None, env.env_id):
+            other = EnvSettings(
+                self.env or "", splits_stacks=env.splits_stacks, objects=env.objects
+            )
+            if other.is_atari:
+                other = replace(other, sticky=env.sticky, max_pool=env.max_pool or not env.is_atari)
+            env = other
+        env = self.environment(
+            replace(folder, env=replace(env, kwargs=self.env_kwargs or env.kwargs))
+        )
+        if (env.env_id, env.kwargs) != (folder.env.env_id, folder.env.kwargs):
+            with make_env(env) as made:
+                spaces = Spaces.of(made)
+            if spaces != folder.spaces:
+                raise UsageError(
+                    f"The run in {folder.path} was made for {folder.env.title}, with "
+                    f"{folder.spaces}. {env.title} has other spaces: {spaces}."
+                )
+        return env
+
     def environment(self, folder: RunFolder | None) -> EnvSettings:
-        env = folder.env if folder else EnvSettings(self.env or DEFAULT_ENV)
+        env = (
+            folder.env
+            if folder
+            else EnvSettings(
+                self.env or DEFAULT_ENV, kwargs=self.env_kwargs or "{}", objects=self.objects
+            )
+        )
         if not folder:  # rollouts that hold a stack as one colour picture keep it so
             given = open_rollouts(self.record_rollouts) if self.record_rollouts else None
             env = replace(env, splits_stacks=not given or given.spaces.frame_shape[2] == 1)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rollouts.envs.environments import EnvSettings
+
 
 @dataclass(frozen=True)
 class Pair:
@@ -27,6 +29,11 @@ class Pair:
     def version(self) -> str:
         """Another number of games asks for a new row, but not for a new run."""
         return f"{self.method}-{self.episodes}"
+
+    @property
+    def title(self) -> str:
+        """Its environment in the table. With keywords it is no game of a suite."""
+        return EnvSettings(self.env, kwargs=self.training.get("env_kwargs") or "{}").title
 
     @property
     def place(self) -> Path:

@@ -69,7 +69,7 @@ def _evaluated(pair: Pair, trained: dict[str, Any]) -> Row:
     eval_seconds = time.process_time() - started
     return Row(
         label=pair.label,
-        env=pair.env,
+        env=pair.title,
         seed=pair.seed,
         mean=games.mean,
         env_steps=trained["env_steps"],

@@ -10,8 +10,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from options.kinds import kind_class
+from options import OptionChain
 from rollouts.formats.folders import open_rollouts
+from rollouts.util.plugins import is_plugin, look_up
 
 ROOT = Path(__file__).parents[2]
 METHOD = (
@@ -34,7 +35,14 @@ def method_digest(training: Mapping[str, Any]) -> str:
     flags = dict(training, device=training["device"].partition(":")[0])
     if rollouts := training["record_rollouts"]:
         flags["record_rollouts"] = open_rollouts(rollouts).fingerprint()
-    kinds = [_source_of_kind(name) for name in training["edge_kinds"]]
+    if source := training.get("from_run"):
+        chain = OptionChain.load(source)
+        flags["from_run"] = [
+            chain.objects.identity,
+            *(chain.edge(e).record.identity for e in chain.edges),
+        ]
+    others = (training.get(flag) or "" for flag in ("objects", "optimizer_form", "reward_form"))
+    kinds = [_source_of(name) for name in (*training["edge_kinds"], *filter(is_plugin, others))]
     content = json.dumps([source_digest(ROOT), flags, kinds], sort_keys=True)
     return "v" + hashlib.sha256(content.encode()).hexdigest()[:12]
 
@@ -67,8 +75,8 @@ class _WithoutProse(ast.NodeTransformer):
         return node
 
 
-def _source_of_kind(name: str) -> str:
-    """Of the module of a user's own kind of edge. One typed at a prompt has none."""
+def _source_of(name: str) -> str:
+    """Of the module of a user's own class. One typed at a prompt has none."""
     with suppress(OSError, TypeError):
-        return bare_code(Path(inspect.getfile(kind_class(name))).read_text("utf-8"))
+        return bare_code(Path(inspect.getfile(look_up("class", name, {}))).read_text("utf-8"))
     return ""

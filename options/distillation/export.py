@@ -21,7 +21,7 @@ from rollouts.storage.files import replacing
 def check_exportable(edge: Edge, objects: Objects, path: Path) -> None:
     if path.suffix != ".pt2":
         raise UsageError(f"torch.export writes .pt2 files, so {path} must end in .pt2.")
-    if not objects.singles:
+    if not objects.models.names:
         raise UsageError(f'"{edge.name}" cannot be exported: the run has no focus model.')
     groups = [n for n in edge.objects if n in objects.crowds or n in objects.classes]
     if edge.rewards[0].reads_scenes:

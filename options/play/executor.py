@@ -10,6 +10,7 @@ from options.play.monitor import Command, Monitor
 from rewards.settings import RewardSettings
 from rollouts.envs.game import Game
 from rollouts.errors import UsageError
+from rollouts.supplied import Supplied
 
 
 class Executor:
@@ -37,9 +38,9 @@ class Executor:
         """That of its own edge."""
         return self.monitors[self.edge.name]
 
-    def observe(self, frame: np.ndarray) -> None:
-        """Take in the next uint8 (H, W, C) frame."""
-        self.history.add(frame)
+    def observe(self, frame: np.ndarray, supplied: Supplied | None = None) -> None:
+        """Take in the next uint8 (H, W, C) frame, and its objects if the user supplies them."""
+        self.history.add(frame, supplied)
         for monitor in self.monitors.values():
             monitor.observe()
 
@@ -55,6 +56,14 @@ class Executor:
             if other := monitor.intercept(own.edge):
                 return other
         return own.act(command)
+
+    def running(self, command: Command) -> tuple[str, int] | None:
+        """As `Step.option`, after the command was carried out."""
+        if self.monitor.called:
+            return self.monitor.called, 0
+        if command.edge:
+            return command.edge, int(command.option) if command.goal is None else -1
+        return None
 
     def carry_out(self, command: Command) -> int:
         """The game's action, from 0, for the frame that was observed last."""
@@ -103,12 +112,16 @@ class TrackedGame:
         if self.game.over:
             self.restart()
         if not self.executor.history.steps:
-            self.executor.observe(self.game.frame)
+            self.executor.observe(self.game.frame, self.game.objects)
         return self.game.frame, {}
 
-    def step(self, command: Command) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        """`info` has the game's `action`."""
+    def step(
+        self, command: Command, on_behalf_of: Command | None = None
+    ) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        """`info` has the game's `action`. The step is recorded as that of the command's option, or
+        of one above that has given it."""
         action = self.executor.carry_out(command)
+        self.game.option = self.executor.running(on_behalf_of or command)
         frame, reward, terminated, truncated, _ = self.game.step(action)
-        self.executor.observe(frame)
+        self.executor.observe(frame, self.game.objects)
         return frame, reward, terminated, truncated, {"action": action}

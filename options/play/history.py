@@ -10,6 +10,7 @@ from options.play.newest_state import NewestState, with_scenes
 from options.state import EdgeState
 from rewards.base import Reward
 from rollouts.scenes import Scenes
+from rollouts.supplied import Supplied
 from rollouts.tracks import Tracks
 
 
@@ -20,7 +21,7 @@ class Tracking(Protocol):
     names: list[str]
     """Of the single objects, and of every instance."""
 
-    def see(self, frame: np.ndarray) -> np.ndarray:
+    def see(self, frame: np.ndarray, supplied: Supplied | None = None) -> np.ndarray:
         """(names, 2) positions in the next frame; NaN where absent."""
 
     def reset(self) -> None:
@@ -50,12 +51,12 @@ class History:
         self.steps = 0
         """The frames seen in this game."""
 
-    def add(self, frame: np.ndarray) -> None:
+    def add(self, frame: np.ndarray, supplied: Supplied | None = None) -> None:
         """Take in the next uint8 (H, W, C) frame."""
         self._frames.append(frame)
         for window in (self._positions, self._present, self.actions):
             window[:-1] = window[1:]
-        self._sightings = self.tracker.see(frame)
+        self._sightings = self.tracker.see(frame, supplied)
         self._present[-1] = present = ~np.isnan(self._sightings[:, 0])
         np.copyto(self._positions[-1], self._sightings, where=present[:, None])
         if self.tracker.scene:

@@ -1,11 +1,16 @@
 """`Policy`: an edge of a chain, playing from pixels."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from options.play.executor import Executor, Runner
 from options.play.monitor import Command
 from rollouts.envs.environments import Spaces
-from rollouts.envs.pictures import picture_in
+from rollouts.envs.pictures import NO_PICTURE, picture_in
+from rollouts.errors import UsageError
+from rollouts.supplied import INFO, Detector, Supplied
 
 
 class Policy:
@@ -14,6 +19,8 @@ class Policy:
     def __init__(self, executor: Executor, spaces: Spaces, fixed: Command | None) -> None:
         self._executor, self._spaces = executor, spaces
         self._runner = Runner(executor, fixed)
+        self._objects = executor.history.tracker.objects
+        self._detector: Detector | None = None
 
     @property
     def edge(self) -> str | None:
@@ -40,14 +47,43 @@ class Policy:
     @property
     def parameter(self) -> np.ndarray | None:
         """(2,): the position that the last action aimed at, if any."""
-        return self._runner.command.goal if self._executor.history.steps else None
+        goal = self._runner.command.goal if self._executor.history.steps else None
+        return None if goal is None else self._objects.units.from_pixels(goal)
 
     def reset(self) -> None:
         """Call this at the start of each game."""
         self._executor.reset()
 
-    def act(self, frame: np.ndarray) -> int:
-        """The environment's action for an observation, in any form that training takes."""
-        is_colour = self._spaces.frame_shape[2] == 3 or np.shape(frame)[-1:] == (3,)
-        self._executor.observe(picture_in(frame, is_grey=not is_colour))
+    def act(self, frame: Any = None, objects: Mapping[str, Any] | None = None) -> int:
+        """The environment's action for an observation, in any form that training takes.
+
+        A run that was trained with `--objects` takes `{name: (row, col, attribute)}`. Without
+        those it asks its detector, if it has one. A run that has vision does not read them.
+        """
+        supply, picture = self._objects.supply, self._picture(frame)
+        if supply and objects is not None:
+            return self.act_on(picture, Supplied.of(supply.source, objects))
+        if frame is None and not (supply and supply.source == INFO):
+            raise UsageError("This run finds its objects in frames, and act was given none.")
+        if supply and supply.source != INFO:
+            self._detector = self._detector or Detector(supply.source)
+            if not self._executor.history.steps:
+                self._detector.reset()
+            return self.act_on(picture, self._detector(picture))
+        return self.act_on(picture, None)
+
+    def act_on(self, frame: np.ndarray, supplied: Supplied | None) -> int:
+        """`act`, for what a `Game` has checked already."""
+        self._executor.observe(frame, supplied)
         return self._executor.carry_out(self._runner()) + self._spaces.first_action
+
+    @property
+    def running(self) -> tuple[str, int] | None:
+        """`edge` and `option`, as rollouts store them."""
+        return self._executor.running(self._runner.command)
+
+    def _picture(self, frame: Any) -> np.ndarray:
+        shape = self._spaces.frame_shape
+        if frame is None or (self._objects.supply and shape == NO_PICTURE.shape):
+            return np.zeros(shape, np.uint8)
+        return picture_in(frame, is_grey=shape[2] != 3 and np.shape(frame)[-1:] != (3,))

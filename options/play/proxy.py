@@ -40,8 +40,9 @@ class ProxyEnvironment(gym.Env[np.ndarray, Any]):
         self._steered, self._on_episode = steered, on_episode
         self._begin()
         self.resp = self.executor.state()[1]
+        objects = self.executor.history.tracker.objects
         # A second difference is the largest thing in any state: at most twice the frame's side.
-        bound = max(4.0 * max(tracked.game.spaces.frame_shape), 255)
+        bound = max(4.0 * max(objects.frame_size(tracked.game.spaces)), 255)
         self.observation_space = gym.spaces.Box(
             -bound, bound, self._observation().shape, np.float32
         )
@@ -77,7 +78,8 @@ class ProxyEnvironment(gym.Env[np.ndarray, Any]):
             raise gym.error.ResetNeeded("The game is over. Call reset.")
         lower = monitor.through
         self._tracked.step(
-            Command(lower, goal=action) if self._steered else Command(lower, int(action))
+            Command(lower, goal=action) if self._steered else Command(lower, int(action)),
+            None if self.edge.kind.final else self.command,
         )
         self.elapsed += 1
         ending = monitor.ending(self.elapsed)

@@ -57,6 +57,13 @@ class Budget(Section):
     bounce_probe_share: float = share(1 / 3, "Those are at most this share of the edge's steps.")
     push_probe_share: float = share(0.5, "The most of a push edge's steps, to try every push.")
 
+    carry_steps: int = count(
+        1500, "The most for the trials of an edge that --from-run has brought."
+    )
+    carry_share: float = share(0.8, "With less of its old success, that is trained again.")
+    retraining_steps: int = number(6000, "With fewer left, neither it nor a carried agent is.")
+    min_carry_share: float = share(0.5, "With less of its old success, it is in any case.")
+
     turn_share: float = share(1 / 12, "Of the race's steps, the most for one game of a strategy.")
     strategy_share: float = share(0.3, "Of the steps then left, for a strategy that must learn.")
     value_turns: int = number(3, "Games held back from value learning, if the net has a rival.")

@@ -1,17 +1,28 @@
 """Making environments, with the Atari 100k protocol for `ALE/` ids."""
 
+import json
 import re
 import sys
 from dataclasses import dataclass
+from importlib.metadata import entry_points
 from typing import Any, cast
 
 import ale_py
 import gymnasium as gym
 import numpy as np
 
-from rollouts.envs.pictures import MAX_FRAME_SIDE, Pictures, as_frame, blank, stacks_grey_frames
+from rollouts.envs.pictures import (
+    MAX_FRAME_SIDE,
+    Pictures,
+    as_frame,
+    blank,
+    is_board,
+    stacks_grey_frames,
+)
+from rollouts.envs.supplying import Supplying, WithoutPictures
 from rollouts.errors import UsageError
 from rollouts.storage.keys import key
+from rollouts.supplied import INFO
 
 DEFAULT_ENV = "ALE/Breakout-v5"
 FRAMESKIP = 4
@@ -31,6 +42,10 @@ class EnvSettings:
     """For `ALE/` ids, whether a frame is the maximum of its step's last two."""
     splits_stacks: bool = key("splits_stacks", False)
     """Whether a stack of three grey frames gives its newest. Format 1 takes it for colour."""
+    kwargs: str = key("kwargs", "{}")
+    """The keywords that the environment is made with, as JSON with sorted keys."""
+    objects: str | None = key("objects", None)
+    """What replaces vision: "info", or a detector as `module:Name`."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"(\w[\w.]*:)?[^:]+", self.env_id):
@@ -39,6 +54,30 @@ class EnvSettings:
             raise UsageError(f"--sticky must be at least 0 and under 1, not {self.sticky}.")
         if self.sticky and not self.is_atari:
             raise UsageError(f"--sticky applies to ALE/ environments only, not to {self.env_id}.")
+        if self.is_atari and (fixed := self.keywords.keys() & self.atari_keywords().keys()):
+            raise UsageError(
+                f"--env-kwargs cannot set {min(fixed)}, which the Atari protocol fixes for ALE/ "
+                "ids. --sticky and --no-max-pool change that protocol."
+            )
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        return dict(json.loads(self.kwargs))
+
+    @property
+    def title(self) -> str:
+        """Its id, with any keywords."""
+        return f"{self.env_id} {self.kwargs}" if self.keywords else self.env_id
+
+    def atari_keywords(self) -> dict[str, Any]:
+        return {
+            "obs_type": "rgb",
+            "frameskip": 1 if self.max_pool else FRAMESKIP,
+            "repeat_action_probability": self.sticky,
+            "full_action_space": False,
+            "continuous": False,
+            "max_episode_steps": MAX_GAME_STEPS,
+        }
 
     @property
     def is_atari(self) -> bool:
@@ -59,19 +98,22 @@ class EnvSettings:
         spec = gym.registry.get(self.env_id.rpartition(":")[2])
         if self.is_atari or not spec or "AtariEnv" not in str(spec.entry_point):
             return {}
+        given = spec.kwargs | self.keywords
         return {
-            "game": str(spec.kwargs.get("game")),
-            "frameskip": spec.kwargs.get("frameskip", FRAMESKIP),
-            "sticky": spec.kwargs.get("repeat_action_probability", 0.25),
+            "game": str(given.get("game")),
+            "frameskip": given.get("frameskip", FRAMESKIP),
+            "sticky": given.get("repeat_action_probability", 0.25),
         }
 
     def protocol(self) -> dict[str, Any]:
         """How games are played, to be reported beside any score."""
+        given = {"env": self.env_id, "env_kwargs": self.keywords, "objects": self.objects}
+        game = {name: value for name, value in given.items() if value}
         if not self.is_atari:
-            return {"name": "as the environment comes", "env": self.env_id} | self._old_atari()
+            return {"name": "as the environment comes", **game, **self._old_atari()}
         return {
             "name": "Atari 100k, on the full frame",
-            "env": self.env_id,
+            **game,
             "frameskip": FRAMESKIP,
             "max_pool": self.max_pool,
             "sticky": self.sticky,
@@ -186,21 +228,18 @@ def make_env(settings: EnvSettings) -> gym.Env:
     """Make the environment. `ALE/` ids follow the Atari 100k protocol; others come as they are.
 
     One whose observations are not plain pictures is observed through what it renders, or else
-    through the picture that they hold.
+    through the picture that they hold. One that supplies its objects needs none.
     """
+    env = _make(settings)
+    return Supplying(env, settings.objects) if settings.objects else env
+
+
+def _make(settings: EnvSettings) -> gym.Env:
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
     try:
         if not settings.is_atari:
-            return _with_pictures(_made(settings.env_id), settings)
-        env = gym.make(
-            settings.env_id,
-            obs_type="rgb",
-            frameskip=1 if settings.max_pool else FRAMESKIP,
-            repeat_action_probability=settings.sticky,
-            full_action_space=False,
-            max_episode_steps=MAX_GAME_STEPS,
-            disable_env_checker=True,
-        )
+            return _with_pictures(_made(settings), settings)
+        env = _made(settings, **settings.atari_keywords())
         return NoopStart(MaxPool(env) if settings.max_pool else env)
     except gym.error.DependencyNotInstalled as error:
         raise UsageError(f"{settings.env_id} needs another package: {error}") from None
@@ -215,20 +254,29 @@ def make_env(settings: EnvSettings) -> gym.Env:
     except UsageError:
         raise
     except (gym.error.Error, AssertionError, RuntimeError, TypeError, ValueError) as error:
-        raise UsageError(f"{settings.env_id} could not be made: {error!r}") from error
+        raise UsageError(f"{settings.title} could not be made: {error!r}") from error
 
 
-def _made(env_id: str) -> gym.Env:
+def _made(settings: EnvSettings, **more: Any) -> gym.Env:
     """A registered id; or else a function of the module that Gymnasium has just imported."""
+    env_id, keywords = settings.env_id, settings.keywords | more
+    _register_namespace(env_id.rpartition(":")[2].rpartition("/")[0])
     try:
-        return gym.make(env_id, disable_env_checker=True)  # `Game` checks, at every step
+        return gym.make(env_id, disable_env_checker=True, **keywords)  # `Game` checks each step
     except gym.error.UnregisteredEnv:
         module, _, name = env_id.rpartition(":")
         if not callable(function := getattr(sys.modules.get(module), name, None)):
             raise
-    if not isinstance(env := function(), gym.Env):
+    if not isinstance(env := function(**keywords), gym.Env):
         raise UsageError(f"{env_id} must return a Gymnasium environment, not {env!r}.")
     return env
+
+
+def _register_namespace(namespace: str) -> None:
+    """Some packages leave that to an entry point, which Gymnasium no longer loads."""
+    if namespace and all(spec.namespace != namespace for spec in gym.registry.values()):
+        for point in entry_points(group="gymnasium.envs", name=namespace):
+            point.load()()
 
 
 def _with_pictures(env: gym.Env, settings: EnvSettings) -> gym.Env:
@@ -241,16 +289,19 @@ def _with_pictures(env: gym.Env, settings: EnvSettings) -> gym.Env:
     else:
         is_stack = settings.splits_stacks and stacks_grey_frames(env)
         return Pictures(env, is_grey=True) if is_stack else env
-    if env.render_mode != "rgb_array" and "rgb_array" not in env.metadata.get("render_modes", ()):
+    if settings.objects == INFO:
+        return WithoutPictures(env)
+    renders = env.render_mode == "rgb_array" or "rgb_array" in env.metadata.get("render_modes", ())
+    if not renders or is_board(blank(env.observation_space)):
         return _converted(env, env_id)
     try:
         if env.render_mode != "rgb_array":
             env.close()
-            env = gym.make(env_id, render_mode="rgb_array", disable_env_checker=True)
+            env = _made(settings, render_mode="rgb_array")
         env = gym.wrappers.AddRenderObservation(env)
     except (gym.error.Error, ImportError, NotImplementedError, TypeError) as error:
         try:
-            return _converted(_made(env_id), env_id)
+            return _converted(_made(settings), env_id)
         except UsageError:
             raise UsageError(f"{lack} Rendering it instead failed: {error}") from None
     is_rgba = (env.observation_space.shape or ())[2:] == (4,)

@@ -8,10 +8,12 @@ import gymnasium as gym
 import numpy as np
 
 from rollouts.envs.environments import MAX_GAME_STEPS, Spaces, name_of_env
-from rollouts.envs.pictures import as_frame
+from rollouts.envs.pictures import as_frame, find_wrapper
+from rollouts.envs.supplying import Supplying
 from rollouts.errors import UsageError
 from rollouts.storage.ledger import StepLedger
 from rollouts.storage.steps import Step
+from rollouts.supplied import Supplied
 
 _OLD_API = (
     "{name} follows the old Gym API: {fault}. In Gymnasium, reset(seed=, options=) gives an "
@@ -29,6 +31,8 @@ class Game:
 
     frame: np.ndarray
     """uint8 (H, W, C): the picture to act on."""
+    option: tuple[str, int] | None = None
+    """The edge and the option that choose the next action. The player sets it, for the record."""
 
     def __init__(
         self,
@@ -39,6 +43,7 @@ class Game:
     ) -> None:
         self.env, self._name = env, name_of_env(env)
         self.spaces = Spaces.of(env)
+        self._supplying = find_wrapper(env, Supplying)
         self.ledger = ledger
         self.max_game_steps = max_game_steps
         self.listeners: list[Callable[[Step], None]] = []
@@ -47,6 +52,11 @@ class Game:
     @property
     def over(self) -> bool:
         return self.terminated or self.truncated
+
+    @property
+    def objects(self) -> Supplied | None:
+        """Those in `frame`, if the user supplies them."""
+        return self._supplying.objects if self._supplying else None
 
     def restart(self, seed: int | None = None) -> None:
         """Begin a new game."""
@@ -77,6 +87,7 @@ class Game:
         """Take an action, numbered from 0."""
         if self.ledger:
             self.ledger.charge()
+        objects, option, self.option = self.objects, self.option, None
         try:
             given = self.env.step(action + self.spaces.first_action)
             picture, reward, terminated, truncated, info = given
@@ -91,8 +102,8 @@ class Game:
         self.score += self.reward
         self.terminated = bool(terminated)
         self.truncated = not terminated and (bool(truncated) or self.steps >= self.max_game_steps)
-        start, lives = self.steps == 1, self.lives
-        self.publish(Step(before, action, self.reward, start, self.terminated, self.frame, lives))
+        outcome = self.reward, self.steps == 1, self.terminated, self.frame, self.lives
+        self.publish(Step(before, action, *outcome, objects, option))
         return self.frame, self.reward, self.terminated, self.truncated, {}
 
     def publish(self, step: Step) -> None:

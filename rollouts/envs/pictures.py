@@ -1,17 +1,26 @@
 """From what an environment shows to a frame: uint8 (H, W, C), with C = 1 or 3."""
 
+import colorsys
 from collections.abc import Mapping
-from typing import Any
+from functools import cache
+from typing import Any, TypeVar
 
 import gymnasium as gym
 import numpy as np
 
 from rollouts.errors import UsageError
 
+W = TypeVar("W", bound=gym.Wrapper)
+
 MIN_FRAME_SIDE = 8
 MAX_FRAME_SIDE = 4096
 ROUNDING = 1e-3
 """By how much a float may lie beyond 0 or 1."""
+NO_PICTURE = np.zeros((MIN_FRAME_SIDE, MIN_FRAME_SIDE, 1), np.uint8)
+"""The frame of an environment that gives objects alone."""
+MAX_BOARD_SIDE = 32
+CELL = np.pad(np.ones((5, 5), np.uint8), (1, 2))
+"""The pixels of a board's cell. Its rim keeps neighbours apart."""
 
 
 def as_frame(observation: Any) -> np.ndarray:
@@ -47,9 +56,12 @@ def check_frame_size(height: int, width: int) -> None:
 
 def picture_in(observation: Any, is_grey: bool = False) -> np.ndarray:
     """`as_frame`, also for floats from 0 to 1, RGBA, the newest of a stack, and a part of a dict.
+    A small board with a boolean plane for each kind of thing is drawn.
 
     Three or four planes are a stack if the game `is_grey`, and else one picture in colour.
     """
+    if is_board(observation):
+        return _drawn(observation)
     picture = _planes_last(observation)
     if picture.ndim == 3 and (is_grey or picture.shape[2] not in (3, 4)):
         picture = picture[:, :, -1]
@@ -63,6 +75,25 @@ def picture_in(observation: Any, is_grey: bool = False) -> np.ndarray:
             )
         picture = (255 * picture + 0.5).astype(np.uint8)
     return as_frame(picture)
+
+
+def is_board(observation: Any) -> bool:
+    """Whether it is bool (rows, cols, kinds), as in MinAtar."""
+    is_boolean = isinstance(observation, np.ndarray) and observation.dtype == bool
+    return is_boolean and observation.ndim == 3 and max(observation.shape[:2]) <= MAX_BOARD_SIDE
+
+
+def _drawn(board: np.ndarray) -> np.ndarray:
+    """A cell has the colour of the first of its planes that is set."""
+    shown = np.where(board.any(axis=2), 1 + board.argmax(axis=2), 0)
+    return _palette(board.shape[2])[np.kron(shown, CELL)]
+
+
+@cache
+def _palette(kinds: int) -> np.ndarray:
+    """uint8 (1 + kinds, 3): black, and then hues that lie far apart."""
+    colours = [colorsys.hsv_to_rgb(k / kinds, 1, 1 - 0.35 * (k % 2)) for k in range(kinds)]
+    return (255 * np.array([(0, 0, 0), *colours])).astype(np.uint8)
 
 
 def _planes_last(observation: Any) -> np.ndarray:
@@ -82,6 +113,8 @@ def _planes_last(observation: Any) -> np.ndarray:
 def stacks_grey_frames(env: gym.Env) -> bool:
     """Whether its three or four planes are frames. Four are if, at a reset, they are copies of the
     last or are still blank."""
+    if is_board(blank(env.observation_space)):
+        return False
     planes = _planes_last(blank(env.observation_space)).shape[2:]
     if planes == (4,):
         first = _planes_last(env.reset(seed=0)[0])
@@ -96,7 +129,7 @@ def _has_stacker(env: gym.Env) -> bool:
     return False
 
 
-def find_wrapper(env: gym.Env, kind: type[gym.Wrapper]) -> gym.Wrapper | None:
+def find_wrapper(env: gym.Env, kind: type[W]) -> W | None:
     """The outermost of that kind."""
     while isinstance(env, gym.Wrapper):
         if isinstance(env, kind):

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pkgutil import resolve_name
+from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
@@ -20,20 +21,24 @@ class EnvRecipe:
     settings: EnvSettings
     specs: tuple[EnvSpec, ...]
     """The environment may make any other that the script has registered."""
-    function: Callable[[], gym.Env] | None
+    defined: dict[str, Callable[..., Any]]
+    """The script's own function for the environment, and its own detector, by name."""
 
     @classmethod
     def of(cls, settings: EnvSettings) -> "EnvRecipe":
+        parts = (settings.env_id, settings.objects or "")
+        names = [part.removeprefix("__main__:") for part in parts if part.startswith("__main__:")]
+        script = vars(sys.modules["__main__"])
+        defined = {name: script[name] for name in names if name in script}
         module, _, name = settings.env_id.rpartition(":")
         if settings.is_atari or module not in ("", "__main__"):  # any process can import those
-            return cls(settings, (), None)
+            return cls(settings, (), defined)
         specs = [
             _by_value(spec)
             for spec in gym.registry.values()
             if spec.id.startswith(name) or not str(spec.entry_point).startswith(_LIBRARIES)
         ]
-        function = getattr(sys.modules["__main__"], name, None) if module else None
-        return cls(settings, tuple(specs), function)
+        return cls(settings, tuple(specs), defined)
 
     def make(self) -> gym.Env:
         self.register()
@@ -41,8 +46,7 @@ class EnvRecipe:
 
     def register(self) -> None:
         gym.registry.update({spec.id: spec for spec in self.specs})
-        if self.function:
-            setattr(sys.modules["__main__"], self.settings.env_id.rpartition(":")[2], self.function)
+        vars(sys.modules["__main__"]).update(self.defined)
 
 
 def _by_value(spec: EnvSpec) -> EnvSpec:

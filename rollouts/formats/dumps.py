@@ -23,10 +23,14 @@ from rollouts.storage.files import (
     replacing,
     write_json,
 )
+from rollouts.storage.keys import restored
+from rollouts.supplied import PIXELS, Units
 from rollouts.tracks import Tracks
 
 FOCUS_DUMPS = "focus_dumps.txt"
 OBJECT_DUMPS = "object_dumps.txt"
+VERSION = 2
+"""Of the JSON file. Version 1 has no `units`."""
 MAX_LINE = 1_000_000
 """In characters."""
 MAX_TITLES = 100
@@ -65,8 +69,8 @@ def notes_path(path: Path) -> Path:
 class DumpWriter:
     """Writes a dump a line at a time, to a hundredth of a pixel. `writing_dump` makes one."""
 
-    def __init__(self, file: TextIO, names: Sequence[str]) -> None:
-        self.steps = 0
+    def __init__(self, file: TextIO, names: Sequence[str], units: Units) -> None:
+        self.steps, self._units = 0, units
         self.notes: dict[str, list[Any]] = {"game_starts": [], "reward_steps": [], "rewards": []}
         self._file, self._names = file, names
         self._last = np.full((len(names), 3), np.nan)
@@ -75,8 +79,9 @@ class DumpWriter:
     def add(
         self, objects: np.ndarray, action: int, reward: float, start: bool, ended: bool
     ) -> None:
-        """`objects` is (names, 3): rows, columns and attributes."""
-        objects = objects.astype(float).round(2)
+        """`objects` is (names, 3): rows and columns in pixels, and attributes."""
+        objects = np.column_stack([self._units.from_pixels(objects[:, :2]), objects[:, 2]])
+        objects = objects.round(self._units.decimals)
         for index in np.flatnonzero((objects != self._last).any(axis=1)).tolist():
             row, col, attribute = objects[index].tolist()
             self._entries[index] = f"{self._names[index]}:{row} {col} {attribute}\t"
@@ -93,7 +98,11 @@ class DumpWriter:
 
 @contextmanager
 def writing_dump(
-    path: Path, names: Sequence[str], num_actions: int, env_id: str | None = None
+    path: Path,
+    names: Sequence[str],
+    num_actions: int,
+    env_id: str | None = None,
+    units: Units = PIXELS,
 ) -> Iterator[DumpWriter]:
     """Give a writer whose lines become the dump at `path`, with its JSON file, at the end."""
     if notes_path(path) == path:
@@ -102,10 +111,10 @@ def writing_dump(
         if not re.fullmatch(r"\w+", name) or name == ACTION:
             raise UsageError(f'"{name}" cannot name an object in a dump: use letters and digits.')
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="\n") as file:
-        writer = DumpWriter(file, names)
+        writer = DumpWriter(file, names, units)
         yield writer
-    about = {"env_id": env_id, "steps": writer.steps, "num_actions": num_actions}
-    write_json(notes_path(path), about | writer.notes)
+    about = {"env_id": env_id, "steps": writer.steps, "num_actions": num_actions, "units": units}
+    write_json(notes_path(path), about | writer.notes, VERSION)
 
 
 def read_dump(path: Path) -> Dump:
@@ -147,7 +156,8 @@ def with_notes(dump: Dump, path: Path) -> Dump:
     beside, steps = notes_path(path), len(dump.tracks)
     if not beside.exists():
         return dump
-    notes = read_json(beside, "steps", "num_actions", "game_starts", "reward_steps", "rewards")
+    required = "steps", "num_actions", "game_starts", "reward_steps", "rewards"
+    notes = read_json(beside, *required, version=VERSION)
     if notes["steps"] != steps:
         raise UsageError(f"{path} has {steps} steps, but {beside.name} describes {notes['steps']}.")
 
@@ -166,8 +176,11 @@ def with_notes(dump: Dump, path: Path) -> Dump:
             )
         if odd := [reward for reward in notes["rewards"] if not math.isfinite(reward)]:
             raise UsageError(f"{beside}: rewards lists {odd[0]}, and each must be finite.")
+        tracks, units = dump.tracks, restored(Units, notes.get("units", {}))
+        if units != PIXELS:
+            tracks = replace(tracks, positions=units.to_pixels(tracks.positions))
         return Dump(
-            replace(dump.tracks, starts=dump.tracks.starts | (spread("game_starts") > 0)),
+            replace(tracks, starts=tracks.starts | (spread("game_starts") > 0)),
             spread("reward_steps", notes["rewards"]),
             int(notes["num_actions"]),
             spread("game_ends") > 0 if "game_ends" in notes else None,

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import compress
+from functools import cached_property
+from itertools import compress, repeat
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +16,12 @@ from rollouts.formats.dumps import OBJECT_DUMPS, notes_path, read_lines, with_no
 from rollouts.formats.minari import MinariRollouts, find_dataset
 from rollouts.storage.files import PathLike, blaming, damaged, read_arrays, read_json
 from rollouts.storage.steps import Rollouts, Step, decode_picture
+from rollouts.supplied import INFO, Supplied
+from rollouts.tracks import Tracks
 
 INDEX = "rollouts.json"
-VERSION = 2
-"""Of the index. The chunks of version 1 have no lives."""
+VERSION = 3
+"""Of the index. The chunks of version 1 have no lives, and those before 3 no options or objects."""
 PNGS_PER_FOLDER = 2000
 HYPE_BREAKOUT_ACTIONS = np.array([0, 0, 1, 2])
 """HyPE's own Breakout has two no-ops, left and right. These are the same in MiniBreakout."""
@@ -94,6 +97,35 @@ class ChunkRollouts(Rollouts):
                 )
             first += count
 
+    def options(self) -> Iterator[tuple[str, int] | None]:
+        for index, count in enumerate(self.chunks):
+            if not read_arrays(chunk_path(self.folder, index), "edges", optional=True):
+                yield from repeat(None, count)
+                continue
+            edges, options = self._columns(index, "edges", "options").values()
+            for edge, option in zip(edges.tolist(), options.tolist(), strict=True):
+                yield (edge, option) if edge else None
+
+    def _stored_objects(self, source: str, start: int) -> Iterator[Supplied] | None:
+        if self.chunks:
+            first = read_arrays(chunk_path(self.folder, 0), "object_source", optional=True)
+            if str(first.get("object_source")) != source:
+                return None
+        return self._objects_from(source, start)
+
+    def _objects_from(self, source: str, start: int) -> Iterator[Supplied]:
+        first = 0
+        for index, count in enumerate(self.chunks):
+            if start < first + count:
+                path = chunk_path(self.folder, index)
+                listed, table = read_arrays(path, "object_names", "objects").values()
+                if table.shape != (count, listed.size, 5):
+                    raise damaged(path, f"its objects have the shape {table.shape}.")
+                names = tuple(listed.tolist())
+                for values in table[max(start - first, 0) :]:
+                    yield Supplied(source, names, values)
+            first += count
+
     def _decode(self, index: int) -> Iterator[np.ndarray]:
         """Replay a chunk's changes onto one flat buffer, yielding it after each step."""
         path = chunk_path(self.folder, index)
@@ -112,7 +144,7 @@ class ChunkRollouts(Rollouts):
 
 
 class PngRollouts(Rollouts):
-    """A HyPE folder. Of its `object_dumps.txt` only the actions are used: never the positions."""
+    """A HyPE folder. Of its `object_dumps.txt` the positions serve only `--objects info`."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -160,6 +192,19 @@ class PngRollouts(Rollouts):
                     f"{self.spaces.frame_shape}."
                 )
             yield frame
+
+    def _stored_objects(self, source: str, start: int) -> Iterator[Supplied] | None:
+        if source != INFO or not (tracks := self._true_tracks).names:
+            return None
+        steps = (
+            np.column_stack([tracks.positions[t], tracks.attributes[t]])
+            for t in range(start, len(self))
+        )
+        return (Supplied.of(INFO, dict(zip(tracks.names, step, strict=True))) for step in steps)
+
+    @cached_property
+    def _true_tracks(self) -> Tracks:
+        return read_lines(self.folder / OBJECT_DUMPS).tracks
 
     def _path(self, step: int) -> Path:
         return png_path(self.folder, step)

@@ -50,10 +50,16 @@ class TruePositions(gym.Wrapper):
 def _objects_in(info: Mapping[str, Any]) -> dict[str, np.ndarray]:
     """The entries that have a dump's form. An environment may use the key for something else."""
     try:
-        objects = {str(name): np.array(v, float).reshape(3) for name, v in info["objects"].items()}
+        objects = {str(name): _entry(v) for name, v in info["objects"].items()}
     except (AttributeError, KeyError, TypeError, ValueError):
         return {}
     return {name: v for name, v in objects.items() if name != ACTION}
+
+
+def _entry(given: Any) -> np.ndarray:
+    """(3,): without any height and width."""
+    numbers = np.array(given, float).ravel()
+    return numbers[:3] if len(numbers) == 5 else numbers.reshape(3)
 
 
 @contextmanager

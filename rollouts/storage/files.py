@@ -166,11 +166,12 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
                 np.save(file, array, allow_pickle=False)
 
 
-def read_arrays(path: Path, *names: str) -> dict[str, np.ndarray]:
+def read_arrays(path: Path, *names: str, optional: bool = False) -> dict[str, np.ndarray]:
     """Read the named arrays of an `.npz`, or all of them. Pickles are refused."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            arrays = {name: archive[name] for name in names or archive.files}
+            wanted = [name for name in names or archive if not optional or name in archive]
+            arrays = {name: archive[name] for name in wanted}
     except _ARCHIVE_ERRORS as error:
         raise damaged(path, error) from None
     if not all(isinstance(array, np.ndarray) for array in arrays.values()):

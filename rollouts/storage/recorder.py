@@ -10,6 +10,7 @@ from rollouts.errors import UsageError
 from rollouts.formats.folders import INDEX, VERSION, ChunkRollouts, chunk_path
 from rollouts.storage.files import blaming, read_arrays, write_arrays, write_json
 from rollouts.storage.steps import Rollouts, Step
+from rollouts.supplied import Supplied, stacked
 
 CHUNK_STEPS = 250
 CHUNK_CHANGES = 30_000_000
@@ -25,6 +26,8 @@ class _Row:
     start: bool
     terminated: bool
     lives: int
+    objects: Supplied | None
+    option: tuple[str, int] | None
     skips: np.ndarray
     values: np.ndarray
     final_frame: np.ndarray | None = None
@@ -67,6 +70,8 @@ class Recorder:
                 step.start,
                 step.terminated,
                 step.lives,
+                step.objects,
+                step.option,
                 skips,
                 pixels[changed],
             )
@@ -92,7 +97,13 @@ class Recorder:
                 "values": np.concatenate([row.values for row in rows]),
                 "final_steps": np.array(final_steps, int),
                 "final_frames": finals.reshape(-1, *self._spaces.frame_shape),
+                "edges": np.array([row.option[0] if row.option else "" for row in rows]),
+                "options": np.array([row.option[1] if row.option else -1 for row in rows]),
             }
+            if supplied := [row.objects for row in rows if row.objects]:
+                names, arrays["objects"] = stacked(supplied)
+                arrays["object_names"] = np.array(names, str)
+                arrays["object_source"] = np.array(supplied[0].source)
             write_arrays(chunk_path(self.folder, len(self._chunks)), arrays)
             self._chunks.append(len(rows))
         self._rows, self._last, self._changes = [], None, 0

@@ -7,11 +7,12 @@ from rollouts.edges import edge_folder, edge_of_folder
 from rollouts.envs.environments import EnvSettings, Spaces
 from rollouts.errors import UsageError
 from rollouts.storage.files import PathLike, blaming, read_json, write_json
+from rollouts.storage.journal import finish_edit
 from rollouts.storage.keys import restored
 
 RUN_FILE = "run.json"
-VERSION = 2
-"""Of that file. Version 1 has no `max_pool`, and did not pool."""
+VERSION = 3
+"""Of that file. Version 1 did not pool. Those before 3 have no `kwargs` and no `objects`."""
 CURVE = "curve.csv"
 
 
@@ -34,6 +35,7 @@ class RunFolder:
             raise UsageError(
                 f"There is no run in {path}: it has no {RUN_FILE}. train_edge makes one."
             )
+        finish_edit(path)
         content = read_json(path / RUN_FILE, "env", "spaces", "names", version=VERSION)
         with blaming(path / RUN_FILE):
             spaces = Spaces.from_json(content["spaces"])
@@ -77,6 +79,14 @@ class RunFolder:
         return self.path / "hypotheses.json"
 
     @property
+    def evaluation(self) -> Path:
+        return self.path / "evaluation.json"
+
+    @property
+    def transfer(self) -> Path:
+        return self.path / "transfer.json"
+
+    @property
     def objects(self) -> Path:
         return self.path / "focus" / "objects.json"
 
@@ -95,6 +105,15 @@ class RunFolder:
     def saved_edges(self) -> list[str]:
         """The names of the edges that were trained, stale or not."""
         return sorted(edge_of_folder(p.parent.name) for p in self.path.glob("edges/*/edge.json"))
+
+    def owns(self, path: Path) -> bool:
+        """Whether a file of the user's could take the place of one of the run's."""
+        own = (
+            *(self.path / RUN_FILE, self.ledger, self.settings, self.imports, self.pending),
+            *(self.timeline, self.student, self.hypotheses, self.evaluation, self.transfer),
+            *(self.rollouts, self.objects.parent, self.path / "edges"),
+        )
+        return any(path.resolve().is_relative_to(place.resolve()) for place in own)
 
     def check_spaces(self, spaces: Spaces) -> None:
         """Refuse an environment that no longer is what it was when the run was made."""

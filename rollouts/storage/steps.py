@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
+from itertools import compress, repeat
 from pathlib import Path
 
 import cv2
@@ -16,6 +16,7 @@ from PIL import Image, UnidentifiedImageError
 from rollouts.envs.environments import Spaces
 from rollouts.envs.pictures import as_frame, check_frame_size
 from rollouts.errors import UsageError
+from rollouts.supplied import INFO, Detector, Supplied
 
 _PNG_DEPTH, _PNG_COLOUR_TYPE = 24, 25
 """Where a PNG file has those two bytes."""
@@ -36,6 +37,10 @@ class Step:
     """The frame after the action, where known. It is stored only if no step follows from it."""
     lives: int = 0
     """After the action; 0 where the game has none."""
+    objects: Supplied | None = None
+    """Those in `frame`, if the user supplies them."""
+    option: tuple[str, int] | None = None
+    """The edge and the option that chose the action. The option is -1 if it was given a goal."""
 
 
 class Rollouts(ABC):
@@ -55,6 +60,7 @@ class Rollouts(ABC):
     """(N,): True where the action ended the game. Other games were cut short."""
     knows_actions = True
     """False if `spaces` has only as many actions as were seen."""
+    _detected: list[Supplied] | None = None
 
     @cached_property
     def lives(self) -> np.ndarray:
@@ -77,6 +83,30 @@ class Rollouts(ABC):
         """The frames of one or more steps, given in rising order."""
         first, last = int(steps[0]), int(steps[-1])
         return compress(self.frames(first), np.isin(np.arange(first, last + 1), steps))
+
+    def options(self) -> Iterator[tuple[str, int] | None]:
+        """Each step's `Step.option`."""
+        return repeat(None, len(self))
+
+    def objects(self, source: str, start: int = 0) -> Iterator[Supplied]:
+        """From step `start` on: as they were stored, or else as a detector finds them now."""
+        if stored := self._stored_objects(source, start):
+            return stored
+        if source == INFO:
+            raise UsageError(
+                f'{self.folder} does not hold info["objects"]. Record it with --objects info, in '
+                "the format optionchain or hype."
+            )
+        if not self._detected or self._detected[0].source != source:
+            detector, self._detected = Detector(source), []
+            for step, frame in enumerate(self.frames()):
+                if self.starts[step] or not step:
+                    detector.reset()
+                self._detected.append(detector(frame))
+        return iter(self._detected[start:])
+
+    def _stored_objects(self, source: str, start: int) -> Iterator[Supplied] | None:
+        return None
 
     def match_to(self, env_id: str, spaces: Spaces) -> None:
         """Read them from now on as that environment's. Refuse any that cannot have come from it."""
@@ -109,11 +139,14 @@ class Rollouts(ABC):
                 "Rewards must be finite."
             )
 
-    def fingerprint(self) -> str:
-        """A digest of the content, which stays the same wherever the folder is moved."""
+    def fingerprint(self, source: str | None = None) -> str:
+        """A digest of the content, with any objects from that source. It stays the same wherever
+        the folder is moved."""
         digest = hashlib.sha256(self.actions.astype(np.int64).tobytes())
         for frame in self.frames():
             digest.update(frame.tobytes())
+        for objects in self.objects(source) if source == INFO else ():
+            digest.update(objects.values.tobytes())
         return digest.hexdigest()
 
 

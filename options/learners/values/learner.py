@@ -32,7 +32,7 @@ class ValueLearner:
         self._task, self._steps, self._played = task, steps, played
         own = self._own = task.settings[ValueSettings]
         self._state, tracks = value_state(task), task.data.tracks()
-        self._frame_size = task.game.spaces.frame_shape[:2]
+        self._frame_size = task.data.objects.frame_size(task.game.spaces)
         earlier = self._earlier_steps()
         self._values = new_values(
             task, self._state, action_effects(earlier, self._state.num_actions)
@@ -111,6 +111,7 @@ class ValueLearner:
                 self._dry = 0
             if self._played % own.train_every == 0:
                 self._train(own.first_spells if self._played <= own.first_steps else 1)
+        task.executor.monitor.called = None
         self._update()
         for slot, one in enumerate(self._options.slots):
             if one:
@@ -150,9 +151,11 @@ class ValueLearner:
         self._locate(scene, self._step)
         self._options.observe(scene)
         self._running: str | None = None
+        task.executor.monitor.called = None
         values, done = self._values.layers(self._inputs), self._played / self._steps
         has_trials = self._options.slots and self._own_slot is None
         if has_trials and (action := self._options.explore(values[0])) is not None:
+            task.executor.monitor.called = self._options.exploring
             return Command(None, action)
         early = max(1 - done / own.epsilon_share, 0)
         if not self._held and rng.random() < max(own.first_epsilon * early, own.last_epsilon):
@@ -163,11 +166,12 @@ class ValueLearner:
             self._held -= 1
             return self._random
         if self._own_slot is not None:
+            task.executor.monitor.called = task.edge.name
             return Command(None, int(values[0, 1 + self._own_slot].argmax()))
         acting, calls = choose_among(values, self._options.worths * self._is_kept, own)
         action = int(acting.argmax())
         if calls[0, action] >= 0 and (called := self._options.slots[calls[0, action]]):
-            self._running = called.edge.name
+            self._running = task.executor.monitor.called = called.edge.name
         return Command(None, action)
 
     def _random_command(self) -> Command:

@@ -43,7 +43,7 @@ def new_values(task: EdgeTask, state: EdgeState, effects: np.ndarray) -> SetValu
         state.columns(resp, SET)[-2:],
         np.concatenate(others),
         state.columns_of(resp, planned.state) if planned else np.empty(0, int),
-        np.array(task.game.spaces.frame_shape[:2], float),
+        np.array(task.data.objects.frame_size(task.game.spaces), float),
         np.column_stack([rng.normal(size=(CODE, 3)) / COLOUR_WAVELENGTHS, rng.uniform(0, 7, CODE)]),
         *(np.empty(0), np.empty(0)),
         planner.with_settings(task.settings) if planner else None,

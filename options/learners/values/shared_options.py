@@ -104,6 +104,12 @@ class SharedOptions:
             return int((values[0] + self._own.steering * options[self._running]).argmax())
         return int(options[self._running].argmax())
 
+    @property
+    def exploring(self) -> str | None:
+        """The edge whose option gave the last action of `explore`; None if that was random."""
+        shared = None if self._running is None else self.slots[self._running]
+        return shared.edge.name if shared else None
+
     def _begin(self, readiness: np.ndarray) -> None:
         """An option may begin where it can, and more readily where much is at stake for it.
 

@@ -1,0 +1,213 @@
+"""A user's corrections to a run's objects. They take no environment step."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from object_recognition.catalogue import Catalogue, ObjectClass
+from object_recognition.focus.model import default_net_params
+from object_recognition.focus.trainer import FocusTrainer
+from object_recognition.objects import Objects, new_model
+from object_recognition.proposals.regions import packed
+from object_recognition.proposals.singles import Proposal, propose_one
+from object_recognition.proposals.survey import Survey, survey
+from object_recognition.settings import ClassSettings
+from object_recognition.supplied.supply import split_name
+from rollouts.edges import check_names
+from rollouts.errors import UsageError, unknown
+from rollouts.scenes import positions_of, sizes_of
+from rollouts.storage.steps import Rollouts
+
+T = TypeVar("T")
+SURVEYED_STEPS = 2000
+"""At the start of the rollouts, at their end, and around a step that the user points at."""
+
+
+class Corrections:
+    """Each method changes `objects` in place, or refuses."""
+
+    def __init__(self, objects: Objects, rollouts: Rollouts | None) -> None:
+        self.objects, self._recorded, self._rng = objects, rollouts, np.random.default_rng(0)
+        objects.is_edited = True
+
+    def rename(self, names: dict[str, str]) -> None:
+        """All at once, so two may swap."""
+        objects = self.objects
+        for old, new in names.items():
+            self._check_known(old)
+            if old in objects.counts and split_name(new)[1] is not None:
+                raise UsageError(f'"{new}" cannot name a group: its instances\' numbers follow it.')
+        _check_distinct([names.get(name, name) for name in objects.names], list(names.values()))
+
+        def renamed(table: dict[str, T]) -> dict[str, T]:
+            return {names.get(name, name): value for name, value in table.items()}
+
+        objects.set_models(renamed({name: objects.models[name] for name in objects.models.names}))
+        objects.own_sizes, objects.levels = renamed(objects.own_sizes), renamed(objects.levels)
+        objects.crowds, objects.grids = renamed(objects.crowds), renamed(objects.grids)
+        objects.player = objects.player and names.get(objects.player, objects.player)
+        if objects.catalogue:
+            objects.catalogue.classes = renamed(objects.catalogue.classes)
+
+    def drop(self, name: str) -> None:
+        """Scenes still show it, as they do scenery."""
+        self._check_known(name)
+        objects = self.objects
+        objects.seeks_grid &= name not in objects.grids
+        if objects.catalogue and name in objects.catalogue.classes:
+            objects.catalogue.ignored += objects.catalogue.classes[name].labels
+        self._forget(name)
+
+    def merge(self, name: str, other: str) -> None:
+        """The `other` is another look of the first, or more of them."""
+        catalogue, objects = self._catalogue("--merge"), self.objects
+        for each in (name, other):
+            self._check_known(each)
+            if each in objects.grids or each not in catalogue.classes:
+                raise UsageError(
+                    f"{each} cannot be merged: it is found by its place, not its look."
+                )
+        if name == other:
+            raise UsageError(f"--merge needs two objects, and was given {name} twice.")
+        labels = tuple(
+            dict.fromkeys(catalogue.classes[name].labels + catalogue.classes[other].labels)
+        )
+        found, known = self._survey(), catalogue.classes[name]
+        now = ObjectClass.of(found, labels) if np.isin(found.labels, labels).any() else known
+        count = max(now.count, known.count, catalogue.classes[other].count)
+        has_focus, is_player = {name, other} & {*objects.singles}, objects.player in (name, other)
+        proposal = propose_one(found.seen, found.labels, labels) if has_focus else None
+        if not proposal and is_player:
+            raise UsageError(f"{name} and {other} show together, so they are not one player.")
+        if not proposal and count > 1 and split_name(name)[1] is not None:
+            raise UsageError(
+                f"{name} and {other} show together, so they make a group, whose name cannot end in "
+                f"a number. Rename {name} first."
+            )
+        self._forget(other)
+        if not proposal:
+            self._forget(name)
+        catalogue.classes[name] = replace(known, labels=labels, count=1 if proposal else count)
+        if proposal:
+            self._focus_on(name, proposal, found)
+        objects.player = name if is_player else objects.player
+
+    def add(self, name: str, step: int, row: int, col: int) -> None:
+        """All that looks like the thing at that pixel. One that shows singly gets a focus model."""
+        catalogue, objects = self._catalogue("--add"), self.objects
+        _check_distinct([*objects.names, name], [name])
+        blob = self._blob_at(step, row, col)
+        slack = catalogue.segmenter.tolerance + catalogue.segmenter.own.colour_slack
+        gap = objects.settings[ClassSettings].max_size_gap
+        catalogue.classifier, label = catalogue.classifier.with_class_of(blob, slack, gap)
+        owners = [n for n, known in catalogue.classes.items() if label in known.labels]
+        if owners := owners or self._singles_at(step, blob):
+            raise UsageError(
+                f"The thing at row {row}, column {col} of step {step} is {owners[0]} already. "
+                "--rename gives it another name."
+            )
+        found = self._survey(step)
+        if label not in found.labels:
+            raise UsageError(f"The thing at row {row}, column {col} is part of the display.")
+        known = ObjectClass.of(found, [label])
+        if known.count > 1 and split_name(name)[1] is not None:
+            raise UsageError(f"Several of {name} show at once, so its name cannot end in a number.")
+        catalogue.classes[name] = known
+        catalogue.ignored = tuple(other for other in catalogue.ignored if other != label)
+        if known.count == 1 and (proposal := propose_one(found.seen, found.labels, [label])):
+            self._focus_on(name, proposal, found)
+
+    def set_player(self, name: str) -> None:
+        self._check_known(name)
+        objects = self.objects
+        if name in objects.counts:
+            raise UsageError(f"{name} is a group of {objects.counts[name]}, and a player is one.")
+        if name not in objects.singles and objects.supply:
+            objects.own_sizes[name] = objects.sizes[name]
+        elif name not in objects.singles:
+            found, labels = self._survey(), objects.classes[name].labels
+            if not (proposal := propose_one(found.seen, found.labels, labels)):
+                raise UsageError(f"{name} is too seldom seen alone to train a focus model on it.")
+            self._focus_on(name, proposal, found)
+        objects.player = name
+
+    @cached_property
+    def _rollouts(self) -> Rollouts:
+        if not self._recorded:
+            raise UsageError("The run holds no recorded steps to learn the object's look from.")
+        return self._recorded
+
+    def _catalogue(self, flag: str) -> Catalogue:
+        objects = self.objects
+        if objects.supply:
+            raise UsageError(f"{flag} corrects vision. Change the objects that you supply instead.")
+        if not objects.catalogue:  # as in format 1
+            steps = np.arange(min(len(self._rollouts), SURVEYED_STEPS))
+            objects.catalogue = Catalogue.closed(self._rollouts, steps, objects.settings)
+        return objects.catalogue
+
+    def _check_known(self, name: str) -> None:
+        if name not in self.objects.names:
+            raise unknown("object", name, self.objects.names)
+
+    def _forget(self, name: str) -> None:
+        objects = self.objects
+        objects.set_models({n: objects.models[n] for n in objects.models.names if n != name})
+        classes = objects.catalogue.classes if objects.catalogue else {}
+        for table in (objects.own_sizes, objects.levels, objects.crowds, objects.grids, classes):
+            table.pop(name, None)
+        objects.player = None if objects.player == name else objects.player
+
+    def _survey(self, around: int = 0) -> Survey:
+        """The catalogue takes up its classes, so that their labels hold."""
+        catalogue, steps = self.objects.catalogue, np.arange(len(self._rollouts))
+        assert catalogue
+        is_near = np.abs(steps - around) < SURVEYED_STEPS // 4
+        steps = steps[(steps < SURVEYED_STEPS) | (steps[::-1] < SURVEYED_STEPS // 2) | is_near]
+        known = catalogue.segmenter, catalogue.classifier
+        found = survey(self._rollouts, steps, self.objects.settings, *known)
+        catalogue.classifier = found.classifier
+        return found
+
+    def _blob_at(self, step: int, row: int, col: int) -> np.ndarray:
+        """`INSTANCE` (1,): the smallest whose box holds the pixel, or else comes within one."""
+        assert self.objects.catalogue
+        (height, width), steps = self.objects.catalogue.frame_size, len(self._rollouts)
+        if not (0 <= step < steps and 0 <= row < height and 0 <= col < width):
+            raise UsageError(
+                f"There is no row {row}, column {col} of step {step}. The steps are 0 to "
+                f"{steps - 1}, the rows 0 to {height - 1}, and the columns 0 to {width - 1}."
+            )
+        frame = next(self._rollouts.frames(step))
+        blobs = self.objects.catalogue.segmenter(packed(frame)).blobs
+        gaps = (np.abs(positions_of(blobs) - (row, col)) - sizes_of(blobs) / 2).max(axis=1)
+        order = np.lexsort((sizes_of(blobs).prod(axis=1), np.maximum(gaps, 0)))
+        if not len(blobs) or gaps[order[0]] > 1:
+            raise UsageError(
+                f"Row {row}, column {col} of step {step} shows the ground, or something too large "
+                "for an object (proposals.max_side and max_area). The report marks the candidates."
+            )
+        return blobs[order[:1]]
+
+    def _singles_at(self, step: int, blob: np.ndarray) -> list[str]:
+        """Some have no class."""
+        tracker = self.objects.tracker(self.objects.singles)
+        gaps = np.abs(tracker.see(next(self._rollouts.frames(step))) - positions_of(blob))
+        return [name for name, gap in zip(tracker.names, gaps, strict=True) if gap.max() <= 1]
+
+    def _focus_on(self, name: str, proposal: Proposal, found: Survey) -> None:
+        objects, layers = self.objects, default_net_params(proposal.size)
+        shape = self._rollouts.spaces.frame_shape
+        objects.set_single(name, proposal, new_model(shape, layers, proposal.region, 0))
+        trainer = FocusTrainer(objects.models, self._rng, (), objects.settings)
+        trainer.fit(self._rollouts, found, {name: proposal})
+
+
+def _check_distinct(names: list[str], new: list[str]) -> None:
+    check_names(names)
+    for name in names:
+        stem, number = split_name(name)
+        if number is not None and stem in names and {name, stem} & {*new}:
+            raise UsageError(f'"{name}" would be taken for an instance of "{stem}".')

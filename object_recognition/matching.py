@@ -1,0 +1,100 @@
+"""Matching the classes of two runs by how they behave, whatever they look like."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from object_recognition.proposals.survey import Survey
+from object_recognition.settings import MatchingSettings
+from rollouts.tracks import differences
+
+Old = TypeVar("Old", bound=Hashable)
+New = TypeVar("New", bound=Hashable)
+_COLOUR = ("red", "green", "blue")
+
+
+class Profile(NamedTuple):
+    """Of an object or a class, in random play."""
+
+    behaviour: list[float]
+    """How many show, how large they are, how fast they go along each axis, and where. Each part is
+    scaled so that a difference of 1 is large."""
+    colour: list[int]
+
+    @classmethod
+    def of_path(
+        cls,
+        path: np.ndarray,
+        starts: np.ndarray,
+        size: Sequence[int],
+        colour: Sequence[int],
+        frame_size: Sequence[int],
+    ) -> "Profile | None":
+        """For a (N, 2) path, NaN where absent. None if it never shows twice in a row."""
+        moves = np.abs(differences(path, starts))
+        if not len(moves := moves[~np.isnan(moves[:, 0])]):
+            return None
+        places = path[~np.isnan(path[:, 0])] / frame_size
+        return cls._of(len(places) / len(path), size, moves, places, colour)
+
+    @classmethod
+    def of_class(cls, found: Survey, labels: Sequence[int]) -> "Profile | None":
+        seen, rows = found.seen, np.flatnonzero(np.isin(found.labels, labels))
+        if not len(rows):
+            return None
+        members = seen.instances[rows]
+        moves = np.abs(np.column_stack([members["row_velocity"], members["col_velocity"]]))
+        colour = [np.median(members[name]) for name in _COLOUR]
+        size, places = np.median(seen.sizes[rows], axis=0), seen.positions[rows] / seen.frame_size
+        return cls._of(len(rows) / len(found.steps), size, moves, places, colour)
+
+    @classmethod
+    def _of(
+        cls,
+        per_step: float,
+        size: Sequence[float] | np.ndarray,
+        moves: np.ndarray,
+        places: np.ndarray,
+        colour: Sequence[float],
+    ) -> "Profile":
+        speeds = np.minimum(moves, np.quantile(moves, 0.95, axis=0)).mean(axis=0)  # less any jumps
+        parts = (
+            [np.log(per_step + 0.05) / 2],
+            np.log(np.add(size, 1)) / 2,
+            np.log(speeds + 0.3),
+            3 * places.mean(axis=0),
+            4 * places.std(axis=0),
+        )
+        return cls(np.concatenate(parts).tolist(), [int(level) for level in colour])
+
+    def looks_like(self, other: "Profile", own: MatchingSettings) -> bool:
+        return bool(np.abs(np.subtract(self.colour, other.colour)).max() <= own.colour_slack)
+
+
+def match(
+    old: Mapping[Old, Profile], new: Mapping[New, Profile], own: MatchingSettings
+) -> dict[Old, New]:
+    """The pairs whose behaviour differs least in all. Some may be left without a partner."""
+    costs = np.zeros((len(old), len(new)))
+    for row, before in enumerate(old.values()):
+        for column, now in enumerate(new.values()):
+            distance = np.linalg.norm(np.subtract(before.behaviour, now.behaviour))
+            costs[row, column] = distance - own.same_colour_bonus * before.looks_like(now, own)
+    pairs = zip(*linear_sum_assignment(np.minimum(costs, own.max_distance)), strict=True)
+    olds, news = list(old), list(new)
+    return {
+        olds[row]: news[column] for row, column in pairs if costs[row, column] < own.max_distance
+    }
+
+
+def background_palette(old: np.ndarray, new: np.ndarray, most: int = 32) -> np.ndarray:
+    """(n, 2, 3): the commonest colours of a packed (H, W) background, each with the one that an
+    older background mostly has in its place."""
+    colours, counts = np.unique(new, return_counts=True)
+    pairs = []
+    for colour in colours[np.argsort(-counts, kind="stable")[:most]]:
+        former, times = np.unique(old[new == colour], return_counts=True)
+        pairs.append((colour, former[times.argmax()]))
+    return np.array(pairs, np.uint32).view(np.uint8).reshape(-1, 2, 4)[:, :, :3].astype(int)

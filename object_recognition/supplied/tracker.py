@@ -1,0 +1,180 @@
+"""Following supplied objects, with the interface of vision's tracker."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from object_recognition.detectors.scene import SceneDetector
+from object_recognition.proposals.association import InstanceTracker
+from object_recognition.settings import ClassSettings
+from object_recognition.supplied.supply import Supply, colour_of, split_name
+from object_recognition.tracker import Tracker
+from rollouts.errors import UsageError
+from rollouts.scenes import INSTANCE, SCENERY
+from rollouts.storage.steps import Rollouts
+from rollouts.supplied import Supplied
+from rollouts.util.compiled import compiled
+
+if TYPE_CHECKING:
+    from object_recognition.objects import Objects
+
+
+class _Listing(NamedTuple):
+    """Of the n names that a step lists."""
+
+    instances: np.ndarray
+    """`INSTANCE` (n,), with their labels, sizes and colours."""
+    keys: np.ndarray
+    """(n,): a checksum of each name."""
+    columns: np.ndarray
+    """(n,): each one's place among the tracker's `names`, or -1."""
+    max_attributes: np.ndarray
+    is_unnumbered: np.ndarray
+    """bool (n,): its class is followed, and has no room for its number."""
+
+
+class SuppliedTracker(Tracker):
+    def __init__(
+        self, objects: "Objects", supply: Supply, wanted: Sequence[str] | None, scenes: bool
+    ) -> None:
+        assert objects.catalogue
+        self.objects, self._supply, self._player = objects, supply, objects.player
+        self.names, self.scene, self._dropped = [], None, 0
+        self._columns: dict[int, list[int]] = {}
+        for own, name in objects.class_names.items():
+            if wanted is None or name in wanted or (scenes and name == objects.player):
+                label = objects.catalogue.classes[name].labels[0]
+                self._columns.setdefault(label, []).append(len(self.names))
+                self.names.append(own)
+        self._instances = None
+        if scenes:
+            self._named = _NamedInstances(objects.catalogue.segmenter)
+            own_settings = objects.settings[ClassSettings]
+            self._instances = SceneDetector(objects.catalogue, own_settings, self._named)
+        self.refresh()
+
+    @property
+    def dropped(self) -> int:
+        return self._dropped
+
+    @property
+    def focused(self) -> Sequence[str]:
+        return []
+
+    def doubts(self) -> list[bool]:
+        return []
+
+    def refresh(self) -> None:
+        self._listing = lru_cache(maxsize=256)(self._list)
+
+    def see(self, frame: np.ndarray, supplied: Supplied | None = None) -> np.ndarray:
+        if supplied is None:
+            raise UsageError("This run was trained with --objects info. Give act the objects too.")
+        listing, present = self._listing(supplied.names), supplied.values[:, 2] != 0
+        places = self._supply.units.to_pixels(supplied.values[:, :2])
+        positions = np.full((len(self.names), 2), np.nan)
+        followed = present & (listing.columns >= 0)
+        positions[listing.columns[followed]] = places[followed]
+        self._dropped += int((present & listing.is_unnumbered).sum())
+        if self._instances:
+            blobs = _placed(
+                *(listing.instances, places, supplied.values),
+                *(listing.max_attributes, self._supply.units.scale),
+            )
+            self._named.follow(blobs, listing.keys[present], self._supply.max_move)
+            self._look_from_player(positions)
+        return positions
+
+    def see_with_confidences(
+        self, frame: np.ndarray, supplied: Supplied | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        positions = self.see(frame, supplied)
+        return positions, 1.0 * ~np.isnan(positions[:, 0])
+
+    def supplied_in(self, rollouts: Rollouts, first: int) -> Iterator[Supplied | None]:
+        return rollouts.objects(self._supply.source, first)
+
+    def _list(self, names: tuple[str, ...]) -> _Listing:
+        supply, count = self._supply, len(names)
+        keys = np.array([zlib.crc32(name.encode()) for name in names], np.int64)
+        listing = _Listing(
+            np.zeros(count, INSTANCE),
+            keys,
+            np.full(count, -1),
+            np.ones(count),
+            np.zeros(count, bool),
+        )
+        for index, (name, one) in enumerate(zip(names, listing.instances, strict=True)):
+            label, number = supply.identify(name)
+            known = supply.classes[label] if label != SCENERY else None
+            one["label"], one["height"], one["width"] = label, *(known.size if known else (2, 2))
+            colour = colour_of(known.name if known else split_name(name)[0])
+            one["red"], one["green"], one["blue"] = colour
+            listing.max_attributes[index] = known.max_attribute if known else 1
+            columns = self._columns.get(label, [])
+            if (number or 0) < len(columns):
+                listing.columns[index] = columns[number or 0]
+            else:
+                listing.is_unnumbered[index] = bool(columns)
+        return listing
+
+
+class _NamedInstances(InstanceTracker):
+    """An instance goes on from the one that had its name."""
+
+    def reset(self) -> None:
+        super().reset()
+        self.pixels, self._keys = np.zeros((1, 1), np.uint32), np.zeros(0, np.int64)
+
+    def follow(self, blobs: np.ndarray, keys: np.ndarray, max_move: float) -> None:
+        """Take up a step's `INSTANCE` (n,), with the (n,) checksums of their names."""
+        known = self.instances
+        self.carry_over(blobs, _origins(blobs, keys, known, self._keys, max_move))
+        self.instances["label"][: len(blobs)] = blobs["label"]
+        if len(lingering := self.instances["identity"][len(blobs) :]):
+            keys = np.append(
+                keys, self._keys[(known["identity"][:, None] == lingering).any(axis=1)]
+            )
+        self._keys = keys
+
+
+@compiled
+def _placed(
+    looks: np.ndarray,
+    places: np.ndarray,
+    values: np.ndarray,
+    max_attributes: np.ndarray,
+    scale: float,
+) -> np.ndarray:
+    """Those of (n,) `looks` that are present. An attribute shows as the share of its box that an
+    instance fills."""
+    blobs, count = looks.copy(), 0
+    for index in range(len(looks)):
+        if values[index, 2] == 0:
+            continue
+        blobs[count] = looks[index]
+        one, count = blobs[count], count + 1
+        one["row"], one["col"] = places[index, 0], places[index, 1]
+        one["fill"] = min(max(values[index, 2] / max_attributes[index], -1), 1)
+        if not np.isnan(values[index, 3] + values[index, 4]):
+            one["height"] = min(max(round(scale * values[index, 3]), 1), 4096)
+            one["width"] = min(max(round(scale * values[index, 4]), 1), 4096)
+    return blobs[:count]
+
+
+@compiled
+def _origins(
+    blobs: np.ndarray, keys: np.ndarray, known: np.ndarray, known_keys: np.ndarray, max_move: float
+) -> np.ndarray:
+    """(n,): the index among the `known` of each blob, or -1."""
+    origins = np.full(len(blobs), -1)
+    for index, blob in enumerate(blobs):
+        for old in range(len(known)):
+            if keys[index] == known_keys[old]:
+                rows, cols = blob["row"] - known[old]["row"], blob["col"] - known[old]["col"]
+                origins[index] = old if max(abs(rows), abs(cols)) <= max_move else -1
+                break
+    return origins

@@ -1,0 +1,199 @@
+"""The command `edit_objects`."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from object_recognition.corrections import Corrections
+from object_recognition.objects import Objects
+from optionchain.commands.results import description
+from optionchain.discovery.verdicts import read_verdicts, write_verdicts
+from optionchain.run.locking import locked
+from optionchain.run.renaming import Renaming
+from optionchain.run.request import Location, Part, RunRequest, command, listed
+from options.edge import Edge
+from options.storage import fresh_edges, load_edge, load_objects, save_edge
+from rollouts.edges import edge_of_folder, get_edge, group_name, numbered_names
+from rollouts.errors import UsageError
+from rollouts.formats.folders import holds_rollouts, open_rollouts
+from rollouts.storage.files import parse_json, write_json
+from rollouts.storage.journal import editing
+from rollouts.storage.run_folder import RunFolder
+
+EDITED = "edited"
+"""Among an edge's `built_from`. Nothing has that identity, so the edge is stale."""
+
+
+@dataclass(frozen=True)
+class EditResult:
+    run_dir: str
+    changes: list[str]
+    """In words."""
+    descriptions: dict[str, str]
+    edges: list[str]
+    stale_edges: list[str]
+    made_stale: list[str]
+    """Those of them that were fresh before."""
+
+
+@command()
+def edit_objects(
+    *,
+    run_dir: Location | None = None,
+    env: Part | None = None,
+    player: str | None = None,
+    rename: Mapping[str, str] | Sequence[Any] = (),
+    drop: str | Sequence[str] = (),
+    merge: Sequence[Any] = (),
+    add: Sequence[Any] = (),
+) -> EditResult:
+    """Add, merge, set the player, drop and rename, in that order: all of it, or none.
+
+    A keyword takes one flag's values, as in `merge=("A", "B")`, or a list of such.
+    """
+    request = RunRequest.of(locals())
+    pairs = _entries(
+        "--rename OLD NEW", [*rename.items()] if isinstance(rename, Mapping) else rename
+    )
+    merged, added = _entries("--merge A B", merge), _entries("--add NAME STEP ROW COL", add)
+    dropped, renamed = list(dict.fromkeys(listed(drop))), dict(pairs)
+    if len(renamed) < len(pairs):
+        raise UsageError("--rename was given the same object twice.")
+    if not (player or renamed or dropped or merged or added):
+        raise UsageError("Give at least one of --player, --rename, --drop, --merge and --add.")
+    with locked(request.required_run().path):
+        folder = request.required_run()
+        found = load_objects(folder)
+        before, old_player = fresh_edges(folder, found), found.player
+        rollouts = open_rollouts(folder.rollouts) if holds_rollouts(folder.rollouts) else None
+        corrections = Corrections(found, rollouts)
+        for name, *place in added:
+            corrections.add(name, *map(_whole, place))
+        for name, other in merged:
+            corrections.merge(name, other)
+        if player:
+            corrections.set_player(player)
+        for name in dropped:
+            corrections.drop(name)
+        touched, moves_view = (
+            {*dropped, *(n for pair in merged for n in pair)},
+            found.player != old_player,
+        )
+        roles = _roles(folder.names, found, {other: name for name, other in merged})
+        corrections.rename(renamed)
+        renaming = Renaming(renamed)
+        edited = replace(folder, names=_renamed_roles(roles, renamed, found))
+        with editing(folder.path) as draft:
+            _write(folder, replace(edited, path=draft), renaming, touched, moves_view)
+            found.save(replace(edited, path=draft).objects)
+    fresh = list(fresh_edges(edited, found))
+    changes = [f"Added {entry[0]}." for entry in added]
+    changes += [f"Merged {other} into {name}." for name, other in merged]
+    changes += [f"{player} is the player."] if player else []
+    changes += [f"Dropped {name}." for name in dropped]
+    changes += [f"Renamed {old} to {new}." for old, new in renamed.items()]
+    return EditResult(
+        str(folder.path),
+        changes,
+        {name: description(found, name) for name in found.names},
+        fresh,
+        [name for name in edited.saved_edges() if name not in fresh],
+        [name for name in map(renaming.words, before) if name not in fresh],
+    )
+
+
+def _entries(usage: str, given: Any) -> list[Any]:
+    """Each with as many values as `usage` names."""
+    entries = [given] if isinstance(given, str) or (given and isinstance(given[0], str)) else given
+    for entry in entries:
+        if isinstance(entry, str) or len(entry) != usage.count(" "):
+            raise UsageError(f"Write {usage}, and not {entry!r}.")
+    return [tuple(entry) for entry in entries]
+
+
+def _whole(given: Any) -> int:
+    try:
+        return round(float(given))
+    except (OverflowError, TypeError, ValueError):
+        raise UsageError(f"--add takes a name and three numbers, and {given!r} is none.") from None
+
+
+def _roles(roles: Sequence[str], objects: Objects, merged_into: Mapping[str, str]) -> list[str]:
+    """The first goes to the player, and whoever had that gets any role that the player leaves."""
+    roles = [
+        name if merged_into.get(name) in roles else merged_into.get(name, name) for name in roles
+    ]
+    if objects.player:
+        roles = [roles[0] if name == objects.player else name for name in roles]
+        roles[0] = objects.player
+    return roles
+
+
+def _renamed_roles(
+    roles: list[str], renamed: Mapping[str, str], objects: Objects
+) -> tuple[str, ...]:
+    """A role that nothing has filled may hold a name that an object now takes. One with a focus
+    model then fills it; for any other the role gets a new name."""
+    names = [renamed.get(name, name) for name in roles]
+    for index, name in enumerate(roles):
+        is_taken = names.count(name) > 1 or (name in objects.classes and name in renamed.values())
+        if name not in renamed and is_taken:
+            taken = [*names, *objects.names]
+            names[index] = numbered_names(1, taken)[0] if index < 2 else group_name(taken)
+    return tuple(names)
+
+
+def _write(
+    old: RunFolder, new: RunFolder, renaming: Renaming, touched: set[str], moves_view: bool
+) -> None:
+    """All of the run that holds names, but for the objects."""
+    (new.path / "edges").mkdir()
+    for place in sorted(old.path.glob("edges/*/")):
+        name = renaming.words(edge_of_folder(place.name))
+        if new.edge(name).parent.exists():
+            raise UsageError(
+                f'Two edges would be named "{name}", one of them that of a dropped object. Choose '
+                f"another name, or delete {old.edge(name).parent}."
+            )
+        shutil.copytree(place, new.edge(name).parent)
+        for path in sorted(place.rglob("edge.json")):
+            copy = new.edge(name).parent / path.relative_to(place)
+            _rewrite(load_edge(path), copy, renaming, touched, moves_view)
+        if new.rewards(name).exists():
+            _write_back(new.rewards(name), renaming.rewards(parse_json(new.rewards(name))))
+    if old.hypotheses.exists():
+        verdicts, message = read_verdicts(old)
+        left = [v for v in verdicts if not touched & _ends(v.edge)]
+        left = [
+            replace(v, edge=renaming.words(v.edge), reason=renaming.words(v.reason)) for v in left
+        ]
+        write_verdicts(new, left, None if moves_view else message and renaming.words(message))
+    for path in (old.timeline, old.evaluation, old.transfer, old.pending):
+        if path.exists():
+            _write_back(new.path / path.name, renaming.edges_in(parse_json(path)))
+    new.save()
+
+
+def _rewrite(
+    edge: Edge, path: Path, renaming: Renaming, touched: set[str], moves_view: bool
+) -> None:
+    """An edge is saved again first, since one of an older format has other keys."""
+    if touched & _reads(edge) or (moves_view and edge.reads_scenes):
+        edge.record = replace(edge.record, built_from=(*edge.record.built_from, EDITED))
+    save_edge(edge, path)
+    _write_back(path, renaming.edge(parse_json(path)))
+
+
+def _write_back(path: Path, content: dict[str, Any]) -> None:
+    write_json(path, content, content["format_version"])
+
+
+def _reads(edge: Edge) -> set[str]:
+    return {*_ends(edge.name), *edge.objects, *edge.rewards[0].names}
+
+
+def _ends(edge: str) -> set[str]:
+    head, tails = get_edge(edge)
+    return {head, *tails}

@@ -1,0 +1,95 @@
+"""A transferred run's first steps: finding its objects again, and trying the edges that it took."""
+
+import shutil
+
+import numpy as np
+
+from changepoint.interaction import trial_evidence
+from object_recognition.objects import Objects
+from optionchain.discovery import build
+from optionchain.discovery.finding import perceive, train_focus_models
+from optionchain.discovery.new_looks import NewLooks
+from optionchain.discovery.perception import Perception
+from optionchain.discovery.roles import MIN_STEPS
+from optionchain.run.display import say
+from optionchain.run.run import Run
+from optionchain.run.transfer import Transfer
+from options.edge import Edge
+from options.play.executor import Runner
+from options.record import OptionStats
+from options.storage import fresh_edges
+from rollouts.envs.collector import collect
+
+
+def take_over(run: Run) -> Perception | None:
+    """None unless the run was started from another, and has yet to do this."""
+    transfer = Transfer.read(run.folder)
+    if not transfer or transfer.rates is not None:
+        return None
+    run.explore_first()
+    perception = _look(run, transfer) if transfer.looks is None else None
+    perception, rates = perception or perceive(run, roles=0), dict[str, list[float]]()
+    for name in transfer.edges:
+        edge = fresh_edges(run.folder, perception.objects).get(name)
+        if edge and not (edge.kind.final or edge.kind.shares_net):
+            rates |= _try(run, perception, edge)
+    fresh = fresh_edges(run.folder, perception.objects)
+    for name in set(run.folder.saved_edges()) - set(fresh):
+        shutil.rmtree(run.folder.edge(name).parent)
+    transfer.rates = rates
+    transfer.save(run.folder)
+    return perception
+
+
+def practise(run: Run, perception: Perception, agent: Edge) -> None:
+    """Spend the steps that are left on the carried agent's play, from which vision learns."""
+    run.begin_stage(agent.name)
+    for steps in run.budget.rounds(run.ledger.remaining, run.budget.first_round // 2):
+        task = build.open_task(run, perception, agent, agent.record.config)
+        task.tracked.restart()
+        for _ in collect(task.tracked, Runner(task.executor), steps):
+            pass
+        perception.review()
+
+
+def _look(run: Run, transfer: Transfer) -> Perception | None:
+    """With new focus models, if the objects need them."""
+    objects, perception, transfer.looks = Objects.load(run.folder.objects), None, {}
+    steps = min(run.recorder.steps, run.budget.max_random_steps)
+    if not objects.supply and steps >= MIN_STEPS:
+        settings = run.configuration.settings
+        looks = NewLooks(objects, transfer.profiles, run.recorder.read(), steps, settings)
+        if looks.differ():
+            transfer.looks = looks.take_up()
+            say(f"The game looks different. Found again: {', '.join(transfer.looks) or 'nothing'}.")
+            perception = train_focus_models(run, objects, looks.found, looks.singles)
+    transfer.save(run.folder)
+    return perception
+
+
+def _try(run: Run, perception: Perception, edge: Edge) -> dict[str, list[float]]:
+    """It goes if its options do clearly worse than they did: by a little, if there are steps
+    enough to train it again, and else by much. Returns both rates, under its name."""
+    budget, left = run.budget, run.ledger.remaining
+    run.begin_stage(edge.name)
+    task = build.open_task(run, perception, edge, edge.record.config)
+    task.tracked.restart()
+    edge.kind.measure(task, min(edge.kind.allowance(budget).test_steps(left), budget.carry_steps))
+    then, now = _outcomes(edge.stats), _outcomes(edge.kind.option_stats(task, 0))
+    perception.review()
+    if not len(then) or not len(now):
+        return {}
+    least = budget.carry_share if left >= budget.retraining_steps else budget.min_carry_share
+    if now.mean() < least * then.mean() and trial_evidence(then, now, edge.settings).significant:
+        say(
+            f"{edge.name} succeeds in {now.mean():.0%} of its trials, and did in {then.mean():.0%}."
+        )
+        run.folder.edge(edge.name).unlink()
+        shutil.rmtree(run.folder.edge(edge.name).parent)
+    return {edge.name: [float(then.mean()), float(now.mean())]}
+
+
+def _outcomes(stats: list[OptionStats]) -> np.ndarray:
+    """1 or 0 for each trial. Where there are contacts, any counts."""
+    good = sum(one.successes if one.contacts is None else one.contacts for one in stats)
+    return 1.0 * (np.arange(sum(one.trials for one in stats)) < good)

@@ -1,0 +1,140 @@
+"""Recognising a transferred run's objects in a game where they look different."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from object_recognition.catalogue import Catalogue, ObjectClass
+from object_recognition.detectors.grid import Grid, pixels_at
+from object_recognition.matching import Profile, background_palette, match
+from object_recognition.objects import Objects
+from object_recognition.proposals.classes import Classifier
+from object_recognition.proposals.singles import Proposal
+from object_recognition.proposals.survey import Survey, survey
+from object_recognition.settings import MatchingSettings
+from optionchain.discovery.player import find_player
+from rollouts.scenes import SCENERY, positions_of
+from rollouts.settings import Settings
+from rollouts.storage.steps import Rollouts
+
+
+class NewLooks:
+    """Finds objects in random play as a new run would, and matches them with the known `objects`,
+    whose `profiles` are from the other game. The player is matched by its role."""
+
+    def __init__(
+        self,
+        objects: Objects,
+        profiles: Mapping[str, Profile],
+        rollouts: Rollouts,
+        steps: int,
+        settings: Settings,
+    ) -> None:
+        self._objects, self._profiles, self._rollouts = objects, profiles, rollouts
+        self._own, self._starts = settings[MatchingSettings], rollouts.starts[:steps]
+        self.found = found = survey(rollouts, np.arange(steps), settings)
+        player, _ = find_player(found, rollouts.actions[:steps], self._starts, settings)
+        self.singles = self._match_singles(player if objects.player else None)
+        taken = {label for proposal in self.singles.values() for label in proposal.labels}
+        free = set(found.labels[found.labels >= 0].tolist()) - taken
+        new = {label: p for label in sorted(free) if (p := Profile.of_class(found, [label]))}
+        old = {name: profiles[name] for name in objects.classes if name in profiles}
+        self._labels: dict[str, tuple[int, ...]] = {
+            name: (label,) for name, label in match(old, new, self._own).items()
+        }
+        self._labels |= {name: one.labels for name, one in self.singles.items() if one.labels}
+        self._palette = np.zeros((0, 2, 3), int)
+        if objects.catalogue:
+            backgrounds = objects.catalogue.segmenter.background, found.segmenter.background
+            self._palette = background_palette(*backgrounds)
+
+    def differ(self) -> bool:
+        """Whether the ground or a class has another colour, or a focus model misses its object."""
+        known = self._objects.catalogue.classes if self._objects.catalogue else {}
+        pairs = [*self._palette[:1]]
+        pairs += [(self._look(n).colour, known[n].colour) for n in self._labels if n in known]
+        if any(np.abs(np.subtract(*pair)).max() > self._own.colour_slack for pair in pairs):
+            return True
+        frames = self._rollouts.frames_at(self.found.steps)
+        tracks = self._objects.tracker(list(self.singles)).follow(self._rollouts, 0, frames)
+        for name, proposal in self.singles.items():
+            misses = np.abs(tracks.path(name)[proposal.steps] - positions_of(proposal.instances))
+            if (misses <= np.add(proposal.size, 2) / 2).all(
+                axis=1
+            ).mean() < self._own.min_agreement:
+                return True
+        return False
+
+    def take_up(self) -> dict[str, list[str]]:
+        """Give the objects their new looks under their old names and labels, all but their focus
+        models. Returns what each looked like, and looks like now."""
+        objects, found = self._objects, self.found
+        before = {name: objects.describe(name) for name in (*self.singles, *self._labels)}
+        if old := objects.catalogue:
+            classes, rows = dict(old.classes), [[SCENERY, *pair.ravel()] for pair in self._palette]
+            for name in [name for name in self._labels if name in classes]:
+                known, now = classes[name], self._look(name)
+                classes[name] = replace(known, colour=now.colour, size=now.size)
+                rows.append([known.labels[0], *now.colour, *known.colour])
+            palette = _chained(np.array(rows), old.palette)
+            objects.catalogue = replace(
+                old,
+                segmenter=found.segmenter,
+                classifier=self._relabelled(old),
+                classes=classes,
+                palette=palette,
+            )
+        first = next(self._rollouts.frames())
+        objects.grids = {name: self._repainted(grid, first) for name, grid in objects.grids.items()}
+        objects.own_sizes |= {name: proposal.size for name, proposal in self.singles.items()}
+        return {name: [words, objects.describe(name)] for name, words in before.items()}
+
+    def _look(self, name: str) -> ObjectClass:
+        return ObjectClass.of(self.found, self._labels[name])
+
+    def _match_singles(self, player: Proposal | None) -> dict[str, Proposal]:
+        objects, found = self._objects, self.found
+        singles = {str(objects.player): player} if player else {}
+        its = player.instances["identity"] if player else np.empty(0)
+        others = [one for one in found.singles if one.instances["identity"][0] not in its]
+        new = {index: p for index, one in enumerate(others) if (p := self._profile(one, found))}
+        names = (name for name in objects.singles if name not in singles)
+        old = {name: self._profiles[name] for name in names if name in self._profiles}
+        return singles | {name: others[index] for name, index in match(old, new, self._own).items()}
+
+    def _profile(self, proposal: Proposal, found: Survey) -> Profile | None:
+        path, colour = (
+            proposal.path(len(self._starts)),
+            ObjectClass.of(found, proposal.labels).colour,
+        )
+        return Profile.of_path(path, self._starts, proposal.size, colour, found.seen.frame_size)
+
+    def _relabelled(self, old: Catalogue) -> Classifier:
+        """Rewards know classes by their labels. One that has not shown yet keeps its old look."""
+        former, table = old.classifier.appearances, self.found.classifier.appearances.copy()
+        labels = table[:, -1].copy()
+        table[labels >= 0, -1] += former[:, -1].max(initial=-1) + 1
+        matched = [name for name in self._labels if name in old.classes]
+        for name in matched:
+            table[np.isin(labels, self._labels[name]), -1] = old.classes[name].labels[0]
+        gone = [SCENERY, *(label for name in matched for label in old.classes[name].labels)]
+        kept = former[~np.isin(former[:, -1], gone)]
+        return Classifier(np.vstack([table, kept]), self.found.classifier.view)
+
+    def _repainted(self, grid: Grid, frame: np.ndarray) -> Grid:
+        """In its old places, as a game's first uint8 (H, W, C) frame shows them."""
+        ground, channels = grid.ground, len(grid.ground)
+        if len(self._palette):
+            gaps = np.abs(self._palette[:, 1, :channels] - grid.ground).sum(axis=1)
+            ground = self._palette[gaps.argmin(), 0, :channels].astype(np.float32)
+        templates = frame[pixels_at(grid.places, grid.size)].astype(np.float32)
+        return replace(grid, templates=templates, ground=ground)
+
+
+def _chained(palette: np.ndarray, earlier: np.ndarray) -> np.ndarray:
+    """After a second transfer, the nets still know the colours from before the first."""
+    if len(earlier):
+        gaps = np.abs(palette[:, None, 4:] - earlier[:, 1:4]).sum(axis=2)
+        palette[:, 4:] = earlier[(gaps + (palette[:, :1] != earlier[:, 0])).argmin(axis=1), 4:]
+    return palette

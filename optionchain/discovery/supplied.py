@@ -1,0 +1,220 @@
+"""Giving a run the objects that its user supplies, and following those as the run grows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from changepoint.interaction import control_evidence, removal_evidence
+from object_recognition.catalogue import Catalogue, ObjectClass
+from object_recognition.detectors.grid import Grid
+from object_recognition.focus.collection import ModelCollectionDAG
+from object_recognition.objects import Objects
+from object_recognition.settings import (
+    ClassSettings,
+    GridSettings,
+    ProposalSettings,
+    SuppliedSettings,
+)
+from object_recognition.supplied.sample import Sample, choose_units
+from object_recognition.supplied.sizes import Classes, SizeFinder
+from object_recognition.supplied.supply import SuppliedClass, Supply, colour_of, split_name
+from optionchain.discovery.perception import Perception
+from optionchain.run.display import say
+from optionchain.run.run import Run
+from rollouts.edges import numbered_names
+from rollouts.errors import unknown
+from rollouts.scenes import SCENERY
+from rollouts.storage.stages import digest
+from rollouts.tracks import differences
+
+
+def find_supplied(run: Run, source: str) -> Objects:
+    """From random play, which goes on for a while if it has shown no player or no contact."""
+    run.explore_first()
+    worth = run.budget.max_control_steps
+    while True:
+        sample = Sample.of(run.recorder.read(), source, slice(run.budget.max_random_steps))
+        found = _objects_of(run, source, sample) if sample.names else None
+        if (found and found[2]) or not run.explore(worth):
+            break
+    if not found:
+        raise run.not_found(f"--objects {source} gave no object that was present.", worth)
+    objects, roles, _ = found
+    say(f"Found {', '.join(objects.names)}.")
+    run.folder = replace(run.folder, names=roles)
+    run.folder.save()
+    objects.save(run.folder.objects)
+    return objects
+
+
+def _objects_of(run: Run, source: str, sample: Sample) -> tuple[Objects, tuple[str, ...], bool]:
+    """With their names by role, and whether the player was seen to touch anything."""
+    settings, frame_shape = run.configuration.settings, run.folder.spaces.frame_shape
+    own, asked = settings[SuppliedSettings], run.request.names or ()
+    units, canvas = choose_units(sample, frame_shape, own)
+    sample, size = sample.in_pixels(units), canvas or frame_shape[:2]
+    player = asked[0] if asked else _player(run, sample)
+    classes = sample.classes(apart=[*asked[:2], *filter(None, [player])])
+    for name in asked:
+        if name not in classes:
+            raise unknown("object in --names:", name, classes)
+    fastest = max(map(sample.speed, classes.values()))
+    max_move = max(settings[ProposalSettings].max_move * max(size), own.jump * fastest)
+    objects = Objects(
+        *(ModelCollectionDAG(), {}, digest(run.rng.bytes(16))),
+        settings=settings,
+        catalogue=Catalogue.blank(size, settings),
+        player=player,
+        supply=Supply(source, units, not canvas, max_move, []),
+    )
+    # The player comes first, as it does in vision.
+    classes = dict(sorted(classes.items(), key=lambda item: item[0] != player))
+    finder = _add_classes(objects, sample, classes, has_singles=True)
+    if not player:
+        return objects, tuple(numbered_names(2, objects.names)), False
+    others = {name: columns for name, columns in classes.items() if name != player}
+    is_touched = any(finder.with_player(columns, classes[player]) for columns in others.values())
+    return objects, _roles(objects, sample, classes, finder, asked or (player,)), is_touched
+
+
+def _player(run: Run, sample: Sample) -> str | None:
+    """Of those that are mostly there, the one whose motion tells most about the actions."""
+    actions, settings = (
+        run.recorder.read().actions[: len(sample.starts)],
+        run.configuration.settings,
+    )
+    presence, told = (sample.attributes != 0).mean(axis=0), {}
+    for column in np.flatnonzero((presence > 0.25) & sample.distances.any(axis=0)):
+        tests = (
+            control_evidence(actions, series[:, column], sample.starts, settings)
+            for series in (sample.paths, sample.moves)
+        )
+        if gains := [test.observed - test.chance for test in tests if test.significant]:
+            told[sample.names[column]] = presence[column] * max(gains)
+    return max(told, key=told.__getitem__, default=None)
+
+
+def _roles(
+    objects: Objects, sample: Sample, classes: Classes, finder: SizeFinder, asked: tuple[str, ...]
+) -> tuple[str, ...]:
+    """After those `asked` for: what turns beside the player most clearly, and the largest group
+    that never moves."""
+
+    def merit(name: str) -> tuple[float, float]:
+        contact = finder.bounce(classes[name], classes[asked[0]])
+        return contact.evidence if contact else 0, (sample.distances[:, classes[name]] > 0).sum()
+
+    roles, others = list(asked), [name for name in objects.singles if name not in asked]
+    if len(roles) == 1 and not others:
+        return (*roles, *numbered_names(1, objects.names))
+    if len(roles) == 1:
+        roles.append(max(others, key=merit))
+    fixed = [name for name in objects.counts if not sample.distances[:, classes[name]].any()]
+    if len(roles) == 2 and fixed:
+        roles.append(max(fixed, key=objects.counts.__getitem__))
+    return tuple(roles)
+
+
+def _add_classes(
+    objects: Objects, sample: Sample, classes: Classes, has_singles: bool
+) -> SizeFinder:
+    """Those that the run lacks. Only with `has_singles` can one be moved or bounced."""
+    supply, catalogue, settings = objects.supply, objects.catalogue, objects.settings
+    assert supply and catalogue
+    finder = SizeFinder(
+        sample, max(catalogue.frame_size), supply.max_move, settings[SuppliedSettings]
+    )
+    known = {each.name: each.size for each in supply.classes}
+    player = objects.player
+    if player in catalogue.classes:
+        player = supply.classes[catalogue.classes[player].labels[0]].name
+    sizes = finder.sizes(classes, player if player in classes else None, known)
+    taken = {name.lower() for name in objects.names}
+    for name, columns in classes.items():
+        if name in known:
+            continue
+        is_group, label = name not in sample.names, len(supply.classes)
+        highest = float(np.abs(sample.attributes[:, columns]).max())
+        supply.classes.append(SuppliedClass(name, is_group, sizes[name], highest))
+        if len(catalogue.classes) >= settings[ClassSettings].max_classes or name.lower() in taken:
+            catalogue.unnamed += 1
+            continue
+        steady = sample.distances[:, columns, None] <= supply.max_move
+        rows, cols = np.nansum(np.abs(sample.moves[:, columns]) * steady, axis=(0, 1))
+        moves = bool(sample.speed(columns))
+        motion = moves and bool(4 * rows > cols), moves and bool(4 * cols > rows)
+        count = _count(objects, [sample.names[column] for column in columns]) if is_group else 1
+        catalogue.classes[name] = ObjectClass((label,), count, sizes[name], colour_of(name), motion)
+        if has_singles and not is_group:
+            objects.own_sizes[name] = sizes[name]
+    return finder
+
+
+def _count(objects: Objects, names: list[str]) -> int:
+    """Of the numbers that a group gets in tracks and dumps."""
+    most = max(objects.settings[ProposalSettings].max_instances, 2)
+    return min(1 + max(split_name(name)[1] or 0 for name in names), most)
+
+
+class SuppliedPerception(Perception):
+    def review(self) -> None:
+        """Take up the names that are new, and the higher numbers of a group that no edge reads."""
+        objects, supply, catalogue = self.objects, self.objects.supply, self._catalogue()
+        assert supply
+        steps = self._run.recorder.steps
+        first = max(self._reviewed, steps - self._run.budget.max_control_steps)
+        self._reviewed, before = steps, set(objects.names)
+        if first == steps or self.is_fixed:
+            return
+        sample = Sample.of(self.rollouts(), supply.source, slice(first, steps))
+        sample, classes = sample.in_pixels(supply.units), dict[str, list[int]]()
+        for stem, columns in sample.classes().items():
+            for column in columns:
+                label, _ = supply.identify(name := sample.names[column])
+                is_apart = any(split_name(each.name)[0] == stem for each in supply.classes)
+                if label != SCENERY:
+                    name = supply.classes[label].name
+                elif not is_apart:
+                    name = stem
+                classes.setdefault(name, []).append(column)
+        _add_classes(objects, sample, classes, has_singles=False)
+        for name in objects.counts.keys() - self._in_use():
+            known = catalogue.classes[name]
+            if columns := classes.get(supply.classes[known.labels[0]].name, []):
+                count = _count(objects, [sample.names[column] for column in columns])
+                catalogue.classes[name] = replace(known, count=max(known.count, count))
+        if new_names := [name for name in objects.names if name not in before]:
+            say(f"New play showed something new: {', '.join(new_names)}.")
+        objects.save(self._run.folder.objects)
+        self._tracker.refresh()
+
+    def find_grid(self, name: str) -> bool:
+        """A group that never moves, and vanishes beside a single object other than the player. It
+        keeps its own name."""
+        objects = self.objects
+        movers = [single for single in objects.singles if single != objects.player]
+        fixed = [n for n, c in objects.classes.items() if c.count > 1 and not any(c.motion)]
+        if objects.grids or not (movers and fixed and objects.seeks_grid):
+            return bool(objects.grids)
+        rollouts = self.rollouts()
+        tracks = objects.tracker([*movers, *fixed]).follow(rollouts, 0, rollouts.frames())
+        for group in sorted(fixed, key=lambda group: group != name):
+            columns = tracks.instances(group)
+            standing, positions = tracks.attributes[:, columns], tracks.positions[:, columns]
+            places = positions[-1]
+            stays = standing.any(axis=0).all() and (positions == places)[standing != 0].all()
+            if not stays or len(columns) < objects.settings[GridSettings].min_instances:
+                continue
+            steps, gone = np.nonzero(differences(standing, tracks.starts) < 0)
+            tests = (
+                removal_evidence(steps, places[gone], tracks.path(m), 2 * objects.touch(group, m))
+                for m in movers
+            )
+            if group == name or any(test.significant for test in tests):
+                size = objects.own_sizes[group] = objects.sizes[group]
+                objects.grids[group] = Grid.at(places, np.array(size))
+                objects.save(self._run.folder.objects)
+                self._followed = None
+                self.follow(self.usual)
+                return True
+        return False

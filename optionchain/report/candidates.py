@@ -1,0 +1,118 @@
+"""What vision proposes in a few frames, named or not, and why it may have found little."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from PIL.ImageColor import getrgb
+
+from object_recognition.catalogue import colour_name
+from object_recognition.objects import Objects
+from object_recognition.proposals.survey import Survey, survey
+from optionchain.discovery.causes import likely_cause
+from optionchain.discovery.roles import MIN_STEPS
+from optionchain.report import clips
+from optionchain.report.saved_run import SavedRun
+from rollouts.scenes import DISPLAY
+
+SURVEYED_STEPS, FRAMES, LISTED = 300, 3, 8
+UNNAMED = "#aab2be"
+
+
+@dataclass(frozen=True)
+class Unnamed:
+    look: str
+    step: int
+    row: int
+    col: int
+
+
+@dataclass(frozen=True)
+class Candidates:
+    frames: dict[int, str]
+    """By step: a picture, as a `data:` address."""
+    unnamed: list[Unnamed]
+    """In those: one of each look, those that move first."""
+    cause: str | None
+
+    @classmethod
+    def of(cls, run: SavedRun) -> "Candidates | None":
+        """None if the run has no frames, or no vision."""
+        rollouts, objects = run.rollouts, run.objects
+        if not rollouts or run.folder.env.objects:
+            return None
+        catalogue = objects.catalogue if objects else None
+        known = (catalogue.segmenter, catalogue.classifier) if catalogue else ()
+        steps = np.arange(min(len(rollouts), SURVEYED_STEPS))
+        found = survey(rollouts, steps, objects.settings if objects else run.settings, *known)
+        counts = np.bincount(found.seen.steps, found.seen.changed, len(steps))
+        shown = [
+            int(part[counts[part].argmax()]) for part in np.array_split(steps, FRAMES) if len(part)
+        ]
+        frames = dict(zip(shown, rollouts.frames_at(np.array(shown)), strict=True))
+        colours = _colours(found, objects, frames)
+        pictures = {step: _marked(frame, found, step, colours) for step, frame in frames.items()}
+        return cls(pictures, _unnamed(found, colours), _cause(run))
+
+
+def _colours(
+    found: Survey, objects: Objects | None, frames: dict[int, np.ndarray]
+) -> dict[int, str]:
+    """For each sighting in those steps: the mark of its object, or `UNNAMED`."""
+    rows = np.flatnonzero(np.isin(found.seen.steps, list(frames)))
+    colours = dict.fromkeys(rows.tolist(), UNNAMED)
+    if not objects:
+        return colours
+    marks, tracker = clips.mark_colours(objects), objects.tracker(objects.singles)
+    for name, known in (objects.catalogue.classes if objects.catalogue else {}).items():
+        colours |= dict.fromkeys(
+            rows[np.isin(found.labels[rows], known.labels)].tolist(), marks[name]
+        )
+    for step, frame in frames.items():
+        here = rows[found.seen.steps[rows] == step]
+        for name, position in zip(tracker.names, tracker.see(frame), strict=True):
+            is_there = (np.abs(found.seen.positions[here] - position) <= 2).all(axis=1)
+            colours |= dict.fromkeys(here[is_there].tolist(), marks[name])
+    return colours
+
+
+def _marked(frame: np.ndarray, found: Survey, step: int, colours: dict[int, str]) -> str:
+    picture, zoom = clips.enlarged(frame)
+    for row, colour in colours.items():
+        if found.seen.steps[row] == step:
+            centre, half = (
+                (found.seen.positions[row] + 0.5) * zoom,
+                found.seen.sizes[row] * zoom / 2,
+            )
+            corners = np.array([centre - half - 3, centre + half + 2], int)[:, ::-1].tolist()
+            cv2.rectangle(picture, corners[0], corners[1], getrgb(colour), 1 + (colour != UNNAMED))
+    return clips.still(picture)
+
+
+def _unnamed(found: Survey, colours: dict[int, str]) -> list[Unnamed]:
+    seen, listed = found.seen, dict[str, Unnamed]()
+    rows = [row for row in colours if colours[row] == UNNAMED and found.labels[row] != DISPLAY]
+    for row in sorted(rows, key=lambda row: not seen.travels[row]):
+        one, way = seen.instances[row], "moves" if seen.travels[row] else "stays in its place"
+        colour = colour_name(one[["red", "green", "blue"]].tolist())
+        look = f"{colour}, {one['height']}x{one['width']}, {way}"
+        place = seen.positions[row].round().astype(int).tolist()
+        listed.setdefault(look, Unnamed(look, int(seen.steps[row]), *place))
+    return list(listed.values())[:LISTED]
+
+
+def _cause(run: SavedRun) -> str | None:
+    """Of a run that has found little."""
+    assert run.rollouts
+    if len(run.rollouts) < MIN_STEPS:
+        return "The run has too few steps to find anything."
+    if not run.objects or not run.objects.player:
+        cause = likely_cause(run.rollouts, run.settings)
+        stopped = "The run has saved no objects: its command was interrupted, or ended in an error."
+        return cause if run.objects else f"{stopped} If it found no player: {cause}"
+    if len(run.objects.names) == 1:
+        return (
+            "Only the player was found. Random play may not have shown the rest. Or that stands "
+            "still, and was taken for scenery: edit_objects can --add it."
+        )
+    return None

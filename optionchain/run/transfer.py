@@ -1,0 +1,145 @@
+"""`--from-run`: beginning a run with copies of another's objects and edges."""
+
+import shutil
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from object_recognition.matching import Profile
+from object_recognition.objects import Objects
+from object_recognition.proposals.survey import survey
+from optionchain.run.configuration import Configuration
+from optionchain.run.display import say
+from optionchain.run.locking import locked
+from optionchain.run.request import RunRequest
+from optionchain.run.run import check_request
+from options import OptionChain
+from options.edge import Edge
+from options.storage import load_edge, save_edge
+from options.training.budget import Budget
+from rollouts.errors import UsageError
+from rollouts.formats.folders import holds_rollouts, open_rollouts
+from rollouts.storage.files import blaming, read_json, write_json
+from rollouts.storage.keys import key, restored, stored
+from rollouts.storage.ledger import StepLedger
+from rollouts.storage.run_folder import RUN_FILE, RunFolder
+
+CARRIED, RETRAINED, NEW, LOST = "carried over", "trained again", "new", "not carried over"
+
+
+def _profiles(content: dict[str, list[list[int]]]) -> dict[str, Profile]:
+    return {name: Profile(list(behaviour), colour) for name, (behaviour, colour) in content.items()}
+
+
+@dataclass
+class Transfer:
+    """What a run took from another, and what has become of that."""
+
+    env: str = key("env")
+    """The other's."""
+    env_steps: int = key("env_steps")
+    objects: str = key("objects")
+    """Their identity."""
+    edges: dict[str, str] = key("edges")
+    """The identity of each, the lowest first."""
+    profiles: dict[str, Profile] = key("profiles", read=_profiles)
+    """Of its objects, by name."""
+    looks: dict[str, list[str]] | None = key("looks", None)
+    """Of each object whose look has changed: what that was, and is. None until compared."""
+    rates: dict[str, list[float]] | None = key("rates", None)
+    """Of each edge that was tried: its options' success there, and here. None until then."""
+
+    @classmethod
+    def read(cls, folder: RunFolder) -> "Transfer | None":
+        if not folder.transfer.exists():
+            return None
+        content = read_json(folder.transfer)
+        with blaming(folder.transfer):
+            return restored(cls, content)
+
+    def save(self, folder: RunFolder) -> None:
+        write_json(folder.transfer, stored(self))
+
+    def carries(self, edge: Edge) -> bool:
+        return edge.record.identity in self.edges.values()
+
+    def fates(self, fresh: list[Edge]) -> dict[str, str]:
+        """Of the other run's edges, and of this one's."""
+        fates = dict.fromkeys(self.edges, LOST)
+        for edge in fresh:
+            again = RETRAINED if edge.name in self.edges else NEW
+            fates[edge.name] = CARRIED if self.carries(edge) else again
+        return fates
+
+
+def start_from_run(request: RunRequest) -> RunRequest:
+    """Make the run folder that `--from-run` asks for, unless that was done. It takes no step."""
+    if not request.from_run:
+        return request
+    check_request(request)
+    source = OptionChain.load(request.from_run)
+    request = replace(request, env=request.env or source.folder.env.env_id)
+    if request.path.resolve().is_relative_to(source.folder.path.resolve()):
+        raise UsageError(
+            f"--from-run starts a new run, so give a --run-dir outside {request.path}."
+        )
+    with locked(request.path):
+        if not (request.path / RUN_FILE).exists():
+            _copy(source, request)
+        elif not (old := Transfer.read(RunFolder.open(request.path))) or (
+            old.objects != source.objects.identity
+        ):
+            raise UsageError(
+                f"{request.path} holds a run that was not started from {request.from_run}. Choose "
+                "another --run-dir."
+            )
+    return request
+
+
+def _copy(source: OptionChain, request: RunRequest) -> None:
+    """The run exists once its last file does, and until then this begins again."""
+    old = source.folder
+    if request.names and request.names != old.names[: len(request.names)]:
+        raise UsageError("--from-run keeps that run's names. Leave out --names.")
+    env, configuration = request.other_environment(old), Configuration.of(request, old)
+    folder = replace(old, path=request.path, env=env, seed=request.seed)
+    if not folder.transfer.exists() and any(folder.path.glob("[!.]*")):
+        raise UsageError(f"{folder.path} is not empty, and no run. Choose another --run-dir.")
+    edges = [source.edge(name) for name in source.edges]
+    edges = [e for e in edges if not e.kind.final] + [e for e in edges if e.kind.final][-1:]
+    say(f"Starting from the objects and the {len(edges)} edges of {old.path}.")
+    identities = {edge.name: edge.record.identity for edge in edges}
+    steps, profiles = StepLedger(old.ledger).spent, _behaviour(source.objects, old)
+    Transfer(old.env.title, steps, source.objects.identity, identities, profiles).save(folder)
+    shutil.rmtree(folder.path / "edges", ignore_errors=True)
+    source.objects.save(folder.objects)
+    for name in identities:
+        edge = load_edge(old.edge(name))
+        edge.record = replace(edge.record, seed=request.seed, env_steps=0, max_steps=0, race=())
+        save_edge(edge, folder.edge(name))
+        if old.rewards(name).exists():
+            shutil.copyfile(old.rewards(name), folder.rewards(name))
+    configuration.save(folder)
+    folder.save()
+
+
+def _behaviour(objects: Objects, folder: RunFolder) -> dict[str, Profile]:
+    """In the random play that the run began with."""
+    if objects.supply:
+        return {}
+    rollouts = open_rollouts(folder.rollouts) if holds_rollouts(folder.rollouts) else None
+    if not rollouts:
+        raise UsageError(
+            f"{folder.rollouts} holds no steps, from which to learn how its objects behave."
+        )
+    steps = np.arange(min(len(rollouts), objects.settings[Budget].first_random_steps))
+    tracks = objects.tracker(objects.singles).follow(rollouts, 0, rollouts.frames_at(steps))
+    known, profiles = objects.catalogue.classes if objects.catalogue else {}, {}
+    for name in objects.singles:
+        look = objects.sizes[name], known[name].colour if name in known else (0, 0, 0)
+        size = folder.spaces.frame_shape[:2]
+        profiles[name] = Profile.of_path(tracks.path(name), tracks.starts, *look, size)
+    if catalogue := objects.catalogue:
+        found = survey(rollouts, steps, objects.settings, catalogue.segmenter, catalogue.classifier)
+        profiles |= {n: Profile.of_class(found, c.labels) for n, c in objects.classes.items()}
+    return {name: profile for name, profile in profiles.items() if profile}

@@ -1,0 +1,138 @@
+"""Objects that a user supplies with `--objects`, in place of vision."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rollouts.edges import ACTION, check_names
+from rollouts.errors import UsageError
+from rollouts.storage.keys import key
+from rollouts.util.plugins import look_up
+
+INFO = "info"
+"""The source that is the environment's own `info["objects"]`."""
+_ABSENT = (0, 0, 0, math.nan, math.nan)
+
+
+class Supplied(NamedTuple):
+    """The objects of one step, in the user's unit."""
+
+    source: str
+    """`INFO`, or a detector as `module:Name`."""
+    names: tuple[str, ...]
+    values: np.ndarray
+    """(names, 5): row, column, attribute, height and width. An attribute of 0 means absent, and a
+    size that was not given is NaN."""
+
+    @classmethod
+    def of(cls, source: str, content: Any) -> "Supplied":
+        """From `{name: (row, col, attribute)}`, checked."""
+        where = 'info["objects"]' if source == INFO else f"The result of {source}.detect"
+        if not isinstance(content, Mapping):
+            raise UsageError(
+                f"{where} must be a dict of (row, col, attribute) by name, not {content!r}."
+            )
+        if ACTION in content:  # as on a line of a dump
+            content = {name: entry for name, entry in content.items() if name != ACTION}
+        try:
+            _check_names(names := tuple(content))
+            values = _table(content)
+        except UsageError as error:
+            raise UsageError(f"{where} cannot be used. {error}") from None
+        values[~np.isfinite(values[:, :3]).all(axis=1)] = _ABSENT
+        return cls(source, names, values)
+
+
+def stacked(steps: Sequence[Supplied]) -> tuple[list[str], np.ndarray]:
+    """All the names in N steps, and their (N, names, 5) values."""
+    lists = dict.fromkeys(step.names for step in steps)
+    names = list(dict.fromkeys(name for names in lists for name in names))
+    places = {name: column for column, name in enumerate(names)}
+    columns = {names: np.array([places[name] for name in names], int) for names in lists}
+    table = np.full((len(steps), len(names), 5), _ABSENT)
+    for row, step in zip(table, steps, strict=True):
+        row[columns[step.names]] = step.values
+    return names, table
+
+
+@lru_cache(maxsize=256)
+def _check_names(names: tuple[Any, ...]) -> None:
+    if odd := [name for name in names if not isinstance(name, str)]:
+        raise UsageError(f"A name must be text, not {odd[0]!r}.")
+    check_names(names)
+
+
+def _table(content: Mapping[str, Any]) -> np.ndarray:
+    table = np.full((len(content), 5), np.nan)
+    try:
+        table[:, :3] = np.array(list(content.values()), float).reshape(len(content), 3)
+    except (TypeError, ValueError):  # some have sizes, or one is wrong
+        for row, (name, entry) in zip(table, content.items(), strict=True):
+            numbers = _numbers(name, entry)
+            row[: len(numbers)] = numbers
+    return table
+
+
+def _numbers(name: str, entry: Any) -> np.ndarray:
+    try:
+        numbers = np.array(_ABSENT if entry is None else entry, float)
+    except (TypeError, ValueError):
+        numbers = np.empty(0)
+    if numbers.shape not in ((3,), (5,)) or (numbers[3:] < 0).any() or np.isinf(numbers[3:]).any():
+        raise UsageError(
+            f"{name} is {entry!r}, and must be (row, col, attribute) or (row, col, attribute, "
+            "height, width)."
+        )
+    return numbers
+
+
+class Detector:
+    """An instance of a user's class, which has `reset()` and `detect(frame)`."""
+
+    def __init__(self, source: str) -> None:
+        if ":" not in source:
+            raise UsageError(f'--objects takes "{INFO}" or "module:Name", not "{source}".')
+        own = look_up("detector", source, {})
+        if not all(callable(getattr(own, method, None)) for method in ("reset", "detect")):
+            raise UsageError(f'The detector "{source}" must be a class with reset and detect.')
+        try:
+            self._source, self._own = source, own()
+        except TypeError as error:
+            raise UsageError(f'The detector "{source}" must need no argument: {error}') from None
+
+    def reset(self) -> None:
+        self._own.reset()
+
+    def __call__(self, frame: np.ndarray) -> Supplied:
+        """Of a uint8 (H, W, C) frame. The user's class gets a copy, and a grey one as (H, W)."""
+        picture = frame[:, :, 0] if frame.shape[2] == 1 else frame
+        return Supplied.of(self._source, self._own.detect(picture.copy()))
+
+
+@dataclass(frozen=True)
+class Units:
+    """How a user's positions become the pixels that all thresholds assume."""
+
+    scale: float = key("scale", 1.0)
+    """Pixels per unit."""
+    origin: tuple[float, float] = key("origin", (0.0, 0.0), tuple)
+    """The user's position of pixel (0, 0)."""
+
+    def to_pixels(self, positions: np.ndarray) -> np.ndarray:
+        """Of (..., 2). They are rounded finely, so that equal moves stay equal in any unit."""
+        return np.round((positions - self.origin) * (256 * self.scale)) / 256
+
+    def from_pixels(self, positions: np.ndarray) -> np.ndarray:
+        return positions / self.scale + self.origin
+
+    @property
+    def decimals(self) -> int:
+        """Those that give a hundredth of a pixel."""
+        return 2 + max(math.ceil(math.log10(self.scale)), 0)
+
+
+PIXELS = Units()
