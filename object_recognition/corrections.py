@@ -1,5 +1,6 @@
 """A user's corrections to a run's objects. They take no environment step."""
 
+import secrets
 from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
@@ -7,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from object_recognition.catalogue import Catalogue, ObjectClass
+from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.focus.model import default_net_params
 from object_recognition.focus.trainer import FocusTrainer
 from object_recognition.objects import Objects, new_model
@@ -18,11 +20,19 @@ from object_recognition.supplied.supply import split_name
 from rollouts.edges import check_names
 from rollouts.errors import UsageError, unknown
 from rollouts.scenes import positions_of, sizes_of
+from rollouts.settings import Settings
 from rollouts.storage.steps import Rollouts
 
 T = TypeVar("T")
 SURVEYED_STEPS = 2000
 """At the start of the rollouts, at their end, and around a step that the user points at."""
+
+
+def no_objects(rollouts: Rollouts, settings: Settings) -> Objects:
+    """For a run that found none, so that they can be added."""
+    found = survey(rollouts, np.arange(min(len(rollouts), SURVEYED_STEPS)), settings)
+    catalogue, identity = Catalogue(found.segmenter, found.classifier), secrets.token_hex(8)
+    return Objects(ModelCollectionDAG(), {}, identity, settings=settings, catalogue=catalogue)
 
 
 class Corrections:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -103,6 +104,19 @@ def test_an_edit_that_is_interrupted_anywhere_is_whole_or_not_begun(tmp_path, mo
         (status, name, name, "Action->Paddle", f"Paddle->{name}")
         for status, name in ((130, "Ball"), (130, "Puck"), (0, "Puck"))
     }
+
+
+@pytest.mark.slow
+def test_a_player_can_be_added_to_a_run_that_found_nothing(tmp_path):
+    run = stored_run(tmp_path, "student-v1")
+    for part in ("focus", "edges"):
+        shutil.rmtree(run / part)
+    bat = np.argwhere(next(open_rollouts(run / "rollouts").frames())[..., 1] == 200)[0]
+    result = optionchain.edit_objects(run_dir=run, add=("Bat", 0, *bat), player="Bat")
+    assert result.descriptions == {"Bat": "the player; green, 2x10, moves sideways"}
+    assert OptionChain.load(run).tracks().path("Bat")[0] == pytest.approx(
+        bat + np.array([0.5, 4.5]), abs=1
+    )
 
 
 class Confusing(toy.Rally):

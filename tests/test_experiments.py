@@ -165,6 +165,21 @@ class Board(toy.Rally):
         return board, {}
 
 
+class RenderedBoard(Board):
+    render_mode = "rgb_array"
+
+    def __init__(self, dtype):
+        super().__init__()
+        self.render = lambda: np.zeros((12, 12, 3), dtype)
+
+
+@pytest.mark.parametrize(("dtype", "side"), [("uint8", 12), ("float64", 80)])
+def test_a_board_that_renders_frames_is_rendered(dtype, side):
+    settings = EnvSettings("test_experiments:RenderedBoard", kwargs=json.dumps({"dtype": dtype}))
+    with make_env(settings) as env:
+        assert env.reset()[0].shape == (side, side, 3)
+
+
 def test_a_board_of_boolean_planes_is_drawn():
     with make_env(replace(EnvSettings("test_experiments:Board"), splits_stacks=True)) as env:
         frame = env.reset()[0]

@@ -75,6 +75,17 @@ def test_roles_sizes_and_the_grid_come_from_the_data(tmp_path):
     assert chain.objects.grids["Block"].places[21].tolist() == [24.5, 16]
 
 
+def numbered_from_one():
+    env = gym.make(MINI_BREAKOUT)
+    env.unwrapped._names = [f"Block{number}" for number in range(1, 101)]
+    return env
+
+
+def test_blocks_may_be_numbered_from_one(tmp_path):
+    places = found_in(numbered_from_one, tmp_path).objects.grids["Block"].places
+    assert places[22].tolist() == [24.5, 16]
+
+
 def test_a_pushed_thing_is_touched_at_the_true_distance(tmp_path):
     chain = found_in(PUSHING, tmp_path)
     assert chain.folder.names == ("Gripper", "Block")

@@ -23,6 +23,8 @@ from rollouts.util.compiled import compiled
 
 CELL_SIDE = 1 / 30
 """Of a cell of the surroundings, in the frame's longer sides. Stored weights assume it."""
+PALETTE_SLACK = 24
+"""Grey levels within which a colour is that of a row of the palette."""
 MAX_GROWTH = 3
 """A blob whose height plus width is more times the player's is something that it stands before."""
 
@@ -202,14 +204,16 @@ def _recolour(instances: np.ndarray, palette: np.ndarray) -> None:
 @compiled
 def _former_colour(
     red: int, green: int, blue: int, label: int, palette: np.ndarray
-) -> tuple[int, int, int]:
-    """By the nearest row of `Catalogue.palette`. One of the same label wins a near tie."""
-    best, least = 0, np.inf
-    for index, row in enumerate(palette):
-        gap = abs(row[1] - red) + abs(row[2] - green) + abs(row[3] - blue) + 24 * (row[0] != label)
-        if gap < least:
-            best, least = index, gap
-    return palette[best, 4], palette[best, 5], palette[best, 6]
+) -> tuple[np.int64, np.int64, np.int64]:
+    """By the nearest row of `Catalogue.palette`, of which one of the same label wins a near tie.
+    A colour that is like none stays, so that a new class does not pass for a known one."""
+    former, least = (np.int64(red), np.int64(green), np.int64(blue)), np.inf
+    for row in palette:
+        gap = max(abs(row[1] - red), abs(row[2] - green), abs(row[3] - blue))
+        cost = gap + PALETTE_SLACK / 2 * (row[0] != label)
+        if gap <= PALETTE_SLACK and cost < least:
+            former, least = (row[4], row[5], row[6]), cost
+    return former
 
 
 @compiled

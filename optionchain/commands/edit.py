@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from object_recognition.corrections import Corrections
+from object_recognition.corrections import Corrections, no_objects
 from object_recognition.objects import Objects
 from optionchain.commands.results import description
 from optionchain.discovery.verdicts import read_verdicts, write_verdicts
+from optionchain.run.configuration import Configuration
 from optionchain.run.locking import locked
 from optionchain.run.renaming import Renaming
 from optionchain.run.request import Location, Part, RunRequest, command, listed
@@ -65,9 +66,12 @@ def edit_objects(
         raise UsageError("Give at least one of --player, --rename, --drop, --merge and --add.")
     with locked(request.required_run().path):
         folder = request.required_run()
-        found = load_objects(folder)
-        before, old_player = fresh_edges(folder, found), found.player
         rollouts = open_rollouts(folder.rollouts) if holds_rollouts(folder.rollouts) else None
+        if rollouts and not (folder.objects.exists() or folder.env.objects):  # none were found
+            found = no_objects(rollouts, Configuration.of(request, folder).settings)
+        else:
+            found = load_objects(folder)
+        before, old_player = fresh_edges(folder, found), found.player
         corrections = Corrections(found, rollouts)
         for name, *place in added:
             corrections.add(name, *map(_whole, place))
@@ -170,9 +174,11 @@ def _write(
             replace(v, edge=renaming.words(v.edge), reason=renaming.words(v.reason)) for v in left
         ]
         write_verdicts(new, left, None if moves_view else message and renaming.words(message))
-    for path in (old.timeline, old.evaluation, old.transfer, old.pending):
+    for path in (old.timeline, old.evaluation, old.pending):
         if path.exists():
             _write_back(new.path / path.name, renaming.edges_in(parse_json(path)))
+    if old.transfer.exists():
+        _write_back(new.transfer, renaming.transfer(parse_json(old.transfer)))
     new.save()
 
 

@@ -103,7 +103,7 @@ def evaluate(
     )
     clip = Clip(Path(video), chain.objects) if video else None
     if out:
-        _check_out(Path(out), chain.folder)
+        _check_out(Path(out), chain.folder, has_policy=bool(policy))
     if own := name_of(policy, {}) if policy else None:
         model = FunctionModel(edge.model.num_options, edge.model.settings)
         model.setup(own, edge.model, edge.num_actions)
@@ -136,17 +136,21 @@ def evaluate(
         [{"edge": name, "play": play, "score": score} for name, play, score in shares],
     )
     if out:
-        content = asdict(result) | {"seed": request.seed, "identity": edge.record.identity}
+        content = asdict(result) | {
+            "seed": request.seed,
+            "identity": edge.record.identity,
+            "env": played.title,
+        }
         write_json(Path(out), content)
         if not own:
             write_json(chain.folder.evaluation, content)
     return result
 
 
-def _check_out(out: Path, folder: RunFolder) -> None:
+def _check_out(out: Path, folder: RunFolder, has_policy: bool) -> None:
     if out.suffix.lower() != ".json" or out.is_dir():
         raise UsageError(f"--out writes a JSON file, so {out} must be a file that ends in .json.")
-    if folder.owns(out) and out.resolve() != folder.evaluation.resolve():
+    if folder.owns(out) and (has_policy or out.resolve() != folder.evaluation.resolve()):
         raise UsageError(f"--out {out} is a name that the run needs. Choose another.")
 
 

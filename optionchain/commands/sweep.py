@@ -96,10 +96,11 @@ def sweep(
     flags = edge_flags(locals())
     _check_own_flags(label, episodes, table)
     check_request(request)
+    if request.from_run and not (env or suite):
+        env = RunFolder.open(request.from_run).env.env_id
     envs, chosen_seeds = _environments(env, suite), _seeds(seeds)
     training = _training_keywords(request, no_options, flags)
-    for env_id in envs:
-        _check_environment(replace(request, env=env_id))
+    kwargs = {env_id: _checked_environment(replace(request, env=env_id)).kwargs for env_id in envs}
     parts = [*training["edge_kinds"], *flags.values(), *filter(None, [request.objects])]
     local, local_kind = _known_only_here(envs, parts), _known_only_here([], parts)
     if local_kind and (request.workers > 1 or scheduler):
@@ -111,7 +112,7 @@ def sweep(
     folder, method = str(Path(out).absolute()), method_digest(training)
     board = str(request.tensorboard.absolute()) if request.tensorboard else None
     pairs = [
-        Pair(label, env_id, seed, int(episodes), folder, training, method, board)
+        Pair(label, env_id, seed, int(episodes), folder, training, method, board, kwargs[env_id])
         for seed in chosen_seeds
         for env_id in envs
     ]
@@ -205,7 +206,9 @@ def _training_keywords(
         "objects": request.objects,
         "from_run": str(request.from_run.absolute()) if request.from_run else None,
         "max_steps": request.max_steps or DISCOVERY_STEPS,
-        "sticky": float(request.sticky or 0),
+        "sticky": None
+        if request.from_run and request.sticky is None
+        else float(request.sticky or 0),
         "no_max_pool": bool(request.no_max_pool),
         "no_options": bool(no_options),
         "names": list(request.role_names) if has_names else None,
@@ -217,13 +220,14 @@ def _training_keywords(
     }
 
 
-def _check_environment(request: RunRequest) -> None:
+def _checked_environment(request: RunRequest) -> EnvSettings:
     source = RunFolder.open(request.from_run) if request.from_run else None
     settings = request.other_environment(source) if source else request.environment(None)
     with make_env(settings) as environment:
         spaces = Spaces.of(environment)
     if request.record_rollouts:
         open_rollouts(request.record_rollouts).match_to(settings.env_id, spaces)
+    return settings
 
 
 def _known_only_here(envs: Sequence[str], kinds: Sequence[str]) -> str | None:

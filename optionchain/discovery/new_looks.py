@@ -31,6 +31,8 @@ class NewLooks:
         steps: int,
         settings: Settings,
     ) -> None:
+        assert objects.catalogue
+        self._old = objects.catalogue
         self._objects, self._profiles, self._rollouts = objects, profiles, rollouts
         self._own, self._starts = settings[MatchingSettings], rollouts.starts[:steps]
         self.found = found = survey(rollouts, np.arange(steps), settings)
@@ -44,15 +46,13 @@ class NewLooks:
             name: (label,) for name, label in match(old, new, self._own).items()
         }
         self._labels |= {name: one.labels for name, one in self.singles.items() if one.labels}
-        self._palette = np.zeros((0, 2, 3), int)
-        if objects.catalogue:
-            backgrounds = objects.catalogue.segmenter.background, found.segmenter.background
-            self._palette = background_palette(*backgrounds)
+        self._palette = background_palette(
+            self._old.segmenter.background, found.segmenter.background
+        )
 
     def differ(self) -> bool:
         """Whether the ground or a class has another colour, or a focus model misses its object."""
-        known = self._objects.catalogue.classes if self._objects.catalogue else {}
-        pairs = [*self._palette[:1]]
+        known, pairs = self._old.classes, [self._palette[0]]
         pairs += [(self._look(n).colour, known[n].colour) for n in self._labels if n in known]
         if any(np.abs(np.subtract(*pair)).max() > self._own.colour_slack for pair in pairs):
             return True
@@ -69,22 +69,20 @@ class NewLooks:
     def take_up(self) -> dict[str, list[str]]:
         """Give the objects their new looks under their old names and labels, all but their focus
         models. Returns what each looked like, and looks like now."""
-        objects, found = self._objects, self.found
+        objects, old = self._objects, self._old
         before = {name: objects.describe(name) for name in (*self.singles, *self._labels)}
-        if old := objects.catalogue:
-            classes, rows = dict(old.classes), [[SCENERY, *pair.ravel()] for pair in self._palette]
-            for name in [name for name in self._labels if name in classes]:
-                known, now = classes[name], self._look(name)
-                classes[name] = replace(known, colour=now.colour, size=now.size)
-                rows.append([known.labels[0], *now.colour, *known.colour])
-            palette = _chained(np.array(rows), old.palette)
-            objects.catalogue = replace(
-                old,
-                segmenter=found.segmenter,
-                classifier=self._relabelled(old),
-                classes=classes,
-                palette=palette,
-            )
+        classes, rows = dict(old.classes), [[SCENERY, *pair.ravel()] for pair in self._palette]
+        for name in [name for name in self._labels if name in classes]:
+            known, now = classes[name], self._look(name)
+            classes[name] = replace(known, colour=now.colour, size=now.size)
+            rows.append([known.labels[0], *now.colour, *known.colour])
+        objects.catalogue = replace(
+            old,
+            segmenter=self.found.segmenter,
+            classifier=self._relabelled(old),
+            classes=classes,
+            palette=_chained(np.array(rows), old.palette),
+        )
         first = next(self._rollouts.frames())
         objects.grids = {name: self._repainted(grid, first) for name, grid in objects.grids.items()}
         objects.own_sizes |= {name: proposal.size for name, proposal in self.singles.items()}
@@ -124,10 +122,8 @@ class NewLooks:
 
     def _repainted(self, grid: Grid, frame: np.ndarray) -> Grid:
         """In its old places, as a game's first uint8 (H, W, C) frame shows them."""
-        ground, channels = grid.ground, len(grid.ground)
-        if len(self._palette):
-            gaps = np.abs(self._palette[:, 1, :channels] - grid.ground).sum(axis=1)
-            ground = self._palette[gaps.argmin(), 0, :channels].astype(np.float32)
+        new, old = self._palette[:, :, : len(grid.ground)].transpose(1, 0, 2)
+        ground = new[np.abs(old - grid.ground).sum(axis=1).argmin()].astype(np.float32)
         templates = frame[pixels_at(grid.places, grid.size)].astype(np.float32)
         return replace(grid, templates=templates, ground=ground)
 

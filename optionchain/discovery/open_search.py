@@ -141,9 +141,15 @@ class OpenSearch(Search):
             self._verdicts.record(replace(verdict, identity=identity))
 
     def _carry(self, transfer: Transfer) -> bool:
-        """What was carried over has had its trials. Returns whether more is to be trained."""
+        """What was carried over has had its trials, and stays unless another learner was named.
+        Returns whether more is to be trained."""
         run, names = self.run, (name for name in transfer.edges if name in self.ready)
         for edge in filter(transfer.carries, map(self.ready.__getitem__, names)):
+            plan, lower = self._plans.get(edge.kind.form), edge.lower_edges()
+            if self._names_learner and not (plan and plan.made(edge)):
+                continue
+            if any(used not in self.kept for used in lower if not used.kind.shares_net):
+                continue
             if edge.kind.final and run.ledger.remaining < run.budget.retraining_steps:
                 say(f"{edge.name} is carried over. Raise --max-steps to train it again.")
                 practise(run, self.perception, edge)

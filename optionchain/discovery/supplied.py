@@ -201,10 +201,11 @@ class SuppliedPerception(Perception):
         for group in sorted(fixed, key=lambda group: group != name):
             columns = tracks.instances(group)
             standing, positions = tracks.attributes[:, columns], tracks.positions[:, columns]
-            places = positions[-1]
-            stays = standing.any(axis=0).all() and (positions == places)[standing != 0].all()
-            if not stays or len(columns) < objects.settings[GridSettings].min_instances:
+            places, shown = positions[-1].copy(), standing.any(axis=0)
+            stays = (positions == places)[standing != 0].all()
+            if not stays or shown.sum() < objects.settings[GridSettings].min_instances:
                 continue
+            places[~shown] = places[shown].mean(axis=0) + 0.01  # numbers that are left out
             steps, gone = np.nonzero(differences(standing, tracks.starts) < 0)
             tests = (
                 removal_evidence(steps, places[gone], tracks.path(m), 2 * objects.touch(group, m))

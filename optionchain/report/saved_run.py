@@ -26,6 +26,7 @@ class KeptEvaluation:
     """What the report needs of the file that `evaluate --out` leaves in a run."""
 
     edge: str = key("edge")
+    env: str = key("env")
     identity: str = key("identity")
     mean: float = key("mean", read=float)
     scores: list[float] = key("scores", read=list)

@@ -48,6 +48,13 @@ class Renaming:
         ]
         return content | {"rewards": rewards}
 
+    def transfer(self, content: dict[str, Any]) -> dict[str, Any]:
+        """Of a `transfer.json`."""
+        content = self.edges_in(content)
+        for key in ("profiles", "looks"):
+            content[key] = content[key] and {self.name(n): v for n, v in content[key].items()}
+        return dict(content)
+
     def _names_in(self, content: Any) -> Any:
         if isinstance(content, dict):
             return {k: v if k in _NOT_NAMES else self._names_in(v) for k, v in content.items()}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from object_recognition.catalogue import Catalogue
 from object_recognition.matching import Profile
 from object_recognition.objects import Objects
 from object_recognition.proposals.survey import survey
@@ -133,13 +134,14 @@ def _behaviour(objects: Objects, folder: RunFolder) -> dict[str, Profile]:
             f"{folder.rollouts} holds no steps, from which to learn how its objects behave."
         )
     steps = np.arange(min(len(rollouts), objects.settings[Budget].first_random_steps))
+    catalogue = objects.catalogue or Catalogue.closed(rollouts, steps, objects.settings)
+    objects.catalogue = catalogue  # format 1 has none, and new looks need its background
     tracks = objects.tracker(objects.singles).follow(rollouts, 0, rollouts.frames_at(steps))
-    known, profiles = objects.catalogue.classes if objects.catalogue else {}, {}
+    known, profiles = catalogue.classes, {}
     for name in objects.singles:
         look = objects.sizes[name], known[name].colour if name in known else (0, 0, 0)
         size = folder.spaces.frame_shape[:2]
         profiles[name] = Profile.of_path(tracks.path(name), tracks.starts, *look, size)
-    if catalogue := objects.catalogue:
-        found = survey(rollouts, steps, objects.settings, catalogue.segmenter, catalogue.classifier)
-        profiles |= {n: Profile.of_class(found, c.labels) for n, c in objects.classes.items()}
+    found = survey(rollouts, steps, objects.settings, catalogue.segmenter, catalogue.classifier)
+    profiles |= {n: Profile.of_class(found, c.labels) for n, c in objects.classes.items()}
     return {name: profile for name, profile in profiles.items() if profile}

@@ -24,6 +24,8 @@ class Pair:
     method: str
     """Their digest, with the source's."""
     tensorboard: str | None = None
+    kwargs: str = "{}"
+    """Of the environment: those that were given, or that `--from-run` has."""
 
     @property
     def version(self) -> str:
@@ -33,7 +35,7 @@ class Pair:
     @property
     def title(self) -> str:
         """Its environment in the table. With keywords it is no game of a suite."""
-        return EnvSettings(self.env, kwargs=self.training.get("env_kwargs") or "{}").title
+        return EnvSettings(self.env, kwargs=self.kwargs).title
 
     @property
     def place(self) -> Path:

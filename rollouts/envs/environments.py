@@ -291,9 +291,9 @@ def _with_pictures(env: gym.Env, settings: EnvSettings) -> gym.Env:
         return Pictures(env, is_grey=True) if is_stack else env
     if settings.objects == INFO:
         return WithoutPictures(env)
-    renders = env.render_mode == "rgb_array" or "rgb_array" in env.metadata.get("render_modes", ())
-    if not renders or is_board(blank(env.observation_space)):
+    if env.render_mode != "rgb_array" and "rgb_array" not in env.metadata.get("render_modes", ()):
         return _converted(env, env_id)
+    has_board = is_board(blank(env.observation_space))
     try:
         if env.render_mode != "rgb_array":
             env.close()
@@ -304,6 +304,9 @@ def _with_pictures(env: gym.Env, settings: EnvSettings) -> gym.Env:
             return _converted(_made(settings), env_id)
         except UsageError:
             raise UsageError(f"{lack} Rendering it instead failed: {error}") from None
+    if has_board and np.asarray(env.render()).dtype != np.uint8:  # as in MinAtar
+        env.close()
+        return _converted(_made(settings), env_id)
     is_rgba = (env.observation_space.shape or ())[2:] == (4,)
     return Pictures(env, is_grey=False) if is_rgba else env
 

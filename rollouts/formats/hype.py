@@ -58,7 +58,7 @@ def _objects_in(info: Mapping[str, Any]) -> dict[str, np.ndarray]:
 
 def _entry(given: Any) -> np.ndarray:
     """(3,): without any height and width."""
-    numbers = np.array(given, float).ravel()
+    numbers = np.array((0, 0, 0) if given is None else given, float).ravel()
     return numbers[:3] if len(numbers) == 5 else numbers.reshape(3)
 
 
