@@ -139,7 +139,11 @@ def test_a_policy_takes_the_environments_own_observations(tmp_path, form):
 
 def test_a_grey_run_does_not_take_a_colour_frame_for_a_stack():
     shown = []
-    executor = SimpleNamespace(observe=shown.append, carry_out=lambda command: 0)
+    executor = SimpleNamespace(
+        observe=lambda frame, supplied: shown.append(frame),
+        carry_out=lambda command: 0,
+        history=SimpleNamespace(tracker=SimpleNamespace(objects=SimpleNamespace(supply=None))),
+    )
     policy = Policy(executor, Spaces((48, 64, 1), 3), None)
     policy._runner = lambda: None
     for shape in (48, 64, 3), (3, 48, 64), (48, 64, 4):

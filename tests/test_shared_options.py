@@ -110,9 +110,9 @@ def test_a_hazard_that_yields_its_place_in_a_full_net_is_not_proposed_for_touchi
     touch.heads = lambda objects: ["Hazard", "Coin"]
     shared = [SharedEdge(SimpleNamespace(kind=avoid, tails=("Paddle",), head="Hazard"))]
     settings = {ValueSettings: ValueSettings(max_options=1)}
-    run = SimpleNamespace(configuration=SimpleNamespace(settings=settings, kinds=[]))
+    run = SimpleNamespace(configuration=SimpleNamespace(settings=settings))
     perception = SimpleNamespace(objects=SimpleNamespace(player="Paddle"))
-    search = SharedSearch(run, perception, None, shared)
+    search = SharedSearch(run, perception, None, shared, kinds=[])
     assert not search._make_room()
     shared[0].is_given_up = True
     assert search._make_room()

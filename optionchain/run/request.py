@@ -175,8 +175,8 @@ class RunRequest:
                 spaces = Spaces.of(made)
             if spaces != folder.spaces:
                 raise UsageError(
-                    f"The run in {folder.path} was made for {folder.env.title}, with "
-                    f"{folder.spaces}. {env.title} has other spaces: {spaces}."
+                    f"The run in {folder.path} was made for {folder.env.title}, not for "
+                    f"{env.title}, which has other spaces: {spaces}, in place of {folder.spaces}."
                 )
         return env
 
