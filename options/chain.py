@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 from object_recognition.catalogue import Catalogue
@@ -20,11 +20,12 @@ from options.storage import fresh_edges, load_objects, lost_edges
 from options.training.budget import Budget
 from rewards.base import Reward
 from rollouts.edges import ACTION, REWARD, edge_name, get_edge, same_edge
-from rollouts.envs.environments import make_env
+from rollouts.envs.environments import make_env, make_parallel_env
 from rollouts.envs.game import Game
 from rollouts.errors import UsageError, unknown
 from rollouts.formats.dumps import read_tracks
 from rollouts.formats.folders import holds_rollouts, open_rollouts
+from rollouts.storage.agents_folder import AgentsFolder
 from rollouts.storage.files import PathLike
 from rollouts.storage.run_folder import RunFolder
 from rollouts.tracks import Tracks
@@ -33,19 +34,34 @@ from rollouts.tracks import Tracks
 class OptionChain:
     """Focus models, and edges that each act through those below. Open one with `load`.
 
-    Wherever an edge is asked for, None means the top one.
+    Wherever an edge is asked for, None means the top one. A run of several `agents` has a chain
+    for each, which `of` gives. Its own edges, objects and rewards are the first agent's.
     """
 
-    def __init__(self, folder: RunFolder, objects: Objects) -> None:
-        self.folder, self.objects = folder, objects
+    def __init__(
+        self, folder: RunFolder, objects: Objects, whole: AgentsFolder | None = None
+    ) -> None:
+        self.folder, self.objects, self._whole = folder, objects, whole
         self._edges = fresh_edges(folder, objects)
         self._stale = [name for name in folder.saved_edges() if name not in self._edges]
 
     @classmethod
     def load(cls, run_dir: PathLike) -> "OptionChain":
         """Open a run folder. This needs no environment."""
-        folder = RunFolder.open(run_dir)
-        return cls(folder, load_objects(folder))
+        whole = AgentsFolder.find(run_dir)
+        folder = whole.of(whole.agents[0]) if whole else RunFolder.open(run_dir)
+        return cls(folder, load_objects(folder), whole)
+
+    @property
+    def agents(self) -> list[str]:
+        """The players of a PettingZoo environment; none for one of Gymnasium's."""
+        return list(self._whole.agents if self._whole else filter(None, [self.folder.env.agent]))
+
+    def of(self, agent: str) -> "OptionChain":
+        """The chain of one of the `agents`."""
+        if str(agent) not in self.agents:
+            raise unknown("agent", agent, self.agents)
+        return self.load(self._whole.path_of(str(agent))) if self._whole else self
 
     @property
     def edges(self) -> list[str]:
@@ -115,8 +131,13 @@ class OptionChain:
         option: int | None = None,
         parameter: Sequence[float] | np.ndarray | None = None,
         seed: int = 0,
+        agent: str | None = None,
     ) -> Policy:
         """Play one option, or reach or hit the (row, col) `parameter`, or draw by `seed`."""
+        if agent is not None:
+            return self.of(agent).policy(edge, option, parameter, seed)
+        if self._whole:
+            raise UsageError(f"This run has the agents {self.agents}. Give policy(agent=NAME).")
         found = self.edge(edge)
         if option is not None:
             _check_option(found, option)
@@ -129,9 +150,10 @@ class OptionChain:
             fixed = Command(found.name, int(option))
         return Policy(self._executor(found, seed), self.folder.spaces, fixed)
 
-    def make_env(self) -> gym.Env:
-        """The game, as the run saw it. Its steps are not charged to the run."""
-        return make_env(self.folder.env)
+    def make_env(self) -> Any:
+        """The game, as the run saw it: a Gymnasium environment, or for several `agents` a
+        parallel one. Its steps are not charged to the run."""
+        return make_parallel_env(self._whole.env) if self._whole else make_env(self.folder.env)
 
     def environment(
         self,
@@ -145,7 +167,8 @@ class OptionChain:
         if parameter is not None and not found.goals:
             raise UsageError(f'The rewards of "{found.name}" take no parameter.')
         goal = self._goal(found, parameter)
-        tracked = TrackedGame(Game(self.make_env(), seed=None), self._executor(found, seed=None))
+        game = Game(make_env(self.folder.env), seed=None)
+        tracked = TrackedGame(game, self._executor(found, seed=None))
         return ProxyEnvironment(tracked, range(option, option + 1), goal, found.model.steers)
 
     def _goal(

@@ -6,6 +6,8 @@ from options.approximators.network import networks
 from options.kinds import edge_kinds, kind_models
 from options.learners import settings as learner_settings
 from options.learners.evolution.learners import CmaesLearner, ErlLearner
+from options.learners.joint.maddpg import MaddpgLearner
+from options.learners.joint.merl import MerlLearner
 from options.learners.mpc import MpcLearner
 from options.learners.off_policy import OffPolicyLearner
 from options.learners.race import RaceLearner
@@ -30,6 +32,8 @@ learning_algorithms: dict[str, type[Learner]] = {
     "ddpg": sb3.DdpgLearner,
     "td3": sb3.Td3Learner,
     "sac": sb3.SacLearner,
+    "maddpg": MaddpgLearner,
+    "merl": MerlLearner,
 }
 
 SECTIONS: tuple[type[Section], ...] = (

@@ -37,7 +37,9 @@ def as_in_every_command():
 def pytest_collection_modifyitems(items):
     """Tests that share a trained run are slow, and go to one worker, so that it is trained once."""
     for item in items:
-        for fixture in {"trained", "mini", "discovered", "arcade"} & set(item.fixturenames):
+        for fixture in {"trained", "mini", "discovered", "arcade", "tug", "doubles"} & set(
+            item.fixturenames
+        ):
             item.add_marker(pytest.mark.xdist_group(fixture))
             item.add_marker(pytest.mark.slow)
 

@@ -22,7 +22,7 @@ from rollouts.storage.ledger import StepLedger
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 GAME_FLAGS = r"--(env|scheduler|max-steps|episodes) \S+|--names( [A-Z]\w+)+"
-TESTED_ELSEWHERE = ("benchmarks", "environments", "objects", "recipes", "transfer")
+TESTED_ELSEWHERE = ("agents", "benchmarks", "environments", "objects", "recipes", "transfer")
 STEPS = 300
 MORE_FLAGS = {
     "evaluate": ("--episodes", 1),

@@ -89,7 +89,7 @@ class FocusTrainer:
         for index, name in enumerate(seen.names):
             singles = [_without_scenery(one, self.models[name]) for one in found.singles]
             singles = [one for one in singles if len(one)]
-            agreements = [self._agrees(one, seen.positions[:, index]) for one in singles]
+            agreements = [self.agrees(one, seen.positions[:, index]) for one in singles]
             if not any(agrees.mean() > focus.min_agreement for agrees in agreements):
                 continue  # the object did not move in these steps, or was not there
             best = int(np.argmax([agrees.sum() for agrees in agreements]))
@@ -108,7 +108,7 @@ class FocusTrainer:
                 refitted.append(name)
         return refitted
 
-    def _agrees(self, proposal: Proposal, path: np.ndarray) -> np.ndarray:
+    def agrees(self, proposal: Proposal, path: np.ndarray) -> np.ndarray:
         """bool (n,): whether a (steps, 2) path is where each of its instances is."""
         share = 0 if proposal.is_box else self._focus.sprite_tolerance
         allowed = np.maximum(share * np.array(proposal.size), self._focus.tolerance)

@@ -5,8 +5,8 @@ from statistics import fmean
 import numpy as np
 
 from optionchain.benchmark.truth import true_blocks, true_positions
-from optionchain.commands.evaluate import acting_in
 from options import OptionChain
+from options.play.policy import acting_in
 from rollouts.envs.collector import collect_episode
 from rollouts.envs.environments import EnvSettings, make_env
 from rollouts.envs.game import Game

@@ -7,9 +7,9 @@ import numpy as np
 
 from optionchain.benchmark.measuring import Row, run_of, table_row, timed_training
 from optionchain.benchmark.variants import GREY, variant_id
-from optionchain.commands.evaluate import acting_in
 from options import OptionChain
 from options.edge import Edge
+from options.play.policy import acting_in
 from rollouts.envs.collector import collect, random_policy
 from rollouts.envs.domains import ARCADE
 from rollouts.envs.domains.arcade import LOOKS

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from optionchain.benchmark import (
+    agents,
     baselines,
     bounces,
     chains,
@@ -192,6 +193,25 @@ def _parts(
                 for folder, measure in each_seed(name, steps, recipes.measure_recipe, env).items()
             },
             recipes.recipe_rows,
+        ),
+        "agents-pong": Part(
+            each_seed("pong", budget, agents.measure_duel, agents.PONG), agents.duel_rows
+        ),
+        "agents-boxing": Part(
+            each_seed("boxing", budget, agents.measure_duel, agents.BOXING), agents.duel_rows
+        ),
+        "agents-cooperative": Part(
+            each_seed("cooperative", budget, agents.measure_cooperative), agents.cooperative_rows
+        ),
+        "agents-doubles": Part(
+            {
+                folder: measure
+                for name in agents.LEARNERS
+                for folder, measure in each_seed(
+                    f"doubles-{name}", budget, agents.measure_doubles, name
+                ).items()
+            },
+            agents.doubles_rows,
         ),
         "baselines": Part(
             each_seed("pixels", budget, baselines.measure_baseline, False)

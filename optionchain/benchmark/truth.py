@@ -8,8 +8,8 @@ import ale_py
 import gymnasium as gym
 import numpy as np
 
-from optionchain.commands.evaluate import acting_in
 from options import OptionChain
+from options.play.policy import acting_in
 from rollouts.envs.collector import collect
 from rollouts.envs.domains.mini_breakout import MiniBreakout
 from rollouts.envs.environments import MaxPool

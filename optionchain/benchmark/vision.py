@@ -17,8 +17,8 @@ from scipy.optimize import linear_sum_assignment
 
 from object_recognition.tracker import Sighting
 from optionchain.benchmark.measuring import Row, run_of, table_row
-from optionchain.commands.evaluate import acting_in
 from options import OptionChain
+from options.play.policy import acting_in
 from rollouts.envs.collector import collect
 from rollouts.envs.game import Game
 from rollouts.errors import UsageError

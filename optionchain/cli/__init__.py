@@ -76,7 +76,11 @@ def _run(command: str, flags: dict[str, Any], prog: str) -> int:
         print(f"error: {error}", file=sys.stderr)
         return 2
     content = result if isinstance(result, dict) else asdict(result)
-    words = getattr(text, command.replace("-", "_"))(content)
+    in_words = getattr(text, command.replace("-", "_"))
+    agents = content.get("agents", {}).items()
+    words = "\n\n".join(f"Agent {name}\n{in_words(own)}" for name, own in agents) or in_words(
+        content
+    )
     print(_valid_json(content) if as_json else words)
     if "edges" in content and "run_dir" in content:
         shown = (

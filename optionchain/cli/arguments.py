@@ -77,7 +77,8 @@ _RUN = [
     _flag(
         "--env",
         "ID",
-        "a Gymnasium id, module:Id or module:function (default: the run's, or ALE/Breakout-v5)",
+        "a Gymnasium id, PettingZoo/game, module:Id or module:function "
+        "(default: the run's, or ALE/Breakout-v5)",
     ),
     _flag(_RUN_DIR, "DIR", "default: runs/<game>"),
     _flag("--seed", "N", "default: 0", type=int),
@@ -141,7 +142,7 @@ _LEARNER = [
         "--optimizer-form",
         "FORM",
         "the learner: mpc (default; values for events; race into Reward), dqn, ppo, a2c, trpo, "
-        "cmaes, erl, ddpg, td3, sac or module:Class",
+        "cmaes, erl, ddpg, td3, sac, maddpg, merl or module:Class",
     ),
     _flag(
         "--model-form",
@@ -201,6 +202,7 @@ COMMANDS = {
             _flag("--episodes", "N", "games (default: 10)", type=int),
             _flag("--out", "FILE", "keep the result as JSON; the run's report then leads with it"),
             _flag("--policy", "module:name", "your function, in place of that edge's model"),
+            _flag("--opponent", "WHO", "random, or a run: it plays each agent's others"),
             _flag("--video", "FILE", "a GIF of the first game, objects marked"),
             _flag("--max-steps", "N", "cut each game here (default: 27000)", type=int),
             *_WORKERS,
@@ -356,7 +358,7 @@ COMMANDS = {
             _flag(
                 "--only",
                 "PART",
-                f"{', '.join(BENCHMARK_PARTS)} (default: all but the last three)",
+                f"{', '.join(BENCHMARK_PARTS)} (default: all but the last seven)",
                 nargs="+",
                 choices=BENCHMARK_PARTS,
             ),

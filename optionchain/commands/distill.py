@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from optionchain.agents.commands import for_agents, one_by_one
 from optionchain.commands.distill_checks import check_dataset, check_out, check_student
+from optionchain.commands.results import ByAgent
 from optionchain.discovery import build
 from optionchain.discovery.finding import perceive
 from optionchain.discovery.names import open_edge
@@ -38,7 +40,7 @@ from rollouts.util.plugins import name_of
 
 
 @dataclass(frozen=True)
-class DatasetResult:
+class DatasetResult(ByAgent):
     out: str
     edge: str
     states: int
@@ -65,6 +67,7 @@ class DistillResult:
 
 
 @command()
+@for_agents(one_by_one)
 def generate_soft_dataset(
     train_edge: str | None = None,
     *,

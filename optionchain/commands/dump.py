@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from object_recognition.tracker import Tracker
+from optionchain.agents.commands import for_agents, one_by_one
+from optionchain.commands.results import ByAgent
 from optionchain.commands.video import Clip
 from optionchain.run.display import progress
 from optionchain.run.request import Keywords, Location, Part, RunRequest, command
@@ -23,7 +25,7 @@ _TAKEN_SUFFIXES = (".json", ".npz", ".hdf5", ".csv", ".gif")
 
 
 @dataclass(frozen=True)
-class DumpResult:
+class DumpResult(ByAgent):
     dump: str
     csv: str
     video: str
@@ -35,6 +37,7 @@ class DumpResult:
 
 
 @command()
+@for_agents(one_by_one)
 def dump_focus(
     *,
     run_dir: Location | None = None,

@@ -9,32 +9,39 @@ from typing import Any
 
 import numpy as np
 
+from optionchain.agents.commands import by_agent, for_agents, own_keywords
+from optionchain.commands.results import ByAgent
 from optionchain.commands.video import MAX_FRAMES, Clip
 from optionchain.discovery.names import open_edge
 from optionchain.run.display import progress
 from optionchain.run.request import Keywords, Location, Part, RunRequest, check_count, command
 from options import MultiOption, OptionChain
 from options.approximators.function import FunctionModel
-from options.play.policy import Policy
+from options.play.policy import acting_in
 from options.play.threads import one_thread
 from options.play.usage import Usage
 from rollouts.envs.collector import collect_episode
 from rollouts.envs.environments import MAX_GAME_STEPS
 from rollouts.envs.game import Game
+from rollouts.envs.joint import JointGame
 from rollouts.envs.recipe import EnvRecipe
 from rollouts.errors import UsageError
+from rollouts.storage.agents_folder import AgentsFolder
 from rollouts.storage.files import write_json
 from rollouts.storage.run_folder import RunFolder
 from rollouts.supplied import Supplied
 from rollouts.util.plugins import name_of
 from rollouts.util.workers import Workers
 
+RANDOM = "random"
 FILM_BYTES = 1 << 30
 """The most that the frames of a video may take, before they are encoded."""
 
 
 @dataclass(frozen=True)
-class EvaluationResult:
+class EvaluationResult(ByAgent):
+    """Of several agents, `scores` and `mean` are means over them."""
+
     edge: str
     scores: list[float]
     mean: float
@@ -54,6 +61,8 @@ class _GameJob:
     env: EnvRecipe
     seed: int
     max_steps: int
+    others: dict[str, OptionChain]
+    """By agent. Any that is left out acts at random."""
     filmed_steps: int = 0
 
 
@@ -69,7 +78,26 @@ class _GameResult:
     usage: Usage = field(default_factory=Usage)
 
 
+def _evaluate_each(
+    command: Callable[..., EvaluationResult], folder: AgentsFolder, keywords: dict[str, Any]
+) -> EvaluationResult:
+    """With no opponent, each agent's turn repeats the same games."""
+    if out := keywords["out"]:
+        _check_out(Path(out), folder.owns)
+    results = {}
+    for agent in folder.agents:
+        kept = folder.of(agent).evaluation if out and not keywords["policy"] else None
+        results[agent] = command(**own_keywords(keywords, folder, agent) | {"out": kept})
+    scores = [fmean(game) for game in zip(*(one.scores for one in results.values()), strict=True)]
+    protocol = {k: v for k, v in results[agent].protocol.items() if k != "agent"}
+    result = by_agent(results, scores=scores, mean=fmean(scores), protocol=protocol)
+    if out:
+        write_json(Path(out), asdict(result) | {"seed": keywords["seed"]})
+    return result
+
+
 @command()
+@for_agents(_evaluate_each)
 def evaluate(
     train_edge: str | None = None,
     *,
@@ -89,11 +117,13 @@ def evaluate(
     scheduler: str | None = None,
     out: Location | None = None,
     policy: Part | None = None,
+    opponent: Location | None = None,
 ) -> EvaluationResult:
     """Play whole games with an edge, by default the top one. `max_steps` cuts each game short.
 
     The environment may be any with the run's spaces. Only `out` writes to the run: a copy of the
-    result, for its report.
+    result, for its report. Other agents play as the run has trained them; or as the `opponent` run
+    has, or if that is "random", uniformly at random.
     """
     request = RunRequest.of(locals())
     check_count("--episodes", episodes or 0)
@@ -103,14 +133,16 @@ def evaluate(
     )
     clip = Clip(Path(video), chain.objects) if video else None
     if out:
-        _check_out(Path(out), chain.folder, has_policy=bool(policy))
+        is_own = not policy and Path(out).resolve() == chain.folder.evaluation.resolve()
+        _check_out(Path(out), lambda path: chain.folder.owns(path) and not is_own)
     if own := name_of(policy, {}) if policy else None:
         model = FunctionModel(edge.model.num_options, edge.model.settings)
         model.setup(own, edge.model, edge.num_actions)
         edge.options = MultiOption.of(model, edge.trained_options.state)
     played, games = request.other_environment(chain.folder), []
     recipe = EnvRecipe.of(played)
-    jobs = [_GameJob(chain, edge.name, recipe, game_seed(seed, n), cut) for n in range(episodes)]
+    others, seeds = other_chains(chain.folder, opponent), range(episodes)
+    jobs = [_GameJob(chain, edge.name, recipe, game_seed(seed, n), cut, others) for n in seeds]
     if clip:
         frame_bytes = int(np.prod(chain.folder.spaces.frame_shape))
         jobs[0] = replace(jobs[0], filmed_steps=min(MAX_FRAMES, FILM_BYTES // frame_bytes))
@@ -124,6 +156,7 @@ def evaluate(
         clip.save()
     usage = Usage.joined(game.usage for game in games)
     shares = usage.shares(name for name in chain.edges if usage.steps[name] and name != edge.name)
+    changes = {"policy": own, "opponent": opponent and str(opponent)}
     result = EvaluationResult(
         edge.name,
         [game.score for game in games],
@@ -132,7 +165,7 @@ def evaluate(
         len({game.checksum for game in games}),
         sum(game.cut_short for game in games),
         str(video) if video else None,
-        played.protocol() | {"max_game_steps": cut} | ({"policy": own} if own else {}),
+        played.protocol() | {"max_game_steps": cut} | {k: v for k, v in changes.items() if v},
         [{"edge": name, "play": play, "score": score} for name, play, score in shares],
     )
     if out:
@@ -147,10 +180,27 @@ def evaluate(
     return result
 
 
-def _check_out(out: Path, folder: RunFolder, has_policy: bool) -> None:
+def other_chains(folder: RunFolder, opponent: Location | None) -> dict[str, OptionChain]:
+    """Those that play a run's other agents."""
+    if opponent is not None and not folder.env.agent:
+        raise UsageError(f"--opponent needs a game of several agents, and not {folder.env.env_id}.")
+    if isinstance(opponent, str) and opponent.lower() == RANDOM:
+        return {}
+    whole = AgentsFolder.find(folder.parent if opponent is None else opponent)
+    if opponent is not None and not (whole and folder.env.agent in whole.agents):
+        raise UsageError(
+            f'--opponent takes "{RANDOM}", or a run of a game that has the agent '
+            f"{folder.env.agent}. {opponent} is neither."
+        )
+    if not whole:
+        return {}
+    return {a: OptionChain.load(whole.path_of(a)) for a in whole.agents if a != folder.env.agent}
+
+
+def _check_out(out: Path, is_taken: Callable[[Path], bool]) -> None:
     if out.suffix.lower() != ".json" or out.is_dir():
         raise UsageError(f"--out writes a JSON file, so {out} must be a file that ends in .json.")
-    if folder.owns(out) and (has_policy or out.resolve() != folder.evaluation.resolve()):
+    if is_taken(out):
         raise UsageError(f"--out {out} is a name that the run needs. Choose another.")
 
 
@@ -159,7 +209,14 @@ def _play_game(job: _GameJob) -> _GameResult:
     with one_thread(), job.env.make() as env:
         game = Game(env, job.seed, max_game_steps=job.max_steps)
         job.chain.folder.check_spaces(game.spaces)
-        policy = job.chain.policy(job.edge, seed=job.seed)
+        joint = JointGame.around(game, job.env.settings)
+        seeds = {name: job.seed + index for index, name in enumerate(joint.games)}
+        for name, chain in job.others.items():
+            if name not in joint.games:
+                raise UsageError(f"{job.env.settings.title} has no agent {name}.")
+            chain.folder.check_spaces(joint.games[name].spaces)
+            joint.set_actor(name, acting_in(joint.games[name], chain.policy(seed=seeds[name])))
+        policy = job.chain.policy(job.edge, seed=seeds[job.env.settings.agent or ""])
         objects = game.objects
         for step in collect_episode(game, acting_in(game, policy), job.max_steps):
             result.usage.add(policy.edge, step.reward)
@@ -175,16 +232,3 @@ def _play_game(job: _GameJob) -> _GameResult:
 def game_seed(seed: int, episode: int) -> int:
     """A seed for one game, so that no game depends on those before it."""
     return int(np.random.SeedSequence(seed, spawn_key=(episode,)).generate_state(1)[0] >> 1)
-
-
-def acting_in(game: Game, policy: Policy) -> Callable[[np.ndarray], int]:
-    """A policy, as the collector needs it."""
-
-    def act(frame: np.ndarray) -> int:
-        if not game.steps:
-            policy.reset()
-        action = policy.act_on(frame, game.objects) - game.spaces.first_action
-        game.option = policy.running
-        return action
-
-    return act

@@ -1,27 +1,38 @@
 """The command `record_rollouts`, which plays for free."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
-from optionchain.commands.evaluate import acting_in, game_seed
+from optionchain.agents.commands import by_agent
+from optionchain.commands.evaluate import game_seed
+from optionchain.commands.results import ByAgent
 from optionchain.discovery.names import open_edge
 from optionchain.run.display import progress, say
 from optionchain.run.locking import locked
 from optionchain.run.request import Keywords, Location, Part, RunRequest, command
+from options import OptionChain
+from options.edge import Edge
+from options.play.policy import acting_in
 from rollouts.envs.collector import collect, random_policy
-from rollouts.envs.environments import make_env
+from rollouts.envs.environments import EnvSettings, agents_of, make_env
 from rollouts.envs.game import Game
+from rollouts.envs.joint import Actor, JointGame
+from rollouts.envs.pictures import find_wrapper
 from rollouts.formats.hype import TruePositions
 from rollouts.formats.minari import check_installed, dataset_id
 from rollouts.formats.recording import Recording, check_free
 from rollouts.formats.writers import format_named
+from rollouts.storage.agents_folder import AgentsFolder, file_name
 
 
 @dataclass(frozen=True)
-class RecordingResult:
+class RecordingResult(ByAgent):
     out: str
     format: str
     env: str
@@ -30,6 +41,39 @@ class RecordingResult:
     games: int
     minari: dict[str, str] | None
     """The `datasets_path` and the `dataset_id` with which Minari opens it."""
+
+
+@dataclass(frozen=True)
+class _Player:
+    """An agent that is recorded. With no edge it plays at random."""
+
+    env: EnvSettings
+    out: Path
+    chain: OptionChain | None = None
+    edge: Edge | None = None
+
+    def job(self, form: str, seed: int) -> dict[str, Any]:
+        edge = [self.edge.name, self.edge.record.identity] if self.edge else None
+        return {"env": self.env, "format": form, "seed": seed, "edge": edge}
+
+    def actor(self, game: Game, seed: int) -> Actor:
+        if not (self.chain and self.edge):
+            return random_policy(game.spaces.num_actions, np.random.default_rng(seed))
+        self.chain.folder.check_spaces(game.spaces)
+        return acting_in(game, self.chain.policy(self.edge.name, seed=seed))
+
+    def result(self, form: str, recording: Recording) -> RecordingResult:
+        env_id, starts = self.env.env_id, recording.recorder.read().starts
+        minari = {"datasets_path": str(self.out.resolve()), "dataset_id": dataset_id(env_id)}
+        return RecordingResult(
+            str(self.out),
+            form,
+            env_id,
+            self.edge.name if self.edge else "random actions",
+            len(starts),
+            int(starts.sum()),
+            minari if form == "minari" else None,
+        )
 
 
 @command()
@@ -50,42 +94,52 @@ def record_rollouts(
     max_steps: int = 3000,
 ) -> RecordingResult:
     """Record random play or, if `train_edge` is given, that edge's. One that was interrupted goes
-    on, with a new game."""
+    on, with a new game. Of several agents, each gets a folder in `out`."""
     request, form, out = RunRequest.of(locals()), format_named(format), Path(out)
-    chain, edge = open_edge(request, train_edge) if train_edge else (None, None)
-    played = request.environment(request.existing_run() if run_dir or chain else None)
-    player = [edge.name, edge.record.identity] if edge else None
-    job = {"env": played, "format": form, "seed": request.seed, "edge": player}
+    players, first_seed = _players(request, train_edge, out), request.seed
     if form == "minari":
         check_installed()
     if out.is_file():
-        check_free(out, job)
-    with locked(out, "--out"), make_env(played) as environment:
-        check_free(out, job)
-        truth = TruePositions(environment) if form == "hype" else None
-        game = Game(truth or environment, request.seed)
-        if chain:
-            chain.folder.check_spaces(game.spaces)
-        recording = Recording(out, form, played.env_id, game.spaces, truth)
-        if done := recording.recorder.steps:
+        check_free(out, {})
+
+    def watched(environment: gym.Env) -> gym.Env:
+        return TruePositions(environment) if form == "hype" else environment
+
+    with ExitStack() as stack:
+        for player in players.values():
+            stack.enter_context(locked(player.out, "--out"))
+            check_free(player.out, player.job(form, first_seed))
+        first = next(iter(players.values())).env
+        game = Game(watched(stack.enter_context(make_env(first))), first_seed)
+        games = JointGame.around(game, first, watched).games
+        joint, recordings = JointGame({name: games[name] for name in players}), {}
+        for name, player in players.items():
+            truth = find_wrapper(games[name].env, TruePositions)
+            recordings[name] = Recording(player.out, form, first.env_id, games[name].spaces, truth)
+            games[name].listeners.append(recordings[name].add)
+        if done := max(recording.recorder.steps for recording in recordings.values()):
             say(f"Going on after the {done:,} steps in {out}.")
-            game.restart(seed := game_seed(request.seed, done))
-        act = random_policy(game.spaces.num_actions, np.random.default_rng(seed))
-        if chain and edge:
-            act = acting_in(game, chain.policy(edge.name, seed=seed))
-        game.listeners.append(recording.add)
+            joint.restart(seed := game_seed(first_seed, done))
+        actors = {n: p.actor(games[n], seed + i) for i, (n, p) in enumerate(players.items())}
+        for name, player in players.items():
+            stack.enter_context(recordings[name].running(player.job(form, first_seed)))
         steps = max(int(max_steps) - done, 0)
-        with recording.running(job), progress("Recording", steps) as advance:
-            for _ in collect(game, act, steps):
+        with progress("Recording", steps) as advance:
+            for _ in collect(joint, lambda seen: {n: actors[n](seen[n]) for n in seen}, steps):
                 advance()
-            games = int(recording.recorder.read().starts.sum())
-    minari = {"datasets_path": str(out.resolve()), "dataset_id": dataset_id(played.env_id)}
-    return RecordingResult(
-        str(out),
-        form,
-        played.env_id,
-        edge.name if edge else "random actions",
-        done + steps,
-        games,
-        minari if form == "minari" else None,
-    )
+        results = {name: player.result(form, recordings[name]) for name, player in players.items()}
+    return by_agent(results, out=str(out)) if results[name].out != str(out) else results[name]
+
+
+def _players(request: RunRequest, edge: str | None, out: Path) -> dict[str, _Player]:
+    """By agent. Of one agent's own run folder, the others play at random and are not recorded."""
+    uses_run = request.run_dir or edge
+    if whole := AgentsFolder.find(request.path if uses_run else None):
+        owns = {agent: replace(request, run_dir=whole.path_of(agent)) for agent in whole.agents}
+        return {a: _players(own, edge, out / file_name(a))[a] for a, own in owns.items()}
+    trained = open_edge(request, edge) if edge else ()
+    known = request.existing_run() if uses_run else None
+    env = request.environment(known)
+    if agents := () if known else agents_of(env):
+        return {a: _Player(replace(env, agent=a), out / file_name(a)) for a in agents}
+    return {env.agent or "": _Player(env, out, *trained)}

@@ -12,6 +12,7 @@ from optionchain.report.standings import Summary, read_standings
 from optionchain.run.display import say
 from optionchain.run.request import Location, Part, RunRequest, check_count, command, listed
 from rollouts.errors import UsageError
+from rollouts.storage.agents_folder import AgentsFolder
 from rollouts.storage.files import replacing
 
 EVALUATION_SEED = 0
@@ -57,10 +58,15 @@ def write_report(
     places = [path.resolve() for path in run_dirs]
     if twice := next((path for path in places if places.count(path) > 1), None):
         raise UsageError(f"The run in {twice} is given twice.")
-    runs = [SavedRun.open(path) for path in run_dirs]
-    evaluations = [_evaluation(run, episodes, max_steps) for run in runs] if runs[1:] else []
+    runs = [SavedRun.open(own) for path in run_dirs for own in _of_each_agent(path)]
+    evaluations = [_evaluation(run, episodes, max_steps) for run in runs] if run_dirs[1:] else []
     _write(page, render_page(runs, evaluations))
     return ReportResult(str(page), [str(path) for path in run_dirs], ranked(evaluations))
+
+
+def _of_each_agent(path: Path) -> list[Path]:
+    whole = AgentsFolder.find(path)
+    return [whole.path_of(agent) for agent in whole.agents] if whole else [path]
 
 
 def _report_results(paths: list[Path], out: Location | None) -> ReportResult:

@@ -1,8 +1,8 @@
-"""What the training commands give back. The fields are the keys of their `--json`."""
+"""What commands give back. The fields are the keys of their `--json`."""
 
 import time
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from object_recognition.objects import Objects
 from optionchain.discovery.verdicts import read_verdicts
@@ -11,10 +11,18 @@ from optionchain.run.transfer import Transfer
 from options.edge import Edge
 from options.storage import fresh_edges
 from rollouts.storage.keys import as_json, stored
+from rollouts.storage.ledger import StepLedger
+from rollouts.storage.run_folder import RunFolder
 
 
 @dataclass(frozen=True)
-class TrainingResult:
+class ByAgent:
+    agents: dict[str, Self] = field(default_factory=dict, kw_only=True)
+    """In a game of several agents, each one's result. The other fields are then the first's."""
+
+
+@dataclass(frozen=True)
+class TrainingResult(ByAgent):
     """The state of the run."""
 
     run_dir: str
@@ -46,19 +54,32 @@ class TrainingResult:
 
     @classmethod
     def of(cls, run: Run, objects: Objects | None) -> "TrainingResult":
-        edges = fresh_edges(run.folder, objects) if objects else {}
-        verdicts, message = read_verdicts(run.folder)
-        transfer = Transfer.read(run.folder)
+        seconds = round(time.perf_counter() - run.started, 1)
+        return cls._of(run.folder, objects, run.ledger.spent, seconds)
+
+    @classmethod
+    def read(cls, folder: RunFolder) -> "TrainingResult":
+        """Of a run that is not open."""
+        objects = Objects.load(folder.objects) if folder.objects.exists() else None
+        return cls._of(folder, objects, StepLedger(folder.ledger).spent, 0.0)
+
+    @classmethod
+    def _of(
+        cls, folder: RunFolder, objects: Objects | None, env_steps: int, seconds: float
+    ) -> "TrainingResult":
+        edges = fresh_edges(folder, objects) if objects else {}
+        verdicts, message = read_verdicts(folder)
+        transfer = Transfer.read(folder)
         return cls(
-            str(run.folder.path),
-            run.folder.env.env_id,
-            run.ledger.spent,
-            round(time.perf_counter() - run.started, 1),
+            str(folder.path),
+            folder.env.env_id,
+            env_steps,
+            seconds,
             _objects(objects) if objects else {},
             {name: description(objects, name) for name in objects.names} if objects else {},
             objects.catalogue.dropped() if objects and objects.catalogue else [],
             list(edges),
-            [name for name in run.folder.saved_edges() if name not in edges],
+            [name for name in folder.saved_edges() if name not in edges],
             {name: _options(edge) for name, edge in edges.items() if not edge.kind.final},
             {name: as_json(edge.record.race) for name, edge in edges.items() if edge.record.race},
             {edge.head: edge.serve.action for edge in edges.values() if edge.serve},

@@ -9,9 +9,8 @@ from typing import Any
 import gymnasium as gym
 
 from object_recognition.focus.model import check_net_params
-from optionchain.commands.train import edge_flags
 from optionchain.defaults import ATARI_100K, DISCOVERY_STEPS
-from optionchain.discovery.plan import discovery_plans
+from optionchain.discovery.plan import discovery_plans, edge_flags
 from optionchain.figures import score_text
 from optionchain.run.configuration import Configuration
 from optionchain.run.display import say
@@ -31,12 +30,12 @@ from optionchain.sweeps.process import run_pair
 from optionchain.sweeps.results import RESULTS_FILE, Row, add_row, rows_so_far
 from optionchain.sweeps.training import attempt
 from optionchain.sweeps.version import method_digest
+from options import OptionChain
 from options.record import EdgeConfig
-from rollouts.envs.environments import EnvSettings, Spaces, make_env
+from rollouts.envs.environments import EnvSettings, Spaces, agents_of, make_env
 from rollouts.envs.recipe import EnvRecipe
 from rollouts.errors import UsageError, unknown
 from rollouts.formats.folders import open_rollouts
-from rollouts.storage.run_folder import RunFolder
 from rollouts.util.workers import Workers
 
 SUITES = {"atari100k": [f"ALE/{game}-v5" for game in ATARI_100K]}
@@ -97,7 +96,7 @@ def sweep(
     _check_own_flags(label, episodes, table)
     check_request(request)
     if request.from_run and not (env or suite):
-        env = RunFolder.open(request.from_run).env.env_id
+        env = OptionChain.load(request.from_run).folder.env.env_id
     envs, chosen_seeds = _environments(env, suite), _seeds(seeds)
     training = _training_keywords(request, no_options, flags)
     kwargs = {env_id: _checked_environment(replace(request, env=env_id)).kwargs for env_id in envs}
@@ -221,8 +220,9 @@ def _training_keywords(
 
 
 def _checked_environment(request: RunRequest) -> EnvSettings:
-    source = RunFolder.open(request.from_run) if request.from_run else None
+    source = OptionChain.load(request.from_run).folder if request.from_run else None
     settings = request.other_environment(source) if source else request.environment(None)
+    settings = replace(settings, agent=settings.agent or next(iter(agents_of(settings)), None))
     with make_env(settings) as environment:
         spaces = Spaces.of(environment)
     if request.record_rollouts:

@@ -1,9 +1,10 @@
 """The commands that train. docs/commands.md describes their keywords, as flags."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
+from optionchain.agents.commands import for_agents, in_rounds, in_turn
 from optionchain.commands.results import RewardResult, TrainingResult
 from optionchain.defaults import DISCOVERY_STEPS
 from optionchain.discovery import build
@@ -13,7 +14,7 @@ from optionchain.discovery.named_search import NamedSearch
 from optionchain.discovery.names import EdgeNames
 from optionchain.discovery.open_search import OpenSearch
 from optionchain.discovery.perception import Perception
-from optionchain.discovery.plan import EdgePlan, carried_over, discovery_plans
+from optionchain.discovery.plan import EdgePlan, carried_over, discovery_plans, edge_flags
 from optionchain.discovery.verdicts import write_verdicts
 from optionchain.run import checkpoints
 from optionchain.run.configuration import Configuration
@@ -24,23 +25,20 @@ from optionchain.run.request import (
     Part,
     RunRequest,
     SettingsGiven,
-    check_count,
     command,
-    listed,
 )
 from optionchain.run.run import NotFound, Run, open_run
 from optionchain.run.transfer import start_from_run
-from options import OptionChain, learning_algorithms, models
+from options import OptionChain
 from options.record import EdgeConfig
 from options.storage import saved_edge
-from rewards.table import reward_forms
 from rollouts.errors import UsageError
 from rollouts.storage.keys import stored
 from rollouts.storage.run_folder import RunFolder
-from rollouts.util.plugins import name_of
 
 
 @command()
+@for_agents(in_rounds, trains=True)
 def discover_chain(
     *,
     run_dir: Location | None = None,
@@ -83,6 +81,7 @@ def discover_chain(
 
 
 @command()
+@for_agents(in_turn, trains=True)
 def train_focus(
     *,
     run_dir: Location | None = None,
@@ -110,6 +109,7 @@ def train_focus(
 
 
 @command()
+@for_agents(in_turn, trains=True)
 def get_reward(
     train_edge: str | None = None,
     *,
@@ -154,6 +154,7 @@ def get_reward(
 
 
 @command()
+@for_agents(in_turn, trains=True)
 def train_edge(
     train_edge: str | None = None,
     *,
@@ -232,27 +233,6 @@ def _perceive(
         perception = perceive(run, roles, hope_for_contact)
     perception.is_fixed = "optimizer_form" in given
     return perception
-
-
-def edge_flags(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of an `EdgeConfig` that were given, with names in place of classes and functions."""
-    tables = {
-        "optimizer_form": learning_algorithms,
-        "model_form": models,
-        "reward_form": reward_forms,
-    }
-    given = {
-        f.name: keywords[f.name] for f in fields(EdgeConfig) if keywords.get(f.name) is not None
-    }
-    check_count("--num-stack", given.get("num_stack"))
-    for name, value in given.items():
-        if name in ("state_names", "state_forms"):
-            given[name] = tuple(v if isinstance(v, str) else name_of(v, {}) for v in listed(value))
-        elif name == "normalize" and isinstance(value, bool):
-            given[name] = "minmax" if value else None
-        elif name in tables and not isinstance(value, str):
-            given[name] = name_of(value, tables[name])  # type: ignore[arg-type]
-    return given
 
 
 def _plan_to_go_on(folder: RunFolder | None, name: str, plans: list[EdgePlan]) -> EdgePlan:

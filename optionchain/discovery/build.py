@@ -175,7 +175,7 @@ def train(
         )
     say(f"Training {name}.")
     run.begin_stage(name)
-    edge = _new_edge(run, perception, plan, hypothesis, rewards)
+    edge = new_edge(run, perception, plan, hypothesis, rewards)
 
     def between_rounds() -> None:
         if not task.has_learned:  # a refit would change what the finished agent sees
@@ -238,7 +238,7 @@ def new_shared(
     evidence: Evidence | None,
 ) -> SharedEdge:
     """It has its identity from the start, since edges may stand on it while it still learns."""
-    edge = _new_edge(run, perception, plan, hypothesis, find_rewards(perception, plan, hypothesis))
+    edge = new_edge(run, perception, plan, hypothesis, find_rewards(perception, plan, hypothesis))
     edge.record = replace(edge.record, identity=_new_identity(run, edge), evidence=evidence)
     return SharedEdge(edge)
 
@@ -272,7 +272,7 @@ def write_rewards(run: Run, name: str, evidence: Evidence | None, rewards: list[
     write_json(run.folder.rewards(name), content, VERSION)
 
 
-def _new_edge(
+def new_edge(
     run: Run, perception: Perception, plan: EdgePlan, hypothesis: Hypothesis, rewards: list[Reward]
 ) -> Edge:
     objects, old = perception.objects, saved_edge(run.folder, hypothesis.name)

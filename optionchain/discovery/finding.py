@@ -11,6 +11,7 @@ from object_recognition.proposals.singles import Proposal, Region
 from object_recognition.proposals.survey import Survey
 from optionchain.discovery.perception import Perception
 from optionchain.discovery.roles import NamedProposals, name_objects
+from optionchain.discovery.sharing import shared_models
 from optionchain.discovery.supplied import SuppliedPerception, find_supplied
 from optionchain.run.display import progress, say
 from optionchain.run.run import NotFound, Run
@@ -103,7 +104,10 @@ def train_focus_models(
     for name, proposal in singles.items():
         objects.set_single(name, proposal, _new_model(run, proposal.size, proposal.region))
     objects.identity = objects.identity or digest(run.rng.bytes(16))
-    trainer = _trainer(run, objects)
+    if shared := shared_models(run, _trainer(run, objects), singles, found.steps):
+        say(f"Another agent has focus models for {', '.join(shared)}, which are shared.")
+        objects.set_models({name: objects.models[name] for name in objects.models.names} | shared)
+    trainer, singles = _trainer(run, objects), {n: p for n, p in singles.items() if n not in shared}
     with progress("Training focus models", sum(map(trainer.rounds, singles))) as advance:
         trainer.fit(run.recorder.read(), found, singles, advance)
     objects.save(run.folder.objects)

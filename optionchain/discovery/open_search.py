@@ -38,8 +38,10 @@ class OpenSearch(Search):
         perception: Perception,
         with_options: bool = True,
         config: EdgeConfig = DEFAULT_CONFIG,
+        with_top: bool = True,
     ) -> None:
         super().__init__(run, perception)
+        self._with_top = with_top
         self._plans = discovery_plans(run.configuration.kinds, config)
         self._names_learner, kinds = (
             config != DEFAULT_CONFIG,
@@ -74,6 +76,8 @@ class OpenSearch(Search):
                 self._beside.adopt([edge for edge in self.ready.values() if edge.kind.shares_net])
             if self._with_options:
                 yield from self._lower_edges()
+            if not self._with_top:
+                return
             candidates = ((k, h) for k in final for h in k.candidates(self.objects, self.kept))
             (proposal,) = one_for_each_head(weigh_all(self.perception, candidates))
             if top and top != proposal.hypothesis.name:

@@ -1,20 +1,21 @@
 """How an edge is to be trained. All of it is checked before any step is spent."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from object_recognition.objects import Objects
 from optionchain.discovery.pairing import check_parts, paired
-from options import EdgeKind, Hypothesis, Learner, learning_algorithms
+from optionchain.run.request import check_count, listed
+from options import EdgeKind, Hypothesis, Learner, learning_algorithms, models
 from options.edge import Edge
 from options.kinds import kind_name
 from options.record import EdgeConfig
 from options.state import EdgeState
-from rewards.table import reward_class
+from rewards.table import reward_class, reward_forms
 from rollouts.edges import ACTION, get_edge
 from rollouts.errors import UsageError, unknown
-from rollouts.util.plugins import canonical, look_up
+from rollouts.util.plugins import canonical, look_up, name_of
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,8 @@ class EdgePlan:
                 asked = [*asked, (ACTION, "set")]
         parts = [*needed, *tails, *asked] or [(ACTION, "set")]
         parts.sort(key=lambda part: part == (head, "bin"))  # a reward looks for these last
+        if self.kind.final and any(form == "prox" for _, form in needed):
+            head = hypothesis.lower_edges()[0].head  # `Reward` has no position to measure from
         assert self.config.num_stack
         return EdgeState(head, tuple(dict.fromkeys(parts)), self.config.num_stack, num_actions)
 
@@ -78,9 +81,9 @@ def plans_for(
     if reward := config.reward_form:
         form = reward if reward in forms else getattr(reward_class(reward), "form", None)
         if form not in forms:
-            listed = ", ".join(f'"{form}"' for form in forms)
+            choices = ", ".join(f'"{form}"' for form in forms)
             raise UsageError(
-                f'The reward form "{reward}" does not fit "{name}". Choices: {listed}.'
+                f'The reward form "{reward}" does not fit "{name}". Choices: {choices}.'
             )
         kinds = [kind for kind in kinds if kind.form == form]
     plans, problems = [], []
@@ -124,3 +127,24 @@ def carried_over(old: Edge | None, given: dict[str, Any]) -> EdgeConfig:
     learner = saved.optimizer_form or ""
     same = canonical(given.get("optimizer_form", learner)) == learner
     return replace(saved if same else EdgeConfig(), **given)
+
+
+def edge_flags(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of an `EdgeConfig` that were given, with names in place of classes and functions."""
+    tables = {
+        "optimizer_form": learning_algorithms,
+        "model_form": models,
+        "reward_form": reward_forms,
+    }
+    given = {
+        f.name: keywords[f.name] for f in fields(EdgeConfig) if keywords.get(f.name) is not None
+    }
+    check_count("--num-stack", given.get("num_stack"))
+    for name, value in given.items():
+        if name in ("state_names", "state_forms"):
+            given[name] = tuple(v if isinstance(v, str) else name_of(v, {}) for v in listed(value))
+        elif name == "normalize" and isinstance(value, bool):
+            given[name] = "minmax" if value else None
+        elif name in tables and not isinstance(value, str):
+            given[name] = name_of(value, tables[name])  # type: ignore[arg-type]
+    return given

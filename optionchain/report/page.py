@@ -22,7 +22,7 @@ SHRUNKEN = "Published agents look at a shrunken frame, and optionchain at the fu
 
 
 def render_page(runs: list[SavedRun], evaluations: list[Evaluation]) -> str:
-    """Several runs need an evaluation each, and one needs none."""
+    """Runs are compared if they have an evaluation each. The agents of one run have none."""
     views = [_view(run) for run in runs]
     comparisons = _comparisons(list(zip(runs, evaluations, strict=True))) if evaluations else []
     return _templates().get_template("page.html").render(views=views, comparisons=comparisons)

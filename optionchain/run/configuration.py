@@ -12,7 +12,7 @@ from typing import Any
 from changepoint.settings import SECTIONS as CHANGEPOINT
 from object_recognition.settings import SECTIONS as VISION
 from optionchain.run.request import RunRequest
-from optionchain.run.settings import NamingSettings
+from optionchain.run.settings import AgentSettings, NamingSettings
 from options import EdgeKind, Learner, edge_kinds, learning_algorithms
 from options.distillation.settings import DistillSettings
 from options.kinds import kind_class
@@ -32,6 +32,7 @@ SECTIONS: tuple[type[Section], ...] = (
     *REWARDS,
     *OPTIONS,
     DistillSettings,
+    AgentSettings,
 )
 
 

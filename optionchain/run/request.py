@@ -162,7 +162,10 @@ class RunRequest:
         env = folder.env
         if self.env not in (None, env.env_id):
             other = EnvSettings(
-                self.env or "", splits_stacks=env.splits_stacks, objects=env.objects
+                self.env or "",
+                splits_stacks=env.splits_stacks,
+                objects=env.objects,
+                agent=env.agent,
             )
             if other.is_atari:
                 other = replace(other, sticky=env.sticky, max_pool=env.max_pool or not env.is_atari)
@@ -180,14 +183,14 @@ class RunRequest:
                 )
         return env
 
+    @property
+    def named_environment(self) -> EnvSettings:
+        """As `--env`, `--env-kwargs` and `--objects` give it."""
+        kwargs = self.env_kwargs or "{}"
+        return EnvSettings(self.env or DEFAULT_ENV, kwargs=kwargs, objects=self.objects)
+
     def environment(self, folder: RunFolder | None) -> EnvSettings:
-        env = (
-            folder.env
-            if folder
-            else EnvSettings(
-                self.env or DEFAULT_ENV, kwargs=self.env_kwargs or "{}", objects=self.objects
-            )
-        )
+        env = folder.env if folder else self.named_environment
         if not folder:  # rollouts that hold a stack as one colour picture keep it so
             given = open_rollouts(self.record_rollouts) if self.record_rollouts else None
             env = replace(env, splits_stacks=not given or given.spaces.frame_shape[2] == 1)

@@ -4,7 +4,7 @@ import gc
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from optionchain.run.configuration import Configuration
 from optionchain.run.display import progress, say
 from optionchain.run.importing import Import
 from optionchain.run.locking import locked
+from optionchain.run.others import OpponentPool, comparing_rewards, keep_version
 from optionchain.run.request import RunRequest
 from optionchain.run.timeline import Timeline
 from options.storage import saved_edge
@@ -23,8 +24,10 @@ from options.training.budget import Budget
 from rollouts.envs.collector import play_randomly
 from rollouts.envs.environments import make_env
 from rollouts.envs.game import Game
+from rollouts.envs.joint import JointGame
 from rollouts.errors import UsageError
 from rollouts.formats.folders import INDEX
+from rollouts.storage.agents_folder import AgentsFolder
 from rollouts.storage.files import read_json, write_json
 from rollouts.storage.ledger import StepLedger
 from rollouts.storage.recorder import Recorder
@@ -57,6 +60,8 @@ class Run:
     """Whether the same command was interrupted here."""
     began_at: int
     """The ledger's count when the command was first given."""
+    others: list["Run"] = field(default_factory=list)
+    """Those of the game's other agents, which share its ledger and record the same steps."""
 
     def __post_init__(self) -> None:
         self.budget = self.configuration.settings[Budget]
@@ -177,6 +182,7 @@ def open_run(request: RunRequest, job: str, taken_elsewhere: int = 0) -> Iterato
             folder, request, configuration, ledger, recorder, game, rng, workers, resumed, began_at
         )
         stack.callback(run.begin_stage, "")
+        _open_others(run, stack)
         stack.callback(ledger.settle)
         ledger.charge(owed)
         if imported:
@@ -192,6 +198,33 @@ def open_run(request: RunRequest, job: str, taken_elsewhere: int = 0) -> Iterato
             _conclude(run)
             raise
         _conclude(run)
+
+
+def _open_others(run: Run, stack: ExitStack) -> None:
+    """Each plays by what it has learned so far, and records every step."""
+    if not (whole := AgentsFolder.find(run.folder.parent)):
+        return
+    own, joint = str(run.folder.env.agent), JointGame.around(run.game, run.folder.env)
+    settings = run.configuration.settings
+    for index, name in enumerate(whole.agents):
+        if name == own:
+            continue
+        folder, game = whole.of(name), joint.games[name]
+        stack.enter_context(locked(folder.path))
+        folder.check_spaces(game.spaces)
+        rng = np.random.default_rng([run.request.seed, run.ledger.spent, 1 + index])
+        recorder = _open_recorder(folder, run.ledger)
+        other = replace(run, folder=folder, recorder=recorder, game=game, rng=rng, others=[])
+        other.begin_stage(f"The turn of {own}")
+        stack.callback(other.begin_stage, "")
+        run.others.append(other)
+        game.ledger = run.ledger
+        game.listeners.append(recorder.add)
+        is_opposed = whole.are_opposed(own, name)
+        if is_opposed:
+            keep_version(run.folder)
+        joint.set_actor(name, OpponentPool.of(folder, game, is_opposed, settings, rng))
+    stack.enter_context(comparing_rewards(whole, joint, own))
 
 
 def _check_limits(folder: RunFolder) -> None:
@@ -237,7 +270,8 @@ def _mention_seed(folder: RunFolder, seed: int) -> None:
 
 
 def _conclude(run: Run) -> None:
-    run.recorder.flush()
+    for each in (run, *run.others):
+        each.recorder.flush()
     run.folder.pending.unlink()
 
 

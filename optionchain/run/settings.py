@@ -1,8 +1,8 @@
-"""The settings of choosing a run's objects."""
+"""The settings of choosing a run's objects, and of sharing a run among agents."""
 
 from dataclasses import dataclass
 
-from rollouts.settings import Section, number, share
+from rollouts.settings import Section, count, number, positive, share
 
 
 @dataclass(frozen=True)
@@ -19,3 +19,20 @@ class NamingSettings(Section):
     few_classes: int = number(5, "Those get one only in a game with at most so many classes.")
     min_presence: float = share(0.2, "The share of frames in which any of those must be proposed.")
     promising_z: float = number(1.5, "Evidence of a contact that is worth more random play.")
+
+
+@dataclass(frozen=True)
+class AgentSettings(Section):
+    """Games of several agents."""
+
+    section = "agents"
+    rounds: int = count(2, "Turns of each agent in discover_chain.")
+    turn_steps: int = count(10_000, "There are fewer rounds, if a turn would have fewer steps.")
+    pool_share: float = share(0.5, "Of an opponent's play, that by its earlier versions.")
+    pool_steps: int = count(250, "Steps after which its version is drawn again.")
+    lower_share: float = positive(0.4, "maddpg and merl: for the edges below Reward.", most=0.9)
+    sharing_steps: int = count(1000, "Steps in which another agent's focus model is tried.")
+    sharing_agreement: float = share(0.97, "It is shared if it is right in so many of them.")
+
+    def rounds_for(self, steps: int, agents: int) -> int:
+        return max(min(self.rounds, steps // (agents * self.turn_steps)), 1)

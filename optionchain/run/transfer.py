@@ -78,7 +78,7 @@ def start_from_run(request: RunRequest) -> RunRequest:
     if not request.from_run:
         return request
     check_request(request)
-    source = OptionChain.load(request.from_run)
+    source = OptionChain.load(RunFolder.open(request.from_run).path)
     request = replace(request, env=request.env or source.folder.env.env_id)
     if request.path.resolve().is_relative_to(source.folder.path.resolve()):
         raise UsageError(

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from options import OptionChain
 from rollouts.envs.environments import make_env
 from rollouts.formats.folders import open_rollouts
 from rollouts.storage.files import blaming, read_json, write_json
-from rollouts.storage.run_folder import RunFolder
 
 SAVE_EVERY = 10
 """Seconds: the most that a killed process leaves uncounted."""
@@ -74,7 +74,7 @@ def peak_gib() -> float:
 
 def emulation_seconds(run_dir: Path, env_steps: int) -> float:
     """The CPU time of so many steps with no agent, from a replay of the run's first actions."""
-    folder = RunFolder.open(run_dir)
+    folder = OptionChain.load(run_dir).folder
     actions = open_rollouts(folder.rollouts).actions[:REPLAYED_STEPS].tolist()
     with make_env(folder.env) as env:
         env.reset(seed=0)

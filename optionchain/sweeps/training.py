@@ -2,12 +2,14 @@
 
 import time
 import traceback
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from optionchain.commands.evaluate import evaluate
+from optionchain.commands.evaluate import RANDOM, evaluate
+from optionchain.commands.results import TrainingResult
 from optionchain.commands.train import discover_chain
 from optionchain.sweeps.costs import Costs, emulation_seconds, metering
 from optionchain.sweeps.pair import Pair
@@ -15,6 +17,7 @@ from optionchain.sweeps.results import Row
 from optionchain.sweeps.version import method_digest
 from rollouts.edges import REWARD, get_edge
 from rollouts.errors import UsageError
+from rollouts.storage.agents_folder import AgentsFolder
 from rollouts.storage.files import read_json, write_json
 
 COSTS_FILE, TRAINED_FILE, LOCK_FILE = "costs.json", "trained.json", ".sweep.lock"
@@ -54,18 +57,34 @@ def _trained(pair: Pair, own_process: bool) -> dict[str, Any]:
                 tensorboard=board,
                 **pair.training,
             )
-        agents = [edge for edge in run.edges if get_edge(edge)[0] == REWARD]
-        if not agents:
-            raise UsageError(f"No agent was found. {run.message or ''}".strip())
-        race = run.races.get(agents[-1])
-        strategy = race[0]["strategy"] if race else ""
-        write_json(path, {"env_steps": run.env_steps, "edges": run.edges, "strategy": strategy})
+        owns = {f"{name}:": own for name, own in run.agents.items()} or {"": run}
+        edges = [prefix + edge for prefix, own in owns.items() for edge in own.edges]
+        strategy = "; ".join(f"{prefix} {_strategy(own)}".strip() for prefix, own in owns.items())
+        write_json(path, {"env_steps": run.env_steps, "edges": edges, "strategy": strategy})
     return read_json(path, "env_steps", "edges", "strategy")
+
+
+def _strategy(run: TrainingResult) -> str:
+    agents = [edge for edge in run.edges if get_edge(edge)[0] == REWARD]
+    if not agents:
+        raise UsageError(f"No agent was found. {run.message or ''}".strip())
+    race = run.races.get(agents[-1])
+    return race[0]["strategy"] if race else ""
+
+
+def _opponent(run_dir: Path) -> str | None:
+    """Opposed agents' scores against each other say nothing of how good they are."""
+    whole = AgentsFolder.find(run_dir)
+    is_opposed = whole and any(whole.are_opposed(*pair) for pair in combinations(whole.agents, 2))
+    return RANDOM if is_opposed else None
 
 
 def _evaluated(pair: Pair, trained: dict[str, Any]) -> Row:
     costs, started = Costs.read(pair.run_dir / COSTS_FILE), time.process_time()
-    games = evaluate(run_dir=pair.run_dir, seed=pair.seed, episodes=pair.episodes)
+    opponent = _opponent(pair.run_dir)
+    games = evaluate(
+        run_dir=pair.run_dir, seed=pair.seed, episodes=pair.episodes, opponent=opponent
+    )
     eval_seconds = time.process_time() - started
     return Row(
         label=pair.label,

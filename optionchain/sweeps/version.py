@@ -18,6 +18,7 @@ ROOT = Path(__file__).parents[2]
 METHOD = (
     *(f"{name}/**/*.py" for name in ("changepoint", "object_recognition", "options", "rewards")),
     "rollouts/**/*.py",
+    "optionchain/agents/**/*.py",
     "optionchain/discovery/**/*.py",
     "optionchain/run/**/*.py",
     "optionchain/commands/train.py",
@@ -38,8 +39,8 @@ def method_digest(training: Mapping[str, Any]) -> str:
     if source := training.get("from_run"):
         chain = OptionChain.load(source)
         flags["from_run"] = [
-            chain.objects.identity,
-            *(chain.edge(e).record.identity for e in chain.edges),
+            [own.objects.identity, *(own.edge(e).record.identity for e in own.edges)]
+            for own in [*map(chain.of, chain.agents)] or [chain]
         ]
     others = (training.get(flag) or "" for flag in ("objects", "optimizer_form", "reward_form"))
     kinds = [_source_of(name) for name in (*training["edge_kinds"], *filter(is_plugin, others))]

@@ -221,7 +221,7 @@ class TrpoSettings(_OnPolicy):
 
 @dataclass(frozen=True)
 class PopulationSettings(Section):
-    """The learners cmaes and erl."""
+    """The learners cmaes and erl. What holds for erl holds for merl."""
 
     section = "population"
     pairs: int = number(4, "Half the number of members.", least=2)
@@ -246,7 +246,36 @@ class PopulationSettings(Section):
         return self.members * self.member_steps
 
 
+@dataclass(frozen=True)
+class MaddpgSettings(_Replay):
+    """The learner maddpg."""
+
+    section = "maddpg"
+    learning_rate: float = positive(2e-3, "Of the critics' Adam.", most=1)
+    actor_rate: float = positive(1e-3, "Of the actors' Adam.", most=1)
+    batch_size: int = count(128, "Samples an update.")
+    buffer_size: int = count(100_000, "The most steps that are replayed.")
+    width: int = count(128, "Units in each of a critic's two hidden layers.")
+    discount: float = share(0.9, "Of a step.")
+    tau: float = share(0.03, "The rate at which the target nets follow.")
+    temperature: float = positive(1.0, "Of the Gumbel-softmax.")
+    logit_penalty: float = number(1e-3, "The weight of an actor's squared logits in its loss.")
+    hold: int = count(20, "Steps for which an agent follows a random option, or its actor.")
+    first_exploring: float = share(0.9, "The chance that it is the option, at first.")
+    last_exploring: float = share(0.05, "The same, in the end.")
+    exploring_share: float = positive(0.4, "The share of the steps over which that falls.", most=1)
+
+
+@dataclass(frozen=True)
+class MerlSettings(Section):
+    """The learner merl, which also has the sections population and dqn."""
+
+    section = "merl"
+    discount: float = share(0.9, "With which its gradient learners learn the options' rewards.")
+
+
 SECTIONS = (
     *(RaceSettings, ValueSettings, GradientSettings, DqnSettings, PpoSettings, A2cSettings),
     *(TrpoSettings, DdpgSettings, Td3Settings, SacSettings, PopulationSettings),
+    *(MaddpgSettings, MerlSettings),
 )

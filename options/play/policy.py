@@ -1,6 +1,6 @@
 """`Policy`: an edge of a chain, playing from pixels."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from options.play.executor import Executor, Runner
 from options.play.monitor import Command
 from rollouts.envs.environments import Spaces
+from rollouts.envs.game import Game
 from rollouts.envs.pictures import NO_PICTURE, picture_in
 from rollouts.errors import UsageError
 from rollouts.supplied import INFO, Detector, Supplied
@@ -87,3 +88,16 @@ class Policy:
         if frame is None or (self._objects.supply and shape == NO_PICTURE.shape):
             return np.zeros(shape, np.uint8)
         return picture_in(frame, is_grey=shape[2] != 3 and np.shape(frame)[-1:] != (3,))
+
+
+def acting_in(game: Game, policy: Policy) -> Callable[[np.ndarray], int]:
+    """A policy, as the collector needs it."""
+
+    def act(frame: np.ndarray) -> int:
+        if not game.steps:
+            policy.reset()
+        action = policy.act_on(frame, game.objects) - game.spaces.first_action
+        game.option = policy.running
+        return action
+
+    return act

@@ -23,7 +23,8 @@ class Transition(NamedTuple):
     observation: Any
     action: Any
     next_observation: Any
-    reward: float
+    reward: Any
+    """A float; in a game of several agents, one for each by its name."""
     terminated: bool
     truncated: bool
     info: dict[str, Any]

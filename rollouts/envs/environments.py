@@ -1,16 +1,21 @@
-"""Making environments, with the Atari 100k protocol for `ALE/` ids."""
+"""Making environments, with the Atari 100k protocol for `ALE/` and `PettingZoo/` ids."""
 
 import json
 import re
-import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from importlib.metadata import entry_points
+from pkgutil import resolve_name
 from typing import Any, cast
 
 import ale_py
 import gymnasium as gym
 import numpy as np
 
+from rollouts.envs.domains import PARALLEL_DOMAINS
+from rollouts.envs.parallel import AgentEnv, SharedEnv, is_parallel
 from rollouts.envs.pictures import (
     MAX_FRAME_SIDE,
     Pictures,
@@ -28,6 +33,7 @@ DEFAULT_ENV = "ALE/Breakout-v5"
 FRAMESKIP = 4
 MAX_NOOP_FRAMES = 30
 MAX_GAME_STEPS = 27_000
+PARALLEL_ATARI = "PettingZoo/"
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,8 @@ class EnvSettings:
     """The keywords that the environment is made with, as JSON with sorted keys."""
     objects: str | None = key("objects", None)
     """What replaces vision: "info", or a detector as `module:Name`."""
+    agent: str | None = key("agent", None)
+    """In a parallel environment, the one whose view is meant."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"(\w[\w.]*:)?[^:]+", self.env_id):
@@ -53,7 +61,10 @@ class EnvSettings:
         if not 0 <= self.sticky < 1:
             raise UsageError(f"--sticky must be at least 0 and under 1, not {self.sticky}.")
         if self.sticky and not self.is_atari:
-            raise UsageError(f"--sticky applies to ALE/ environments only, not to {self.env_id}.")
+            raise UsageError(
+                f"--sticky applies to ALE/ environments only, and to {PARALLEL_ATARI} ones, not to "
+                f"{self.env_id}."
+            )
         if self.is_atari and (fixed := self.keywords.keys() & self.atari_keywords().keys()):
             raise UsageError(
                 f"--env-kwargs cannot set {min(fixed)}, which the Atari protocol fixes for ALE/ "
@@ -70,6 +81,9 @@ class EnvSettings:
         return f"{self.env_id} {self.kwargs}" if self.keywords else self.env_id
 
     def atari_keywords(self) -> dict[str, Any]:
+        if self.env_id.startswith(PARALLEL_ATARI):
+            frames = MAX_NOOP_FRAMES + FRAMESKIP * MAX_GAME_STEPS
+            return {"obs_type": "rgb_image", "full_action_space": False, "max_cycles": frames}
         return {
             "obs_type": "rgb",
             "frameskip": 1 if self.max_pool else FRAMESKIP,
@@ -81,7 +95,7 @@ class EnvSettings:
 
     @property
     def is_atari(self) -> bool:
-        return self.env_id.rpartition(":")[2].startswith("ALE/")
+        return self.env_id.rpartition(":")[2].startswith(("ALE/", PARALLEL_ATARI))
 
     def caution(self) -> str | None:
         """For an Atari game under an old id, which is not played by the protocol."""
@@ -108,6 +122,7 @@ class EnvSettings:
     def protocol(self) -> dict[str, Any]:
         """How games are played, to be reported beside any score."""
         given = {"env": self.env_id, "env_kwargs": self.keywords, "objects": self.objects}
+        given["agent"] = self.agent
         game = {name: value for name, value in given.items() if value}
         if not self.is_atari:
             return {"name": "as the environment comes", **game, **self._old_atari()}
@@ -180,6 +195,8 @@ def game_of(env_id: str) -> str:
 
 
 def name_of_env(env: gym.Env) -> str:
+    if isinstance(own := env.unwrapped, AgentEnv):
+        return f"{own.shared.name} ({own.agent})"
     return env.spec.id if env.spec else type(env.unwrapped).__name__
 
 
@@ -228,19 +245,81 @@ def make_env(settings: EnvSettings) -> gym.Env:
     """Make the environment. `ALE/` ids follow the Atari 100k protocol; others come as they are.
 
     One whose observations are not plain pictures is observed through what it renders, or else
-    through the picture that they hold. One that supplies its objects needs none.
+    through the picture that they hold. One that supplies its objects needs none. Of a parallel
+    environment this gives the view of `settings.agent`, beside others that act at random.
     """
-    env = _make(settings)
+    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+    with _explaining(settings):
+        if settings.agent is not None:
+            return agent_env(SharedEnv(make_parallel_env(settings), settings.env_id), settings)
+        if settings.is_atari:
+            env = _made(settings, **settings.atari_keywords())
+            return _supplied(NoopStart(MaxPool(env) if settings.max_pool else env), settings)
+        return _supplied(_with_pictures(_made(settings), settings), settings)
+
+
+def agent_env(shared: SharedEnv, settings: EnvSettings) -> gym.Env:
+    """`make_env`, for another agent of an environment that is made already."""
+    return _supplied(_with_pictures(AgentEnv(shared, str(settings.agent)), settings), settings)
+
+
+def make_parallel_env(settings: EnvSettings) -> Any:
+    """A PettingZoo `ParallelEnv`."""
+    with _explaining(settings):
+        if not is_parallel(env := _parallel_or_own(settings)):
+            raise UsageError(f"{settings.env_id} is no PettingZoo parallel environment.")
+        return env
+
+
+def agents_of(settings: EnvSettings) -> tuple[str, ...]:
+    """Their names, if it is a parallel environment. Most ids tell without being made."""
+    with _explaining(settings):
+        if (env := _parallel_or_own(settings)) is None:
+            return ()
+        with closing(env):
+            return tuple(SharedEnv(env, settings.env_id).ids) if is_parallel(env) else ()
+
+
+def _parallel_or_own(settings: EnvSettings) -> Any:
+    """A parallel environment of ours, or whatever a user's function gives; else None."""
+    env_id = settings.env_id
+    try:
+        if env_id.startswith(PARALLEL_ATARI):
+            return resolve_name("rollouts.envs.parallel_atari:ParallelAtari")(settings)
+        if env_id in PARALLEL_DOMAINS:
+            return resolve_name(PARALLEL_DOMAINS[env_id])(**settings.keywords)
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f'{env_id} needs the extra "pettingzoo": pip install ".[pettingzoo]". {error}.'
+        ) from None
+    return _from_function(settings)
+
+
+def _from_function(settings: EnvSettings, **more: Any) -> Any:
+    """What `module:function` returns; None for any other id. A registered id comes first."""
+    module, _, name = settings.env_id.rpartition(":")
+    function = getattr(import_module(module), name, None) if module else None
+    if not callable(function) or any(name in (s.id, s.name) for s in gym.registry.values()):
+        return None
+    if not isinstance(env := function(**settings.keywords | more), gym.Env) and not is_parallel(
+        env
+    ):
+        raise UsageError(
+            f"{settings.env_id} must return a Gymnasium environment, or a PettingZoo parallel one "
+            f"as parallel_env does, not {env!r}."
+        )
+    return env
+
+
+def _supplied(env: gym.Env, settings: EnvSettings) -> gym.Env:
     return Supplying(env, settings.objects) if settings.objects else env
 
 
-def _make(settings: EnvSettings) -> gym.Env:
-    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+@contextmanager
+def _explaining(settings: EnvSettings) -> Iterator[None]:
+    """Turn what may go wrong in making an environment into a `UsageError`."""
     try:
-        if not settings.is_atari:
-            return _with_pictures(_made(settings), settings)
-        env = _made(settings, **settings.atari_keywords())
-        return NoopStart(MaxPool(env) if settings.max_pool else env)
+        yield
     except gym.error.DependencyNotInstalled as error:
         raise UsageError(f"{settings.env_id} needs another package: {error}") from None
     except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv, ModuleNotFoundError) as error:
@@ -258,17 +337,13 @@ def _make(settings: EnvSettings) -> gym.Env:
 
 
 def _made(settings: EnvSettings, **more: Any) -> gym.Env:
-    """A registered id; or else a function of the module that Gymnasium has just imported."""
-    env_id, keywords = settings.env_id, settings.keywords | more
-    _register_namespace(env_id.rpartition(":")[2].rpartition("/")[0])
-    try:
-        return gym.make(env_id, disable_env_checker=True, **keywords)  # `Game` checks each step
-    except gym.error.UnregisteredEnv:
-        module, _, name = env_id.rpartition(":")
-        if not callable(function := getattr(sys.modules.get(module), name, None)):
-            raise
-    if not isinstance(env := function(**keywords), gym.Env):
-        raise UsageError(f"{env_id} must return a Gymnasium environment, not {env!r}.")
+    """A Gymnasium environment, from a registered id or a function."""
+    if (env := _from_function(settings, **more)) is None:
+        _register_namespace(settings.env_id.rpartition(":")[2].rpartition("/")[0])
+        keywords = settings.keywords | more
+        return gym.make(settings.env_id, disable_env_checker=True, **keywords)  # `Game` checks
+    if is_parallel(env):
+        raise UsageError(f"{settings.env_id} has several agents, and one player is needed here.")
     return env
 
 
@@ -315,7 +390,7 @@ def _converted(env: gym.Env, env_id: str) -> gym.Env:
     try:
         return Pictures(env, is_grey=stacks_grey_frames(env))
     except UsageError as error:
-        raise UsageError(
-            f"{env_id} does not give image observations. {error} Nor has it the render mode "
-            '"rgb_array", which would do instead.'
-        ) from None
+        lack = f"{env_id} does not give image observations. {error}"
+        if not isinstance(env, AgentEnv):
+            lack += ' Nor has it the render mode "rgb_array", which would do instead.'
+        raise UsageError(lack) from None

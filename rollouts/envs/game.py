@@ -87,6 +87,10 @@ class Game:
         """Take an action, numbered from 0."""
         if self.ledger:
             self.ledger.charge()
+        return self.take(action)
+
+    def take(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        """`step`, once that is charged. One charge covers all the agents of a game."""
         objects, option, self.option = self.objects, self.option, None
         try:
             given = self.env.step(action + self.spaces.first_action)

@@ -6,14 +6,17 @@ from pathlib import Path
 from rollouts.edges import edge_folder, edge_of_folder
 from rollouts.envs.environments import EnvSettings, Spaces
 from rollouts.errors import UsageError
-from rollouts.storage.files import PathLike, blaming, read_json, write_json
+from rollouts.storage.files import PathLike, blaming, check_version, read_json, write_json
 from rollouts.storage.journal import finish_edit
 from rollouts.storage.keys import restored
 
 RUN_FILE = "run.json"
-VERSION = 3
-"""Of that file. Version 1 did not pool. Those before 3 have no `kwargs` and no `objects`."""
-CURVE = "curve.csv"
+AGENTS = "agents"
+"""The folder, in a run of several agents, that holds a run folder for each."""
+VERSION = 4
+"""Of that file. Version 1 did not pool. Those before 3 have no `kwargs` and no `objects`,
+and those before 4 no agents."""
+CURVE, LEDGER, PENDING = "curve.csv", "ledger.json", "pending.json"
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,13 @@ class RunFolder:
                 f"There is no run in {path}: it has no {RUN_FILE}. train_edge makes one."
             )
         finish_edit(path)
-        content = read_json(path / RUN_FILE, "env", "spaces", "names", version=VERSION)
+        content = read_json(path / RUN_FILE, "env", version=VERSION)
+        if AGENTS in content:
+            raise UsageError(
+                f"The run in {path} has several agents, and this takes one at a time. Name one of "
+                f"the run folders in {path / AGENTS}."
+            )
+        check_version(content, path / RUN_FILE, "spaces", "names", version=VERSION)
         with blaming(path / RUN_FILE):
             spaces = Spaces.from_json(content["spaces"])
             env, names = restored(EnvSettings, content["env"]), tuple(content["names"])
@@ -47,8 +56,19 @@ class RunFolder:
         write_json(self.path / RUN_FILE, content, VERSION)
 
     @property
+    def parent(self) -> Path | None:
+        """The run of several agents that this is a part of, if any."""
+        agents = self.path.resolve().parent
+        is_part = self.env.agent and agents.name == AGENTS and agents.with_name(RUN_FILE).exists()
+        return agents.parent if is_part else None
+
+    @property
     def ledger(self) -> Path:
-        return self.path / "ledger.json"
+        return (self.parent or self.path) / LEDGER
+
+    @property
+    def versions(self) -> Path:
+        return self.path / "versions"
 
     @property
     def settings(self) -> Path:
@@ -64,7 +84,7 @@ class RunFolder:
 
     @property
     def pending(self) -> Path:
-        return self.path / "pending.json"
+        return self.path / PENDING
 
     @property
     def timeline(self) -> Path:
@@ -111,7 +131,7 @@ class RunFolder:
         own = (
             *(self.path / RUN_FILE, self.ledger, self.settings, self.imports, self.pending),
             *(self.timeline, self.student, self.hypotheses, self.evaluation, self.transfer),
-            *(self.rollouts, self.objects.parent, self.path / "edges"),
+            *(self.rollouts, self.objects.parent, self.path / "edges", self.versions),
         )
         return any(path.resolve().is_relative_to(place.resolve()) for place in own)
 

@@ -1,5 +1,6 @@
 """The learners that keep a population: CMA-ES, and evolutionary reinforcement learning."""
 
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +17,9 @@ from rollouts.settings import Settings
 
 if TYPE_CHECKING:
     from options.learners.sb3.agent import Agent
+
+Teams = Sequence[Sequence[np.ndarray]]
+"""For each member, each agent's weights."""
 
 
 class CmaesLearner(Learner):
@@ -77,31 +81,51 @@ class ErlLearner(Learner):
     def learn(self, task: EdgeTask, steps: int) -> MultiOption:
         from options.learners.sb3.agent import Agent  # which takes seconds
 
-        options, model, rng = task.new_options("values"), task.network, task.rng
-        agent = Agent("dqn", task, MultiOptionEnv.of(task), steps)
-        own = task.settings[PopulationSettings]
-        first = agent.vector() + rng.normal(
-            0, own.first_spread, (own.members - 1, len(agent.vector()))
-        )
-        members = model.progress.get("members", first.astype(np.float32))
-        merits = model.progress.get("merits", np.zeros(own.members))  # the learner's is the last
-        generation = int(model.progress.get("generation", 0))
-        for _ in generations(task, steps):
-            players = np.vstack([members, agent.vector()])
-            epsilon = task.settings[NetworkSettings].epsilon if generation else own.first_epsilon
-            results = try_members(task, list(players), epsilon)
-            fitness = np.array([result.fitness for result in results])
-            merits = (merits + fitness - fitness.mean()) / 2
-            _replay(agent, results, task.settings)
-            players[-1], generation = agent.vector(), generation + 1
-            champion = players[merits.argmax() if generation > own.join_every else -1]
-            members, merits = _breed(players, merits, generation % own.join_every == 0, own, rng)
-            agent.store()
-            model.set_parameters(champion)
-            model.progress |= {"members": members, "merits": merits}
-            model.progress["generation"] = np.array(generation)
-            task.checkpoint(options)
+        def play(teams: Teams, epsilon: float) -> list[list[MemberResult]]:
+            return [[one] for one in try_members(task, [vector for (vector,) in teams], epsilon)]
+
+        options = task.new_options("values")
+        evolve([task], [Agent("dqn", task, MultiOptionEnv.of(task), steps)], steps, play)
         return options
+
+
+def evolve(
+    tasks: Sequence[EdgeTask],
+    learners: Sequence["Agent"],
+    steps: int,
+    play: Callable[[Teams, float], list[list[MemberResult]]],
+) -> None:
+    """The loop of `erl`. A member has weights for each agent's task, and so has the team of the
+    `learners`. `play` tries a generation with an epsilon, and gives each agent's result."""
+
+    def learned() -> np.ndarray:
+        return np.concatenate([learner.vector() for learner in learners])
+
+    task, model, rng = tasks[0], tasks[0].network, tasks[0].rng
+    own, ends = task.settings[PopulationSettings], np.cumsum([len(a.vector()) for a in learners])
+    first = learned() + rng.normal(0, own.first_spread, (own.members - 1, ends[-1]))
+    members = model.progress.get("members", first.astype(np.float32))
+    merits = model.progress.get("merits", np.zeros(own.members))  # the learner's is the last
+    generation = int(model.progress.get("generation", 0))
+    for _ in generations(task, steps):
+        players = np.vstack([members, learned()])
+        epsilon = task.settings[NetworkSettings].epsilon if generation else own.first_epsilon
+        results = play([np.split(player, ends[:-1]) for player in players], epsilon)
+        fitness = np.array([sum(result.fitness for result in team) for team in results])
+        merits = (merits + fitness - fitness.mean()) / 2
+        for index, learner in enumerate(learners):
+            _replay(learner, [team[index] for team in results], task.settings)
+        players[-1], generation = learned(), generation + 1
+        champion = players[merits.argmax() if generation > own.join_every else -1]
+        members, merits = _breed(players, merits, generation % own.join_every == 0, own, rng)
+        model.progress |= {"members": members, "merits": merits}
+        model.progress["generation"] = np.array(generation)
+        for each, learner, weights in zip(
+            tasks, learners, np.split(champion, ends[:-1]), strict=True
+        ):
+            learner.store()
+            each.network.set_parameters(weights)
+            each.checkpoint(each.edge.trained_options)
 
 
 def _replay(agent: "Agent", results: list[MemberResult], settings: Settings) -> None:

@@ -1,7 +1,8 @@
 """Trying the members of a population, each in a game of its own, on any worker."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -59,29 +60,43 @@ def try_members(
     task: EdgeTask, vectors: Sequence[np.ndarray], epsilon: float
 ) -> list[MemberResult]:
     """Play a generation's weights. All start from the same seed, so that luck cancels out."""
-    seed = int(task.rng.integers(1 << 31))
-    ledger = task.game.ledger
+    jobs = member_jobs(task, vectors, int(task.rng.integers(1 << 31)), epsilon)
+    return [result for (result,) in play_jobs([task], play_member, jobs)]
+
+
+def member_jobs(
+    task: EdgeTask, vectors: Sequence[np.ndarray], seed: int, epsilon: float
+) -> list[MemberJob]:
     behavior = task.config.behavior_policy
-    assert ledger and behavior
+    assert behavior
     members = (MultiOption.of(task.network.with_parameters(vector)) for vector in vectors)
     edges = (replace(task.edge, options=member) for member in members)
     env, objects = EnvRecipe.of(task.env), task.data.objects.on_cpu()
-    jobs = [MemberJob(env, objects, edge, seed, behavior, epsilon) for edge in edges]
-    task.tracked.restart()
-    steps = task.settings[PopulationSettings].member_steps
+    return [MemberJob(env, objects, edge, seed, behavior, epsilon) for edge in edges]
+
+
+def play_jobs(
+    tasks: Sequence[EdgeTask], play: Callable[[Any], list[MemberResult]], jobs: Sequence[Any]
+) -> list[list[MemberResult]]:
+    """Charge and record a generation. `play` gives a job's result for each agent's task."""
+    first, ledger = tasks[0], tasks[0].game.ledger
+    assert ledger
+    first.tracked.restart()
+    steps = first.settings[PopulationSettings].member_steps
     ledger.charge(len(jobs) * steps)
-    results = list(task.workers.map(play_member, jobs, lambda: ledger.overrun(steps)))
-    for result in results:
-        for episode in result.episodes:
-            task.curve.add_episode(episode)
-        for step in result.steps:  # recorded as the run's own
-            task.game.publish(step)
-    seen = np.array([t.observation for result in results for t in result.transitions])
-    task.network.net.scaler.update(seen[:, task.network.num_options :])
-    return results
+    played = list(first.workers.map(play, jobs, lambda: ledger.overrun(steps)))
+    for task, results in zip(tasks, zip(*played, strict=True), strict=True):
+        for result in results:
+            for episode in result.episodes:
+                task.curve.add_episode(episode)
+            for step in result.steps:  # recorded as the run's own
+                task.game.publish(step)
+        seen = np.array([t.observation for result in results for t in result.transitions])
+        task.network.net.scaler.update(seen[:, task.network.num_options :])
+    return played
 
 
-def play_member(job: MemberJob) -> MemberResult:
+def play_member(job: MemberJob) -> list[MemberResult]:
     model, result, rng = job.edge.model, MemberResult(), np.random.default_rng(job.seed)
     assert isinstance(model, NetworkModel)
     behave, action_rng = behavior_policies[job.behavior_policy], rng.spawn(1)[0]
@@ -100,4 +115,4 @@ def play_member(job: MemberJob) -> MemberResult:
         steps = job.edge.settings[PopulationSettings].member_steps
         *earlier, last = collect(MultiOptionEnv(proxy, model), act, steps)
     result.transitions = [*earlier, last._replace(truncated=not last.terminated)]
-    return result
+    return [result]

@@ -1,10 +1,13 @@
-"""HyPE's two domains, and Arcade. Importing `rollouts` registers them with Gymnasium."""
+"""HyPE's two domains, Arcade and MiniDoubles. Importing `rollouts` registers those of one player
+with Gymnasium."""
 
 import gymnasium as gym
 
 ARCADE = "OptionChain/Arcade-v0"
 MINI_BREAKOUT = "OptionChain/MiniBreakout-v0"
 PUSHING = "OptionChain/Pushing-v0"
+MINI_DOUBLES = "OptionChain/MiniDoubles-v0"
+PARALLEL_DOMAINS = {MINI_DOUBLES: f"{__name__}.mini_doubles:MiniDoubles"}
 
 
 def register_domains() -> None:

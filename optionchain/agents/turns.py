@@ -1,0 +1,39 @@
+"""The order in which agents train, and each one's share of the budget."""
+
+from collections.abc import Iterator, Sequence
+
+from optionchain.defaults import DEFAULT_STEPS
+from rollouts.storage.agents_folder import AgentsFolder
+from rollouts.storage.files import read_json, write_json
+from rollouts.storage.ledger import StepLedger
+
+
+class Turns:
+    """Of one command. If the same `job` was interrupted, its turns keep their budgets."""
+
+    def __init__(self, folder: AgentsFolder, job: str, max_steps: int | None) -> None:
+        self._folder, self._job = folder, job
+        path = folder.pending
+        pending = read_json(path, "job", "cap", "began_at", "ends") if path.exists() else {}
+        if pending.get("job") != job or max_steps not in (None, pending["cap"]):
+            cap = max_steps or self.spent + DEFAULT_STEPS
+            pending = {"cap": cap, "began_at": self.spent, "ends": []}
+        self.cap, self.began_at, self._ends = pending["cap"], pending["began_at"], pending["ends"]
+        self.finished = max(len(self._ends) - 1, 0)
+        """The turns that were over before an interruption."""
+        self.resumed = bool(self._ends)
+
+    @property
+    def spent(self) -> int:
+        return StepLedger(self._folder.ledger).spent
+
+    def caps(self, weights: Sequence[float]) -> Iterator[int]:
+        """The ledger's cap for each turn: its share, by weight, of the steps that are left then."""
+        for turn, weight in enumerate(weights):
+            if turn == len(self._ends):
+                spent = min(self.spent, self.cap)
+                self._ends.append(spent + round((self.cap - spent) * weight / sum(weights[turn:])))
+                content = {"job": self._job, "cap": self.cap, "began_at": self.began_at}
+                write_json(self._folder.pending, content | {"ends": self._ends})
+            yield self._ends[turn]
+        self._folder.pending.unlink()

@@ -1,0 +1,36 @@
+"""Focus models that another agent, which sees the same pictures, has trained already."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from object_recognition.focus.model import ModelFocusCNN
+from object_recognition.focus.trainer import FocusTrainer
+from object_recognition.objects import Objects
+from object_recognition.proposals.singles import Proposal
+from optionchain.run.run import Run
+from optionchain.run.settings import AgentSettings
+
+
+def shared_models(
+    run: Run, trainer: FocusTrainer, singles: Mapping[str, Proposal], steps: np.ndarray
+) -> dict[str, ModelFocusCNN]:
+    """For each proposal, from a survey of those `steps`: a model that finds it in this agent's own
+    frames, if any does. `--net-params` asks for new ones."""
+    own, shared = run.configuration.settings[AgentSettings], {}
+    for other in run.others:
+        folder, rollouts = other.folder, run.recorder.read()
+        if folder.spaces.frame_shape != run.folder.spaces.frame_shape:
+            continue
+        if not folder.objects.exists() or run.request.net_params:
+            continue
+        theirs, tried = Objects.load(folder.objects), np.arange(steps[: own.sharing_steps][-1] + 1)
+        tracks = theirs.tracker(theirs.singles).follow(rollouts, 0, rollouts.frames_at(tried))
+        for known in theirs.models.names:
+            path = np.full((len(steps), 2), np.nan)
+            path[: own.sharing_steps] = tracks.path(known)[steps[: own.sharing_steps]]
+            for name, proposal in singles.items():
+                agrees = trainer.agrees(proposal, path)[proposal.steps < own.sharing_steps]
+                if agrees.size and agrees.mean() >= own.sharing_agreement:
+                    shared[name] = theirs.models[known]
+    return shared

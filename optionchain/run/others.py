@@ -1,0 +1,113 @@
+"""How the other agents play while one of them trains."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Self
+
+import numpy as np
+
+from optionchain.run.settings import AgentSettings
+from options import OptionChain
+from options.play.policy import acting_in
+from options.training.budget import Budget
+from rollouts.edges import REWARD, get_edge
+from rollouts.envs.collector import random_policy
+from rollouts.envs.game import Game
+from rollouts.envs.joint import Actor, JointGame
+from rollouts.settings import Settings
+from rollouts.storage.agents_folder import AgentsFolder
+from rollouts.storage.run_folder import RUN_FILE, RunFolder
+from rollouts.storage.steps import Step
+
+
+def trained_chain(folder: RunFolder) -> OptionChain | None:
+    """None while the agent has no edge to play."""
+    chain = OptionChain.load(folder.path) if folder.objects.exists() else None
+    return chain if chain and chain.edges else None
+
+
+def keep_version(folder: RunFolder) -> None:
+    """Copy all that an agent plays with, before it is trained again."""
+    chain = trained_chain(folder)
+    if not chain or get_edge(top := chain.edges[-1])[0] != REWARD:
+        return
+    place = folder.versions / str(chain.edge(top).record.env_steps)
+    if not place.exists():
+        draft = place.with_name(".draft")
+        shutil.rmtree(draft, ignore_errors=True)
+        for part in (folder.objects.parent, *(folder.edge(name).parent for name in chain.edges)):
+            skipped = shutil.ignore_patterns(folder.training(top).name, "*.csv")
+            shutil.copytree(part, draft / part.relative_to(folder.path), ignore=skipped)
+        shutil.copyfile(folder.path / RUN_FILE, draft / RUN_FILE)
+        draft.rename(place)
+
+
+@contextmanager
+def comparing_rewards(whole: AgentsFolder, joint: JointGame, own: str) -> Iterator[None]:
+    """Keep what the steps that one agent leads show of whose rewards are opposed to its own."""
+    products = {name: 0.0 for name in joint.games if name != own}
+    leader = joint.games[own]
+
+    def add(step: Step) -> None:
+        for name in products:
+            if (game := joint.games[name]).steps == leader.steps:  # or it has left
+                products[name] += step.reward * game.reward
+
+    leader.listeners.append(add)
+    try:
+        yield
+    finally:
+        whole.add_reward_products(own, products)
+
+
+class OpponentPool:
+    """Plays an agent by its latest chain, or at times by an `earlier` one. None is random play.
+
+    It draws anew within a game, so that every game of the learner's is about as hard.
+    """
+
+    def __init__(
+        self,
+        game: Game,
+        latest: OptionChain | None,
+        earlier: Sequence[OptionChain | None],
+        settings: Settings,
+        rng: np.random.Generator,
+    ) -> None:
+        self._game, self._latest, self._earlier = game, latest, earlier
+        self._own, self._rng = settings[AgentSettings], rng
+        self._random_hold = settings[Budget].random_hold
+        self.playing, self._steps = latest, 0
+        self._act = self._actor()
+
+    @classmethod
+    def of(
+        cls,
+        folder: RunFolder,
+        game: Game,
+        is_opposed: bool,
+        settings: Settings,
+        rng: np.random.Generator,
+    ) -> Self:
+        """An opponent's first version is random play. A partner only ever plays its latest."""
+        versions = map(OptionChain.load, sorted(folder.versions.glob("[0-9]*")))
+        earlier = [None, *versions] if is_opposed else []
+        return cls(game, trained_chain(folder), earlier, settings, rng)
+
+    def __call__(self, frame: np.ndarray) -> int:
+        if self._earlier and self._steps % self._own.pool_steps == 0:
+            drawn = self._latest
+            if self._rng.random() < self._own.pool_share:
+                drawn = self._earlier[int(self._rng.integers(len(self._earlier)))]
+            if drawn is not self.playing:
+                self.playing = drawn
+                self._act = self._actor()
+        self._steps += 1
+        return self._act(frame)
+
+    def _actor(self) -> Actor:
+        if not (chain := self.playing):
+            return random_policy(self._game.spaces.num_actions, self._rng, self._random_hold)
+        policy = chain.policy(chain.edges[-1], seed=int(self._rng.integers(1 << 31)))
+        return acting_in(self._game, policy)

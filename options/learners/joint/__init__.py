@@ -1,0 +1,1 @@
+"""The learners that train every agent's edge into `Reward` at once."""

@@ -1,0 +1,70 @@
+"""`JointGame`: the games of all the agents of one environment. One agent is the plain case."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import gymnasium as gym
+import numpy as np
+
+from rollouts.envs.environments import EnvSettings, agent_env
+from rollouts.envs.game import Game
+from rollouts.envs.parallel import AgentEnv
+
+Actor = Callable[[np.ndarray], int]
+"""From an agent's frame to its action, numbered from 0."""
+
+
+class JointGame:
+    """A step or a restart of any of the `games` is one of them all, and is charged once.
+
+    So one agent can play as if it were alone, beside the others' `set_actor`; or `step` gives
+    every agent's action. The only agent of a Gymnasium environment has the empty name.
+    """
+
+    def __init__(self, games: dict[str, Game]) -> None:
+        self.games, self._first = games, next(iter(games.values()))
+        own = self._first.env.unwrapped
+        self._actors = own.shared.actors if isinstance(own, AgentEnv) else {}
+
+    @classmethod
+    def around(
+        cls, game: Game, settings: EnvSettings, wrap: Callable[[gym.Env], gym.Env] = lambda env: env
+    ) -> Self:
+        """From the game of one agent, which has just begun. Each other's environment is wrapped."""
+        if not isinstance(own := game.env.unwrapped, AgentEnv):
+            return cls({"": game})
+        games = {own.agent: game}
+        own.shared.followers[own.agent] = game
+        for name in own.shared.ids:
+            if name != own.agent:
+                env = wrap(agent_env(own.shared, replace(settings, agent=name)))
+                games[name] = Game(env, None, max_game_steps=game.max_game_steps)
+                own.shared.followers[name] = games[name]
+        return cls({name: games[name] for name in own.shared.ids})
+
+    @property
+    def frames(self) -> dict[str, np.ndarray]:
+        """Of the agents that are still playing."""
+        return {name: game.frame for name, game in self.games.items() if not game.over}
+
+    def set_actor(self, name: str, act: Actor) -> None:
+        self._actors[name] = lambda: act(self.games[name].frame)
+
+    def restart(self, seed: int | None = None) -> None:
+        self._first.restart(seed)
+
+    def reset(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+        """Begin a new game if all have left this one."""
+        if not self.frames:
+            self.restart()
+        return self.frames, {}
+
+    def step(self, actions: Mapping[str, int]) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        """An action for each of `frames`. The rewards are by agent. It ends when all have left."""
+        leader, *others = actions
+        self._actors.update({name: partial(int, actions[name]) for name in others})
+        self.games[leader].step(actions[leader])
+        rewards = {name: self.games[name].reward for name in actions}
+        return self.frames, rewards, not self.frames, False, {}

@@ -1,0 +1,65 @@
+"""PettingZoo's Atari games under the Atari 100k protocol. This needs the extra `pettingzoo`."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import ale_py
+import numpy as np
+import pettingzoo
+from pettingzoo.utils import BaseParallelWrapper
+
+from rollouts.envs.environments import FRAMESKIP, MAX_NOOP_FRAMES, PARALLEL_ATARI, EnvSettings
+from rollouts.errors import unknown
+
+
+class ParallelAtari(BaseParallelWrapper):
+    """They come at one frame a step. `info["lives"]` counts the life that is being played."""
+
+    def __init__(self, settings: EnvSettings) -> None:
+        games = {
+            PARALLEL_ATARI + re.sub(r"^atari/(.*)-(v\d+)$", r"\1_\2", name): name
+            for name in pettingzoo.parallel_registry
+            if name.startswith("atari/")
+        }
+        if settings.env_id not in games:
+            raise unknown("environment", settings.env_id, games)
+        roms = {"auto_rom_install_path": str(Path(ale_py.__file__).parent)}  # it brings none
+        keywords = roms | settings.keywords | settings.atari_keywords()
+        super().__init__(pettingzoo.make("parallel", games[settings.env_id], **keywords).unwrapped)
+        self._settings, self._rng = settings, np.random.default_rng()
+        self._held: dict[str, int] = {}
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        if seed is not None:
+            self._rng = np.random.default_rng(seed)
+        self.env.reset(seed=seed, options=options)
+        self._held = dict.fromkeys(self.env.agents, 0)
+        for _ in range(self._rng.integers(1, MAX_NOOP_FRAMES + 1)):
+            observations = self.env.step(self._held)[0]
+        return observations, self._infos(observations)
+
+    def step(self, actions: dict[str, Any]) -> Any:
+        frames: dict[str, list[np.ndarray]] = {agent: [] for agent in self.env.agents}
+        rewards = dict.fromkeys(frames, 0.0)
+        terminations, truncations = dict.fromkeys(frames, False), dict.fromkeys(frames, False)
+        for _ in range(FRAMESKIP):
+            for agent, action in actions.items():
+                if not self._settings.sticky or self._rng.random() >= self._settings.sticky:
+                    self._held[agent] = action
+            seen, earned, terminated, truncated, _ = self.env.step(self._held)
+            for agent in seen:
+                frames[agent].append(seen[agent])
+                rewards[agent] += float(earned[agent])
+            terminations |= terminated
+            truncations |= truncated
+            if not self.env.agents:
+                break
+        self.env.agents = [agent for agent in self.env.agents if not truncations[agent]]
+        pooled = 2 if self._settings.max_pool else 1
+        observations = {a: np.maximum(own[-pooled:][0], own[-1]) for a, own in frames.items()}
+        return observations, rewards, terminations, truncations, self._infos(observations)
+
+    def _infos(self, agents: dict[str, Any]) -> dict[str, dict[str, int]]:
+        spare = dict(zip(self.env.possible_agents, self.env.ale.allLives(), strict=False))
+        return {agent: {"lives": int(spare[agent]) + 1} for agent in agents}

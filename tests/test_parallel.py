@@ -1,0 +1,115 @@
+"""Parallel environments: the joint game, the Atari protocol, MiniDoubles and recording."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from conftest import command
+from pettingzoo.test import parallel_api_test
+from toy_agents import Tug
+
+import optionchain
+from rollouts import UsageError, open_rollouts
+from rollouts.envs.collector import collect
+from rollouts.envs.domains import MINI_DOUBLES
+from rollouts.envs.environments import EnvSettings, agents_of, make_env, make_parallel_env
+from rollouts.envs.game import Game
+from rollouts.envs.joint import JointGame
+from rollouts.storage.ledger import StepLedger
+
+TUG, SECOND = "toy_agents:Tug", "b/../c"
+
+
+def joint_game(leader):
+    settings = EnvSettings(TUG, agent=leader)
+    return JointGame.around(Game(make_env(settings), 0), settings)
+
+
+def test_a_joint_step_is_charged_once_and_goes_on_after_one_has_left(tmp_path):
+    joint, ledger, steps = joint_game("0"), StepLedger(tmp_path / "ledger.json"), {}
+    ledger.cap, before = 100, Tug.steps_taken
+    for name, game in joint.games.items():
+        game.ledger = ledger
+        game.listeners.append(steps.setdefault(name, []).append)
+    played = list(collect(joint, lambda frames: {n: 2 * (n == "0") for n in frames}, 100))
+    assert ledger.spent == Tug.steps_taken - before == 100
+    assert [t for t, step in enumerate(played) if step.done] == [49, 99]
+    assert (len(steps["0"]), len(steps[SECOND])) == (100, 80)
+    assert [t for t, step in enumerate(steps[SECOND]) if step.terminated] == [39, 79]
+    assert [t for t, step in enumerate(steps[SECOND]) if step.start] == [0, 40]
+    assert (steps["0"][39].reward, steps[SECOND][39].reward) == (1, -1)
+
+
+def test_one_agent_plays_as_if_alone_and_its_reset_is_everyones():
+    joint, seen = joint_game(SECOND), []
+    joint.set_actor("0", lambda frame: 2)
+    joint.games["0"].listeners.append(seen.append)
+    assert sum(step.done for step in collect(joint.games[SECOND], lambda frame: 1, 100)) == 2
+    assert [t for t, step in enumerate(seen) if step.start] == [0, 40, 80]
+    assert {step.action for step in seen} == {2}
+    assert not any(step.terminated for step in seen)
+
+
+@pytest.mark.parametrize(
+    ("env", "cause"),
+    [
+        ("toy_agents:latecomer", "all must be there at its start"),
+        ("toy_agents:twins", "letter case"),
+        ("toy_agents:by_turns", "as parallel_env does"),
+        ("PettingZoo/pong_v2", 'Did you mean "PettingZoo/pong_v3"'),
+    ],
+)
+def test_a_game_that_cannot_be_played_is_refused_and_leaves_nothing(tmp_path, env, cause):
+    outcome = command("discover-chain", "--env", env, "--run-dir", tmp_path / "run")
+    assert outcome.status == 2 and cause in outcome.err
+    assert not (tmp_path / "run").exists()
+
+
+def test_atari_games_follow_the_protocol():
+    settings = EnvSettings("PettingZoo/pong_v3", max_pool=True)
+    assert agents_of(settings) == ("first_0", "second_0")
+    pooled, plain = map(make_parallel_env, (settings, replace(settings, max_pool=False)))
+    starts = set()
+    for seed in range(4):
+        pooled.reset(seed=seed)
+        starts.add(pooled.unwrapped.frame)
+    assert len(starts) > 1 and starts <= set(range(1, 31))
+    plain.reset(seed=3)
+    first, actions, differs = pooled.unwrapped.frame, {"first_0": 1, "second_0": 4}, False
+    for _ in range(60):
+        most, last = (env.step(actions)[0]["first_0"] for env in (pooled, plain))
+        assert most.shape == (210, 160, 3) and (most >= last).all()
+        differs |= (most != last).any()
+    assert differs and pooled.unwrapped.frame == first + 240
+    with pytest.raises(UsageError, match="cannot set obs_type"):
+        replace(settings, kwargs='{"obs_type": "ram"}')
+
+
+def test_mini_doubles_takes_two():
+    env = make_parallel_env(EnvSettings(MINI_DOUBLES))
+    parallel_api_test(env, 400)
+
+    def score(acting, seed):
+        env.reset(seed=seed)
+        total = 0
+        while env.agents:
+            total += env.step({a: env.scripted_action(a) * (a in acting) for a in env.agents})[1][
+                "left"
+            ]
+        return total
+
+    for seed in range(5):
+        assert score(["left", "right"], seed) == 19  # returns at steps 12, 27, ..., 297
+        assert score(["left"], seed) == score(["right"], seed) == 0
+
+
+@pytest.mark.parametrize("form", ["optionchain", "hype"])
+def test_a_recording_has_every_agents_part_of_the_same_games(tmp_path, form):
+    result = optionchain.record_rollouts(env=TUG, out=tmp_path, max_steps=100, format=form)
+    first, second = (open_rollouts(own.out) for own in result.agents.values())
+    assert [own.steps for own in result.agents.values()] == [100, 80]
+    assert len(list(tmp_path.iterdir())) == 2
+    shared = np.r_[0:40, 50:90]
+    assert np.array_equal(first.rewards[shared], -second.rewards) and second.rewards.any()
+    assert np.array_equal(np.array(list(first.frames()))[shared], list(second.frames()))
+    assert not np.array_equal(first.actions[shared], second.actions)
