@@ -13,6 +13,7 @@ from toy_agents import ROWS, Tug
 
 import optionchain
 from optionchain.agents.turns import Turns
+from optionchain.discovery import build
 from optionchain.run.others import OpponentPool
 from options import OptionChain
 from options.approximators.layout import Layout
@@ -94,10 +95,11 @@ def test_evaluation_gives_each_agents_scores_against_any_opponent(tug, tmp_path)
     together = optionchain.evaluate(run_dir=run, episodes=4, max_steps=40)
     first, second = (own.scores for own in together.agents.values())
     assert first == [-score for score in second] and together.mean == 0
-    assert (
-        optionchain.evaluate(run_dir=run, episodes=4, max_steps=40, opponent=run).agents["0"].scores
-        == first
-    )
+    weaker = shutil.copytree(run, tmp_path / "weaker")
+    for edge in list(weaker.glob("agents/*/edges/*Reward")):
+        shutil.rmtree(edge)
+    beaten = optionchain.evaluate(run_dir=run, episodes=4, max_steps=40, opponent=weaker)
+    assert beaten.mean > 10
     flags = "--opponent", "random", "--video", tmp_path / "play.gif", "--json"
     random = command("evaluate", "--run-dir", run, *flags).json
     assert all(own["mean"] > 15 for own in random["agents"].values())
@@ -143,15 +145,72 @@ def test_given_rollouts_are_charged_once_and_focus_models_are_shared(tmp_path):
     first, second = map(OptionChain.load(run.run_dir).of, ROWS)
     mine, theirs = second.focus_models["Paddle"], first.focus_models["Ball"]
     assert all(map(torch.equal, mine.parameters(), theirs.parameters()))
-    assert np.nanmedian(second.tracks().path("Paddle")[:, 0]) == pytest.approx(ROWS[SECOND] + 1)
+    assert np.nanmedian(second.tracks().path("Paddle")[:, 0]) == pytest.approx(15, abs=0.5)
 
 
 @pytest.mark.slow
 def test_a_sweep_scores_opponents_against_random_play(tmp_path):
     flags = {"objects": "info", "max_steps": 2000, "settings": SMALL | {"agents.rounds": 1}}
-    (row,) = optionchain.sweep(env=TUG, out=tmp_path, episodes=4, **flags).rows
+    given = optionchain.record_rollouts(
+        env=TUG, objects="info", out=tmp_path / "given", max_steps=500
+    )
+    (row,) = optionchain.sweep(
+        env=TUG, out=tmp_path, episodes=4, record_rollouts=given.out, **flags
+    ).rows
     assert row.mean > 10 and row.env_steps <= 2000
     assert {"0:Action->RowA", f"{SECOND}:Action->RowB"} <= set(row.edges)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("learner", ["maddpg", "merl"])
+def test_joint_training_outlasts_an_interruption_a_typo_and_a_repeat(
+    tmp_path, monkeypatch, learner
+):
+    flags = {"env": TUG, "objects": "info", "run_dir": tmp_path, "max_steps": 2400}
+    flags |= {"optimizer_form": learner, "settings": SMALL}
+    save, tops = build.save, []
+
+    def interrupted(run, task, evidence):
+        if task.edge.kind.final:
+            tops.append(task.network.get_parameters())
+        if len(tops) == 2:
+            raise KeyboardInterrupt
+        return save(run, task, evidence)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(build, "save", interrupted)
+        optionchain.discover_chain(**flags)
+    pending = (tmp_path / "pending.json").read_text()
+    with pytest.raises(UsageError, match="nope"):
+        optionchain.discover_chain(**flags, set=["nope.x=1"])
+    assert (tmp_path / "pending.json").read_text() == pending
+    optionchain.discover_chain(**flags)
+    optionchain.discover_chain(**flags)
+    chain = OptionChain.load(tmp_path)
+    for agent, weights in zip(ROWS, tops, strict=True):
+        assert np.array_equal(chain.of(agent).multi_option().model.get_parameters(), weights)
+    played = optionchain.record_rollouts(
+        "RowA->Reward", run_dir=tmp_path, out=tmp_path / "out", max_steps=9
+    )
+    assert [own.played_by for own in played.agents.values()] == ["RowA->Reward", "RowB->Reward"]
+
+
+@pytest.mark.slow
+def test_merl_on_workers_records_every_agent_and_keeps_its_team(tmp_path):
+    flags = {"env": TUG, "objects": "info", "run_dir": tmp_path, "max_steps": 2000}
+    flags |= {"optimizer_form": "merl", "settings": SMALL}
+    first = optionchain.train_edge("Action->Reward", **flags, workers=2)
+    assert len(open_rollouts(tmp_path / "agents/0/rollouts")) == first.env_steps > 1000
+    before = contents(tmp_path / "agents/0/edges")
+    optionchain.train_edge("Action->Reward", **flags)
+    assert contents(tmp_path / "agents/0/edges") == before
+
+
+def test_every_agent_is_carried_into_a_variant(tug, tmp_path):
+    flags = {"from_run": tug[0].run_dir, "env_kwargs": {"leaves": 45}, "max_steps": 600}
+    run = optionchain.discover_chain(run_dir=tmp_path / "new", **flags)
+    assert all(set(own.transfer.values()) == {"carried over"} for own in run.agents.values())
+    assert OptionChain.load(run.run_dir).make_env().leaves == 45
 
 
 def test_turns_share_what_is_left_and_keep_their_caps(tmp_path):

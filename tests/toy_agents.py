@@ -10,7 +10,7 @@ ROWS = {0: 4, "b/../c": 14}
 
 class Tug(ParallelEnv):
     """Each moves a slider. Whose is further right gets 1, and the other -1. The first numbers its
-    actions from -1, and the second leaves after `leaves` steps, with no last observation."""
+    actions from -1, and the second leaves after `leaves` steps, with no last frame or info."""
 
     metadata = {"name": "tug"}  # noqa: RUF012
     steps_taken = 0
@@ -42,9 +42,9 @@ class Tug(ParallelEnv):
         lead = np.sign(self.lefts[0] - self.lefts["b/../c"])
         rewards = {agent: lead if agent == 0 else -lead for agent in self.agents}
         ended = {agent: agent != 0 and self.time == self.leaves for agent in self.agents}
-        cut, infos = dict.fromkeys(self.agents, self.time == self.length), self.infos()
+        cut = dict.fromkeys(self.agents, self.time == self.length)
         self.agents = [agent for agent in self.agents if not (ended[agent] or cut[agent])]
-        return self.observe(), rewards, ended, cut, infos
+        return self.observe(), rewards, ended, cut, self.infos()
 
     def observe(self):
         frame = np.zeros((21, 40, 3), np.uint8)

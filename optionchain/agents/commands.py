@@ -8,16 +8,17 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-from optionchain.agents.folders import agents_folder, import_rollouts, opened, own_request
+from optionchain.agents.folders import Imports, agents_folder, opened, own_request
 from optionchain.agents.joint import joint_config, train_jointly
 from optionchain.agents.turns import Turns
 from optionchain.commands.results import ByAgent, TrainingResult
 from optionchain.defaults import DISCOVERY_STEPS
-from optionchain.discovery.plan import edge_flags
+from optionchain.discovery.plan import discovery_plans, edge_flags
 from optionchain.run.configuration import Configuration
 from optionchain.run.display import say
 from optionchain.run.request import RunRequest
 from optionchain.run.settings import AgentSettings
+from options.record import EdgeConfig
 from options.storage import load_edge
 from rollouts.errors import UsageError
 from rollouts.storage.agents_folder import AgentsFolder, file_name
@@ -66,20 +67,34 @@ def own_keywords(keywords: Keywords, folder: AgentsFolder, agent: str) -> Keywor
     return keywords | own
 
 
+def for_agent(
+    command: Callable[..., R], folder: AgentsFolder, keywords: Keywords, agent: str, **changes: Any
+) -> R:
+    own = own_keywords(keywords, folder, agent) | changes
+    try:
+        return command(**own)
+    except UsageError as error:
+        raise UsageError(f"For the agent {agent}: {error}") from None
+
+
 def one_by_one(command: Callable[..., R], folder: AgentsFolder, keywords: Keywords) -> R:
     """For a command that takes no step."""
-    return by_agent({a: command(**own_keywords(keywords, folder, a)) for a in folder.agents})
+    return by_agent({a: for_agent(command, folder, keywords, a) for a in folder.agents})
 
 
 def in_turn(command: Callable[..., R], folder: AgentsFolder, keywords: Keywords) -> R:
-    """Each agent has one turn. A turn that was over before an interruption finds nothing to do."""
+    """Each agent has one turn. One that was over before an interruption gets no more steps."""
     request, started, results = RunRequest.of(keywords), time.perf_counter(), {}
     with opened(folder, request):
         turns = _turns(command, folder, keywords, request.max_steps)
         if config := joint_config(folder, keywords):
             train_jointly(folder, request, turns, keywords, config)
             return _concluded(_saved(folder), folder, turns, started)
-        for agent, cap in zip(folder.agents, turns.caps([1] * len(folder.agents)), strict=True):
+        for turn, cap in enumerate(turns.caps([1] * len(folder.agents))):
+            agent, cap = (
+                folder.agents[turn],
+                min(cap, turns.spent) if turn < turns.finished else cap,
+            )
             results[agent] = _take_turn(command, folder, keywords, agent, cap)
         return _concluded(results, folder, turns, started)
 
@@ -105,10 +120,16 @@ def in_rounds(command: Callable[..., R], folder: AgentsFolder, keywords: Keyword
 def _turns(
     command: Callable[..., Any], folder: AgentsFolder, keywords: Keywords, max_steps: int | None
 ) -> Turns:
+    """What is wrong with the settings and the learner is refused first."""
+    request, given = RunRequest.of(keywords), edge_flags(keywords)
+    configuration = Configuration.of(request, folder.of(folder.agents[0]))
+    learner = EdgeConfig(given.get("optimizer_form"), reward_form=given.get("reward_form"))
+    discovery_plans(configuration.kinds, learner)
     flags = (keywords.get(flag) for flag in ("train_edge", "no_options", "load_weights"))
-    job = f"{command.__name__} {[*flags]} {sorted(edge_flags(keywords).items())}"
-    turns = Turns(folder, job, max_steps)
-    import_rollouts(folder, RunRequest.of(keywords), turns.cap)
+    imports = Imports(folder, request)
+    job = f"{command.__name__} {[*flags]} {sorted(given.items())}"
+    turns = Turns(folder, job, max_steps, imports.owed)
+    imports.copy(turns.cap)
     return turns
 
 
@@ -116,7 +137,7 @@ def _take_turn(
     command: Callable[..., R], folder: AgentsFolder, keywords: Keywords, agent: str, cap: int
 ) -> R:
     say(f"The turn of {agent}, up to step {cap:,}.")
-    return command(**own_keywords(keywords, folder, agent) | {"max_steps": cap})
+    return for_agent(command, folder, keywords, agent, max_steps=cap)
 
 
 def _is_complete(folder: AgentsFolder, cap: int) -> bool:

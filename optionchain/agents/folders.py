@@ -13,6 +13,7 @@ from optionchain.run.transfer import start_from_run
 from rollouts.envs.environments import Spaces, agents_of, make_env
 from rollouts.errors import UsageError
 from rollouts.storage.agents_folder import AgentsFolder, file_name
+from rollouts.storage.files import read_json, write_json
 from rollouts.storage.ledger import StepLedger
 from rollouts.storage.recorder import Recorder
 from rollouts.storage.run_folder import AGENTS, RUN_FILE, RunFolder
@@ -45,7 +46,7 @@ def own_request(request: RunRequest, folder: AgentsFolder, agent: str) -> RunReq
 
 @contextmanager
 def opened(folder: AgentsFolder, request: RunRequest) -> Iterator[None]:
-    """Lock it, and make it if it is new. A refusal before any step leaves nothing behind."""
+    """Lock it, and make it if it is new. A refusal before any step leaves all as it was."""
     check_request(request)
     with locked(folder.path):
         is_new = not (folder.path / RUN_FILE).exists()
@@ -55,11 +56,15 @@ def opened(folder: AgentsFolder, request: RunRequest) -> Iterator[None]:
                 "--run-dir."
             )
         had_agents = (folder.path / AGENTS).exists()
+        spent = StepLedger(folder.ledger).spent
+        interrupted = read_json(folder.pending) if folder.pending.exists() else None
         try:
             _make(folder, request, is_new)
             yield
         except UsageError:
             folder.pending.unlink(missing_ok=True)
+            if interrupted and StepLedger(folder.ledger).spent == spent:
+                write_json(folder.pending, interrupted)
             if is_new and not had_agents and not folder.ledger.exists():
                 (folder.path / RUN_FILE).unlink(missing_ok=True)
                 shutil.rmtree(folder.path / AGENTS, ignore_errors=True)
@@ -78,15 +83,21 @@ def _make(folder: AgentsFolder, request: RunRequest, is_new: bool) -> None:
         replace(folder, env=replace(folder.of(folder.agents[0]).env, agent=None)).save()
 
 
-def import_rollouts(folder: AgentsFolder, request: RunRequest, cap: int) -> None:
-    """Each agent's `--record-rollouts` are of the same steps, which are charged once."""
-    owns = {agent: folder.of(agent) for agent in folder.agents}
-    imports = {a: Import.of(own_request(request, folder, a), own) for a, own in owns.items()}
-    ledger, owed = StepLedger(folder.ledger), [one.owed if one else 0 for one in imports.values()]
-    ledger.cap = cap
-    if all(owed):  # or they were charged before an interruption
-        ledger.charge(max(owed))
+class Imports:
+    """Each agent's `--record-rollouts`. They are of the same steps, which are charged once."""
+
+    def __init__(self, folder: AgentsFolder, request: RunRequest) -> None:
+        self._ledger, self._owns = folder.ledger, [folder.of(agent) for agent in folder.agents]
+        requests = (own_request(request, folder, agent) for agent in folder.agents)
+        self._imports = list(map(Import.of, requests, self._owns))
+        owed = [one.owed if one else 0 for one in self._imports]
+        self.owed = max(owed) if all(owed) else 0  # or they were charged before an interruption
+
+    def copy(self, cap: int) -> None:
+        ledger = StepLedger(self._ledger)
+        ledger.cap = cap
+        ledger.charge(self.owed)
         ledger.settle()
-    for agent, own in owns.items():
-        if imported := imports[agent]:
-            imported.copy_into(Recorder(own.rollouts, own.env.env_id, own.spaces))
+        for own, imported in zip(self._owns, self._imports, strict=True):
+            if imported:
+                imported.copy_into(Recorder(own.rollouts, own.env.env_id, own.spaces))

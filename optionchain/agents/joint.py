@@ -10,7 +10,7 @@ from optionchain.agents.turns import Turns
 from optionchain.discovery import build
 from optionchain.discovery.carrying import take_over
 from optionchain.discovery.finding import perceive
-from optionchain.discovery.names import EdgeNames
+from optionchain.discovery.names import EdgeNames, is_cut_off
 from optionchain.discovery.open_search import OpenSearch
 from optionchain.discovery.plan import EdgePlan, carried_over, edge_flags
 from optionchain.run.configuration import Configuration
@@ -19,10 +19,10 @@ from optionchain.run.request import RunRequest
 from optionchain.run.run import Run, open_run
 from optionchain.run.settings import AgentSettings
 from options import Hypothesis, learning_algorithms
-from options.edge import topmost
+from options.edge import Edge, topmost
 from options.learners.joint.base import JointLearner
 from options.record import EdgeConfig
-from options.storage import fresh_edges, saved_edge
+from options.storage import fresh_edges, load_objects, saved_edge
 from options.training.task import EdgeTask
 from rollouts.edges import ACTION, REWARD, edge_name, get_edge
 from rollouts.errors import UsageError
@@ -32,10 +32,8 @@ from rollouts.util.plugins import canonical, look_up
 
 def joint_config(folder: AgentsFolder, keywords: Mapping[str, Any]) -> EdgeConfig | None:
     """The flags for the edges into `Reward`, if a command is to train those by a joint learner."""
-    if "train_edge" in keywords and REWARD not in (keywords["train_edge"] or ""):
-        return None
     given, name = edge_flags(keywords), _named_edge(folder, keywords)
-    if "optimizer_form" not in keywords or (name and get_edge(name)[0] != REWARD):
+    if "optimizer_form" not in keywords or ("train_edge" in keywords and not name):
         return None
     old = saved_edge(folder.of(folder.agents[0]), name) if name else None
     config = carried_over(old, given)
@@ -59,12 +57,14 @@ def train_jointly(
     tail = get_edge(name)[1][-1] if name else ACTION if keywords.get("no_options") else None
     first = own_request(request, folder, agents[0])
     configuration, known = Configuration.of(request, folder.of(agents[0])), EdgeNames.of(first)
-    (plan,) = known.plans(name or edge_name(REWARD, [ACTION]), config)
+    (plan,) = known.plans(edge_name(REWARD, [ACTION]), config)
     lower = EdgeConfig(reward_form=None if name else edge_flags(keywords).get("reward_form"))
     share = configuration.settings[AgentSettings].lower_share
     for turn, cap in enumerate(turns.caps([*[share / len(agents)] * len(agents), 1 - share])):
         if turn == len(agents):
-            with open_run(replace(first, max_steps=cap), f"jointly {name} {config}") as run:
+            with open_run(replace(first, max_steps=cap), f"jointly {name} {plan.config}") as run:
+                for other in run.others:
+                    other.request = own_request(request, folder, str(other.folder.env.agent))
                 _train_tops(run, plan, tail, keywords.get("load_weights", False))
         elif turn >= turns.finished:
             say(f"The turn of {agents[turn]}, up to step {cap:,}.")
@@ -74,11 +74,17 @@ def train_jointly(
 
 
 def _named_edge(folder: AgentsFolder, keywords: Mapping[str, Any]) -> str | None:
-    """None for `discover_chain`."""
-    if "train_edge" not in keywords:
+    """The edge into `Reward` that a command names, if any. Supplied objects have no names before
+    the first step, so until then any tail may be right."""
+    edge, first = keywords.get("train_edge"), folder.of(folder.agents[0])
+    if not edge:
         return None
-    request = own_request(RunRequest.of(keywords), folder, folder.agents[0])
-    return EdgeNames.of(request).resolve(keywords["train_edge"])
+    if first.env.objects and not first.objects.exists():
+        name = None if is_cut_off(edge) else edge_name(*get_edge(edge))
+    else:
+        request = own_request(RunRequest.of(keywords), folder, folder.agents[0])
+        name = EdgeNames.of(request).resolve(edge)
+    return name if name and get_edge(name)[0] == REWARD else None
 
 
 def _discover_below(run: Run, tail: str | None, config: EdgeConfig) -> None:
@@ -90,18 +96,37 @@ def _discover_below(run: Run, tail: str | None, config: EdgeConfig) -> None:
 
 
 def _train_tops(first: Run, plan: EdgePlan, tail: str | None, load_weights: bool) -> None:
-    runs = {str(run.folder.env.agent): run for run in (first, *first.others)}
-    if not first.ledger.remaining and not first.resumed:
-        raise UsageError(f"No steps are left for the edges into {REWARD}. Raise --max-steps.")
+    runs, learner = {str(run.folder.env.agent): run for run in (first, *first.others)}, plan.learner
+    assert isinstance(learner, JointLearner)
+    made = {agent: _made_edges(run, plan, tail) for agent, run in runs.items()}
+    least = learner.min_steps(first.configuration.settings)
+    if first.ledger.cap - first.began_at < least:
+        if not all(made.values()):
+            raise UsageError(
+                f"{plan.config.optimizer_form} needs {least:,} steps or more for the edges into "
+                f"{REWARD}, and {first.ledger.remaining:,} are left. Raise --max-steps."
+            )
+        say(f"The edges into {REWARD} are trained, and the budget is spent.")
+        return
+    # Any that were saved before an interruption show that the learning was over.
+    saved = [a for a in runs if any(e.record.env_steps > first.began_at for e in made[a])]
     with ExitStack() as stack:
-        tasks = {
-            agent: _open_task(stack, run, plan, tail, load_weights) for agent, run in runs.items()
-        }
-        assert isinstance(plan.learner, JointLearner)
-        say(f"Training the edges into {REWARD} by {plan.config.optimizer_form}.")
-        plan.learner.learn_jointly(tasks, first.ledger.remaining)
-    for agent, run in runs.items():
-        build.save(run, tasks[agent], None)
+        waiting = (agent for agent in runs if agent not in saved)
+        tasks = {a: _open_task(stack, runs[a], plan, tail, load_weights) for a in waiting}
+        if not saved:
+            say(f"Training the edges into {REWARD} by {plan.config.optimizer_form}.")
+            learner.learn_jointly(tasks, first.ledger.remaining)
+        for task in tasks.values():
+            task.use(task.edge.options or task.resumed)
+            task.checkpoint(task.edge.trained_options)
+    for agent, task in tasks.items():
+        build.save(runs[agent], task, None)
+
+
+def _made_edges(run: Run, plan: EdgePlan, tail: str | None) -> list[Edge]:
+    """Those that the run has already, of this very plan."""
+    edges = fresh_edges(run.folder, load_objects(run.folder)).values()
+    return [edge for edge in edges if plan.made(edge) and tail in (None, edge.tail)]
 
 
 def _open_task(

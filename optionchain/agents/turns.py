@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from optionchain.defaults import DEFAULT_STEPS
+from optionchain.run.run import MIN_STEPS
+from rollouts.errors import UsageError
 from rollouts.storage.agents_folder import AgentsFolder
 from rollouts.storage.files import read_json, write_json
 from rollouts.storage.ledger import StepLedger
@@ -11,12 +13,15 @@ from rollouts.storage.ledger import StepLedger
 class Turns:
     """Of one command. If the same `job` was interrupted, its turns keep their budgets."""
 
-    def __init__(self, folder: AgentsFolder, job: str, max_steps: int | None) -> None:
+    def __init__(
+        self, folder: AgentsFolder, job: str, max_steps: int | None, owed: int = 0
+    ) -> None:
+        """`owed` are the steps of given rollouts, which a default budget comes on top of."""
         self._folder, self._job = folder, job
         path = folder.pending
         pending = read_json(path, "job", "cap", "began_at", "ends") if path.exists() else {}
         if pending.get("job") != job or max_steps not in (None, pending["cap"]):
-            cap = max_steps or self.spent + DEFAULT_STEPS
+            cap = max_steps or self.spent + owed + DEFAULT_STEPS
             pending = {"cap": cap, "began_at": self.spent, "ends": []}
         self.cap, self.began_at, self._ends = pending["cap"], pending["began_at"], pending["ends"]
         self.finished = max(len(self._ends) - 1, 0)
@@ -33,6 +38,11 @@ class Turns:
             if turn == len(self._ends):
                 spent = min(self.spent, self.cap)
                 self._ends.append(spent + round((self.cap - spent) * weight / sum(weights[turn:])))
+                if self._ends[-1] < MIN_STEPS:
+                    raise UsageError(
+                        f"A budget of {self.cap:,} steps leaves an agent {self._ends[-1]}, too few "
+                        "to find anything. Raise --max-steps."
+                    )
                 content = {"job": self._job, "cap": self.cap, "began_at": self.began_at}
                 write_json(self._folder.pending, content | {"ends": self._ends})
             yield self._ends[turn]

@@ -3,17 +3,18 @@
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import combinations
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from optionchain.agents.commands import by_agent, for_agents, own_keywords
+from optionchain.agents.commands import by_agent, for_agent, for_agents
 from optionchain.commands.results import ByAgent
 from optionchain.commands.video import MAX_FRAMES, Clip
 from optionchain.discovery.names import open_edge
-from optionchain.run.display import progress
+from optionchain.run.display import progress, say
 from optionchain.run.request import Keywords, Location, Part, RunRequest, check_count, command
 from options import MultiOption, OptionChain
 from options.approximators.function import FunctionModel
@@ -87,7 +88,7 @@ def _evaluate_each(
     results = {}
     for agent in folder.agents:
         kept = folder.of(agent).evaluation if out and not keywords["policy"] else None
-        results[agent] = command(**own_keywords(keywords, folder, agent) | {"out": kept})
+        results[agent] = for_agent(command, folder, keywords, agent, out=kept)
     scores = [fmean(game) for game in zip(*(one.scores for one in results.values()), strict=True)]
     protocol = {k: v for k, v in results[agent].protocol.items() if k != "agent"}
     result = by_agent(results, scores=scores, mean=fmean(scores), protocol=protocol)
@@ -141,7 +142,7 @@ def evaluate(
         edge.options = MultiOption.of(model, edge.trained_options.state)
     played, games = request.other_environment(chain.folder), []
     recipe = EnvRecipe.of(played)
-    others, seeds = other_chains(chain.folder, opponent), range(episodes)
+    others, seeds = _other_chains(chain.folder, opponent), range(episodes)
     jobs = [_GameJob(chain, edge.name, recipe, game_seed(seed, n), cut, others) for n in seeds]
     if clip:
         frame_bytes = int(np.prod(chain.folder.spaces.frame_shape))
@@ -180,7 +181,14 @@ def evaluate(
     return result
 
 
-def other_chains(folder: RunFolder, opponent: Location | None) -> dict[str, OptionChain]:
+def fair_opponent(run_dir: Path | None) -> str | None:
+    """For comparing runs: opposed agents' scores against each other say little."""
+    whole = AgentsFolder.find(run_dir)
+    is_opposed = whole and any(whole.are_opposed(*pair) for pair in combinations(whole.agents, 2))
+    return RANDOM if is_opposed else None
+
+
+def _other_chains(folder: RunFolder, opponent: Location | None) -> dict[str, OptionChain]:
     """Those that play a run's other agents."""
     if opponent is not None and not folder.env.agent:
         raise UsageError(f"--opponent needs a game of several agents, and not {folder.env.env_id}.")
@@ -194,6 +202,10 @@ def other_chains(folder: RunFolder, opponent: Location | None) -> dict[str, Opti
         )
     if not whole:
         return {}
+    if whole.env.objects != folder.env.objects:
+        raise UsageError(f"The runs in {opponent} and {folder.path} differ in their --objects.")
+    if whole.env.title != folder.env.title:
+        say(f"The opponent was trained on {whole.env.title}, and not on {folder.env.title}.")
     return {a: OptionChain.load(whole.path_of(a)) for a in whole.agents if a != folder.env.agent}
 
 

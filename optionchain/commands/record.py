@@ -12,13 +12,14 @@ import numpy as np
 from optionchain.agents.commands import by_agent
 from optionchain.commands.evaluate import game_seed
 from optionchain.commands.results import ByAgent
-from optionchain.discovery.names import open_edge
+from optionchain.discovery.names import is_cut_off, open_edge
 from optionchain.run.display import progress, say
 from optionchain.run.locking import locked
 from optionchain.run.request import Keywords, Location, Part, RunRequest, command
 from options import OptionChain
 from options.edge import Edge
 from options.play.policy import acting_in
+from rollouts.edges import REWARD, get_edge
 from rollouts.envs.collector import collect, random_policy
 from rollouts.envs.environments import EnvSettings, agents_of, make_env
 from rollouts.envs.game import Game
@@ -29,6 +30,7 @@ from rollouts.formats.minari import check_installed, dataset_id
 from rollouts.formats.recording import Recording, check_free
 from rollouts.formats.writers import format_named
 from rollouts.storage.agents_folder import AgentsFolder, file_name
+from rollouts.storage.run_folder import RunFolder
 
 
 @dataclass(frozen=True)
@@ -136,10 +138,19 @@ def _players(request: RunRequest, edge: str | None, out: Path) -> dict[str, _Pla
     uses_run = request.run_dir or edge
     if whole := AgentsFolder.find(request.path if uses_run else None):
         owns = {agent: replace(request, run_dir=whole.path_of(agent)) for agent in whole.agents}
-        return {a: _players(own, edge, out / file_name(a))[a] for a, own in owns.items()}
+        edges = {agent: edge and _own_edge(whole.of(agent), edge) for agent in owns}
+        return {a: _players(own, edges[a], out / file_name(a))[a] for a, own in owns.items()}
     trained = open_edge(request, edge) if edge else ()
     known = request.existing_run() if uses_run else None
     env = request.environment(known)
     if agents := () if known else agents_of(env):
         return {a: _Player(replace(env, agent=a), out / file_name(a)) for a in agents}
     return {env.agent or "": _Player(env, out, *trained)}
+
+
+def _own_edge(folder: RunFolder, edge: str) -> str:
+    """Agents' edges into `Reward` may have different tails, so any of them names each one's top."""
+    if edge in folder.saved_edges() or is_cut_off(edge) or get_edge(edge)[0] != REWARD:
+        return edge
+    top = OptionChain.load(folder.path).top
+    return top if get_edge(top)[0] == REWARD else edge

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from optionchain.commands.evaluate import evaluate
+from optionchain.commands.evaluate import evaluate, fair_opponent
 from optionchain.report.comparison import Evaluation, ranked
 from optionchain.report.page import render_page, render_results
 from optionchain.report.saved_run import SavedRun
@@ -83,7 +83,13 @@ def _evaluation(run: SavedRun, episodes: int, max_steps: int | None) -> Evaluati
     path, env_id = run.folder.path, run.folder.env.env_id
     say(f"Evaluating {path}.")
     try:
-        games = evaluate(run_dir=path, seed=EVALUATION_SEED, episodes=episodes, max_steps=max_steps)
+        games = evaluate(
+            run_dir=path,
+            seed=EVALUATION_SEED,
+            episodes=episodes,
+            max_steps=max_steps,
+            opponent=fair_opponent(run.folder.parent),
+        )
     except UsageError as error:
         return Evaluation(str(path), env_id, problem=str(error))
     return Evaluation(

@@ -36,6 +36,7 @@ from rollouts.envs.environments import EnvSettings, Spaces, agents_of, make_env
 from rollouts.envs.recipe import EnvRecipe
 from rollouts.errors import UsageError, unknown
 from rollouts.formats.folders import open_rollouts
+from rollouts.storage.agents_folder import file_name
 from rollouts.util.workers import Workers
 
 SUITES = {"atari100k": [f"ALE/{game}-v5" for game in ATARI_100K]}
@@ -220,9 +221,13 @@ def _training_keywords(
 
 
 def _checked_environment(request: RunRequest) -> EnvSettings:
+    """Of several agents, the first one's view and rollouts are checked."""
     source = OptionChain.load(request.from_run).folder if request.from_run else None
+    agent = next(iter(agents_of(request.named_environment)), None)
+    if agent and request.record_rollouts:
+        request = replace(request, record_rollouts=request.record_rollouts / file_name(agent))
     settings = request.other_environment(source) if source else request.environment(None)
-    settings = replace(settings, agent=settings.agent or next(iter(agents_of(settings)), None))
+    settings = replace(settings, agent=agent)
     with make_env(settings) as environment:
         spaces = Spaces.of(environment)
     if request.record_rollouts:

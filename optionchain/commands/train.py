@@ -205,11 +205,18 @@ def train_edge(
         if old and is_made and run.resumed and old.record.env_steps > run.began_at:
             say(f"{name} was trained before the interruption.")
             checkpoints.finish(run.folder, name)
-        elif is_made and not run.can_train(name, run.ledger.remaining):
+        elif is_made and not _can_learn(run, name, plans[0]):
             say(f"{name} is trained, and the budget is spent. Raise --max-steps to go on.")
         else:
             search.grow()
         return TrainingResult.of(run, perception.objects)
+
+
+def _can_learn(run: Run, name: str, plan: EdgePlan) -> bool:
+    """Whether an edge was begun, or the steps that are left would teach its learner anything."""
+    steps, _ = plan.kind.allowance(run.budget).split(run.ledger.remaining)
+    is_enough = steps >= plan.learner.min_steps(run.configuration.settings)
+    return run.can_train(name, run.ledger.remaining if is_enough else 0)
 
 
 def _with_names(request: RunRequest) -> RunRequest:

@@ -130,7 +130,7 @@ def training_task(
         edge.rewards = earlier.rewards  # for which its options were trained
 
     def save_options(options: MultiOption) -> None:
-        run.recorder.flush()
+        run.flush()
         checkpoint.save(options)
 
     def publish(point: Point) -> None:

@@ -70,6 +70,11 @@ class Run:
     def begin_stage(self, name: str) -> None:
         self._timeline.begin(name)
 
+    def flush(self) -> None:
+        """Write every agent's steps in hand."""
+        for run in (self, *self.others):
+            run.recorder.flush()
+
     def can_train(self, edge: str, steps: int) -> bool:
         """Whether so many steps are enough to begin on an edge, or it was begun already."""
         return steps >= self.budget.min_edge_steps or self.folder.training(edge).exists()
@@ -270,8 +275,7 @@ def _mention_seed(folder: RunFolder, seed: int) -> None:
 
 
 def _conclude(run: Run) -> None:
-    for each in (run, *run.others):
-        each.recorder.flush()
+    run.flush()
     run.folder.pending.unlink()
 
 

@@ -2,13 +2,12 @@
 
 import time
 import traceback
-from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from optionchain.commands.evaluate import RANDOM, evaluate
+from optionchain.commands.evaluate import evaluate, fair_opponent
 from optionchain.commands.results import TrainingResult
 from optionchain.commands.train import discover_chain
 from optionchain.sweeps.costs import Costs, emulation_seconds, metering
@@ -17,7 +16,6 @@ from optionchain.sweeps.results import Row
 from optionchain.sweeps.version import method_digest
 from rollouts.edges import REWARD, get_edge
 from rollouts.errors import UsageError
-from rollouts.storage.agents_folder import AgentsFolder
 from rollouts.storage.files import read_json, write_json
 
 COSTS_FILE, TRAINED_FILE, LOCK_FILE = "costs.json", "trained.json", ".sweep.lock"
@@ -59,7 +57,8 @@ def _trained(pair: Pair, own_process: bool) -> dict[str, Any]:
             )
         owns = {f"{name}:": own for name, own in run.agents.items()} or {"": run}
         edges = [prefix + edge for prefix, own in owns.items() for edge in own.edges]
-        strategy = "; ".join(f"{prefix} {_strategy(own)}".strip() for prefix, own in owns.items())
+        won = {prefix: _strategy(own) for prefix, own in owns.items()}
+        strategy = "; ".join(f"{prefix} {own}".strip() for prefix, own in won.items() if own)
         write_json(path, {"env_steps": run.env_steps, "edges": edges, "strategy": strategy})
     return read_json(path, "env_steps", "edges", "strategy")
 
@@ -72,16 +71,9 @@ def _strategy(run: TrainingResult) -> str:
     return race[0]["strategy"] if race else ""
 
 
-def _opponent(run_dir: Path) -> str | None:
-    """Opposed agents' scores against each other say nothing of how good they are."""
-    whole = AgentsFolder.find(run_dir)
-    is_opposed = whole and any(whole.are_opposed(*pair) for pair in combinations(whole.agents, 2))
-    return RANDOM if is_opposed else None
-
-
 def _evaluated(pair: Pair, trained: dict[str, Any]) -> Row:
     costs, started = Costs.read(pair.run_dir / COSTS_FILE), time.process_time()
-    opponent = _opponent(pair.run_dir)
+    opponent = fair_opponent(pair.run_dir)
     games = evaluate(
         run_dir=pair.run_dir, seed=pair.seed, episodes=pair.episodes, opponent=opponent
     )

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from options import OptionChain
-from rollouts.formats.folders import open_rollouts
+from rollouts.formats.folders import holds_rollouts, open_rollouts
 from rollouts.util.plugins import is_plugin, look_up
 
 ROOT = Path(__file__).parents[2]
@@ -35,7 +35,9 @@ def method_digest(training: Mapping[str, Any]) -> str:
     """
     flags = dict(training, device=training["device"].partition(":")[0])
     if rollouts := training["record_rollouts"]:
-        flags["record_rollouts"] = open_rollouts(rollouts).fingerprint()
+        of_agents = [] if holds_rollouts(Path(rollouts)) else sorted(Path(rollouts).glob("*/"))
+        folders = [folder for folder in of_agents if holds_rollouts(folder)] or [rollouts]
+        flags["record_rollouts"] = [open_rollouts(folder).fingerprint() for folder in folders]
     if source := training.get("from_run"):
         chain = OptionChain.load(source)
         flags["from_run"] = [

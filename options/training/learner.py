@@ -10,6 +10,7 @@ from options.edge import Edge
 from options.multi_option import MultiOption
 from options.state import Parts
 from options.training.task import EdgeTask
+from rollouts.settings import Settings
 
 NETWORK_FORMS = ("basic", "linear", "fourier", "tabular", "attention", "image")
 
@@ -42,6 +43,10 @@ class Learner(ABC):
     def model_forms(self, reward_form: str) -> tuple[str, ...]:
         """The entries of `models` that it may give, its own first; none if it cannot train this."""
         return NETWORK_FORMS
+
+    def min_steps(self, settings: Settings) -> int:
+        """With fewer it would learn nothing, so an edge that it has trained is left as it is."""
+        return 0
 
     def state_forms(
         self, reward_form: str, head: str, below: Edge | None, objects: Sequence[str]

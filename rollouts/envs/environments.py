@@ -338,13 +338,14 @@ def _explaining(settings: EnvSettings) -> Iterator[None]:
 
 def _made(settings: EnvSettings, **more: Any) -> gym.Env:
     """A Gymnasium environment, from a registered id or a function."""
-    if (env := _from_function(settings, **more)) is None:
-        _register_namespace(settings.env_id.rpartition(":")[2].rpartition("/")[0])
-        keywords = settings.keywords | more
-        return gym.make(settings.env_id, disable_env_checker=True, **keywords)  # `Game` checks
-    if is_parallel(env):
-        raise UsageError(f"{settings.env_id} has several agents, and one player is needed here.")
-    return env
+    env_id, env = settings.env_id, _from_function(settings, **more)
+    if is_parallel(env) or env_id in PARALLEL_DOMAINS or env_id.startswith(PARALLEL_ATARI):
+        raise UsageError(f"{env_id} has several agents, and one player is needed here.")
+    if env is not None:
+        return env
+    _register_namespace(env_id.rpartition(":")[2].rpartition("/")[0])
+    keywords = settings.keywords | more
+    return gym.make(env_id, disable_env_checker=True, **keywords)  # `Game` checks each step
 
 
 def _register_namespace(namespace: str) -> None:

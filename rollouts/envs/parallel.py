@@ -43,6 +43,7 @@ class SharedEnv:
         """Each agent's part of the last reset or step, until its `AgentEnv` has given that."""
         self._playing: list[str] = []
         self._observations: dict[Any, Any] = {}
+        self._infos: dict[Any, Any] = {}
         self._rng = np.random.default_rng()
 
     def reset(self, leader: str, seed: int | None, options: dict[str, Any] | None) -> None:
@@ -55,7 +56,7 @@ class SharedEnv:
             )
         if seed is not None:
             self._rng = np.random.default_rng(seed)
-        self._playing, self._observations = list(self.ids), dict(observations)
+        self._playing, self._observations, self._infos = list(self.ids), {**observations}, {**infos}
         self.unread = {n: (observations[a], infos.get(a, {})) for n, a in self.ids.items()}
         for name, follower in self.followers.items():
             if name != leader:
@@ -71,14 +72,15 @@ class SharedEnv:
         observations, rewards, terminations, truncations, infos = self._dicts(
             given, "step", "observations", "rewards", "terminations", "truncations", "infos"
         )
-        self._observations |= observations  # one that leaves may get no last observation
+        self._observations |= observations  # one that leaves may get no last one
+        self._infos |= infos
         self.unread = {}
         for name in actions:
             agent = self.ids[name]
             terminated = bool(terminations.get(agent))
             truncated = bool(truncations.get(agent)) or agent not in self.env.agents
             outcome = rewards.get(agent, 0.0), terminated, truncated and not terminated
-            self.unread[name] = self._observations[agent], *outcome, infos.get(agent, {})
+            self.unread[name] = self._observations[agent], *outcome, self._infos.get(agent, {})
             if terminated or truncated:
                 self._playing.remove(name)
         for name, own in actions.items():

@@ -30,6 +30,9 @@ class CmaesLearner(Learner):
     def model_forms(self, reward_form: str) -> tuple[str, ...]:
         return "population", "linear", "fourier", "basic"
 
+    def min_steps(self, settings: Settings) -> int:
+        return settings[PopulationSettings].generation_steps
+
     def learn(self, task: EdgeTask, steps: int) -> MultiOption:
         from cmaes import CMA, SepCMA
 
@@ -77,6 +80,9 @@ class ErlLearner(Learner):
 
     def model_forms(self, reward_form: str) -> tuple[str, ...]:
         return *NETWORK_FORMS, "population"
+
+    def min_steps(self, settings: Settings) -> int:
+        return settings[PopulationSettings].generation_steps
 
     def learn(self, task: EdgeTask, steps: int) -> MultiOption:
         from options.learners.sb3.agent import Agent  # which takes seconds

@@ -19,11 +19,15 @@ from options.settings import NetworkSettings
 from options.training.task import EdgeTask
 from rollouts.edges import ACTION
 from rollouts.envs.collector import Transition, collect
+from rollouts.settings import Settings
 from rollouts.storage.stages import nest, unnest
 
 
 class MaddpgLearner(JointLearner):
     """Random actions would seldom show what takes two, so it explores with the options below."""
+
+    def min_steps(self, settings: Settings) -> int:
+        return settings[MaddpgSettings].learning_starts
 
     def learn_jointly(self, tasks: Mapping[str, EdgeTask], steps: int) -> None:
         first = next(iter(tasks.values()))

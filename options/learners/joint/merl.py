@@ -21,6 +21,7 @@ from rollouts.edges import ACTION
 from rollouts.envs.collector import Transition, collect
 from rollouts.envs.game import Game
 from rollouts.envs.joint import JointGame
+from rollouts.settings import Settings
 
 
 class MerlLearner(JointLearner):
@@ -28,6 +29,9 @@ class MerlLearner(JointLearner):
     from its own `option_reward`, and those learners join the population as a team."""
 
     behavior_policies = ErlLearner.behavior_policies
+
+    def min_steps(self, settings: Settings) -> int:
+        return settings[PopulationSettings].generation_steps
 
     def learn_jointly(self, tasks: Mapping[str, EdgeTask], steps: int) -> None:
         from options.learners.sb3.agent import Agent  # which takes seconds
