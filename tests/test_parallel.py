@@ -85,6 +85,14 @@ def test_atari_games_follow_the_protocol():
         replace(settings, kwargs='{"obs_type": "ram"}')
 
 
+def test_a_game_that_draws_only_with_a_render_mode_is_given_one(monkeypatch):
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    settings = EnvSettings("pettingzoo.butterfly.cooperative_pong_v6:parallel_env")
+    frame, _ = make_env(replace(settings, agent="paddle_0")).reset(seed=0)
+    assert frame[135:145, 235:245].min() == 255  # the ball
+    assert make_parallel_env(replace(settings, kwargs='{"render_mode": null}')).render_mode is None
+
+
 def test_mini_doubles_takes_two():
     env = make_parallel_env(EnvSettings(MINI_DOUBLES))
     parallel_api_test(env, 400)
