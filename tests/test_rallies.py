@@ -3,12 +3,15 @@
 A film of one return, shown again and again, stands for a game that repeats itself exactly.
 """
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from test_version_1 import DATA, STORED_RUN
 from toy import SERVE, Rally
 
 from options import Command, OptionChain
+from options.edge import Serve
 from options.kinds.bounce.arrival import Approaches, Arrivals
 from options.kinds.bounce.outcome import Contacts, OutcomeModel, fit_outcome
 from options.kinds.bounce.settings import BounceSettings
@@ -176,3 +179,32 @@ def test_false_sightings_do_not_tilt_the_line_of_contact():
     path = np.column_stack([np.full(200, 190.0), np.linspace(10, 150, 200)])
     path[:2] = 60, 25
     assert _normal(path, np.array([-9.0, 1]), 0.2).tolist() == [-1, 0]
+
+
+def test_a_ball_that_never_came_is_no_trial_of_the_option():
+    chain, env = OptionChain.load(STORED_RUN), Rally()
+    env.reset(seed=0)
+
+    def trial_after(rows):
+        frames = []
+        for row in [*rows, *[None] * chain.edge(BOUNCE).rewards[0].contact.lost_after]:
+            env.ball = None if row is None else np.array([row, 20])
+            frames.append(env.draw()[0])
+        monitor = show(chain.policy(BOUNCE), frames)
+        assert monitor.lost
+        return monitor.trial(Command(BOUNCE, 1), 0.0)
+
+    assert trial_after(range(30, 10, -2)) is None
+    assert trial_after(range(10, 30, 2)).mode == -1
+
+
+def test_with_no_known_serve_other_actions_are_tried_soon_after_the_usual_wait():
+    chain = OptionChain.load(STORED_RUN)
+    edge, rally = chain.edge(BOUNCE), 10 + 2.0 * np.arange(10)
+    rows = np.concatenate([[*rally, *[np.nan] * wait] for wait in (18, 18, 150, 18, 18)] + [rally])
+    tracks = SimpleNamespace(
+        path=lambda name: np.column_stack([rows, rows]),
+        starts=np.arange(len(rows)) == 0,
+        actions=np.zeros(len(rows), int),
+    )
+    assert edge.kind.find_serve(edge, tracks) == Serve(None, 2 * 8 + 20)

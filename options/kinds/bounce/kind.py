@@ -87,8 +87,10 @@ class BounceKind(EdgeKind):
         action = onset_cause(tracks.actions, playing, tracks.starts, self.settings)
         if action is not None:
             return Serve(action, contact.lost_after + self.settings[BounceSettings].serve_tries)
+        # Another player's serves can hide the action, so a wait beyond the usual ends in a search.
         waits = np.diff(np.flatnonzero(tracks.starts | playing))
-        return Serve(None, contact.lost_after + 2 * int(waits.max(initial=0)))
+        waits = waits[waits > contact.lost_after]
+        return Serve(None, 2 * contact.lost_after + (int(np.median(waits)) if len(waits) else 0))
 
     def planner_state(self, hypothesis: Hypothesis, objects: Sequence[str]) -> Parts:
         head, tail = hypothesis.head, hypothesis.tail

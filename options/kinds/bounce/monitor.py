@@ -10,7 +10,7 @@ from options.edge import Edge
 from options.kinds.bounce.arrival import bounce_reward_of
 from options.kinds.bounce.planner import ContactPlanner
 from options.play.executor import Executor
-from options.play.monitor import Command, Monitor
+from options.play.monitor import Command, Monitor, Trial
 
 
 class BounceMonitor(Monitor):
@@ -42,6 +42,10 @@ class BounceMonitor(Monitor):
         """Steps out of play. A head that has not been in play yet cannot be lost."""
         self._depth = np.nan
         """Of the head, along the normal of the line of contact."""
+        self._has_come = False
+        """Whether the head has moved towards the line since it was last lost."""
+        self._never_came = False
+        """Whether it has just been lost, and had not."""
         self._misses = 0
         """Times in this game that the head was lost on the tail's side."""
         self._misses_in_a_row = 0
@@ -102,6 +106,10 @@ class BounceMonitor(Monitor):
             self._random_option = int(self.executor.rng.integers(self.edge.num_choices))
         return Command(self.edge.name, self._random_option)
 
+    def trial(self, command: Command, last_reward: float) -> Trial | None:
+        """A head that was served away from the tail and lost there gave the option no chance."""
+        return None if self._never_came else super().trial(command, last_reward)
+
     def distances(self, gaps: np.ndarray) -> np.ndarray:
         """Only along the line of contact."""
         contact = bounce_reward_of(self.edge).contact
@@ -126,6 +134,7 @@ class BounceMonitor(Monitor):
         contact, head = bounce_reward_of(self.edge).contact, self.edge.head
         before, self._depth = self._depth, float(self.history.sighting(head) @ contact.normal)
         self._idle_for = 0 if abs(self._depth - before) > contact.min_move else self._idle_for + 1
+        self._has_come |= before - self._depth > contact.min_move
         self.lost = False
         if self._idle_for == contact.lost_after or before < contact.depth:
             recent = self.history.recent()
@@ -134,6 +143,8 @@ class BounceMonitor(Monitor):
             if self.lost and last < contact.depth + contact.touch.max():
                 self._misses += 1
                 self._misses_in_a_row += 1
+        self._never_came = self.lost and not self._has_come
+        self._has_come &= not self.lost
 
     def _count_bounce(self) -> None:
         leaving = self.history.recent(2).position(self.edge.head)
