@@ -208,3 +208,13 @@ def test_with_no_known_serve_other_actions_are_tried_soon_after_the_usual_wait()
         actions=np.zeros(len(rows), int),
     )
     assert edge.kind.find_serve(edge, tracks) == Serve(None, 2 * 8 + 20)
+
+
+@pytest.mark.parametrize(("back_at", "rallies"), [(12, 0), (34, 1)])
+def test_a_ball_that_comes_back_where_it_went_is_in_the_same_rally(back_at, rallies):
+    policy, env, new = OptionChain.load(STORED_RUN).policy(BOUNCE), Rally(), 0
+    env.reset(seed=0)
+    for row in [*range(30, 10, -2), *[None] * 12, *range(back_at, back_at + 8, 2)]:
+        env.ball = None if row is None else np.array([row, 20])
+        new += show(policy, [env.draw()[0]]).is_new_rally
+    assert new == rallies

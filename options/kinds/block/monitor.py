@@ -24,7 +24,7 @@ class BlockMonitor(Monitor):
         if self._bounce.mode >= 0:
             self._bounces_without_hit += 1
             self._has_bounced = True
-        elif self.lost:
+        elif self._bounce.is_new_rally:
             self._bounces_without_hit = 0
         if self._bounces_without_hit and self.mode >= 0:
             self._bounces_without_hit = 0

@@ -24,6 +24,8 @@ class BounceMonitor(Monitor):
     """
 
     lost = False
+    is_new_rally = False
+    """Whether a lost head has just come back into play, and was not only hidden."""
     _random_option: int | None
     _noise: np.ndarray | None
     _offset: float | None
@@ -46,6 +48,8 @@ class BounceMonitor(Monitor):
         """Whether the head has moved towards the line since it was last lost."""
         self._never_came = False
         """Whether it has just been lost, and had not."""
+        self._lost_at: float | None = None
+        """The depth at which it was last seen, from a loss until it is back in play."""
         self._misses = 0
         """Times in this game that the head was lost on the tail's side."""
         self._misses_in_a_row = 0
@@ -55,10 +59,13 @@ class BounceMonitor(Monitor):
 
     def observe(self) -> None:
         self._look_for_loss()
+        self.is_new_rally = False
+        if self._lost_at is not None and not self._idle_for and not self.lost:
+            self.is_new_rally, self._lost_at = not self._was_hidden(self._lost_at), None
+        if self.is_new_rally:
+            self._begin_rally()
         if self.mode >= 0:
             self._count_bounce()
-        elif self.lost:
-            self._begin_rally()
         self._asked = None
 
     def act(self, command: Command) -> Command:
@@ -129,6 +136,12 @@ class BounceMonitor(Monitor):
         self._random_option = self._noise = self._offset = None
         self._repeats = self._failures = self._loops = self._random_bounces = 0
 
+    def _was_hidden(self, lost_at: float) -> bool:
+        """A head that comes back about where it went out of sight is still in the same rally."""
+        contact = bounce_reward_of(self.edge).contact
+        back_at = self.history.recent(2).position(self.edge.head)[0] @ contact.normal
+        return bool(abs(back_at - lost_at) < self.own.hidden_share * (lost_at - contact.depth))
+
     def _look_for_loss(self) -> None:
         """Few steps need to ask `Contact.losses`."""
         contact, head = bounce_reward_of(self.edge).contact, self.edge.head
@@ -140,6 +153,7 @@ class BounceMonitor(Monitor):
             recent = self.history.recent()
             self.lost = bool(contact.losses(recent.path(head), recent.starts)[-1])
             last = recent.position(head)[-2] @ contact.normal
+            self._lost_at = float(last) if self.lost else self._lost_at
             if self.lost and last < contact.depth + contact.touch.max():
                 self._misses += 1
                 self._misses_in_a_row += 1

@@ -53,6 +53,9 @@ class BounceSettings(Section):
     loop_offset: float = number(
         0.8, "Half-widths within which shots are random after a loop. 0: a random option plays."
     )
+    hidden_share: float = share(
+        0.4, "A lost head was only hidden, if back within this share of its distance to the tail."
+    )
     calm_repeats: int = number(
         2, "Repeats of a bounce before a network gets noise; misses in a row before random offsets."
     )
