@@ -93,7 +93,8 @@ def test_what_a_page_names_exists(page):
 
 def test_the_readme_repeats_the_benchmarks_figures():
     readme, figures = PAGES[0].read_text(), (ROOT / "docs" / "benchmarks.md").read_text()
-    means = {row.env[4:-3]: row.mean for row in read_results(ROOT / "docs" / "results.csv")}
+    results = read_results(ROOT / "docs" / "results.csv")
+    means = {row.env[4:-3]: row.mean for row in results if row.label == "default"}
     assert all(
         re.search(rf"\| {game}\*? \| {mean:,.1f} \|", figures) for game, mean in means.items()
     )
