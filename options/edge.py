@@ -65,7 +65,7 @@ class Serve:
     """What the chain does, for every option, while an edge's head is out of play."""
 
     action: int | None = key("action")
-    """The game's action that brings the head into play; None if it comes by itself."""
+    """The game's action that brings the head into play; None if none is known."""
     patience: int = key("patience")
     """Steps out of play after which random actions are tried."""
 

@@ -26,7 +26,7 @@ def upgrade_edge(content: dict[str, Any], path: Path) -> dict[str, Any]:
         "through": levels.get(level),
         "model": model | {"planner_form": "contact-planner", "reads_sets": False},
         "notes": notes | {"built_from": [notes["built_from"]]},
-        "settings": {"bounce": {"loop_offset": 0.0}},
+        "settings": {"bounce": {"loop_offset": 0.0, "hidden_share": 0.0}},
     }
 
 

@@ -93,6 +93,12 @@ def test_a_game_that_draws_only_with_a_render_mode_is_given_one(monkeypatch):
     assert make_parallel_env(replace(settings, kwargs='{"render_mode": null}')).render_mode is None
 
 
+def test_a_function_that_takes_no_render_mode_gives_its_game_as_it_comes(monkeypatch):
+    monkeypatch.setattr(Tug, "metadata", {"render_modes": ["rgb_array"]}, raising=False)
+    monkeypatch.setattr("toy_agents.plain", lambda: Tug(), raising=False)
+    assert isinstance(make_parallel_env(EnvSettings("toy_agents:plain")), Tug)
+
+
 def test_mini_doubles_takes_two():
     env = make_parallel_env(EnvSettings(MINI_DOUBLES))
     parallel_api_test(env, 400)

@@ -210,11 +210,13 @@ def test_with_no_known_serve_other_actions_are_tried_soon_after_the_usual_wait()
     assert edge.kind.find_serve(edge, tracks) == Serve(None, 2 * 8 + 20)
 
 
-@pytest.mark.parametrize(("back_at", "rallies"), [(12, 0), (34, 1)])
-def test_a_ball_that_comes_back_where_it_went_is_in_the_same_rally(back_at, rallies):
-    policy, env, new = OptionChain.load(STORED_RUN).policy(BOUNCE), Rally(), 0
-    env.reset(seed=0)
-    for row in [*range(30, 10, -2), *[None] * 12, *range(back_at, back_at + 8, 2)]:
+@pytest.mark.parametrize(("lost_at", "repeats"), [(12, 1), (54, 0)])
+def test_a_loop_is_noticed_although_the_ball_was_hidden_but_not_across_a_miss(lost_at, repeats):
+    chain, env = OptionChain.load(STORED_RUN), Rally()
+    frames, policy = film_a_return(chain, env), chain.policy(BOUNCE, option=1)
+    monitor = show(policy, frames)
+    monitor.own, between = OWN, []
+    for row in [lost_at + 4, lost_at + 2, lost_at, *[None] * 12]:
         env.ball = None if row is None else np.array([row, 20])
-        new += show(policy, [env.draw()[0]]).is_new_rally
-    assert new == rallies
+        between.append(env.draw()[0])
+    assert show(policy, between + frames)._repeats == repeats

@@ -7,7 +7,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.metadata import entry_points
-from inspect import signature
 from pkgutil import resolve_name
 from typing import Any, cast
 
@@ -294,19 +293,21 @@ def _parallel_or_own(settings: EnvSettings) -> Any:
             f'{env_id} needs the extra "pettingzoo": pip install ".[pettingzoo]". {error}.'
         ) from None
     env = _from_function(settings)
-    if is_parallel(env) and _needs_render_mode(env, settings):
-        env.close()
-        return _from_function(settings, render_mode="rgb_array")
-    return env
+    return _drawing(env, settings) if is_parallel(env) else env
 
 
-def _needs_render_mode(env: Any, settings: EnvSettings) -> bool:
-    """Some draw their observations only if they have one, as `cooperative_pong_v6` does."""
-    if "render_mode" in settings.keywords or getattr(env, "render_mode", None):
-        return False
-    parameters = signature(resolve_name(settings.env_id)).parameters.values()
-    is_taken = any(p.name == "render_mode" or p.kind is p.VAR_KEYWORD for p in parameters)
-    return is_taken and "rgb_array" in getattr(env, "metadata", {}).get("render_modes", ())
+def _drawing(env: Any, settings: EnvSettings) -> Any:
+    """Some draw their observations only with a render mode, as `cooperative_pong_v6` does."""
+    has_mode = "render_mode" in settings.keywords or getattr(env, "render_mode", None)
+    modes = getattr(env, "metadata", {}).get("render_modes", ())
+    if has_mode or settings.objects == INFO or "rgb_array" not in modes:
+        return env
+    try:
+        drawing = _from_function(settings, render_mode="rgb_array")
+    except TypeError:  # the function takes no such keyword
+        return env
+    env.close()
+    return drawing
 
 
 def _from_function(settings: EnvSettings, **more: Any) -> Any:
