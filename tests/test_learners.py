@@ -102,7 +102,8 @@ CASES = [
 
 def test_no_learner_or_form_is_left_out():
     networks = {form for form, model in models.items() if issubclass(model, NetworkModel)}
-    assert {case[1] for case in CASES} == set(learning_algorithms) - {"mpc", "race", "values"}
+    tested_elsewhere = {"mpc", "race", "values", "maddpg", "merl"}
+    assert {case[1] for case in CASES} == set(learning_algorithms) - tested_elsewhere
     assert {case[2] for case in CASES} == networks
 
 
