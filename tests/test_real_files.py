@@ -117,7 +117,7 @@ def test_weights_of_the_wrong_shape(tmp_path):
 @pytest.mark.parametrize(
     ("file", "change", "message"),
     [
-        ("run.json", {"format_version": 4}, "format_version 4"),
+        ("run.json", {"format_version": 5}, "format_version 5"),
         ("edges/Ball-to-Reward/edge.json", {"format_version": 3}, "format_version 3"),
         ("edges/Ball-to-Reward/edge.json", {"weights": None}, "damaged"),
         ("focus/objects.json", {"format_version": 4}, "format_version 4"),

@@ -35,9 +35,11 @@ def fake(monkeypatch):
             raise fault
         edges = ["Action->Paddle"] if env in state.no_agent else ["Action->Reward"]
         races = {"Action->Reward": [{"strategy": "values"}, {"strategy": "other"}]}
-        return SimpleNamespace(env_steps=max_steps, edges=edges, races=races, message="Too dark.")
+        return SimpleNamespace(
+            env_steps=max_steps, edges=edges, races=races, message="Too dark.", agents={}
+        )
 
-    def evaluate(*, run_dir, seed, episodes):
+    def evaluate(*, run_dir, seed, episodes, opponent):
         return EvaluationResult("", [seed] * episodes, seed, [], 1, 0, None, {})
 
     monkeypatch.setattr(training, "discover_chain", train)

@@ -58,10 +58,9 @@ def test_a_population_and_its_games_do_not_depend_on_who_plays(scheduler, tmp_pa
         runs.append(json.loads((run / "edges/Paddle-to-Ball/edge.json").read_text()))
     assert runs[0] == runs[1]  # which names its weights by their digest
 
-    # With too few steps for a generation it plays badly, so that its games differ.
-    assert command("train-edge", "--run-dir", "run", "--max-steps", spent + 60).status == 0
+    # The bat moves at random, so that the games differ.
     flags = "evaluate", "--run-dir", "run", "--train-edge", "Paddle->Ball", "--max-steps", 300
-    flags += ("--episodes", 4, "--json")
+    flags += ("--env-kwargs", '{"deaf": true}', "--episodes", 4, "--json")
     alone = command(*flags).json
     assert len(set(alone["steps"])) > 1
     assert command(*flags, "--workers", 2).json == alone
