@@ -162,10 +162,18 @@ def test_the_first_half_of_the_learners_steps_does_not_count_against_chance():
 
 
 @pytest.mark.parametrize(
-    ("lucky", "contacts", "is_kept"), [(26, 0.6, False), (45, 0.6, False), (26, 0.95, True)]
+    ("as_asked", "returned", "contacts", "is_merged", "is_kept"),
+    [
+        (26, 60, 0.6, False, False),  # often as asked by luck, and no more returns than chance
+        (18, 70, 0.6, True, False),  # more returns by luck
+        (18, 70, 0.95, True, True),
+        (0, 95, 0.95, True, True),  # the game decides the mode
+    ],
 )
-def test_merged_options_must_beat_chance_at_any_bounce(lucky, contacts, is_kept, monkeypatch):
-    """By luck, the first trials were often as asked. Random play has contacts in 60%."""
+def test_merged_options_must_beat_chance_at_any_bounce(
+    as_asked, returned, contacts, is_merged, is_kept, monkeypatch
+):
+    """The first counts are of 100 trials. Later ones have `contacts`, and random play's 60%."""
     kind, rng = edge_kinds["bounce"](), np.random.default_rng(0)
     edge = SimpleNamespace(kind=kind, rewards=[None] * 4, trained_options=None)
 
@@ -179,7 +187,7 @@ def test_merged_options_must_beat_chance_at_any_bounce(lucky, contacts, is_kept,
         return True
 
     monkeypatch.setattr(kind, "merge_options", merge)
-    first = [0] * lucky + [1] * (60 - lucky) + [-1] * 40
+    first = [0] * as_asked + [1] * (returned - as_asked) + [-1] * (100 - returned)
     task = SimpleNamespace(
         edge=edge,
         game=SimpleNamespace(ledger=SimpleNamespace(spent=0, remaining=4000)),
@@ -193,8 +201,8 @@ def test_merged_options_must_beat_chance_at_any_bounce(lucky, contacts, is_kept,
         ),
     )
     tests = intervene(task, 4000, may_merge=True)
-    assert (tests.is_merged, tests.significant) == (True, is_kept)
-    assert tests.gain.chance == pytest.approx(0.6, abs=0.01)
+    assert (tests.is_merged, tests.significant) == (is_merged, is_kept)
+    assert tests.gain.chance == pytest.approx(0.6 if is_merged else 0.15, abs=0.02)
 
 
 @pytest.mark.slow

@@ -34,18 +34,24 @@ class Intervention(NamedTuple):
 def intervene(task: EdgeTask, steps: int, may_merge: bool = False) -> Intervention:
     """The trials so far count. While they leave the answer open, up to `steps` more are spent.
 
-    Options that seem to beat chance, and were not shown to differ, may be merged into one. That
-    gets up to as many steps again.
+    Options that were not shown to differ may be merged into one, if they seem to bring about more
+    changes than chance does, of whatever mode. That gets up to as many steps again.
     """
-    tests = _test(task, steps)
-    are_alike = tests.choice and not tests.choice.significant
-    if not (may_merge and are_alike and tests.gain.z > CLEAR_Z and _merge_options(task)):
+    tests, control = _test(task, steps, [])
+    if not may_merge or not tests.choice or tests.choice.significant:
         return tests
-    return Intervention(_test(task, steps).gain, is_merged=True)
+    treated = np.array([trial.mode >= 0 for trial in later_trials(task)], float)
+    control = [float(earned > 0) for earned in control]
+    any_change = trial_evidence(treated, np.array(control), task.settings)
+    if any_change.z <= CLEAR_Z or not _merge_options(task):
+        return tests
+    merged, _ = _test(task, steps, control)
+    return Intervention(merged.gain, is_merged=True)
 
 
-def _test(task: EdgeTask, steps: int) -> Intervention:
-    kind, ledger, control = task.edge.kind, task.game.ledger, list[float]()
+def _test(task: EdgeTask, steps: int, control: list[float]) -> tuple[Intervention, list[float]]:
+    """`control` is what chance has earned so far. Also returns that, with what was added."""
+    kind, ledger = task.edge.kind, task.game.ledger
     assert ledger
     steps = min(steps, ledger.remaining)
     looks = (task.budget.test_rounds + 1) * (task.budget.retries + 1)
@@ -69,7 +75,7 @@ def _test(task: EdgeTask, steps: int) -> Intervention:
         needs_control = not tests.gain.significant
         kind.measure(task, steps // left)
         steps -= steps // left
-    return tests
+    return tests, control
 
 
 def _merge_options(task: EdgeTask) -> bool:

@@ -45,9 +45,7 @@ class BounceMonitor(Monitor):
         self._depth = np.nan
         """Of the head, along the normal of the line of contact."""
         self._has_come = False
-        """Whether the head has moved towards the line since it was last lost."""
-        self._never_came = False
-        """Whether it has just been lost, and had not."""
+        """Whether the head has moved towards the line in this episode."""
         self._lost_at: float | None = None
         """The depth at which it was last seen, from a loss until it is back in play."""
         self._misses = 0
@@ -113,9 +111,14 @@ class BounceMonitor(Monitor):
             self._random_option = int(self.executor.rng.integers(self.edge.num_choices))
         return Command(self.edge.name, self._random_option)
 
+    def begin_episode(self) -> None:
+        self._has_come = False
+
     def trial(self, command: Command, last_reward: float) -> Trial | None:
-        """A head that was served away from the tail and lost there gave the option no chance."""
-        return None if self._never_came else super().trial(command, last_reward)
+        """A head that never came, as when another player missed it, gave the option no chance."""
+        if self.mode < 0 and not self._has_come:
+            return None
+        return super().trial(command, last_reward)
 
     def distances(self, gaps: np.ndarray) -> np.ndarray:
         """Only along the line of contact."""
@@ -157,8 +160,6 @@ class BounceMonitor(Monitor):
             if self.lost and last < contact.depth + contact.touch.max():
                 self._misses += 1
                 self._misses_in_a_row += 1
-        self._never_came = self.lost and not self._has_come
-        self._has_come &= not self.lost
 
     def _count_bounce(self) -> None:
         leaving = self.history.recent(2).position(self.edge.head)
