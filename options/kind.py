@@ -202,8 +202,9 @@ class EdgeKind(ABC):
         return treated, control + chance
 
     def merge_options(self, edge: Edge) -> bool:
-        """Give an edge whose options beat chance, but did not differ, one option for any of their
-        modes. Returns whether it could."""
+        """Give an edge whose options bring about changes, but did not differ, one option for any of
+        their modes. Returns whether it could. That is judged trial by trial, so it needs the
+        default `compare`, and a kind that `sets_pace` is not asked."""
         return False
 
     # What it offers to the edge into `Reward`, which is `task.edge`.

@@ -198,20 +198,23 @@ def test_a_ball_that_never_came_is_no_trial_of_the_option():
     assert trial_after(range(10, 30, 2)).mode == -1
 
 
-def test_a_game_that_ends_before_the_ball_comes_back_is_no_trial():
-    chain, env = OptionChain.load(STORED_RUN), Rally()
-    env.reset(seed=0)
-    policy = chain.policy(BOUNCE)
+def test_the_episode_after_a_return_is_no_trial_until_the_ball_comes_back():
+    env = OptionChain.load(STORED_RUN).environment(BOUNCE)
+    state, _ = env.reset(seed=0)
 
-    def frames(rows):
-        for row in rows:
-            env.ball = np.array([row, 20])
-            yield env.draw()[0]
+    def step(state):
+        return env.step(env.edge.options.determine_action(state, env.resp).actions[0, 0])
 
-    monitor = show(policy, frames(range(10, 30, 2)))
-    assert monitor.trial(Command(BOUNCE, 1), 0.0).mode == -1
-    monitor.begin_episode()
-    assert show(policy, frames(range(26, 10, -2))).trial(Command(BOUNCE, 1), 0.0) is None
+    for _ in range(200):
+        state, _, is_over, _, info = step(state)
+        if is_over:
+            break
+    assert info["ending"] == "contact"
+    state, _ = env.reset()
+    monitor = env.executor.monitor
+    assert monitor.trial(env.command, 0.0).mode == info["mode"]  # a bounce always counts
+    step(state)
+    assert monitor.trial(env.command, 0.0) is None
 
 
 def test_with_no_known_serve_other_actions_are_tried_soon_after_the_usual_wait():

@@ -167,7 +167,7 @@ def test_the_first_half_of_the_learners_steps_does_not_count_against_chance():
         (26, 60, 0.6, False, False),  # often as asked by luck, and no more returns than chance
         (18, 70, 0.6, True, False),  # more returns by luck
         (18, 70, 0.95, True, True),
-        (0, 95, 0.95, True, True),  # the game decides the mode
+        (20, 95, 0.95, True, True),  # too seldom as asked to beat chance at that
     ],
 )
 def test_merged_options_must_beat_chance_at_any_bounce(
@@ -203,6 +203,24 @@ def test_merged_options_must_beat_chance_at_any_bounce(
     tests = intervene(task, 4000, may_merge=True)
     assert (tests.is_merged, tests.significant) == (is_merged, is_kept)
     assert tests.gain.chance == pytest.approx(0.6 if is_merged else 0.15, abs=0.02)
+
+
+def test_a_kind_that_sets_its_pace_is_not_merged(monkeypatch):
+    """Its control is counted by windows of steps, which say nothing of trials."""
+    kind, trials = edge_kinds["bounce"](), [Trial(0, 1, 0, steps=150, options=4)] * 30
+    monkeypatch.setattr(kind, "sets_pace", True)
+    monkeypatch.setattr(kind, "merge_options", lambda edge: pytest.fail("It was asked to merge."))
+    task = SimpleNamespace(
+        edge=SimpleNamespace(kind=kind, rewards=[None] * 4, trained_options=None),
+        game=SimpleNamespace(ledger=SimpleNamespace(spent=0, remaining=4000)),
+        budget=Budget(),
+        settings=DEFAULTS,
+        progress=SimpleNamespace(measured_from=0),
+        trials=trials,
+        play_at_random=lambda steps: trials[: steps // 150],
+        play=lambda options, steps: None,
+    )
+    assert not intervene(task, 4000, may_merge=True).is_merged
 
 
 @pytest.mark.slow

@@ -35,17 +35,19 @@ def intervene(task: EdgeTask, steps: int, may_merge: bool = False) -> Interventi
     """The trials so far count. While they leave the answer open, up to `steps` more are spent.
 
     Options that were not shown to differ may be merged into one, if they seem to bring about more
-    changes than chance does, of whatever mode. That gets up to as many steps again.
+    changes than chance does, of whatever mode. That gets up to as many steps again, and begins
+    with more control trials, since those so far were picked for being poor.
     """
     tests, control = _test(task, steps, [])
-    if not may_merge or not tests.choice or tests.choice.significant:
+    are_alike = tests.choice and not tests.choice.significant
+    if not (may_merge and are_alike) or task.edge.kind.sets_pace:
         return tests
-    treated = np.array([trial.mode >= 0 for trial in later_trials(task)], float)
-    control = [float(earned > 0) for earned in control]
-    any_change = trial_evidence(treated, np.array(control), task.settings)
+    changed = np.array([trial.mode >= 0 for trial in later_trials(task)], float)
+    changed_by_chance = [float(earned > 0) for earned in control]
+    any_change = trial_evidence(changed, np.array(changed_by_chance), task.settings)
     if any_change.z <= CLEAR_Z or not _merge_options(task):
         return tests
-    merged, _ = _test(task, steps, control)
+    merged, _ = _test(task, steps, changed_by_chance)
     return Intervention(merged.gain, is_merged=True)
 
 
