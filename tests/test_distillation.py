@@ -93,6 +93,16 @@ def test_whole_games_are_held_out():
     assert not set(games[held]) & set(games[~held])
 
 
+@pytest.mark.parametrize("sizes", [(100,), (41, 59), (82, 18), (1, 1, 98), (30, 30, 40)])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_end_is_held_out_where_whole_games_would_be_far_from_the_share(sizes, seed):
+    games = np.repeat(np.arange(len(sizes)), sizes)
+    dataset = SoftDataset(np.zeros((100, 1)), np.ones((1, 100, 1)), games=games)
+    assert np.flatnonzero(dataset.held_out(0.05, np.random.default_rng(seed))).tolist() == [
+        *range(95, 100)
+    ]
+
+
 def returned(run):
     """Of about 19 balls. Random options return about 5."""
     return play(OptionChain.load(run).policy(), 900)[1].sum()

@@ -88,13 +88,15 @@ class SoftDataset:
         return replace(dataset, states=dataset.states.astype(np.float32, copy=False))
 
     def held_out(self, share: float, rng: np.random.Generator) -> np.ndarray:
-        """bool (N,): whole games that make up about that share; of a single game, its end."""
+        """bool (N,): whole games that make up about that share, or else the end of the data."""
+        end = np.arange(len(self)) >= (1 - share) * len(self)
         games, sizes = np.unique(self.games if self.games is not None else 0, return_counts=True)
         if self.games is None or len(games) == 1:
-            return np.arange(len(self)) >= (1 - share) * len(self)
+            return end
         order = rng.permutation(len(games))
         count = np.abs(sizes[order].cumsum()[:-1] - share * len(self)).argmin() + 1
-        return np.isin(self.games, games[order[:count]])
+        whole = np.isin(self.games, games[order[:count]])
+        return whole if share / 2 <= whole.mean() <= 2 * share else end
 
     def _check(self, path: Path) -> None:
         states, probs = self.states, self.soft_actions
