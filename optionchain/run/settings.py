@@ -28,7 +28,7 @@ class AgentSettings(Section):
     section = "agents"
     rounds: int = count(2, "Turns of each agent in discover_chain.")
     turn_steps: int = count(10_000, "There are fewer rounds, if a turn would have fewer steps.")
-    pool_share: float = share(0.5, "Of an opponent's play, that by its earlier versions.")
+    pool_share: float = share(0.8, "Of an opponent's play, that by its earlier versions.")
     pool_steps: int = count(250, "Steps after which its version is drawn again.")
     lower_share: float = positive(0.4, "maddpg and merl: for the edges below Reward.", most=0.9)
     sharing_steps: int = count(1000, "Steps in which another agent's focus model is tried.")
