@@ -67,7 +67,7 @@ class Student:
     model_form: str = key("model_form")
     teacher_steps: int = key("teacher_steps")
     held_out: dict[str, float | None] = key("held_out")
-    """The `games` and `states` that it was not shown, and its `agreement` on them."""
+    """The `states` that it was not shown, their `games`, and its `agreement` there."""
 
 
 @dataclass(frozen=True)

@@ -103,6 +103,21 @@ def test_the_end_is_held_out_where_whole_games_would_be_far_from_the_share(sizes
     ]
 
 
+@pytest.mark.parametrize(
+    ("sizes", "share", "rows"),
+    [
+        ((10, 90), 0.1, range(10)),
+        ((30, 10, 30, 30), 0.1, range(30, 40)),
+        ((99, 1), 0.5, range(50, 100)),
+    ],
+)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_game_that_is_too_long_is_never_held_out_whole(sizes, share, rows, seed):
+    games = np.repeat(np.arange(len(sizes)), sizes)
+    dataset = SoftDataset(np.zeros((100, 1)), np.ones((1, 100, 1)), games=games)
+    assert np.flatnonzero(dataset.held_out(share, np.random.default_rng(seed))).tolist() == [*rows]
+
+
 def returned(run):
     """Of about 19 balls. Random options return about 5."""
     return play(OptionChain.load(run).policy(), 900)[1].sum()

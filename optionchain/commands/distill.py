@@ -60,7 +60,7 @@ class DistillResult:
     model_form: str
     teacher_steps: int
     held_out: dict[str, Any]
-    """The `games` and `states` that the student was not shown, and its `agreement` on them."""
+    """The `states` that the student was not shown, their `games`, and its `agreement` there."""
     env_steps: int
     seconds: float
     export: str | None
@@ -178,7 +178,7 @@ def _train_student(
     form: str,
     weighting_lambda: float,
 ) -> tuple[EdgeTask, dict[str, Any]]:
-    """The student's task, and how it did on the games that were held out."""
+    """The student's task, and how it did on the states that were held out."""
     taught, seed, own = teacher.edge, run.request.seed, run.configuration.settings[DistillSettings]
     config = replace(taught.record.config, optimizer_form=method, model_form=form)
     student = replace(

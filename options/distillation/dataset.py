@@ -90,13 +90,17 @@ class SoftDataset:
     def held_out(self, share: float, rng: np.random.Generator) -> np.ndarray:
         """bool (N,): whole games that make up about that share, or else the end of the data."""
         end = np.arange(len(self)) >= (1 - share) * len(self)
-        games, sizes = np.unique(self.games if self.games is not None else 0, return_counts=True)
-        if self.games is None or len(games) == 1:
+        if self.games is None:
             return end
+        least, most = share / 2, min(2 * share, (1 + share) / 2)
+        games, sizes = np.unique(self.games, return_counts=True)
         order = rng.permutation(len(games))
-        count = np.abs(sizes[order].cumsum()[:-1] - share * len(self)).argmin() + 1
+        order = order[sizes[order] <= most * len(self)]
+        if not len(order):
+            return end
+        count = np.abs(sizes[order].cumsum() - share * len(self)).argmin() + 1
         whole = np.isin(self.games, games[order[:count]])
-        return whole if share / 2 <= whole.mean() <= 2 * share else end
+        return whole if least <= whole.mean() <= most else end
 
     def _check(self, path: Path) -> None:
         states, probs = self.states, self.soft_actions
