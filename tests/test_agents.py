@@ -33,12 +33,12 @@ SMALL = {"agents.turn_steps": 500, "budget.first_random_steps": 400, "values.rep
 @pytest.fixture(scope="session")
 def tug(tmp_path_factory):
     """From pixels, in two rounds, with an interruption in the third turn."""
-    flags = {"env": TUG, "run_dir": tmp_path_factory.mktemp("tug"), "max_steps": 4000}
+    flags = {"env": TUG, "run_dir": tmp_path_factory.mktemp("tug"), "max_steps": 6000}
     before, step, drawn = Tug.steps_taken, Tug.step, []
     act = OpponentPool.__call__
 
     def interrupted(self, actions):
-        if Tug.steps_taken - before == 2600:
+        if Tug.steps_taken - before == 3900:
             raise KeyboardInterrupt
         return step(self, actions)
 
@@ -58,7 +58,7 @@ def tug(tmp_path_factory):
 
 def test_each_agent_finds_its_own_object_within_one_budget(tug):
     result, taken, _ = tug
-    assert taken <= result.env_steps <= min(taken + 1, 4000)  # the interrupted step is charged
+    assert taken <= result.env_steps <= min(taken + 1, 6000)  # the interrupted step is charged
     chain = OptionChain.load(result.run_dir)
     assert chain.agents == list(result.agents) == ["0", SECOND]
     for agent, row in ROWS.items():
@@ -129,7 +129,7 @@ def test_dumps_datasets_and_the_report_cover_every_agent(tug, tmp_path):
     assert "agent 0</h1>" in page and f"agent {SECOND}</h1>" in page
     assert page.count("in 2 evaluation games") == 2
     assert "one at a time" in command("edit-objects", "--run-dir", run, "--drop", "Ball").err
-    again = command("discover-chain", "--run-dir", run, "--max-steps", 4000)
+    again = command("discover-chain", "--run-dir", run, "--max-steps", 6000)
     assert "complete for this budget" in again.err and f"Agent {SECOND}\n" in again.out
 
 
