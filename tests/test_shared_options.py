@@ -98,6 +98,13 @@ def test_a_useless_option_is_given_up_and_soon_if_its_event_is_rare(chance, leas
     assert least <= len(bench.one.trials) <= most
 
 
+def test_only_hazards_and_the_trained_edge_have_full_weight_in_the_loss():
+    options = Bench([0] * 4).options
+    edges = [SimpleNamespace(rewards=[SimpleNamespace(sign=sign)]) for sign in (1, -1, 1)]
+    options.slots = [None, *map(SharedEdge, edges)]
+    assert options.loss_weights(edges[2]).tolist() == [0, 0.1, 1, 1]
+
+
 def test_a_low_limit_on_trials_holds():
     bench = Bench([0.02] * 4)
     while len(bench.one.trials) < 5:

@@ -83,6 +83,33 @@ def test_a_corridor_is_learned_from_random_steps():
     assert values[4].argmax() == 2
 
 
+def test_an_option_of_little_weight_is_learned_and_changes_the_shared_layers_less():
+    """Action 0 scores in cells 0 to 2, and action 1 brings the option's event in the odd ones."""
+    own, rng, steps = ValueSettings(), np.random.default_rng(0), np.zeros(2000, STEP)
+    cells, steps["action"] = rng.integers(6, size=2000), rng.integers(2, size=2000)
+    steps["ends"] = True
+    steps["reward"] = (steps["action"] == 0) & (cells < 3) & (rng.random(2000) < 0.8)
+    replay = Replay(5000, 1, own)
+    replay.add(in_cells(cells), steps)
+    replay.option_rewards[:2000, 0] = (steps["action"] == 1) & (cells % 2 == 1)
+
+    def trained(weight):
+        rng = np.random.default_rng(1)
+        weights = start_weights(1, np.array([(0, -1), (0, 1)]), rng, own)
+        trainer = QTrainer(weights, rng, own)
+        trainer.reset_options([0])
+        trainer.option_weights = np.array([weight])
+        for _ in range(8):
+            trainer.train(replay, replay.signals(0), 4000, 0.9, 1e-3)
+        return weights
+
+    none, little, full = map(trained, (0, 0.1, 1))
+    values = SetValues(None, little).layers(in_cells(range(6)))[:, 1]
+    assert (values[:, 1] > 0.5).tolist() == [False, True] * 3
+    changes = [np.linalg.norm(net["each0"] - none["each0"]) for net in (little, full)]
+    assert changes[0] < changes[1]
+
+
 def test_play_and_training_compute_the_same_values_in_any_order_of_the_set(monkeypatch):
     rng = np.random.default_rng(0)
     weights = start_weights(7, rng.normal(size=(5, 2)), rng, ValueSettings())

@@ -85,6 +85,7 @@ class ValueLearner:
         self._is_kept = np.array([bool(one and one.kept) for one in options.slots])
         edges = [one and one.edge for one in options.slots]
         self._own_slot = edges.index(task.edge) if task.edge in edges else None
+        self._trainer.option_weights = options.loss_weights(task.edge)
         return bool(new)
 
     def play(self, steps: int) -> list[float]:

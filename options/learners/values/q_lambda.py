@@ -123,6 +123,8 @@ class QTrainer:
             self._target[name] = torch.cat([self._target[name]] * 2, dim=-1)
         self._net = {name: tensor.clone() for name, tensor in self._target.items()}
         self._parts, self._layers = len(weights["mix"]), 2
+        self.option_weights = np.ones(0)
+        """(options,): the part of `option_loss` that each gets."""
         self._begin()
         self.show([plain_view(*weights["prior"].shape)])
 
@@ -130,6 +132,7 @@ class QTrainer:
         """Give these options, numbered from 0, output layers that have learned nothing."""
         more = max(3 + max(slots) - self._layers, 0)
         self._layers += more
+        self.option_weights = np.append(self.option_weights, np.ones(more))
         for name in OUTPUTS:
             acting = {name: torch.from_numpy(self._weights[name])}
             for net, first in ((self._net, 2), (self._target, 2), (acting, 1)):
@@ -207,12 +210,12 @@ class QTrainer:
         self._publish()
 
     def _loss_weights(self, errors: np.ndarray) -> torch.Tensor:
-        """(layers,), from (N, layers) errors. Each option gets the same part of the loss, so that
-        a frequent event does not drown a rare one."""
+        """(layers,), from (N, layers) errors. An option's part of the loss does not depend on the
+        size of its errors, so that a frequent event does not drown a rare one."""
         squares, own = np.square(errors).sum(axis=0) + 1e-9, self._own
-        part = min(own.option_loss, own.max_option_loss / max(self._layers - 2, 1))
+        part = min(own.option_loss, own.max_option_loss / max(self.option_weights.sum(), 1))
         options = np.minimum(part * squares[:2].mean() / squares[2:], _MAX_LOSS_WEIGHT)
-        return torch.tensor([0.5, 0.5, *options], dtype=torch.float32)
+        return torch.tensor([0.5, 0.5, *options * self.option_weights], dtype=torch.float32)
 
     def _publish(self) -> None:
         """The weights that act are averaged over more updates than the target is."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from options.edge import Edge
 from options.learners.settings import ValueSettings
 from options.learners.values.replay import Replay
 from options.play.monitor import Trial
@@ -20,6 +21,8 @@ LEAST_WORTH = 0.25
 """For exploring, every event counts for so many usual rewards more than it is worth."""
 MEASURING_TRIALS = 10
 """For an option that needs no test."""
+SEEKING_WEIGHT = 0.1
+"""Of the loss of an option that seeks its event, beside that of one that avoids it."""
 
 
 class _Begun(NamedTuple):
@@ -62,6 +65,20 @@ class SharedOptions:
         self._begun = deque(trial for trial in self._begun if trial.shared in edges)
         self._left, self._usual_squares = 0, np.full(len(self.slots), 4 * LEAST_STAKE**2)
         return new
+
+    def loss_weights(self, trained: Edge) -> np.ndarray:
+        """(slots,): how much each option may shape the shared layers, from 0 to 1.
+
+        A life is lost seldom and late, so a hazard's contacts teach the net something new. Events
+        that are sought mostly repeat the score, and at full weight they crowd out the hazards.
+        Adam moves an option's own output layer as fast at any weight.
+        """
+        weights = np.zeros(len(self.slots))
+        for slot, one in enumerate(self.slots):
+            if one:
+                is_full = one.edge is trained or one.edge.rewards[0].sign < 0
+                weights[slot] = 1 if is_full else SEEKING_WEIGHT
+        return weights
 
     def observe(self, scene: Scenes) -> None:
         """Of the step that the replay gets next."""
