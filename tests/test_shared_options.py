@@ -12,6 +12,7 @@ from options.learners.settings import ValueSettings
 from options.learners.values.features import INSTANCE_FEATURES, Inputs
 from options.learners.values.replay import STEP, Replay
 from options.learners.values.shared_options import MEASURING_TRIALS, SharedOptions
+from options.play.monitor import Trial
 from options.training.shared import CONTROL, SharedEdge
 from rollouts.scenes import INSTANCE
 from rollouts.sets import SET_SIZE
@@ -57,7 +58,7 @@ class Bench:
         self.replay.add(Inputs(np.zeros((1, SET_SIZE, INSTANCE_FEATURES)), np.zeros((1, 1))), step)
         self.happened = self.rng.random() < self.chances[action]
 
-    def play(self, steps):
+    def play(self, steps, done=0):
         """The actions that it was told, with -1 where it was left to take action 3."""
         told = []
         for _ in range(steps):
@@ -68,7 +69,7 @@ class Bench:
             told.append(-1 if action is None else action)
             self.record(told[-1])
             if self.replay.size % 50 == 0:
-                self.options.update(np.zeros(self.replay.size), 0)
+                self.options.update(np.zeros(self.replay.size), done)
         return np.array(told)
 
 
@@ -98,11 +99,38 @@ def test_a_useless_option_is_given_up_and_soon_if_its_event_is_rare(chance, leas
     assert least <= len(bench.one.trials) <= most
 
 
-def test_only_hazards_and_the_trained_edge_have_full_weight_in_the_loss():
-    options = Bench([0] * 4).options
-    edges = [SimpleNamespace(rewards=[SimpleNamespace(sign=sign)]) for sign in (1, -1, 1)]
-    options.slots = [None, *map(SharedEdge, edges)]
-    assert options.loss_weights(edges[2]).tolist() == [0, 0.1, 1, 1]
+def test_only_a_hazard_or_the_trained_edge_has_full_weight_in_the_loss_once_kept():
+    bench = Bench([0] * 4, kept=True)
+    assert bench.options.loss_weights(None) == [0.1]
+    assert bench.options.loss_weights(bench.one.edge) == [1]
+    bench.one.edge.rewards[0].sign = -1
+    assert bench.options.loss_weights(None) == [1]
+
+
+def test_undecided_edges_share_one_full_weight_in_the_loss():
+    assert Bench([0] * 4, rivals=3).options.loss_weights(None) == [0.25] * 4
+
+
+def test_an_option_that_is_kept_late_is_still_measured_and_does_not_steer():
+    bench = Bench([0.1] * 4, kept=True)
+    told = bench.play(4000, done=0.9)
+    assert len(bench.one.trials) >= MEASURING_TRIALS
+    assert (told[-1000:] == -1).all()
+
+
+def test_an_edge_that_is_near_to_passing_is_tried_more_often():
+    def steps_in_trials(successes):
+        """Six trials of each arm are planted, and no later one is counted."""
+        bench = Bench([0] * 4)
+        payoffs = {0: [1] * successes + [0] * (6 - successes), CONTROL: [0] * 6}
+        bench.one.trials = [Trial(arm, 0, one) for arm in payoffs for one in payoffs[arm]]
+        bench.take_up()
+        bench.options.update = lambda rewards, done: None
+        return (bench.play(30_000) >= 0).mean()
+
+    # Trials begin at 0.5 or 1 in 30 of the steps between them.
+    assert steps_in_trials(1) == pytest.approx(1 / 3, abs=0.04)
+    assert steps_in_trials(4) == pytest.approx(1 / 2, abs=0.04)
 
 
 def test_a_low_limit_on_trials_holds():
@@ -131,7 +159,7 @@ def test_a_kept_option_is_measured_alone_and_then_steers_with_the_score_in_mind(
     bench = Bench([0.02] * 4, kept=True)
     told = bench.play(6000)
     assert MEASURING_TRIALS <= len(bench.one.trials) <= MEASURING_TRIALS + 3
-    assert set(told[:500]) == {-1, 1}
+    assert set(told[: MEASURING_TRIALS * OWN.trial_steps]) == {-1, 1}
     assert set(told[-2000:]) == {-1, 2}
 
 

@@ -83,6 +83,13 @@ def test_a_corridor_is_learned_from_random_steps():
     assert values[4].argmax() == 2
 
 
+def test_options_share_a_bounded_loss_by_weight_whatever_the_size_of_their_errors():
+    """The weights add up to 5, so a full one gets 0.8 / 5 of the score's loss."""
+    errors = np.array([[1, 1, 1, 2, 1, 1, 1, 1, 1]])
+    weights = q_lambda.loss_weights(errors, [1, 1, 1, 1, 0.9, 0.1, 0], ValueSettings())
+    np.testing.assert_allclose(weights, [0.5, 0.5, 0.16, 0.04, 0.16, 0.16, 0.144, 0.016, 0], 1e-5)
+
+
 def test_an_option_of_little_weight_is_learned_and_changes_the_shared_layers_less():
     """Action 0 scores in cells 0 to 2, and action 1 brings the option's event in the odd ones."""
     own, rng, steps = ValueSettings(), np.random.default_rng(0), np.zeros(2000, STEP)
@@ -98,9 +105,8 @@ def test_an_option_of_little_weight_is_learned_and_changes_the_shared_layers_les
         weights = start_weights(1, np.array([(0, -1), (0, 1)]), rng, own)
         trainer = QTrainer(weights, rng, own)
         trainer.reset_options([0])
-        trainer.option_weights = np.array([weight])
         for _ in range(8):
-            trainer.train(replay, replay.signals(0), 4000, 0.9, 1e-3)
+            trainer.train(replay, replay.signals(0), 4000, 0.9, 1e-3, [weight])
         return weights
 
     none, little, full = map(trained, (0, 0.1, 1))

@@ -101,6 +101,7 @@ class ValueSettings(Section):
     option_discount: float = share(0.93, "Of a step, for those.")
     option_loss: float = number(0.2, "The most loss of each, as a share of that of the score.")
     max_option_loss: float = number(0.8, "The same, of them all.")
+    seeking_loss: float = share(0.1, "The least part of its loss that one gets, unless it avoids.")
     option_spells: int = number(6, "Further spells of training when one is added.")
     option_weight: float = number(0.3, "Of their values, times their worth, in a choice.")
     option_bonus: float = number(0.1, "For choosing one, as a share of what it has at stake.")

@@ -85,7 +85,6 @@ class ValueLearner:
         self._is_kept = np.array([bool(one and one.kept) for one in options.slots])
         edges = [one and one.edge for one in options.slots]
         self._own_slot = edges.index(task.edge) if task.edge in edges else None
-        self._trainer.option_weights = options.loss_weights(task.edge)
         return bool(new)
 
     def play(self, steps: int) -> list[float]:
@@ -137,9 +136,10 @@ class ValueLearner:
             np.interp(done, (0, own.discount_share), (own.first_discount, own.discount))
         )
         rate = own.learning_rate * min(1, own.last_rate + 2 * (1 - done))
+        weights = self._options.loss_weights(self._task.edge)
         for _ in range(spells):
             samples = own.train_every * own.replay_ratio
-            self._trainer.train(self._replay, signals, samples, discount, rate)
+            self._trainer.train(self._replay, signals, samples, discount, rate, weights)
 
     def _act(self, frame: np.ndarray) -> Command:
         task, own, rng = self._task, self._own, self._task.rng

@@ -1,6 +1,6 @@
 """Q(lambda) from a replay of all steps. Arrays in, weights out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 
@@ -63,6 +63,17 @@ def lambda_returns(
     return returns[:, :-1]
 
 
+def loss_weights(
+    errors: np.ndarray, option_weights: Sequence[float], own: ValueSettings
+) -> torch.Tensor:
+    """(layers,), from (N, layers) errors. An option's part of the loss does not depend on the size
+    of its errors, so that a frequent event does not drown a rare one."""
+    squares = np.square(errors).sum(axis=0) + 1e-9
+    part = min(own.option_loss, own.max_option_loss / max(sum(option_weights), 1))
+    options = np.minimum(part * squares[:2].mean() / squares[2:], _MAX_LOSS_WEIGHT)
+    return torch.tensor([0.5, 0.5, *options * option_weights], dtype=torch.float32)
+
+
 def start_weights(
     context: int, effects: np.ndarray, rng: np.random.Generator, own: ValueSettings
 ) -> dict[str, np.ndarray]:
@@ -123,8 +134,6 @@ class QTrainer:
             self._target[name] = torch.cat([self._target[name]] * 2, dim=-1)
         self._net = {name: tensor.clone() for name, tensor in self._target.items()}
         self._parts, self._layers = len(weights["mix"]), 2
-        self.option_weights = np.ones(0)
-        """(options,): the part of `option_loss` that each gets."""
         self._begin()
         self.show([plain_view(*weights["prior"].shape)])
 
@@ -132,7 +141,6 @@ class QTrainer:
         """Give these options, numbered from 0, output layers that have learned nothing."""
         more = max(3 + max(slots) - self._layers, 0)
         self._layers += more
-        self.option_weights = np.append(self.option_weights, np.ones(more))
         for name in OUTPUTS:
             acting = {name: torch.from_numpy(self._weights[name])}
             for net, first in ((self._net, 2), (self._target, 2), (acting, 1)):
@@ -166,8 +174,13 @@ class QTrainer:
         samples: int,
         discount: float,
         learning_rate: float,
+        option_weights: Sequence[float] = (),
     ) -> None:
-        """Fit about so many steps, once each, to the replay's `signals`."""
+        """Fit about so many steps, once each, to the replay's `signals`.
+
+        Each option needs a weight from 0 to 1. Adam moves its own output layer as fast at any
+        weight above 0, so that only says how much it shapes the shared layers.
+        """
         own, (rewards, continuation) = self._own, signals
         count = samples // own.sequence
         firsts = self._rng.integers(1 - own.sequence, replay.size, count)
@@ -196,7 +209,7 @@ class QTrainer:
         targets = torch.from_numpy(returns[kept].astype(np.float32))
         steps, taken = steps[:, :-1][kept], actions[:, :-1][kept]
         predicted = np.take_along_axis(given[0], actions[..., None, None], axis=3)[:, :-1, :, 0]
-        weights = self._loss_weights((returns - predicted)[kept])
+        weights = loss_weights((returns - predicted)[kept], option_weights, own)
         order = self._rng.permutation(len(steps))
         for batch in (
             np.array_split(order, max(round(len(order) / own.batch), 1)) if len(order) else ()
@@ -208,14 +221,6 @@ class QTrainer:
             with torch.no_grad():
                 torch._foreach_lerp_(self._averaged, self._learned, own.averaging)
         self._publish()
-
-    def _loss_weights(self, errors: np.ndarray) -> torch.Tensor:
-        """(layers,), from (N, layers) errors. An option's part of the loss does not depend on the
-        size of its errors, so that a frequent event does not drown a rare one."""
-        squares, own = np.square(errors).sum(axis=0) + 1e-9, self._own
-        part = min(own.option_loss, own.max_option_loss / max(self.option_weights.sum(), 1))
-        options = np.minimum(part * squares[:2].mean() / squares[2:], _MAX_LOSS_WEIGHT)
-        return torch.tensor([0.5, 0.5, *options * self.option_weights], dtype=torch.float32)
 
     def _publish(self) -> None:
         """The weights that act are averaged over more updates than the target is."""

@@ -17,12 +17,13 @@ from rollouts.tracks import Tracks
 
 LEAST_STAKE, STAKE_RATE = 0.02, 0.002
 """A smaller stake is noise. The mean square of an option's stakes follows them at that rate."""
+PROMISING_Z = 1.5
+"""An edge whose trials are so many standard errors above chance is tried twice as often. It will
+take those trials in any case, and the run may end before it has had them."""
 LEAST_WORTH = 0.25
 """For exploring, every event counts for so many usual rewards more than it is worth."""
 MEASURING_TRIALS = 10
 """For an option that needs no test."""
-SEEKING_WEIGHT = 0.1
-"""Of the loss of an option that seeks its event, beside that of one that avoids it."""
 
 
 class _Begun(NamedTuple):
@@ -43,6 +44,8 @@ class SharedOptions:
         self.slots: list[SharedEdge | None] = []
         self.worths = np.zeros(0)
         """(slots,): what a unit of each one's reward adds to the return that is learned."""
+        self._tested = np.zeros(0)
+        """(slots,): each one's share of the trials of undecided edges."""
         self._shares = self._usual_squares = np.zeros(0)
         self._recent: list[np.ndarray] = []
         self._begun, self._left, self._steers = deque[_Begun](), 0, False
@@ -66,18 +69,19 @@ class SharedOptions:
         self._left, self._usual_squares = 0, np.full(len(self.slots), 4 * LEAST_STAKE**2)
         return new
 
-    def loss_weights(self, trained: Edge) -> np.ndarray:
-        """(slots,): how much each option may shape the shared layers, from 0 to 1.
+    def loss_weights(self, trained: Edge) -> list[float]:
+        """How much each slot's option may shape the shared layers, from 0 to 1.
 
         A life is lost seldom and late, so a hazard's contacts teach the net something new. Events
-        that are sought mostly repeat the score, and at full weight they crowd out the hazards.
-        Adam moves an option's own output layer as fast at any weight.
+        that are sought mostly repeat the score, and would crowd that out. Their options get more
+        only while they have trials to pass, or if theirs is the edge that is being `trained`.
         """
-        weights = np.zeros(len(self.slots))
+        weights = [0.0] * len(self.slots)
         for slot, one in enumerate(self.slots):
-            if one:
-                is_full = one.edge is trained or one.edge.rewards[0].sign < 0
-                weights[slot] = 1 if is_full else SEEKING_WEIGHT
+            if one and (one.edge is trained or one.edge.rewards[0].sign < 0):
+                weights[slot] = 1.0
+            elif one:
+                weights[slot] = max(self._own.seeking_loss, self._tested[slot])
         return weights
 
     def observe(self, scene: Scenes) -> None:
@@ -173,23 +177,27 @@ class SharedOptions:
         own, first = self._own, max(self._replay.size - self._own.worth_steps, 0)
         returns = lfilter([1], [1, -own.worth_discount], rewards[first:][::-1])[::-1]
         earned = self._replay.option_rewards[first : self._replay.size]
-        self.worths, kept, undecided = np.zeros((3, len(self.slots)))
+        self.worths, kept, undecided, unmeasured = np.zeros((4, len(self.slots)))
         for slot, one in enumerate(self.slots):
             if not one:
                 continue
             reward, steps = one.edge.rewards[0], np.flatnonzero(earned[:, slot])
             gains = returns[np.maximum(steps - reward.lag, 0)] - returns.mean()
             self.worths[slot] = np.clip(reward.sign * gains.sum() / (len(steps) + 5), 0, 1)
-            can_steer = one.edge.kind.needs_trials and reward.sign > 0
             if not one.kept:
                 usual = own.trial_steps * len(steps) / len(earned)
                 one.is_given_up = not one.is_promising(usual, own.max_trials)
                 test = one.intervention()
                 if not (one.is_given_up or test.significant):
                     undecided[slot] = np.exp(max(test.z, 0))
-            elif can_steer or len(one.trials) < MEASURING_TRIALS:
+            elif len(one.trials) < MEASURING_TRIALS:
+                unmeasured[slot] = 1
+            elif one.edge.kind.needs_trials and reward.sign > 0:
                 rarity = (1 + 100 * len(steps) / len(earned)) ** -0.5
                 kept[slot] = (LEAST_WORTH + self.worths[slot]) * rarity
         left = max(1 - done / own.exploring_share, 0)
         self._shares = own.exploring * left * kept / max(kept.sum(), LEAST_WORTH)
-        self._shares += own.test_trials * undecided / max(undecided.sum(), 1)
+        self._shares += own.exploring * unmeasured / max(unmeasured.sum(), 1)
+        self._tested = undecided / max(undecided.sum(), 1)
+        is_promising = undecided > np.exp(PROMISING_Z)
+        self._shares += own.test_trials * self._tested * np.where(is_promising, 2, 1)
