@@ -108,7 +108,12 @@ def test_only_a_hazard_or_the_trained_edge_has_full_weight_in_the_loss_once_kept
 
 
 def test_undecided_edges_share_one_full_weight_in_the_loss():
-    assert Bench([0] * 4, rivals=3).options.loss_weights(None) == [0.25] * 4
+    bench = Bench([0] * 4, rivals=3)
+    assert bench.options.loss_weights(None) == [0.25] * 4
+    bench.one.trials = [Trial(arm, 0, float(arm == 0)) for arm in (0, CONTROL) * 10]
+    bench.rivals.pop()
+    bench.take_up()
+    assert bench.options.loss_weights(None) == [0.1, 0.5, 0.5, 0]
 
 
 def test_an_option_that_is_kept_late_is_still_measured_and_does_not_steer():

@@ -101,7 +101,7 @@ class ValueSettings(Section):
     option_discount: float = share(0.93, "Of a step, for those.")
     option_loss: float = number(0.2, "The most loss of each, as a share of that of the score.")
     max_option_loss: float = number(0.8, "The same, of them all.")
-    seeking_loss: float = share(0.1, "The least part of its loss that one gets, unless it avoids.")
+    seeking_loss: float = positive(0.1, "The least part of its loss that any one gets.", most=1)
     option_spells: int = number(6, "Further spells of training when one is added.")
     option_weight: float = number(0.3, "Of their values, times their worth, in a choice.")
     option_bonus: float = number(0.1, "For choosing one, as a share of what it has at stake.")
@@ -109,10 +109,16 @@ class ValueSettings(Section):
     worth_discount: float = share(0.85, "Of the return that says what an event is worth.")
     worth_steps: int = count(30_000, "The latest steps, in which that is measured.")
     trial_steps: int = count(30, "Steps for which an option is tried, or steers.")
-    exploring: float = share(0.1, "The share of the steps in which kept options steer, at first.")
-    exploring_share: float = positive(0.5, "The share of the steps over which that fades.", most=1)
+    exploring: float = share(
+        0.1, "The share of the steps for kept options: to be measured, and to steer."
+    )
+    exploring_share: float = positive(
+        0.5, "The share of the steps over which steering fades.", most=1
+    )
     steering: float = number(1.0, "Meanwhile an option's event counts for so many usual rewards.")
-    test_trials: float = share(0.15, "The share of the steps that go to undecided edges' trials.")
+    test_trials: float = share(
+        0.15, "The share of the steps for undecided edges' trials. Doubled for one near passing."
+    )
     max_trials: int = count(120, "An edge that so many leave undecided gets no more.")
     patience: int = count(1500, "Steps with no reward and no lost life after which a game is cut.")
     game_steps: int = count(10_000, "Where any game is cut, if the net has no rival.")
