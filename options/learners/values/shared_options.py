@@ -17,7 +17,7 @@ from rollouts.tracks import Tracks
 
 LEAST_STAKE, STAKE_RATE = 0.02, 0.002
 """A smaller stake is noise. The mean square of an option's stakes follows them at that rate."""
-PROMISING_Z = 1.5
+NEAR_PASSING_Z = 1.5
 """An edge whose trials are so many standard errors above chance is tried twice as often. It will
 take those trials in any case, and the run may end before it has had them."""
 LEAST_WORTH = 0.25
@@ -199,5 +199,5 @@ class SharedOptions:
         self._shares = own.exploring * left * kept / max(kept.sum(), LEAST_WORTH)
         self._shares += own.exploring * unmeasured / max(unmeasured.sum(), 1)
         self._tested = undecided / max(undecided.sum(), 1)
-        is_promising = undecided > np.exp(PROMISING_Z)
-        self._shares += own.test_trials * self._tested * np.where(is_promising, 2, 1)
+        is_near_passing = undecided > np.exp(NEAR_PASSING_Z)
+        self._shares += own.test_trials * self._tested * np.where(is_near_passing, 2, 1)
