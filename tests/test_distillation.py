@@ -129,12 +129,18 @@ def test_random_options_are_the_floor():
 
 @pytest.mark.parametrize(
     ("method", "steps", "least"),
-    [("soft", 0, 16), ("bc", 0, 14), ("gail", 3000, 11), ("dril", 500, 14)],
+    [
+        ("soft", 0, 16),
+        ("bc", 0, 16),
+        ("gail", 500, 14),
+        ("gail --set distill.gail_cloning_share=0 distill.gail_learning_rate=0.001", 3000, 11),
+        ("dril", 500, 14),
+    ],
 )
 @pytest.mark.slow
 def test_each_method_beats_random_options(shown, tmp_path, method, steps, least):
     flags = "--dataset", shown / "soft.npz", "--max-steps", SHOWN + steps, "--out", tmp_path
-    result = command("distill", *TEACHER, *flags, "--method", method, "--json").json
+    result = command("distill", *TEACHER, *flags, "--json", "--method", *method.split()).json
     assert result["env_steps"] == SHOWN + steps  # the recorded steps count too
     assert len(open_rollouts(tmp_path / "rollouts")) == steps
     assert result["held_out"]["games"] == 1

@@ -10,6 +10,7 @@ import torch
 
 from options.distillation.dataset import SoftDataset
 from options.distillation.fitting import Examples, fit
+from options.distillation.recovery import with_recoveries
 from options.distillation.relabelling import relabel
 from options.distillation.settings import DistillSettings
 from options.distillation.teacher import Teacher
@@ -47,6 +48,11 @@ class Distillation:
             self.dataset, self.task.network, rows, goals.places if goals else None
         )
 
+    def demonstrations(self) -> Examples:
+        """What imitation learns from."""
+        recorded = self.recorded(self.rows)
+        return with_recoveries(recorded, self.teacher, self.task.resp, self.own, self.task.rng)
+
     def hide_own_motion(self) -> None:
         """Against causal confusion: with no teacher to correct it, a student learns to go on doing
         what it just did. Hide the last action, and all of the controlled object but its place."""
@@ -73,7 +79,7 @@ def soft(job: Distillation) -> None:
 
 def bc(job: Distillation) -> None:
     job.hide_own_motion()
-    job.fit(job.recorded(job.rows), job.own.epochs)
+    job.fit(job.demonstrations(), job.own.epochs)
 
 
 def dagger(job: Distillation) -> None:
@@ -92,7 +98,10 @@ def dagger(job: Distillation) -> None:
 
 
 def gail(job: Distillation) -> None:
+    """It begins as a clone: from nothing, PPO needs far more steps than a student has."""
     job.hide_own_motion()
+    if not job.task.resumed:
+        job.fit(job.demonstrations(), job.own.epochs, job.own.gail_cloning_share)
     _imitate(job, GailReward, 0, learning_rate=job.own.gail_learning_rate)
 
 
@@ -125,7 +134,7 @@ def _imitate(
     """PPO on a reward that is computed a rollout at a time, just before each update."""
     from options.learners.sb3.agent import Agent  # which takes seconds
 
-    task, model, expert = job.task, job.task.network, job.recorded(job.rows)
+    task, model, expert = job.task, job.task.network, job.demonstrations()
     options, actions = expert.targets.any(axis=2), expert.targets.sum(axis=1).argmax(axis=1)
     observations = np.hstack([options, expert.inputs], dtype=np.float32)
 
