@@ -24,6 +24,7 @@ pytestmark = pytest.mark.xdist_group("distillation")
 BOUNCE = "Paddle->Ball"
 TEACHER = "--run-dir", STORED_RUN, "--train-edge", BOUNCE
 SHOWN = 2000
+FROM_NOTHING = "distill.recoveries=0 distill.gail_cloning_share=0 distill.gail_learning_rate=0.001"
 
 
 @pytest.fixture(scope="module")
@@ -133,7 +134,7 @@ def test_random_options_are_the_floor():
         ("soft", 0, 16),
         ("bc", 0, 16),
         ("gail", 500, 14),
-        ("gail --set distill.gail_cloning_share=0 distill.gail_learning_rate=0.001", 3000, 11),
+        (f"gail --set {FROM_NOTHING}", 3000, 11),
         ("dril", 500, 14),
     ],
 )

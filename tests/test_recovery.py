@@ -46,6 +46,7 @@ def test_a_displaced_object_heads_for_where_the_expert_went(taken, offset, shift
     [
         ("Paddle->Ball", False, (), 3),
         ("Paddle->Ball", False, (("Ball", "prox"),), 1),  # it would not move with the paddle
+        ("Paddle->Ball", False, (("Paddle", "multifull"),), 1),  # nor would this
         ("Paddle->Ball", True, (), 1),  # the game's actions are not moves
         ("Action->Paddle", False, (), 1),
     ],
@@ -64,3 +65,12 @@ def test_copies_are_made_only_where_their_labels_hold(edge, flat, more_forms, co
     names = teacher.names(resp)["column_names"][changed]
     assert changed.any() == (copies > 1)
     assert all(name.startswith("Paddle.bounds") for name in names)
+
+
+def test_no_copies_are_made_above_a_kind_without_modes():
+    chain = OptionChain.load(STORED_RUN)
+    teacher = Teacher(chain.edge("Paddle->Ball"), chain.objects, flat=False)
+    resp, rng = teacher.resp(chain.folder.spaces.frame_shape), np.random.default_rng(0)
+    teacher.through.rewards[0].modes = None
+    recorded = Examples(np.ones((5, resp.sum())), np.ones((5, 1, 3)))
+    assert with_recoveries(recorded, teacher, resp, DistillSettings(), rng) is recorded

@@ -10,7 +10,7 @@ from options.distillation.settings import DistillSettings
 from options.distillation.teacher import Teacher
 
 INDEPENDENT_FORMS = ("bounds", "vel", "acc", "feature", "last_action", "multifull", "bin")
-"""State forms in which a shift of one single object changes nothing but its own `bounds`."""
+"""State forms in which a shift of one object changes no other object's columns."""
 
 
 def with_recoveries(
@@ -25,6 +25,8 @@ def with_recoveries(
     lowest, state = teacher.edge.stack()[0], teacher.state
     position = lowest.head, "bounds"
     if teacher.through is not lowest or position not in state.forms or not len(examples):
+        return examples
+    if not lowest.rewards[0].modes or (lowest.head, "multifull") in state.forms:
         return examples
     if any(form not in INDEPENDENT_FORMS for _, form in state.forms):
         return examples
