@@ -26,9 +26,11 @@ from options import (
 from options.approximators.base import ActionChoice
 from options.approximators.layout import Layout, Scaler
 from options.approximators.network import Blueprint, NetworkModel
+from options.learners.sb3.agent import Agent
 from options.learners.settings import PopulationSettings
 from options.record import EdgeConfig
 from options.storage import fresh_edges, load_edge, save_edge
+from options.training.wrappers import MultiOptionEnv, WithEveryReward
 from rollouts import UsageError
 from rollouts.storage.ledger import StepLedger
 from rollouts.tracks import Tracks
@@ -90,6 +92,7 @@ CASES = [
     (MOTION, "ppo", "fourier", 501),
     (MOTION, "ppo", "image", 501),
     (MOTION, "a2c", "attention", 400),
+    (BOUNCE, "dqn", "basic", 1200),
     (BOUNCE, "ppo", "linear", 751),
     (MOTION, "trpo", "basic", 1001),
     (MOTION, "erl", "basic", GENERATION),
@@ -127,6 +130,44 @@ def test_it_learns_saves_and_goes_on(new_task, tmp_path, monkeypatch, edge, name
 
     learner, task = new_task(edge, optimizer_form=name, model_form=form)
     assert skill(task, learner.learn(task, steps)) <= 0.65
+
+
+def test_dqn_replays_each_bounce_for_every_option(new_task):
+    _, task = new_task(BOUNCE, optimizer_form="dqn")
+    task.new_options("values")
+    agent = Agent("dqn", task, WithEveryReward(MultiOptionEnv.of(task), task), 600)
+    agent.algorithm.behave = lambda choice: task.behave(choice, 1.0)
+    agent.learn(600, lambda: None, lambda callback: None)
+    buffer = agent.algorithm.replay_buffer
+    before, after = buffer.observations[: buffer.pos], buffer.next_observations[: buffer.pos]
+    assert len(before) >= 599
+    assert (before[..., :2] == np.eye(2)).all()
+    assert (after[..., :2] == np.eye(2)).all()
+    assert (before[:, 0, 2:] == before[:, 1, 2:]).all()
+    lead = buffer.rewards[:, 0] - buffer.rewards[:, 1]
+    assert buffer.dones[lead != 0].all()
+    assert set(lead.round(3).tolist()) == {-1, 0, 1}
+
+
+def test_a_monitor_that_keeps_count_is_not_asked_for_every_reward(new_task):
+    assert WithEveryReward.fits(new_task(BOUNCE, optimizer_form="dqn")[1])
+    assert not WithEveryReward.fits(new_task(MOTION, optimizer_form="dqn")[1])
+
+
+@pytest.mark.parametrize(
+    ("given", "scaled"),
+    [
+        ({}, True),
+        ({"normalize": "standard"}, True),
+        ({"normalize": "minmax"}, False),
+        ({"model_form": "linear"}, False),
+    ],
+)
+def test_dqn_reads_the_gap_in_touching_distances(new_task, given, scaled):
+    learner, task = new_task(BOUNCE, optimizer_form="dqn", num_stack=2, **given)
+    spread = learner.learn(task, 1).model.net.scaler.spread.numpy()
+    gap = spread[task.edge.state.columns(task.resp, ("Paddle", "prox"))]
+    assert (gap == task.data.objects.touch("Ball", "Paddle")).tolist() == [[scaled] * 2] * 2
 
 
 def test_behavior_policies_by_hand():

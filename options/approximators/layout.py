@@ -140,6 +140,10 @@ class Scaler(nn.Module):
             # Two rows are enough to carry a mean and a variance.
             self.fit(self._moments.mean + np.outer([-1, 1], np.sqrt(self._moments.var)))
 
+    def set_spread(self, columns: np.ndarray, units: np.ndarray) -> None:
+        """Divide these (n,) columns by (n,) `units`, until the next `fit`."""
+        self.spread[self.slots[columns]] = torch.tensor(units, dtype=torch.float32)
+
     def hide(self, columns: np.ndarray) -> None:
         """Make these columns read as zero."""
         self.spread[self.slots[columns]] = torch.inf

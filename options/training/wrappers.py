@@ -8,6 +8,7 @@ import numpy as np
 
 from options.approximators.network import NetworkModel
 from options.edge import GoalSpace
+from options.play.monitor import Command, Monitor
 from options.play.proxy import ProxyEnvironment
 from options.training.task import EdgeTask
 
@@ -53,6 +54,29 @@ class MultiOptionEnv(gym.Wrapper):
     def _observation(self) -> np.ndarray:
         option = np.arange(self._model.num_options) == self.env.option
         return np.concatenate([option, self._layout.inputs(self._state[None])[0]], dtype=np.float32)
+
+
+class WithEveryReward(gym.Wrapper):
+    """For hindsight over modes: `info["rewards"]` is (options,), the shaped reward that each
+    option would have had for the step. It wraps the task's `MultiOptionEnv`."""
+
+    def __init__(self, env: gym.Env, task: EdgeTask) -> None:
+        super().__init__(env)
+        self._executor = task.executor
+        self._commands = [Command(task.edge.name, k) for k in range(len(task.edge.rewards))]
+
+    @staticmethod
+    def fits(task: EdgeTask) -> bool:
+        """A monitor with a `reward` of its own may keep count in it, and so is asked only once."""
+        has_modes = len(task.edge.rewards) > 1 and not task.edge.goals
+        return has_modes and type(task.executor.monitor).reward is Monitor.reward
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        monitor = self._executor.monitor
+        rewards = [monitor.shaped(monitor.reward(each, 0.0), each) for each in self._commands]
+        info = info | {"rewards": np.array(rewards)}
+        return observation, float(reward), terminated, truncated, info
 
 
 class WithGoals(gym.Wrapper):

@@ -22,8 +22,10 @@ from torch.nn import functional
 from options.approximators.base import ActionChoice
 from options.approximators.network import OptionNet
 from options.learners import settings
+from options.learners.sb3.replay import EveryOptionBuffer
 from options.settings import NetworkSettings
 from options.training.task import EdgeTask
+from options.training.wrappers import WithEveryReward
 from rollouts.settings import Section
 from rollouts.storage.stages import nest, unnest
 
@@ -119,6 +121,16 @@ class Agent:
                 },
                 "n_steps": 1,
                 "learning_starts": of_kind.timeout + 1,  # it samples only from ended episodes
+            }
+        if isinstance(env, WithEveryReward):
+            options = self.model.num_options
+            returns = {"n_steps": arguments["n_steps"], "gamma": arguments["gamma"]}
+            arguments |= {
+                "replay_buffer_class": EveryOptionBuffer,
+                "replay_buffer_kwargs": returns | {"options": options},
+                "buffer_size": max(min(int(size), steps * options), 1000),
+                "n_steps": 1,  # the buffer sums the returns
+                "gradient_steps": options,
             }
         self.algorithm = algorithm(
             "MultiInputPolicy" if hindsight else "MlpPolicy",

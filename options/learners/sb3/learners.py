@@ -15,7 +15,7 @@ from options.settings import NetworkSettings
 from options.state import Parts
 from options.training.learner import NETWORK_FORMS, Learner
 from options.training.task import EdgeTask
-from options.training.wrappers import MultiOptionEnv, WithGoals
+from options.training.wrappers import MultiOptionEnv, WithEveryReward, WithGoals
 from rollouts.errors import UsageError
 
 
@@ -38,6 +38,9 @@ class _Gradient(Learner):
         env: gym.Env = gym.wrappers.TransformObservation(MultiOptionEnv.of(task), note, None)
         if task.config.hindsight and task.edge.goals:
             env = WithGoals(env, task.edge.goals)
+        elif self.output == "values" and WithEveryReward.fits(task):
+            env = WithEveryReward(env, task)
+            _scale_gap(task)
         agent, earlier = Agent(self.name, task, env, steps), int(model.progress.get("steps", 0))
 
         def trained_for() -> int:
@@ -58,6 +61,19 @@ class _Gradient(Learner):
         )
         agent.learn(steps, store, after_rollout)
         return options
+
+
+def _scale_gap(task: EdgeTask) -> None:
+    """Have a new `basic` network read the gap from tail to head in touching distances. A pixel or
+    two of it decide a contact's mode, and its spread, the standard unit, is much of the screen."""
+    edge, objects, gap = task.edge, task.data.objects, (task.edge.tail, "prox")
+    if task.resumed or task.config.normalize not in (None, "standard"):
+        return
+    if task.network.form != "basic" or gap not in edge.state.forms:
+        return
+    if edge.head in objects.singles and edge.tail in objects.singles:
+        for columns in edge.state.columns(task.resp, gap):
+            task.network.net.scaler.set_spread(columns, objects.touch(edge.head, edge.tail))
 
 
 class DqnLearner(_Gradient):
