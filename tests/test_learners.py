@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from conftest import command, play
+from gymnasium.spaces import Box, Discrete
 from test_version_1 import STORED_RUN, stored_run
 from toy import LEFT, RIGHT
 
@@ -27,7 +28,8 @@ from options.approximators.base import ActionChoice
 from options.approximators.layout import Layout, Scaler
 from options.approximators.network import Blueprint, NetworkModel
 from options.learners.sb3.agent import Agent
-from options.learners.settings import PopulationSettings
+from options.learners.sb3.replay import EveryOptionBuffer
+from options.learners.settings import GradientSettings, PopulationSettings
 from options.record import EdgeConfig
 from options.storage import fresh_edges, load_edge, save_edge
 from options.training.wrappers import MultiOptionEnv, WithEveryReward
@@ -147,6 +149,19 @@ def test_dqn_replays_each_bounce_for_every_option(new_task):
     lead = buffer.rewards[:, 0] - buffer.rewards[:, 1]
     assert buffer.dones[lead != 0].all()
     assert set(lead.round(3).tolist()) == {-1, 0, 1}
+
+
+def test_the_ends_of_episodes_are_replayed_more_often():
+    own = GradientSettings(end_share=0.5, end_steps=2.0)
+    spaces, rng = (Box(0, 1000, (3,)), Discrete(2)), np.random.default_rng(0)
+    buffer = EveryOptionBuffer(2000, *spaces, device="cpu", n_steps=1, options=2, own=own, rng=rng)
+    for step in range(1000):
+        seen, info = np.array([[1.0, 0, step]]), {"rewards": np.array([0, 1])}
+        buffer.add(seen, seen, np.zeros(1), np.zeros(1), np.array([step == 500]), [info])
+    batch = buffer.sample(4000)
+    shares = np.bincount(batch.observations[:, 2].int(), minlength=1000) / 4000
+    assert shares[498:502] == pytest.approx([1 / 16, 1 / 8, 1 / 4, 0], abs=0.02)
+    assert torch.equal(batch.rewards[:, 0], batch.observations[:, 1])
 
 
 def test_a_monitor_that_keeps_count_is_not_asked_for_every_reward(new_task):

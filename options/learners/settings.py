@@ -139,6 +139,8 @@ class GradientSettings(Section):
     section = "gradient"
     epsilon_steps: int = count(1000, "Steps over which the epsilon of dqn falls from 1.")
     buffer_megabytes: float = positive(400.0, "The most memory for a replay buffer.")
+    end_share: float = share(0.3, "With hindsight over modes, of a batch, from episodes' ends.")
+    end_steps: float = number(5.0, "The mean length of those ends.", least=1)
     critic_hidden: tuple[int, ...] = number((64,), "A critic's layers above the body.", least=1)
     action_noise: float = number(0.6, "The deviation of the exploration noise of ddpg and td3.")
     actor_rate: float = number(

@@ -127,10 +127,11 @@ class Agent:
             returns = {"n_steps": arguments["n_steps"], "gamma": arguments["gamma"]}
             arguments |= {
                 "replay_buffer_class": EveryOptionBuffer,
-                "replay_buffer_kwargs": returns | {"options": options},
+                "replay_buffer_kwargs": returns | {"options": options, "own": own, "rng": task.rng},
                 "buffer_size": max(min(int(size), steps * options), 1000),
                 "n_steps": 1,  # the buffer sums the returns
                 "gradient_steps": options,
+                "batch_size": arguments["batch_size"] * options,
             }
         self.algorithm = algorithm(
             "MultiInputPolicy" if hindsight else "MlpPolicy",

@@ -4,14 +4,25 @@ from typing import Any
 
 import numpy as np
 from stable_baselines3.common.buffers import NStepReplayBuffer
+from stable_baselines3.common.type_aliases import ReplayBufferSamples
+
+from options.learners.settings import GradientSettings
 
 
 class EveryOptionBuffer(NStepReplayBuffer):
     """Stores each step of a `WithEveryReward` once for each option, as if that one had been
     running. To the base class the options are parallel environments."""
 
-    def __init__(self, *arguments: Any, options: int, **keywords: Any) -> None:
+    def __init__(
+        self,
+        *arguments: Any,
+        options: int,
+        own: GradientSettings,
+        rng: np.random.Generator,
+        **keywords: Any,
+    ) -> None:
         super().__init__(*arguments, **keywords | {"n_envs": options})
+        self._own, self._rng = own, rng
 
     def add(
         self,
@@ -26,3 +37,14 @@ class EveryOptionBuffer(NStepReplayBuffer):
         obs, next_obs, action, done = (a.repeat(options, 0) for a in (obs, next_obs, action, done))
         obs[:, :options] = next_obs[:, :options] = np.eye(options)
         super().add(obs, next_obs, action, infos[0]["rewards"], done, infos * options)
+
+    def sample(self, batch_size: int, env: Any = None) -> ReplayBufferSamples:
+        """The few steps before an episode's end decide its mode, and so are drawn more often."""
+        rows = self._rng.integers(0, self.size(), batch_size)
+        ends = np.flatnonzero(self.dones[: self.size(), 0])
+        if len(ends):
+            count = int(batch_size * self._own.end_share)
+            chosen = self._rng.choice(ends, count)
+            earlier = self._rng.geometric(1 / self._own.end_steps, count) - 1
+            rows[:count] = (chosen - earlier).clip(0)
+        return self._get_samples(rows, env)
