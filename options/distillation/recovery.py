@@ -5,6 +5,7 @@ An expert is always in the right place already, so its steps do not say what to 
 
 import numpy as np
 
+from changepoint.modes import nearest_mode
 from options.distillation.fitting import Examples
 from options.distillation.settings import DistillSettings
 from options.distillation.teacher import Teacher
@@ -59,6 +60,6 @@ def displaced(
     offsets = shifted.clip(positions.min(axis=0), positions.max(axis=0)) - positions
     inputs = examples.inputs.copy()
     inputs[:, columns] += offsets[:, None]
-    actions = np.linalg.norm((moves - offsets)[:, None] - velocities, axis=2).argmin(axis=1)
+    actions = nearest_mode(moves - offsets, velocities)
     one_hot = np.eye(len(velocities), dtype=np.float32)[actions]
     return Examples(inputs, examples.targets.sum(axis=2, keepdims=True) * one_hot[:, None])
