@@ -1,5 +1,6 @@
 """`BounceReward`: rewards an object's leaving another in one of its modes."""
 
+from itertools import compress
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -59,9 +60,10 @@ class BounceReward(ChangepointReward):
         return f"{self.head} leaves {direction_words(heading)}, {slope}, after touching {self.tail}"
 
     def may_have_changed(self, recent: Tracks) -> bool:
-        """Whether the head is leaving, and has lately been coming."""
+        """Whether the head is leaving, and was coming two sightings ago."""
         depths = (recent.position(self.head) @ self.contact.normal).tolist()
-        return depths != sorted(depths) and depths[-1] > depths[-2]
+        seen = list(compress(depths, recent.attribute(self.head).tolist()))
+        return len(seen) >= 4 and seen[-4] > seen[-3] and seen[-2] < seen[-1]
 
     def to_json(self) -> dict[str, Any]:
         return {**super().to_json(), "tail": self.tail, "contact": as_json(self.contact)}

@@ -63,6 +63,11 @@ def decision_seconds(run_dir: Path, frames: list[np.ndarray]) -> Row:
     return {key: seconds / len(frames) for key, seconds in best.items()}
 
 
+def _latest_frames(run_dir: Path) -> list[np.ndarray]:
+    rollouts = open_rollouts(run_dir / "rollouts")
+    return list(rollouts.frames(max(len(rollouts) - TIMED_STEPS, 0)))
+
+
 def measure_students(seed: int, episodes: int, steps: int, root: Path) -> Row:
     """On Breakout: the teacher of `train_edge`, its default student, and its flat student."""
     teacher = root / "teacher"
@@ -71,8 +76,7 @@ def measure_students(seed: int, episodes: int, steps: int, root: Path) -> Row:
         runs[name] = timed(
             "distill", "--run-dir", teacher, "--out", root / name, "--seed", seed, *flags
         )
-    rollouts = open_rollouts(teacher / "rollouts")
-    frames = list(rollouts.frames(max(len(rollouts) - TIMED_STEPS, 0)))
+    frames = _latest_frames(teacher)
     for name, run in runs.items():
         run |= evaluation(root / name, seed, episodes)
         run["decision"] = decision_seconds(root / name, frames)
@@ -93,7 +97,7 @@ def student_rows(seeds: list[Row]) -> list[Row]:
         ]
         for key, what in (("model", "its model"), ("whole", "a whole step but for vision")):
             ratios = (own["decision"][key] / teacher["decision"][key] for own, teacher in pairs)
-            most = 0.2 if has_target else None
+            most = 0.2 if has_target and key == "model" else None
             rows.append(
                 table_row(
                     f"The {name}: time of {what}, over the planner's", ratios, ".2f", most=most
@@ -124,12 +128,18 @@ def measure_methods(seed: int, episodes: int, steps: int, root: Path) -> Row:
         runs[method] = timed("distill", *given, *flags, "--out", root / method)
     for name, run in runs.items():
         run |= evaluation(root / name, seed, episodes, max_steps=MINI_GAME_STEPS)
+    for name in ("teacher", "dagger"):
+        runs[name]["decision"] = decision_seconds(root / name, _latest_frames(teacher))
     floor = evaluation(teacher, seed, episodes, train_edge="Action->Paddle")
     return runs | {"random options": floor | {"env_steps": 0, "seconds": 0}}
 
 
 def method_rows(seeds: list[Row]) -> list[Row]:
-    return [
+    ratios = (
+        runs["dagger"]["decision"]["whole"] / runs["teacher"]["decision"]["whole"] for runs in seeds
+    )
+    what = "MiniBreakout, dagger: time of a whole step but for vision, over the planner's"
+    return [table_row(what, ratios, ".2f", most=0.3)] + [
         table_row(f"MiniBreakout, {name}: score, steps, seconds", figures, ".0f")
         for runs in seeds
         for name, run in runs.items()

@@ -12,6 +12,7 @@ from rewards.base import Reward
 from rollouts.scenes import Scenes
 from rollouts.supplied import Supplied
 from rollouts.tracks import Tracks
+from rollouts.util.compiled import compiled
 
 
 class Tracking(Protocol):
@@ -54,11 +55,8 @@ class History:
     def add(self, frame: np.ndarray, supplied: Supplied | None = None) -> None:
         """Take in the next uint8 (H, W, C) frame."""
         self._frames.append(frame)
-        for window in (self._positions, self._present, self.actions):
-            window[:-1] = window[1:]
         self._sightings = self.tracker.see(frame, supplied)
-        self._present[-1] = present = ~np.isnan(self._sightings[:, 0])
-        np.copyto(self._positions[-1], self._sightings, where=present[:, None])
+        _push(self._sightings, self._positions, self._present, self.actions)
         if self.tracker.scene:
             self._scenes.append(self.tracker.scene)
         self.steps += 1
@@ -85,3 +83,19 @@ class History:
         if (reader := self._readers.get(state)) is None:
             reader = self._readers[state] = NewestState(state, tracks, frames)
         return reader(tracks, frames, self._scenes), reader.resp
+
+
+@compiled
+def _push(
+    sightings: np.ndarray, positions: np.ndarray, present: np.ndarray, actions: np.ndarray
+) -> None:
+    """Move the windows on by a step. An absent object keeps its last position."""
+    for t in range(len(actions) - 1):
+        actions[t] = actions[t + 1]
+        for k in range(present.shape[1]):
+            present[t, k] = present[t + 1, k]
+            positions[t, k, 0], positions[t, k, 1] = positions[t + 1, k, 0], positions[t + 1, k, 1]
+    for k in range(present.shape[1]):
+        present[-1, k] = not np.isnan(sightings[k, 0])
+        if present[-1, k]:
+            positions[-1, k, 0], positions[-1, k, 1] = sightings[k, 0], sightings[k, 1]
