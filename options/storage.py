@@ -20,7 +20,7 @@ from rollouts.storage.run_folder import RunFolder
 from rollouts.storage.stages import loading_stage, save_stage
 from rollouts.util.plugins import look_up, name_in
 
-VERSION = 2
+VERSION = 3
 """Of an edge's files, and of the run's settings."""
 
 

@@ -11,6 +11,7 @@ from options.kinds.bounce.arrival import (
     fit_arrival_net,
     straight_arrival,
 )
+from options.kinds.bounce.delays import fit_delays
 from options.kinds.bounce.outcome import fit_outcome
 from options.kinds.bounce.planner import Aims, ContactPlanner
 from options.kinds.bounce.settings import BounceSettings
@@ -20,6 +21,8 @@ from options.training.learner import Rounds, play_and_refit
 from options.training.task import EdgeTask
 from rewards.settings import RewardSettings
 from rollouts.edges import ACTION
+
+LAST_ACTION = ACTION, "last_action"
 
 
 def train_bounce_planner(task: EdgeTask, steps: int) -> Rounds:
@@ -73,5 +76,9 @@ def _fit(task: EdgeTask, previous: MultiOption | None) -> ContactPlanner:
         credit = own.precise_credit * np.eye(len(edge.rewards))
 
     planner, aims = ContactPlanner(len(edge.rewards), settings), Aims(credit, velocities, depth)
-    planner.setup(experience.states.shape[1], dynamics, arrival, outcome, aims)
+    delays = None
+    if LAST_ACTION in edge.state.forms:
+        columns = edge.state.columns(experience.resp, LAST_ACTION)[-1]
+        delays = fit_delays(experience, dynamics, edge.tail, columns, own)
+    planner.setup(experience.states.shape[1], dynamics, arrival, outcome, aims, delays)
     return planner

@@ -23,6 +23,8 @@ class Contacts(NamedTuple):
     """(N, P): how fast that offset grows, in pixels a step."""
     speeds: np.ndarray
     """(N, 1): the head's speed towards the line."""
+    risks: np.ndarray | float = 0.0
+    """(N, P): by how much the log chance of a bounce falls, since the tail may be late."""
 
 
 @dataclass(frozen=True)
@@ -70,14 +72,14 @@ class OutcomeModel:
 
     def margins(self, contacts: Contacts) -> np.ndarray:
         """(N, P): the log odds of a bounce."""
-        offsets, velocities, speeds = contacts
+        offsets, velocities, speeds, _ = contacts
         passing = np.minimum(self.thickness / speeds, 1) / 2
         width = self.half_width + (self.sweep + passing) * np.abs(velocities)
         miss = np.abs(offsets + (self.delay + passing) * velocities - self.centre)
         return (width - miss) / np.hypot(self.blur, self.jitter * velocities)
 
     def log_bounce(self, contacts: Contacts) -> np.ndarray:
-        return log_expit(self.margins(contacts))
+        return log_expit(self.margins(contacts)) - contacts.risks
 
     def features(self, contacts: Contacts, arrivals: Arrivals) -> np.ndarray:
         """(N, P, features)."""

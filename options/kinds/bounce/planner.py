@@ -9,6 +9,7 @@ import numpy as np
 from options.approximators.base import ActionChoice, Forecaster
 from options.approximators.dynamics import Dynamics, all_plans, effort
 from options.kinds.bounce.arrival import ArrivalModel, Arrivals
+from options.kinds.bounce.delays import Delays
 from options.kinds.bounce.outcome import Contacts, OutcomeModel
 from options.kinds.bounce.settings import BounceSettings
 from rollouts.storage.keys import array, key, restored
@@ -40,9 +41,10 @@ class ContactPlanner(Forecaster):
         arrival: ArrivalModel,
         outcome: OutcomeModel,
         aims: Aims,
+        delays: Delays | None = None,
     ) -> None:
         self.num_inputs, self.num_options, self.dynamics = num_inputs, len(aims.credit), dynamics
-        self.arrival, self.outcome, self.aims = arrival, outcome, aims
+        self.arrival, self.outcome, self.aims, self.delays = arrival, outcome, aims, delays
         self.plans = all_plans(dynamics.num_choices, dynamics.horizon)
         self._velocities = aims.velocities[self.plans]
         self._effort = effort(self._velocities, self.settings)
@@ -72,7 +74,7 @@ class ContactPlanner(Forecaster):
             ContactPlanner(1, self.settings),
             replace(self.aims, credit=np.zeros((1, 1))),
         )
-        planner.setup(self.num_inputs, self.dynamics, self.arrival, outcome, aims)
+        planner.setup(self.num_inputs, self.dynamics, self.arrival, outcome, aims, self.delays)
         return planner
 
     def meet_at(self, states: np.ndarray, offset: float) -> ActionChoice:
@@ -119,7 +121,22 @@ class ContactPlanner(Forecaster):
         now = states[:, None, None, self.dynamics.position].repeat(len(self.plans), 1)
         path = np.concatenate([now, ahead], axis=2)
         intended = self.dynamics.within_limits(path[:, :, :-1], self._velocities) @ tangent
-        return self.outcome.meet(path @ tangent, intended, arrivals)
+        contacts = self.outcome.meet(path @ tangent, intended, arrivals)
+        return contacts._replace(risks=self._risks(states, contacts))
+
+    def _risks(self, states: np.ndarray, contacts: Contacts) -> np.ndarray | float:
+        """`Contacts.risks`. Any one of a plan's changes of option may be late."""
+        if not (delays := self.delays):
+            return 0.0
+        others = delays.postponed(states, self.plans, self.dynamics.num_choices)
+        rows, parts = np.arange(len(states))[:, None], delays.parts[:, None, None, None]
+        offsets, velocities = (
+            usual + parts * (usual[rows, others] - usual)
+            for usual in (contacts.offsets, contacts.relative_velocities)
+        )
+        late = self.outcome.log_bounce(Contacts(offsets, velocities, contacts.speeds))
+        losses = -np.expm1(np.minimum(late - self.outcome.log_bounce(contacts), 0))
+        return -np.log1p(-np.tensordot(delays.chances, losses, 1)).sum(axis=0)
 
     def plan(
         self,
@@ -146,6 +163,7 @@ class ContactPlanner(Forecaster):
             "num_inputs": self.num_inputs,
             "outcome": self.outcome,
             "aims": self.aims,
+            "delays": self.delays,
         }
         return content, nest(
             {"dynamics": self.dynamics.to_arrays(), "arrival": self.arrival.to_arrays()}
@@ -158,6 +176,7 @@ class ContactPlanner(Forecaster):
             ArrivalModel.from_arrays(unnest(arrays, "arrival"), self.settings),
             restored(OutcomeModel, content["outcome"]),
             restored(Aims, content["aims"]),
+            restored(Delays, content["delays"]) if content.get("delays") else None,
         )
 
 

@@ -34,6 +34,13 @@ class BounceSettings(Section):
     tail_noise: float = number(
         0.4, "Usual moves of noise on the tail's state, so that its model leans on the actions."
     )
+    delay_bins: int = count(
+        4, "Parts of a step, in which it is counted how late actions take effect."
+    )
+    min_delay_z: float = number(2.0, "Standard errors by which such a delay must exceed the noise.")
+    min_delayed: float = share(
+        0.05, "Delays are ignored if they befall fewer of the changes of action."
+    )
     arrival_updates: int = count(300, "Updates of the arrival net in each fit.")
     same_approach: int = number(3, "Steps within which two arrivals are one.")
     leads: tuple[float, ...] = number(
