@@ -12,9 +12,10 @@ from toy import SERVE, Rally
 
 from options import Command, OptionChain
 from options.edge import Serve
-from options.kinds.bounce.arrival import Approaches, Arrivals
+from options.kinds.bounce.arrival import MISSED, UNRECOGNISED, Approaches, Arrivals, find_approaches
 from options.kinds.bounce.outcome import Contacts, OutcomeModel, fit_outcome
 from options.kinds.bounce.settings import BounceSettings
+from options.training.task import Experience
 from rewards.bounce_reward import _normal
 
 BOUNCE = "Paddle->Ball"
@@ -239,3 +240,17 @@ def test_a_loop_is_noticed_although_the_ball_was_hidden_but_not_across_a_miss(lo
         env.ball = None if row is None else np.array([row, 20])
         between.append(env.draw()[0])
     assert show(policy, between + frames)._repeats == repeats
+
+
+def test_a_head_that_comes_back_unrecognised_was_not_missed():
+    chain = OptionChain.load(STORED_RUN)
+    edge, tracks = chain.edge(BOUNCE), chain.tracks()
+
+    def modes():
+        experience = Experience(tracks, *edge.state.of(tracks), tracks.actions)
+        return find_approaches(experience, edge.model.arrival, edge.rewards[0]).modes
+
+    seen = modes()
+    assert min((seen >= 0).sum(), (seen == MISSED).sum()) > 10 and UNRECOGNISED not in seen
+    tracks.position("Paddle")[:] += 1000  # as if something else were taken for it
+    assert modes().tolist() == np.where(seen >= 0, UNRECOGNISED, MISSED).tolist()

@@ -20,6 +20,9 @@ from rollouts.storage.stages import nest, unnest
 from rollouts.tracks import differences, look_ahead
 from rollouts.util.compiled import compiled
 
+MISSED, UNRECOGNISED = -1, -2
+"""The second is for a head that came back, though too little was seen to recognise a bounce."""
+
 
 class Arrivals(NamedTuple):
     """For N states."""
@@ -254,7 +257,7 @@ class Approaches:
     arrivals: Arrivals
     """As seen from that step."""
     modes: np.ndarray
-    """(A,): the mode of the bounce, or -1 for a miss."""
+    """(A,): the mode of the bounce, or `MISSED`, or `UNRECOGNISED`."""
 
 
 def find_approaches(
@@ -267,8 +270,13 @@ def find_approaches(
     steps = np.flatnonzero(due)
     steps = steps[np.diff(steps, prepend=-np.inf) > arrival.settings[BounceSettings].same_approach]
     steps = steps[steps < len(tracks) - reward.window]
-    shown = reward.changes_in(tracks)
-    modes = shown[steps[:, None] + np.arange(1, reward.window + 1)].max(axis=1, initial=-1)
+    after = steps[:, None] + np.arange(1, reward.window + 1)
+    modes = reward.changes_in(tracks)[after].max(axis=1, initial=MISSED)
+    path, contact = tracks.path(reward.head), reward.contact
+    leaves = differences(path @ contact.normal, tracks.starts) > contact.min_move
+    is_over = contact.losses(path, tracks.starts) | tracks.starts
+    came_back = (leaves[after] & ~np.maximum.accumulate(is_over[after], axis=1)).any(axis=1)
+    modes[(modes < 0) & came_back] = UNRECOGNISED
     return Approaches(steps, straight.take(steps), modes)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import log_expit
 
 from options.approximators.base import softmax
-from options.kinds.bounce.arrival import Approaches, Arrivals
+from options.kinds.bounce.arrival import UNRECOGNISED, Approaches, Arrivals
 from options.kinds.bounce.settings import BounceSettings
 from rewards import BounceReward
 from rollouts.storage.keys import array, key
@@ -114,6 +114,7 @@ def fit_outcome(
     # Play can fall into a loop, and the hundredth time round says no more than the first.
     seen = np.column_stack([tail[window], *approaches.arrivals, approaches.modes])
     _, distinct = np.unique(np.round(seen), axis=0, return_index=True)
+    distinct = distinct[approaches.modes[distinct] != UNRECOGNISED]
     # A tail that is seen to move far faster than it can was misread.
     leaps = np.abs(np.diff(tail[window[distinct]], axis=1)).max(axis=1, initial=0)
     distinct = distinct[leaps <= 2 * np.abs(intended).max()]

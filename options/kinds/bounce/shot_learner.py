@@ -6,7 +6,7 @@ import numpy as np
 
 from options.approximators.base import OptionModel
 from options.edge import Edge
-from options.kinds.bounce.arrival import bounce_reward_of, find_approaches
+from options.kinds.bounce.arrival import MISSED, bounce_reward_of, find_approaches
 from options.kinds.bounce.planner import ContactPlanner
 from options.kinds.bounce.settings import ShotSettings
 from options.kinds.bounce.shot_values import GaussianProcess, ShotValues, describe
@@ -85,10 +85,10 @@ class ShotLearner:
         experience = Experience(tracks, states, resp, bounce.below.choices_in(tracks, tuple))
         found = find_approaches(experience, planner.arrival, bounce_reward_of(bounce))
         earned = _earnings(found.steps, tracks.starts, rewards, own.max_wait)
-        earned[found.modes < 0] = 0  # a miss needs no waiting for
+        earned[found.modes == MISSED] = 0  # a miss needs no waiting for
         horizon = planner.dynamics.horizon
         done = ~np.isnan(earned) & (found.steps > own.views) & (found.steps + horizon < len(tracks))
-        missed = (found.modes < 0)[done].repeat(own.views)
+        missed = (found.modes == MISSED)[done].repeat(own.views)
         results = np.where(missed, own.miss_value, earned.clip(-1, 2)[done].repeat(own.views))
         steps = (found.steps[done, None] - np.arange(own.views)).ravel()
         plans = experience.choices[steps[:, None] + np.arange(horizon)]
