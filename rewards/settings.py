@@ -41,6 +41,9 @@ class EventSettings(Section):
         0.15, "A player that drifts in more of its moves is never thrown back."
     )
     min_spawn_z: float = number(6.0, "As evidence.min_z, for firing, which no trials test again.")
+    min_spawn_share: float = share(
+        0.3, "Of a class that is fired, the share that comes from the player."
+    )
     part_share: float = share(0.6, "A class that touches the player this often is a part of it.")
     part_moves: float = share(0.35, "So is one that goes with it in this share of its moves.")
     max_hidden: int = count(20, "What shows again within so many steps was only covered.")

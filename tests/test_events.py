@@ -148,6 +148,27 @@ def test_spawn_rewards_what_appears_at_the_player_and_leaves():
     assert paid(reward, tracks(Me=still, Shot=(46, 10, STEPS >= 5))) == {}
 
 
+@pytest.mark.parametrize("elsewhere", [0.0, 0.5, 0.9])
+def test_what_mostly_appears_elsewhere_is_not_fired(elsewhere):
+    """Now and then action 1 starts a shot: at the player, or far from it."""
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(5, 30, 1500)
+    steps, is_far = np.arange(lengths.sum()), (rng.random(1500) < elsewhere).repeat(lengths)
+    age = np.concatenate([np.arange(length) - 1 for length in lengths])
+    instances = np.zeros((len(steps), 2), INSTANCE)
+    me, shot = instances.T
+    me["row"], me["col"], me["height"], me["width"] = 50, 10, 4, 4
+    shot["row"], shot["col"], shot["age"] = 46 - 4 * age, 10 + 60 * is_far, age
+    shot["height"] = shot["width"] = 2 * (age >= 0)
+    shot["label"], shot["identity"] = 2, np.cumsum(age < 0)
+    scenes = replace(Scenes.empty(len(steps)), instances=instances)
+    actions = np.where(age < 0, 1, rng.integers(2, size=len(steps)) * 2)
+    played = Tracks.from_sightings([], np.zeros((len(steps), 0, 2)), actions, steps == 0)
+    evidence = EventFinder(replace(played, scenes=scenes), PLAYER, DEFAULTS).spawn(SHOT).evidence
+    assert evidence.z > 6 and evidence.decided
+    assert evidence.significant == (elsewhere < 0.7)
+
+
 def test_hit_rewards_what_a_fast_shot_removes():
     reward = HitReward(PLAYER, THING, SHOT, "vanishes", 4)
     others = {"Me": (90, 10, 1), "It": (15, 10, STEPS < 8)}
