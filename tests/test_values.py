@@ -6,11 +6,20 @@ from options.kinds.bounce.settings import ShotSettings
 from options.kinds.bounce.shot_values import GaussianProcess
 from options.learners.settings import ValueSettings
 from options.learners.values import q_lambda
-from options.learners.values.features import INSTANCE_FEATURES, PRESENT, Inputs
+from options.learners.values.features import (
+    CODE,
+    INSTANCE_FEATURES,
+    ODD_INSTANCE_FEATURES,
+    PLAYER_FEATURES,
+    PRESENT,
+    Encoder,
+    Inputs,
+)
 from options.learners.values.net import SetValues
 from options.learners.values.q_lambda import QTrainer, _forward, lambda_returns, start_weights
 from options.learners.values.replay import STEP, Replay, action_effects, dying_steps, stalls
-from rollouts.sets import SET_SIZE
+from rollouts.scenes import DISPLAY, SETTLED, Scenes
+from rollouts.sets import SET_SIZE, WIDTH, scene_part
 
 
 @pytest.mark.parametrize(
@@ -152,10 +161,43 @@ def test_rewards_are_in_units_of_their_median_and_a_life_costs_a_share_of_what_i
     steps, replay = walk(12), Replay(9000, 1, ValueSettings(life_share=life_share))
     steps["reward"][:4] = 200, 200, 600, -200
     replay.add(in_cells([0] * 4000), steps)
-    rewards, continuation = replay.signals(0)
+    rewards, continuation, auxiliary, is_fitted = replay.signals(0)
     assert rewards[:5].tolist() == [1, 1, 2, -1, 0]
     assert rewards[180:200].tolist() == pytest.approx([0] * 8 + [-cost] * 12)
     assert (continuation[:200] == 0).sum() == 12
+    assert auxiliary[180:200, 0].tolist() == [0] * 8 + [-1] * 12
+    assert np.flatnonzero(~is_fitted[:200]).tolist() == list(range(192, 200))
+
+
+def encoded(others, player_cols, reads_gauges=True):
+    """A player of 4x4 px in row 100, and one other instance with these fields."""
+    scenes, width = Scenes.empty(len(player_cols)), (1 + SET_SIZE) * WIDTH
+    player, other = scenes.instances.T[:2]
+    player["row"], player["col"], player["height"], player["width"] = 100, player_cols, 4, 4
+    for name, values in ({"height": 4, "width": 4, "age": 30, "fill": 1} | others).items():
+        other[name] = values
+    sets, none = np.tile(np.arange(width), (2, 1)), np.empty(0, int)
+    parts = sets, none, none, np.array([210.0, 160]), np.zeros((CODE, 4)), none, none
+    return Encoder(*parts, reads_gauges=reads_gauges)(scene_part(scenes, "set"))
+
+
+@pytest.mark.parametrize(("still", "expected"), [(0, [1, 5]), (SETTLED, [])])
+def test_the_step_that_leads_to_a_contact_with_a_mover_is_its_reward(still, expected):
+    """The last contact is at the start of a new game."""
+    cols = [10, 20, 47, 50, 53, 70, 53, 10, 50]
+    steps, replay = np.zeros(len(cols), STEP), Replay(100, PLAYER_FEATURES, ValueSettings())
+    steps["follows"][1:-1] = True
+    replay.add(encoded({"row": 100, "col": 50, "still": still}, cols), steps)
+    assert np.flatnonzero(replay.signals(0).auxiliary[:, 1]).tolist() == expected
+
+
+def test_a_gauge_shows_its_length_wherever_the_player_is_and_in_any_mirror():
+    gauge = {"row": 200, "col": 90, "width": [60, 60, 63], "label": DISPLAY, "col_velocity": 1}
+    here, there, longer = encoded(gauge, [10, 150, 10]).instances[:, 0]
+    assert here.tolist() == there.tolist() and np.linalg.norm(longer - here) > 0.75
+    assert not here[np.ravel(ODD_INSTANCE_FEATURES)].any()
+    here, there, longer = encoded(gauge, [10, 150, 10], reads_gauges=False).instances[:, 0]
+    assert np.linalg.norm(longer - here) < 0.1 < np.linalg.norm(there - here)
 
 
 def test_a_full_replay_keeps_the_newer_half():

@@ -14,6 +14,9 @@ class RaceSettings(Section):
     max_strategies: int = count(4, "Of those that the edges below offer, the most that enter.")
     confidence: float = number(2.0, "Standard errors within which a strategy may yet be the best.")
     caution: float = number(0.5, "The winner has the best mean less so many standard errors.")
+    decisive_lead: float = positive(
+        100.0, "No values are learned if a planner scores so many times what random play does."
+    )
     checks: tuple[float, ...] = positive(
         (0.15, 0.3, 0.5, 0.8), "Shares of value learning at which it stops if far behind.", most=1
     )
@@ -38,8 +41,8 @@ class ValueSettings(Section):
     """Value learning for the edge into Reward: Q(lambda), with advantage learning."""
 
     section = "values"
-    instance_hidden: int = count(48, "Units in each of the two layers that read an instance.")
-    hidden: int = count(192, "Units in each of the two layers after pooling.")
+    instance_hidden: int = count(96, "Units in each of the two layers that read an instance.")
+    hidden: int = count(128, "Units in each of the two layers after pooling.")
     sharing: float = number(0.6, "The weight of what actions that move the player alike share.")
     own_share: float = positive(0.7, "The weight of each action's own part of its value.")
     surroundings_weight: float = number(
@@ -72,6 +75,10 @@ class ValueSettings(Section):
     max_dying: int = number(
         64, "The most steps from a fatal moment to the loss of a life.", least=3
     )
+    fitted_dying: int = count(4, "Of those steps, the first so many are learned from.")
+    life_loss: float = share(1.0, "The weight of foreseeing a lost life, beside an option's of 1.")
+    contact_loss: float = share(1.0, "The same, of foreseeing a contact with anything that moves.")
+    contact_reward: float = number(0.3, "Of such a contact, in that task alone.")
     miss_cost: float = number(1.0, "What the net first takes a miss to cost, in usual rewards.")
     novelty: float = number(0.1, "The bonus for a first visit to a place, in usual rewards.")
     novelty_share: float = positive(0.7, "The share of the steps over which that fades.", most=1)

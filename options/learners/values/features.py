@@ -12,7 +12,7 @@ import numpy as np
 from options.approximators.base import Forecaster
 from rollouts.scenes import DISPLAY, SETTLED
 from rollouts.sets import SET_COLUMNS, SET_SIZE, WIDTH
-from rollouts.storage.keys import array
+from rollouts.storage.keys import array, key
 from rollouts.util.compiled import compiled
 
 INSTANCE_FEATURES, PLAYER_FEATURES = 40, 40
@@ -66,12 +66,15 @@ class Encoder:
     """For the others, and then for the planner's forecasts."""
     planner: Forecaster | None = None
     """Of an edge below, if any has one."""
+    reads_gauges: bool = key("reads_gauges", False, bool)
+    """Before version 3 of `edge.json`, a gauge had the features of any other instance."""
 
     def __call__(self, states: np.ndarray) -> Inputs:
         """Of (N, D) states."""
         instances = np.zeros((len(states), SET_SIZE, INSTANCE_FEATURES), np.float32)
         context = np.zeros((len(states), PLAYER_FEATURES + len(self.mean)), np.float32)
-        _encode(states, self.sets[:, 0].copy(), self.frame_size, self.code, instances, context)
+        firsts = self.sets[:, 0].copy()
+        _encode(states, firsts, self.frame_size, self.code, self.reads_gauges, instances, context)
         scaled = (self.unscaled(states) - self.mean) * self.scale
         scaled.clip(-MAX_INPUT, MAX_INPUT, out=context[:, PLAYER_FEATURES:])
         return Inputs(instances, context)
@@ -88,12 +91,19 @@ class Encoder:
         return np.column_stack([states[:, self.others], *forecasts])
 
 
+def touching(instances: np.ndarray) -> np.ndarray:
+    """(N,): how many of `Inputs.instances` have lately moved, and touch the player."""
+    nearness = np.minimum(instances[:, :, 3], instances[:, :, 13])
+    return np.asarray(((nearness > 1.9) & (instances[:, :, 24] < 1)).sum(axis=1))
+
+
 @compiled
 def _encode(
     states: np.ndarray,
     firsts: np.ndarray,
     frame_size: np.ndarray,
     code: np.ndarray,
+    reads_gauges: bool,
     instances: np.ndarray,
     context: np.ndarray,
 ) -> None:
@@ -103,7 +113,9 @@ def _encode(
         _player(player, before, frame_size, unit, code, context[n])
         for k in range(SET_SIZE):
             one = player[(k + 1) * WIDTH :]
-            if one[0]:
+            if one[0] and reads_gauges and one[_LABEL] == DISPLAY:
+                _gauge(one, unit, code, instances[n, k])
+            elif one[0]:
                 _instance(one, player, frame_size, unit, code, instances[n, k])
 
 
@@ -166,6 +178,19 @@ def _instance(
     )
     out[24], out[25] = one[_STILL] / SETTLED, min(one[_UNSEEN], 1)
     out[26], out[27] = one[_FILL] - 0.5, one[_LABEL] == DISPLAY
+    _colour(one, code, out[28:])
+
+
+@compiled
+def _gauge(one: np.ndarray, unit: float, code: np.ndarray, out: np.ndarray) -> None:
+    """Its length counts, finely, and its offset from the player is noise. A mirror changes none."""
+    length = max(one[_SIZE], one[_SIZE + 1]) / unit
+    for axis in range(2):
+        out[10 * axis + 6] = 0.7 * np.log(one[_SIZE + axis] / (6 * unit))
+    out[3], out[13], out[21] = length / 16, np.sin(length / 4), np.cos(length / 4)
+    out[22], out[23] = np.sin(length / 10), np.cos(length / 10)
+    out[25] = _squash((one[_VELOCITY] + one[_VELOCITY + 1]) / (2 * unit))
+    out[PRESENT], out[27] = 1, 1
     _colour(one, code, out[28:])
 
 

@@ -7,7 +7,7 @@ from options.learners.values.features import PLAYER_FEATURES
 from options.learners.values.mirrors import find_mirrors, useful_views
 from options.learners.values.net import ValueNet, choose_among
 from options.learners.values.q_lambda import QTrainer
-from options.learners.values.replay import CELLS, STEP, Replay, action_effects
+from options.learners.values.replay import CELLS, STEP, Replay, Signals, action_effects
 from options.learners.values.setup import new_values, value_state
 from options.learners.values.shared_options import SharedOptions
 from options.multi_option import MultiOption
@@ -118,11 +118,11 @@ class ValueLearner:
                 one.options = self._model([1 + slot])
         return scores
 
-    def _update(self) -> tuple[np.ndarray, np.ndarray]:
+    def _update(self) -> Signals:
         """Bring the options up to date. Returns `Replay.signals`."""
         own, done = self._own, self._played / self._steps
         signals = self._replay.signals(own.novelty * max(1 - done / own.novelty_share, 0))
-        self._options.update(signals[0], done)
+        self._options.update(signals.rewards, done)
         return signals
 
     def _train(self, spells: int) -> None:

@@ -13,11 +13,13 @@ from options.learners.settings import ValueSettings
 from options.learners.values.features import INSTANCE_FEATURES
 from options.learners.values.mirrors import MAX_VIEWS, View, plain_view
 from options.learners.values.net import NORM_EPSILON, OUTPUTS, SUM_SCALE
-from options.learners.values.replay import Replay
+from options.learners.values.replay import AUXILIARY, Replay, Signals
 from rollouts.moves import clear_ways
 from rollouts.sets import SET_SIZE
 
 _FIXED = ("mix", "prior")
+_FIRST_OPTION = 2 + AUXILIARY
+"""Of the output layers in training. Those of the two discounts come first."""
 _HIDDEN_TYPE = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
 """Of the hidden layers in training. bfloat16 is much quicker where the processor has it."""
 _VIEW_CODES = torch.eye(MAX_VIEWS)[:, 1:]
@@ -119,8 +121,8 @@ class QTrainer:
 
     The copy has an output layer for each of two discounts. The long one plans ahead, but hardly
     tells a reward now from the same one later, and alone it dithers. The short one does not. After
-    each spell, `weights` move toward the target, with a weighted mean of those two layers. Any
-    further output layers are for options, which learn from the same samples.
+    each spell, `weights` move toward the target, with a weighted mean of those two layers. Next
+    come those of the auxiliary tasks, and then those of options. All learn from the same samples.
     """
 
     def __init__(
@@ -131,19 +133,23 @@ class QTrainer:
         self._weights, self._spells = weights, 0
         self._target = {name: torch.tensor(array) for name, array in weights.items()}
         for name in OUTPUTS:
-            self._target[name] = torch.cat([self._target[name]] * 2, dim=-1)
+            self._target[name] = torch.cat([self._target[name]] * _FIRST_OPTION, dim=-1)
         self._net = {name: tensor.clone() for name, tensor in self._target.items()}
-        self._parts, self._layers = len(weights["mix"]), 2
+        self._parts, self._layers = len(weights["mix"]), _FIRST_OPTION
         self._begin()
         self.show([plain_view(*weights["prior"].shape)])
 
     def reset_options(self, slots: list[int]) -> None:
         """Give these options, numbered from 0, output layers that have learned nothing."""
-        more = max(3 + max(slots) - self._layers, 0)
+        more = max(_FIRST_OPTION + 1 + max(slots) - self._layers, 0)
         self._layers += more
         for name in OUTPUTS:
             acting = {name: torch.from_numpy(self._weights[name])}
-            for net, first in ((self._net, 2), (self._target, 2), (acting, 1)):
+            for net, first in (
+                (self._net, _FIRST_OPTION),
+                (self._target, _FIRST_OPTION),
+                (acting, 1),
+            ):
                 net[name] = functional.pad(net[name].detach(), (0, more * self._parts))
                 for layer in np.add(slots, first):
                     net[name][..., layer * self._parts : (layer + 1) * self._parts] = 0
@@ -170,7 +176,7 @@ class QTrainer:
     def train(
         self,
         replay: Replay,
-        signals: tuple[np.ndarray, np.ndarray],
+        signals: Signals,
         samples: int,
         discount: float,
         learning_rate: float,
@@ -181,7 +187,7 @@ class QTrainer:
         Each option needs a weight from 0 to 1. Adam moves its own output layer as fast at any
         weight above 0, so that only says how much it shapes the shared layers.
         """
-        own, (rewards, continuation) = self._own, signals
+        own, rewards, continuation = self._own, signals.rewards, signals.continuation
         count = samples // own.sequence
         firsts = self._rng.integers(1 - own.sequence, replay.size, count)
         recent = int(own.recent_share * count)
@@ -196,24 +202,25 @@ class QTrainer:
         with torch.no_grad():
             chunks = np.array_split(steps.ravel(), -(-steps.size // _CHUNK))
             values = torch.cat([_forward(self._target, *_inputs(replay, rows)) for rows in chunks])
-        options = replay.option_rewards[:, : self._layers - 2]
+        options = replay.option_rewards[:, : self._layers - _FIRST_OPTION]
         given = (
             values.numpy().reshape(*steps.shape, self._layers, -1),
             actions,
-            np.dstack([rewards[steps], rewards[steps], options[steps]]),
+            np.dstack([rewards[steps], rewards[steps], signals.auxiliary[steps], options[steps]]),
             continuation[steps],
             known,
         )
-        discounts = [own.short_discount, discount, *[own.option_discount] * options.shape[1]]
-        kept, returns = known[:, :-1], lambda_returns(*given, np.array(discounts), own)
+        discounts = [own.short_discount, discount, *[own.option_discount] * (self._layers - 2)]
+        returns = lambda_returns(*given, np.array(discounts), own)
+        kept = (known & signals.is_fitted[steps])[:, :-1]
         targets = torch.from_numpy(returns[kept].astype(np.float32))
         steps, taken = steps[:, :-1][kept], actions[:, :-1][kept]
         predicted = np.take_along_axis(given[0], actions[..., None, None], axis=3)[:, :-1, :, 0]
-        weights = loss_weights((returns - predicted)[kept], option_weights, own)
+        shaping = [own.life_loss, own.contact_loss, *option_weights]
+        weights = loss_weights((returns - predicted)[kept], shaping, own)
         order = self._rng.permutation(len(steps))
-        for batch in (
-            np.array_split(order, max(round(len(order) / own.batch), 1)) if len(order) else ()
-        ):
+        # Batches have one size, since torch compiles its products anew for each shape.
+        for batch in np.resize(order, (-(-len(order) // own.batch), own.batch)):
             values = self._augmented_values(*_inputs(replay, steps[batch]), taken[batch])
             loss = (values - targets[batch]).square().mean(dim=0) @ weights
             self._updates += 1
@@ -228,8 +235,9 @@ class QTrainer:
         self._spells += 1
         for name, tensor in self._target.items():
             if name in OUTPUTS:
-                short, long, *options = tensor.split(self._parts, dim=-1)
-                tensor = torch.cat([short.lerp(long, self._own.long_share), *options], dim=-1)
+                layers = tensor.split(self._parts, dim=-1)
+                score = layers[0].lerp(layers[1], self._own.long_share)
+                tensor = torch.cat([score, *layers[_FIRST_OPTION:]], dim=-1)
             torch.from_numpy(self._weights[name]).lerp_(tensor, rate)
 
     def _augmented_values(
@@ -284,7 +292,12 @@ def _forward(
     x = functional.layer_norm(x.float(), x.shape[1:], eps=NORM_EPSILON).relu_()
     x = torch.addmm(b1, x.to(_HIDDEN_TYPE), w1)
     x = functional.layer_norm(x.float(), x.shape[1:], eps=NORM_EPSILON).relu_()
-    parts = torch.addmm(net["b2"], x, net["w2"]) + total.float() @ net["direct"]
-    values = parts.view(len(x), -1, len(net["mix"])) @ net["mix"]
+    # There are fewer actions than parts, so mixing the weights first saves work.
+    w2, b2, direct = (
+        (net[name].unflatten(-1, (-1, len(net["mix"]))) @ net["mix"]).flatten(-2)
+        for name in OUTPUTS
+    )
+    values = torch.addmm(torch.addmm(b2, x, w2), total.float(), direct)
+    values = values.view(len(x), -1, net["mix"].shape[1])
     values[:, :2] += (context @ net["prior"])[:, None]
     return values

@@ -1,9 +1,11 @@
 """The replay of value learning: the steps of a run in order, and the rewards learned from."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from options.learners.settings import ValueSettings
-from options.learners.values.features import INSTANCE_FEATURES, PRESENT, Inputs
+from options.learners.values.features import INSTANCE_FEATURES, PRESENT, Inputs, touching
 from rollouts.moves import mean_ways, next_ways
 from rollouts.sets import SET_SIZE
 
@@ -23,6 +25,22 @@ STEP = np.dtype(
 )
 CELLS = 24
 """Along each side of the frame, for counting the player's visits."""
+AUXILIARY = 2
+"""Tasks that only shape the net: to foresee a lost life, and a contact with anything that moves."""
+
+
+class Signals(NamedTuple):
+    """What is learned from N steps."""
+
+    rewards: np.ndarray
+    """(N,): of the score."""
+    continuation: np.ndarray
+    """(N,): what the discount is multiplied by: 0 where the return ends, less than 1 in a stall,
+    and else 1."""
+    auxiliary: np.ndarray
+    """(N, AUXILIARY): the rewards of those tasks."""
+    is_fitted: np.ndarray
+    """bool (N,): False well after a fatal moment, where there is nothing left to learn."""
 
 
 class Replay:
@@ -33,6 +51,8 @@ class Replay:
         self.context = np.zeros((capacity + 1, context), np.float32)
         self.counts = np.zeros(capacity + 1, int)
         """The instances in each step's set."""
+        self.touching = np.zeros(capacity + 1, int)
+        """Those of them that move, and touch the player."""
         self.option_rewards = np.zeros((capacity + 1, own.max_options), np.float32)
         self.added = 0
         """The steps so far, whether or not they are still held."""
@@ -47,6 +67,7 @@ class Replay:
                 self.instances,
                 self.context,
                 self.counts,
+                self.touching,
                 self.option_rewards,
                 self.steps,
             ):
@@ -55,14 +76,12 @@ class Replay:
         self.added += len(steps)
         rows = slice(self.size, self.size + len(steps))
         (self.instances[rows], self.context[rows]), self.steps[rows] = inputs, steps
+        self.touching[rows] = touching(inputs.instances)
         self.counts[rows], self.size = inputs.instances[:, :, PRESENT].sum(axis=1), rows.stop
 
-    def signals(self, novelty: float) -> tuple[np.ndarray, np.ndarray]:
-        """Each step's reward as it is learned, and what its discount is multiplied by: 0 where the
-        return ends, less than 1 in a stall, and else 1.
-
-        Rewards are squashed, in units of their median, so that one setting suits any game. A lost
-        life costs from the fatal moment on. A rarely visited place earns up to `novelty`.
+    def signals(self, novelty: float) -> Signals:
+        """Rewards are squashed, in units of their median, so that one setting suits any game. A
+        lost life costs from the fatal moment on. A rarely visited place earns up to `novelty`.
         """
         steps, own = self.steps[: self.size], self._own
         sizes = np.abs(steps["reward"])
@@ -74,11 +93,18 @@ class Replay:
         if novelty:
             visits = np.bincount(steps["cell"])
             rewards[:-1] += novelty * steps["follows"][1:] / np.sqrt(visits[steps["cell"][1:]])
-        dying = steps["loses_life"].copy()
-        losses = np.flatnonzero(dying)
-        dying[(losses[:, None] - np.arange(1 + dying_steps(steps, own.max_dying))).clip(0)] = True
+        dying, is_fitted = np.zeros(len(steps), bool), np.ones(len(steps), bool)
+        since_fatal = np.arange(-dying_steps(steps, own.max_dying), 1)
+        deaths = (np.flatnonzero(steps["loses_life"])[:, None] + since_fatal).clip(0)
+        dying[deaths], is_fitted[deaths[:, own.fitted_dying :]] = True, False
+        contacts = np.append((np.diff(self.touching[: self.size]) > 0) & steps["follows"][1:], 0)
         continuation = np.where(stalls(steps, own), own.stall_discount, 1.0)
-        return rewards - life_cost * dying, continuation * ~(steps["ends"] | dying)
+        return Signals(
+            rewards - life_cost * dying,
+            continuation * ~(steps["ends"] | dying),
+            np.column_stack([-1.0 * dying, own.contact_reward * contacts]),
+            is_fitted,
+        )
 
 
 def stalls(steps: np.ndarray, own: ValueSettings) -> np.ndarray:

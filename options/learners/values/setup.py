@@ -47,6 +47,7 @@ def new_values(task: EdgeTask, state: EdgeState, effects: np.ndarray) -> SetValu
         np.column_stack([rng.normal(size=(CODE, 3)) / COLOUR_WAVELENGTHS, rng.uniform(0, 7, CODE)]),
         *(np.empty(0), np.empty(0)),
         planner.with_settings(task.settings) if planner else None,
+        reads_gauges=True,
     )
     unscaled = encoder.unscaled(sample)
     scale = 1 / np.maximum(unscaled.std(axis=0), 0.5)
