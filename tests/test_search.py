@@ -15,7 +15,7 @@ from optionchain.discovery.proposals import Proposal, one_for_each_head, stronge
 from options import Hypothesis, OptionChain, edge_kinds
 from options.approximators.base import ActionChoice
 from options.kinds.bounce.planner import ContactPlanner
-from options.learners.race import Candidate, pooled_spread, ranking, rivals
+from options.learners.race import Candidate, pooled_spread, ranking, reward_per_game, rivals
 from options.learners.settings import RaceSettings
 from options.play.monitor import Trial
 from options.storage import save_edge
@@ -253,6 +253,22 @@ def test_an_undecided_edge_is_taken_up_when_later_play_shows_it(tmp_path):
     stages = [stage["name"] for stage in json.loads((run / "timeline.json").read_text())["stages"]]
     assert stages.index("Paddle->Reward") < stages.index("Paddle->Ball")
     assert not (run / "edges" / "Paddle-to-Reward").exists()
+
+
+@pytest.mark.slow
+def test_no_values_are_learned_if_a_planner_is_far_ahead_of_random_play(tmp_path):
+    env, changes = "toy:Rally-v0", ["race.decisive_lead=2"]
+    with true_positions(env):
+        run = start_run(tmp_path, env)
+        result = optionchain.discover_chain(run_dir=run, max_steps=10_000, set=changes)
+    raced = {candidate["model_form"] for candidate in result.races["Ball->Reward"]}
+    assert raced == {"preferences", "shot-values"}
+
+
+def test_losses_count_toward_the_scale_of_random_play_and_no_reward_gives_none():
+    starts = np.array([True, False, True, False])
+    assert reward_per_game(np.array([-3, 1, 0, 2.0]), starts) == 3
+    assert reward_per_game(np.zeros(4), starts) == np.inf
 
 
 def test_a_motion_edge_is_tested_briefly():

@@ -99,7 +99,9 @@ def _follow(perception: Perception, edge: Edge, states: list[EdgeState]) -> None
         name for name in perception.usual if name in perception.watched or not edge.kind.final
     }
     is_raced = edge.kind.final and edge.record.config.optimizer_form == edge.kind.default_learner
-    scenes = is_raced or any(s.reads_scenes for s in states)
+    # Scenes slow every step, and where a planner is far ahead the race has no use for them.
+    has_planner = any(lower.kind.forecaster(lower) for lower in edge.lower_edges())
+    scenes = (is_raced and not has_planner) or any(s.reads_scenes for s in states)
     perception.follow(list(names), scenes or edge.reads_scenes)
 
 

@@ -60,6 +60,10 @@ class Perception:
             self._doubts: list[list[bool]] = []
             self._seen: dict[int, tuple[Sighting, list[bool]]] = {}
 
+    def follow_scenes(self) -> None:
+        assert self._followed
+        self.follow(list(self._followed[0]), scenes=True)
+
     @property
     def scene(self) -> Scenes | None:
         return self._tracker.scene

@@ -61,6 +61,12 @@ def rivals(candidates: list[Candidate], own: RaceSettings) -> list[Candidate]:
     return sorted((c for c in measured if c.bound(margin) > least), key=lambda c: -c.bound(margin))
 
 
+def reward_per_game(rewards: np.ndarray, starts: np.ndarray) -> float:
+    """The sum of the sizes of a game's rewards, on average over (N,) steps. With none, infinity:
+    nothing is then known of their scale."""
+    return float(np.abs(rewards).sum() / max(starts.sum(), 1)) or np.inf
+
+
 class RaceLearner(PlanningLearner):
     """What an earlier training gave always enters the race."""
 
@@ -105,7 +111,7 @@ class _Race:
                 learners.append(learner)
                 if state.value_steps is None:
                     self._learn_strategy(learner, task.budget.strategy_steps(self._left))
-        if self._allows(ValueNet.form) and not state.values_done:
+        if self._allows(ValueNet.form) and not state.values_done and not self._is_won():
             yield from self._learn_values()
             state.values_done = True
         if not self.candidates:
@@ -118,6 +124,16 @@ class _Race:
 
     def _allows(self, model_form: str) -> bool:
         return self._task.config.model_form in (None, model_form)
+
+    def _is_won(self) -> bool:
+        """Whether a planner is so far ahead of random play that value learning is a waste."""
+        task = self._task
+        planners = [c for c in self.candidates if c.scores and c.form != ValueNet.form]
+        if not planners or self._state.value_steps is not None:
+            return False
+        rollouts, first = task.data.rollouts(), slice(task.budget.first_random_steps)
+        by_chance = reward_per_game(rollouts.rewards[first], rollouts.starts[first])
+        return max(c.bound(0) for c in planners) >= self._own.decisive_lead * by_chance
 
     def _offered(self) -> dict[str, MultiOption]:
         """The strategies that take no step to make, from all the play so far."""
@@ -150,6 +166,7 @@ class _Race:
         best = max((c.bound(0) for c in planners), default=-np.inf)
         worst = np.bincount(np.cumsum(rollouts.starts) - 1, rollouts.rewards).min()
         required = dict(zip(own.checks, own.required, strict=True))
+        task.follow_scenes()
         task.learns_shared = True
         yield
         learner, games = ValueLearner(task, max(steps, 1), played), list[float]()

@@ -35,6 +35,9 @@ class RunData(Protocol):
 
     def rollouts(self) -> Rollouts: ...
 
+    def follow_scenes(self) -> None:
+        """From now on, tracks and play have scenes."""
+
     def tracks(self) -> Tracks: ...
 
 
@@ -87,6 +90,13 @@ class EdgeTask:
         """Let these options play the edge, on the state that they read."""
         self.edge.options = options
         self.edge.state = (options and options.state) or self.planned_state
+
+    def follow_scenes(self) -> None:
+        """Before a value net plays. The executor forgets any frames that it saw without them."""
+        if not self.executor.history.tracker.scene:
+            self.data.follow_scenes()
+            self.executor.reset()
+            self.tracked.reset()
 
     @property
     def resp(self) -> np.ndarray:
