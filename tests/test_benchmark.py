@@ -4,6 +4,7 @@ import pytest
 from conftest import script
 from test_version_1 import DATA
 
+from optionchain.benchmark.aim import _reachable
 from optionchain.benchmark.truth import (
     BRICKS,
     f_score,
@@ -49,6 +50,17 @@ def test_true_positions_are_where_the_pixels_are():
     assert standing_bricks(game.frame).all()
     game.frame[87:93, 16:24] = 0
     assert BRICKS[~standing_bricks(game.frame)].tolist() == [[89.5, 19.5]]
+
+
+def test_the_search_for_reachable_bricks_finds_some_and_leaves_the_game_as_it_was():
+    game = Game(make_env(EnvSettings()), seed=0)
+    while not true_positions(game)[1, 0] > 165:
+        paddle, ball = true_positions(game)[:, 1]
+        game.step(1 if not abs(ball - paddle) > 15 else 2 + (ball < paddle))
+    memory = game.env.unwrapped.ale.getRAM().tolist()
+    hits = _reachable(game, standing_bricks(game.frame))
+    assert hits and (BRICKS[hits, 0] == 89.5).all()  # the lowest row
+    assert game.env.unwrapped.ale.getRAM().tolist() == memory
 
 
 def test_pooled_centres_are_in_the_middle_of_the_pooled_pixels():

@@ -8,7 +8,7 @@ from statistics import fmean
 
 import numpy as np
 
-from optionchain.benchmark.aim import aim_distances
+from optionchain.benchmark.aim import aim_distances, least_distance
 from optionchain.benchmark.measuring import (
     Row,
     evaluation,
@@ -50,12 +50,12 @@ class Case:
 
 
 CASES = {
-    "chain-breakout": Case(DEFAULT_ENV, 600, BREAKOUT),
-    "chain-sticky": Case(DEFAULT_ENV, 350, BREAKOUT, ("--sticky", "0.25")),
+    "chain-breakout": Case(DEFAULT_ENV, 750, BREAKOUT, aim_target=0.5),
+    "chain-sticky": Case(DEFAULT_ENV, 450, BREAKOUT, ("--sticky", "0.25")),
     "chain-grey": Case(variant_id(GREY), 250, BREAKOUT),
     "chain-pong": Case("ALE/Pong-v5", 20.6, BALL_GAME),
-    "chain-freeway": Case("ALE/Freeway-v5", 32),
-    "chain-boxing": Case("ALE/Boxing-v5", 85),
+    "chain-freeway": Case("ALE/Freeway-v5", 33.3),
+    "chain-boxing": Case("ALE/Boxing-v5", 93.5),
     "chain-mini": Case(MINI_BREAKOUT, None, BREAKOUT, aim_target=0.5, emulated=False),
     "chain-pushing": Case(
         PUSHING,
@@ -86,6 +86,8 @@ def measure_chain(case: Case, seed: int, episodes: int, steps: int, run_dir: Pat
         and not case.flags
     ):
         run["aim"] = aim_distances(chain, case.env_id, AIM_STEPS_PER_GAME * episodes, seed)
+        if case.env_id == DEFAULT_ENV:
+            run["aim"]["least"] = least_distance(chain, AIM_STEPS_PER_GAME * episodes, seed)
     say(f"{case.env_id}, seed {seed}: mean {run['mean']:.2f}, with {', '.join(run['edges'])}")
     return run
 
@@ -127,6 +129,9 @@ def chain_rows(part: str, runs: list[Row]) -> list[Row]:
                 most=case.aim_target,
             )
         )
+    if aims := [run["aim"] for run in runs if "least" in run.get("aim", ())]:
+        least = (aim["least"] / aim["random"] for aim in aims)
+        rows.append(table_row(f"{part}: the least that the game allows", least, ".2f"))
     return rows
 
 

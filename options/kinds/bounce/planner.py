@@ -79,11 +79,11 @@ class ContactPlanner(Forecaster):
 
     def meet_at(self, states: np.ndarray, offset: float) -> ActionChoice:
         """As one option that meets the head so many half-widths from the tail's centre."""
-        outcome, miss_cost = self.outcome, self.settings[BounceSettings].loop_miss_cost
+        outcome = self.outcome
 
         def values(contacts: Contacts, arrivals: Arrivals) -> np.ndarray:
             errors = (contacts.offsets - outcome.centre) / outcome.half_width - offset
-            return (miss_cost * outcome.log_bounce(contacts) - np.abs(errors))[None]
+            return (outcome.log_bounce(contacts) - np.abs(errors))[None]
 
         return self.plan(states, values, 1)
 

@@ -60,9 +60,6 @@ class BounceSettings(Section):
     loop_offset: float = number(
         0.8, "Half-widths within which shots are random after a loop. 0: a random option plays."
     )
-    loop_miss_cost: float = number(
-        8.0, "A miss then costs as much as so many half-widths of error."
-    )
     hidden_share: float = share(
         0.4, "A lost head was only hidden, if back within this share of its distance to the tail."
     )
