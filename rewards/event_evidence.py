@@ -80,11 +80,7 @@ class EventFinder:
         )
 
     def spawn(self, head: Party) -> Finding:
-        """The actions that fire are chosen on every other event, and tested on the rest.
-
-        Scenery that scrolls with the player's moves also leaves it after certain actions, and so
-        does what trails it. But those mostly appear elsewhere, or stay.
-        """
+        """The actions that fire are chosen on every other event, and tested on the rest."""
         reward, actions = SpawnReward(self._player, head), self.tracks.actions
         steps = np.flatnonzero(reward.steps_in(self._events))
         held_out, usual = np.isin(np.arange(len(actions)), steps[1::2]), np.bincount(actions)
@@ -96,11 +92,13 @@ class EventFinder:
             fires = before * len(actions) > usual * before.sum()
             tests.append(self._test(held_out, fires[actions], range(-delay, 1 - delay), 1).evidence)
         best = max(tests, key=lambda test: (test.significant, test.z))
-        evidence = best_of(best, tests, self._own.min_spawn_z)
-        appeared = self._events.appearances & self._events.of_class(head.labels)
-        if len(steps) < self._own.min_spawn_share * appeared.any(axis=1).sum():
-            evidence = replace(evidence, significant=False)
-        return Finding(evidence, reward)
+        return Finding(best_of(best, tests, self._own.min_spawn_z), reward)
+
+    def spawn_share(self, head: Party) -> float:
+        """Of the steps in which it appears, those in which it does so at the player, and leaves."""
+        appears = (self._events.appearances & self._events.of_class(head.labels)).any(axis=1)
+        fired = SpawnReward(self._player, head).steps_in(self._events)
+        return float(np.count_nonzero(fired) / max(appears.sum(), 1))
 
     def ride(self, head: Party) -> Finding:
         """Only steps in which the actions ask for no move count, or a chase would be a ride."""

@@ -1,6 +1,7 @@
 """Events, their test and their rewards, on planted series and on scenes made by hand."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from changepoint import Evidence, permutation_test
 from changepoint.coincidence import coincidence_test, control_false_discoveries
 from changepoint.interaction import choice_evidence, trial_evidence
+from options import Hypothesis, edge_kinds
 from options.learners.settings import ValueSettings
 from options.learners.values.net import choose_among
 from options.play.usage import Usage
@@ -149,7 +151,7 @@ def test_spawn_rewards_what_appears_at_the_player_and_leaves():
 
 
 @pytest.mark.parametrize("elsewhere", [0.0, 0.5, 0.9])
-def test_what_mostly_appears_elsewhere_is_not_fired(elsewhere):
+def test_what_mostly_appears_elsewhere_is_not_fired(elsewhere, monkeypatch):
     """Now and then action 1 starts a shot: at the player, or far from it."""
     rng = np.random.default_rng(0)
     lengths = rng.integers(5, 30, 1500)
@@ -164,9 +166,16 @@ def test_what_mostly_appears_elsewhere_is_not_fired(elsewhere):
     scenes = replace(Scenes.empty(len(steps)), instances=instances)
     actions = np.where(age < 0, 1, rng.integers(2, size=len(steps)) * 2)
     played = Tracks.from_sightings([], np.zeros((len(steps), 0, 2)), actions, steps == 0)
-    evidence = EventFinder(replace(played, scenes=scenes), PLAYER, DEFAULTS).spawn(SHOT).evidence
-    assert evidence.z > 6 and evidence.decided
-    assert evidence.significant == (elsewhere < 0.7)
+    played, kind = replace(played, scenes=scenes), edge_kinds["spawn"]()
+    finder = EventFinder(played, PLAYER, DEFAULTS)
+    assert finder.spawn(SHOT).evidence.significant
+    assert finder.spawn_share(SHOT) == pytest.approx(1 - elsewhere, abs=0.03)
+    monkeypatch.setattr(
+        "options.kinds.events.kind._party", lambda _, name: SHOT if name == "Shot" else PLAYER
+    )
+    claim = Hypothesis("Shot", ("Action", "Me"), ())
+    reason = kind.objection(played, SimpleNamespace(player="Me"), claim, None, ())
+    assert ("min_spawn_share" in str(reason)) == (elsewhere > 0.7)
 
 
 def test_hit_rewards_what_a_fast_shot_removes():

@@ -17,6 +17,7 @@ from options.kinds.bounce.outcome import Contacts, OutcomeModel, fit_outcome
 from options.kinds.bounce.settings import BounceSettings
 from options.training.task import Experience
 from rewards.bounce_reward import _normal
+from rollouts.tracks import Tracks
 
 BOUNCE = "Paddle->Ball"
 OWN = BounceSettings()
@@ -254,3 +255,21 @@ def test_a_head_that_comes_back_unrecognised_was_not_missed():
     assert min((seen >= 0).sum(), (seen == MISSED).sum()) > 10 and UNRECOGNISED not in seen
     tracks.position("Paddle")[:] += 1000  # as if something else were taken for it
     assert modes().tolist() == np.where(seen >= 0, UNRECOGNISED, MISSED).tolist()
+
+
+def test_a_missed_head_that_is_put_back_on_the_tail_was_missed():
+    edge, env = OptionChain.load(STORED_RUN).edge(BOUNCE), Rally(sticky_ball=True)
+    actions, info = np.random.default_rng(0).integers(4, size=1000).repeat(3), env.reset(seed=0)[1]
+    places, starts = [], [True]
+    for action in actions:
+        places.append(info["truth"])
+        _, _, is_over, _, info = env.step(action)
+        starts.append(is_over)
+        if is_over:
+            info = env.reset()[1]
+    tracks = Tracks.from_sightings(
+        ["Paddle", "Ball"], np.array(places), actions, np.array(starts[:-1])
+    )
+    experience = Experience(tracks, *edge.state.of(tracks), actions)
+    modes = find_approaches(experience, edge.model.arrival, edge.rewards[0]).modes
+    assert (modes == MISSED).sum() > 20 and UNRECOGNISED not in modes

@@ -20,6 +20,7 @@ from options.learners.values.q_lambda import QTrainer, _forward, lambda_returns,
 from options.learners.values.replay import STEP, Replay, action_effects, dying_steps, stalls
 from rollouts.scenes import DISPLAY, SETTLED, Scenes
 from rollouts.sets import SET_SIZE, WIDTH, scene_part
+from rollouts.storage.keys import restored, stored
 
 
 @pytest.mark.parametrize(
@@ -198,6 +199,13 @@ def test_a_gauge_shows_its_length_wherever_the_player_is_and_in_any_mirror():
     assert not here[np.ravel(ODD_INSTANCE_FEATURES)].any()
     here, there, longer = encoded(gauge, [10, 150, 10], reads_gauges=False).instances[:, 0]
     assert np.linalg.norm(longer - here) < 0.1 < np.linalg.norm(there - here)
+
+
+def test_a_stored_net_reads_gauges_only_if_it_was_trained_to():
+    arrays = stored(Encoder(*[np.zeros(1)] * 7, reads_gauges=True))
+    assert restored(Encoder, arrays).reads_gauges
+    del arrays["reads_gauges"]  # as in format 2
+    assert not restored(Encoder, arrays).reads_gauges
 
 
 def test_a_full_replay_keeps_the_newer_half():

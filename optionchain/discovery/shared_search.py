@@ -107,6 +107,7 @@ class SharedSearch:
         for one in weighed:
             if one.evidence and one.evidence.decided and not one.holds:
                 self._closed.add((one.plan.kind.form, one.hypothesis.tail, one.hypothesis.head))
+        weighed = [one for one in weighed if not self._objects_to(one)]
         for proposal in sorted(
             one_for_each_head(weighed), key=lambda one: one.strength, reverse=True
         ):
@@ -121,6 +122,17 @@ class SharedSearch:
             else:
                 reason = "the net has no room for its option (values.max_options)"
                 self._verdicts.record(proposal.refusal(reason, decided=False))
+
+    def _objects_to(self, proposal: Proposal) -> bool:
+        """Whether its kind rejects it in spite of its evidence. That is recorded, and stands."""
+        kind, hypothesis, perception = proposal.plan.kind, proposal.hypothesis, self._perception
+        if not (proposal.holds and proposal.evidence):
+            return False
+        given = perception.tracks(), perception.objects, hypothesis, proposal.evidence
+        if reason := kind.objection(*given, ()):
+            self._verdicts.record(proposal.refusal(reason))
+            self._closed.add((kind.form, hypothesis.tail, hypothesis.head))
+        return bool(reason)
 
     def _open(self, kind: EdgeKind, kept: Sequence[Edge]) -> Iterator[tuple[EdgeKind, Hypothesis]]:
         beaten = self._superseded(kind)

@@ -111,7 +111,10 @@ class _Race:
                 learners.append(learner)
                 if state.value_steps is None:
                     self._learn_strategy(learner, task.budget.strategy_steps(self._left))
-        if self._allows(ValueNet.form) and not state.values_done and not self._is_won():
+        if state.value_steps is None and self._is_won():
+            state.value_steps, state.values_done = 0, True
+            yield
+        if self._allows(ValueNet.form) and not state.values_done:
             yield from self._learn_values()
             state.values_done = True
         if not self.candidates:
@@ -126,14 +129,15 @@ class _Race:
         return self._task.config.model_form in (None, model_form)
 
     def _is_won(self) -> bool:
-        """Whether a planner is so far ahead of random play that value learning is a waste."""
-        task = self._task
-        planners = [c for c in self.candidates if c.scores and c.form != ValueNet.form]
-        if not planners or self._state.value_steps is not None:
+        """Whether a planner leads, and is so far ahead of the run's first games that value
+        learning is a waste. Those are random play, or else can only make that less likely."""
+        task, measured = self._task, [c for c in self.candidates if c.scores]
+        best = max(measured, key=lambda c: c.bound(0), default=None)
+        if not best or best.form == ValueNet.form:
             return False
         rollouts, first = task.data.rollouts(), slice(task.budget.first_random_steps)
         by_chance = reward_per_game(rollouts.rewards[first], rollouts.starts[first])
-        return max(c.bound(0) for c in planners) >= self._own.decisive_lead * by_chance
+        return best.bound(0) >= self._own.decisive_lead * by_chance
 
     def _offered(self) -> dict[str, MultiOption]:
         """The strategies that take no step to make, from all the play so far."""

@@ -15,7 +15,7 @@ class RaceSettings(Section):
     confidence: float = number(2.0, "Standard errors within which a strategy may yet be the best.")
     caution: float = number(0.5, "The winner has the best mean less so many standard errors.")
     decisive_lead: float = positive(
-        100.0, "No values are learned if a planner scores so many times what random play does."
+        100.0, "No values are learned if a planner scores so many times a random game's rewards."
     )
     checks: tuple[float, ...] = positive(
         (0.15, 0.3, 0.5, 0.8), "Shares of value learning at which it stops if far behind.", most=1
@@ -107,7 +107,7 @@ class ValueSettings(Section):
     max_options: int = count(12, "The most options of events that share the net.")
     option_discount: float = share(0.93, "Of a step, for those.")
     option_loss: float = number(0.2, "The most loss of each, as a share of that of the score.")
-    max_option_loss: float = number(0.8, "The same, of them all.")
+    max_option_loss: float = number(0.8, "The same, of them all and the auxiliary tasks.")
     seeking_loss: float = positive(0.1, "The least part of its loss that any one gets.", most=1)
     option_spells: int = number(6, "Further spells of training when one is added.")
     option_weight: float = number(0.3, "Of their values, times their worth, in a choice.")

@@ -273,8 +273,10 @@ def find_approaches(
     after = steps[:, None] + np.arange(1, reward.window + 1)
     modes = reward.changes_in(tracks)[after].max(axis=1, initial=MISSED)
     path, contact = tracks.path(reward.head), reward.contact
-    leaves = differences(path @ contact.normal, tracks.starts) > contact.min_move
-    is_over = contact.losses(path, tracks.starts) | tracks.starts
+    depths = path @ contact.normal
+    leaves = differences(depths, tracks.starts) > contact.min_move
+    has_passed = depths < contact.depth - np.abs(contact.normal) @ contact.touch
+    is_over = has_passed | contact.losses(path, tracks.starts) | tracks.starts
     came_back = (leaves[after] & ~np.maximum.accumulate(is_over[after], axis=1)).any(axis=1)
     modes[(modes < 0) & came_back] = UNRECOGNISED
     return Approaches(steps, straight.take(steps), modes)

@@ -7,8 +7,9 @@ import numpy as np
 from options.approximators.dynamics import Dynamics, encode
 from options.kinds.bounce.settings import BounceSettings
 from options.training.task import Experience
+from rollouts.moves import mean_ways
 from rollouts.storage.keys import array
-from rollouts.tracks import look_ahead
+from rollouts.tracks import differences, look_ahead
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Delays:
     columns: np.ndarray = array("columns")
     """(actions,): the state's columns of the last action, one-hot."""
     options: np.ndarray = array("options")
-    """(actions,): the option below that each action usually stands for."""
+    """(actions,): the option below that moves the tail most like each action."""
 
     def postponed(self, states: np.ndarray, plans: np.ndarray, num_choices: int) -> np.ndarray:
         """(horizon, N, P): for each step, which of the (P, horizon) `all_plans` keeps to the
@@ -44,9 +45,11 @@ def fit_delays(
     parts, chances = delay_chances(lateness, own)
     if not len(parts):
         return None
-    counts = np.zeros((len(columns), dynamics.num_choices))
-    np.add.at(counts, (tracks.actions[choices >= 0], choices[choices >= 0]), 1)
-    return Delays(parts, chances, columns, counts.argmax(axis=1))
+    moves = np.nan_to_num(differences(tracks.path(tail), tracks.starts))
+    of_actions = mean_ways(tracks.actions, moves, len(columns))
+    of_options = mean_ways(choices + 1, moves, dynamics.num_choices + 1)[1:]
+    options = np.linalg.norm(of_actions[:, None] - of_options, axis=2).argmin(axis=1)
+    return Delays(parts, chances, columns, options)
 
 
 def delay_chances(lateness: np.ndarray, own: BounceSettings) -> tuple[np.ndarray, np.ndarray]:

@@ -29,6 +29,7 @@ from rewards.event_rewards import (
     SpawnReward,
     TouchReward,
 )
+from rewards.settings import EventSettings
 from rollouts.edges import ACTION
 from rollouts.tracks import Tracks
 
@@ -157,6 +158,20 @@ class SpawnKind(EventKind):
 
     def find(self, finder: EventFinder, head: Party, tail: Party) -> Finding:
         return finder.spawn(head)
+
+    def objection(
+        self,
+        tracks: Tracks,
+        objects: Objects,
+        hypothesis: Hypothesis,
+        evidence: Evidence,
+        siblings: Sequence[tuple[Edge, Evidence]],
+    ) -> str | None:
+        """Scenery that scrolls with the player's moves also leaves it after certain actions."""
+        share = self._finder(tracks, objects).spawn_share(_party(objects, hypothesis.head))
+        if share < self.settings[EventSettings].min_spawn_share:
+            return f"only {share:.0%} of it comes from the player (events.min_spawn_share)"
+        return None
 
 
 class HitKind(EventKind):

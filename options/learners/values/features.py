@@ -23,6 +23,9 @@ ODD_PLAYER_FEATURES = ([0, 1, 2, 4, 5, 6, 8, 10, 25], [12, 13, 14, 16, 17, 18, 2
 """Those that change their sign when the rows, or the columns, of the frame are reversed."""
 SIDE_AND_HEADING = ([2, 4], [12, 14])
 """Of an instance, along each axis: its offset from the player, and its velocity."""
+_NEARNESS, _STILLNESS, _IS_GAUGE = [3, 13], 24, 27
+_TOUCHING = 1.9
+"""The nearness along an axis at a gap of a quarter of a unit. With none it is 2."""
 CODE = 9
 """Random Fourier features of a colour. They tell colours apart, yet bear noise."""
 MAX_INPUT = 6.0
@@ -93,8 +96,9 @@ class Encoder:
 
 def touching(instances: np.ndarray) -> np.ndarray:
     """(N,): how many of `Inputs.instances` have lately moved, and touch the player."""
-    nearness = np.minimum(instances[:, :, 3], instances[:, :, 13])
-    return np.asarray(((nearness > 1.9) & (instances[:, :, 24] < 1)).sum(axis=1))
+    touches = instances[:, :, _NEARNESS].min(axis=2) > _TOUCHING
+    moves = (instances[:, :, _STILLNESS] < 1) & (instances[:, :, _IS_GAUGE] == 0)
+    return np.asarray((touches & moves).sum(axis=1))
 
 
 @compiled
@@ -190,7 +194,7 @@ def _gauge(one: np.ndarray, unit: float, code: np.ndarray, out: np.ndarray) -> N
     out[3], out[13], out[21] = length / 16, np.sin(length / 4), np.cos(length / 4)
     out[22], out[23] = np.sin(length / 10), np.cos(length / 10)
     out[25] = _squash((one[_VELOCITY] + one[_VELOCITY + 1]) / (2 * unit))
-    out[PRESENT], out[27] = 1, 1
+    out[PRESENT], out[_IS_GAUGE] = 1, 1
     _colour(one, code, out[28:])
 
 

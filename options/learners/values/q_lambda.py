@@ -69,7 +69,8 @@ def loss_weights(
     errors: np.ndarray, option_weights: Sequence[float], own: ValueSettings
 ) -> torch.Tensor:
     """(layers,), from (N, layers) errors. An option's part of the loss does not depend on the size
-    of its errors, so that a frequent event does not drown a rare one."""
+    of its errors, so that a frequent event does not drown a rare one. Auxiliary tasks count as
+    options here."""
     squares = np.square(errors).sum(axis=0) + 1e-9
     part = min(own.option_loss, own.max_option_loss / max(sum(option_weights), 1))
     options = np.minimum(part * squares[:2].mean() / squares[2:], _MAX_LOSS_WEIGHT)
@@ -182,7 +183,7 @@ class QTrainer:
         learning_rate: float,
         option_weights: Sequence[float] = (),
     ) -> None:
-        """Fit about so many steps, once each, to the replay's `signals`.
+        """Fit about so many steps to the replay's `signals`.
 
         Each option needs a weight from 0 to 1. Adam moves its own output layer as fast at any
         weight above 0, so that only says how much it shapes the shared layers.
