@@ -27,7 +27,7 @@ from rollouts.storage.agents_folder import AgentsFolder
 from rollouts.storage.files import write_json
 
 TUG, SECOND = "toy_agents:Tug", "b/../c"
-SMALL = {"agents.turn_steps": 500, "budget.first_random_steps": 400, "values.replay_ratio": 4}
+SMALL = {"agents.turn_steps": 500, "budget.first_random_steps": 400, "values.replay_ratio": 8}
 
 
 @pytest.fixture(scope="session")
