@@ -128,8 +128,9 @@ def measure_methods(seed: int, episodes: int, steps: int, root: Path) -> Row:
         runs[method] = timed("distill", *given, *flags, "--out", root / method)
     for name, run in runs.items():
         run |= evaluation(root / name, seed, episodes, max_steps=MINI_GAME_STEPS)
+    frames = _latest_frames(teacher)
     for name in ("teacher", "dagger"):
-        runs[name]["decision"] = decision_seconds(root / name, _latest_frames(teacher))
+        runs[name]["decision"] = decision_seconds(root / name, frames)
     floor = evaluation(teacher, seed, episodes, train_edge="Action->Paddle")
     return runs | {"random options": floor | {"env_steps": 0, "seconds": 0}}
 

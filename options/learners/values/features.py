@@ -180,8 +180,8 @@ def _instance(
         2 * np.exp(-miss / 10 - time / 15),
         _squash(closing / (np.sqrt(distance) + 1)),
     )
-    out[24], out[25] = one[_STILL] / SETTLED, min(one[_UNSEEN], 1)
-    out[26], out[27] = one[_FILL] - 0.5, one[_LABEL] == DISPLAY
+    out[_STILLNESS], out[25] = one[_STILL] / SETTLED, min(one[_UNSEEN], 1)
+    out[26], out[_IS_GAUGE] = one[_FILL] - 0.5, one[_LABEL] == DISPLAY
     _colour(one, code, out[28:])
 
 
