@@ -188,7 +188,7 @@ def _parts(
             each_case(
                 "transfer-",
                 budget,
-                transfer.measure_transfer,
+                partial(transfer.measure_transfer, trained),
                 {game: game for game in transfer.VARIANTS if game in atari_games},
             ),
             transfer.transfer_rows,

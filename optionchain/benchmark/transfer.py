@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from optionchain.benchmark.measuring import Row, evaluation, table_row, timed_training
+from optionchain.benchmark.measuring import Row, evaluation, run_of, table_row, timed_training
 from optionchain.benchmark.variants import variant_id
 
 STEPS = 4000
@@ -28,10 +28,11 @@ VARIANTS = {
 }
 
 
-def measure_transfer(game: str, seed: int, episodes: int, steps: int, folder: Path) -> Row:
-    """From a run of so many `steps` on the game itself."""
-    source = folder / "source"
-    timed_training("discover-chain", f"ALE/{game}-v5", seed, steps, source)
+def measure_transfer(
+    runs: Path | None, game: str, seed: int, episodes: int, steps: int, folder: Path
+) -> Row:
+    """From the game's run somewhere in the folder `runs`, or else a new one of so many `steps`."""
+    source = run_of(f"ALE/{game}-v5", seed, steps, runs, folder / "source")
     row: Row = {"game": game, "seed": seed, "source": evaluation(source, seed, episodes)["mean"]}
     for name, (env, kwargs, _, _) in VARIANTS[game].items():
         scores = {"none": evaluation(source, seed, episodes, env=env, env_kwargs=kwargs)["mean"]}

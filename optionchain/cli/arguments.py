@@ -377,7 +377,7 @@ COMMANDS = {
                 nargs="+",
                 choices=ATARI_100K,
             ),
-            _flag("--runs", "DIR", "for vision and skills: trained runs (default: new ones)"),
+            _flag("--runs", "DIR", "trained runs for skills, transfer and vision (default: new)"),
             _flag("--run-dir", "DIR", "a new folder to keep the runs in (default: keep none)"),
             *_WORKERS,
         ],
