@@ -99,30 +99,35 @@ def table_rows(page):
     return [[cell.strip(" *") for cell in line.split("|")] for line in lines]
 
 
-def test_the_table_of_games_gives_the_results_of_one_version():
+@pytest.fixture(scope="module")
+def standings():
+    return {standing.label: standing for standing in read_standings([RESULTS])}
+
+
+def test_the_table_of_games_gives_the_results_of_one_version(standings):
     assert len({row.version for row in read_results(RESULTS) if row.label == "default"}) == 1
-    standings = {standing.label: standing for standing in read_standings([RESULTS])}
     rows = table_rows(ROOT / "docs" / "benchmarks.md")
-    games = [row for row in rows if len(row) == 9][2:]  # after the header and its rule
-    for label, column in ("default", 1), ("sticky", 4):
-        assert {row[0]: row[column] for row in games if row[column]} == {
-            game.name: f"{game.mean:,.1f}" for game in standings[label].games
-        }
+    games = [row for row in rows if len(row) == 10][2:]  # after the header and its rule
+    assert {row[0]: row[1] for row in games} == {
+        game.name: f"{game.mean:,.1f}" for game in standings["default"].games
+    }
+    assert {row[0]: row[5] for row in games if row[5]} == {
+        game.name: f"{game.rows[0].mean:,.1f}" for game in standings["sticky"].games
+    }
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/benchmarks.md"])
-def test_the_headline_figures_are_those_of_the_results(page):
-    (ours,) = (standing for standing in read_standings([RESULTS]) if standing.label == "default")
+def test_the_headline_figures_are_those_of_the_results(page, standings):
+    ours = standings["default"]
     rows = [row[:3] for row in table_rows(ROOT / page)]
     for agent in "optionchain", "DIAMOND", "EfficientZero", "Simulus", "BBF":
         found = Headline.of(ours.normalised() if agent == "optionchain" else ours.published(agent))
         assert [agent, f"{found.iqm_over_games.value:.3f}", str(found.above_human)] in rows
 
 
-def test_the_plot_has_the_games_in_the_order_of_the_results():
+def test_the_plot_has_the_games_in_the_order_of_the_results(standings):
     """matplotlib writes each text as a comment, beside its outlines."""
-    (ours,) = (standing for standing in read_standings([RESULTS]) if standing.label == "default")
-    scores = ours.normalised()
+    scores = standings["default"].normalised()
     texts = re.findall(r"<!-- (\w+) -->", (ROOT / "docs" / "atari100k.svg").read_text())
     games = [text for text in texts if text in scores]
     assert games == sorted(scores, key=lambda game: -scores[game].mean())
