@@ -54,7 +54,7 @@ def breakout_rows(runs: list[Row]) -> list[Row]:
         *rows,
         table_row("Worst paddle mode, held three steps", worst_modes, ".1%", 0.95),
         table_row("Bounces to the side asked for", each("bounces", "side"), ".1%", 0.75),
-        table_row("Bounces to that side and at that slope", each("bounces", "mode"), ".1%"),
+        table_row("Bounces nearest to the mode asked for", each("bounces", "mode"), ".1%"),
         table_row("Training, CPU seconds", each("cpu_seconds"), ".0f"),
         table_row("Training time over bare emulation", ratios, ".1f", most=8),
         table_row("Peak memory, GiB", each("peak_gib"), ".2f", most=1.5),
