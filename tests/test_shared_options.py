@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from changepoint.interaction import trial_evidence
 from optionchain.discovery.shared_search import SharedSearch
 from options import edge_kinds
 from options.learners.settings import ValueSettings
@@ -14,7 +13,7 @@ from options.learners.values.features import INSTANCE_FEATURES, Inputs
 from options.learners.values.replay import STEP, Replay
 from options.learners.values.shared_options import MEASURING_TRIALS, SharedOptions
 from options.play.monitor import Trial
-from options.training.shared import CONTROL, LOOKS, SharedEdge
+from options.training.shared import CONTROL, SharedEdge
 from rollouts.scenes import INSTANCE
 from rollouts.sets import SET_SIZE
 from rollouts.settings import DEFAULTS
@@ -103,12 +102,12 @@ def test_a_useless_option_is_given_up_and_soon_if_its_event_is_rare(chance, leas
 def test_a_useless_option_seldom_passes_though_every_trial_is_a_look():
     rng, passes = np.random.default_rng(0), 0
     for _ in range(300):
-        events, is_option = rng.poisson(0.5, 120).astype(float), rng.random(120) < 0.5
-        looks = (
-            trial_evidence(events[:n][is_option[:n]], events[:n][~is_option[:n]], looks=LOOKS)
-            for n in range(1, 121)
-        )
-        passes += any(look.significant for look in looks)
+        one = SharedEdge(SimpleNamespace(settings=DEFAULTS))
+        for events, is_option in zip(rng.poisson(0.5, 120), rng.random(120) < 0.5, strict=True):
+            one.trials.append(Trial(0 if is_option else CONTROL, 0, float(events)))
+            if one.intervention().significant:
+                passes += 1
+                break
     assert passes <= 12  # 2.3% would be 7, with a deviation of 2.6
 
 
