@@ -128,7 +128,7 @@ def vision_scores(play: TrackedPlay) -> dict[str, float]:
 
 
 def bounce_scores(chain: OptionChain, play: TrackedPlay) -> dict[str, float]:
-    """The shares of true bounces that went to the side asked for, and in the very mode."""
+    """The shares of true bounces that went to the side asked for, and nearest to its mode."""
     ball, modes = play.truth[:, 1], chain.edge().modes
     moves = np.diff(ball, axis=0)
     turned = (moves[:-2, 0] > 0) & (moves[1:-1, 0] <= 0) & (moves[2:, 0] < 0)
