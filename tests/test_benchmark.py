@@ -11,6 +11,7 @@ from optionchain import record_rollouts
 from optionchain.benchmark.aim import _reachable
 from optionchain.benchmark.measuring import run_of
 from optionchain.benchmark.scaling import _lengthened
+from optionchain.benchmark.transfer import measure_transfer
 from optionchain.benchmark.truth import (
     BRICKS,
     f_score,
@@ -55,6 +56,16 @@ def test_a_trained_run_is_found_by_its_game_and_seed(tmp_path):
     assert run_of(folder.env.env_id, 1, 0, tmp_path, tmp_path / "new") == tmp_path / "run1"
     with pytest.raises(UsageError, match="with seed 2, and holds 0"):
         run_of(folder.env.env_id, 2, 0, tmp_path, tmp_path / "new")
+
+
+def test_a_lone_run_is_not_reported_as_several_seeds_of_transfer(tmp_path):
+    folder = RunFolder.open(shutil.copytree(STORED_RUN, tmp_path / "run"))
+    content = json.loads((folder.path / RUN_FILE).read_text())
+    content["env"]["env_id"] = "ALE/Breakout-v5"
+    (folder.path / RUN_FILE).write_text(json.dumps(content))
+    assert run_of("ALE/Breakout-v5", 7, 0, tmp_path, tmp_path / "new", any_seed=True) == folder.path
+    with pytest.raises(UsageError, match="with seed 7, and holds 0"):
+        measure_transfer(tmp_path, "Breakout", 7, 1, 0, tmp_path / "new")
 
 
 def test_scaling_repeats_the_rollouts_of_a_run_of_today(tmp_path):

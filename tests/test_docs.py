@@ -12,6 +12,7 @@ import pytest
 from conftest import ROOT, command
 from test_version_1 import STORED_RUN
 
+from optionchain.benchmark.students import PLAIN_GAIL
 from optionchain.cli.arguments import COMMANDS, build_parser
 from optionchain.report.standings import Headline, read_standings
 from optionchain.run.configuration import SECTIONS
@@ -123,6 +124,10 @@ def test_the_headline_figures_are_those_of_the_results(page, standings):
     for agent in "optionchain", "DIAMOND", "EfficientZero", "Simulus", "BBF":
         found = Headline.of(ours.normalised() if agent == "optionchain" else ours.published(agent))
         assert [agent, f"{found.iqm_over_games.value:.3f}", str(found.above_human)] in rows
+
+
+def test_the_benchmarks_plain_gail_is_the_one_that_the_manual_gives():
+    assert f"`--set {' '.join(PLAIN_GAIL)}`" in (ROOT / "docs" / "distillation.md").read_text()
 
 
 def test_the_plot_has_the_games_in_the_order_of_the_results(standings):

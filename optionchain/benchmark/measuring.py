@@ -46,14 +46,19 @@ def timed_training(
     return timed(name, *flags, *more)
 
 
-def run_of(env_id: str, seed: int, steps: int, runs: Path | None, run_dir: Path) -> Path:
-    """The environment's run somewhere in the folder `runs`, or else a new one in `run_dir`."""
+def run_of(
+    env_id: str, seed: int, steps: int, runs: Path | None, run_dir: Path, any_seed: bool = False
+) -> Path:
+    """The environment's run somewhere in the folder `runs`, or else a new one in `run_dir`.
+
+    With `any_seed`, a lone run serves whatever its seed. That is for parts that report one seed.
+    """
     if not runs:
         timed_training("discover-chain", env_id, seed, steps, run_dir)
         return run_dir
     folders = [RunFolder.open(path.parent) for path in sorted(runs.rglob(RUN_FILE))]
     found = [folder for folder in folders if folder.env.env_id == env_id]
-    if len(found) > 1:  # a lone run serves for any seed, which then only seeds the measurement
+    if len(found) > 1 or not any_seed:
         found = [folder for folder in found if folder.seed == seed]
     if len(found) != 1:
         raise UsageError(

@@ -72,7 +72,7 @@ def grey_rows(runs: list[Row]) -> list[Row]:
 
 def measure_skills(name: str, seed: int, steps: int, runs: Path | None, run_dir: Path) -> Row:
     """Of the game's run somewhere in the folder `runs`, or else of a new one."""
-    chain = OptionChain.load(run_of(f"ALE/{name}-v5", seed, steps, runs, run_dir))
+    chain = OptionChain.load(run_of(f"ALE/{name}-v5", seed, steps, runs, run_dir, any_seed=True))
     edges = [chain.edge(edge) for edge in chain.edges]
     graph = [{"edge": e.name, "words": e.rewards[0].describe()} for e in edges if not e.kind.final]
     tested = [e for e in edges if e.kind.form not in ("changepoint", "spawn", "score")]

@@ -25,6 +25,12 @@ from rollouts.scenes import Scenes
 
 TIMED_STEPS, REPEATS = 1500, 3
 DEMONSTRATED_STEPS = 10_000
+PLAIN_GAIL = (
+    "distill.recoveries=0",
+    "distill.gail_cloning_share=0",
+    "distill.gail_learning_rate=0.001",
+)
+"""The settings of GAIL with neither cloning nor recovery examples."""
 
 
 class _Replay:
@@ -74,8 +80,19 @@ def _latest_frames(run_dir: Path) -> list[np.ndarray]:
     return list(rollouts.frames(max(len(rollouts) - TIMED_STEPS, 0)))
 
 
+def _record_teacher(teacher: Path, seed: int, steps: int, root: Path) -> tuple[object, ...]:
+    """Gives the flags with which `distill` learns from the recording, and `steps` further steps."""
+    shown, dataset = root / "shown", root / "shown.npz"
+    given = "--run-dir", teacher, "--seed", seed
+    length = min(DEMONSTRATED_STEPS, steps // 2)
+    recording = "--train-edge", "Paddle->Ball", "--max-steps", length
+    timed("record-rollouts", *given, *recording, "--out", shown)
+    timed("generate-soft-dataset", *given, "--record-rollouts", shown, "--out", dataset)
+    return *given, "--dataset", dataset, "--max-steps", length + steps
+
+
 def measure_students(seed: int, episodes: int, steps: int, root: Path) -> Row:
-    """On Breakout: the teacher of `train_edge`, its default student, and its flat student."""
+    """On Breakout: the teacher of `train_edge`, its default and flat students, and its clone."""
     teacher = root / "teacher"
     runs = {"teacher": timed_training("train-edge", DEFAULT_ENV, seed, steps, teacher)}
     for name, flags in (("student", []), ("flat student", ["--flatten"])):
@@ -86,7 +103,9 @@ def measure_students(seed: int, episodes: int, steps: int, root: Path) -> Row:
     for name, run in runs.items():
         run |= evaluation(root / name, seed, episodes)
         run["decision"] = decision_seconds(root / name, frames)
-    return runs
+    given = _record_teacher(teacher, seed, steps, root)
+    clone = timed("distill", *given, "--method", "bc", "--out", root / "bc")
+    return runs | {"bc": clone | evaluation(root / "bc", seed, episodes)}
 
 
 def student_rows(seeds: list[Row]) -> list[Row]:
@@ -109,29 +128,19 @@ def student_rows(seeds: list[Row]) -> list[Row]:
                     f"The {name}: time of {what}, over the planner's", ratios, ".2f", most=most
                 )
             )
-    return rows
+    return [*rows, table_row("Breakout, bc: score", (runs["bc"]["mean"] for runs in seeds), ".0f")]
 
 
 def measure_methods(seed: int, episodes: int, steps: int, root: Path) -> Row:
     """On MiniBreakout. All learn from the same recording of the teacher's play."""
-    teacher, shown, dataset = root / "teacher", root / "shown", root / "shown.npz"
+    teacher = root / "teacher"
     runs = {"teacher": timed_training("train-edge", MINI_BREAKOUT, seed, steps, teacher)}
-    given = "--run-dir", teacher, "--seed", seed
-    length = min(DEMONSTRATED_STEPS, steps // 2)
-    timed(
-        "record-rollouts",
-        *given,
-        "--train-edge",
-        "Paddle->Ball",
-        "--out",
-        shown,
-        "--max-steps",
-        length,
-    )
-    timed("generate-soft-dataset", *given, "--record-rollouts", shown, "--out", dataset)
+    given = _record_teacher(teacher, seed, steps, root)
     for method in METHODS:
-        flags = "--dataset", dataset, "--method", method, "--max-steps", length + steps
-        runs[method] = timed("distill", *given, *flags, "--out", root / method)
+        runs[method] = timed("distill", *given, "--method", method, "--out", root / method)
+    runs["plain gail"] = timed(
+        "distill", *given, "--method", "gail", "--set", *PLAIN_GAIL, "--out", root / "plain gail"
+    )
     for name, run in runs.items():
         run |= evaluation(root / name, seed, episodes, max_steps=GAME_STEPS)
     frames = _latest_frames(teacher)

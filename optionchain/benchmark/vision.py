@@ -115,7 +115,7 @@ def measure_vision(name: str, seed: int, steps: int, runs: Path | None, run_dir:
     env_id = f"ALE/{name}-v5"
     if not importlib.util.find_spec("ocatari"):
         raise UsageError(f"Scoring vision needs OCAtari. {__doc__}")
-    return score_vision(run_of(env_id, seed, steps, runs, run_dir), name, seed)
+    return score_vision(run_of(env_id, seed, steps, runs, run_dir, any_seed=True), name, seed)
 
 
 def vision_rows(runs: list[Row]) -> list[Row]:
