@@ -117,6 +117,13 @@ def test_the_table_of_games_gives_the_results_of_one_version(standings):
     }
 
 
+def test_the_ablation_gives_every_game_that_was_run_without_options(standings):
+    rows = [row[:3] for row in table_rows(ROOT / "docs" / "benchmarks.md")]
+    means = {game.name: game.mean for game in standings["default"].games}
+    for game in standings["no-options"].games:
+        assert [game.name, f"{means[game.name]:,.1f}", f"{game.mean:,.1f}"] in rows
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/benchmarks.md"])
 def test_the_headline_figures_are_those_of_the_results(page, standings):
     ours = standings["default"]
