@@ -11,6 +11,7 @@ from optionchain import record_rollouts
 from optionchain.benchmark.aim import _reachable
 from optionchain.benchmark.measuring import run_of
 from optionchain.benchmark.scaling import _lengthened
+from optionchain.benchmark.suite import run_benchmark
 from optionchain.benchmark.transfer import measure_transfer
 from optionchain.benchmark.truth import (
     BRICKS,
@@ -66,6 +67,14 @@ def test_a_lone_run_is_not_reported_as_several_seeds_of_transfer(tmp_path):
     assert run_of("ALE/Breakout-v5", 7, 0, tmp_path, tmp_path / "new", any_seed=True) == folder.path
     with pytest.raises(UsageError, match="with seed 7, and holds 0"):
         measure_transfer(tmp_path, "Breakout", 7, 1, 0, tmp_path / "new")
+
+
+@pytest.mark.parametrize("part", ["skills", "transfer", "vision"])
+def test_a_missing_run_is_reported_before_anything_is_measured(part, tmp_path):
+    kept = tmp_path / "kept"
+    with pytest.raises(UsageError, match="one run of ALE/Breakout-v5 with seed 0, and holds 0"):
+        run_benchmark(only=["breakout", part], games=["Breakout"], runs=tmp_path, run_dir=kept)
+    assert not kept.exists()
 
 
 def test_scaling_repeats_the_rollouts_of_a_run_of_today(tmp_path):

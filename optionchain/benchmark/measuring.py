@@ -49,13 +49,15 @@ def timed_training(
 def run_of(
     env_id: str, seed: int, steps: int, runs: Path | None, run_dir: Path, any_seed: bool = False
 ) -> Path:
-    """The environment's run somewhere in the folder `runs`, or else a new one in `run_dir`.
+    """The environment's run somewhere in the folder `runs`, or else a new one in `run_dir`."""
+    if runs:
+        return find_run(env_id, seed, runs, any_seed)
+    timed_training("discover-chain", env_id, seed, steps, run_dir)
+    return run_dir
 
-    With `any_seed`, a lone run serves whatever its seed. That is for parts that report one seed.
-    """
-    if not runs:
-        timed_training("discover-chain", env_id, seed, steps, run_dir)
-        return run_dir
+
+def find_run(env_id: str, seed: int, runs: Path, any_seed: bool = False) -> Path:
+    """With `any_seed`, a lone run serves whatever its seed: for parts that report one seed."""
     folders = [RunFolder.open(path.parent) for path in sorted(runs.rglob(RUN_FILE))]
     found = [folder for folder in folders if folder.env.env_id == env_id]
     if len(found) > 1 or not any_seed:

@@ -118,7 +118,9 @@ def student_rows(seeds: list[Row]) -> list[Row]:
             table_row(
                 f"The {name}: share of its teacher's", shares, ".0%", 0.9 if has_target else None
             ),
-            table_row(f"The {name}: seconds to train", (own["seconds"] for own, _ in pairs), ".0f"),
+            table_row(
+                f"The {name}: CPU seconds to train", (own["cpu_seconds"] for own, _ in pairs), ".0f"
+            ),
         ]
         for key, what in (("model", "its model"), ("whole", "a whole step but for vision")):
             ratios = (own["decision"][key] / teacher["decision"][key] for own, teacher in pairs)
@@ -147,7 +149,7 @@ def measure_methods(seed: int, episodes: int, steps: int, root: Path) -> Row:
     for name in ("teacher", "dagger"):
         runs[name]["decision"] = decision_seconds(root / name, frames)
     floor = evaluation(teacher, seed, episodes, train_edge="Action->Paddle")
-    return runs | {"random options": floor | {"env_steps": 0, "seconds": 0}}
+    return runs | {"random options": floor | {"env_steps": 0, "cpu_seconds": 0}}
 
 
 def method_rows(seeds: list[Row]) -> list[Row]:
@@ -156,8 +158,8 @@ def method_rows(seeds: list[Row]) -> list[Row]:
     )
     what = "MiniBreakout, dagger: time of a whole step but for vision, over the planner's"
     return [table_row(what, ratios, ".2f", most=0.3)] + [
-        table_row(f"MiniBreakout, {name}: score, steps, seconds", figures, ".0f")
+        table_row(f"MiniBreakout, {name}: score, steps, CPU seconds", figures, ".0f")
         for runs in seeds
         for name, run in runs.items()
-        for figures in [(run["mean"], run["env_steps"], run["seconds"])]
+        for figures in [(run["mean"], run["env_steps"], run["cpu_seconds"])]
     ]

@@ -21,7 +21,7 @@ from optionchain.benchmark import (
     transfer,
     vision,
 )
-from optionchain.benchmark.measuring import Row, table_row
+from optionchain.benchmark.measuring import Row, find_run, table_row
 from optionchain.benchmark.variants import VARIANTS, variant_id
 from optionchain.defaults import (
     ATARI_100K,
@@ -69,6 +69,8 @@ def run_benchmark(
     check_count("--seeds", min(seeds), least=0)
     if keep_in and keep_in.exists() and any(keep_in.iterdir()):
         raise UsageError(f"{keep_in} is not empty, and every run must start from nothing.")
+    if runs:
+        _check_runs(Path(runs), only, seeds, games)
     every_part = _parts(
         list(dict.fromkeys(seeds)),
         episodes,
@@ -92,6 +94,18 @@ def run_benchmark(
     if "variants" in parts:
         result["variants"] = dict(zip(VARIANTS, result["variants"], strict=True))
     return result
+
+
+def _check_runs(
+    runs: Path, only: Sequence[str], seeds: Sequence[int], games: Sequence[str]
+) -> None:
+    """A missing run is reported before anything is measured, so that no result is lost to it."""
+    for game in games:
+        if "vision" in only or "skills" in only:
+            find_run(f"ALE/{game}-v5", seeds[0], runs, any_seed=True)
+        if "transfer" in only and game in transfer.VARIANTS:
+            for seed in seeds:
+                find_run(f"ALE/{game}-v5", seed, runs)
 
 
 def _run(job: tuple[Measure, Path | None]) -> Any:

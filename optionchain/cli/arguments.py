@@ -377,7 +377,11 @@ COMMANDS = {
                 nargs="+",
                 choices=ATARI_100K,
             ),
-            _flag("--runs", "DIR", "trained runs for skills, transfer and vision (default: new)"),
+            _flag(
+                "--runs",
+                "DIR",
+                "trained runs for skills, vision and each seed of transfer (default: new)",
+            ),
             _flag("--run-dir", "DIR", "a new folder to keep the runs in (default: keep none)"),
             *_WORKERS,
         ],

@@ -72,8 +72,8 @@ class SharedOptions:
     def loss_weights(self, trained: Edge) -> list[float]:
         """How much each slot's option may shape the shared layers, from 0 to 1.
 
-        A life is lost seldom and late, so a hazard's contacts teach the net something new. Events
-        that are sought mostly repeat the score, and would crowd that out. Their options get more
+        A life is lost seldom and late, so a hazard's contacts may teach the net something new.
+        Events that are sought mostly repeat the score. Their options get more weight
         only while they have trials to pass, or if theirs is the edge that is being `trained`.
         """
         weights = [0.0] * len(self.slots)
