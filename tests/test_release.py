@@ -1,0 +1,72 @@
+"""`data/v4/` holds what the release of format versions 2 to 4 stored, made by freeze_v4.py.
+
+Every later release must open it all, and play it alike. Never make it again.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from conftest import command, contents
+from freeze_v4 import all_actions_taken
+
+from optionchain.sweeps.results import read_results
+from options import OptionChain, edge_kinds
+
+DATA = Path(__file__).parent / "data" / "v4"
+ACTIONS = json.loads((DATA / "actions.json").read_text())
+
+
+def released_run(tmp_path, name):
+    """A copy, which a test may change."""
+    return Path(shutil.copytree(DATA / name, tmp_path / name))
+
+
+@pytest.mark.parametrize("name", ACTIONS)
+def test_each_edge_takes_the_actions_that_it_took(name):
+    assert all_actions_taken(DATA / name) == ACTIONS[name]
+
+
+def test_the_stored_runs_hold_what_format_1_could_not():
+    chains = {name: OptionChain.load(DATA / name) for name in ACTIONS}
+    kinds = {chain.edge(edge).kind.form for chain in chains.values() for edge in chain.edges}
+    assert {form for form, kind in edge_kinds.items() if kind.shares_net} <= kinds
+    assert chains["events"].edge().reads_scenes and chains["events"].edge().model.calls
+    assert chains["pooled"].folder.env.max_pool and chains["pooled"].objects.catalogue.classes
+    assert chains["supplied"].objects.supply
+    assert chains["agents"].agents == ["left", "right"]
+
+
+def test_the_table_of_a_sweep_reads_as_it_was_written():
+    rows = read_results(DATA / "results.csv")
+    assert [(row.label, row.env, row.seed, row.env_steps) for row in rows] == [
+        ("default", "toy:RallyListed-v0", 0, 600),
+        ("default", "toy:RallyListed-v0", 1, 600),
+    ]
+    assert [row.cpu_seconds for row in rows] == [1.23, 1.22]
+
+
+def test_a_printed_settings_file_gives_its_values():
+    printed = command("settings", "--settings", DATA / "settings.toml")
+    assert printed.status == 0
+    assert "\nmiss_cost = 8" in printed.out and "\ndiscount = 0.98\n" in printed.out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["events", "supplied", "agents", "transferred"])
+def test_a_stored_run_is_evaluated_and_reported_without_a_change(name, tmp_path):
+    run = released_run(tmp_path, name)
+    flags = "--run-dir", run, "--episodes", 1, "--max-steps", 100
+    assert command("evaluate", *flags, "--json").json["edge"].endswith("->Reward")
+    assert command("report", *flags, "--out", tmp_path / "report.html").status == 0
+    assert contents(run) == contents(DATA / name)
+
+
+@pytest.mark.slow
+def test_an_interrupted_training_goes_on(tmp_path):
+    run = released_run(tmp_path, "interrupted")
+    outcome = command("train-edge", "--run-dir", run, "--train-edge", "Ball->Reward", "--json")
+    assert "Going on with Ball->Reward" in outcome.err
+    assert 9000 < outcome.json["env_steps"] <= 10_000
+    assert command("evaluate", "--run-dir", run, "--episodes", 1, "--json").json["mean"] >= 12
