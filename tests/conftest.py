@@ -18,6 +18,7 @@ from options.play.threads import one_thread
 from rollouts.envs.collector import play_randomly
 from rollouts.envs.game import Game
 from rollouts.storage.recorder import Recorder
+from rollouts.util.user_files import HOME_VARIABLE
 
 ROOT = Path(__file__).parent.parent
 ENV = "toy:Rally-v0"
@@ -30,6 +31,13 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def as_in_every_command():
     with one_thread():
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def not_the_users_own_lists(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(HOME_VARIABLE, str(tmp_path_factory.mktemp("home")))
         yield
 
 

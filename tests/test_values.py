@@ -126,14 +126,13 @@ def test_an_option_of_little_weight_is_learned_and_changes_the_shared_layers_les
     assert changes[0] < changes[1]
 
 
-def test_play_and_training_compute_the_same_values_in_any_order_of_the_set(monkeypatch):
+def test_play_and_training_compute_the_same_values_in_any_order_of_the_set():
     rng = np.random.default_rng(0)
     weights = start_weights(7, rng.normal(size=(5, 2)), rng, ValueSettings())
     weights = {name: 0.3 * rng.standard_normal(w.shape, np.float32) for name, w in weights.items()}
     instances = rng.standard_normal((3, SET_SIZE, INSTANCE_FEATURES), np.float32)
     context = rng.standard_normal((3, 7), np.float32)
     tensors = {name: torch.tensor(array) for name, array in weights.items()}
-    monkeypatch.setattr(q_lambda, "_HIDDEN_TYPE", torch.float32)
     trained = _forward(tensors, torch.tensor(instances), torch.tensor(context))
     played = SetValues(None, weights).layers(Inputs(instances[:, ::-1], context))[:, 0]
     np.testing.assert_allclose(played, trained[:, 0], rtol=1e-3, atol=1e-3)

@@ -83,7 +83,7 @@ _RUN = [
         "(default: the run's, or ALE/Breakout-v5)",
     ),
     _FOLDER,
-    _flag("--seed", "N", "default: 0", type=int),
+    _flag("--seed", "N", "default: 0, or in training the run's own", type=int),
     *_SETUP,
 ]
 _POOL = _flag("--no-max-pool", None, "for ALE/ ids: a step's last frame, not its last two pooled")

@@ -18,7 +18,7 @@ from optionchain.run.configuration import Configuration
 from optionchain.run.display import say
 from optionchain.run.request import Keywords, Location, Part, RunRequest, SettingsGiven, command
 from optionchain.run.run import Run, check_request, open_run
-from optionchain.run.saved import copy_stages
+from optionchain.run.saved import copy_stages, new_run, run_digest
 from options import OptionChain, models
 from options.distillation import labelling
 from options.distillation.dataset import DEFAULT_LAMBDA, SoftDataset, check_lambda
@@ -32,10 +32,12 @@ from options.record import EdgeConfig, EdgeRecord, OptionStats, Student
 from options.training.task import EdgeTask
 from rollouts.edges import ACTION
 from rollouts.errors import UsageError
-from rollouts.storage.files import is_within, write_json
+from rollouts.formats.folders import open_rollouts
+from rollouts.storage.files import is_within, read_arrays, write_json
 from rollouts.storage.keys import stored
 from rollouts.storage.ledger import StepLedger
-from rollouts.storage.run_folder import RUN_FILE
+from rollouts.storage.run_folder import RUN_FILE, RunFolder
+from rollouts.storage.stages import digest
 from rollouts.util.plugins import name_of
 
 
@@ -141,7 +143,8 @@ def distill(
         "flatten": flat,
         "model_form": form,
     }
-    check_out(out, chain, recipe)
+    origin = _origin(chain, weighting_lambda, dataset, request.record_rollouts)
+    check_out(out, chain, recipe, origin)
     data = data or _label(chain, teacher, request, weighting_lambda)
     check_dataset(data, teacher, chain, method)
     uncharged = int(data.about.get("unpaid_steps", 0))
@@ -150,8 +153,12 @@ def distill(
             f"The {uncharged:,} recorded steps count toward the budget. Raise --max-steps."
         )
 
-    _copy_below(chain, edge, configuration, out, recipe)
-    with open_run(replace(request, run_dir=out, record_rollouts=None), "distill", uncharged) as run:
+    student_request = replace(request, run_dir=out, record_rollouts=None)
+    target = replace(chain.folder, path=out, seed=request.seed, origin=origin)
+    with (
+        new_run(out, lambda: _copy_below(chain, edge, configuration, target, recipe)),
+        open_run(student_request, "distill", uncharged) as run,
+    ):
         task, held_out = _train_student(run, teacher, data, method, form, weighting_lambda)
         teacher_steps = StepLedger(chain.folder.ledger).spent
         student = Student(edge.record.identity, method, flat, form, teacher_steps, held_out)
@@ -221,13 +228,29 @@ def _label(
     )
 
 
+def _origin(
+    chain: OptionChain, weighting_lambda: float, dataset: Location | None, rollouts: Path | None
+) -> str:
+    """A digest of all that a student learns from: its teacher's run, and any data that is given."""
+    parts = [run_digest(chain.folder), str(float(weighting_lambda))]
+    if dataset:
+        arrays = read_arrays(Path(dataset))
+        parts += [digest(arrays[name].tobytes()) for name in sorted(arrays)]
+    if rollouts:
+        parts.append(open_rollouts(rollouts).fingerprint())
+    return digest(" ".join(parts).encode())
+
+
 def _copy_below(
-    chain: OptionChain, edge: Edge, configuration: Configuration, out: Path, recipe: dict[str, Any]
+    chain: OptionChain,
+    edge: Edge,
+    configuration: Configuration,
+    target: RunFolder,
+    recipe: dict[str, Any],
 ) -> None:
     """Give the student's folder the teacher's objects and settings, and the edges that it uses."""
-    target = replace(chain.folder, path=out)
-    if not (out / RUN_FILE).exists():
+    if not (target.path / RUN_FILE).exists():
         write_json(target.student, recipe)
-        copy_stages(chain.folder, (lower.name for lower in edge.lower_edges()), out)
+        copy_stages(chain.folder, (lower.name for lower in edge.lower_edges()), target.path)
         configuration.save(target)
         target.save()

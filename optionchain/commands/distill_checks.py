@@ -12,6 +12,7 @@ from options.distillation.teacher import Teacher
 from rollouts.edges import same_edge
 from rollouts.errors import UsageError, unknown
 from rollouts.storage.files import is_within, read_json
+from rollouts.storage.run_folder import RUN_FILE, RunFolder
 from rollouts.util.plugins import look_up
 
 MIN_STATES = 20
@@ -28,7 +29,7 @@ def check_student(teacher: Teacher, method: str, model_form: str) -> None:
         )
 
 
-def check_out(out: Path, chain: OptionChain, recipe: dict[str, Any]) -> None:
+def check_out(out: Path, chain: OptionChain, recipe: dict[str, Any], origin: str) -> None:
     """`out` must be new, or hold this very student, interrupted."""
     if is_within(out, chain.folder.path):
         raise UsageError(f"--out must lie outside the teacher's folder, and {out} does not.")
@@ -37,6 +38,11 @@ def check_out(out: Path, chain: OptionChain, recipe: dict[str, Any]) -> None:
     begun = replace(chain.folder, path=out)
     if not begun.student.exists() or not recipe.items() <= read_json(begun.student).items():
         raise UsageError(f"{out} exists and is not an empty folder. Choose another --out.")
+    if (out / RUN_FILE).exists() and RunFolder.open(out).origin not in (None, origin):
+        raise UsageError(
+            f"{out} holds a student that was begun with another teacher, other data or another "
+            "--weighting-lambda. Choose another --out."
+        )
 
 
 def check_dataset(dataset: SoftDataset, teacher: Teacher, chain: OptionChain, method: str) -> None:

@@ -1,6 +1,6 @@
 """The commands that train. docs/commands.md describes their keywords, as flags."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +11,16 @@ from optionchain.discovery import build
 from optionchain.discovery.carrying import take_over
 from optionchain.discovery.finding import perceive
 from optionchain.discovery.named_search import NamedSearch
-from optionchain.discovery.names import EdgeNames
+from optionchain.discovery.names import EdgeNames, is_cut_off
 from optionchain.discovery.open_search import OpenSearch
 from optionchain.discovery.perception import Perception
-from optionchain.discovery.plan import EdgePlan, carried_over, discovery_plans, edge_flags
+from optionchain.discovery.plan import (
+    EdgePlan,
+    carried_over,
+    check_edge_flags,
+    discovery_plans,
+    edge_flags,
+)
 from optionchain.discovery.verdicts import write_verdicts
 from optionchain.run import checkpoints
 from optionchain.run.configuration import Configuration
@@ -28,22 +34,32 @@ from optionchain.run.request import (
     command,
 )
 from optionchain.run.run import NotFound, Run, open_run
-from optionchain.run.transfer import start_from_run
+from optionchain.run.transfer import starting
 from options import OptionChain
 from options.record import EdgeConfig
 from options.storage import saved_edge
 from rollouts.errors import UsageError
+from rollouts.storage.agents_folder import AgentsFolder
 from rollouts.storage.keys import stored
-from rollouts.storage.run_folder import RunFolder
+from rollouts.storage.run_folder import RUN_FILE, Discovery, RunFolder
+
+
+def _discover_in_rounds(
+    discover: Callable[..., TrainingResult], whole: AgentsFolder, keywords: dict[str, Any]
+) -> TrainingResult:
+    """`in_rounds`, with the flags that the agents' runs remember."""
+    folders = map(whole.of, whole.agents) if (whole.path / RUN_FILE).exists() else ()
+    begun = next((folder for folder in folders if folder.discoveries), None)
+    return in_rounds(discover, whole, keywords | stored(_discovery(RunRequest.of(keywords), begun)))
 
 
 @command()
-@for_agents(in_rounds, trains=True)
+@for_agents(_discover_in_rounds, trains=True)
 def discover_chain(
     *,
     run_dir: Location | None = None,
     env: Part | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     env_kwargs: Keywords | None = None,
     objects: Part | None = None,
     sticky: float | None = None,
@@ -64,11 +80,17 @@ def discover_chain(
 ) -> TrainingResult:
     """Find the objects and the edges, and train them all. A run that was begun goes on."""
     max_steps = DISCOVERY_STEPS if max_steps is None else max_steps
-    request, given = RunRequest.of(locals()), edge_flags(locals())
-    job = "discover-chain --no-options" if no_options else "discover-chain"
+    with starting(RunRequest.of(locals())) as request:
+        return _discover_chain(request)
+
+
+def _discover_chain(request: RunRequest) -> TrainingResult:
+    folder = request.existing_run()
+    discovery = _discovery(request, folder)
+    given, config = discovery.edge_flags, EdgeConfig(**discovery.edge_flags)
+    discovery_plans(Configuration.of(request, folder).kinds, config)  # to check
+    job = "discover-chain --no-options" if discovery.no_options else "discover-chain"
     job += f" {sorted(given.items())}" if given else ""
-    request, config = start_from_run(request), EdgeConfig(**given)
-    discovery_plans(Configuration.of(request, request.existing_run()).kinds, config)  # to check
     with open_run(request, job) as run:
         run.budget = run.budget.for_discovery(run.ledger.cap)
         try:
@@ -76,8 +98,14 @@ def discover_chain(
         except NotFound as error:
             write_verdicts(run.folder, [], str(error))
             return TrainingResult.of(run, None)
-        OpenSearch(run, perception, not no_options, config).grow()
+        OpenSearch(run, perception, not discovery.no_options, config).grow()
         return TrainingResult.of(run, perception.objects)
+
+
+def _discovery(request: RunRequest, folder: RunFolder | None) -> Discovery:
+    """The flags that were given, and for the others those that the run remembers."""
+    assert request.discovery
+    return request.remembered_in(folder).discoveries[-1] if folder else request.discovery
 
 
 @command()
@@ -86,7 +114,7 @@ def train_focus(
     *,
     run_dir: Location | None = None,
     env: Part | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     env_kwargs: Keywords | None = None,
     objects: Part | None = None,
     sticky: float | None = None,
@@ -101,7 +129,7 @@ def train_focus(
     set: Sequence[str] = (),
 ) -> TrainingResult:
     """Find the objects and train their focus models; or check and refit those that the run has."""
-    with open_run(start_from_run(RunRequest.of(locals())), "train-focus") as run:
+    with starting(RunRequest.of(locals())) as request, open_run(request, "train-focus") as run:
         perception = _perceive(run, 1, {})
         perception.review()
         perception.find_grid(perception.grid_name(run.folder.names[1] in perception.objects.names))
@@ -115,7 +143,7 @@ def get_reward(
     *,
     run_dir: Location | None = None,
     env: Part | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     env_kwargs: Keywords | None = None,
     objects: Part | None = None,
     sticky: float | None = None,
@@ -133,7 +161,12 @@ def get_reward(
 ) -> RewardResult:
     """Find an edge's modes and write its rewards. Options that are trained already keep theirs."""
     request, given = RunRequest.of(locals()), edge_flags(locals())
-    known = EdgeNames.of(request := _with_names(request))
+    with starting(request) as request:
+        return _get_reward(_with_names(request, train_edge, given), train_edge, given)
+
+
+def _get_reward(request: RunRequest, train_edge: str | None, given: dict[str, Any]) -> RewardResult:
+    known = EdgeNames.of(request)
     name = known.resolve(train_edge)
     plans = known.plans(name, EdgeConfig(**given))
     if plans[0].kind.final:
@@ -160,7 +193,7 @@ def train_edge(
     *,
     run_dir: Location | None = None,
     env: Part | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     env_kwargs: Keywords | None = None,
     objects: Part | None = None,
     sticky: float | None = None,
@@ -191,7 +224,15 @@ def train_edge(
     """Train an edge, after any below it that are missing or stale. What is not given stays as the
     edge had it."""
     request, given = RunRequest.of(locals()), edge_flags(locals())
-    request = _with_names(request)
+    with starting(request) as request:
+        if load_weights and not request.existing_run():
+            raise UsageError("--load-weights: the edge has not been trained yet. Leave it out.")
+        return _train_edge(_with_names(request, train_edge, given), train_edge, given, load_weights)
+
+
+def _train_edge(
+    request: RunRequest, train_edge: str | None, given: dict[str, Any], load_weights: bool
+) -> TrainingResult:
     known, folder = EdgeNames.of(request), request.existing_run()
     name = known.resolve(train_edge)
     plans = known.plans(name, carried_over(saved_edge(folder, name), given))
@@ -219,13 +260,14 @@ def _can_learn(run: Run, name: str, plan: EdgePlan) -> bool:
     return run.can_train(name, run.ledger.remaining if is_enough else 0)
 
 
-def _with_names(request: RunRequest) -> RunRequest:
-    """An edge can be named only once its objects have names. Those of `--from-run` take no step,
-    and those of `--objects` take the first random play, from the command's own budget."""
-    request = start_from_run(request)
+def _with_names(request: RunRequest, edge: str | None, given: dict[str, Any]) -> RunRequest:
+    """An edge can be named only once its objects have names. Those of `--objects` take the first
+    random play, from the command's own budget, so the `given` edge flags are checked before it."""
     folder = request.existing_run()
     if not (folder.env.objects and not folder.objects.exists() if folder else request.objects):
         return request
+    kinds = Configuration.of(request, folder).kinds
+    check_edge_flags(kinds, None if is_cut_off(edge) else edge, EdgeConfig(**given))
     with open_run(request, "find the supplied objects") as run:
         perceive(run, roles=0)
         return replace(request, max_steps=run.ledger.cap)

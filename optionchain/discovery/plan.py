@@ -13,7 +13,7 @@ from options.kinds import kind_name
 from options.record import EdgeConfig
 from options.state import EdgeState
 from rewards.table import reward_class, reward_forms
-from rollouts.edges import ACTION, get_edge
+from rollouts.edges import ACTION, REWARD, get_edge
 from rollouts.errors import UsageError, unknown
 from rollouts.util.plugins import canonical, look_up, name_of
 
@@ -95,6 +95,14 @@ def plans_for(
     if not plans:
         raise UsageError("\n".join(dict.fromkeys(problems)) or f'No kind of edge fits "{name}".')
     return plans
+
+
+def check_edge_flags(kinds: Sequence[EdgeKind], name: str | None, config: EdgeConfig) -> None:
+    """Refuse flags that no kind of edge could work with, whatever objects the game has."""
+    if name:
+        is_final = get_edge(name)[0] == REWARD
+        kinds = [kind for kind in kinds if kind.final == is_final]
+    plans_for(name or "Tail->Head", kinds, config, config.state_names)
 
 
 def discovery_plans(kinds: Sequence[EdgeKind], config: EdgeConfig) -> dict[str, EdgePlan]:

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
+from object_recognition.settings import SECTIONS as VISION
 from optionchain.report.saved_run import SavedRun
 from optionchain.report.scores import Estimate
 from optionchain.run.configuration import SECTIONS
@@ -24,7 +26,11 @@ class Evaluation:
     distinct_games: int = 0
     cut_short: int = 0
     problem: str | None = None
-    """Why it played none."""
+    """Why it played none. A report shows this, so it names the run's folder without its path."""
+
+    def __post_init__(self) -> None:
+        if self.problem and (folder := Path(self.run_dir)).is_absolute():
+            object.__setattr__(self, "problem", self.problem.replace(self.run_dir, folder.name))
 
 
 def ranked(evaluations: Sequence[Evaluation]) -> list[Evaluation]:
@@ -83,14 +89,36 @@ def _other_seed(a: SavedRun, b: SavedRun) -> bool:
         _experiment(a) == _experiment(b)
         and all(ours[kind] == theirs[kind] for kind in ours.keys() & theirs.keys())
         and a.record.seed != b.record.seed
+        and not _began_alike(a, b)
     )
 
 
+def _began_alike(a: SavedRun, b: SavedRun) -> bool:
+    """Whether two runs began with one seed, so that their first steps are the same."""
+    if a.student or a.folder.seed is None:  # an older student's folder has its teacher's seed
+        return False
+    return a.folder.seed == b.folder.seed
+
+
 def _training(edge: Edge) -> tuple[object, ...]:
-    return edge.record.config, edge.settings.in_full(SECTIONS).values
+    """How an edge was trained. If it has not recorded its precision, no default stands in."""
+    precision = edge.settings.values.get("values", {}).get("precision")
+    return edge.record.config, edge.settings.in_full(SECTIONS).values, precision
 
 
 def _experiment(run: SavedRun) -> tuple[object, ...]:
-    student = run.student and (run.student.method, run.student.flatten)
-    source = run.transfer and (run.transfer.env, run.transfer.env_steps)
-    return run.folder.env, run.record.max_steps, run.top and type(run.top.kind), student, source
+    """All that defines a run, but for its seed and the training of its edges."""
+    folder, student, transfer, objects = run.folder, run.student, run.transfer, run.objects
+    return (
+        run.env,
+        run.record.max_steps,
+        run.top and type(run.top.kind),
+        folder.discoveries,
+        folder.net_params,
+        folder.origin,
+        run.own_kinds,
+        run.imports,
+        objects and (objects.is_edited, objects.settings.in_full(VISION).values),
+        student and (student.method, student.flatten, student.teacher, student.teacher_steps),
+        transfer and (transfer.env, transfer.env_steps, sorted(transfer.edges.values())),
+    )

@@ -16,6 +16,7 @@ from optionchain.report.saved_run import SavedRun
 from optionchain.report.scores import rate_interval
 from optionchain.report.spending import Spending, edge_curves
 from optionchain.report.standings import Headline, Standing
+from rollouts.util.masking import masked
 
 BEST_AGENT = "BBF"
 """By its IQM over games."""
@@ -27,7 +28,20 @@ def render_page(runs: list[SavedRun], evaluations: list[Evaluation]) -> str:
     """Runs are compared if they have an evaluation each. The agents of one run have none."""
     views = [_view(run) for run in runs]
     comparisons = _comparisons(list(zip(runs, evaluations, strict=True))) if evaluations else []
-    return _templates().get_template("page.html").render(views=views, comparisons=comparisons)
+    template = _templates().get_template("page.html")
+    return template.render(views=views, comparisons=comparisons, names=_folder_names(runs))
+
+
+def _folder_names(runs: list[SavedRun]) -> dict[Path, str]:
+    """A name for each run's folder: the shortest ends of their paths that tell them apart.
+
+    A report lies in a run folder and is passed on, so it shows no whole path.
+    """
+    parts = {run.folder.path: run.folder.path.resolve().parts for run in runs}
+    length = 1
+    while len({each[-length:] for each in parts.values()}) < len(set(parts.values())):
+        length += 1
+    return {path: "/".join(each[-length:]) for path, each in parts.items()}
 
 
 def render_results(standings: Sequence[Standing], paths: Sequence[Path]) -> str:
@@ -80,8 +94,8 @@ def _view(run: SavedRun) -> dict[str, Any]:
 def _comparisons(evaluated: list[tuple[SavedRun, Evaluation]]) -> list[dict[str, Any]]:
     """What `comparison.html` is given: one for each environment, whose scores share an axis."""
     comparisons = []
-    for env in dict.fromkeys(run.folder.env for run, _ in evaluated):
-        groups = group_runs([(run, games) for run, games in evaluated if run.folder.env == env])
+    for env in dict.fromkeys(run.env for run, _ in evaluated):
+        groups = group_runs([(run, games) for run, games in evaluated if run.env == env])
         curves = {i: curve for i, group in enumerate(groups) if (curve := group.curve())}
         published = published_for(env)
         chart = charts.group_curves(curves, published) if curves else None
@@ -101,6 +115,7 @@ def _templates() -> jinja2.Environment:
         "thousands": "{:,.0f}".format,
         "percent": "{:.0%}".format,
         "figure": _figure,
+        "masked": masked,
         "arrow": lambda name: str(name).replace("->", " \N{RIGHTWARDS ARROW} "),
     }
     templates.globals |= {

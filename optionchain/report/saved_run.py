@@ -1,6 +1,6 @@
 """Everything that a report reads of one run folder, whatever state that is in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,14 @@ from optionchain.run.saved import saved_objects
 from optionchain.run.transfer import Transfer
 from options.edge import Edge
 from options.record import EdgeConfig, EdgeRecord, Student
-from options.storage import fresh_edges, load_edge
+from options.storage import VERSION, fresh_edges, load_edge
 from options.training.budget import Budget
+from rollouts.envs.environments import EnvSettings
 from rollouts.formats.folders import INDEX, open_rollouts
 from rollouts.settings import DEFAULTS, Settings
-from rollouts.storage.files import blaming, read_json
+from rollouts.storage.files import FORMAT_VERSION, blaming, read_json
 from rollouts.storage.keys import key, restored
+from rollouts.storage.keywords import by_name
 from rollouts.storage.ledger import StepLedger
 from rollouts.storage.run_folder import RunFolder
 from rollouts.storage.steps import Rollouts
@@ -46,6 +48,14 @@ def _evaluation(folder: RunFolder, edges: list[Edge]) -> KeptEvaluation | None:
     return kept if any(edge.record.identity == kept.identity for edge in edges) else None
 
 
+def _listed(path: Path, name: str, version: int = FORMAT_VERSION) -> list[str]:
+    """A list of names in a JSON file that a run may lack."""
+    if not path.exists():
+        return []
+    with blaming(path):
+        return sorted(read_json(path, name, version=version)[name])
+
+
 @dataclass(frozen=True)
 class SavedRun:
     """A run as it lies on disk. Opening it writes nothing and needs no environment."""
@@ -65,6 +75,10 @@ class SavedRun:
     transfer: Transfer | None
     evaluation: KeptEvaluation | None
     """If it is of an edge as that still is."""
+    own_kinds: list[str]
+    """The user's kinds of edge, as `module:Class`."""
+    imports: list[str]
+    """The digests of the rollouts that it was given."""
 
     @classmethod
     def open(cls, path: Path) -> "SavedRun":
@@ -86,7 +100,14 @@ class SavedRun:
             Games.of(rollouts),
             Transfer.read(folder),
             _evaluation(folder, list(fresh.values())),
+            _listed(folder.settings, "edge_kinds", VERSION),
+            _listed(folder.imports, "fingerprints"),
         )
+
+    @property
+    def env(self) -> EnvSettings:
+        """The run's environment, whatever the order in which its keywords were given."""
+        return replace(self.folder.env, kwargs=by_name(self.folder.env.kwargs))
 
     @property
     def top(self) -> Edge | None:

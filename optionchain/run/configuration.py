@@ -20,8 +20,9 @@ from options.storage import VERSION
 from options.tables import SECTIONS as OPTIONS
 from rewards.settings import SECTIONS as REWARDS
 from rollouts.errors import UsageError, unknown
-from rollouts.settings import DEFAULTS, Section, Settings
+from rollouts.settings import DEFAULTS, Section, Settings, Values
 from rollouts.storage.files import blaming, read_json, read_text, write_json
+from rollouts.storage.keys import as_json
 from rollouts.storage.run_folder import RunFolder
 from rollouts.util.plugins import look_up, name_of
 
@@ -42,13 +43,15 @@ class Configuration:
     """With every value written out."""
     own_kinds: tuple[str, ...]
     """As `module:Class`."""
+    changes: dict[str, dict[str, Any]]
+    """The values that the user chose. The others are the defaults that the run began with."""
 
     @classmethod
     def of(cls, request: RunRequest, folder: RunFolder | None) -> "Configuration":
         """Any mistake in the request is refused here."""
-        saved: dict[str, Any] = {"changes": {}, "edge_kinds": []}
+        saved: dict[str, Any] = {"changes": {}, "edge_kinds": [], "values": {}}
         if folder and folder.settings.exists():
-            saved = read_json(folder.settings, "changes", "edge_kinds", version=VERSION)
+            saved |= read_json(folder.settings, "changes", "edge_kinds", version=VERSION)
         given: dict[str, dict[str, Any]] = {}
         for name, value in _given(request):
             section, _, own = name.strip().lower().partition(".")
@@ -57,30 +60,28 @@ class Configuration:
             given.setdefault(section, {})[own] = value
         Settings(given).check_names(SECTIONS)
         with blaming(folder.settings if folder else Path()):
-            values = {
-                s: saved["changes"].get(s, {}) | given.get(s, {})
-                for s in {*saved["changes"], *given}
-            }
+            before = _overlaid(saved["values"], saved["changes"])
+            changes = _overlaid(saved["changes"])
+        settings = Settings(_overlaid(before, given)).in_full(SECTIONS)
+        usual = DEFAULTS.in_full(SECTIONS).values
+        for section, values in given.items():
+            chosen = changes.setdefault(section, {})
+            for name in values:
+                value, default = settings.values[section][name], usual[section][name]
+                if as_json(value) == as_json(before.get(section, {}).get(name, default)):
+                    continue
+                if name in chosen and value == default:
+                    del chosen[name]
+                else:
+                    chosen[name] = value
         names = [name_of(kind, edge_kinds) for kind in request.edge_kinds] or saved["edge_kinds"]
         own_kinds = tuple(name for name in dict.fromkeys(names) if name not in edge_kinds)
         _check_kinds(own_kinds)
-        return cls(Settings(values).in_full(SECTIONS), own_kinds)
+        return cls(settings, own_kinds, {s: values for s, values in changes.items() if values})
 
     @property
     def kinds(self) -> list[EdgeKind]:
         return [kind_class(name)(self.settings) for name in (*edge_kinds, *self.own_kinds)]
-
-    @property
-    def changes(self) -> dict[str, dict[str, Any]]:
-        """The values that are not the defaults. Only these carry over to the next command."""
-        usual = DEFAULTS.in_full(SECTIONS).values
-        changed = {
-            section: {
-                name: value for name, value in values.items() if value != usual[section][name]
-            }
-            for section, values in self.settings.values.items()
-        }
-        return {section: values for section, values in changed.items() if values}
 
     def save(self, folder: RunFolder) -> None:
         content = {
@@ -89,6 +90,15 @@ class Configuration:
             "values": self.settings.values,
         }
         write_json(folder.settings, content, VERSION)
+
+
+def _overlaid(*layers: Values) -> dict[str, dict[str, Any]]:
+    """Values by section and name. A later layer overrules an earlier one."""
+    merged: dict[str, dict[str, Any]] = {}
+    for layer in layers:
+        for section, values in layer.items():
+            merged.setdefault(section, {}).update(values)
+    return merged
 
 
 def _given(request: RunRequest) -> Iterator[tuple[str, Any]]:

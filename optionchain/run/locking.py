@@ -12,6 +12,13 @@ from rollouts.errors import UsageError
 from rollouts.storage.files import LOCK_FILE
 
 
+def check_folder(flag: str, path: Path) -> None:
+    """Refuse a path that cannot be a folder, since it is a file or lies under one."""
+    for place in (path, *path.parents):
+        if place.is_file():
+            raise UsageError(f"{flag} {path} cannot be a folder: {place} is a file.")
+
+
 @contextmanager
 def locked(path: Path, flag: str = "--run-dir") -> Iterator[None]:
     """The system frees the lock however the process ends. A folder that stays empty is removed.
@@ -20,6 +27,7 @@ def locked(path: Path, flag: str = "--run-dir") -> Iterator[None]:
     file of that name. So it is removed only after its release, and only under a second lock, on
     the folder itself. Where a folder cannot be locked, as on NFS, the file stays.
     """
+    check_folder(flag, path)
     made = [folder for folder in (path, *path.parents) if not folder.exists()]
     path.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:

@@ -10,14 +10,19 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from object_recognition.focus.model import check_net_params
 from optionchain.defaults import DEFAULT_NAMES
 from optionchain.run.display import say
+from options import learning_algorithms
 from options.play.threads import one_thread
+from rewards.table import reward_forms
 from rollouts.edges import check_names, numbered_names
 from rollouts.envs.environments import DEFAULT_ENV, EnvSettings, Spaces, game_slug, make_env
 from rollouts.errors import UsageError
 from rollouts.formats.folders import open_rollouts
-from rollouts.storage.run_folder import RUN_FILE, RunFolder
+from rollouts.storage.agents_folder import AgentsFolder
+from rollouts.storage.keywords import by_name, check_paths_known, keywords_text, without_paths
+from rollouts.storage.run_folder import RUN_FILE, Discovery, RunFolder
 from rollouts.util.plugins import name_of
 
 Location = str | PathLike[str]
@@ -50,19 +55,6 @@ def listed(given: Any) -> tuple[Any, ...]:
     return (given,) if isinstance(given, str | PathLike) or callable(given) else tuple(given)
 
 
-def _as_json_object(given: Keywords) -> str:
-    try:
-        content = json.loads(given) if isinstance(given, str) else dict(given)
-        if isinstance(content, dict):
-            return json.dumps(content, sort_keys=True)
-        cause = f"It is a {type(content).__name__}."
-    except (TypeError, ValueError) as error:
-        cause = f"{error}."
-    raise UsageError(
-        f"--env-kwargs takes a JSON object, such as '{{\"mode\": 4}}', and not {given!r}. {cause}"
-    )
-
-
 @dataclass(frozen=True)
 class RunRequest:
     """The flags that commands share. None means "as the run folder has it, or else the default"."""
@@ -87,6 +79,8 @@ class RunRequest:
     settings: SettingsGiven | None = None
     set: tuple[str, ...] = ()
     edge_kinds: tuple[Part, ...] = ()
+    discovery: Discovery | None = None
+    """The flags that were given to `discover_chain`. None in any other command."""
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> "RunRequest":
@@ -105,10 +99,21 @@ class RunRequest:
             elif name == "sticky" and not isinstance(value, Real):
                 raise UsageError(f"--sticky must be a number, not {value!r}.")
             elif name == "env_kwargs":
-                given[name] = _as_json_object(value)
+                given[name] = keywords_text(value)
+                without_paths(given[name])  # so that a run's stand-ins for these paths are known
             elif name == "objects" or (name == "env" and not isinstance(value, str)):
                 given[name] = name_of(value, {})
-        return cls(**given)
+        if "no_options" in keywords:
+            learner, reward = keywords["optimizer_form"], keywords["reward_form"]
+            given["discovery"] = Discovery(
+                bool(keywords["no_options"]),
+                name_of(learner, learning_algorithms) if learner else None,
+                name_of(reward, reward_forms) if reward else None,
+            )
+        request = cls(**given)
+        if keywords.get("seed", 0) is None:
+            return replace(request, seed=_first_seed(request.path))
+        return request
 
     @property
     def path(self) -> Path:
@@ -132,7 +137,8 @@ class RunRequest:
                 f"The run in {self.path} was made for {folder.env.env_id}, not for {self.env}. "
                 f"Use --env {folder.env.env_id}, or choose another --run-dir."
             )
-        if self.env_kwargs not in (None, folder.env.kwargs):
+        if self.env_kwargs and not _same_keywords(self.env_kwargs, folder.env.kwargs):
+            check_paths_known(folder.env.kwargs)
             raise UsageError(
                 f"The run in {self.path} was made with --env-kwargs '{folder.env.kwargs}'. Leave "
                 "that flag out, or choose another --run-dir. --from-run builds on this one."
@@ -153,6 +159,25 @@ class RunRequest:
     def required_run(self) -> RunFolder:
         """`existing_run`, where a missing run is an error."""
         return self.existing_run() or RunFolder.open(self.path)
+
+    def remembered_in(self, folder: RunFolder) -> RunFolder:
+        """The run with the flags that it is to keep. Those that are not given stay as they were."""
+        if self.net_params and not folder.objects.exists():
+            folder = replace(folder, net_params=check_net_params(self.net_params))
+        if not self.discovery:
+            return folder
+        if not folder.discoveries:
+            return replace(folder, discoveries=(self.discovery,))
+        last = folder.discoveries[-1]
+        if self.discovery.no_options and not last.no_options:
+            raise UsageError(
+                f"The run in {folder.path} was begun with options, so it cannot become the "
+                "ablation. Leave out --no-options, or choose another --run-dir."
+            )
+        changed = replace(last, **self.discovery.edge_flags)
+        if changed == last:
+            return folder
+        return replace(folder, discoveries=(*folder.discoveries, changed))
 
     def other_environment(self, folder: RunFolder) -> EnvSettings:
         """One in which a run's chain is to play: its own, with what the flags change of that."""
@@ -192,8 +217,24 @@ class RunRequest:
         if not folder:  # rollouts that hold a stack as one colour picture keep it so
             given = open_rollouts(self.record_rollouts) if self.record_rollouts else None
             env = replace(env, splits_stacks=not given or given.spaces.frame_shape[2] == 1)
+        check_paths_known(env.kwargs)
         if caution := env.caution():
             say(caution)
         if not folder or self.no_max_pool:
             env = replace(env, max_pool=env.is_atari and not self.no_max_pool)
         return env if self.sticky is None else replace(env, sticky=self.sticky)
+
+
+def _first_seed(path: Path) -> int:
+    """The seed that a run was begun with, or 0."""
+    if whole := AgentsFolder.find(path):
+        path = whole.path_of(whole.agents[0])
+    if not (path / RUN_FILE).exists():
+        return 0
+    return RunFolder.open(path).seed or 0
+
+
+def _same_keywords(given: str, stored: str) -> bool:
+    """Before version 5, `run.json` held keywords with the keys of every dict sorted."""
+    all_sorted = json.dumps(json.loads(given), sort_keys=True)
+    return by_name(given) == by_name(stored) or all_sorted == stored

@@ -15,10 +15,11 @@ from optionchain.run.board import check_tensorboard
 from optionchain.run.configuration import Configuration
 from optionchain.run.display import progress, say
 from optionchain.run.importing import Import
-from optionchain.run.locking import locked
+from optionchain.run.locking import check_folder, locked
 from optionchain.run.others import OpponentPool, comparing_rewards, keep_version
 from optionchain.run.request import RunRequest
 from optionchain.run.timeline import Timeline
+from options.learners.settings import QUICKEST_PRECISION, ValueSettings
 from options.storage import saved_edge
 from options.training.budget import Budget
 from rollouts.envs.collector import play_randomly
@@ -81,7 +82,8 @@ class Run:
 
     def explore_first(self) -> None:
         """The random play that comes before any search, unless rollouts were given."""
-        if not self.request.record_rollouts:
+        had_rollouts = self.resumed and self.folder.imports.exists() and self.recorder.steps > 0
+        if not (self.request.record_rollouts or had_rollouts):
             steps = self.budget.first_exploration(self.ledger.cap) - self.recorder.steps
             self._play_randomly(steps)
 
@@ -114,6 +116,8 @@ def check_request(request: RunRequest) -> None:
     _check_device(request.device)
     check_net_params(request.net_params)
     check_tensorboard(request.tensorboard)
+    if request.tensorboard:
+        check_folder("--tensorboard", request.tensorboard)
     if request.max_steps is not None and request.max_steps < MIN_STEPS:
         raise UsageError(
             f"A budget of {request.max_steps} steps is too small to find anything. --max-steps "
@@ -149,6 +153,9 @@ def open_run(request: RunRequest, job: str, taken_elsewhere: int = 0) -> Iterato
             environment, request.seed, max_game_steps=configuration.settings[Budget].max_game_steps
         )
         folder = known or RunFolder(path, env, game.spaces, request.role_names, request.seed)
+        folder = request.remembered_in(folder)
+        if not folder.objects.exists():
+            request = replace(request, net_params=folder.net_params)
         folder.check_spaces(game.spaces)
         _check_limits(folder)
         for part in () if known else (folder.rollouts, folder.objects, folder.ledger):
@@ -182,6 +189,11 @@ def open_run(request: RunRequest, job: str, taken_elsewhere: int = 0) -> Iterato
             scrap.unlink()
         if ledger.spent:
             _mention_seed(folder, request.seed)
+        if configuration.settings[ValueSettings].precision < QUICKEST_PRECISION:
+            say(
+                "This run trains its value nets in bfloat16, which is slow on this processor. "
+                "--set values.precision=32 changes that."
+            )
         rng = np.random.default_rng([request.seed, ledger.spent])
         run = Run(
             folder, request, configuration, ledger, recorder, game, rng, workers, resumed, began_at
@@ -200,9 +212,9 @@ def open_run(request: RunRequest, job: str, taken_elsewhere: int = 0) -> Iterato
         try:
             yield run
         except UsageError:
-            _conclude(run)
+            _conclude(run, known)
             raise
-        _conclude(run)
+        _conclude(run, known)
 
 
 def _open_others(run: Run, stack: ExitStack) -> None:
@@ -217,6 +229,10 @@ def _open_others(run: Run, stack: ExitStack) -> None:
         folder, game = whole.of(name), joint.games[name]
         stack.enter_context(locked(folder.path))
         folder.check_spaces(game.spaces)
+        if whole.pending.exists():  # the command is for all, and may be interrupted in this turn
+            folder = run.request.remembered_in(folder)
+            folder.save()
+            Configuration.of(run.request, folder).save(folder)
         rng = np.random.default_rng([run.request.seed, run.ledger.spent, 1 + index])
         recorder = _open_recorder(folder, run.ledger)
         other = replace(run, folder=folder, recorder=recorder, game=game, rng=rng, others=[])
@@ -274,8 +290,11 @@ def _mention_seed(folder: RunFolder, seed: int) -> None:
         )
 
 
-def _conclude(run: Run) -> None:
+def _conclude(run: Run, before: RunFolder | None) -> None:
+    """End a command. One that took no step leaves the run's methods as they were `before`."""
     run.flush()
+    if before and before.discoveries and run.ledger.spent == run.began_at:
+        replace(RunFolder.open(run.folder.path), discoveries=before.discoveries).save()
     run.folder.pending.unlink()
 
 

@@ -1,6 +1,8 @@
 """`--from-run`: beginning a run with copies of another's objects and edges."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,7 +16,7 @@ from optionchain.run.display import say
 from optionchain.run.locking import locked
 from optionchain.run.request import RunRequest
 from optionchain.run.run import check_request
-from optionchain.run.saved import saved_rollouts
+from optionchain.run.saved import new_run, run_digest, saved_rollouts
 from options import OptionChain
 from options.edge import Edge
 from options.storage import load_edge, save_edge
@@ -24,6 +26,7 @@ from rollouts.storage.files import blaming, is_within, read_json, write_json
 from rollouts.storage.keys import key, restored, stored
 from rollouts.storage.ledger import StepLedger
 from rollouts.storage.run_folder import RUN_FILE, RunFolder
+from rollouts.util.masking import masked
 
 CARRIED, RETRAINED, NEW, LOST = "carried over", "trained again", "new", "not carried over"
 
@@ -37,7 +40,7 @@ class Transfer:
     """What a run took from another, and what has become of that."""
 
     env: str = key("env")
-    """The other's."""
+    """The title of the other run's environment, with secrets and paths masked."""
     env_steps: int = key("env_steps")
     objects: str = key("objects")
     """Their identity."""
@@ -73,13 +76,31 @@ class Transfer:
         return fates
 
 
+@contextmanager
+def starting(request: RunRequest) -> Iterator[RunRequest]:
+    """`start_from_run`, for the length of a command: a refusal before any step undoes it."""
+    if not request.from_run:
+        yield request
+        return
+    request = _with_source_env(request)
+    with new_run(request.path, lambda: start_from_run(request)):
+        yield request
+
+
+def _with_source_env(request: RunRequest) -> RunRequest:
+    """The environment of `--from-run` also decides the default run folder."""
+    if not request.from_run or request.env:
+        return request
+    return replace(request, env=RunFolder.open(request.from_run).env.env_id)
+
+
 def start_from_run(request: RunRequest) -> RunRequest:
     """Make the run folder that `--from-run` asks for, unless that was done. It takes no step."""
     if not request.from_run:
         return request
     check_request(request)
     source = OptionChain.load(RunFolder.open(request.from_run).path)
-    request = replace(request, env=request.env or source.folder.env.env_id)
+    request = _with_source_env(request)
     if is_within(request.path, source.folder.path):
         raise UsageError(
             f"--from-run starts a new run, so give a --run-dir outside {request.path}."
@@ -87,14 +108,27 @@ def start_from_run(request: RunRequest) -> RunRequest:
     with locked(request.path):
         if not (request.path / RUN_FILE).exists():
             _copy(source, request)
-        elif not (old := Transfer.read(RunFolder.open(request.path))) or (
-            old.objects != source.objects.identity
-        ):
+        elif not _came_from(RunFolder.open(request.path), source):
             raise UsageError(
-                f"{request.path} holds a run that was not started from {request.from_run}. Choose "
-                "another --run-dir."
+                f"{request.path} holds a run that was not started from {request.from_run} as that "
+                "is now. Choose another --run-dir, or leave out --from-run to go on with it."
             )
     return request
+
+
+def _came_from(folder: RunFolder, source: OptionChain) -> bool:
+    if not (transfer := Transfer.read(folder)):
+        return False
+    if folder.origin:
+        return folder.origin == run_digest(source.folder)
+    # Before version 5 of run.json, the transfer is all that is known of the source.
+    identities = {source.edge(name).record.identity for name in source.edges}
+    return (
+        transfer.env == source.folder.env.title
+        and transfer.env_steps == StepLedger(source.folder.ledger).spent
+        and transfer.objects == source.objects.identity
+        and set(transfer.edges.values()) <= identities
+    )
 
 
 def _copy(source: OptionChain, request: RunRequest) -> None:
@@ -103,7 +137,7 @@ def _copy(source: OptionChain, request: RunRequest) -> None:
     if request.names and request.names != old.names[: len(request.names)]:
         raise UsageError("--from-run keeps that run's names. Leave out --names.")
     env, configuration = request.other_environment(old), Configuration.of(request, old)
-    folder = replace(old, path=request.path, env=env, seed=request.seed)
+    folder = RunFolder(request.path, env, old.spaces, old.names, request.seed, run_digest(old))
     if not folder.transfer.exists() and any(folder.path.glob("[!.]*")):
         raise UsageError(f"{folder.path} is not empty, and no run. Choose another --run-dir.")
     edges = [source.edge(name) for name in source.edges]
@@ -111,7 +145,8 @@ def _copy(source: OptionChain, request: RunRequest) -> None:
     say(f"Starting from the objects and the {len(edges)} edges of {old.path}.")
     identities = {edge.name: edge.record.identity for edge in edges}
     steps, profiles = StepLedger(old.ledger).spent, _behaviour(source.objects, old)
-    Transfer(old.env.title, steps, source.objects.identity, identities, profiles).save(folder)
+    title = masked(old.env.title)
+    Transfer(title, steps, source.objects.identity, identities, profiles).save(folder)
     shutil.rmtree(folder.edges, ignore_errors=True)
     source.objects.save(folder.objects)
     for name in identities:

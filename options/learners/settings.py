@@ -2,8 +2,13 @@
 
 from dataclasses import dataclass
 
+import torch
+
 from rollouts.errors import UsageError
 from rollouts.settings import Section, count, number, positive, share
+
+QUICKEST_PRECISION = 16 if torch.cpu.get_capabilities().get("avx512_bf16") else 32
+"""bfloat16 is much quicker than float32 on a processor that has it, and slower on any other."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,12 @@ class ValueSettings(Section):
     section = "values"
     instance_hidden: int = count(96, "Units in each of the two layers that read an instance.")
     hidden: int = count(128, "Units in each of the two layers after pooling.")
+    precision: int = number(
+        QUICKEST_PRECISION,
+        "Bits of the hidden layers in training: 32, or 16 (bfloat16) where the processor has that.",
+        least=16,
+        most=32,
+    )
     sharing: float = number(0.6, "The weight of what actions that move the player alike share.")
     own_share: float = positive(0.7, "The weight of each action's own part of its value.")
     surroundings_weight: float = number(
@@ -132,6 +143,8 @@ class ValueSettings(Section):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.precision not in (16, 32):
+            raise UsageError(f"The setting values.precision is 16 or 32, not {self.precision}.")
         if self.train_every * self.replay_ratio < max(self.batch, self.sequence):
             raise UsageError(
                 "The settings values.train_every times values.replay_ratio must be at least "

@@ -7,8 +7,16 @@ from urllib.parse import quote
 from rollouts.envs.environments import EnvSettings
 from rollouts.errors import unknown
 from rollouts.storage.files import PathLike, blaming, is_within, read_json, write_json
-from rollouts.storage.keys import restored
-from rollouts.storage.run_folder import AGENTS, LEDGER, PENDING, RUN_FILE, VERSION, RunFolder
+from rollouts.storage.run_folder import (
+    AGENTS,
+    LEDGER,
+    PENDING,
+    RUN_FILE,
+    VERSION,
+    RunFolder,
+    restored_env,
+    stored_env,
+)
 
 
 def file_name(agent: str) -> str:
@@ -33,10 +41,12 @@ class AgentsFolder:
         if AGENTS not in content:
             return None
         with blaming(file):
-            return cls(Path(folder), restored(EnvSettings, content["env"]), tuple(content[AGENTS]))
+            return cls(Path(folder), restored_env(content["env"]), tuple(content[AGENTS]))
 
     def save(self) -> None:
-        write_json(self.path / RUN_FILE, {"env": self.env, AGENTS: self.agents}, VERSION)
+        write_json(
+            self.path / RUN_FILE, {"env": stored_env(self.env), AGENTS: self.agents}, VERSION
+        )
 
     def path_of(self, agent: str) -> Path:
         if agent not in self.agents:

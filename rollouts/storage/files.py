@@ -132,7 +132,14 @@ def blaming(path: Path) -> Iterator[None]:
         if path.name in str(error):
             raise
         raise UsageError(f"{path}: {error}") from None
-    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+    except (
+        AttributeError,
+        LookupError,
+        OverflowError,
+        SyntaxError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise UsageError(f"{path} is damaged: {error!r}.") from None
 
 

@@ -1,7 +1,9 @@
 """Where things lie in a run folder, and which environment it belongs to."""
 
-from dataclasses import dataclass
+import ast
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from rollouts.edges import edge_folder, edge_of_folder
 from rollouts.envs.environments import EnvSettings, Spaces
@@ -15,17 +17,44 @@ from rollouts.storage.files import (
     write_json,
 )
 from rollouts.storage.journal import finish_edit
-from rollouts.storage.keys import restored
+from rollouts.storage.keys import key, restored
+from rollouts.storage.keywords import with_paths, without_paths
 
 RUN_FILE = "run.json"
 AGENTS = "agents"
 """The folder, in a run of several agents, that holds a run folder for each."""
-VERSION = 4
-"""Of that file. Version 1 did not pool. Those before 3 have no `kwargs` and no `objects`,
-and those before 4 no agents."""
+VERSION = 5
+"""The format of `run.json`. Version 1 did not pool. Those before 3 have no `kwargs` and no
+`objects`, those before 4 no agents, and those before 5 nothing after `seed`."""
 CURVE, LEDGER, PENDING = "curve.csv", "ledger.json", "pending.json"
 TRAINING = "training"
 """The folder, in an edge's, that holds its checkpoint."""
+
+
+@dataclass(frozen=True)
+class Discovery:
+    """The flags of `discover_chain` that choose its method."""
+
+    no_options: bool = key("no_options", False)
+    optimizer_form: str | None = key("optimizer_form", None)
+    reward_form: str | None = key("reward_form", None)
+
+    @property
+    def edge_flags(self) -> dict[str, Any]:
+        """The learner and the reward, where they are named."""
+        flags = {"optimizer_form": self.optimizer_form, "reward_form": self.reward_form}
+        return {flag: name for flag, name in flags.items() if name}
+
+
+def stored_env(env: EnvSettings) -> EnvSettings:
+    """An environment as `run.json` holds it, with no path among its keywords."""
+    return replace(env, kwargs=without_paths(env.kwargs))
+
+
+def restored_env(content: dict[str, Any]) -> EnvSettings:
+    """The inverse of `stored_env`, from JSON."""
+    env = restored(EnvSettings, content)
+    return replace(env, kwargs=with_paths(env.kwargs))
 
 
 @dataclass(frozen=True)
@@ -39,6 +68,12 @@ class RunFolder:
     """The names for objects, by role."""
     seed: int | None = None
     """Of the command that made it, where that is known."""
+    origin: str | None = None
+    """A digest of the run that it was started or distilled from, as that run then was."""
+    discoveries: tuple[Discovery, ...] = ()
+    """The methods by which `discover_chain` has worked on it. The last one holds."""
+    net_params: dict[str, Any] | None = None
+    """The layers of its focus models, if the user gave them."""
 
     @classmethod
     def open(cls, folder: PathLike) -> "RunFolder":
@@ -57,11 +92,40 @@ class RunFolder:
         check_version(content, path / RUN_FILE, "spaces", "names", version=VERSION)
         with blaming(path / RUN_FILE):
             spaces = Spaces.from_json(content["spaces"])
-            env, names = restored(EnvSettings, content["env"]), tuple(content["names"])
-            return cls(path, env, spaces, names, content.get("seed"))
+            run = cls(
+                path,
+                restored_env(content["env"]),
+                spaces,
+                tuple(content["names"]),
+                content.get("seed"),
+                content.get("origin"),
+                tuple(restored(Discovery, flags) for flags in content.get("discoveries", ())),
+                content.get("net_params"),
+            )
+        if "discoveries" not in content:
+            return replace(run, discoveries=run._discoveries_before_version_5())
+        return run
+
+    def _discoveries_before_version_5(self) -> tuple[Discovery, ...]:
+        """Such a run names its flags only while it is interrupted, in the name of its job."""
+        job = str(read_json(self.pending).get("job")) if self.pending.exists() else ""
+        if not job.startswith("discover-chain"):
+            return (Discovery(),) if self.hypotheses.exists() else ()
+        words, bracket, flags = job.partition("[")
+        with blaming(self.pending):
+            named = dict(ast.literal_eval(bracket + flags)) if bracket else {}
+            return (Discovery("--no-options" in words, **named),)
 
     def save(self) -> None:
-        content = {"env": self.env, "spaces": self.spaces, "names": self.names, "seed": self.seed}
+        content = {
+            "env": stored_env(self.env),
+            "spaces": self.spaces,
+            "names": self.names,
+            "seed": self.seed,
+            "origin": self.origin,
+            "discoveries": self.discoveries,
+            "net_params": self.net_params,
+        }
         write_json(self.path / RUN_FILE, content, VERSION)
 
     @property

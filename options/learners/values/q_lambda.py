@@ -20,8 +20,6 @@ from rollouts.sets import SET_SIZE
 _FIXED = ("mix", "prior")
 _FIRST_OPTION = 2 + AUXILIARY
 """Of the output layers in training. Those of the two discounts come first."""
-_HIDDEN_TYPE = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
-"""Of the hidden layers in training. bfloat16 is much quicker where the processor has it."""
 _VIEW_CODES = torch.eye(MAX_VIEWS)[:, 1:]
 """The plain view has no bias of its own, so the saved net needs none."""
 _QUICK_SPELLS = 30
@@ -130,6 +128,7 @@ class QTrainer:
         self, weights: dict[str, np.ndarray], rng: np.random.Generator, own: ValueSettings
     ) -> None:
         self._own, self._rng = own, rng
+        self._hidden_type = torch.bfloat16 if own.precision == 16 else torch.float32
         self._view_biases = torch.zeros(MAX_VIEWS - 1, own.hidden, requires_grad=True)
         self._weights, self._spells = weights, 0
         self._target = {name: torch.tensor(array) for name, array in weights.items()}
@@ -169,7 +168,7 @@ class QTrainer:
     def show(self, views: list[View]) -> None:
         """Draw each sample's view from these, of which the first is the plain one."""
         instance_signs, columns, signs, self._actions = map(np.stack, zip(*views, strict=True))
-        self._instance_signs = torch.from_numpy(instance_signs[:, None]).to(_HIDDEN_TYPE)
+        self._instance_signs = torch.from_numpy(instance_signs[:, None]).to(self._hidden_type)
         self._context_columns = torch.from_numpy(columns)
         self._context_signs = torch.from_numpy(signs).float()
 
@@ -202,7 +201,9 @@ class QTrainer:
         actions = replay.steps["action"][steps]
         with torch.no_grad():
             chunks = np.array_split(steps.ravel(), -(-steps.size // _CHUNK))
-            values = torch.cat([_forward(self._target, *_inputs(replay, rows)) for rows in chunks])
+            values = torch.cat(
+                [_forward(self._target, *self._inputs(replay, rows)) for rows in chunks]
+            )
         options = replay.option_rewards[:, : self._layers - _FIRST_OPTION]
         given = (
             values.numpy().reshape(*steps.shape, self._layers, -1),
@@ -222,7 +223,7 @@ class QTrainer:
         order = self._rng.permutation(len(steps))
         # Batches have one size, since torch compiles its products anew for each shape.
         for batch in np.resize(order, (-(-len(order) // own.batch), own.batch)):
-            values = self._augmented_values(*_inputs(replay, steps[batch]), taken[batch])
+            values = self._augmented_values(*self._inputs(replay, steps[batch]), taken[batch])
             loss = (values - targets[batch]).square().mean(dim=0) @ weights
             self._updates += 1
             self._optimizer.step(loss, learning_rate * min(self._updates / _WARM_UP, 1))
@@ -260,12 +261,11 @@ class QTrainer:
         seen = torch.from_numpy(self._actions[views, actions])
         return values.gather(2, seen[:, None, None].expand(-1, self._layers, 1))[..., 0]
 
-
-def _inputs(replay: Replay, steps: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
-    """Without the rows of the sets that are empty in all of the steps, but for one."""
-    most = min(replay.counts[steps].max() + 1, SET_SIZE)
-    instances = torch.from_numpy(replay.instances[steps, :most]).float().to(_HIDDEN_TYPE)
-    return instances, torch.from_numpy(replay.context[steps])
+    def _inputs(self, replay: Replay, steps: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+        """The steps' sets and contexts. Of the rows that are empty in every set, one is kept."""
+        most = min(replay.counts[steps].max() + 1, SET_SIZE)
+        instances = torch.from_numpy(replay.instances[steps, :most]).float().to(self._hidden_type)
+        return instances, torch.from_numpy(replay.context[steps])
 
 
 def _forward(
@@ -278,20 +278,21 @@ def _forward(
     """`SetValues.layers`, in torch: (N, layers, actions).
 
     Only the prior reads a context that is not bool (N, 1) `shown`. A (N, hidden) `bias` is added
-    to the first layer after pooling.
+    to the first layer after pooling. The hidden layers compute in the precision of `instances`.
     """
+    hidden_type = instances.dtype
     each0, each1, w0, w_context, w1, b1 = (
-        net[name].to(_HIDDEN_TYPE) for name in ("each0", "each1", "w0", "context", "w1", "b1")
+        net[name].to(hidden_type) for name in ("each0", "each1", "w0", "context", "w1", "b1")
     )
     each = ((instances @ each0).relu_() @ each1).relu_()
     total = SUM_SCALE * each.sum(dim=1)
     # Pooling is much quicker than `max` along a dimension, forward and back.
     most = functional.max_pool2d(each[:, None].permute(0, 3, 1, 2), (1, each.shape[1])).flatten(1)
-    read = (context if shown is None else context * shown).to(_HIDDEN_TYPE)
-    x = (net["b0"] if bias is None else net["b0"] + bias).to(_HIDDEN_TYPE)
+    read = (context if shown is None else context * shown).to(hidden_type)
+    x = (net["b0"] if bias is None else net["b0"] + bias).to(hidden_type)
     x = torch.addmm(torch.addmm(x, read, w_context), torch.cat([most, total], 1), w0)
     x = functional.layer_norm(x.float(), x.shape[1:], eps=NORM_EPSILON).relu_()
-    x = torch.addmm(b1, x.to(_HIDDEN_TYPE), w1)
+    x = torch.addmm(b1, x.to(hidden_type), w1)
     x = functional.layer_norm(x.float(), x.shape[1:], eps=NORM_EPSILON).relu_()
     # There are fewer actions than parts, so mixing the weights first saves work.
     w2, b2, direct = (
