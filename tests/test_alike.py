@@ -54,6 +54,52 @@ def test_a_wall_is_split_into_bricks_even_where_none_has_vanished(tmp_path, gap,
     )
 
 
+def sweeping(t):
+    """(top, left) of a 6x6 box that goes to and fro in a lane, by a pixel in 4 steps."""
+    return 20, 8 + abs(t // 4 % 80 - 40)
+
+
+def test_a_thing_that_passes_over_a_stripe_makes_no_grid_of_it(tmp_path):
+    def draw(t):
+        return [(0, 0, 12, 64, RED), (20, 4, 6, 56, BLUE), (*sweeping(t), 6, 6, RED)]
+
+    rollouts = film(tmp_path, 640, draw)
+    companion = np.add([[sweeping(t)] for t in range(640)], (8.0, 2.5))
+    assert find_grid(rollouts, companion, np.array([(4, 8)])) is None
+
+
+def test_things_that_appear_make_no_grid_of_the_background(tmp_path):
+    def draw(t):
+        return [(8, 8 + 6 * coin, 4, 4, GREEN) for coin in range(t // 20)]
+
+    rollouts = film(tmp_path, 170, draw)
+    below_the_next = np.array([[(13.5, 9.5 + 6 * max((t - 10) // 20, 0))] for t in range(170)])
+    assert find_grid(rollouts, below_the_next, np.array([(4, 4)])) is None
+
+
+def test_one_of_many_scattered_things_is_not_cut_into_a_grid(tmp_path):
+    """Each of eight dots loses one pixel."""
+    dots = [(4 + 5 * dot, 4 + 7 * dot) for dot in range(8)]
+
+    def draw(t):
+        bites = [(*dot, 1, 1, (0, 0, 0)) for dot in dots[: t // 20]]
+        return [*((*dot, 2, 4, GREEN) for dot in dots), *bites]
+
+    eater = np.add([[dots[max((t - 10) // 20, 0)]] for t in range(170)], (-2.5, 0))
+    assert find_grid(film(tmp_path, 170, draw), eater, np.array([(4, 4)])) is None
+
+
+def test_a_wall_that_is_soon_built_again_is_a_grid(tmp_path):
+    """Every 40 steps one brick is hit, and 24 steps later the wall is whole again."""
+
+    def draw(t):
+        hit = t // 40 if t % 40 >= 16 else None
+        return [(8, 8 + 6 * brick, 4, 5, GREEN) for brick in range(8) if brick != hit]
+
+    ball = np.array([[(12.5, 10 + 6 * (t // 40))] for t in range(320)])
+    assert len(find_grid(film(tmp_path, 320, draw), ball, np.array([(2, 2)])).places) == 8
+
+
 def test_a_setting_of_play_is_saved_with_the_objects(tmp_path):
     grid = Grid(np.array([(0.5, 1.5)]), np.array([2, 4]), np.full((1, 8, 3), 200.0), np.zeros(3))
     half_gone, path = np.zeros(SHAPE, np.uint8), tmp_path / "objects.json"

@@ -147,10 +147,14 @@ def test_with_no_bounce_values_are_learned_and_a_follower_makes_no_edge(tmp_path
     assert (dumped[:, :, 0].sum(axis=1) >= 2).all()
     assert (gaps[dumped[:, :, 0] > 0] <= 1).mean() > 0.95  # the dump lacks only the scenery
     quick = "--method", "soft", "--set", "distill.max_updates=20", "--record-rollouts", data
-    for more in ((), ("--flatten",), ("--export", tmp_path / "student.pt2")):
+    for more in ((), ("--flatten",)):
         assert command(
             "distill", "--out", tmp_path_factory.mktemp("student"), *quick, *more, *shared
         ).json
+    unused = tmp_path_factory.mktemp("export")
+    refused = command("distill", "--out", unused / "run", "--export", unused / "a.pt2", *shared)
+    assert (refused.status, list(unused.iterdir())) == (2, [])
+    assert "as a value net does" in refused.err
 
 
 def test_edges_trained_by_name_are_tested_and_built_on(run_copy):

@@ -174,6 +174,8 @@ def test_a_flat_dagger_student_plays_and_is_exported_with_its_focus(shown, tmp_p
             same.append(probs.argmax() == (action := policy.act(frame)))
             frame = env.step(action)[0]
     assert np.mean(same) == 1
+    # A tensor with an autograd graph would hold on to every step that was played.
+    assert not any(tensor.requires_grad for tensor in (probs, *program.buffers()))
 
 
 @pytest.mark.parametrize("reward_class", [GailReward, DrilReward])

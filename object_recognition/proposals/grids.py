@@ -2,6 +2,9 @@
 
 Bricks that touch make one region. They show what they are by vanishing, one at a time, beside
 something that moves. The holes give their size and spacing, and that gives the unbroken ones.
+
+A thing that passes over the background, or appears on it, seems to open holes too. So a grid must
+differ from the background, and what vanishes from it must stay away.
 """
 
 from collections import Counter, deque
@@ -19,7 +22,14 @@ from object_recognition.proposals.segmentation import median_frame
 from object_recognition.settings import GridSettings
 from rollouts.settings import DEFAULTS, Settings
 from rollouts.storage.steps import Rollouts
-from rollouts.tracks import differences
+from rollouts.tracks import differences, look_ahead
+
+MIN_GROUND_SHARE = 0.05
+"""A colour that fills less of a game's first frame is that of some object, and not the ground."""
+MIN_CLUSTER_SHARE = 0.2
+"""Of the alike holes, the share that must lie together. Scattered ones are of no grid."""
+RETURN_STEPS = 64
+"""A cell that shows again within so many steps was only covered."""
 
 
 class _Hole(NamedTuple):
@@ -41,6 +51,10 @@ class _Start:
     def differs(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """bool (H, W): where two frames differ in any channel."""
         return reduce(cv2.max, cv2.split(cv2.absdiff(a, b))) > self.contrast
+
+    def share_of(self, colour: np.ndarray) -> float:
+        """The share of the picture's pixels that have a (C,) colour."""
+        return float((np.abs(self.picture - colour).max(axis=2) <= self.contrast).mean())
 
     def holes(self, frame: np.ndarray, changed: np.ndarray) -> Iterator[_Hole]:
         """The connected parts of the bool (H, W) `changed`."""
@@ -86,6 +100,8 @@ def find_grid(
         return None
     ground = np.median([hole.colour for hole in alike], axis=0).astype(np.float32)
     centres = _largest_cluster(np.array([hole.centre for hole in alike]), usual, own.max_gap)
+    if len(centres) < MIN_CLUSTER_SHARE * len(alike):
+        return None
     (rows, row_pitch), (cols, col_pitch) = (
         _lines(centres[:, a], usual[a], own.min_regularity) for a in (0, 1)
     )
@@ -99,7 +115,32 @@ def find_grid(
     places = places[~(gaps < (sizes + size) / 2 - 0.5).all(axis=3).any(axis=(1, 2))]
     if not own.min_instances <= len(places) <= own.max_instances:
         return None
-    return Grid(places, size, wall.templates(places), ground)
+    grid = Grid(places, size, wall.templates(places), ground)
+    if _is_background(grid, initial) or _cells_come_back(grid, rollouts, settings):
+        return None
+    return grid
+
+
+def _is_background(grid: Grid, initial: _Start) -> bool:
+    """Whether the cells are pieces of the background, and the holes are objects in front of it."""
+    colour = np.median(grid.templates, axis=(0, 1))
+    return initial.share_of(colour) > 0.5 and initial.share_of(grid.ground) < MIN_GROUND_SHARE
+
+
+def _cells_come_back(grid: Grid, rollouts: Rollouts, settings: Settings) -> bool:
+    """Whether most cells that vanish usually show again soon, other than with a whole new wall."""
+    own = settings[GridSettings]
+    steps = np.arange(0, min(len(rollouts), own.search_steps), own.frame_interval)
+    standing = np.array([grid.standing(frame, settings) for frame in rollouts.frames_at(steps)])
+    gone = (~standing).sum(axis=1)
+    is_new_wall = np.diff(np.cumsum(rollouts.starts)[steps], prepend=0) > 0
+    is_new_wall[1:] |= 2 * gone[1:] < gone[:-1]
+    vanishes = differences(1.0 * standing, is_new_wall) < 0
+    shows_again = np.zeros_like(standing)
+    for ahead in range(1, RETURN_STEPS // own.frame_interval + 1):
+        shows_again |= look_ahead(standing, is_new_wall, ahead) == 1
+    is_covered = 2 * (vanishes & shows_again).sum(axis=0) > vanishes.sum(axis=0)
+    return bool(2 * is_covered.sum() > vanishes.any(axis=0).sum())
 
 
 def _holes(

@@ -130,7 +130,7 @@ def distill(
         raise UsageError("Give --dataset or --record-rollouts, and not both.")
     data = SoftDataset.load(Path(dataset)) if dataset else None
     flat = bool(flatten or export or (data and data.about.get("flatten")))
-    teacher = Teacher(edge, chain.objects, flat, exportable=bool(export))
+    teacher = Teacher(edge, chain.objects, flat)
     configuration = Configuration.of(request, chain.folder)
     check_request(request)
     check_student(teacher, method, form)

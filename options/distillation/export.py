@@ -19,6 +19,7 @@ from rollouts.storage.files import replacing
 
 
 def check_exportable(edge: Edge, objects: Objects, path: Path) -> None:
+    """Refuse an edge that sees anything that the exported program could not find in a frame."""
     if path.suffix != ".pt2":
         raise UsageError(f"torch.export writes .pt2 files, so {path} must end in .pt2.")
     if not objects.models.names:
@@ -31,17 +32,26 @@ def check_exportable(edge: Edge, objects: Objects, path: Path) -> None:
             f'"{edge.name}" cannot be exported: it sees the group {groups[0]}, whose instances '
             "are matched from frame to frame by a search that torch cannot express."
         )
+    if edge.reads_scenes:
+        raise UsageError(
+            f'"{edge.name}" cannot be exported: it plays from the whole scene, as a value net '
+            "does, and a scene's instances are found by a search that torch cannot express. The "
+            "exported student would be blind to them. Leave out --export to get a student that "
+            "plays within optionchain."
+        )
 
 
 def export_student(edge: Edge, objects: Objects, path: Path) -> None:
     """Write a flat student with `torch.export`. docs/distillation.md shows how to run it."""
     check_exportable(edge, objects, path)
     model = edge.model
-    if not isinstance(model, NetworkModel) or edge.state != flat_state(edge, objects, True):
+    if not isinstance(model, NetworkModel) or edge.state != flat_state(edge, objects):
         raise UsageError(f'"{edge.name}" is no flat student. Make one with distill --flatten.')
     frame = torch.zeros(model.blueprint.layout.frame_shape, dtype=torch.uint8)
     inputs = (frame, torch.tensor(-1), torch.zeros(2)) if edge.goals else (frame, torch.tensor(-1))
     agent = copy.deepcopy(FlatAgent(edge, model, objects)).cpu()
+    # With gradients, the buffers would keep the autograd graph of every step ever played.
+    agent.requires_grad_(False)
     for tensor in (*agent.parameters(), *agent.buffers()):  # none may be a view of another
         tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
     with torch.no_grad():

@@ -30,19 +30,14 @@ _COLUMNS = {
 }
 
 
-def flat_state(edge: Edge, objects: Objects, exportable: bool) -> EdgeState:
-    """All that an edge and those below it see: single objects, then groups, then the action.
-
-    Torch cannot express the search for instances. So one that is `exportable` has, in place of
-    scenes, every object with a focus model.
-    """
+def flat_state(edge: Edge, objects: Objects) -> EdgeState:
+    """All that an edge and those below it see: single objects, groups, scenes and the action."""
     names = sorted({*edge.objects, *(objects.singles if edge.reads_scenes else ())})
     forms = [(n, form) for n in names if n in objects.singles for form in FLAT_FORMS]
     forms += [(n, "multifull") for n in names if n in objects.crowds or n in objects.classes]
     forms += [(n, "bin") for n in names if n in objects.grids]
-    if not exportable:
-        parts = (part for lower in edge.stack() for part in lower.state.forms)
-        forms += dict.fromkeys(part for part in parts if part[1] in SCENE_FORMS)
+    parts = (part for lower in edge.stack() for part in lower.state.forms)
+    forms += dict.fromkeys(part for part in parts if part[1] in SCENE_FORMS)
     forms += [LAST_ACTION]
     return replace(edge.state, forms=tuple(forms), num_stack=FLAT_STACK)
 
@@ -54,9 +49,9 @@ class Teacher:
     which take their best action, as they do in play.
     """
 
-    def __init__(self, edge: Edge, objects: Objects, flat: bool, exportable: bool = False) -> None:
+    def __init__(self, edge: Edge, objects: Objects, flat: bool) -> None:
         self.edge, self.flat, self._objects = edge, flat, objects
-        self.state = flat_state(edge, objects, exportable) if flat else edge.state
+        self.state = flat_state(edge, objects) if flat else edge.state
         self.through = None if flat else edge.through
         """The edge whose options are the actions; None if those are the game's own."""
         self.num_actions = self.through.num_choices if self.through else edge.state.num_actions
