@@ -1,20 +1,31 @@
 import csv
 import json
+import os
+import shutil
+import stat
+import subprocess
+import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
+import gymnasium as gym
 import pytest
-import toy  # noqa: F401 - it registers "Rally-v0"
-from conftest import ENV, command
+import toy
+from conftest import ENV, ROOT, command
+from filelock import FileLock
+from test_version_1 import stored_run
 
 import optionchain
 from optionchain.commands.evaluate import EvaluationResult
-from optionchain.sweeps import costs, process, training, version
+from optionchain.report.standings import read_standings
+from optionchain.sweeps import costs, environment, process, training, version
 from optionchain.sweeps.pair import folder_name
 from optionchain.sweeps.results import Row, add_row, read_results
+from rollouts import open_rollouts
 from rollouts.errors import UsageError
 
 CATCH = "toy:RallyCatch-v0"
@@ -45,7 +56,8 @@ def fake(monkeypatch):
     monkeypatch.setattr(training, "discover_chain", train)
     monkeypatch.setattr(training, "evaluate", evaluate)
     monkeypatch.setattr(training, "emulation_seconds", lambda run_dir, steps: 0.5)
-    monkeypatch.setattr(process, "_in_new_process", lambda pair: training.attempt(pair, True))
+    monkeypatch.setattr(process, "in_new_process", lambda call: call())
+    monkeypatch.setattr(environment, "in_new_process", lambda call: ([], []))
     monkeypatch.setattr(version, "source_digest", lambda root: state.source)
     return state
 
@@ -56,10 +68,10 @@ def test_each_pair_gets_a_row_and_is_then_skipped_without_its_folder(fake, tmp_p
     with (tmp_path / "results.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert [(r["env"], r["seed"], r["scores"]) for r in rows] == [
-        (env, str(seed), f"[{seed}, {seed}]") for env in (ENV, CATCH) for seed in (3, 4)
+        (env, str(seed), f"[{seed}, {seed}]") for seed in (3, 4) for env in (ENV, CATCH)
     ]
     shared = {(r["label"], r["version"], r["strategy"], r["format_version"]) for r in rows}
-    assert shared == {("default", first["version"], "values", "1")}
+    assert shared == {("default", first["version"], "values", "2")}
     assert len({run_dir for _, _, run_dir in fake.trained}) == 4
     (tmp_path / "default").rename(tmp_path / "gone")
     assert "0 done, 4 skipped, 0 failed" in command(*flags).out
@@ -67,10 +79,9 @@ def test_each_pair_gets_a_row_and_is_then_skipped_without_its_folder(fake, tmp_p
     assert len(fake.trained) == 4
 
 
-def test_a_new_version_replaces_the_row_and_gets_a_new_folder(fake, tmp_path):
+def test_a_new_version_gets_a_new_row_and_a_new_folder(fake, tmp_path):
     def versions(**flags):
-        optionchain.sweep(env=ENV, out=tmp_path, **flags)
-        return [row.version for row in read_results(tmp_path / "results.csv")]
+        return [row.version for row in optionchain.sweep(env=ENV, out=tmp_path, **flags).rows]
 
     seen = versions()
     assert versions(max_steps=100_000, sticky=0, names=["Paddle", "Ball", "Block"]) == seen
@@ -82,7 +93,8 @@ def test_a_new_version_replaces_the_row_and_gets_a_new_folder(fake, tmp_path):
     seen += versions()
     assert len(seen) == len(set(seen)) == 5
     assert len({run_dir for _, _, run_dir in fake.trained}) == len(fake.trained) == 4
-    assert versions(label="other") == seen[-1:] * 2
+    assert [row.version for row in read_results(tmp_path / "results.csv")] == seen
+    assert versions(label="other") == seen[-1:]
 
 
 def test_only_the_methods_code_is_in_the_digest(tmp_path):
@@ -137,19 +149,68 @@ def test_failures_are_reported_and_lose_no_other_pair(fake, tmp_path):
     assert outcome.status == 1
     assert "ZeroDivisionError: oh" in outcome.out
     assert outcome.out.count("No agent was found. Too dark.") == 2
-    assert [row.key for row in read_results(tmp_path / "results.csv")] == [("default", ENV, 1)]
+    assert [row.key[:3] for row in read_results(tmp_path / "results.csv")] == [("default", ENV, 1)]
 
 
-def test_an_id_that_only_this_process_knows_is_trained_in_it(fake, tmp_path):
-    optionchain.sweep(env="Rally-v0", out=tmp_path)
-    [row] = read_results(tmp_path / "results.csv")
-    assert (row.env, row.peak_gib) == ("Rally-v0", None)
+SCRIPT = """
+import gymnasium as gym, optionchain
+from rollouts.envs.domains.pushing import Pushing
+
+class Paid(gym.RewardWrapper):
+    def reward(self, reward):
+        return PAY
+
+PAY = 2
+gym.register("Inner-v0", Pushing, max_episode_steps=50)
+gym.register("Paid-v0", lambda: Paid(gym.make("Inner-v0")))
+flags = dict(objects="info", no_options=True, max_steps=600, episodes=1)
+optionchain.sweep(env="Paid-v0", out="first", workers=2, **flags)
+"""
 
 
 @pytest.mark.slow
-def test_or_else_by_workers_that_are_told_of_it(tmp_path):
-    result = optionchain.sweep(env="Rally-v0", out=tmp_path, workers=2, max_steps=400, episodes=1)
-    assert ([row.env for row in result.rows], result.failed) == (["Rally-v0"], [])
+def test_a_scripts_own_game_gets_a_process_on_a_worker(tmp_path):
+    variables = os.environ | {"PYTHONPATH": str(ROOT)}
+    subprocess.run([sys.executable, "-c", SCRIPT], cwd=tmp_path, env=variables, check=True)
+    [row] = read_results(tmp_path / "first" / "results.csv")
+    assert (row.scores, row.objects) == ([100], "info")
+    assert row.peak_gib
+
+
+def test_a_built_in_domain_gets_a_process_and_a_game_with_a_lock_cannot(
+    fake, tmp_path, monkeypatch
+):
+    lock = threading.Lock()
+    spec = gym.envs.registration.EnvSpec("Locked-v0", lambda: lock and toy.Rally())
+    monkeypatch.setitem(gym.registry, spec.id, spec)
+    rows = optionchain.sweep(env=[spec.id, "OptionChain/Pushing-v0"], out=tmp_path).rows
+    assert [row.peak_gib is not None for row in rows] == [False, True]
+    with pytest.raises(UsageError, match="Workers cannot run Locked-v0"):
+        optionchain.sweep(env=spec.id, out=tmp_path, workers=2)
+
+
+def test_a_pairs_process_has_no_piped_stdin():
+    """On Windows, a thread that waits on one hangs the import of SciPy."""
+    assert not process.in_new_process(lambda: stat.S_ISFIFO(os.fstat(0).st_mode))
+
+
+def test_a_pairs_process_ends_when_the_sweep_is_killed(tmp_path):
+    program = (
+        "import filelock, time\n"
+        "from optionchain.sweeps.process import in_new_process\n"
+        "def work():\n"
+        "    with filelock.FileLock('run.lock'):\n"
+        "        print('begun', flush=True)\n"
+        "        time.sleep(60)\n"
+        "in_new_process(work)"
+    )
+    variables = os.environ | {"PYTHONPATH": str(ROOT), "TMPDIR": str(tmp_path)}
+    line = [sys.executable, "-c", program]
+    with subprocess.Popen(line, cwd=tmp_path, env=variables, stderr=subprocess.PIPE) as parent:
+        assert b"begun\n" in parent.stderr
+        parent.kill()
+    with FileLock(tmp_path / "run.lock", timeout=20):
+        pass
 
 
 @pytest.mark.parametrize(
@@ -197,7 +258,7 @@ def test_rows_that_are_added_at_once_are_all_kept(tmp_path):
     path, rows = tmp_path / "results.csv", [replace(ROW, seed=seed) for seed in range(12)]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda row: add_row(path, row), rows))
-    assert read_results(path) == rows
+    assert sorted(read_results(path), key=lambda row: row.seed) == rows
 
 
 def test_a_table_from_a_spreadsheet_is_read_and_keeps_its_own_columns(tmp_path):
@@ -213,6 +274,148 @@ def test_a_table_from_a_spreadsheet_is_read_and_keeps_its_own_columns(tmp_path):
     assert read_results(path) == [noted, replace(ROW, seed=1)]
 
 
+@pytest.mark.parametrize("end", ["", "\r\n"])
+def test_adding_a_row_changes_nothing_that_was_typed(tmp_path, end):
+    title, header = "\ufeffMy results\r\n", "Seed;Label;ENV;Mean;;My Notes;Unused;edges"
+    typed = '\r\n7;z;b;1,50;stray;"two\nlines";;=A1  x\r\n\r\n0; default ;ALE/Pong-v5;3'
+    (path := tmp_path / "results.csv").symlink_to(tmp_path / "real.csv")
+    path.write_bytes((title + header + typed + end).encode())
+    before = read_results(path)
+    add_row(path, ROW)
+    add_row(path, replace(ROW, mean=99.0))
+    text = (tmp_path / "real.csv").read_bytes().decode()
+    assert text.startswith(f"{title}{header};env_steps;")
+    assert f"format_version{typed}\r\n0;default;ALE/Pong-v5;-20,5;;;;Action->Reward;" in text
+    assert read_results(path) == [*before, ROW]
+
+
+def test_a_released_table_opens_whole_and_takes_new_rows(tmp_path):
+    """Its owner had added columns with names that format 2 uses."""
+    header, *lines = (ROOT / "docs" / "results.csv").read_text().splitlines()
+    path, new = tmp_path / "results.csv", replace(ROW, max_steps=9, objects="info")
+    path.write_text("\n".join([f"{header},objects,max_steps", f"{lines[0]},3,100k", *lines[1:]]))
+    add_row(path, new)
+    first, *others, last = read_results(path)
+    assert (first.mean, first.objects, first.max_steps) == (1481, "", None)
+    assert first.own_cells == {"objects": "3", "max_steps": "100k"}
+    assert (len(others), last) == (len(lines) - 1, new)
+    assert path.read_text().splitlines()[2:-1] == lines[1:]
+
+
+def test_a_table_that_breaks_during_a_sweep_costs_no_training(fake, tmp_path, monkeypatch):
+    path = tmp_path / "results.csv"
+    with monkeypatch.context() as patch:
+        patch.setattr(training, "fair_opponent", lambda run: path.write_text("half saved"))
+        [failure] = optionchain.sweep(env=ENV, out=tmp_path).failed
+    assert "no header row" in failure.reason
+    assert path.read_text() == "half saved"
+    path.unlink()
+    assert optionchain.sweep(env=ENV, out=tmp_path).rows
+    assert len(fake.trained) == 1
+
+
+def test_a_row_says_how_it_was_trained_and_names_no_folder(fake, tmp_path):
+    given = optionchain.record_rollouts(env=ENV, out=tmp_path / "given", max_steps=30).out
+    flags = {"max_steps": 700, "no_options": True, "optimizer_form": "ppo"}
+    flags |= {"set": "bounce.miss_cost=8.5", "record_rollouts": given}
+    optionchain.sweep(env=ENV, out=tmp_path, **flags)
+    [row] = read_results(tmp_path / "results.csv")
+    assert (row.max_steps, row.no_options, row.from_run) == (700, True, "")
+    assert "bounce.miss_cost=8.5" in row.settings.split()
+    assert row.flags == "--optimizer-form ppo --record-rollouts (30 steps)"
+    assert str(tmp_path) not in (tmp_path / "results.csv").read_text()
+
+
+def test_given_rollouts_count_by_their_content(fake, tmp_path):
+    given = Path(optionchain.record_rollouts(env=ENV, out=tmp_path / "a", max_steps=30).out)
+    flags = {"env": ENV, "out": tmp_path / "sweep"}
+    optionchain.sweep(record_rollouts=given, **flags)
+    moved = given.rename(tmp_path / "b")
+    assert optionchain.sweep(record_rollouts=moved, **flags).skipped == 1
+    rollouts = open_rollouts(moved)
+    before = version._rollouts_digest(rollouts, None)
+    rollouts.rewards = rollouts.rewards + 1
+    assert version._rollouts_digest(rollouts, None) != before
+
+
+def test_a_row_from_another_run_follows_that_run(fake, tmp_path):
+    source = stored_run(tmp_path)
+    flags = {"from_run": source, "out": tmp_path / "sweep"}
+    [row] = optionchain.sweep(**flags).rows
+    assert row.from_run == "run (7000 steps)"
+    (source / "report.html").write_text("")
+    assert optionchain.sweep(**flags).skipped == 1
+    shutil.rmtree(source / "edges" / "Paddle-to-Ball")
+    assert optionchain.sweep(**flags).skipped == 0
+
+
+def test_a_run_that_was_changed_by_hand_gets_no_new_row(fake, tmp_path):
+    optionchain.sweep(env=ENV, out=tmp_path)
+    (edges := fake.trained[0][2] / "edges").mkdir()
+    (edges / "edge.json").write_text("{}")
+    [failure] = optionchain.sweep(env=ENV, out=tmp_path, episodes=2).failed
+    assert "trained further or edited" in failure.reason
+
+
+def test_another_release_of_a_library_is_another_version(fake, tmp_path, monkeypatch):
+    optionchain.sweep(env=ENV, out=tmp_path)
+    monkeypatch.setattr(version, "library_version", lambda name: "0.1")
+    assert optionchain.sweep(env=ENV, out=tmp_path).skipped == 0
+
+
+def test_an_edited_game_gets_new_rows_and_none_while_it_is_edited(fake, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (game := tmp_path / "swept_game.py").write_text("from toy import Rally as make")
+    flags = {"env": ["swept_game:make", ENV], "out": tmp_path}
+    optionchain.sweep(**flags)
+    game.write_text("from toy import Rally as make; PRIZE = 2")
+    assert optionchain.sweep(**flags).skipped == 1
+    assert len({run_dir for _, _, run_dir in fake.trained}) == 3
+    [summary] = optionchain.write_report(results=tmp_path / "results.csv").labels
+    assert len(summary.other_envs) == 3
+
+    monkeypatch.setattr(training, "fair_opponent", lambda run: game.write_text("PRIZE = 3"))
+    [failure] = optionchain.sweep(env="swept_game:make", seeds=[1, 2], out=tmp_path).failed
+    assert (failure.seed, failure.reason.partition(" since")[0]) == (2, "swept_game was edited")
+
+
+def summaries(path, *rows):
+    for row in rows:
+        add_row(path / "results.csv", row)
+    return [standing.summary() for standing in read_standings([path / "results.csv"])]
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_report_does_not_pool_two_budgets_of_a_label(tmp_path, seed):
+    long = replace(ROW, max_steps=100_000)
+    short = replace(ROW, seed=seed, version="v2", max_steps=300, env_steps=300)
+    assert [(s.label, s.setup, s.runs) for s in summaries(tmp_path, long, short)] == [
+        ("default (v1)", "max_steps 100000", 1),
+        ("default (v2)", "max_steps 300", 1),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cells", "caveat"),
+    [
+        ({"env_steps": 60_000}, "only 60,000 steps"),
+        ({"env_steps": 100_001}, "up to 100,001 steps"),
+        ({"env_steps": 500, "env": ENV}, "from 500 to 100,000 steps"),
+        ({"env_steps": None}, "steps of 1 of the 2 runs are not given"),
+        ({"sticky": 0.25, "env": "ALE/Tennis-v5"}, "1 of the 2 runs had sticky"),
+        ({"max_pool": False}, "--no-max-pool"),
+        ({"objects": "info"}, "--objects"),
+        ({"from_run": "old (5 steps)"}, "--from-run"),
+        ({"no_options": True}, "--no-options"),
+    ],
+)
+def test_one_row_is_enough_for_a_caveat(tmp_path, cells, caveat):
+    [plain] = summaries(tmp_path, ROW)
+    [marked] = summaries(tmp_path, replace(ROW, seed=1, **cells))
+    assert caveat not in " ".join(plain.caveats)
+    assert caveat in " ".join(marked.caveats)
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -224,7 +427,8 @@ def test_a_table_from_a_spreadsheet_is_read_and_keeps_its_own_columns(tmp_path):
         ("label,env,seed,mean\na,b,0,nan", 'mean is "nan"'),
         ("label,env,seed,mean\na,b,0,", "line 2, has no mean"),
         ("label,env,seed,mean\na,b,0,1\na,b,0,2", "lines 2 and 3"),
-        ("label,env,seed,mean,format_version\na,b,0,?,2", "Upgrade"),
+        ("label,env,seed,mean,format_version\na,b,0,?,3", "Upgrade"),
+        ('label,env,seed,mean,note\na,b,0,1,"5 inch\na,b,1,2,\n', "line 2, opens a quote"),
     ],
 )
 def test_a_table_that_cannot_be_trusted_is_refused_and_left(fake, tmp_path, text, cause):

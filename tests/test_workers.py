@@ -1,6 +1,7 @@
 """Local processes, and a real Dask scheduler with two workers, all on 127.0.0.1."""
 
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from jobs import square_or_die
 from test_version_1 import stored_run
 
 from options.learners.settings import PopulationSettings
-from rollouts import open_rollouts
+from rollouts import UsageError, open_rollouts
 from rollouts.util.workers import Workers
 
 pytestmark = [pytest.mark.xdist_group("workers"), pytest.mark.slow]
@@ -78,3 +79,10 @@ def test_a_killed_workers_share_is_run_again_and_reported(scheduler, tmp_path, o
     assert squares == (0, 1, 4, 9, 16, 25, 36, 49)
     assert os.getpid() not in processes
     assert len(reruns) >= 1
+
+
+def test_workers_are_refused_in_a_process_that_may_start_none(monkeypatch):
+    monkeypatch.setattr(multiprocessing.current_process(), "daemon", True)
+    assert list(Workers(1).map(abs, [-1])) == [1]
+    with pytest.raises(UsageError, match=r"--workers 2 .* daemonic"):
+        Workers(2).map(abs, [-1])

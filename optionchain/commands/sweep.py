@@ -1,15 +1,14 @@
 """The command `sweep`."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Number
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
-
 from object_recognition.focus.model import check_net_params
-from optionchain.defaults import ATARI_100K, DISCOVERY_STEPS
+from optionchain.defaults import ATARI_100K, DEFAULT_NAMES, DISCOVERY_STEPS
 from optionchain.discovery.plan import discovery_plans, edge_flags
 from optionchain.figures import score_text
 from optionchain.run.configuration import Configuration
@@ -25,18 +24,20 @@ from optionchain.run.request import (
     listed,
 )
 from optionchain.run.run import check_request
+from optionchain.sweeps.environment import prepare
+from optionchain.sweeps.own_code import OwnCode
 from optionchain.sweeps.pair import Pair
-from optionchain.sweeps.process import run_pair
-from optionchain.sweeps.results import RESULTS_FILE, Row, add_row, rows_so_far
-from optionchain.sweeps.training import attempt
-from optionchain.sweeps.version import method_digest
+from optionchain.sweeps.process import recorded, run_pair
+from optionchain.sweeps.results import RESULTS_FILE, Row, rows_so_far
+from optionchain.sweeps.version import given_rollouts, method_digest
 from options import OptionChain
 from options.record import EdgeConfig
 from rollouts.envs.environments import EnvSettings, Spaces, agents_of, make_env
-from rollouts.envs.recipe import EnvRecipe
 from rollouts.errors import UsageError, unknown
 from rollouts.formats.folders import open_rollouts
 from rollouts.storage.agents_folder import file_name
+from rollouts.storage.ledger import StepLedger
+from rollouts.util.plugins import is_plugin
 from rollouts.util.workers import Workers
 
 SUITES = {"atari100k": [f"ALE/{game}-v5" for game in ATARI_100K]}
@@ -96,69 +97,57 @@ def sweep(
     flags = edge_flags(locals())
     _check_own_flags(label, episodes, table)
     check_request(request)
-    if request.from_run and not (env or suite):
-        env = OptionChain.load(request.from_run).folder.env.env_id
+    source = OptionChain.load(request.from_run) if request.from_run else None
+    if source and not (env or suite):
+        env = source.folder.env.env_id
     envs, chosen_seeds = _environments(env, suite), _seeds(seeds)
-    training = _training_keywords(request, no_options, flags)
-    kwargs = {env_id: _checked_environment(replace(request, env=env_id)).kwargs for env_id in envs}
-    parts = [*training["edge_kinds"], *flags.values(), *filter(None, [request.objects])]
-    local, local_kind = _known_only_here(envs, parts), _known_only_here([], parts)
-    if local_kind and (request.workers > 1 or scheduler):
+    configuration = Configuration.of(request, source.folder if source else None)
+    discovery_plans(configuration.kinds, EdgeConfig(**flags))  # to check
+    training = _training_keywords(request, configuration, no_options, flags)
+    checked = [_checked_environment(replace(request, env=env_id), source) for env_id in envs]
+    objects = checked[0].objects
+    cells = _setup_cells(training | {"objects": objects}, configuration, source)
+    plugins = _plugins([objects, *configuration.own_kinds, *flags.values()], source)
+    prepared = [prepare(each, plugins) for each in checked]
+    local = next((each for each in prepared if not each.recipe), None)
+    if local and (request.workers > 1 or scheduler):
         raise UsageError(
-            f'Workers cannot find "{local_kind}", which only this process has defined. Put it in a '
-            'module, and write "module:Name".'
+            f"Workers cannot run {local.env_id}: it, or a part of yours, needs something that only "
+            'this process has. Put that in a module, and write "module:Name".'
         )
 
-    folder, method = str(Path(out).absolute()), method_digest(training)
-    board = str(request.tensorboard.absolute()) if request.tensorboard else None
+    folder, board = str(Path(out).absolute()), request.tensorboard
+    shared = training, cells, method_digest(training), OwnCode.of(plugins)
     pairs = [
-        Pair(label, env_id, seed, int(episodes), folder, training, method, board, kwargs[env_id])
+        Pair(label, each, seed, int(episodes), folder, *shared, board and board.absolute())
         for seed in chosen_seeds
-        for env_id in envs
+        for each in prepared
     ]
-    version = pairs[0].version
-    done = {row.key: row for row in rows_so_far(table) if row.version.lower() == version}
-    rows = [done[label, p.title, p.seed] for p in pairs if (label, p.title, p.seed) in done]
-    waiting = [pair for pair in pairs if (label, pair.title, pair.seed) not in done]
+    version, done = pairs[0].version, {row.key: row for row in rows_so_far(table)}
+    rows = [done[pair.key] for pair in pairs if pair.key in done]
+    waiting = [pair for pair in pairs if pair.key not in done]
     skipped, failed = len(rows), []
     say(f"Version {version}: {len(waiting)} of {len(pairs)} pairs to do.")
-    for pair, outcome in _outcomes(waiting, request, here=bool(local)):
+    for pair, outcome in _outcomes(waiting, request):
+        env_id = pair.env.env_id
         if isinstance(outcome, Row):
             rows.append(outcome)
-            say(f"{pair.env}, seed {pair.seed}: mean score {score_text(outcome.mean)}.")
+            say(f"{env_id}, seed {pair.seed}: mean score {score_text(outcome.mean)}.")
         else:
-            failed.append(Failure(pair.env, pair.seed, str(out / pair.place), outcome))
-            say(f"{pair.env}, seed {pair.seed}, failed: {outcome}")
+            failed.append(Failure(env_id, pair.seed, str(out / pair.place), outcome))
+            say(f"{env_id}, seed {pair.seed}, failed: {outcome}")
     rows.sort(key=lambda row: row.key)
     return SweepResult(str(table), label, version, rows, skipped, failed)
 
 
-def _attempt_in_worker(job: tuple[Pair, EnvRecipe]) -> Row | str:
-    """A process of the pair's own could not be told what only the user's script has defined."""
-    pair, recipe = job
-    recipe.register()
-    return attempt(pair, own_process=False)
-
-
-def _outcomes(
-    pairs: list[Pair], request: RunRequest, here: bool
-) -> Iterator[tuple[Pair, Row | str]]:
+def _outcomes(pairs: list[Pair], request: RunRequest) -> Iterator[tuple[Pair, Row | str]]:
     """Each pair with its row, which is in the table by then, or with the reason for none."""
     if not pairs:
         return
-    table = Path(pairs[0].out, RESULTS_FILE)
     with Workers(request.workers, request.scheduler) as pool:
-        table.parent.mkdir(parents=True, exist_ok=True)
-        if here:
-            jobs = [(pair, EnvRecipe.of(EnvSettings(pair.env))) for pair in pairs]
-            outcomes = pool.map(_attempt_in_worker, jobs)
-        else:
-            outcomes = pool.map(run_pair, pairs)
-        for pair, outcome in zip(pairs, outcomes, strict=True):
+        for pair, outcome in zip(pairs, pool.map(run_pair, pairs), strict=True):
             # A cluster's worker has added it too, but perhaps on another file system.
-            if isinstance(outcome, Row) and (here or request.scheduler):
-                add_row(table, outcome)
-            yield pair, outcome
+            yield pair, recorded(pair, outcome) if request.scheduler else outcome
 
 
 def _check_own_flags(label: str, episodes: int, table: Path) -> None:
@@ -194,11 +183,10 @@ def _seeds(seeds: Any) -> list[int]:
 
 
 def _training_keywords(
-    request: RunRequest, no_options: bool, flags: dict[str, Any]
+    request: RunRequest, configuration: Configuration, no_options: bool, flags: dict[str, Any]
 ) -> dict[str, Any]:
     """With files read and defaults filled in, so that the same method is always spelled alike."""
-    configuration, rollouts = Configuration.of(request, None), request.record_rollouts
-    discovery_plans(configuration.kinds, EdgeConfig(**flags))  # to check
+    rollouts = request.record_rollouts
     has_names = request.names or not (request.objects or request.from_run)
     return {
         **flags,
@@ -215,32 +203,62 @@ def _training_keywords(
         "device": request.device,
         "record_rollouts": str(rollouts.absolute()) if rollouts else None,
         "net_params": check_net_params(request.net_params) if request.net_params else None,
-        "settings": configuration.changes,
+        "settings": configuration.settings.values,  # all, as a worker may have other defaults
         "edge_kinds": list(configuration.own_kinds),
     }
 
 
-def _checked_environment(request: RunRequest) -> EnvSettings:
+def _setup_cells(
+    training: dict[str, Any], configuration: Configuration, source: OptionChain | None
+) -> dict[str, Any]:
+    """Describe the training for the table's `SETUP` columns, with no path."""
+    settings = [
+        f"{section}.{name}={json.dumps(value, separators=(',', ':'))}"
+        for section, values in sorted(configuration.changes.items())
+        for name, value in sorted(values.items())
+    ]
+    rollouts, from_run = training["record_rollouts"], ""
+    others = {
+        "--optimizer-form": training.get("optimizer_form"),
+        "--reward-form": training.get("reward_form"),
+        "--edge-kinds": " ".join(training["edge_kinds"]),
+        "--names": training["names"] != list(DEFAULT_NAMES) and " ".join(training["names"] or ()),
+        "--net-params": training["net_params"] and json.dumps(training["net_params"]),
+        "--device": training["device"] != "cpu" and training["device"],
+        "--record-rollouts": rollouts and f"({len(given_rollouts(Path(rollouts))[0])} steps)",
+    }
+    if source:
+        steps = StepLedger(source.folder.ledger).spent
+        from_run = f"{Path(training['from_run']).resolve().name} ({steps} steps)"
+    return {
+        "max_steps": training["max_steps"],
+        "objects": training["objects"] or "",
+        "no_options": training["no_options"],
+        "from_run": from_run,
+        "settings": " ".join(settings),
+        "flags": " ".join(f"{flag} {value}" for flag, value in others.items() if value),
+    }
+
+
+def _plugins(names: list[str | None], source: OptionChain | None) -> list[str]:
+    """Pick the user's own parts from these names, and from those in the edges of `--from-run`."""
+    if source:
+        for chain in [*map(source.of, source.agents)] or [source]:
+            for config in (chain.edge(name).record.config for name in chain.edges):
+                forms = config.optimizer_form, config.model_form, config.reward_form
+                names = [*names, *forms, *config.state_forms]
+    return [name for name in dict.fromkeys(names) if name and is_plugin(name)]
+
+
+def _checked_environment(request: RunRequest, source: OptionChain | None) -> EnvSettings:
     """Of several agents, the first one's view and rollouts are checked."""
-    source = OptionChain.load(request.from_run).folder if request.from_run else None
-    agent = next(iter(agents_of(request.named_environment)), None)
+    carried = request.other_environment(source.folder) if source else None
+    agent = carried.agent if carried else next(iter(agents_of(request.named_environment)), None)
     if agent and request.record_rollouts:
         request = replace(request, record_rollouts=request.record_rollouts / file_name(agent))
-    settings = request.other_environment(source) if source else request.environment(None)
-    settings = replace(settings, agent=agent)
+    settings = carried or replace(request.environment(None), agent=agent)
     with make_env(settings) as environment:
         spaces = Spaces.of(environment)
     if request.record_rollouts:
         open_rollouts(request.record_rollouts).match_to(settings.env_id, spaces)
     return settings
-
-
-def _known_only_here(envs: Sequence[str], kinds: Sequence[str]) -> str | None:
-    """A name that a new process could not look up: the caller defined or registered it."""
-    for name in (*envs, *kinds):
-        if name.startswith("__main__:"):
-            return name
-        maker = gym.registry[name].entry_point if name in gym.registry else "gymnasium."
-        if not str(maker).startswith(("gymnasium.", "ale_py.")):
-            return name
-    return None

@@ -1,7 +1,7 @@
 """What the rows of `results.csv` say of each label, game by game and in all."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, median
@@ -11,8 +11,20 @@ import numpy as np
 from optionchain.report import aggregates
 from optionchain.report.aggregates import Aggregate
 from optionchain.report.published import REFERENCES, STEPS, TUNING_GAMES, Reference, game_of
-from optionchain.sweeps.results import Row, read_results
+from optionchain.sweeps.results import SETUP, Row, cell_text, read_results
 from rollouts.errors import UsageError
+
+FULL_BUDGET = 0.9
+"""The share of a budget that counts as all of it. A run may stop a little short."""
+_DEPARTURES: tuple[tuple[Callable[[Row], object], str], ...] = (
+    (lambda row: row.sticky, "had sticky actions, and published agents had none"),
+    (lambda row: row.max_pool is False, "saw frames without pooling (--no-max-pool)"),
+    (lambda row: row.objects, "were given their objects (--objects), and did not find them"),
+    (lambda row: row.from_run, "began from another run (--from-run), whose steps are not counted"),
+    (lambda row: "--record-rollouts" in row.flags, "began from given play (--record-rollouts)"),
+    (lambda row: row.no_options, "were trained without options (--no-options)"),
+)
+"""Each way for a row to depart from the plain method and protocol, and its caveat."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +62,8 @@ class Summary(Headline):
     """Of one label, as `report --json` gives it."""
 
     label: str
+    """With the version, if the label's rows are of several experiments."""
+    setup: str
     runs: int
     missing_games: list[str]
     other_envs: dict[str, float]
@@ -96,9 +110,13 @@ class Standing:
 
     @classmethod
     def of(cls, label: str, rows: Iterable[Row]) -> "Standing":
-        by_name = defaultdict(list)
-        for row in sorted(rows, key=lambda row: row.seed):
-            by_name[game_of(row.env) or row.env].append(row)
+        by_name, versions = defaultdict(list), defaultdict(set)
+        for row in (rows := sorted(rows, key=lambda row: row.seed)):
+            versions[row.env].add(row.env_version)
+        for row in rows:  # an environment that was edited is another environment
+            is_edited = row.env_version and len(versions[row.env] - {""}) > 1
+            name = f"{row.env} ({row.env_version})" if is_edited else row.env
+            by_name[game_of(row.env) or name].append(row)
         for name, own in by_name.items():
             if len({row.seed for row in own}) < len(own):
                 ids = " and ".join(sorted({row.env for row in own}))
@@ -108,6 +126,15 @@ class Standing:
             for name, seeds in sorted(by_name.items())
         ]
         return cls(label, envs)
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for env in self.envs for row in env.rows]
+
+    @property
+    def setup(self) -> str:
+        """How its runs were trained, as far as the rows say."""
+        return "; ".join(sorted({_setup_of(row) for row in self.rows} - {""}))
 
     @property
     def games(self) -> list[EnvResult]:
@@ -136,7 +163,8 @@ class Standing:
         return Summary(
             **vars(Headline.of(scores)),
             label=self.label,
-            runs=sum(len(env.rows) for env in self.envs),
+            setup=self.setup,
+            runs=len(self.rows),
             missing_games=[game for game in REFERENCES if game not in scores],
             other_envs={env.name: env.mean for env in self.envs if not env.reference},
             cpu_over_emulation=median(ratios) if ratios else None,
@@ -145,28 +173,66 @@ class Standing:
         )
 
     def _caveats(self) -> list[str]:
-        caveats, rows = [], [row for game in self.games for row in game.rows]
+        caveats, rows = [], self.rows
         if 0 < len(self.games) < len(REFERENCES):
             caveats.append(
                 f"Incomplete: {len(self.games)} of the {len(REFERENCES)} games. These aggregates "
                 "cannot be compared with those of the whole suite."
             )
-        if len(seeds := {len(game.rows) for game in self.games}) > 1:
+        if len(seeds := {len(env.rows) for env in self.envs}) > 1:
             caveats.append(f"Incomplete: games have from {min(seeds)} to {max(seeds)} seeds.")
-        if len(versions := {row.version for env in self.envs for row in env.rows}) > 1:
+        if len(versions := {row.version.lower() for row in rows}) > 1:
             caveats.append(f"The rows come from {len(versions)} versions of the method.")
-        steps = [row.env_steps for row in rows if row.env_steps]
-        if steps and not 0.9 * STEPS <= max(steps) <= STEPS:
-            caveats.append(f"Runs took up to {max(steps):,} steps, and published agents {STEPS:,}.")
-        elif steps and min(steps) < 0.5 * STEPS:
-            caveats.append(f"A run took only {min(steps):,} steps, and published agents {STEPS:,}.")
-        if any(row.sticky for row in rows):
-            caveats.append("Runs had sticky actions, and published agents had none.")
+        caveats += self._caveats_on_steps()
+        for departs, words in _DEPARTURES:
+            if count := sum(bool(departs(row)) for row in rows):
+                who = "Runs" if count == len(rows) else f"{count} of the {len(rows)} runs"
+                caveats.append(f"{who} {words}.")
+        return caveats
+
+    def _caveats_on_steps(self) -> list[str]:
+        """The suite's games are held to the published budget, and any runs to each other's."""
+        caveats, published = [], f"and published agents {STEPS:,}."
+        in_suite = [row.env_steps for game in self.games for row in game.rows if row.env_steps]
+        least, most = min(in_suite, default=STEPS), max(in_suite, default=STEPS)
+        if not FULL_BUDGET * STEPS <= most <= STEPS:
+            caveats.append(f"Runs took up to {most:,} steps, {published}")
+        if least < min(most, FULL_BUDGET * STEPS):
+            caveats.append(f"A run took only {least:,} steps, {published}")
+        steps = [row.env_steps for row in self.rows if row.env_steps]
+        if len(steps) > len(in_suite) and min(steps) < FULL_BUDGET * max(steps):
+            caveats.append(f"Runs took from {min(steps):,} to {max(steps):,} steps.")
+        if 0 < len(steps) < len(self.rows):
+            unknown = len(self.rows) - len(steps)
+            caveats.append(f"The steps of {unknown} of the {len(self.rows)} runs are not given.")
         return caveats
 
 
+def _setup_of(row: Row) -> str:
+    values = {name: getattr(row, name) for name in SETUP}
+    return ", ".join(f"{name} {cell_text(value)}" for name, value in values.items() if value)
+
+
+def _experiments(label: str, rows: Sequence[Row]) -> list[Standing]:
+    """Pool a label's rows, unless they were trained in different ways or repeat a pair."""
+    by_version, versions_of_pair = defaultdict(list), defaultdict(set)
+    for row in rows:
+        by_version[row.version.lower()].append(row)
+        versions_of_pair[game_of(row.env) or row.env, row.seed].add(row.version.lower())
+    setups = {
+        (_setup_of(row), row.sticky or 0, row.max_pool is False) for row in rows if row.max_steps
+    }
+    repeats = any(len(versions) > 1 for versions in versions_of_pair.values())
+    if len(by_version) == 1 or (len(setups) < 2 and not repeats):
+        return [Standing.of(label, rows)]
+    return [
+        Standing.of(f"{label} ({version or 'no version'})", own)
+        for version, own in by_version.items()
+    ]
+
+
 def read_standings(paths: Sequence[Path]) -> list[Standing]:
-    """One for each label. Where files disagree on one of its rows, each file's is kept apart."""
+    """One for each experiment of a label. Where files disagree on a row, each is kept apart."""
     by_label: dict[str, dict[Path, list[Row]]] = defaultdict(lambda: defaultdict(list))
     for path in paths:
         if not (rows := read_results(path)):
@@ -178,9 +244,10 @@ def read_standings(paths: Sequence[Path]) -> list[Standing]:
         rows = [row for own in by_file.values() for row in own]
         merged = {row.key: row for row in rows}
         if all(merged[row.key] == row for row in rows):
-            standings.append(Standing.of(label, merged.values()))
+            standings += _experiments(label, list(merged.values()))
         else:
-            standings += [Standing.of(f"{label} ({path})", own) for path, own in by_file.items()]
+            for path, own in by_file.items():
+                standings += _experiments(f"{label} ({path})", own)
     return standings
 
 

@@ -4,7 +4,8 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from rollouts.errors import UsageError
@@ -24,26 +25,62 @@ def unescape(cell: str) -> str:
     return cell.removeprefix("'") if _FORMULA.match(cell) else cell
 
 
-def read_table(path: Path, required: Sequence[str]) -> dict[int, dict[str, str]]:
-    """By line, the cells under the header, which is the first row with the `required` columns.
+@dataclass(frozen=True)
+class Table:
+    """A CSV file's text, and its cells. The header is the first row with the required columns."""
 
-    Columns' names are given in lower case. Empty rows and repeated headers are left out.
-    """
-    text, missing = read_text(path), list(required)
-    for delimiter in ",;\t":
-        rows = _split(path, text, delimiter)
-        for line, cells in rows.items():
-            header = _as_header(cells)
-            lacking = [name for name in required if name not in header]
-            if not lacking:
-                below = {n: row for n, row in rows.items() if n > line}
-                return _under(path, header, below)
-            missing = min(missing, lacking, key=len)
-    raise UsageError(f"{path} has no header row with the columns {', '.join(missing)}.")
+    path: Path
+    text: str
+    """Exactly as it is in the file."""
+    delimiter: str
+    header: list[str]
+    """The columns' names in lower case. Where files were joined, those of the last."""
+    header_line: int
+    rows: dict[int, dict[str, str]]
+    """By line, each row's cells. Empty rows are left out."""
+
+    @classmethod
+    def read(cls, path: Path, required: Sequence[str]) -> "Table":
+        read_text(path)  # to refuse, with the cause, what is no UTF-8 file
+        text, missing = path.read_bytes().decode("utf-8"), list(required)
+        for delimiter in ",;\t":
+            header, header_line, rows = list[str](), 0, {}
+            for line, cells in _split(path, text, delimiter).items():
+                names = _as_header(cells)
+                if lacking := [name for name in required if name not in names]:
+                    missing = min(missing, lacking, key=len)
+                    if header:
+                        rows[line] = _under(header, cells, f"{path}, line {line}")
+                elif twice := [name for name in names if name and names.count(name) > 1]:
+                    raise UsageError(f'{path} has two columns named "{twice[0]}". Remove one.')
+                else:
+                    header, header_line = names, line
+            if header:
+                if max(rows, default=0) > len(io.StringIO(text, newline="").readlines()):
+                    start = max([header_line, *sorted(rows)[:-1]]) + 1
+                    raise UsageError(f"{path}, line {start}, opens a quote that is never closed.")
+                return cls(path, text, delimiter, header, header_line, rows)
+        raise UsageError(f"{path} has no header row with the columns {', '.join(missing)}.")
+
+    def text_with(self, cells: Mapping[str, str]) -> str:
+        """Add a row at the end, and any new columns at the end of the header. The rest stays."""
+        lines = io.StringIO(self.text, newline="").readlines()
+        header = lines[self.header_line - 1].rstrip("\r\n")
+        ending = lines[self.header_line - 1].removeprefix(header) or "\n"
+        new_columns = [name for name in cells if name not in self.header]
+        lines[self.header_line - 1] = self.delimiter.join([header, *new_columns]) + ending
+        if not lines[-1].endswith(("\r", "\n")):
+            lines.append(ending)
+        row = io.StringIO()
+        writer = csv.writer(row, delimiter=self.delimiter, lineterminator=ending)
+        writer.writerow(cells.get(name, "") for name in (*self.header, *new_columns))
+        return "".join(lines) + row.getvalue()
 
 
 def _split(path: Path, text: str, delimiter: str) -> dict[int, list[str]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    """Give the cells of each row that has any, by the line on which it ends."""
+    lines = io.StringIO(text.removeprefix("\ufeff") + "\n\n", newline=None)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows = {}
     try:
         for cells in reader:
@@ -57,20 +94,13 @@ def _as_header(cells: list[str]) -> list[str]:
     return [re.sub(r"[\s-]+", "_", cell.lower()) for cell in cells]
 
 
-def _under(path: Path, header: list[str], rows: dict[int, list[str]]) -> dict[int, dict[str, str]]:
-    if twice := [name for name in header if name and header.count(name) > 1]:
-        raise UsageError(f'{path} has two columns named "{twice[0]}". Remove one.')
-    table = {}
-    for line, cells in rows.items():
-        if _as_header(cells) == header:
-            continue
-        if any(cells[len(header) :]):
-            raise UsageError(
-                f"{path}, line {line}, has {len(cells)} cells under a header of {len(header)}. "
-                "Is a comma inside a cell not quoted?"
-            )
-        table[line] = {name: cell for name, cell in zip(header, cells, strict=False) if name}
-    return table
+def _under(header: list[str], cells: list[str], where: str) -> dict[str, str]:
+    if any(cells[len(header) :]):
+        raise UsageError(
+            f"{where}, has {len(cells)} cells under a header of {len(header)}. "
+            "Is a comma inside a cell not quoted?"
+        )
+    return {name: cell for name, cell in zip(header, cells, strict=False) if name}
 
 
 def decimal_mark(numbers: Iterable[str]) -> str:

@@ -13,13 +13,14 @@ from optionchain.commands.train import discover_chain
 from optionchain.sweeps.costs import Costs, emulation_seconds, metering
 from optionchain.sweeps.pair import Pair
 from optionchain.sweeps.results import Row
-from optionchain.sweeps.version import method_digest
+from optionchain.sweeps.version import method_digest, run_digest
 from rollouts.edges import REWARD, get_edge
 from rollouts.errors import UsageError
 from rollouts.storage.files import read_json, write_json
 
 COSTS_FILE, TRAINED_FILE, LOCK_FILE = "costs.json", "trained.json", ".sweep.lock"
 """In the run folder."""
+TRAINED_VERSION = 2
 
 
 def attempt(pair: Pair, own_process: bool) -> Row | str:
@@ -42,7 +43,11 @@ def _trained(pair: Pair, own_process: bool) -> dict[str, Any]:
     if method_digest(pair.training) != pair.method:
         raise UsageError(
             "The source is not that which the sweep began with: it was edited since, or this "
-            "worker has another release."
+            "worker has another release. Its libraries, --from-run and --record-rollouts count too."
+        )
+    if edited := pair.env.code.edited() + pair.plugins.edited():
+        raise UsageError(
+            f"{edited[0]} was edited since the sweep began, or this worker has another copy."
         )
     path = pair.run_dir / TRAINED_FILE
     if not path.exists():
@@ -50,7 +55,7 @@ def _trained(pair: Pair, own_process: bool) -> dict[str, Any]:
         with metering(pair.run_dir / COSTS_FILE, own_process):
             run = discover_chain(
                 run_dir=pair.run_dir,
-                env=pair.env,
+                env=pair.env.env_id,
                 seed=pair.seed,
                 tensorboard=board,
                 **pair.training,
@@ -59,8 +64,15 @@ def _trained(pair: Pair, own_process: bool) -> dict[str, Any]:
         edges = [prefix + edge for prefix, own in owns.items() for edge in own.edges]
         won = {prefix: _strategy(own) for prefix, own in owns.items()}
         strategy = "; ".join(f"{prefix} {own}".strip() for prefix, own in won.items() if own)
-        write_json(path, {"env_steps": run.env_steps, "edges": edges, "strategy": strategy})
-    return read_json(path, "env_steps", "edges", "strategy")
+        content = {"env_steps": run.env_steps, "edges": edges, "strategy": strategy}
+        write_json(path, content | {"agents": run_digest(pair.run_dir)}, TRAINED_VERSION)
+    trained = read_json(path, "env_steps", "edges", "strategy", "agents", version=TRAINED_VERSION)
+    if trained["agents"] != run_digest(pair.run_dir):
+        raise UsageError(
+            "Its run was trained further or edited after the sweep had trained it. Move that "
+            "folder away, and the pair is trained again."
+        )
+    return trained
 
 
 def _strategy(run: TrainingResult) -> str:
@@ -80,7 +92,7 @@ def _evaluated(pair: Pair, trained: dict[str, Any]) -> Row:
     eval_seconds = time.process_time() - started
     return Row(
         label=pair.label,
-        env=pair.title,
+        env=pair.env.title,
         seed=pair.seed,
         mean=games.mean,
         env_steps=trained["env_steps"],
@@ -95,4 +107,7 @@ def _evaluated(pair: Pair, trained: dict[str, Any]) -> Row:
         emulation_seconds=round(emulation_seconds(pair.run_dir, trained["env_steps"]), 2),
         peak_gib=round(costs.peak_gib, 2) or None,
         sticky=games.protocol.get("sticky"),
+        env_version=pair.env_version,
+        max_pool=games.protocol.get("max_pool"),
+        **pair.cells,
     )

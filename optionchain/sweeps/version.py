@@ -1,18 +1,23 @@
-"""The digest that says which method made a row: its source, its settings and its flags."""
+"""The digest that says which method made a row: its source, its libraries and its inputs."""
 
-import ast
 import hashlib
-import inspect
-import json
 from collections.abc import Mapping
-from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-from options import OptionChain
+import numpy as np
+
+from optionchain.sweeps.own_code import (
+    LIBRARIES,
+    bare_code,
+    digest_of,
+    file_digest,
+    library_version,
+)
+from options.distillation.settings import DistillSettings
 from rollouts.formats.folders import holds_rollouts, open_rollouts
-from rollouts.util.plugins import is_plugin, look_up
+from rollouts.storage.run_folder import CURVE
+from rollouts.storage.steps import Rollouts
 
 ROOT = Path(__file__).parents[2]
 METHOD = (
@@ -23,35 +28,27 @@ METHOD = (
     "optionchain/run/**/*.py",
     "optionchain/commands/train.py",
     "optionchain/commands/evaluate.py",
+    "optionchain/sweeps/training.py",
 )
 NOT_METHOD = ("options/distillation/", "optionchain/run/display.py")
-_SETTING_FIELDS = ("number", "count", "share", "positive")
+AGENT_FILES = ("run.json", "settings.json", "focus/**/*", "edges/**/*")
+"""The files of a run folder that decide how it plays, and what `--from-run` takes from it."""
 
 
 def method_digest(training: Mapping[str, Any]) -> str:
-    """For the keywords of `discover_chain`, with settings as values and not as files.
-
-    It begins with a letter, so that no spreadsheet takes it for a number.
-    """
+    """Digest optionchain's code and the keywords of `discover_chain`, with each path's content."""
     flags = dict(training, device=training["device"].partition(":")[0])
+    flags["settings"] = training["settings"] | {DistillSettings.section: None}
     if rollouts := training["record_rollouts"]:
-        of_agents = [] if holds_rollouts(Path(rollouts)) else sorted(Path(rollouts).glob("*/"))
-        folders = [folder for folder in of_agents if holds_rollouts(folder)] or [rollouts]
-        flags["record_rollouts"] = [open_rollouts(folder).fingerprint() for folder in folders]
-    if source := training.get("from_run"):
-        chain = OptionChain.load(source)
-        flags["from_run"] = [
-            [own.objects.identity, *(own.edge(e).record.identity for e in own.edges)]
-            for own in [*map(chain.of, chain.agents)] or [chain]
-        ]
-    others = (training.get(flag) or "" for flag in ("objects", "optimizer_form", "reward_form"))
-    kinds = [_source_of(name) for name in (*training["edge_kinds"], *filter(is_plugin, others))]
-    content = json.dumps([source_digest(ROOT), flags, kinds], sort_keys=True)
-    return "v" + hashlib.sha256(content.encode()).hexdigest()[:12]
+        given = given_rollouts(Path(rollouts))
+        flags["record_rollouts"] = [_rollouts_digest(each, training["objects"]) for each in given]
+    if source := training["from_run"]:
+        flags["from_run"] = run_digest(Path(source))
+    return digest_of([source_digest(ROOT), [library_version(name) for name in LIBRARIES], flags])
 
 
 def source_digest(root: Path) -> str:
-    """Of the code under `root` that trains and plays."""
+    """Digest the code under `root` that trains and plays."""
     names = {path.relative_to(root).as_posix() for part in METHOD for path in root.glob(part)}
     digest = hashlib.sha256()
     for name in sorted(names):
@@ -60,26 +57,21 @@ def source_digest(root: Path) -> str:
     return digest.hexdigest()
 
 
-@cache
-def bare_code(source: str) -> str:
-    """Without layout, comments, docstrings and the descriptions of settings."""
-    return ast.unparse(_WithoutProse().visit(ast.parse(source)))
+def run_digest(run_dir: Path) -> str:
+    """Digest the agents of a run. Evaluating it, reporting on it or moving it changes nothing."""
+    patterns = [*AGENT_FILES, *(f"agents/*/{pattern}" for pattern in AGENT_FILES)]
+    files = [path for pattern in patterns for path in run_dir.glob(pattern) if path.is_file()]
+    kept = [path for path in files if path.name != CURVE and not path.name.startswith(".")]
+    return digest_of({path.relative_to(run_dir).as_posix(): file_digest(path) for path in kept})
 
 
-class _WithoutProse(ast.NodeTransformer):
-    def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
-        return None if isinstance(node.value, ast.Constant) else node
-
-    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
-        match node.value:
-            case ast.Call(ast.Name(function), [_, ast.Constant(str()) as about, *_]):
-                if function in _SETTING_FIELDS:
-                    about.value = ""
-        return node
+def given_rollouts(folder: Path) -> list[Rollouts]:
+    """Open `--record-rollouts`: one recording, or one for each agent."""
+    inner = [] if holds_rollouts(folder) else sorted(folder.glob("*/"))
+    return [open_rollouts(each) for each in list(filter(holds_rollouts, inner)) or [folder]]
 
 
-def _source_of(name: str) -> str:
-    """Of the module of a user's own class. One typed at a prompt has none."""
-    with suppress(OSError, TypeError):
-        return bare_code(Path(inspect.getfile(look_up("class", name, {}))).read_text("utf-8"))
-    return ""
+def _rollouts_digest(rollouts: Rollouts, objects: str | None) -> list[str]:
+    outcomes = [rollouts.rewards, rollouts.starts, rollouts.terminated, rollouts.lives]
+    digest = hashlib.sha256(np.array(outcomes, float).tobytes())
+    return [rollouts.fingerprint(objects), digest.hexdigest()]

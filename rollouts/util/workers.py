@@ -1,5 +1,6 @@
 """Running independent jobs here, in local processes, or on a Dask cluster."""
 
+import multiprocessing
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
 from typing import Any, Self, TypeVar
@@ -45,7 +46,15 @@ class Workers:
         """Each job's result, in order. `on_rerun` hears of each job that is begun again."""
         if self._client:
             return self._on_cluster(function, jobs, on_rerun)
-        return self._in_pool(function, jobs, on_rerun) if self._count > 1 else map(function, jobs)
+        if self._count == 1:
+            return map(function, jobs)
+        if multiprocessing.current_process().daemon:
+            raise UsageError(
+                f"--workers {self._count} needs to start processes, which a daemonic process such "
+                "as a worker of multiprocessing.Pool may not. Use one worker, or "
+                "concurrent.futures.ProcessPoolExecutor in place of that pool."
+            )
+        return self._in_pool(function, jobs, on_rerun)
 
     def _in_pool(
         self, function: Callable[[Job], Result], jobs: Sequence[Job], on_rerun: Callable[[], None]

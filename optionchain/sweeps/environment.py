@@ -1,0 +1,75 @@
+"""Preparing a sweep's environment: its name in the table, its digest, and how to make it anew."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import PurePosixPath, PureWindowsPath
+from typing import Any
+
+import cloudpickle
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+from optionchain.sweeps.own_code import SCRIPT, OwnCode, specs_of, watch_start
+from optionchain.sweeps.pair import Environment
+from optionchain.sweeps.process import in_new_process
+from rollouts.envs.environments import EnvSettings
+from rollouts.envs.recipe import EnvRecipe
+
+BUILT_IN = ("ALE/", "PettingZoo/", "OptionChain/")
+
+
+def prepare(settings: EnvSettings, plugins: Sequence[str]) -> Environment:
+    """Find what a new process needs to make an environment, and all that this depends on.
+
+    Those of the `plugins` that the calling script has defined travel with it.
+    """
+    env_id, roots = settings.env_id, [settings.env_id, settings.keywords]
+    keywords = json.dumps(_without_folders(settings.keywords), sort_keys=True)
+    named = partial(Environment, env_id, replace(settings, kwargs=keywords).title)
+    is_registered_by_import = env_id.rpartition(":")[0] not in ("", *SCRIPT)
+    alone = _recipe(settings, [] if is_registered_by_import else specs_of(env_id), plugins)
+    is_ours = all(
+        str(spec.entry_point).startswith(("ale_py.", "rollouts.")) for spec in alone.specs
+    )
+    if env_id.startswith(BUILT_IN) and is_ours and not alone.defined:
+        return named(OwnCode.of(roots), cloudpickle.dumps(alone))
+
+    # If it cannot be made alone, it may be built on another id that the script has registered.
+    with_others = _recipe(settings, gym.registry.values(), plugins)
+    for recipe in alone, with_others:
+        try:
+            pickled = cloudpickle.dumps(recipe)
+        except Exception:  # it holds a lock or an open file, say
+            break
+        try:
+            loaded = in_new_process(partial(watch_start, pickled, settings.kwargs))
+        except ChildProcessError:  # each of its pairs will crash too, and be listed as failed
+            loaded = [], []
+        if loaded:
+            return named(OwnCode.of([roots, recipe.specs], *loaded), pickled)
+    return named(OwnCode.of([roots, with_others.specs]), None)
+
+
+def _recipe(settings: EnvSettings, specs: Iterable[EnvSpec], plugins: Sequence[str]) -> EnvRecipe:
+    specs, script, defined = tuple(specs), vars(sys.modules["__main__"]), {}
+    for part in settings.env_id, *plugins, *(str(spec.entry_point) for spec in specs):
+        module, _, name = part.partition(":")
+        if module in SCRIPT and (outermost := name.partition(".")[0]) in script:
+            defined[outermost] = script[outermost]
+    return EnvRecipe(settings, specs, defined)
+
+
+def _without_folders(value: Any) -> Any:
+    """Cut each absolute path in JSON content to its last name, since tables are passed on."""
+    if isinstance(value, dict):
+        return {name: _without_folders(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_without_folders(each) for each in value]
+    if isinstance(value, str):
+        for path in PurePosixPath(value), PureWindowsPath(value):
+            if path.is_absolute():
+                return f".../{path.name}"
+    return value
