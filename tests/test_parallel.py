@@ -1,11 +1,16 @@
 """Parallel environments: the joint game, the Atari protocol, MiniDoubles and recording."""
 
 from dataclasses import replace
+from pathlib import Path
 
+import ale_py
 import numpy as np
+import pettingzoo
 import pytest
 from conftest import command
+from multi_agent_ale_py import ALEInterface
 from pettingzoo.test import parallel_api_test
+from pettingzoo.utils.wrappers import FrameStackV3
 from toy_agents import Tug
 
 import optionchain
@@ -127,3 +132,54 @@ def test_a_recording_has_every_agents_part_of_the_same_games(tmp_path, form):
     assert np.array_equal(first.rewards[shared], -second.rewards) and second.rewards.any()
     assert np.array_equal(np.array(list(first.frames()))[shared], list(second.frames()))
     assert not np.array_equal(first.actions[shared], second.actions)
+
+
+@pytest.mark.parametrize("env", ["PettingZoo/maze_craze_v3", f"{__name__}:own_maze"])
+def test_no_seed_tells_the_emulator_to_read_the_clock(env, monkeypatch):
+    made, given, set_int = make_parallel_env(EnvSettings(env)), [], ALEInterface.setInt
+
+    def watched(emulator, name, value):
+        given.append(value)
+        set_int(emulator, name, value)
+
+    monkeypatch.setattr(ALEInterface, "setInt", watched)
+    for seed in 7, 0, 2**32:
+        made.reset(seed=seed)
+    assert given == [7, 2**31 - 1, 2]
+
+
+def own_maze():
+    roms = str(Path(ale_py.__file__).parent)
+    return FrameStackV3(
+        pettingzoo.make("parallel", "atari/maze_craze-v3", auto_rom_install_path=roms)
+    )
+
+
+@pytest.mark.parametrize("game", ["wizard_of_wor_v3", "video_checkers_v4"])
+def test_idle_frames_press_nothing_where_no_action_is_idle(game, monkeypatch):
+    env = make_parallel_env(EnvSettings(f"PettingZoo/{game}", sticky=0.999))
+    pressed, act = set(), ALEInterface.act
+
+    def watched(emulator, actions):
+        pressed.update(actions.tolist())
+        return act(emulator, actions)
+
+    monkeypatch.setattr(ALEInterface, "act", watched)
+    env.reset(seed=1)
+    env.step(dict.fromkeys(env.agents, 0))  # the idle action sticks
+    assert pressed == {0}
+    assert env.action_space("first_0").n == len(env.unwrapped.ale.getMinimalActionSet())
+
+
+@pytest.mark.parametrize(
+    ("env", "keyword"),
+    [
+        *(("ALE/Pong-v5", name) for name in ("max_num_frames_per_episode", "game", "sound_obs")),
+        *(("PettingZoo/pong_v3", name) for name in ("max_cycles", "seed")),
+    ],
+)
+def test_a_keyword_cannot_change_the_protocol_but_a_run_that_has_one_opens(env, keyword):
+    stored = EnvSettings.from_json({"env_id": env, "kwargs": f'{{"{keyword}": 1}}'})
+    assert replace(stored, sticky=0.25).keywords == {keyword: 1}
+    with pytest.raises(UsageError, match=f"cannot set {keyword}"):
+        replace(stored, kwargs=f'{{"{keyword}": 2}}')

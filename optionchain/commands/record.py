@@ -30,6 +30,7 @@ from rollouts.formats.minari import check_installed, dataset_id
 from rollouts.formats.recording import Recording, check_free
 from rollouts.formats.writers import format_named
 from rollouts.storage.agents_folder import AgentsFolder, file_name
+from rollouts.storage.keys import stored
 from rollouts.storage.run_folder import RunFolder
 
 
@@ -56,7 +57,9 @@ class _Player:
 
     def job(self, form: str, seed: int) -> dict[str, Any]:
         edge = [self.edge.name, self.edge.record.identity] if self.edge else None
-        return {"env": self.env, "format": form, "seed": seed, "edge": edge}
+        env = stored(self.env)
+        del env["legacy"]  # it is no flag, and older unfinished recordings lack it
+        return {"env": env, "format": form, "seed": seed, "edge": edge}
 
     def actor(self, game: Game, seed: int) -> Actor:
         if not (self.chain and self.edge):

@@ -9,7 +9,7 @@ from options.play.executor import Executor, Runner
 from options.play.monitor import Command
 from rollouts.envs.environments import Spaces
 from rollouts.envs.game import Game
-from rollouts.envs.pictures import NO_PICTURE, picture_in
+from rollouts.envs.pictures import NO_PICTURE
 from rollouts.errors import UsageError
 from rollouts.supplied import INFO, Detector, Supplied
 
@@ -87,7 +87,7 @@ class Policy:
         shape = self._spaces.frame_shape
         if frame is None or (self._objects.supply and shape == NO_PICTURE.shape):
             return np.zeros(shape, np.uint8)
-        return picture_in(frame, is_grey=shape[2] != 3 and np.shape(frame)[-1:] != (3,))
+        return self._spaces.frame_of(frame)
 
 
 def acting_in(game: Game, policy: Policy) -> Callable[[np.ndarray], int]:

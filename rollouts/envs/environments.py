@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
 from importlib import import_module
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
@@ -15,18 +15,23 @@ import gymnasium as gym
 import numpy as np
 
 from rollouts.envs.domains import PARALLEL_DOMAINS
+from rollouts.envs.layouts import layout_of, legacy_layout
+from rollouts.envs.masks import RefuseMasks, refuse_observed_mask
 from rollouts.envs.parallel import AgentEnv, SharedEnv, is_parallel
 from rollouts.envs.pictures import (
     MAX_FRAME_SIDE,
+    Cut,
+    PictureLayout,
     Pictures,
     as_frame,
     blank,
-    is_board,
-    stacks_grey_frames,
+    find_wrapper,
+    picture_in,
+    picture_part,
 )
 from rollouts.envs.supplying import Supplying, WithoutPictures
 from rollouts.errors import UsageError
-from rollouts.storage.keys import key
+from rollouts.storage.keys import key, restored
 from rollouts.supplied import INFO
 
 DEFAULT_ENV = "ALE/Breakout-v5"
@@ -34,6 +39,8 @@ FRAMESKIP = 4
 MAX_NOOP_FRAMES = 30
 MAX_GAME_STEPS = 27_000
 PARALLEL_ATARI = "PettingZoo/"
+ALE_KEYWORDS = ("mode", "difficulty", "render_mode")
+"""Those that an `ALE/` id may be given. Any other would change the protocol, or the game."""
 
 
 @dataclass(frozen=True)
@@ -49,11 +56,21 @@ class EnvSettings:
     splits_stacks: bool = key("splits_stacks", False)
     """Whether a stack of three grey frames gives its newest. Format 1 takes it for colour."""
     kwargs: str = key("kwargs", "{}")
-    """The keywords that the environment is made with, as JSON with sorted keys."""
+    """The keywords that the environment is made with, as JSON."""
     objects: str | None = key("objects", None)
     """What replaces vision: "info", or a detector as `module:Name`."""
     agent: str | None = key("agent", None)
     """In a parallel environment, the one whose view is meant."""
+    legacy: bool = field(default=False, compare=False, metadata={"key": "legacy", "read": None})
+    """Whether the run was made before version 5 of run.json. It keeps the frames that it was
+    trained on, by `legacy_layout`, and action masks are ignored."""
+    stored_kwargs: str = field(default="{}", compare=False, repr=False)
+    """The `kwargs` that a run was stored with. They stay allowed, so that the run opens."""
+
+    @classmethod
+    def from_json(cls, content: Mapping[str, Any]) -> "EnvSettings":
+        """Restore the settings that a run has stored."""
+        return restored(cls, {"legacy": True, **content}, stored_kwargs=content.get("kwargs", "{}"))
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"(\w[\w.]*:)?[^:]+", self.env_id):
@@ -65,10 +82,22 @@ class EnvSettings:
                 f"--sticky applies to ALE/ environments only, and to {PARALLEL_ATARI} ones, not to "
                 f"{self.env_id}."
             )
-        if self.is_atari and (fixed := self.keywords.keys() & self.atari_keywords().keys()):
+        if self.is_atari:
+            self._check_atari_keywords()
+
+    def _check_atari_keywords(self) -> None:
+        stored = json.loads(self.stored_kwargs).items()
+        given = {name for name, value in self.keywords.items() if (name, value) not in stored}
+        if self.env_id.startswith(PARALLEL_ATARI):
+            fixed = given & {*self.atari_keywords(), "seed"}
+            allowed = "Keywords may choose a variant of the game."
+        else:
+            fixed = given - set(ALE_KEYWORDS)
+            allowed = f"Its keywords are {', '.join(ALE_KEYWORDS)}."
+        if fixed:
             raise UsageError(
-                f"--env-kwargs cannot set {min(fixed)}, which the Atari protocol fixes for ALE/ "
-                "ids. --sticky and --no-max-pool change that protocol."
+                f"--env-kwargs cannot set {min(fixed)}. The Atari protocol fixes how {self.env_id} "
+                f"is played, and only --sticky and --no-max-pool change that. {allowed}"
             )
 
     @property
@@ -148,6 +177,10 @@ class Spaces:
     num_actions: int = key("num_actions")
     first_action: int = key("first_action", 0)
     """The environment's number for what is action 0 everywhere in optionchain."""
+    layout: PictureLayout | None = field(
+        default=None, compare=False, repr=False, metadata={"key": "layout", "read": None}
+    )
+    """Where a frame lies in the environment's own observations, unless it is the whole of one."""
 
     @classmethod
     def of(cls, env: gym.Env) -> "Spaces":
@@ -158,7 +191,8 @@ class Spaces:
             shape = _frame_shape(env.observation_space)
         except UsageError as error:
             raise UsageError(_no_images(name, error)) from None
-        return cls(shape, int(actions.n), int(actions.start))
+        pictures = find_wrapper(env, Pictures)
+        return cls(shape, int(actions.n), int(actions.start), pictures.layout if pictures else None)
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Spaces":
@@ -172,17 +206,39 @@ class Spaces:
                 f"frame_shape is {shape}. It must be (H, W, 1 or 3), and the limit is "
                 f"{MAX_FRAME_SIDE} a side."
             )
-        return cls(shape, int(content["num_actions"]), int(content["first_action"]))
+        layout = restored(PictureLayout, content["layout"]) if content.get("layout") else None
+        return cls(shape, int(content["num_actions"]), int(content["first_action"]), layout)
+
+    def frame_of(self, observation: Any) -> np.ndarray:
+        """Read a frame, or one of the environment's own observations, as uint8 (H, W, C)."""
+        picture, layout = np.asarray(picture_part(observation)), self.layout
+        if layout and picture.shape == layout.shape:
+            is_frame_already = layout.is_binary and picture.max() > 1
+            return as_frame(picture) if is_frame_already else layout.frame(picture)
+        is_grey = self.frame_shape[2] != 3 and picture.shape[-1:] != (3,)
+        return picture_in(picture, is_grey)
 
 
 def _discrete_actions(env: gym.Env, name: str) -> gym.spaces.Discrete:
-    if not isinstance(actions := env.action_space, gym.spaces.Discrete):
-        kind = "continuous actions" if isinstance(actions, gym.spaces.Box) else "actions"
-        raise UsageError(
-            f"{name} has the {kind} {actions}; only discrete actions work. Register it with a "
-            "wrapper that offers a Discrete space, such as gymnasium.wrappers.DiscretizeAction."
-        )
-    return actions
+    actions = env.action_space
+    if isinstance(actions, gym.spaces.Discrete):
+        return actions
+    kind, wrapper = "actions", "gymnasium.wrappers.TransformAction"
+    if isinstance(actions, gym.spaces.Box):
+        kind = "continuous actions"
+        if actions.is_bounded():
+            wrapper = "gymnasium.wrappers.DiscretizeAction"
+    raise UsageError(
+        f"{name} has the {kind} {actions}; only discrete actions work. Give it a Discrete space "
+        f"with {_wrapper_for(env, wrapper)}."
+    )
+
+
+def _wrapper_for(env: gym.Env, wrapper: str) -> str:
+    """The wrapper to advise: Gymnasium's cannot wrap an environment of several agents."""
+    if isinstance(env.unwrapped, AgentEnv):
+        return "a subclass of pettingzoo.utils.BaseParallelWrapper"
+    return wrapper
 
 
 def _frame_shape(observations: gym.Space) -> tuple[int, ...]:
@@ -265,12 +321,12 @@ def make_env(settings: EnvSettings) -> gym.Env:
         if settings.is_atari:
             env = _made(settings, **settings.atari_keywords())
             return _supplied(NoopStart(MaxPool(env) if settings.max_pool else env), settings)
-        return _supplied(_with_pictures(_made(settings), settings), settings)
+        return _adapted(_made(settings), settings)
 
 
 def agent_env(shared: SharedEnv, settings: EnvSettings) -> gym.Env:
     """`make_env`, for another agent of an environment that is made already."""
-    return _supplied(_with_pictures(AgentEnv(shared, str(settings.agent)), settings), settings)
+    return _adapted(AgentEnv(shared, str(settings.agent)), settings)
 
 
 def make_parallel_env(settings: EnvSettings) -> Any:
@@ -303,7 +359,13 @@ def _parallel_or_own(settings: EnvSettings) -> Any:
             f'{env_id} needs the extra "pettingzoo": pip install ".[pettingzoo]". {error}.'
         ) from None
     env = _from_function(settings)
-    return _drawing(env, settings) if is_parallel(env) else env
+    if not is_parallel(env):
+        return env
+    env = _drawing(env, settings)
+    emulator = getattr(getattr(env, "unwrapped", None), "ale", None)
+    if type(emulator).__module__.startswith("multi_agent_ale_py"):
+        return resolve_name("rollouts.envs.parallel_atari:SeededEmulator")(env)
+    return env
 
 
 def _drawing(env: Any, settings: EnvSettings) -> Any:
@@ -380,43 +442,80 @@ def _register_namespace(namespace: str) -> None:
             point.load()()
 
 
+def _adapted(env: gym.Env, settings: EnvSettings) -> gym.Env:
+    """Wrap an environment so that it gives frames and any supplied objects, or refuse it."""
+    _discrete_actions(env, settings.env_id)
+    if settings.legacy:
+        return _supplied(_with_pictures(env, settings), settings)
+    refuse_observed_mask(env, settings.env_id)
+    return _supplied(RefuseMasks(_with_pictures(env, settings), settings.env_id), settings)
+
+
 def _with_pictures(env: gym.Env, settings: EnvSettings) -> gym.Env:
-    env_id = settings.env_id
-    _discrete_actions(env, env_id)
+    """Use observations that have a frame's form, or else the rendering, or else their picture."""
     try:
-        _frame_shape(env.observation_space)
+        return _as_frames(env, settings)
     except UsageError as error:
-        lack = _no_images(env_id, error)
-    else:
-        is_stack = settings.splits_stacks and stacks_grey_frames(env)
-        return Pictures(env, is_grey=True) if is_stack else env
+        lack = _no_images(settings.env_id, error)
     if settings.objects == INFO:
         return WithoutPictures(env)
     if env.render_mode != "rgb_array" and "rgb_array" not in env.metadata.get("render_modes", ()):
-        return _converted(env, env_id)
-    has_board = is_board(blank(env.observation_space))
+        return _converted(env, settings)
     try:
         if env.render_mode != "rgb_array":
             env.close()
             env = _made(settings, render_mode="rgb_array")
-        env = gym.wrappers.AddRenderObservation(env)
+        rendered: gym.Env = gym.wrappers.AddRenderObservation(env)
     except (gym.error.Error, ImportError, NotImplementedError, TypeError) as error:
         try:
-            return _converted(_made(settings), env_id)
+            return _converted(_made(settings), settings)
         except UsageError:
             raise UsageError(f"{lack} Rendering it instead failed: {error}") from None
-    if has_board and np.asarray(env.render()).dtype != np.uint8:  # as in MinAtar
-        env.close()
-        return _converted(_made(settings), env_id)
-    is_rgba = (env.observation_space.shape or ())[2:] == (4,)
-    return Pictures(env, is_grey=False) if is_rgba else env
+    picture = np.asarray(rendered.render())
+    if picture.dtype != np.uint8:  # as in MinAtar, whose board shows more than its rendering
+        with suppress(UsageError):
+            return _converted(env, settings)
+    if picture.shape[2:] == (4,):
+        return Pictures(rendered, PictureLayout(picture.shape, (Cut(2, 0, 3),)))
+    if picture.dtype != np.uint8:
+        return Pictures(rendered, PictureLayout(picture.shape))
+    return rendered
 
 
-def _converted(env: gym.Env, env_id: str) -> gym.Env:
+def _as_frames(env: gym.Env, settings: EnvSettings) -> gym.Env:
+    """Read observations that have a frame's form. They may still be a stack, or zeros and ones."""
+    channels = _frame_shape(env.observation_space)[2]
+    layout = _layout(env, settings)
+    pictures = Pictures(env, layout)
+    if layout.is_binary:
+        return pictures
+    is_grey_stack = _frame_shape(pictures.observation_space)[2] < channels
+    if not layout.cuts or (is_grey_stack and not settings.splits_stacks):
+        return env
+    return pictures
+
+
+def _converted(env: gym.Env, settings: EnvSettings) -> gym.Env:
+    """Show the picture that each observation holds, or say why there is none and what helps."""
     try:
-        return Pictures(env, is_grey=stacks_grey_frames(env))
+        return Pictures(env, _layout(env, settings))
     except UsageError as error:
-        lack = _no_images(env_id, error)
+        wrapper = _wrapper_for(env, "gymnasium.wrappers.TransformObservation")
+        lack = f"{_no_images(settings.env_id, error)} Give it one uint8 picture with {wrapper}"
         if not isinstance(env, AgentEnv):
-            lack += ' Nor has it the render mode "rgb_array", which would do instead.'
-        raise UsageError(lack) from None
+            lack += ', or the render mode "rgb_array"'
+        raise UsageError(f"{lack}.") from None
+
+
+def _layout(env: gym.Env, settings: EnvSettings) -> PictureLayout:
+    def first_observation() -> Any:
+        """From a copy, since a reset would take the seed from the game that is played."""
+        if settings.agent is None:
+            copy = _made(settings)
+        else:
+            copy = AgentEnv(SharedEnv(make_parallel_env(settings), settings.env_id), settings.agent)
+        with copy:
+            return np.array(picture_part(copy.reset(seed=0)[0]))
+
+    find_layout = legacy_layout if settings.legacy else layout_of
+    return find_layout(env, first_observation)

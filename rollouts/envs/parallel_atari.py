@@ -12,6 +12,20 @@ from pettingzoo.utils import BaseParallelWrapper
 from rollouts.envs.environments import FRAMESKIP, MAX_NOOP_FRAMES, PARALLEL_ATARI, EnvSettings
 from rollouts.errors import unknown
 
+MAX_SEED = 2**31 - 1
+
+
+def emulator_seed(seed: int | None) -> int | None:
+    """Map a seed into 1 to `MAX_SEED`. The emulator takes 32 bits, and reads the clock for 0."""
+    return None if seed is None else (int(seed) - 1) % MAX_SEED + 1
+
+
+class SeededEmulator(BaseParallelWrapper):
+    """Makes every seed repeat an Atari game that a user's own function has made."""
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        return self.env.reset(seed=emulator_seed(seed), options=options)
+
 
 class ParallelAtari(BaseParallelWrapper):
     """They come at one frame a step. `info["lives"]` counts the life that is being played."""
@@ -29,12 +43,15 @@ class ParallelAtari(BaseParallelWrapper):
         super().__init__(pettingzoo.make("parallel", games[settings.env_id], **keywords).unwrapped)
         self._settings, self._rng = settings, np.random.default_rng()
         self._held: dict[str, int] = {}
+        # Some minimal action sets lack the idle action. It goes beyond the agents' action spaces.
+        self._idle = len(self.env.action_mapping)
+        self.env.action_mapping = np.append(self.env.action_mapping, ale_py.Action.NOOP.value)
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         if seed is not None:
             self._rng = np.random.default_rng(seed)
-        self.env.reset(seed=seed, options=options)
-        self._held = dict.fromkeys(self.env.agents, 0)
+        self.env.reset(seed=emulator_seed(seed), options=options)
+        self._held = dict.fromkeys(self.env.agents, self._idle)
         for _ in range(self._rng.integers(1, MAX_NOOP_FRAMES + 1)):
             observations = self.env.step(self._held)[0]
         return observations, self._infos(observations)
@@ -43,6 +60,7 @@ class ParallelAtari(BaseParallelWrapper):
         frames: dict[str, list[np.ndarray]] = {agent: [] for agent in self.env.agents}
         rewards = dict.fromkeys(frames, 0.0)
         terminations, truncations = dict.fromkeys(frames, False), dict.fromkeys(frames, False)
+        self._held |= {agent: self._idle for agent in self._held if agent not in actions}
         for _ in range(FRAMESKIP):
             for agent, action in actions.items():
                 if not self._settings.sticky or self._rng.random() >= self._settings.sticky:

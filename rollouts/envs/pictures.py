@@ -2,13 +2,15 @@
 
 import colorsys
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import gymnasium as gym
 import numpy as np
 
 from rollouts.errors import UsageError
+from rollouts.storage.keys import key
 
 W = TypeVar("W", bound=gym.Wrapper)
 
@@ -54,20 +56,78 @@ def check_frame_size(height: int, width: int) -> None:
         )
 
 
-def picture_in(observation: Any, is_grey: bool = False) -> np.ndarray:
-    """`as_frame`, also for floats from 0 to 1, RGBA, the newest of a stack, and a part of a dict.
-    A small board with a boolean plane for each kind of thing is drawn.
+class Cut(NamedTuple):
+    """A slice of an array along one axis. With no `stop` it is one index, and the axis goes."""
 
-    Three or four planes are a stack if the game `is_grey`, and else one picture in colour.
+    axis: int
+    start: int
+    stop: int | None = None
+
+
+@dataclass(frozen=True)
+class PictureLayout:
+    """Where the newest picture lies in an environment's observations."""
+
+    shape: tuple[int, ...] = key("shape", read=tuple)
+    """Of an observation, or of the one picture among its parts."""
+    cuts: tuple[Cut, ...] = key("cuts", (), read=lambda cuts: tuple(Cut(*cut) for cut in cuts))
+    """The slices that, one after another, leave only that picture."""
+    is_binary: bool = key("binary", False)
+    """Whether the observation space allows only zeros and ones."""
+
+    def then(self, cut: Cut) -> Self:
+        """This layout, with one more cut."""
+        return replace(self, cuts=(*self.cuts, cut))
+
+    def crop(self, observation: Any) -> np.ndarray:
+        """Cut the newest picture out of an observation, with its values as they are."""
+        picture = np.asarray(picture_part(observation))
+        if picture.shape != self.shape:
+            raise UsageError(
+                f"An observation has the shape {picture.shape}, but its observation_space says "
+                f"{self.shape}."
+            )
+        for axis, start, stop in self.cuts:
+            index = start if stop is None else slice(start, stop)
+            picture = picture[(*[slice(None)] * axis, index)]
+        return picture
+
+    def frame(self, observation: Any) -> np.ndarray:
+        """The newest picture of an observation, as uint8 (H, W, C)."""
+        picture = self.crop(observation)
+        if not self.is_binary:
+            return _converted(picture)
+        if picture.max() > 1:
+            raise UsageError(
+                f"An observation holds {picture.max()}, but its observation_space allows only 0 "
+                "and 1."
+            )
+        return _converted(picture.astype(bool))
+
+
+def picture_in(observation: Any, is_grey: bool = False) -> np.ndarray:
+    """Read an observation whose layout is not known, as uint8 (H, W, C).
+
+    Of four axes the first is time. Several planes are a stack if the game `is_grey`, and else
+    they must be RGB or RGBA.
     """
-    if is_board(observation):
-        return _drawn(observation)
-    picture = _planes_last(observation)
-    if picture.ndim == 3 and (is_grey or picture.shape[2] not in (3, 4)):
-        picture = picture[:, :, -1]
-    elif picture.ndim == 3:
-        picture = picture[:, :, :3]
-    if picture.dtype.kind == "f" and picture.ndim > 1:
+    picture = np.asarray(picture_part(observation))
+    if picture.ndim == 4:
+        picture = picture[-1]
+    if picture.ndim == 3 and not is_board(picture):
+        picture = np.moveaxis(picture, plane_axis(picture.shape), 2)
+        if is_grey:
+            picture = picture[:, :, -1]
+        elif picture.shape[2] == 4:
+            picture = picture[:, :, :3]
+    return _converted(picture)
+
+
+def _converted(picture: np.ndarray) -> np.ndarray:
+    """`as_frame`, also for floats from 0 to 1 and for booleans. A board is drawn."""
+    if is_board(picture):
+        return _drawn(picture)
+    if picture.dtype.kind in "bf" and picture.ndim > 1:
         if not -ROUNDING <= picture.min() <= picture.max() <= 1 + ROUNDING:
             raise UsageError(
                 f"A frame of floats must lie from 0 to 1, not from {picture.min():g} to "
@@ -96,37 +156,13 @@ def _palette(kinds: int) -> np.ndarray:
     return (255 * np.array([(0, 0, 0), *colours])).astype(np.uint8)
 
 
-def _planes_last(observation: Any) -> np.ndarray:
-    """The newest picture of an observation, with any channels, or grey frames, on its last axis."""
-    if isinstance(observation, Mapping):
-        observation = _pictures(observation)[picture_key(observation)]
-    picture = np.asarray(observation)
-    if picture.ndim == 4:
-        picture = picture[-1]
-    if picture.ndim == 3 and len(picture) < min(picture.shape[1:]):
-        return picture.transpose(1, 2, 0)
-    if picture.ndim == 3 and picture.shape[2] >= min(picture.shape[:2]):
-        raise UsageError(f"An array of the shape {picture.shape} is no picture.")
-    return picture
-
-
-def stacks_grey_frames(env: gym.Env) -> bool:
-    """Whether its three or four planes are frames. Four are if, at a reset, they are copies of the
-    last or are still blank."""
-    if is_board(blank(env.observation_space)):
-        return False
-    planes = _planes_last(blank(env.observation_space)).shape[2:]
-    if planes == (4,):
-        first = _planes_last(env.reset(seed=0)[0])
-        is_fresh = (first == first[:, :, -1:]).all() or not first[:, :, :-1].any()
-        return bool(is_fresh and np.ptp(first[:, :, -1]) > 0) or _has_stacker(env)
-    return planes == (3,) and _has_stacker(env)
-
-
-def _has_stacker(env: gym.Env) -> bool:
-    if stacker := find_wrapper(env, gym.wrappers.FrameStackObservation):
-        return _planes_last(blank(stacker.env.observation_space)).shape[2:] in ((), (1,))
-    return False
+def plane_axis(shape: tuple[int, ...]) -> int:
+    """Which of a picture's three axes holds its channels or its frames: the first, or the last."""
+    if shape[0] < min(shape[1:]):
+        return 0
+    if shape[2] < min(shape[:2]):
+        return 2
+    raise UsageError(f"An array of the shape {shape} is no picture.")
 
 
 def find_wrapper(env: gym.Env, kind: type[W]) -> W | None:
@@ -138,6 +174,13 @@ def find_wrapper(env: gym.Env, kind: type[W]) -> W | None:
     return None
 
 
+def picture_part(observation: Any) -> Any:
+    """The one picture among the parts of a dict or a `Dict` space. Anything else is its own."""
+    if isinstance(observation, Mapping):
+        return _pictures(observation)[picture_key(observation)]
+    return observation
+
+
 def picture_key(parts: Mapping[str, Any]) -> str:
     """Of the one picture among an observation's parts; `outer/inner` if they are nested."""
     pictures = _pictures(parts)
@@ -145,7 +188,7 @@ def picture_key(parts: Mapping[str, Any]) -> str:
         listed = ", ".join(map(str, pictures or parts))
         raise UsageError(
             f"An observation of several parts must hold one picture, not {len(pictures)} "
-            f"({listed}). In an environment, choose with gymnasium.wrappers.FilterObservation."
+            f"({listed})."
         )
     return next(iter(pictures))
 
@@ -168,14 +211,14 @@ def blank(space: gym.Space) -> Any:
 
 
 class Pictures(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
-    """Shows the `picture_in` each observation."""
+    """Shows the newest picture of each observation, as a frame."""
 
-    def __init__(self, env: gym.Env, is_grey: bool) -> None:
-        gym.utils.RecordConstructorArgs.__init__(self, is_grey=is_grey)
+    def __init__(self, env: gym.Env, layout: PictureLayout) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, layout=layout)
         gym.ObservationWrapper.__init__(self, env)
-        self._is_grey = is_grey
-        shape = picture_in(blank(env.observation_space), is_grey).shape
+        self.layout = layout
+        shape = layout.frame(blank(env.observation_space)).shape
         self.observation_space = gym.spaces.Box(0, 255, shape, np.uint8)
 
     def observation(self, observation: Any) -> np.ndarray:
-        return picture_in(observation, self._is_grey)
+        return self.layout.frame(observation)

@@ -9,6 +9,7 @@ from rollouts.envs.environments import Spaces
 from rollouts.errors import UsageError
 from rollouts.formats.folders import INDEX, VERSION, ChunkRollouts, chunk_path
 from rollouts.storage.files import blaming, read_arrays, write_arrays, write_json
+from rollouts.storage.keys import stored
 from rollouts.storage.steps import Rollouts, Step
 from rollouts.supplied import Supplied, stacked
 
@@ -107,7 +108,13 @@ class Recorder:
             write_arrays(chunk_path(self.folder, len(self._chunks)), arrays)
             self._chunks.append(len(rows))
         self._rows, self._last, self._changes = [], None, 0
-        index = {"env_id": self._env_id, "spaces": self._spaces, "chunks": self._chunks}
+        spaces = stored(self._spaces)
+        del spaces["layout"]  # the frames are cut out already
+        index: dict[str, object] = {
+            "env_id": self._env_id,
+            "spaces": spaces,
+            "chunks": self._chunks,
+        }
         index["chunks_without_lives"] = self._without_lives
         write_json(self.folder / INDEX, index, VERSION)
 

@@ -53,7 +53,7 @@ def stored_env(env: EnvSettings) -> EnvSettings:
 
 def restored_env(content: dict[str, Any]) -> EnvSettings:
     """The inverse of `stored_env`, from JSON."""
-    env = restored(EnvSettings, content)
+    env = EnvSettings.from_json(content)
     return replace(env, kwargs=with_paths(env.kwargs))
 
 
