@@ -91,6 +91,8 @@ class Edge(Hypothesis):
     options: MultiOption | None = None
     """None until a learner has trained it."""
     stats: list[OptionStats] = field(default_factory=list)
+    reward_unit: float = 1.0
+    """The usual size of the game's rewards, by which a network's are divided. It is not stored."""
 
     @property
     def settings(self) -> Settings:

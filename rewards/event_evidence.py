@@ -20,6 +20,7 @@ from rewards.event_rewards import (
     TouchReward,
 )
 from rewards.events import HIDDEN, MIN_SPEED, SPAN, Change, Events
+from rewards.scale import gains
 from rewards.settings import EventSettings
 from rollouts.moves import clear_ways, mean_ways
 from rollouts.scenes import positions_of, sizes_of
@@ -113,7 +114,8 @@ class EventFinder:
         assert self.tracks.rewards is not None
         steps, width = reward.steps_in(self._events), self._own.window
         delays = range(-reward.within - width, 1)
-        return self._test(steps, self.tracks.rewards > 0, delays, width).evidence.significant
+        paid = gains(self.tracks.rewards, self.tracks.actions)
+        return self._test(steps, paid, delays, width).evidence.significant
 
     def _change(self, reward: TouchReward, changes: Sequence[Change]) -> Finding:
         events, own = self._events, self._own

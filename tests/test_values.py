@@ -18,6 +18,7 @@ from options.learners.values.features import (
 from options.learners.values.net import SetValues
 from options.learners.values.q_lambda import QTrainer, _forward, lambda_returns, start_weights
 from options.learners.values.replay import STEP, Replay, action_effects, dying_steps, stalls
+from rewards.scale import RewardScale
 from rollouts.scenes import DISPLAY, SETTLED, Scenes
 from rollouts.sets import SET_SIZE, WIDTH, scene_part
 from rollouts.storage.keys import restored, stored
@@ -56,9 +57,11 @@ def test_a_stall_is_a_long_wait_for_this_game_and_ends_before_its_reward():
     steps = np.zeros(2000, STEP)
     steps["follows"][1:] = True
     steps["reward"][9:1000:10] = steps["reward"][1399::10] = 1
-    assert np.flatnonzero(stalls(steps, ValueSettings())).tolist() == list(range(1000, 1349))
+    assert np.flatnonzero(stalls(steps, RewardScale(), ValueSettings())).tolist() == list(
+        range(1000, 1349)
+    )
     steps["reward"] = np.arange(2000) % 400 == 399
-    assert not stalls(steps, ValueSettings()).any()
+    assert not stalls(steps, RewardScale(), ValueSettings()).any()
 
 
 def in_cells(cells):

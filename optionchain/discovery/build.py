@@ -24,6 +24,7 @@ from options.training.progress import Progress
 from options.training.shared import SharedEdge
 from options.training.task import EdgeTask
 from rewards import Reward
+from rewards.scale import RewardScale
 from rewards.table import reward_class, rewards_from_json, rewards_to_json
 from rollouts.errors import UsageError
 from rollouts.storage.files import write_json
@@ -288,6 +289,9 @@ def new_edge(
         rewards=rewards,
         record=EdgeRecord(built_from, plan.config, run.request.seed),
     )
+    if plan.config.reward_form in (None, plan.kind.form):  # the user's own has its own scale
+        rollouts = perception.rollouts()
+        edge.reward_unit = RewardScale.of(rollouts.rewards, rollouts.actions).unit
     # Random play shows the serve best, and later play holds ever less of that.
     known = old.serve if old and type(old.kind) is type(plan.kind) else None
     edge.serve = known or plan.kind.find_serve(edge, perception.tracks())

@@ -13,6 +13,7 @@ from options.kinds.bounce.shot_values import GaussianProcess, ShotValues, descri
 from options.multi_option import MultiOption
 from options.play.executor import Runner
 from options.training.task import EdgeTask, Experience
+from rewards.scale import RewardScale
 from rollouts.envs.collector import collect
 
 
@@ -28,8 +29,8 @@ class ShotLearner:
         self._tries: dict[bytes, list[np.ndarray]] = {}
         self._taken = self._read = 0
         """The run's steps before this hold no shot that is not among `_tries`."""
-        rewards = np.abs(task.data.rollouts().rewards)
-        self._usual_reward = np.median(rewards[rewards != 0]) if rewards.any() else 1.0
+        rollouts = task.data.rollouts()
+        self._scale = RewardScale.of(rollouts.rewards, rollouts.actions)
 
     def learn(self, steps: int) -> dict[str, OptionModel]:
         """Play so many steps, exploring ever less. A loss with no reward is learned from at once.
@@ -54,7 +55,7 @@ class ShotLearner:
                 )
                 model, rewards = self._fit(ucb), []
                 task.use(MultiOption.of(model.for_learning()))
-            rewards.append(next(playing).reward)
+            rewards.append(float(self._scale.events(next(playing).reward)))
             if step + 1 in snapshots:
                 models[f"the shots that earned most in {taken + step + 1:,} steps"] = model
         return dict(reversed(models.items()))
@@ -80,7 +81,7 @@ class ShotLearner:
         planner, bounce, own = self._planner, self._bounce, self._own
         assert bounce.below
         tracks = self._task.data.tracks()[self._read :]
-        rewards = self._task.data.rollouts().rewards[self._read :] / self._usual_reward
+        rewards = self._scale.events(self._task.data.rollouts().rewards[self._read :])
         states, resp = bounce.state.of(tracks)
         experience = Experience(tracks, states, resp, bounce.below.choices_in(tracks, tuple))
         found = find_approaches(experience, planner.arrival, bounce_reward_of(bounce))

@@ -8,6 +8,7 @@ from options.approximators.base import ActionChoice, OptionModel
 from options.edge import Edge
 from options.kinds.push.settings import PushSettings
 from options.training.task import EdgeTask
+from rewards.scale import gains
 
 
 class Approach(OptionModel):
@@ -59,7 +60,8 @@ def approaches(task: EdgeTask, edge: Edge) -> dict[str, OptionModel]:
 
     chain = {lower.head for lower in task.edge.stack()}
     goals = {name: position(name) for name in task.data.objects.singles if name not in chain}
-    rewarded = np.flatnonzero(task.data.rollouts().rewards > 0)
+    rollouts = task.data.rollouts()
+    rewarded = np.flatnonzero(gains(rollouts.rewards, rollouts.actions))
     if len(rewarded) >= task.settings[PushSettings].min_rewards:
         goals["where rewards came"] = place = np.zeros((width + 1, 2))
         place[-1] = np.median(tracks.position(edge.head)[rewarded], axis=0)

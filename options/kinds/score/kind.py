@@ -15,6 +15,7 @@ from options.training.budget import FinalAllowance
 from options.training.task import EdgeTask
 from rewards import Reward
 from rewards.base import last_reward
+from rewards.scale import squash
 from rewards.score_reward import ScoreReward
 from rollouts.edges import ACTION, REWARD
 from rollouts.tracks import Tracks
@@ -37,7 +38,7 @@ class ScoreMonitor(Monitor):
         return last_reward(reward, reward.compute_reward(np.array([[game_reward]])))
 
     def shaped(self, reward: float, command: Command) -> float:
-        return float(np.sign(reward))
+        return float(squash(np.array(reward / self.edge.reward_unit)))
 
     def episode(self, command: Command, total_reward: float) -> Episode:
         return Episode(total_reward, None, None)

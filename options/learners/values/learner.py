@@ -99,11 +99,13 @@ class ValueLearner:
             lost = game.lives < self._lives
             self._step["action"], self._step["reward"] = step.info["action"], step.reward
             self._step["ends"] = step.terminated or task.executor.monitor.lost
+            self._step["ends_game"] = step.terminated
             self._step["loses_life"], self._step["follows"] = lost, game.steps > 1
             self._replay.add(self._inputs, self._step)
             self._usage.add(self._running, step.reward)
             self._played += 1
-            self._dry = 0 if step.reward or lost or step.done else self._dry + 1
+            is_paid = step.reward and self._replay.scale.events(step.reward)
+            self._dry = 0 if is_paid or lost or step.done else self._dry + 1
             if game.over or self._dry >= own.patience:
                 scores.append(game.score)
             if self._dry >= own.patience:
@@ -189,6 +191,7 @@ class ValueLearner:
         steps = np.zeros(len(tracks), STEP)
         steps["action"], steps["reward"] = rollouts.actions, rollouts.rewards
         steps["ends"], steps["follows"] = rollouts.terminated, ~rollouts.starts
+        steps["ends_game"] = rollouts.terminated
         steps["ends"][:-1] |= self._task.edge.losses(tracks)[1:]
         steps["loses_life"][1:] = (np.diff(rollouts.lives) < 0) & steps["follows"][1:]
         self._locate(tracks.scenes, steps)

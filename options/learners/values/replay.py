@@ -6,6 +6,7 @@ import numpy as np
 
 from options.learners.settings import ValueSettings
 from options.learners.values.features import INSTANCE_FEATURES, PRESENT, Inputs, touching
+from rewards.scale import RewardScale, squash
 from rollouts.moves import mean_ways, next_ways
 from rollouts.sets import SET_SIZE
 
@@ -15,6 +16,7 @@ STEP = np.dtype(
         ("reward", np.float64),
         # Nothing after this step counts toward its return.
         ("ends", np.bool_),
+        ("ends_game", np.bool_),
         ("loses_life", np.bool_),
         # It came straight after the step before it.
         ("follows", np.bool_),
@@ -54,6 +56,8 @@ class Replay:
         self.touching = np.zeros(capacity + 1, int)
         """Those of them that move, and touch the player."""
         self.option_rewards = np.zeros((capacity + 1, own.max_options), np.float32)
+        self.scale = RewardScale()
+        """Of the rewards, as `signals` last measured it."""
         self.added = 0
         """The steps so far, whether or not they are still held."""
         self.steps, self.size, self._own = np.zeros(capacity + 1, STEP), 0, own
@@ -80,13 +84,17 @@ class Replay:
         self.counts[rows], self.size = inputs.instances[:, :, PRESENT].sum(axis=1), rows.stop
 
     def signals(self, novelty: float) -> Signals:
-        """Rewards are squashed, in units of their median, so that one setting suits any game. A
-        lost life costs from the fatal moment on. A rarely visited place earns up to `novelty`.
+        """What the net learns from the steps in the replay.
+
+        Rewards are squashed, in units of their usual size. What every step earns alike only
+        matters because it stops when the game ends, so it is all counted there. A lost life costs
+        from the fatal moment on. A rarely visited place earns up to `novelty`.
         """
         steps, own = self.steps[: self.size], self._own
-        sizes = np.abs(steps["reward"])
-        unit = np.median(sizes[sizes > 0]) if sizes.any() else 1
-        rewards = np.sign(steps["reward"]) * np.log2(1 + sizes / unit)
+        scale = self.scale = RewardScale.of(steps["reward"], steps["action"])
+        horizon = 1 / max(1 - own.short_discount, 1 / own.game_steps)
+        forgone = scale.baseline * horizon * steps["ends_game"]
+        rewards = squash((steps["reward"] - scale.baseline - forgone) / scale.unit)
         # Where a life earns little, a full cost would teach the player to hide.
         per_life = (np.abs(rewards).sum() + 1) / (steps["loses_life"].sum() + 1)
         life_cost = min(own.life_cost, own.life_share * per_life)
@@ -98,7 +106,7 @@ class Replay:
         deaths = (np.flatnonzero(steps["loses_life"])[:, None] + since_fatal).clip(0)
         dying[deaths], is_fitted[deaths[:, own.fitted_dying :]] = True, False
         contacts = np.append((np.diff(self.touching[: self.size]) > 0) & steps["follows"][1:], 0)
-        continuation = np.where(stalls(steps, own), own.stall_discount, 1.0)
+        continuation = np.where(stalls(steps, scale, own), own.stall_discount, 1.0)
         return Signals(
             rewards - life_cost * dying,
             continuation * ~(steps["ends"] | dying),
@@ -107,13 +115,13 @@ class Replay:
         )
 
 
-def stalls(steps: np.ndarray, own: ValueSettings) -> np.ndarray:
+def stalls(steps: np.ndarray, scale: RewardScale, own: ValueSettings) -> np.ndarray:
     """bool (N,): the steps after which no reward came, and no life ended, for unusually long.
 
     The maximum over noisy values is too high. Where a player can wait, that error adds up from
     step to step, until waiting seems better than any reward.
     """
-    paid = steps["reward"] != 0
+    paid = scale.events(steps["reward"]) != 0
     longest = max(own.stall_steps, own.stall_gaps * len(steps) / (paid.sum() + 1))
     lasts = np.flatnonzero(paid | steps["loses_life"] | np.append(~steps["follows"][1:], True))
     lengths = np.diff(lasts, prepend=-1)
