@@ -27,6 +27,7 @@ from optionchain.sweeps.pair import folder_name
 from optionchain.sweeps.results import Row, add_row, read_results
 from rollouts import open_rollouts
 from rollouts.errors import UsageError
+from rollouts.storage.run_folder import RunFolder
 
 CATCH = "toy:RallyCatch-v0"
 ROW = Row("default", "ALE/Pong-v5", 0, -20.5, 100_000, 61.25, [-21, -20], ["Action->Reward"], "v1")
@@ -35,7 +36,7 @@ ROW = Row("default", "ALE/Pong-v5", 0, -20.5, 100_000, 61.25, [-21, -20], ["Acti
 @pytest.fixture
 def fake(monkeypatch):
     """Sweeps in this process. Training takes 0.05 CPU-seconds, and a game scores its seed."""
-    state = SimpleNamespace(trained=[], faults={}, no_agent=[], source="first")
+    state = SimpleNamespace(trained=[], faults={}, no_agent=[], source="first", agents="a")
 
     def train(*, run_dir, env, seed, max_steps, **flags):
         state.trained.append((env, seed, run_dir))
@@ -55,6 +56,7 @@ def fake(monkeypatch):
 
     monkeypatch.setattr(training, "discover_chain", train)
     monkeypatch.setattr(training, "evaluate", evaluate)
+    monkeypatch.setattr(training, "agents_digest", lambda run_dir: state.agents)
     monkeypatch.setattr(training, "emulation_seconds", lambda run_dir, steps: 0.5)
     monkeypatch.setattr(process, "in_new_process", lambda call: call())
     monkeypatch.setattr(environment, "in_new_process", lambda call: ([], []))
@@ -317,11 +319,11 @@ def test_a_table_that_breaks_during_a_sweep_costs_no_training(fake, tmp_path, mo
 def test_a_row_says_how_it_was_trained_and_names_no_folder(fake, tmp_path):
     given = optionchain.record_rollouts(env=ENV, out=tmp_path / "given", max_steps=30).out
     flags = {"max_steps": 700, "no_options": True, "optimizer_form": "ppo"}
-    flags |= {"set": "bounce.miss_cost=8.5", "record_rollouts": given}
+    flags |= {"set": ["bounce.miss_cost=8.5", "values.precision=32"], "record_rollouts": given}
     optionchain.sweep(env=ENV, out=tmp_path, **flags)
     [row] = read_results(tmp_path / "results.csv")
     assert (row.max_steps, row.no_options, row.from_run) == (700, True, "")
-    assert "bounce.miss_cost=8.5" in row.settings.split()
+    assert row.settings == "bounce.miss_cost=8.5 values.precision=32"
     assert row.flags == "--optimizer-form ppo --record-rollouts (30 steps)"
     assert str(tmp_path) not in (tmp_path / "results.csv").read_text()
 
@@ -349,10 +351,28 @@ def test_a_row_from_another_run_follows_that_run(fake, tmp_path):
     assert optionchain.sweep(**flags).skipped == 0
 
 
+def test_a_row_has_the_keywords_objects_and_settings_that_it_inherits(fake, tmp_path):
+    source = Path(shutil.copytree(ROOT / "tests" / "data" / "v4" / "supplied", tmp_path / "old"))
+    folder = RunFolder.open(source)
+    replace(folder, env=replace(folder.env, kwargs='{"max_episode_steps": 50}')).save()
+    saved = json.loads(folder.settings.read_text())
+    saved["changes"]["bounce"] = {"miss_cost": 8.5}
+    folder.settings.write_text(json.dumps(saved))
+    [row] = optionchain.sweep(env=folder.env.env_id, from_run=source, out=tmp_path).rows
+    assert (row.env, row.objects) == (f'{folder.env.env_id} {{"max_episode_steps": 50}}', "info")
+    assert "bounce.miss_cost=8.5" in row.settings.split()
+
+
+def test_the_report_shows_no_secret_of_a_released_table(tmp_path):
+    [summary] = summaries(tmp_path, replace(ROW, env='Game-v0 {"api_key": "hunter2"}'))
+    page = Path(optionchain.write_report(results=tmp_path / "results.csv").out).read_text("utf-8")
+    assert "Game-v0" in page
+    assert "hunter2" not in page + str(summary)
+
+
 def test_a_run_that_was_changed_by_hand_gets_no_new_row(fake, tmp_path):
     optionchain.sweep(env=ENV, out=tmp_path)
-    (edges := fake.trained[0][2] / "edges").mkdir()
-    (edges / "edge.json").write_text("{}")
+    fake.agents = "trained further"
     [failure] = optionchain.sweep(env=ENV, out=tmp_path, episodes=2).failed
     assert "trained further or edited" in failure.reason
 

@@ -124,7 +124,7 @@ def test_files_that_a_game_reads_count_and_its_log_does_not(tmp_path, monkeypatc
     monkeypatch.syspath_prepend(tmp_path)
     kwargs = json.dumps({"level": str(tmp_path / "level.txt")})
     found = prepare(EnvSettings("reader:make", kwargs=kwargs), [])
-    assert found.title == 'reader:make {"level": ".../level.txt"}'
+    assert found.title == 'reader:make {"level": "***/level.txt"}'
     assert set(found.code.files) == {str(tmp_path / "prize.txt"), str(tmp_path / "level.txt")}
     write(tmp_path, {"prize.txt": "2", "level_1.py": "A = 1"})
     assert found.code.edited() == ["level_1", str(tmp_path / "prize.txt")]

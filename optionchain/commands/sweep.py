@@ -11,7 +11,7 @@ from object_recognition.focus.model import check_net_params
 from optionchain.defaults import ATARI_100K, DEFAULT_NAMES, DISCOVERY_STEPS
 from optionchain.discovery.plan import discovery_plans, edge_flags
 from optionchain.figures import score_text
-from optionchain.run.configuration import Configuration
+from optionchain.run.configuration import SECTIONS, Configuration
 from optionchain.run.display import say
 from optionchain.run.request import (
     Keywords,
@@ -35,6 +35,7 @@ from options.record import EdgeConfig
 from rollouts.envs.environments import EnvSettings, Spaces, agents_of, make_env
 from rollouts.errors import UsageError, unknown
 from rollouts.formats.folders import open_rollouts
+from rollouts.settings import DEFAULTS
 from rollouts.storage.agents_folder import file_name
 from rollouts.storage.ledger import StepLedger
 from rollouts.util.plugins import is_plugin
@@ -106,7 +107,7 @@ def sweep(
     training = _training_keywords(request, configuration, no_options, flags)
     checked = [_checked_environment(replace(request, env=env_id), source) for env_id in envs]
     objects = checked[0].objects
-    cells = _setup_cells(training | {"objects": objects}, configuration, source)
+    cells = _setup_cells(training | {"objects": objects}, source)
     plugins = _plugins([objects, *configuration.own_kinds, *flags.values()], source)
     prepared = [prepare(each, plugins) for each in checked]
     local = next((each for each in prepared if not each.recipe), None)
@@ -208,14 +209,15 @@ def _training_keywords(
     }
 
 
-def _setup_cells(
-    training: dict[str, Any], configuration: Configuration, source: OptionChain | None
-) -> dict[str, Any]:
+def _setup_cells(training: dict[str, Any], source: OptionChain | None) -> dict[str, Any]:
     """Describe the training for the table's `SETUP` columns, with no path."""
+    usual = DEFAULTS.in_full(SECTIONS).values
     settings = [
         f"{section}.{name}={json.dumps(value, separators=(',', ':'))}"
-        for section, values in sorted(configuration.changes.items())
+        for section, values in sorted(training["settings"].items())
         for name, value in sorted(values.items())
+        # The default precision is the processor's, which a reader of the table cannot know.
+        if value != usual[section][name] or (section, name) == ("values", "precision")
     ]
     rollouts, from_run = training["record_rollouts"], ""
     others = {

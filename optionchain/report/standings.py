@@ -13,6 +13,7 @@ from optionchain.report.aggregates import Aggregate
 from optionchain.report.published import REFERENCES, STEPS, TUNING_GAMES, Reference, game_of
 from optionchain.sweeps.results import SETUP, Row, cell_text, read_results
 from rollouts.errors import UsageError
+from rollouts.util.masking import masked
 
 FULL_BUDGET = 0.9
 """The share of a budget that counts as all of it. A run may stop a little short."""
@@ -115,7 +116,7 @@ class Standing:
             versions[row.env].add(row.env_version)
         for row in rows:  # an environment that was edited is another environment
             is_edited = row.env_version and len(versions[row.env] - {""}) > 1
-            name = f"{row.env} ({row.env_version})" if is_edited else row.env
+            name = f"{row.env_version}: {row.env}" if is_edited else row.env
             by_name[game_of(row.env) or name].append(row)
         for name, own in by_name.items():
             if len({row.seed for row in own}) < len(own):
@@ -166,7 +167,7 @@ class Standing:
             setup=self.setup,
             runs=len(self.rows),
             missing_games=[game for game in REFERENCES if game not in scores],
-            other_envs={env.name: env.mean for env in self.envs if not env.reference},
+            other_envs={masked(env.name): env.mean for env in self.envs if not env.reference},
             cpu_over_emulation=median(ratios) if ratios else None,
             peak_gib=_most(env.peak_gib for env in self.envs),
             caveats=self._caveats(),

@@ -1,12 +1,9 @@
 """Preparing a sweep's environment: its name in the table, its digest, and how to make it anew."""
 
-import json
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import PurePosixPath, PureWindowsPath
-from typing import Any
 
 import cloudpickle
 import gymnasium as gym
@@ -17,6 +14,8 @@ from optionchain.sweeps.pair import Environment
 from optionchain.sweeps.process import in_new_process
 from rollouts.envs.environments import EnvSettings
 from rollouts.envs.recipe import EnvRecipe
+from rollouts.storage.keywords import by_name
+from rollouts.util.masking import masked
 
 BUILT_IN = ("ALE/", "PettingZoo/", "OptionChain/")
 
@@ -26,9 +25,9 @@ def prepare(settings: EnvSettings, plugins: Sequence[str]) -> Environment:
 
     Those of the `plugins` that the calling script has defined travel with it.
     """
-    env_id, roots = settings.env_id, [settings.env_id, settings.keywords]
-    keywords = json.dumps(_without_folders(settings.keywords), sort_keys=True)
-    named = partial(Environment, env_id, replace(settings, kwargs=keywords).title)
+    in_order = replace(settings, kwargs=by_name(settings.kwargs))
+    env_id, roots = settings.env_id, [settings.env_id, in_order.keywords]
+    named = partial(Environment, env_id, masked(in_order.title))
     is_registered_by_import = env_id.rpartition(":")[0] not in ("", *SCRIPT)
     alone = _recipe(settings, [] if is_registered_by_import else specs_of(env_id), plugins)
     is_ours = all(
@@ -60,16 +59,3 @@ def _recipe(settings: EnvSettings, specs: Iterable[EnvSpec], plugins: Sequence[s
         if module in SCRIPT and (outermost := name.partition(".")[0]) in script:
             defined[outermost] = script[outermost]
     return EnvRecipe(settings, specs, defined)
-
-
-def _without_folders(value: Any) -> Any:
-    """Cut each absolute path in JSON content to its last name, since tables are passed on."""
-    if isinstance(value, dict):
-        return {name: _without_folders(each) for name, each in value.items()}
-    if isinstance(value, list):
-        return [_without_folders(each) for each in value]
-    if isinstance(value, str):
-        for path in PurePosixPath(value), PureWindowsPath(value):
-            if path.is_absolute():
-                return f".../{path.name}"
-    return value

@@ -65,7 +65,7 @@ class OwnCode:
         values = digest_of(reader.describe(roots))
         for name in modules:
             reader.follow_module(name)
-        return cls(values, reader.modules, reader.libraries, {f: file_digest(f) for f in files})
+        return cls(values, reader.modules, reader.libraries, {f: _file_digest(f) for f in files})
 
     @property
     def digest(self) -> str:
@@ -77,7 +77,7 @@ class OwnCode:
         """Name the modules and files that are no longer, or not on this machine, as they were."""
         modules = [name for name, digest in self.modules.items() if _module_digest(name) != digest]
         here = [path for path in self.files if Path(path).is_file()]
-        return modules + [path for path in here if file_digest(path) != self.files[path]]
+        return modules + [path for path in here if _file_digest(path) != self.files[path]]
 
 
 def digest_of(content: object) -> str:
@@ -85,7 +85,7 @@ def digest_of(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:12]
 
 
-def file_digest(path: str | Path) -> str:
+def _file_digest(path: str | Path) -> str:
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -321,4 +321,4 @@ def _module_digest(name: str) -> str:
     try:
         return digest_of(bare_code(Path(spec.origin).read_bytes()))
     except (SyntaxError, ValueError):  # a compiled module, or one that cannot run
-        return file_digest(spec.origin)
+        return _file_digest(spec.origin)

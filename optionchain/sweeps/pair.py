@@ -16,7 +16,7 @@ class Environment:
 
     env_id: str
     title: str
-    """Its name in the table. With keywords it is no game of a suite."""
+    """Its name in the table, with no secret or path. With keywords it is no game of a suite."""
     code: OwnCode
     recipe: bytes | None
     """Its `EnvRecipe`, pickled for a new process. None if only the calling process can make it."""

@@ -13,7 +13,7 @@ from optionchain.commands.train import discover_chain
 from optionchain.sweeps.costs import Costs, emulation_seconds, metering
 from optionchain.sweeps.pair import Pair
 from optionchain.sweeps.results import Row
-from optionchain.sweeps.version import method_digest, run_digest
+from optionchain.sweeps.version import agents_digest, method_digest
 from rollouts.edges import REWARD, get_edge
 from rollouts.errors import UsageError
 from rollouts.storage.files import read_json, write_json
@@ -65,9 +65,9 @@ def _trained(pair: Pair, own_process: bool) -> dict[str, Any]:
         won = {prefix: _strategy(own) for prefix, own in owns.items()}
         strategy = "; ".join(f"{prefix} {own}".strip() for prefix, own in won.items() if own)
         content = {"env_steps": run.env_steps, "edges": edges, "strategy": strategy}
-        write_json(path, content | {"agents": run_digest(pair.run_dir)}, TRAINED_VERSION)
+        write_json(path, content | {"agents": agents_digest(pair.run_dir)}, TRAINED_VERSION)
     trained = read_json(path, "env_steps", "edges", "strategy", "agents", version=TRAINED_VERSION)
-    if trained["agents"] != run_digest(pair.run_dir):
+    if trained["agents"] != agents_digest(pair.run_dir):
         raise UsageError(
             "Its run was trained further or edited after the sweep had trained it. Move that "
             "folder away, and the pair is trained again."

@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from optionchain.run.saved import run_digest
 from optionchain.sweeps.own_code import (
     LIBRARIES,
     bare_code,
     digest_of,
-    file_digest,
     library_version,
 )
 from options.distillation.settings import DistillSettings
 from rollouts.formats.folders import holds_rollouts, open_rollouts
-from rollouts.storage.run_folder import CURVE
+from rollouts.storage.agents_folder import AgentsFolder
+from rollouts.storage.keywords import by_name
+from rollouts.storage.run_folder import RunFolder
 from rollouts.storage.steps import Rollouts
 
 ROOT = Path(__file__).parents[2]
@@ -31,8 +33,6 @@ METHOD = (
     "optionchain/sweeps/training.py",
 )
 NOT_METHOD = ("options/distillation/", "optionchain/run/display.py")
-AGENT_FILES = ("run.json", "settings.json", "focus/**/*", "edges/**/*")
-"""The files of a run folder that decide how it plays, and what `--from-run` takes from it."""
 
 
 def method_digest(training: Mapping[str, Any]) -> str:
@@ -43,7 +43,9 @@ def method_digest(training: Mapping[str, Any]) -> str:
         given = given_rollouts(Path(rollouts))
         flags["record_rollouts"] = [_rollouts_digest(each, training["objects"]) for each in given]
     if source := training["from_run"]:
-        flags["from_run"] = run_digest(Path(source))
+        flags["from_run"] = agents_digest(Path(source))
+    if keywords := training["env_kwargs"]:
+        flags["env_kwargs"] = by_name(keywords)
     return digest_of([source_digest(ROOT), [library_version(name) for name in LIBRARIES], flags])
 
 
@@ -57,12 +59,11 @@ def source_digest(root: Path) -> str:
     return digest.hexdigest()
 
 
-def run_digest(run_dir: Path) -> str:
-    """Digest the agents of a run. Evaluating it, reporting on it or moving it changes nothing."""
-    patterns = [*AGENT_FILES, *(f"agents/*/{pattern}" for pattern in AGENT_FILES)]
-    files = [path for pattern in patterns for path in run_dir.glob(pattern) if path.is_file()]
-    kept = [path for path in files if path.name != CURVE and not path.name.startswith(".")]
-    return digest_of({path.relative_to(run_dir).as_posix(): file_digest(path) for path in kept})
+def agents_digest(run_dir: Path) -> str:
+    """Digest each agent of a run. Evaluating it, reporting on it or moving it changes nothing."""
+    whole = AgentsFolder.find(run_dir)
+    folders = map(whole.of, whole.agents) if whole else [RunFolder.open(run_dir)]
+    return digest_of([run_digest(folder) for folder in folders])
 
 
 def given_rollouts(folder: Path) -> list[Rollouts]:
