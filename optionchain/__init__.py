@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from optionchain.commands.sweep import sweep
     from optionchain.commands.train import discover_chain, get_reward, train_edge, train_focus
     from rollouts import UsageError
+    from rollouts.util.trust import trust
 
 _HOMES = {
     "UsageError": "rollouts",
@@ -30,6 +31,7 @@ _HOMES = {
     "sweep": "optionchain.commands.sweep",
     "train_edge": "optionchain.commands.train",
     "train_focus": "optionchain.commands.train",
+    "trust": "rollouts.util.trust",
     "write_report": "optionchain.commands.report",
 }
 
@@ -46,6 +48,7 @@ __all__ = [
     "sweep",
     "train_edge",
     "train_focus",
+    "trust",
     "write_report",
 ]
 

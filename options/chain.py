@@ -27,7 +27,7 @@ from rollouts.formats.dumps import read_tracks
 from rollouts.formats.folders import holds_rollouts, open_rollouts
 from rollouts.storage.agents_folder import AgentsFolder
 from rollouts.storage.files import PathLike
-from rollouts.storage.run_folder import RunFolder
+from rollouts.storage.run_folder import RunFolder, allowed_env
 from rollouts.tracks import Tracks
 
 
@@ -153,7 +153,9 @@ class OptionChain:
     def make_env(self) -> Any:
         """The game, as the run saw it: a Gymnasium environment, or for several `agents` a
         parallel one. Its steps are not charged to the run."""
-        return make_parallel_env(self._whole.env) if self._whole else make_env(self.folder.env)
+        if self._whole:
+            return make_parallel_env(allowed_env(self._whole.env))
+        return make_env(allowed_env(self.folder.env))
 
     def environment(
         self,
@@ -167,7 +169,7 @@ class OptionChain:
         if parameter is not None and not found.goals:
             raise UsageError(f'The rewards of "{found.name}" take no parameter.')
         goal = self._goal(found, parameter)
-        game = Game(make_env(self.folder.env), seed=None)
+        game = Game(make_env(allowed_env(self.folder.env)), seed=None)
         tracked = TrackedGame(game, self._executor(found, seed=None))
         return ProxyEnvironment(tracked, range(option, option + 1), goal, found.model.steers)
 

@@ -18,7 +18,8 @@ from rollouts.settings import Settings
 from rollouts.storage.keys import as_json, restored
 from rollouts.storage.run_folder import RunFolder
 from rollouts.storage.stages import loading_stage, save_stage
-from rollouts.util.plugins import look_up, name_in
+from rollouts.util.plugins import is_plugin, look_up, name_in
+from rollouts.util.trust import allow
 
 VERSION = 3
 """Of an edge's files, and of the run's settings."""
@@ -56,6 +57,9 @@ def load_edge(path: Path) -> Edge:
         own = Settings(content["model_settings"]) if "model_settings" in content else settings
         model = form.from_saved(len(rewards), own, content["model"], arrays)
         model.through, state = content["through"], restored(EdgeState, content["state"])
+        for _, name in state.forms:  # here, since a worker could not tell that they are stored
+            if is_plugin(name):
+                allow("state form", name)
         return Edge(
             content["head"],
             (*content["other_tails"], content["tail"]),

@@ -388,6 +388,16 @@ COMMANDS = {
     ),
 }
 
+_TRUST = _flag(
+    "--trust",
+    "module:name",
+    "allow a run to import and call this code, from now on",
+    nargs="+",
+    action="extend",
+)
+for _command in COMMANDS.values():
+    _command.flags.append(_TRUST)
+
 
 def build_parser(command: str, prog: str) -> argparse.ArgumentParser:
     """The parser of one command."""

@@ -1,14 +1,14 @@
 """What a command was asked for, checked; and the run folder that this means."""
 
+import inspect
 import json
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import wraps
 from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from object_recognition.focus.model import check_net_params
 from optionchain.defaults import DEFAULT_NAMES
@@ -21,9 +21,16 @@ from rollouts.envs.environments import DEFAULT_ENV, EnvSettings, Spaces, game_sl
 from rollouts.errors import UsageError
 from rollouts.formats.folders import open_rollouts
 from rollouts.storage.agents_folder import AgentsFolder
-from rollouts.storage.keywords import by_name, check_paths_known, keywords_text, without_paths
-from rollouts.storage.run_folder import RUN_FILE, Discovery, RunFolder
+from rollouts.storage.keywords import (
+    by_name,
+    check_paths_known,
+    keywords_text,
+    names_in,
+    without_paths,
+)
+from rollouts.storage.run_folder import RUN_FILE, Discovery, RunFolder, allowed_env
 from rollouts.util.plugins import name_of
+from rollouts.util.trust import remember, trust
 
 Location = str | PathLike[str]
 Part = str | Callable[..., Any]
@@ -34,15 +41,39 @@ SettingsGiven = Mapping[str, Any] | Location
 """Values by section and name, or by `section.name`; or a TOML file of them."""
 
 _PATHS = "run_dir", "record_rollouts", "tensorboard", "from_run"
+_NAMING_CODE = (
+    *("env", "objects", "edge_kinds", "policy"),
+    *("optimizer_form", "model_form", "reward_form", "state_forms"),
+)
+"""The keywords that take a `module:name`."""
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
-@contextmanager
-def command() -> Iterator[None]:
-    """For each command: one thread, and `module:Name` may lie in the working folder."""
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    with one_thread():
-        yield
+def command() -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Decorate a command. It runs on one thread, and gains the keyword `trust`. Each
+    `module:name` that it is given is the user's own choice, so runs may name it from then on."""
+
+    def decorate(function: Callable[P, R]) -> Callable[P, R]:
+        @wraps(function)
+        def run(*args: P.args, **keywords: P.kwargs) -> R:
+            trust(*listed(keywords.pop("trust", None) or ()))
+            for flag in _NAMING_CODE:
+                given = keywords.get(flag)
+                for name in given if isinstance(given, list | tuple) else [given]:
+                    if isinstance(name, str):
+                        remember(name)
+            with one_thread():
+                return function(*args, **keywords)
+
+        signature = inspect.signature(function)
+        keyword = inspect.Parameter("trust", inspect.Parameter.KEYWORD_ONLY, default=())
+        vars(run)["__signature__"] = signature.replace(
+            parameters=[*signature.parameters.values(), keyword]
+        )
+        return run
+
+    return decorate
 
 
 def check_count(flag: str, value: object, least: int = 1) -> None:
@@ -101,6 +132,8 @@ class RunRequest:
             elif name == "env_kwargs":
                 given[name] = keywords_text(value)
                 without_paths(given[name])  # so that a run's stand-ins for these paths are known
+                for named in names_in(given[name]):
+                    remember(named)
             elif name == "objects" or (name == "env" and not isinstance(value, str)):
                 given[name] = name_of(value, {})
         if "no_options" in keywords:
@@ -210,14 +243,16 @@ class RunRequest:
     def named_environment(self) -> EnvSettings:
         """As `--env`, `--env-kwargs` and `--objects` give it."""
         kwargs = self.env_kwargs or "{}"
-        return EnvSettings(self.env or DEFAULT_ENV, kwargs=kwargs, objects=self.objects)
+        return allowed_env(
+            EnvSettings(self.env or DEFAULT_ENV, kwargs=kwargs, objects=self.objects)
+        )
 
     def environment(self, folder: RunFolder | None) -> EnvSettings:
         env = folder.env if folder else self.named_environment
         if not folder:  # rollouts that hold a stack as one colour picture keep it so
             given = open_rollouts(self.record_rollouts) if self.record_rollouts else None
             env = replace(env, splits_stacks=not given or given.spaces.frame_shape[2] == 1)
-        check_paths_known(env.kwargs)
+        allowed_env(env)
         if caution := env.caution():
             say(caution)
         if not folder or self.no_max_pool:

@@ -15,6 +15,7 @@ import numpy as np
 
 from rollouts.errors import UsageError
 from rollouts.storage.keys import as_json
+from rollouts.util.trust import note_stored
 
 FORMAT_VERSION = 1
 """Of every file whose reader and writer name no later `version`."""
@@ -115,12 +116,14 @@ def parse_json(path: Path) -> Any:
     """Read any JSON file. Title lines may stand above its opening brace."""
     text = _TITLES.sub(lambda titles: "\n" * titles[0].count("\n"), read_text(path))
     try:
-        return json.loads(text)
+        content = json.loads(text)
     except json.JSONDecodeError as error:
         refuse_pickle(path)
         raise UsageError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
     except (RecursionError, ValueError) as error:
         raise UsageError(f"{path} is not usable JSON: {error}") from None
+    note_stored(content)
+    return content
 
 
 @contextmanager

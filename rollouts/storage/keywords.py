@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from rollouts.errors import UsageError
+from rollouts.util.trust import has_module
 from rollouts.util.user_files import UserList
 
 _PATHS = UserList("paths")
@@ -61,7 +62,20 @@ def by_name(text: str) -> str:
     return json.dumps(dict(sorted(json.loads(text).items())))
 
 
-def map_texts(text: str, change: Callable[[str], str]) -> str:
+def names_in(text: str) -> list[str]:
+    """The strings among keywords that could make a game import a module, as `module:Id` does."""
+    names = []
+
+    def collected(value: str) -> str:
+        if has_module(value) and not value.startswith("http://"):
+            names.append(value)
+        return value
+
+    _map_texts(text, collected)
+    return names
+
+
+def _map_texts(text: str, change: Callable[[str], str]) -> str:
     """Apply `change` to each string of a JSON text, at any depth."""
 
     def changed(value: Any) -> Any:
@@ -86,7 +100,7 @@ def without_paths(text: str) -> str:
         return stand_in
 
     known = _PATHS.entries()
-    return map_texts(text, hidden)
+    return _map_texts(text, hidden)
 
 
 def _is_path(value: str) -> bool:
@@ -101,7 +115,7 @@ def with_paths(text: str) -> str:
     if not _STAND_IN.search(text):
         return text
     paths = {entry.get("stand_in"): entry.get("path") for entry in _PATHS.entries()}
-    return map_texts(text, lambda value: paths.get(value) or value)
+    return _map_texts(text, lambda value: paths.get(value) or value)
 
 
 def check_paths_known(text: str) -> None:

@@ -1,9 +1,12 @@
 """Where things lie in a run folder, and which environment it belongs to."""
 
 import ast
+import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import gymnasium as gym
 
 from rollouts.edges import edge_folder, edge_of_folder
 from rollouts.envs.environments import EnvSettings, Spaces
@@ -18,7 +21,8 @@ from rollouts.storage.files import (
 )
 from rollouts.storage.journal import finish_edit
 from rollouts.storage.keys import key, restored
-from rollouts.storage.keywords import with_paths, without_paths
+from rollouts.storage.keywords import check_paths_known, names_in, with_paths, without_paths
+from rollouts.util.trust import allow, note_stored
 
 RUN_FILE = "run.json"
 AGENTS = "agents"
@@ -54,7 +58,27 @@ def stored_env(env: EnvSettings) -> EnvSettings:
 def restored_env(content: dict[str, Any]) -> EnvSettings:
     """The inverse of `stored_env`, from JSON."""
     env = EnvSettings.from_json(content)
+    note_stored(env.keywords)
     return replace(env, kwargs=with_paths(env.kwargs))
+
+
+def allowed_env(env: EnvSettings) -> EnvSettings:
+    """Check a run's environment before it is made: all code that it names must be trusted."""
+    check_paths_known(env.kwargs)
+    ids = {"environment": [env.env_id], "environment keyword": names_in(env.kwargs)}
+    for what, names in ids.items():
+        for name in names:
+            if ":" in name and not _is_registered(name):
+                allow(what, name)
+    if env.objects and ":" in env.objects:
+        allow("detector", env.objects)
+    return env
+
+
+def _is_registered(env_id: str) -> bool:
+    """Whether a `module:Id` is imported and registered already, so that it runs no new code."""
+    module, _, name = env_id.partition(":")
+    return module in sys.modules and name in gym.registry
 
 
 @dataclass(frozen=True)
@@ -114,6 +138,7 @@ class RunFolder:
         words, bracket, flags = job.partition("[")
         with blaming(self.pending):
             named = dict(ast.literal_eval(bracket + flags)) if bracket else {}
+            note_stored(named)
             return (Discovery("--no-options" in words, **named),)
 
     def save(self) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rollouts.errors import UsageError, unknown
+from rollouts.util.trust import allow, imported, remember
 
 
 def is_plugin(name: str) -> bool:
@@ -17,11 +18,17 @@ def canonical(name: str) -> str:
 
 
 def look_up(kind: str, name: str, table: Mapping[str, Any], base: type | None = None) -> Any:
-    """An entry of `table`, or what `module:Name` imports: a subclass of `base`, or a function."""
+    """An entry of `table`, or what `module:Name` imports: a subclass of `base`, or a function.
+
+    A name from a run must be trusted, unless it is such a subclass and is imported already.
+    """
     if not is_plugin(name):
         if name.lower() not in table:
             raise UsageError(f'{unknown(kind, name, table)} Or write "module:Name" for your own.')
         return table[name.lower()]
+    if base and _is_subclass(found := imported(name), base):
+        return found
+    allow(kind, name)
     try:
         found = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
@@ -29,11 +36,15 @@ def look_up(kind: str, name: str, table: Mapping[str, Any], base: type | None = 
             f'Cannot import the {kind} "{name}": {error}. The module must be installed, or lie in '
             "the working folder."
         ) from None
-    if base and not (isinstance(found, type) and issubclass(found, base)):
+    if base and not _is_subclass(found, base):
         raise UsageError(f'The {kind} "{name}" must be a subclass of {base.__name__}.')
     if not callable(found):
         raise UsageError(f'The {kind} "{name}" must be a function.')
     return found
+
+
+def _is_subclass(found: Any, base: type) -> bool:
+    return isinstance(found, type) and issubclass(found, base)
 
 
 def plugin_name(part: Any) -> str:
@@ -42,8 +53,12 @@ def plugin_name(part: Any) -> str:
 
 
 def name_in(table: Mapping[str, Any], part: Any) -> str:
-    """What `look_up` finds a class or a function by."""
-    return next((name for name, known in table.items() if known is part), plugin_name(part))
+    """What `look_up` finds a class or a function by. A user's own is trusted from here on."""
+    for name, known in table.items():
+        if known is part:
+            return name
+    remember(plugin_name(part))
+    return plugin_name(part)
 
 
 def name_of(part: Any, table: Mapping[str, Any]) -> str:
