@@ -15,6 +15,7 @@ from optionchain.commands.results import ByAgent
 from optionchain.commands.video import MAX_FRAMES, Clip
 from optionchain.discovery.names import open_edge
 from optionchain.run.display import progress, say
+from optionchain.run.others import mention_random
 from optionchain.run.request import Keywords, Location, Part, RunRequest, check_count, command
 from options import MultiOption, OptionChain
 from options.approximators.function import FunctionModel
@@ -22,14 +23,14 @@ from options.play.policy import acting_in
 from options.play.threads import one_thread
 from options.play.usage import Usage
 from rollouts.envs.collector import collect_episode
-from rollouts.envs.environments import MAX_GAME_STEPS
+from rollouts.envs.environments import MAX_GAME_STEPS, EnvSettings, agents_of
 from rollouts.envs.game import Game
 from rollouts.envs.joint import JointGame
 from rollouts.envs.recipe import EnvRecipe
 from rollouts.errors import UsageError
 from rollouts.storage.agents_folder import AgentsFolder
 from rollouts.storage.files import write_json
-from rollouts.storage.run_folder import RunFolder
+from rollouts.storage.run_folder import RunFolder, stored_env
 from rollouts.supplied import Supplied
 from rollouts.util.plugins import name_of
 from rollouts.util.workers import Workers
@@ -91,6 +92,8 @@ def _evaluate_each(
         results[agent] = for_agent(command, folder, keywords, agent, out=kept)
     scores = [fmean(game) for game in zip(*(one.scores for one in results.values()), strict=True)]
     protocol = {k: v for k, v in results[agent].protocol.items() if k != "agent"}
+    if "opponent" in protocol:  # who acts at random then differs from one agent's turn to the next
+        protocol.pop("random_agents", None)
     result = by_agent(results, scores=scores, mean=fmean(scores), protocol=protocol)
     if out:
         write_json(Path(out), asdict(result) | {"seed": keywords["seed"]})
@@ -143,6 +146,9 @@ def evaluate(
     played, games = request.other_environment(chain.folder), []
     recipe = EnvRecipe.of(played)
     others, seeds = _other_chains(chain.folder, opponent), range(episodes)
+    agents = agents_of(played) if played.agent else ()
+    random_agents = [name for name in agents if name != played.agent and name not in others]
+    mention_random(random_agents)
     jobs = [_GameJob(chain, edge.name, recipe, game_seed(seed, n), cut, others) for n in seeds]
     if clip:
         frame_bytes = int(np.prod(chain.folder.spaces.frame_shape))
@@ -157,7 +163,11 @@ def evaluate(
         clip.save()
     usage = Usage.joined(game.usage for game in games)
     shares = usage.shares(name for name in chain.edges if usage.steps[name] and name != edge.name)
-    changes = {"policy": own, "opponent": opponent and str(opponent)}
+    changes = {
+        "policy": own,
+        "opponent": opponent and str(opponent),
+        "random_agents": random_agents,
+    }
     result = EvaluationResult(
         edge.name,
         [game.score for game in games],
@@ -177,8 +187,19 @@ def evaluate(
         }
         write_json(Path(out), content)
         if not own:
-            write_json(chain.folder.evaluation, content)
+            write_json(chain.folder.evaluation, _without_paths(content, played))
     return result
+
+
+def _without_paths(result: dict[str, Any], played: EnvSettings) -> dict[str, Any]:
+    """Copy an evaluation's result for the run's own folder, which holds no path."""
+    protocol = dict(result["protocol"])
+    if protocol.get("opponent", RANDOM).lower() != RANDOM:
+        protocol["opponent"] = "another run"
+    env = stored_env(played)
+    if env.keywords:
+        protocol["env_kwargs"] = env.keywords
+    return result | {"video": None, "protocol": protocol, "env": env.title}
 
 
 def fair_opponent(run_dir: Path | None) -> str | None:
@@ -223,6 +244,8 @@ def _play_game(job: _GameJob) -> _GameResult:
         job.chain.folder.check_spaces(game.spaces)
         joint = JointGame.around(game, job.env.settings)
         seeds = {name: job.seed + index for index, name in enumerate(joint.games)}
+        for name in joint.games.keys() - {job.env.settings.agent or "", *job.others}:
+            joint.set_random(name)
         for name, chain in job.others.items():
             if name not in joint.games:
                 raise UsageError(f"{job.env.settings.title} has no agent {name}.")

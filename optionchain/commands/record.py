@@ -15,6 +15,7 @@ from optionchain.commands.results import ByAgent
 from optionchain.discovery.names import is_cut_off, open_edge
 from optionchain.run.display import progress, say
 from optionchain.run.locking import locked
+from optionchain.run.others import play_at_random
 from optionchain.run.request import Keywords, Location, Part, RunRequest, command
 from options import OptionChain
 from options.edge import Edge
@@ -25,11 +26,13 @@ from rollouts.envs.environments import EnvSettings, agents_of, make_env
 from rollouts.envs.game import Game
 from rollouts.envs.joint import Actor, JointGame
 from rollouts.envs.pictures import find_wrapper
+from rollouts.formats.folders import holds_rollouts, open_rollouts
 from rollouts.formats.hype import TruePositions
 from rollouts.formats.minari import check_installed, dataset_id
-from rollouts.formats.recording import Recording, check_free
+from rollouts.formats.recording import PENDING, Recording, check_free
 from rollouts.formats.writers import format_named
 from rollouts.storage.agents_folder import AgentsFolder, file_name
+from rollouts.storage.journal import finish_adding_steps
 from rollouts.storage.keys import stored
 from rollouts.storage.run_folder import RunFolder
 
@@ -67,8 +70,10 @@ class _Player:
         self.chain.folder.check_spaces(game.spaces)
         return acting_in(game, self.chain.policy(self.edge.name, seed=seed))
 
-    def result(self, form: str, recording: Recording) -> RecordingResult:
-        env_id, starts = self.env.env_id, recording.recorder.read().starts
+    def result(self, form: str, recording: Recording | None) -> RecordingResult:
+        """With no `recording`, the folder was finished before an interruption."""
+        rollouts = recording.recorder.read() if recording else open_rollouts(self.out)
+        env_id, starts = self.env.env_id, rollouts.starts
         minari = {"datasets_path": str(self.out.resolve()), "dataset_id": dataset_id(env_id)}
         return RecordingResult(
             str(self.out),
@@ -113,27 +118,48 @@ def record_rollouts(
     with ExitStack() as stack:
         for player in players.values():
             stack.enter_context(locked(player.out, "--out"))
+        finish_adding_steps(out)
+        finished = _finished(players)
+        unfinished = {name: player for name, player in players.items() if name not in finished}
+        for player in unfinished.values():
             check_free(player.out, player.job(form, first_seed))
         first = next(iter(players.values())).env
         game = Game(watched(stack.enter_context(make_env(first))), first_seed)
-        games = JointGame.around(game, first, watched).games
+        everyone = JointGame.around(game, first, watched)
+        games = everyone.games
+        play_at_random(everyone, [name for name in games if name not in players])
         joint, recordings = JointGame({name: games[name] for name in players}), {}
-        for name, player in players.items():
+        for name, player in unfinished.items():
             truth = find_wrapper(games[name].env, TruePositions)
             recordings[name] = Recording(player.out, form, first.env_id, games[name].spaces, truth)
             games[name].listeners.append(recordings[name].add)
+        joint.keep_in_step([recording.recorder for recording in recordings.values()])
         if done := max(recording.recorder.steps for recording in recordings.values()):
             say(f"Going on after the {done:,} steps in {out}.")
             joint.restart(seed := game_seed(first_seed, done))
         actors = {n: p.actor(games[n], seed + i) for i, (n, p) in enumerate(players.items())}
-        for name, player in players.items():
+        for name, player in unfinished.items():
             stack.enter_context(recordings[name].running(player.job(form, first_seed)))
-        steps = max(int(max_steps) - done, 0)
+        steps = 0 if finished else max(int(max_steps) - done, 0)
         with progress("Recording", steps) as advance:
             for _ in collect(joint, lambda seen: {n: actors[n](seen[n]) for n in seen}, steps):
                 advance()
-        results = {name: player.result(form, recordings[name]) for name, player in players.items()}
-    return by_agent(results, out=str(out)) if results[name].out != str(out) else results[name]
+        results = {name: own.result(form, recordings.get(name)) for name, own in players.items()}
+    result = next(iter(results.values()))
+    return result if result.out == str(out) else by_agent(results, out=str(out))
+
+
+def _finished(players: dict[str, _Player]) -> list[str]:
+    """The agents whose folders were complete when an interruption left another's unfinished.
+
+    All the steps were taken by then, so the others' folders need only be written out.
+    """
+    unfinished = [name for name, player in players.items() if (player.out / PENDING).exists()]
+    if not any(any(players[name].out.rglob("chunk*.npz")) for name in unfinished):
+        return []
+    return [
+        n for n, player in players.items() if n not in unfinished and holds_rollouts(player.out)
+    ]
 
 
 def _players(request: RunRequest, edge: str | None, out: Path) -> dict[str, _Player]:

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from optionchain.run.display import say
 from optionchain.run.saved import copy_stages
 from optionchain.run.settings import AgentSettings
 from options import OptionChain
@@ -26,6 +27,19 @@ def trained_chain(folder: RunFolder) -> OptionChain | None:
     """None while the agent has no edge to play."""
     chain = OptionChain.load(folder.path) if folder.objects.exists() else None
     return chain if chain and chain.edges else None
+
+
+def play_at_random(joint: JointGame, names: Sequence[str]) -> None:
+    """Let these agents act at random, and tell the user so."""
+    for name in names:
+        joint.set_random(name)
+    mention_random(names)
+
+
+def mention_random(names: Sequence[str]) -> None:
+    """Tell the user which other agents act at random, if any do."""
+    if names:
+        say(f"Other agents act at random in these games: {', '.join(names)}.")
 
 
 def keep_version(folder: RunFolder) -> None:
@@ -92,7 +106,12 @@ class OpponentPool:
         """An opponent's first version is random play. A partner only ever plays its latest."""
         versions = map(OptionChain.load, sorted(folder.versions.glob("[0-9]*")))
         earlier = [None, *versions] if is_opposed else []
-        return cls(game, trained_chain(folder), earlier, settings, rng)
+        latest = trained_chain(folder)
+        if not latest:
+            say(f"{folder.env.agent} has no trained edge yet, and acts at random.")
+        elif is_opposed:
+            say(f"{folder.env.agent} also plays as its earlier versions, of which one is random.")
+        return cls(game, latest, earlier, settings, rng)
 
     def __call__(self, frame: np.ndarray) -> int:
         if self._earlier and self._steps % self._own.pool_steps == 0:

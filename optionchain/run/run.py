@@ -16,7 +16,7 @@ from optionchain.run.configuration import Configuration
 from optionchain.run.display import progress, say
 from optionchain.run.importing import Import
 from optionchain.run.locking import check_folder, locked
-from optionchain.run.others import OpponentPool, comparing_rewards, keep_version
+from optionchain.run.others import OpponentPool, comparing_rewards, keep_version, play_at_random
 from optionchain.run.request import RunRequest
 from optionchain.run.timeline import Timeline
 from options.learners.settings import QUICKEST_PRECISION, ValueSettings
@@ -219,9 +219,10 @@ def open_run(request: RunRequest, job: str, taken_elsewhere: int = 0) -> Iterato
 
 def _open_others(run: Run, stack: ExitStack) -> None:
     """Each plays by what it has learned so far, and records every step."""
+    own, joint = run.folder.env.agent or "", JointGame.around(run.game, run.folder.env)
     if not (whole := AgentsFolder.find(run.folder.parent)):
+        play_at_random(joint, [name for name in joint.games if name != own])
         return
-    own, joint = str(run.folder.env.agent), JointGame.around(run.game, run.folder.env)
     settings = run.configuration.settings
     for index, name in enumerate(whole.agents):
         if name == own:
@@ -245,6 +246,7 @@ def _open_others(run: Run, stack: ExitStack) -> None:
         if is_opposed:
             keep_version(run.folder)
         joint.set_actor(name, OpponentPool.of(folder, game, is_opposed, settings, rng))
+    joint.keep_in_step([one.recorder for one in (run, *run.others)])
     stack.enter_context(comparing_rewards(whole, joint, own))
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import gymnasium as gym
@@ -47,6 +48,8 @@ class Game:
         self.ledger = ledger
         self.max_game_steps = max_game_steps
         self.listeners: list[Callable[[Step], None]] = []
+        self.around_step: Callable[[], AbstractContextManager[None]] = nullcontext
+        """Encloses each step that this game leads, and so the other agents' parts of it."""
         self.restart(seed)
 
     @property
@@ -85,9 +88,10 @@ class Game:
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         """Take an action, numbered from 0."""
-        if self.ledger:
-            self.ledger.charge()
-        return self.take(action)
+        with self.around_step():
+            if self.ledger:
+                self.ledger.charge()
+            return self.take(action)
 
     def take(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         """`step`, once that is charged. One charge covers all the agents of a game."""

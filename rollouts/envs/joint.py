@@ -1,9 +1,9 @@
 """`JointGame`: the games of all the agents of one environment. One agent is the plain case."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import gymnasium as gym
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from rollouts.envs.environments import EnvSettings, agent_env
 from rollouts.envs.game import Game
 from rollouts.envs.parallel import AgentEnv
+from rollouts.storage.recorder import JointRecorder, Recorder
 
 Actor = Callable[[np.ndarray], int]
 """From an agent's frame to its action, numbered from 0."""
@@ -51,6 +52,18 @@ class JointGame:
 
     def set_actor(self, name: str, act: Actor) -> None:
         self._actors[name] = lambda: act(self.games[name].frame)
+
+    def set_random(self, name: str) -> None:
+        """Let an agent act uniformly at random. The caller tells the user so."""
+        shared = cast(AgentEnv, self._first.env.unwrapped).shared
+        self._actors[name] = partial(shared.random_action, name)
+
+    def keep_in_step(self, recorders: Sequence[Recorder]) -> None:
+        """Make the agents' recorders keep the same steps, whenever play is interrupted."""
+        if len(recorders) > 1:
+            together = JointRecorder(recorders)
+            for game in self.games.values():
+                game.around_step = together.step
 
     def restart(self, seed: int | None = None) -> None:
         self._first.restart(seed)

@@ -1,5 +1,6 @@
 """A PettingZoo parallel environment, as one Gymnasium environment for each of its agents."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -25,7 +26,8 @@ def is_parallel(env: object) -> bool:
 class SharedEnv:
     """Whichever agent steps, steps all that are still playing. Actions are numbered from 0.
 
-    The others' actions come from `actors`; an agent that has none acts uniformly at random.
+    The others' actions come from `actors`; an agent that has none acts uniformly at random, with a
+    warning.
     """
 
     def __init__(self, env: Any, name: str) -> None:
@@ -91,10 +93,15 @@ class SharedEnv:
         """An agent's action space."""
         return self.env.action_space(self.ids[name])
 
+    def random_action(self, name: str) -> int:
+        """Draw one of an agent's actions, uniformly."""
+        return int(self._rng.integers(self.actions(name).n))
+
     def _act(self, name: str) -> int:
         if name in self.actors:
             return self.actors[name]()
-        return int(self._rng.integers(self.actions(name).n))
+        warnings.warn(f"In this game of {self.name}, {name} acts at random.", stacklevel=1)
+        return self.random_action(name)
 
     def _dicts(self, given: Any, method: str, *parts: str) -> tuple[dict[Any, Any], ...]:
         fits = isinstance(given, tuple) and len(given) == len(parts)

@@ -12,6 +12,8 @@ from pathlib import Path
 from filelock import FileLock
 
 DRAFT, COMMITTED, LOCK = ".edit-draft", ".edit", ".edit.lock"
+STEPS = ".optionchain-steps"
+STEPS_DRAFT, STEPS_LOCK = f"{STEPS}-draft", f"{STEPS}.lock"
 _OLD = ".old"
 
 
@@ -19,19 +21,56 @@ _OLD = ".old"
 def editing(run: Path) -> Iterator[Path]:
     """Give an empty folder. Once the block has succeeded, each file or folder in it takes the
     place of the run's own. The caller must hold the run's lock."""
-    draft = run / DRAFT
-    shutil.rmtree(draft, ignore_errors=True)
-    (draft / _OLD).mkdir(parents=True)
-    try:
+    with _committing(run / DRAFT, run / COMMITTED) as draft:
+        (draft / _OLD).mkdir()
         yield draft
-        draft.rename(run / COMMITTED)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
     finish_edit(run)
 
 
+@contextmanager
+def adding_steps(agents: Path) -> Iterator[Path]:
+    """Give an empty folder. Once the block has succeeded, each file in it, at any depth, goes to
+    the same place under `agents`, the folder that holds a folder for each agent."""
+    finish_adding_steps(agents)
+    try:
+        with _committing(agents / STEPS_DRAFT, agents / STEPS) as draft:
+            yield draft
+        finish_adding_steps(agents)
+    except KeyboardInterrupt:  # so that readers who do not open the run see whole steps too
+        finish_adding_steps(agents)
+        raise
+
+
+@contextmanager
+def _committing(draft: Path, committed: Path) -> Iterator[Path]:
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        draft.rename(committed)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def finish_adding_steps(agents: Path) -> None:
+    """Move into place whatever `adding_steps` has committed."""
+    if not (journal := agents / STEPS).exists():
+        return
+    with FileLock(agents / STEPS_LOCK):
+        if journal.exists():  # or another process has just finished it
+            # By name, so that every chunk is in place before any index lists it.
+            for new in sorted(journal.rglob("*"), key=lambda path: path.name):
+                if new.is_file():
+                    place = agents / new.relative_to(journal)
+                    place.parent.mkdir(parents=True, exist_ok=True)
+                    new.replace(place)
+            shutil.rmtree(journal)
+    (agents / STEPS_LOCK).unlink(missing_ok=True)
+
+
 def finish_edit(run: Path) -> None:
-    """Any that was committed."""
+    """Complete any edit of the run that was committed, and any steps that it shares with others."""
+    finish_adding_steps(run.resolve().parent)
     if not (journal := run / COMMITTED).exists():
         return
     with FileLock(run / LOCK):
