@@ -38,9 +38,9 @@ def layout_of(env: gym.Env, first_observation: Callable[[], Any]) -> PictureLayo
     space = picture_part(env.observation_space)
     layout = PictureLayout(space.shape or (), tuple(_wrapper_cuts(_layers(env))), _is_binary(space))
     shape = layout.crop(blank(space)).shape
-    if len(shape) == 4:
+    is_unknown_stack = len(shape) == 4
+    if is_unknown_stack:
         layout, shape = layout.then(Cut(0, -1)), shape[1:]
-        first_observation = _unknown_axes
     if len(shape) != 3:
         return layout
     if layout.is_binary and max(shape[:2]) <= MAX_BOARD_SIDE:
@@ -53,6 +53,11 @@ def layout_of(env: gym.Env, first_observation: Callable[[], Any]) -> PictureLayo
     axis = plane_axis(shape)
     if shape[axis] in (1, 3):
         return layout
+    if is_unknown_stack:
+        raise UsageError(
+            "Its observations have four axes, and neither their space nor a known wrapper tells "
+            "which is time and which is colour."
+        )
     if shape[axis] == 4 and not layout.is_binary:
         planes = np.moveaxis(layout.crop(first_observation()), axis, 0)
         if _is_new_stack(planes):
@@ -88,13 +93,6 @@ def legacy_layout(env: gym.Env, first_observation: Callable[[], Any]) -> Picture
         is_stack = _is_new_stack(np.moveaxis(layout.crop(first_observation()), axis, 0))
         return layout.then(Cut(axis, -1) if is_stack else Cut(axis, 0, 3))
     return layout.then(Cut(axis, -1)) if is_stack else layout
-
-
-def _unknown_axes() -> None:
-    raise UsageError(
-        "Its observations have four axes, and neither their space nor a known wrapper tells "
-        "which is time and which is colour."
-    )
 
 
 def _is_new_stack(planes: np.ndarray) -> bool:
