@@ -94,6 +94,9 @@ class Catalogue:
     palette: np.ndarray = field(default_factory=lambda: np.zeros((0, 7), int))
     """(P, 7), after a transfer to new looks: a label, a colour that it has now, and the colour that
     it had before. Scenes show the latter, which is what the carried value nets know."""
+    resets_numbers: bool = True
+    """Whether each game numbers the instances of a class afresh. False in objects stored before
+    version 4, whose agents play with the numbers that the game before left."""
 
     @property
     def frame_size(self) -> tuple[int, ...]:
@@ -187,6 +190,8 @@ class Catalogue:
             "full": self.is_full,
             "closed": self.is_closed,
             "ignored": self.ignored,
+            "shows_vanishing": self.segmenter.shows_vanishing,
+            "resets_numbers": self.resets_numbers,
         }, arrays
 
     @classmethod
@@ -194,8 +199,12 @@ class Catalogue:
         cls, content: Mapping[str, Any], arrays: Mapping[str, np.ndarray], settings: Settings
     ) -> "Catalogue":
         background = arrays["background"].astype(np.uint32)
+        tolerance, shows_vanishing = (
+            int(content["tolerance"]),
+            content.get("shows_vanishing", False),
+        )
         return cls(
-            Segmenter(settings[ProposalSettings], int(content["tolerance"]), background),
+            Segmenter(settings[ProposalSettings], tolerance, background, shows_vanishing),
             Classifier(arrays["appearances"].reshape(-1, 6), arrays["view"].reshape(2, 2)),
             {name: restored(ObjectClass, each) for name, each in content["classes"].items()},
             content["unnamed"],
@@ -204,4 +213,5 @@ class Catalogue:
             content["closed"],
             tuple(content.get("ignored", ())),
             np.reshape(arrays.get("palette", ()), (-1, 7)).astype(int),
+            content.get("resets_numbers", False),
         )

@@ -29,9 +29,10 @@ from rollouts.storage.stages import loading_stage, nest, save_stage, unnest
 from rollouts.supplied import PIXELS, Units
 from rollouts.tracks import Tracks, instance_names
 
-VERSION = 3
+VERSION = 4
 """Of `objects.json`. Version 1 has no catalogue and no settings, and only it has crowds. Those
-before 3 are never supplied, edited or transferred."""
+before 3 are never supplied, edited or transferred. Those before 4 lack the catalogue's
+`shows_vanishing` and `resets_numbers`, and renumber no supplied group."""
 _CATALOGUE = "_catalogue"
 """Among the weights. No object can have this name."""
 

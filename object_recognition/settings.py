@@ -42,7 +42,9 @@ class ProposalSettings(Section):
     colour_slack: int = count(
         24, "Grey levels, beyond the tolerance, that are no change of colour."
     )
-    patience: int = number(2, "Steps for which an instance that is not seen is kept.", most=100)
+    patience: int = number(
+        2, "Steps for which an instance may be out of sight and keep its identity.", most=100
+    )
     max_scroll: float = share(0.08, "The camera's longest move in one step, in frame sides.")
     min_corners: int = count(8, "Corners that must move together for that to be the camera.")
     min_scroll_spread: float = share(0.6, "The share of the frame over which they must spread.")

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from object_recognition.detectors.crowd import CrowdDetector
+from object_recognition.detectors.instance_log import InstanceLog
 from object_recognition.detectors.scene import Numbering, SceneDetector
 from object_recognition.detectors.single import SingleDetector
 from object_recognition.settings import ClassSettings
-from rollouts.scenes import Scenes
+from rollouts.scenes import INSTANCE, KEPT, Scenes
 from rollouts.storage.steps import Rollouts
 from rollouts.supplied import Supplied
 from rollouts.tracks import Tracks, instance_names
@@ -49,8 +50,12 @@ class Tracker:
         classes = {name: known for name, known in objects.classes.items() if name in wanted}
         grids = {name: grid for name, grid in objects.grids.items() if name in wanted}
         self.names, counts = list(singles), objects.counts
+        self._class_columns: list[int] = []
         for name in (*crowds, *classes, *grids):
+            first = len(self.names)
             self.names += instance_names(name, counts[name]) if name in counts else [name]
+            if name in classes:
+                self._class_columns += range(first, len(self.names))
         self._crowds = [
             CrowdDetector(c, objects.sizes[n], objects.settings) for n, c in crowds.items()
         ]
@@ -68,6 +73,11 @@ class Tracker:
         """The sightings so far that a frame had no room for, or their class no number."""
         unnumbered = self._numbering.dropped if self._numbering else 0
         return unnumbered + (self._instances.tracker.dropped if self._instances else 0)
+
+    @property
+    def labels_instances(self) -> bool:
+        """Whether it follows scenes or a class, and so has `instances`."""
+        return self._instances is not None
 
     @property
     def instances(self) -> np.ndarray:
@@ -88,6 +98,11 @@ class Tracker:
         """The next frame is a game's first."""
         if self._instances:
             self._instances.reset()
+        self._reset_numbers()
+
+    def _reset_numbers(self) -> None:
+        if self._numbering and self.objects.catalogue and self.objects.catalogue.resets_numbers:
+            self._numbering.reset()
 
     def refresh(self) -> None:
         """See with the weights and the classes that the objects have now."""
@@ -116,8 +131,39 @@ class Tracker:
         """Make the `scene`, given the (singles, 2) positions."""
         assert self._instances
         player = positions[self.names.index(self._player)] if self._player else _NOWHERE
-        size = self.objects.own_sizes[self._player] if self._player else (0, 0)
-        self.scene = self._instances.scene(player, size)
+        self.scene = self._instances.scene(player, self._player_size)
+
+    @property
+    def _player_size(self) -> tuple[int, int]:
+        return self.objects.own_sizes[self._player] if self._player else (0, 0)
+
+    def relabel(self, tracks: Tracks, log: InstanceLog, last_frame: np.ndarray) -> Tracks:
+        """Tracks that it made, as the classes of its last `refresh` would have made them.
+
+        `log` has those steps' `instances`. Afterwards it goes on from the last step, whose frame
+        is given.
+        """
+        assert self._instances
+        player = tracks.path(self._player) if self._player else np.full((len(tracks), 2), np.nan)
+        kept, numbered = np.zeros((len(tracks), KEPT), INSTANCE), []
+        if self._numbering:
+            self._numbering.reset()
+        given = log, tracks.starts, player, self._player_size, last_frame
+        for steps, each_step, chosen in self._instances.replay(*given):
+            kept[steps] = chosen
+            if self._numbering:
+                for is_start, instances in zip(tracks.starts[steps], each_step, strict=True):
+                    if is_start:
+                        self._reset_numbers()
+                    numbered.append(self._numbering(instances))
+        if numbered:
+            sightings = np.where(tracks.attributes[..., None] != 0, tracks.positions, np.nan)
+            sightings[:, self._class_columns] = numbered
+            anew = Tracks.from_sightings(self.names, sightings, tracks.actions, tracks.starts)
+            tracks = replace(tracks, positions=anew.positions, attributes=anew.attributes)
+        if tracks.scenes:
+            tracks = replace(tracks, scenes=replace(tracks.scenes, instances=kept))
+        return tracks
 
     def see_with_confidences(
         self, frame: np.ndarray, supplied: Supplied | None = None

@@ -9,11 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from rollouts.scenes import colour_gap, positions_of, size_gap, sizes_of
+from rollouts.scenes import HIDDEN, colour_gap, positions_of, size_gap, sizes_of
 from rollouts.util.compiled import compiled
 
-HIDDEN = 2
-"""An instance has vanished once it has been out of sight for so many steps."""
 MARGIN = 1.0
 """Pixels between two boxes that still touch."""
 SPAN = 4

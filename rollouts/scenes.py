@@ -50,6 +50,8 @@ ALIKE_MOVING, ALIKE_STILL = 10, 4
 """The most look-alikes that come before all else, so that none crowd out the rest."""
 SETTLED = 12
 """Steps without a change after which an instance counts as still."""
+HIDDEN = 2
+"""An instance has vanished once it has been out of sight for so many steps."""
 
 
 @dataclass(frozen=True)

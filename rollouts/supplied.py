@@ -1,7 +1,7 @@
 """Objects that a user supplies with `--objects`, in place of vision."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -47,16 +47,42 @@ class Supplied(NamedTuple):
         return cls(source, names, values)
 
 
-def stacked(steps: Sequence[Supplied]) -> tuple[list[str], np.ndarray]:
-    """All the names in N steps, and their (N, names, 5) values."""
-    lists = dict.fromkeys(step.names for step in steps)
-    names = list(dict.fromkeys(name for names in lists for name in names))
-    places = {name: column for column, name in enumerate(names)}
-    columns = {names: np.array([places[name] for name in names], int) for names in lists}
-    table = np.full((len(steps), len(names), 5), _ABSENT)
-    for row, step in zip(table, steps, strict=True):
-        row[columns[step.names]] = step.values
-    return names, table
+class SuppliedSteps(NamedTuple):
+    """The S entries that N steps list, one step after another.
+
+    A table of steps by names would grow with the square of N where new names keep coming.
+    """
+
+    names: list[str]
+    """Each name once, in the order in which they were first listed."""
+    counts: np.ndarray
+    """(N,): the entries of each step."""
+    indices: np.ndarray
+    """(S,): the place of each entry's name among `names`."""
+    values: np.ndarray
+    """(S, 5), as in `Supplied`."""
+
+    @classmethod
+    def of(cls, steps: Iterable[Supplied]) -> "SuppliedSteps":
+        places: dict[str, int] = {}
+        last_names: tuple[str, ...] = ()
+        listed = np.empty(0, np.int32)
+        counts, indices, values = [], [listed], [np.empty((0, 5))]
+        for step in steps:
+            if step.names != last_names:
+                last_names = step.names
+                listed = np.array([places.setdefault(n, len(places)) for n in step.names], np.int32)
+            counts.append(len(listed))
+            indices.append(listed)
+            values.append(step.values)
+        names = list(places)
+        return cls(names, np.array(counts, int), np.concatenate(indices), np.concatenate(values))
+
+    def steps(self, source: str) -> Iterator[Supplied]:
+        """The inverse of `of`."""
+        names, ends = np.array(self.names, object), np.cumsum(self.counts)
+        for entries in map(slice, ends - self.counts, ends):
+            yield Supplied(source, tuple(names[self.indices[entries]]), self.values[entries])
 
 
 @lru_cache(maxsize=256)

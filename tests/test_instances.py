@@ -1,5 +1,7 @@
 """Segmentation, tracking, classes, the camera and the display, on planted films."""
 
+import json
+
 import cv2
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from object_recognition.proposals.regions import packed
 from object_recognition.proposals.segmentation import Segmenter
 from object_recognition.proposals.survey import survey
 from object_recognition.settings import ProposalSettings
+from rewards.events import Change, Events
 from rollouts import GetState
 from rollouts.envs.environments import Spaces
 from rollouts.scenes import DISPLAY, positions_of, sizes_of
@@ -382,3 +385,52 @@ def test_a_set_is_relative_and_has_moving_things_first():
 )
 def test_colours_have_names(colour, name):
     assert colour_name(colour) == name
+
+
+def as_an_older_release_stored(objects, path):
+    """The objects, read from a file that lacks the fields of version 4."""
+    objects.save(path)
+    content = json.loads(path.read_text()) | {"format_version": 3}
+    del content["catalogue"]["shows_vanishing"], content["catalogue"]["resets_numbers"]
+    path.write_text(json.dumps(content))
+    return Objects.load(path)
+
+
+def two_travellers(t):
+    return [(8 + 20 * lane, 4 + abs((t + 20 * lane) % 80 - 40), 4, 4, RED) for lane in range(2)]
+
+
+def test_a_game_is_numbered_alike_whatever_game_came_before(tmp_path):
+    objects = objects_in(film(tmp_path, 120, two_travellers))
+    lower = picture(two_travellers(0)[1:])
+
+    def number_of_the_lower(objects):
+        tracker = objects.tracker()
+        tracker.see(picture(two_travellers(0)))
+        tracker.reset()
+        return np.flatnonzero(~np.isnan(tracker.see(lower)[:, 0])).tolist()
+
+    objects.save(tmp_path / "objects.json")
+    assert number_of_the_lower(Objects.load(tmp_path / "objects.json")) == [0]
+    assert number_of_the_lower(as_an_older_release_stored(objects, tmp_path / "old.json")) == [1]
+
+
+@pytest.mark.parametrize("patience", [0, 1, 2, 5])
+def test_things_vanish_whatever_the_patience(tmp_path, patience):
+    """One traveller is out of sight in the steps 50 and 51, and for good from step 100."""
+
+    def draw(t):
+        return two_travellers(t)[: 1 if t in (50, 51) or t >= 100 else 2]
+
+    def vanishings(objects):
+        tracks = objects.tracker(scenes=True).follow(rollouts, 0, rollouts.frames())
+        instances = tracks.scenes.instances
+        events = Events(instances, tracks.starts, np.ones(2))
+        identities = set(instances["identity"][instances["height"] > 0])
+        return np.nonzero(events.changes(Change.VANISHES))[0].tolist(), len(identities)
+
+    rollouts = film(tmp_path, 120, draw)
+    objects = objects_in(rollouts, Settings({"proposals": {"patience": patience}}))
+    assert vanishings(objects) == ([51, 101], 2 if patience >= 2 else 3)
+    older = as_an_older_release_stored(objects, tmp_path / "old.json")
+    assert vanishings(older)[0] == ([51, 101] if patience >= 2 else [])

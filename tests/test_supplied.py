@@ -11,6 +11,7 @@ from conftest import command
 
 import optionchain
 from object_recognition.objects import Objects
+from object_recognition.supplied.sample import Sample
 from optionchain import UsageError
 from options import OptionChain
 from rewards.events import Change, Events
@@ -19,6 +20,7 @@ from rollouts.envs.domains import ARCADE, MINI_BREAKOUT, PUSHING
 from rollouts.envs.pictures import NO_PICTURE
 from rollouts.formats.dumps import read_tracks
 from rollouts.supplied import INFO, Supplied
+from rollouts.tracks import differences
 
 LISTED = "toy:RallyListed-v0"
 
@@ -138,6 +140,73 @@ def test_names_that_come_late_are_taken_up(tmp_path):
     assert result.objects.keys() == {"bat", "bounce", "Star", "Moon"}
     tracks = OptionChain.load(tmp_path).tracks()
     assert tracks.attributes[-1, tracks.instances("Star")].tolist() == [1, 0, 0, 1]
+
+
+class Serial(gym.Env):
+    """A hero walks to and fro. Eight coins lie about, and every `every` steps the oldest gives way
+    to one with the next serial number."""
+
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(3)
+
+    def __init__(self, every=1, hero="Hero", name="Coin{}"):
+        self.every, self.hero, self.name, self.steps = every, hero, name, 0
+
+    def reset(self, *, seed=None, options=None):
+        self.col = 30
+        return 0, self.info()
+
+    def step(self, action):
+        self.col, self.steps = min(max(self.col + 2 * (action - 1), 0), 60), self.steps + 1
+        return 0, 0.0, False, self.steps % 200 == 0, self.info()
+
+    def info(self):
+        coins = {self.name.format(n): (*place, 1) for n, place in self.coins(self.steps).items()}
+        return {"objects": {self.hero: (60, self.col, 1), **coins}}
+
+    def coins(self, step):
+        oldest = 1 + step // self.every
+        return {n: (n * 7 % 50, n * 11 % 60) for n in range(oldest, oldest + 8)}
+
+
+def test_serial_numbers_take_no_room_of_their_own(tmp_path):
+    chain = found_in(Serial, tmp_path, max_steps=1200)
+    rollouts = open_rollouts(tmp_path / "rollouts")
+    steps, last = len(rollouts), list(rollouts.objects(INFO))[-1]
+    assert last.names == ("Hero", *(f"Coin{n}" for n in range(steps, steps + 8)))
+    with np.load(tmp_path / "rollouts" / "chunk000000.npz") as chunk:
+        assert sum(chunk[name].nbytes for name in chunk) < 250 * 9 * 100
+    assert Sample.of(rollouts, INFO, slice(None)).paths.shape == (steps, 10, 2)
+
+    assert steps > 400 and chain.objects.counts == {"Coin": 9}
+    dumped = optionchain.dump_focus(run_dir=tmp_path)
+    tracks = read_tracks(dumped.dump)
+    assert not dumped.dropped
+    coins = np.stack([tracks.path(f"Coin{n}") for n in range(9)], axis=1)
+    places = chain.objects.units.from_pixels(coins[-1][~np.isnan(coins[-1, :, 0])]).round()
+    assert sorted(map(tuple, places)) == sorted(Serial().coins(steps - 1).values())
+    assert not np.nan_to_num(
+        differences(coins, tracks.starts)
+    ).any()  # no coin takes another's number
+
+
+def test_slow_serial_numbers_are_kept_until_they_get_too_high(tmp_path):
+    given = {"env_kwargs": {"every": 10}, "max_steps": 400}
+    settings = ["budget.max_control_steps=2500", "proposals.max_instances=60"]
+    assert 20 < found_in(Serial, tmp_path, set=settings, **given).objects.counts["Coin"] < 60
+    optionchain.train_edge("Action->Hero", run_dir=tmp_path, max_steps=1500)
+    assert OptionChain.load(tmp_path).objects.counts == {"Coin": 9}
+
+
+def test_the_player_may_be_one_of_the_serial_numbers(tmp_path):
+    chain = found_in(Serial, tmp_path, env_kwargs={"hero": "Coin0"}, max_steps=600)
+    assert chain.objects.player == "Coin0"
+    assert [known.name for known in chain.objects.supply.classes] == ["Coin0", "Coin"]
+    assert chain.tracks().names == ("Coin0",)
+
+
+def test_ever_new_names_that_make_no_group_are_refused(tmp_path):
+    with pytest.raises(UsageError, match="differ only in a decimal number at their end"):
+        found_in(Serial, tmp_path, env_kwargs={"name": "Coin{}x"})
 
 
 def test_a_detector_sees_rollouts_that_were_recorded_without_it(tmp_path):

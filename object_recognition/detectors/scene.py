@@ -1,13 +1,14 @@
 """Instances in play: all of them with their classes, and the scene around the player."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from object_recognition.catalogue import Catalogue, ObjectClass
+from object_recognition.detectors.instance_log import InstanceLog
 from object_recognition.proposals.association import MAX_COUNT, InstanceTracker
 from object_recognition.proposals.classes import classify
-from object_recognition.proposals.regions import channels
+from object_recognition.proposals.regions import channels, packed
 from object_recognition.settings import ClassSettings
 from rollouts.scenes import (
     CELLS,
@@ -37,6 +38,9 @@ class SceneDetector:
     ) -> None:
         self._catalogue, self._own = catalogue, own
         self.tracker = tracker or InstanceTracker(catalogue.segmenter)
+        self._first_anchor = anchor = np.zeros(1, INSTANCE)
+        anchor["row"], anchor["col"] = np.divide(catalogue.frame_size, 2)
+        anchor["identity"], anchor["unseen"] = -1, SETTLED
         self.refresh()
         self.reset()
 
@@ -46,9 +50,7 @@ class SceneDetector:
 
     def reset(self) -> None:
         self.tracker.reset()
-        self._anchor = np.zeros(1, INSTANCE)
-        self._anchor["row"], self._anchor["col"] = np.divide(self._catalogue.frame_size, 2)
-        self._anchor["identity"], self._anchor["unseen"] = -1, SETTLED
+        self._anchor = self._first_anchor.copy()
 
     def see(self, frame: np.ndarray) -> np.ndarray:
         """`INSTANCE` (n,), with their labels, in a uint8 (H, W, C) frame."""
@@ -58,14 +60,37 @@ class SceneDetector:
     def scene(self, player: np.ndarray, size: tuple[int, int]) -> Scenes:
         """Of the last frame, in which a player of that size was at a (2,) position, or NaN."""
         scene, tracker, palette = Scenes.empty(1), self.tracker, self._catalogue.palette
-        largest = MAX_GROWTH * (size[0] + size[1])
-        own = _move_anchor(self._anchor[0], tracker.instances, player[0], player[1], largest)
-        _choose(tracker.instances, own, self._anchor[0], scene.instances[0])
-        _look_around(tracker.pixels, self._anchor[0], palette, scene.surroundings[0])
-        if len(palette):
-            _recolour(scene.instances[0], palette)
+        anchor = self._anchor[0]
+        _choose(tracker.instances, anchor, player[0], player[1], size, palette, scene.instances[0])
+        _look_around(tracker.pixels, anchor, palette, scene.surroundings[0])
         scene.camera[0] = tracker.camera
         return scene
+
+    def replay(
+        self,
+        log: InstanceLog,
+        starts: np.ndarray,
+        player: np.ndarray,
+        size: tuple[int, int],
+        last_frame: np.ndarray,
+    ) -> Iterator[tuple[slice, list[np.ndarray], np.ndarray]]:
+        """Label the first N steps of a log anew, which takes a small part of the time of seeing
+        them. Afterwards the detector goes on from the last of them, whose frame is given.
+
+        `starts` is bool (N,), and `player` (N, 2) positions or NaN. For each block of n steps it
+        gives their slice, each one's instances, and the `INSTANCE` (n, KEPT) of their scenes.
+        """
+        before, self._anchor = np.zeros(0, INSTANCE), self._first_anchor.copy()
+        for steps, table, ends in log.blocks(len(starts)):
+            each_step, kept = np.split(table, ends[:-1]), np.zeros((len(ends), KEPT), INSTANCE)
+            _classify_steps(table, ends, before, *self._classes)
+            _choose_in_steps(
+                *(table, ends, starts[steps], self._anchor, self._first_anchor),
+                *(player[steps], size, self._catalogue.palette, kept),
+            )
+            before = each_step[-1]
+            yield steps, each_step, kept
+        self.tracker.instances, self.tracker.pixels = before, packed(last_frame)
 
 
 class Numbering:
@@ -81,10 +106,14 @@ class Numbering:
         self._class_of_label = np.full(highest + 1, -1)
         for number, known in enumerate(classes.values()):
             self._class_of_label[list(known.labels)] = number
-        self._identities = np.full(len(self._owners), -1)
-        self._last = np.full((len(self._owners), 2), np.nan)
         self.dropped = 0
         """The sightings so far for which their class had no number left."""
+        self.reset()
+
+    def reset(self) -> None:
+        """Free every number, and forget where it was last seen."""
+        self._identities = np.full(len(self._owners), -1)
+        self._last = np.full((len(self._owners), 2), np.nan)
 
     def __call__(self, instances: np.ndarray) -> np.ndarray:
         """(numbers, 2) positions; NaN where absent."""
@@ -184,12 +213,75 @@ def _move_anchor(
 
 
 @compiled
-def _choose(instances: np.ndarray, own: int, anchor: np.void, kept: np.ndarray) -> None:
+def _choose(
+    instances: np.ndarray,
+    anchor: np.void,
+    row: float,
+    col: float,
+    size: tuple[int, int],
+    palette: np.ndarray,
+    kept: np.ndarray,
+) -> None:
+    """Move the anchor to a player of that place and size, and fill a scene's (KEPT,) instances."""
+    own = _move_anchor(anchor, instances, row, col, MAX_GROWTH * (size[0] + size[1]))
     kept[0], count = anchor, 1
     for index in most_relevant(instances, anchor, KEPT):
         if index != own and count < KEPT:
             kept[count] = instances[index]
             count += 1
+    if len(palette):
+        _recolour(kept, palette)
+
+
+@compiled
+def _classify_steps(
+    table: np.ndarray,
+    ends: np.ndarray,
+    before: np.ndarray,
+    prototypes: np.ndarray,
+    view: np.ndarray,
+    slack: int,
+    size_slack: float,
+) -> None:
+    """`classify` a block of an `InstanceLog` in place, given the instances of the step `before`.
+
+    As in play, an instance begins each step with the label that it had in the last.
+    """
+    first = 0
+    for end in ends:
+        instances, old = table[first:end], 0
+        for one in instances:
+            one["label"] = SCENERY
+            if one["age"] == 0 and one["unseen"] == 0:
+                continue
+            for _ in range(len(before)):  # most come in the same order as before
+                if before[old]["identity"] == one["identity"]:
+                    one["label"] = before[old]["label"]
+                    break
+                old = old + 1 if old + 1 < len(before) else 0
+        classify(instances, prototypes, view, slack, size_slack)
+        before, first = instances, end
+
+
+@compiled
+def _choose_in_steps(
+    table: np.ndarray,
+    ends: np.ndarray,
+    starts: np.ndarray,
+    anchor: np.ndarray,
+    first_anchor: np.ndarray,
+    player: np.ndarray,
+    size: tuple[int, int],
+    palette: np.ndarray,
+    kept: np.ndarray,
+) -> None:
+    """`_choose` in each step of a block of an `InstanceLog`. The anchors are `INSTANCE` (1,)."""
+    first = 0
+    for t, end in enumerate(ends):
+        if starts[t]:
+            anchor[0] = first_anchor[0]
+        _choose(table[first:end], anchor[0], player[t, 0], player[t, 1], size, palette, kept[t])
+        first = end
 
 
 @compiled

@@ -5,7 +5,7 @@ import numpy as np
 from object_recognition.proposals.camera import camera_move
 from object_recognition.proposals.regions import packed
 from object_recognition.proposals.segmentation import Segmenter
-from rollouts.scenes import INSTANCE, SETTLED, colour_gap, size_gap
+from rollouts.scenes import HIDDEN, INSTANCE, SETTLED, colour_gap, size_gap
 from rollouts.util.compiled import compiled
 
 MAX_COUNT = 30_000
@@ -37,15 +37,26 @@ class InstanceTracker:
             self.camera = camera_move(self.pixels, before, runs, tolerance, own)
         slack = self._segmenter.slack
         self.carry_over(
-            blobs, _match(blobs, self.instances, self.camera, own.max_move * side, slack)
+            blobs, _match(blobs, self.matchable, self.camera, own.max_move * side, slack)
         )
         return self.instances
 
+    @property
+    def matchable(self) -> np.ndarray:
+        """The `instances` that a blob may go on from. They come first, and any others are listed
+        only to show that they have vanished."""
+        patience = self._segmenter.own.patience
+        if patience >= HIDDEN:
+            return self.instances
+        return self.instances[: np.count_nonzero(self.instances["unseen"] <= patience)]
+
     def carry_over(self, blobs: np.ndarray, origins: np.ndarray) -> None:
         """Take up `INSTANCE` (n,), each with the index of the instance that it was, or -1."""
-        own, slack = self._segmenter.own, self._segmenter.slack
+        kept_for, slack = self._segmenter.own.patience, self._segmenter.slack
+        if self._segmenter.shows_vanishing:
+            kept_for = max(kept_for, HIDDEN)
         self.instances, self._identities = _carry_over(
-            blobs, self.instances, origins, self.camera, self._identities, own.patience, slack
+            blobs, self.instances, origins, self.camera, self._identities, kept_for, slack
         )
 
 
@@ -121,7 +132,7 @@ def _carry_over(
     origins: np.ndarray,
     camera: tuple[int, int],
     identities: int,
-    patience: int,
+    kept_for: int,
     slack: int,
 ) -> tuple[np.ndarray, int]:
     """The blobs with their histories, then those that may only flicker; and the identities used."""
@@ -151,7 +162,7 @@ def _carry_over(
             blob["still"] = min(one["still"] + 1, MAX_COUNT)
     count = len(blobs)
     for index, one in enumerate(known):
-        if missed[index] and one["unseen"] < min(patience, one["age"] + 1):
+        if missed[index] and one["unseen"] < min(kept_for, one["age"] + 1):
             found[count] = one
             found[count]["unseen"] += 1
             count += 1

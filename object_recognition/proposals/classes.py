@@ -41,6 +41,11 @@ class Classifier:
             prototypes[name] = column
         return prototypes
 
+    def differs_from(self, other: "Classifier") -> bool:
+        """Whether the two may give an instance different labels."""
+        has_same_looks = np.array_equal(self.appearances, other.appearances)
+        return not (has_same_looks and np.array_equal(self.view, other.view))
+
     def with_class_of(
         self, blob: np.ndarray, slack: int, size_slack: float
     ) -> tuple["Classifier", int]:

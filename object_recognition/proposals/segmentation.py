@@ -78,6 +78,9 @@ class Segmenter:
     """Grey levels within which colours count as one."""
     background: np.ndarray
     """Packed (H, W): what usually shows at each pixel, or 0 where nothing does."""
+    shows_vanishing: bool = True
+    """Whether an instance that is lost stays listed until it counts as vanished, however short the
+    `patience`. False in objects stored before version 4, whose agents never saw that."""
 
     @classmethod
     def fitted(cls, frames: Sequence[np.ndarray], own: ProposalSettings) -> "Segmenter":

@@ -5,24 +5,37 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 
 from object_recognition.settings import SuppliedSettings
-from object_recognition.supplied.supply import split_name
+from object_recognition.supplied.supply import Slots, split_name
 from rollouts.envs.pictures import NO_PICTURE
 from rollouts.errors import UsageError
 from rollouts.storage.steps import Rollouts
-from rollouts.supplied import PIXELS, Units, stacked
+from rollouts.supplied import PIXELS, SuppliedSteps, Units
 from rollouts.tracks import differences
+
+MIN_SHARING_NAMES, MIN_TURNOVER = 32, 4
+"""The names of a group share columns if there are more than so many of them, and so many times
+more than ever show at once. That is the case with serial numbers."""
+MAX_COLUMNS = 1000
+"""A sample may have more only if many of them are present at once."""
 
 
 @dataclass(frozen=True)
 class Sample:
-    """K names, each present at times, over N steps."""
+    """N steps of supplied objects, in K columns.
+
+    A name has a column of its own, unless it is one of many in its group that come and go. Those
+    take turns in shared columns, so that K does not grow with N.
+    """
 
     names: list[str]
+    """Of the columns. A shared one has the name with the highest number that it held."""
+    is_shared: np.ndarray
+    """bool (K,)."""
     paths: np.ndarray
     """(N, K, 2), NaN where absent."""
     attributes: np.ndarray
@@ -38,14 +51,21 @@ class Sample:
     def of(cls, rollouts: Rollouts, source: str, steps: slice) -> "Sample":
         """In the user's unit."""
         first, stop, _ = steps.indices(len(rollouts))
-        names, table = stacked(list(islice(rollouts.objects(source, first), stop - first)))
-        shown = np.flatnonzero(table[:, :, 2].any(axis=0))
-        table, starts, lives = table[:, shown], rollouts.starts[steps], rollouts.lives[steps]
-        attributes = table[:, :, 2].copy()
-        table[attributes == 0] = np.nan
-        setbacks = rollouts.terminated[steps] | (differences(lives, starts) < 0)
-        kept = [names[column] for column in shown]
-        return cls(kept, table[:, :, :2], attributes, table[:, :, 3:], starts, setbacks)
+        listed = SuppliedSteps.of(islice(rollouts.objects(source, first), stop - first))
+        present = listed.values[:, 2] != 0
+        times = np.repeat(np.arange(stop - first), listed.counts)[present]
+        names, is_shared, columns = _columns(listed.names, listed.indices[present], times)
+        if len(names) > max(MAX_COLUMNS, MIN_TURNOVER * np.bincount(times).max(initial=0)):
+            raise UsageError(
+                f"--objects {source} gave {len(names):,} kinds of object in {stop - first:,} "
+                f'steps, such as "{names[-1]}". The names of alike objects must differ only in a '
+                "decimal number at their end, as Coin7 and Coin1234 do."
+            )
+        table = np.full((stop - first, len(names), 5), np.nan)
+        table[times, columns] = listed.values[present]
+        attributes, starts = np.nan_to_num(table[:, :, 2]), rollouts.starts[steps]
+        setbacks = rollouts.terminated[steps] | (differences(rollouts.lives[steps], starts) < 0)
+        return cls(names, is_shared, table[:, :, :2], attributes, table[:, :, 3:], starts, setbacks)
 
     def in_pixels(self, units: Units) -> "Sample":
         return replace(self, paths=units.to_pixels(self.paths), sizes=units.scale * self.sizes)
@@ -64,7 +84,7 @@ class Sample:
         """The columns of each single object, and of each group under the name without numbers.
 
         `Coin0` and `Coin1` are a group, and so are three with any numbers, unless one of them is
-        to stand `apart`.
+        to stand `apart`. Shared columns are always a group, which comes after those that do.
         """
         stems: dict[str, list[int]] = defaultdict(list)
         for column, name in enumerate(self.names):
@@ -78,11 +98,14 @@ class Sample:
                     f'The objects "{stem}" and "{other}" cannot both be supplied: the second names '
                     "an instance of the first. Number them all, or rename one."
                 )
-            is_group = len(names) > 2 or (len(names) == 2 and f"{stem}0" in names)
+            shared = [column for column in columns if self.is_shared[column]]
+            is_group = shared or len(names) > 2 or (len(names) == 2 and f"{stem}0" in names)
             if is_group and not any(name in apart for name in names):
                 found[stem] = columns
-            else:
-                found |= {name: [column] for name, column in zip(names, columns, strict=True)}
+                continue
+            found |= {self.names[column]: [column] for column in columns if column not in shared}
+            if shared:
+                found[stem] = shared
         return found
 
     def speed(self, columns: Sequence[int]) -> float:
@@ -91,6 +114,35 @@ class Sample:
         goes_on = (distances[1:] > 0) & (distances[:-1] > 0)
         is_steady = (distances > 0).mean() > 0.05 or 3 * goes_on.sum() > (distances > 0).sum()
         return float(np.median(distances[distances > 0])) if is_steady else 0.0
+
+
+def _columns(
+    names: list[str], indices: np.ndarray, times: np.ndarray
+) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """Lay out S sightings, given the (S,) `indices` of their names and their (S,) rising steps.
+
+    Returns `Sample.names`, `Sample.is_shared`, and the (S,) column of each sighting.
+    """
+    sightings, groups = np.bincount(indices, minlength=len(names)), defaultdict(list)
+    for index in np.flatnonzero(sightings):
+        stem, number = split_name(names[index])
+        if number is not None and sightings[index] <= times[-1] / 4:  # so it is not the player
+            groups[stem].append(index)
+    has_own, sharing = sightings > 0, []
+    for members in (group for group in groups.values() if len(group) > MIN_SHARING_NAMES):
+        rows = np.flatnonzero(np.isin(indices, members))
+        if len(members) > MIN_TURNOVER * np.bincount(times[rows]).max():
+            has_own[members] = False
+            sharing.append(rows)
+    headings, columns = list(compress(names, has_own)), (np.cumsum(has_own) - 1)[indices]
+    for rows in sharing:
+        slots, first = Slots(), len(headings)
+        for at_once in np.split(rows, np.cumsum(np.bincount(times[rows]))):
+            columns[at_once] = first + slots.assign([names[index] for index in indices[at_once]])
+        for column in range(first, columns[rows].max() + 1):
+            held = (names[index] for index in np.unique(indices[rows[columns[rows] == column]]))
+            headings.append(max(held, key=lambda name: split_name(name)[1] or 0))
+    return headings, np.arange(len(headings)) >= has_own.sum(), columns
 
 
 def choose_units(

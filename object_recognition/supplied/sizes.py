@@ -104,6 +104,8 @@ class SizeFinder:
             return np.asarray(np.median(given, axis=0))
         if len(columns) < self._own.min_contacts or self._sample.distances[:, columns].any():
             return None
+        if self._sample.is_shared[columns].any():  # objects that come and go are no wall
+            return None
         places = np.nanmedian(self._sample.paths[:, columns], axis=0)
         steps = [np.diff(np.unique(along.round(1))) for along in places.T]
         spacing = np.array([np.median(each) if len(each) else 0 for each in steps])

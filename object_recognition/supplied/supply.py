@@ -3,8 +3,12 @@
 import colorsys
 import re
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
+
+import numpy as np
 
 from rollouts.scenes import SCENERY
 from rollouts.storage.keys import key, restored
@@ -19,6 +23,8 @@ class SuppliedClass:
     size: tuple[int, int] = key("size", read=tuple)
     """Height and width, in pixels, of any instance that comes without its own."""
     max_attribute: float = key("max_attribute")
+    is_renumbered: bool = key("is_renumbered", False)
+    """Whether the group's numbers are too high for tracks, where `Slots` gives it others."""
 
 
 @dataclass
@@ -43,6 +49,23 @@ class Supply:
             if not known.is_group and known.name == name:
                 return label, None
         return SCENERY, None
+
+
+class Slots:
+    """Low numbers for the names of one group. A name keeps its number for as long as it is present.
+
+    A number that was just given up rests for a step, so that one object is never taken for another.
+    """
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+
+    def assign(self, present: Sequence[str]) -> np.ndarray:
+        """(n,): the numbers of the n names that are present at the next step."""
+        before, taken = self._numbers, set(self._numbers.values())
+        free = (number for number in count() if number not in taken)
+        self._numbers = {name: before[name] if name in before else next(free) for name in present}
+        return np.array(list(self._numbers.values()), int)
 
 
 def split_name(name: str) -> tuple[str, int | None]:

@@ -1,6 +1,7 @@
 """Following supplied objects, with the interface of vision's tracker."""
 
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,16 +11,27 @@ import numpy as np
 from object_recognition.detectors.scene import SceneDetector
 from object_recognition.proposals.association import InstanceTracker
 from object_recognition.settings import ClassSettings
-from object_recognition.supplied.supply import Supply, colour_of, split_name
+from object_recognition.supplied.supply import Slots, Supply, colour_of, split_name
 from object_recognition.tracker import Tracker
 from rollouts.errors import UsageError
-from rollouts.scenes import INSTANCE, SCENERY
+from rollouts.scenes import INSTANCE, SCENERY, concatenate
 from rollouts.storage.steps import Rollouts
 from rollouts.supplied import Supplied
 from rollouts.util.compiled import compiled
 
 if TYPE_CHECKING:
     from object_recognition.objects import Objects
+
+
+class _Look(NamedTuple):
+    """What a name says about its object."""
+
+    instance: np.ndarray
+    """`INSTANCE` (1,), with its label, size and colour."""
+    label: int
+    number: int
+    """In its group; 0 for a single object."""
+    max_attribute: float
 
 
 class _Listing(NamedTuple):
@@ -34,6 +46,8 @@ class _Listing(NamedTuple):
     max_attributes: np.ndarray
     is_unnumbered: np.ndarray
     """bool (n,): its class is followed, and has no room for its number."""
+    renumbered: dict[int, np.ndarray]
+    """For the label of each renumbered group that is followed: the indices of its names."""
 
 
 class SuppliedTracker(Tracker):
@@ -49,12 +63,13 @@ class SuppliedTracker(Tracker):
                 label = objects.catalogue.classes[name].labels[0]
                 self._columns.setdefault(label, []).append(len(self.names))
                 self.names.append(own)
-        self._instances = None
+        self._instances = self._numbering = None
         if scenes:
             self._named = _NamedInstances(objects.catalogue.segmenter)
             own_settings = objects.settings[ClassSettings]
             self._instances = SceneDetector(objects.catalogue, own_settings, self._named)
         self.refresh()
+        self.reset()
 
     @property
     def dropped(self) -> int:
@@ -67,8 +82,13 @@ class SuppliedTracker(Tracker):
     def doubts(self) -> list[bool]:
         return []
 
+    def reset(self) -> None:
+        super().reset()
+        self._slots: dict[int, Slots] = defaultdict(Slots)
+
     def refresh(self) -> None:
         self._listing = lru_cache(maxsize=256)(self._list)
+        self._look = lru_cache(maxsize=4096)(self._look_of)
 
     def see(self, frame: np.ndarray, supplied: Supplied | None = None) -> np.ndarray:
         if supplied is None:
@@ -79,6 +99,12 @@ class SuppliedTracker(Tracker):
         followed = present & (listing.columns >= 0)
         positions[listing.columns[followed]] = places[followed]
         self._dropped += int((present & listing.is_unnumbered).sum())
+        for label, members in listing.renumbered.items():
+            shown, columns = members[present[members]], np.array(self._columns[label])
+            numbers = self._slots[label].assign([supplied.names[index] for index in shown])
+            fits = numbers < len(columns)
+            positions[columns[numbers[fits]]] = places[shown[fits]]
+            self._dropped += int((~fits).sum())
         if self._instances:
             blobs = _placed(
                 *(listing.instances, places, supplied.values),
@@ -98,28 +124,37 @@ class SuppliedTracker(Tracker):
         return rollouts.objects(self._supply.source, first)
 
     def _list(self, names: tuple[str, ...]) -> _Listing:
-        supply, count = self._supply, len(names)
-        keys = np.array([zlib.crc32(name.encode()) for name in names], np.int64)
+        looks, count = [self._look(name) for name in names], len(names)
+        instances = concatenate([np.zeros(0, INSTANCE), *(look.instance for look in looks)])
+        renumbered = {
+            label: np.flatnonzero(instances["label"] == label)
+            for label in self._columns
+            if self._supply.classes[label].is_renumbered
+        }
         listing = _Listing(
-            np.zeros(count, INSTANCE),
-            keys,
+            instances,
+            np.array([zlib.crc32(name.encode()) for name in names], np.int64),
             np.full(count, -1),
-            np.ones(count),
+            np.array([look.max_attribute for look in looks], float),
             np.zeros(count, bool),
+            renumbered,
         )
-        for index, (name, one) in enumerate(zip(names, listing.instances, strict=True)):
-            label, number = supply.identify(name)
-            known = supply.classes[label] if label != SCENERY else None
-            one["label"], one["height"], one["width"] = label, *(known.size if known else (2, 2))
-            colour = colour_of(known.name if known else split_name(name)[0])
-            one["red"], one["green"], one["blue"] = colour
-            listing.max_attributes[index] = known.max_attribute if known else 1
-            columns = self._columns.get(label, [])
-            if (number or 0) < len(columns):
-                listing.columns[index] = columns[number or 0]
-            else:
-                listing.is_unnumbered[index] = bool(columns)
+        for index, look in enumerate(looks):
+            if look.label in self._columns and look.label not in renumbered:
+                if look.number < len(self._columns[look.label]):
+                    listing.columns[index] = self._columns[look.label][look.number]
+                else:
+                    listing.is_unnumbered[index] = True
         return listing
+
+    def _look_of(self, name: str) -> _Look:
+        label, number = self._supply.identify(name)
+        known = self._supply.classes[label] if label != SCENERY else None
+        one = np.zeros(1, INSTANCE)
+        one["label"], one["height"], one["width"] = label, *(known.size if known else (2, 2))
+        colour = colour_of(known.name if known else split_name(name)[0])
+        one["red"], one["green"], one["blue"] = colour
+        return _Look(one, label, number or 0, known.max_attribute if known else 1)
 
 
 class _NamedInstances(InstanceTracker):
@@ -132,7 +167,7 @@ class _NamedInstances(InstanceTracker):
     def follow(self, blobs: np.ndarray, keys: np.ndarray, max_move: float) -> None:
         """Take up a step's `INSTANCE` (n,), with the (n,) checksums of their names."""
         known = self.instances
-        self.carry_over(blobs, _origins(blobs, keys, known, self._keys, max_move))
+        self.carry_over(blobs, _origins(blobs, keys, self.matchable, self._keys, max_move))
         self.instances["label"][: len(blobs)] = blobs["label"]
         if len(lingering := self.instances["identity"][len(blobs) :]):
             keys = np.append(

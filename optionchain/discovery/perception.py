@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from object_recognition.catalogue import Catalogue
+from object_recognition.detectors.instance_log import InstanceLog
 from object_recognition.focus.trainer import Detections, FocusTrainer
 from object_recognition.objects import Objects
 from object_recognition.proposals.grids import find_grid
@@ -19,6 +21,18 @@ from rollouts.scenes import Scenes
 from rollouts.storage.steps import Rollouts
 from rollouts.supplied import Supplied
 from rollouts.tracks import Tracks
+
+MAX_STEPS_SEEN_AGAIN = 10_000
+"""When a focus model changes, the scenes of a run of up to so many steps are made again from the
+frames. That would take a sixth of a longer run's time, so its scenes only get new labels."""
+
+
+class _NextFrame(NamedTuple):
+    """A frame that has been seen, and that the game has yet to act on."""
+
+    step: int
+    frame: np.ndarray
+    supplied: Supplied | None
 
 
 class Perception:
@@ -38,6 +52,7 @@ class Perception:
         self.is_fixed = False
         """Whether learners are being compared: their own play then adds no object and no mode."""
         self._common_steps: int | None = None
+        self._next: _NextFrame | None = None
         self.follow(self.usual)
 
     @property
@@ -51,14 +66,18 @@ class Perception:
         if scenes:
             self._catalogue()
         if self._followed != (set(names), scenes):
-            self._followed, self._tracker = (
-                (set(names), scenes),
-                self.objects.tracker(names, scenes),
-            )
-            self.names = self._tracker.names
-            self._tracks = self._tracker.tracks_of([], self.rollouts(), 0)
-            self._doubts: list[list[bool]] = []
-            self._seen: dict[int, tuple[Sighting, list[bool]]] = {}
+            self._followed, self._next = (set(names), scenes), None
+            self._forget_tracks()
+
+    def _forget_tracks(self) -> None:
+        """Start over with a new tracker. `tracks` will then look at every step again."""
+        assert self._followed
+        self._tracker = self.objects.tracker(list(self._followed[0]), self._followed[1])
+        self.names = self._tracker.names
+        self._tracks = self._tracker.tracks_of([], self.rollouts(), 0)
+        self._doubts: list[list[bool]] = []
+        self._seen: dict[int, tuple[Sighting, list[bool]]] = {}
+        self._log = InstanceLog()
 
     def follow_scenes(self) -> None:
         assert self._followed
@@ -69,13 +88,30 @@ class Perception:
         return self._tracker.scene
 
     def reset(self) -> None:
-        self._tracker.reset()
+        """Prepare for a task's first frame. Within a game that it has been following, the tracker
+        keeps its history, as it would in the rollouts."""
+        if not (self._waiting and self._run.game.steps):
+            self._tracker.reset()
+            self._next = None
+
+    @property
+    def _waiting(self) -> _NextFrame | None:
+        """The frame that the game shows now, if it has been seen."""
+        return self._next if self._next and self._next.step == self._run.recorder.steps else None
 
     def see(self, frame: np.ndarray, supplied: Supplied | None = None) -> np.ndarray:
         """Look at the frame that the game will act on next, and spare `tracks` a second look."""
-        sighting = Sighting(self._tracker.see(frame, supplied), self._tracker.scene)
-        self._seen[self._run.recorder.steps] = sighting, self._tracker.doubts()
-        return sighting.positions
+        step = self._run.recorder.steps
+        if not self._waiting:
+            self._next = _NextFrame(step, frame, supplied)
+            self._note(step, self._tracker.sight(frame, False, supplied))
+        return self._seen[step][0].positions
+
+    def _note(self, step: int, sighting: Sighting) -> None:
+        """Keep what the tracker has just seen. The log gets no step that follows a gap."""
+        self._seen[step] = sighting, self._tracker.doubts()
+        if self._tracker.labels_instances and not self.objects.supply and step <= len(self._log):
+            self._log.put(step, self._tracker.instances)
 
     def rollouts(self) -> Rollouts:
         return self._run.recorder.read()
@@ -85,10 +121,9 @@ class Perception:
         steps = range(len(self._tracks), self._run.recorder.steps)
         if steps:
             rollouts = self.rollouts()
-            if all(step in self._seen for step in steps):
-                new = [self._seen.pop(step) for step in steps]
-            else:
-                new = self._look_again(rollouts, steps.start)
+            if not all(step in self._seen for step in steps):
+                self._look_again(rollouts, steps.start)
+            new = [self._seen.pop(step) for step in steps]
             self._doubts += [doubts for _, doubts in new]
             more = self._tracker.tracks_of([seen for seen, _ in new], rollouts, steps.start)
             self._tracks = self._tracks.extended(more) if steps.start else more
@@ -100,7 +135,10 @@ class Perception:
         return self.tracks()[: self._common_steps]
 
     def review(self) -> None:
-        """Survey the steps since the last review: name new classes, and refit models that erred."""
+        """Survey the steps since the last review: name new classes, and refit models that erred.
+
+        The tracks so far then get the labels that tracking them again would give.
+        """
         start, singles = self._reviewed, self._tracker.focused
         tracks, rollouts = self.tracks()[start:], self.rollouts()
         self._reviewed = len(self._tracks)
@@ -111,6 +149,7 @@ class Perception:
         seen = Detections(singles, paths.transpose(1, 0, 2), np.array(self._doubts[start:], bool))
         steps = self._trainer.choose_steps(seen)
         settings, known = self.objects.settings, (catalogue.segmenter, catalogue.classifier)
+        preferences = self._preferences()
         found = survey(rollouts, start + steps, settings, *known)
         taken = [*self._run.folder.names, *self.objects.own_sizes]
         in_use, has_grid = self._in_use(), bool(self.objects.grids) or not self.objects.seeks_grid
@@ -121,6 +160,23 @@ class Perception:
             say(f"New play showed something new: refitted the focus on {', '.join(refitted)}.")
         self.objects.save(self._run.folder.objects)
         self._tracker.refresh()
+        has_new_focus = bool(refitted) or preferences != self._preferences()
+        if tracks.scenes and has_new_focus and self._reviewed <= MAX_STEPS_SEEN_AGAIN:
+            self._track_again()
+        elif self._tracker.labels_instances and catalogue.classifier.differs_from(known[1]):
+            last_frame = next(rollouts.frames(len(rollouts) - 1))
+            self._tracks = self._tracker.relabel(self._tracks, self._log, last_frame)
+            self._return_to_game()
+
+    def _preferences(self) -> list[list[float]]:
+        """Where each focus model that is in use prefers to find its object. A review may widen
+        that, even if it refits nothing."""
+        return [self.objects.models[name].preference.tolist() for name in self._tracker.focused]
+
+    def _track_again(self) -> None:
+        """Track every step from its frame, as a resumed run does."""
+        self._forget_tracks()
+        self.tracks()
 
     def grid_name(self, has_role: bool) -> str:
         """The third name for a grid that an edge may lead to, and a group's name otherwise."""
@@ -159,7 +215,8 @@ class Perception:
         standing = np.array([grid.standing(frame, objects.settings) for frame in rollouts.frames()])
         places = np.broadcast_to(grid.places, (*standing.shape, 2))
         others = slice(len(self.names) - len(grid.places))
-        if tracks.names[others] == tuple(self.names[others]):  # those need no second look
+        has_same_names = tracks.names[others] == tuple(self.names[others])
+        if has_same_names and not self._tracker.labels_instances:  # those need no second look
             self._doubts = doubts
             self._tracks = replace(
                 tracks,
@@ -188,10 +245,18 @@ class Perception:
         chosen = single if self.objects.is_edited else ()
         return {*chosen, *self.objects.own_sizes, *followed, *self.reserved, *named}
 
-    def _look_again(self, rollouts: Rollouts, first: int) -> list[tuple[Sighting, list[bool]]]:
-        """With a tracker of its own, since the other is in the middle of a game."""
-        assert self._followed
-        tracker = self.objects.tracker(list(self._followed[0]), self._followed[1])
-        self._seen = {step: seen for step, seen in self._seen.items() if step >= len(rollouts)}
-        sightings = tracker.sightings(rollouts, first, rollouts.frames(first))
-        return [(sighting, tracker.doubts()) for sighting in sightings]
+    def _look_again(self, rollouts: Rollouts, first: int) -> None:
+        """See the recorded steps from `first` on."""
+        self._tracker.reset()
+        sightings = self._tracker.sightings(rollouts, first, rollouts.frames(first))
+        for step, sighting in enumerate(sightings, first):
+            self._note(step, sighting)
+        self._return_to_game()
+
+    def _return_to_game(self) -> None:
+        """Bring the tracker from the last recorded step to the frame that the game shows now."""
+        if waiting := self._waiting:
+            is_start = not self._run.game.steps
+            self._note(waiting.step, self._tracker.sight(waiting.frame, is_start, waiting.supplied))
+        else:
+            self.reset()

@@ -1,5 +1,6 @@
 """Giving a run the objects that its user supplies, and following those as the run grows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -84,7 +85,8 @@ def _player(run: Run, sample: Sample) -> str | None:
         run.configuration.settings,
     )
     presence, told = (sample.attributes != 0).mean(axis=0), {}
-    for column in np.flatnonzero((presence > 0.25) & sample.distances.any(axis=0)):
+    candidates = (presence > 0.25) & sample.distances.any(axis=0) & ~sample.is_shared
+    for column in np.flatnonzero(candidates):
         tests = (
             control_evidence(actions, series[:, column], sample.starts, settings)
             for series in (sample.paths, sample.moves)
@@ -135,25 +137,45 @@ def _add_classes(
             continue
         is_group, label = name not in sample.names, len(supply.classes)
         highest = float(np.abs(sample.attributes[:, columns]).max())
-        supply.classes.append(SuppliedClass(name, is_group, sizes[name], highest))
-        if len(catalogue.classes) >= settings[ClassSettings].max_classes or name.lower() in taken:
+        count, is_renumbered = _numbering(objects, sample, columns) if is_group else (1, False)
+        # The instances of a group would get the names of any that stand apart from it.
+        is_taken = name.lower() in taken or (is_group and _stands_apart(supply, name))
+        supply.classes.append(SuppliedClass(name, is_group, sizes[name], highest, is_renumbered))
+        if len(catalogue.classes) >= settings[ClassSettings].max_classes or is_taken:
             catalogue.unnamed += 1
             continue
         steady = sample.distances[:, columns, None] <= supply.max_move
         rows, cols = np.nansum(np.abs(sample.moves[:, columns]) * steady, axis=(0, 1))
         moves = bool(sample.speed(columns))
         motion = moves and bool(4 * rows > cols), moves and bool(4 * cols > rows)
-        count = _count(objects, [sample.names[column] for column in columns]) if is_group else 1
         catalogue.classes[name] = ObjectClass((label,), count, sizes[name], colour_of(name), motion)
         if has_singles and not is_group:
             objects.own_sizes[name] = sizes[name]
     return finder
 
 
-def _count(objects: Objects, names: list[str]) -> int:
-    """Of the numbers that a group gets in tracks and dumps."""
+def _stands_apart(supply: Supply, stem: str) -> bool:
+    """Whether a name with that stem, such as `Coin7` for `Coin`, is a class of its own."""
+    return any(split_name(known.name)[0] == stem for known in supply.classes)
+
+
+def _numbering(
+    objects: Objects, sample: Sample, columns: Sequence[int], is_renumbered: bool = False
+) -> tuple[int, bool]:
+    """How many numbers a group gets in tracks and dumps, and whether they replace the user's.
+
+    They do if the user's are too high, as serial numbers soon are, or if the group `is_renumbered`
+    already.
+    """
     most = max(objects.settings[ProposalSettings].max_instances, 2)
-    return min(1 + max(split_name(name)[1] or 0 for name in names), most)
+    highest = max(split_name(sample.names[column])[1] or 0 for column in columns)
+    present = sample.attributes[:, columns] != 0
+    in_use = present.copy()
+    in_use[1:] |= present[:-1] & ~sample.starts[1:, None]  # `Slots` rests a number for a step
+    needed = max(int(in_use.sum(axis=1).max()), 2)
+    if is_renumbered or needed <= most <= highest:
+        return min(needed, most), True
+    return min(1 + highest, most), False
 
 
 class SuppliedPerception(Perception):
@@ -169,24 +191,32 @@ class SuppliedPerception(Perception):
         sample = Sample.of(self.rollouts(), supply.source, slice(first, steps))
         sample, classes = sample.in_pixels(supply.units), dict[str, list[int]]()
         for stem, columns in sample.classes().items():
+            # Without a class for all, each of a stream of serial numbers would get its own.
+            is_one_class = sample.is_shared[columns].any() or not _stands_apart(supply, stem)
             for column in columns:
                 label, _ = supply.identify(name := sample.names[column])
-                is_apart = any(split_name(each.name)[0] == stem for each in supply.classes)
                 if label != SCENERY:
                     name = supply.classes[label].name
-                elif not is_apart:
+                elif is_one_class:
                     name = stem
                 classes.setdefault(name, []).append(column)
+        known_classes = len(supply.classes)
         _add_classes(objects, sample, classes, has_singles=False)
         for name in objects.counts.keys() - self._in_use():
             known = catalogue.classes[name]
-            if columns := classes.get(supply.classes[known.labels[0]].name, []):
-                count = _count(objects, [sample.names[column] for column in columns])
-                catalogue.classes[name] = replace(known, count=max(known.count, count))
+            group = supply.classes[known.labels[0]]
+            if columns := classes.get(group.name, []):
+                count, is_renumbered = _numbering(objects, sample, columns, group.is_renumbered)
+                if is_renumbered == group.is_renumbered:
+                    count = max(known.count, count)
+                catalogue.classes[name] = replace(known, count=count)
+                supply.classes[known.labels[0]] = replace(group, is_renumbered=is_renumbered)
         if new_names := [name for name in objects.names if name not in before]:
             say(f"New play showed something new: {', '.join(new_names)}.")
         objects.save(self._run.folder.objects)
         self._tracker.refresh()
+        if self._tracker.labels_instances and len(supply.classes) > known_classes:
+            self._track_again()  # a new class changes its instances' labels, sizes and colours
 
     def find_grid(self, name: str) -> None:
         """A group that never moves, and vanishes beside a single object other than the player. It

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import compress, repeat
+from itertools import compress, islice, repeat
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +16,13 @@ from rollouts.formats.dumps import OBJECT_DUMPS, notes_path, read_lines, with_no
 from rollouts.formats.minari import MinariRollouts, find_dataset
 from rollouts.storage.files import PathLike, blaming, damaged, read_arrays, read_json
 from rollouts.storage.steps import Rollouts, Step, decode_picture
-from rollouts.supplied import INFO, Supplied
+from rollouts.supplied import INFO, Supplied, SuppliedSteps
 from rollouts.tracks import Tracks
 
 INDEX = "rollouts.json"
-VERSION = 3
-"""Of the index. The chunks of version 1 have no lives, and those before 3 no options or objects."""
+VERSION = 4
+"""Of the index. The chunks of version 1 have no lives, and those before 3 no options or objects.
+Those of version 3 hold the objects as one table of steps by names."""
 PNGS_PER_FOLDER = 2000
 HYPE_BREAKOUT_ACTIONS = np.array([0, 0, 1, 2])
 """HyPE's own Breakout has two no-ops, left and right. These are the same in MiniBreakout."""
@@ -117,14 +118,26 @@ class ChunkRollouts(Rollouts):
         first = 0
         for index, count in enumerate(self.chunks):
             if start < first + count:
-                path = chunk_path(self.folder, index)
-                listed, table = read_arrays(path, "object_names", "objects").values()
-                if table.shape != (count, listed.size, 5):
-                    raise damaged(path, f"its objects have the shape {table.shape}.")
-                names = tuple(listed.tolist())
-                for values in table[max(start - first, 0) :]:
-                    yield Supplied(source, names, values)
+                yield from islice(self._objects_in(index, source), max(start - first, 0), None)
             first += count
+
+    def _objects_in(self, index: int, source: str) -> Iterator[Supplied]:
+        """The objects of each step of one chunk."""
+        path = chunk_path(self.folder, index)
+        names = tuple(read_arrays(path, "object_names")["object_names"].ravel().tolist())
+        if version_3 := read_arrays(path, "objects", optional=True):
+            table = version_3["objects"]
+            if table.shape != (self.chunks[index], len(names), 5):
+                raise damaged(path, f"its objects have the shape {table.shape}.")
+            return (Supplied(source, names, values) for values in table)
+        (counts,) = self._columns(index, "object_counts").values()
+        indices, values = read_arrays(path, "object_indices", "object_values").values()
+        are_whole = counts.dtype.kind == indices.dtype.kind == "i" and (counts >= 0).all()
+        if not are_whole or (indices.shape, values.shape) != ((counts.sum(),), (counts.sum(), 5)):
+            raise damaged(path, "its objects do not fit their counts.")
+        if ((indices < 0) | (indices >= len(names))).any():
+            raise damaged(path, "some of its objects have no name.")
+        return SuppliedSteps(list(names), counts, indices, values).steps(source)
 
     def _decode(self, index: int) -> Iterator[np.ndarray]:
         """Replay a chunk's changes onto one flat buffer, yielding it after each step."""

@@ -15,7 +15,7 @@ from rollouts.storage.files import blaming, read_arrays, write_arrays, write_jso
 from rollouts.storage.journal import adding_steps
 from rollouts.storage.keys import stored
 from rollouts.storage.steps import Rollouts, Step
-from rollouts.supplied import Supplied, stacked
+from rollouts.supplied import Supplied, SuppliedSteps
 
 CHUNK_STEPS = 250
 CHUNK_CHANGES = 30_000_000
@@ -143,8 +143,10 @@ class Recorder:
             "options": np.array([row.option[1] if row.option else -1 for row in rows]),
         }
         if supplied := [row.objects for row in rows if row.objects]:
-            names, arrays["objects"] = stacked(supplied)
-            arrays["object_names"] = np.array(names, str)
+            listed = SuppliedSteps.of(supplied)
+            arrays["object_names"] = np.array(listed.names, str)
+            arrays["object_counts"], arrays["object_indices"] = listed.counts, listed.indices
+            arrays["object_values"] = listed.values
             arrays["object_source"] = np.array(supplied[0].source)
         return arrays
 
