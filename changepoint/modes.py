@@ -6,7 +6,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from changepoint.checks import as_numbers, check_positive, check_whole
-from rollouts.errors import UsageError
+from rollouts.errors import TooLittleData, UsageError
 
 MAX_SAMPLES = 2000
 
@@ -44,7 +44,7 @@ class ModeClustering:
         if np.isnan(features).any():
             raise UsageError("The features hold NaN. Leave out those rows.")
         if len(features) < 2:
-            raise UsageError(f"Finding modes takes 2 samples or more, not {len(features)}.")
+            raise TooLittleData(f"Finding modes takes 2 samples or more, not {len(features)}.")
         sample = features[:: len(features) // MAX_SAMPLES + 1]
         distinct = np.unique(np.round(sample / self.resolution), axis=0)
         mixture = BayesianGaussianMixture(

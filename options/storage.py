@@ -21,7 +21,7 @@ from rollouts.storage.stages import loading_stage, save_stage
 from rollouts.util.plugins import is_plugin, look_up, name_in
 from rollouts.util.trust import allow
 
-VERSION = 3
+VERSION = 4
 """Of an edge's files, and of the run's settings."""
 
 
@@ -43,7 +43,7 @@ def save_edge(edge: Edge, path: Path) -> None:
         "settings": edge.settings.values,
     }
     if as_json(edge.model.settings.values) != as_json(edge.settings.values):
-        content["model_settings"] = edge.model.settings.values  # an older agent has won its race
+        content["model_settings"] = edge.model.settings.values  # as an earlier format may have
     save_stage(path, content, arrays, VERSION)
 
 
@@ -81,7 +81,8 @@ def saved_edge(folder: RunFolder | None, name: str) -> Edge | None:
 def fresh_edges(folder: RunFolder, objects: Objects) -> dict[str, Edge]:
     """The saved edges that were built on what is now below them, each with the edges it uses.
 
-    They come lowest first and then oldest first, with those into `Reward` last.
+    They come lowest first and then oldest first, with those into `Reward` last. Of these the
+    top one is the newest that is no runner-up.
     """
     saved = [load_edge(folder.edge(name)) for name in folder.saved_edges()]
     saved.sort(key=lambda edge: edge.record.env_steps)
@@ -94,8 +95,10 @@ def fresh_edges(folder: RunFolder, objects: Objects) -> dict[str, Edge]:
                 uses = tuple(fresh[used] for used in needed if used in fresh)
                 fresh[edge.record.identity] = replace(edge, uses=uses)
                 identities.append(edge.record.identity)
-    ordered = sorted(fresh.values(), key=lambda e: e.record.env_steps + 1 if e.kind.final else 0)
-    return {edge.name: edge for edge in ordered}
+    lower = [edge for edge in fresh.values() if not edge.kind.final]
+    agents = [edge for edge in fresh.values() if edge.kind.final]
+    agents.sort(key=lambda edge: (not edge.record.is_runner_up, edge.record.env_steps))
+    return {edge.name: edge for edge in (*lower, *agents)}
 
 
 def load_objects(folder: RunFolder) -> Objects:

@@ -14,7 +14,7 @@ from rewards.contact import Contact
 from rewards.modes import Modes
 from rewards.settings import RewardSettings
 from rewards.words import NOTICEABLE, direction_words, slope_words
-from rollouts.errors import UsageError
+from rollouts.errors import TooLittleData
 from rollouts.settings import DEFAULTS, Settings
 from rollouts.storage.keys import as_json, restored
 from rollouts.tracks import Tracks, differences, look_ahead
@@ -108,7 +108,7 @@ def bounce_rewards(
     normal = _normal(tail_path, (turns.outgoing - turns.incoming)[near].sum(axis=0), own.line_ratio)
     bounces = near & (turns.incoming @ normal < -least) & (turns.outgoing @ normal > least)
     if bounces.sum() < 2:
-        raise UsageError(f"No edge {tail}->{head}: {head} was not seen to bounce off {tail}.")
+        raise TooLittleData(f"No edge {tail}->{head}: {head} was not seen to bounce off {tail}.")
     depth = _turning_depth(head_path @ normal, turns, bounces, normal)
     contact = Contact(normal, depth, touch, least, own.lost_after, own.reset_jump)
     precise = contact.is_precise(tail_path, tracks.starts, own.precise_step)

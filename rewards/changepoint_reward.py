@@ -11,7 +11,7 @@ from rewards.base import Reward
 from rewards.modes import Modes
 from rewards.settings import RewardSettings
 from rewards.words import direction_words
-from rollouts.errors import UsageError
+from rollouts.errors import TooLittleData, UsageError
 from rollouts.settings import DEFAULTS, Settings
 from rollouts.storage.keys import as_json, restored
 from rollouts.tracks import Tracks, differences
@@ -74,7 +74,9 @@ def motion_rewards(tracks: Tracks, head: str, settings: Settings = DEFAULTS) -> 
     velocities = mean_velocities(path, find_segments(path, tracks.starts, settings))
     velocities = velocities[~np.isnan(velocities[:, 0])]
     if len(velocities) < 2:
-        raise UsageError(f"{head} changed its motion too seldom to show modes. Raise --max-steps.")
+        raise TooLittleData(
+            f"{head} changed its motion too seldom to show modes. Raise --max-steps."
+        )
     top_speed = float(np.quantile(np.linalg.norm(velocities, axis=1), 0.9))
     rest_speed = max(own.rest_share * top_speed, settings[EvidenceSettings].min_move)
     modes = Modes.find(velocities, rest_speed, own.min_motion_share, own.resolution)

@@ -19,11 +19,11 @@ from rewards.event_rewards import (
     SpawnReward,
     TouchReward,
 )
-from rewards.events import HIDDEN, MIN_SPEED, SPAN, Change, Events
+from rewards.events import MIN_SPEED, SPAN, Change, Events
 from rewards.scale import gains
 from rewards.settings import EventSettings
 from rollouts.moves import clear_ways, mean_ways
-from rollouts.scenes import positions_of, sizes_of
+from rollouts.scenes import HIDDEN, positions_of, sizes_of
 from rollouts.settings import Settings
 from rollouts.tracks import Tracks
 

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from rewards.base import Reward, as_tracks
-from rewards.events import HIDDEN, SPAN, Change, Events
+from rewards.events import SPAN, Change, Events
 from rollouts.errors import UsageError
-from rollouts.scenes import INSTANCE
+from rollouts.scenes import HIDDEN, INSTANCE
 from rollouts.storage.files import PathLike
 from rollouts.storage.keys import as_json, key, restored
 from rollouts.tracks import Tracks, differences

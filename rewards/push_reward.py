@@ -11,7 +11,7 @@ from rewards.changepoint_reward import ChangepointReward
 from rewards.modes import Modes
 from rewards.settings import RewardSettings
 from rewards.words import direction_words
-from rollouts.errors import UsageError
+from rollouts.errors import TooLittleData
 from rollouts.settings import DEFAULTS, Settings
 from rollouts.storage.keys import restored
 from rollouts.tracks import Tracks, differences
@@ -62,7 +62,7 @@ def push_rewards(
     moves = _pushes(tracks.path(head), tracks.path(tail), tracks.starts, touch, least)
     moves = moves[~np.isnan(moves[:, 0])]
     if len(moves) < 2:
-        raise UsageError(f"No edge {tail}->{head}: {tail} was not seen to push {head}.")
+        raise TooLittleData(f"No edge {tail}->{head}: {tail} was not seen to push {head}.")
     # A push that begins within a step moves the head too little to show its direction well.
     speeds = np.linalg.norm(moves, axis=1)
     usual = float(np.median(speeds))

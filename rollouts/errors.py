@@ -8,6 +8,10 @@ class UsageError(ValueError):
     """Something the user can put right. Commands print it and exit with status 2."""
 
 
+class TooLittleData(UsageError):
+    """The steps so far, or those that are left, are too few to train an edge. More may do."""
+
+
 def unknown(
     kind: str, name: object, choices: Iterable[str], shown: Iterable[str] | None = None
 ) -> UsageError:

@@ -45,7 +45,7 @@ def not_the_users_own_lists(tmp_path_factory):
 def pytest_collection_modifyitems(items):
     """Tests that share a trained run are slow, and go to one worker, so that it is trained once."""
     for item in items:
-        for fixture in {"trained", "mini", "discovered", "arcade", "tug", "doubles"} & set(
+        for fixture in {"trained", "mini", "discovered", "arcade", "tug", "doubles", "coins"} & set(
             item.fixturenames
         ):
             item.add_marker(pytest.mark.xdist_group(fixture))

@@ -206,6 +206,24 @@ def test_merl_on_workers_records_every_agent_and_keeps_its_team(tmp_path):
     assert contents(tmp_path / "agents/0/edges") == before
 
 
+@pytest.mark.parametrize("named", [False, True])
+def test_a_joint_learner_replaces_good_agents_only_if_it_is_named_for_their_edge(
+    tug, tmp_path, named
+):
+    run = shutil.copytree(tug[0].run_dir, tmp_path / "run")
+    flags = {"optimizer_form": "maddpg", "settings": SMALL, "run_dir": run}
+    flags["max_steps"] = tug[0].env_steps + 1500
+    if named:
+        result = optionchain.train_edge("RowA->Reward", **flags)
+    else:
+        result = optionchain.discover_chain(**flags)
+    assert len(result.comparison["old"]) >= 2 <= len(result.comparison["new"])
+    for agent, own in result.agents.items():
+        learner = OptionChain.load(run).of(agent).edge().record.config.optimizer_form
+        assert learner == ("maddpg" if named else "race")
+        assert len(open_rollouts(f"{own.run_dir}/rollouts")) == result.env_steps
+
+
 def test_every_agent_is_carried_into_a_variant(tug, tmp_path):
     flags = {"from_run": tug[0].run_dir, "env_kwargs": {"leaves": 45}, "max_steps": 600}
     run = optionchain.discover_chain(run_dir=tmp_path / "new", **flags)

@@ -88,8 +88,8 @@ def in_turn(command: Callable[..., R], folder: AgentsFolder, keywords: Keywords)
     with opened(folder, request):
         turns = _turns(command, folder, keywords, request.max_steps)
         if config := joint_config(folder, keywords):
-            train_jointly(folder, request, turns, keywords, config)
-            return _concluded(_saved(folder), folder, turns, started)
+            compared = train_jointly(folder, request, turns, keywords, config)
+            return _concluded(_saved(folder, compared), folder, turns, started)
         for turn, cap in enumerate(turns.caps([1] * len(folder.agents))):
             agent, cap = (
                 folder.agents[turn],
@@ -102,19 +102,21 @@ def in_turn(command: Callable[..., R], folder: AgentsFolder, keywords: Keywords)
 def in_rounds(command: Callable[..., R], folder: AgentsFolder, keywords: Keywords) -> R:
     """For `discover_chain`: independent learners, which meet each other as they improve."""
     request, started = RunRequest.of(keywords), time.perf_counter()
+    compared: dict[str, Any] = {}
     with opened(folder, request):
         turns = _turns(command, folder, keywords, request.max_steps or DISCOVERY_STEPS)
         if not turns.resumed and _is_complete(folder, turns.cap):
             say("The chains are complete for this budget. Raise --max-steps to go on.")
         elif config := joint_config(folder, keywords):
-            train_jointly(folder, request, turns, keywords, config)
+            compared = train_jointly(folder, request, turns, keywords, config)
         else:
             own = Configuration.of(request, folder.of(folder.agents[0])).settings[AgentSettings]
             order = folder.agents * own.rounds_for(turns.cap - turns.began_at, len(folder.agents))
             for turn, cap in enumerate(turns.caps([1] * len(order))):
                 if turn >= turns.finished:
-                    _take_turn(command, folder, keywords, order[turn], cap)
-        return _concluded(_saved(folder), folder, turns, started)
+                    result: Any = _take_turn(command, folder, keywords, order[turn], cap)
+                    compared[order[turn]] = result.comparison
+        return _concluded(_saved(folder, compared), folder, turns, started)
 
 
 def _turns(
@@ -145,11 +147,15 @@ def _is_complete(folder: AgentsFolder, cap: int) -> bool:
     last = folder.of(folder.agents[-1])
     edges = (load_edge(last.edge(name)) for name in last.saved_edges())
     is_spent = any(edge.kind.final and edge.record.max_steps >= cap for edge in edges)
-    return is_spent and not any(result.stale_edges for result in _saved(folder).values())
+    return is_spent and not any(result.stale_edges for result in _saved(folder, {}).values())
 
 
-def _saved(folder: AgentsFolder) -> dict[str, Any]:
-    return {agent: TrainingResult.read(folder.of(agent)) for agent in folder.agents}
+def _saved(folder: AgentsFolder, comparisons: Mapping[str, Any]) -> dict[str, Any]:
+    """Each agent's result as its folder has it, with its `comparison` from this command."""
+    return {
+        agent: replace(TrainingResult.read(folder.of(agent)), comparison=comparisons.get(agent))
+        for agent in folder.agents
+    }
 
 
 def _concluded(

@@ -5,10 +5,13 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
+from optionchain.agents.contests import contested_jointly
 from optionchain.agents.folders import own_request
 from optionchain.agents.turns import Turns
 from optionchain.discovery import build
-from optionchain.discovery.carrying import take_over
+from optionchain.discovery.carrying import find_objects_again, try_carried_edges
+from optionchain.discovery.comparison import AsAsked, Comparison
+from optionchain.discovery.contest import contested
 from optionchain.discovery.finding import perceive
 from optionchain.discovery.names import EdgeNames, is_cut_off
 from optionchain.discovery.open_search import OpenSearch
@@ -51,8 +54,12 @@ def train_jointly(
     turns: Turns,
     keywords: Mapping[str, Any],
     config: EdgeConfig,
-) -> None:
-    """A named edge's tail is found by discovery, for any agent that has no edge into it."""
+) -> dict[str, dict[str, Any]]:
+    """A named edge's tail is found by discovery, for any agent that has no edge into it.
+
+    Returns how the new edges did beside any old ones, by agent.
+    """
+    comparisons: dict[str, Comparison] = {}
     name, agents = _named_edge(folder, keywords), folder.agents
     tail = get_edge(name)[1][-1] if name else ACTION if keywords.get("no_options") else None
     first = own_request(request, folder, agents[0])
@@ -65,12 +72,13 @@ def train_jointly(
             with open_run(replace(first, max_steps=cap), f"jointly {name} {plan.config}") as run:
                 for other in run.others:
                     other.request = own_request(request, folder, str(other.folder.env.agent))
-                _train_tops(run, plan, tail, keywords.get("load_weights", False))
+                comparisons = _replace_tops(folder, run, plan, name, tail, keywords)
         elif turn >= turns.finished:
             say(f"The turn of {agents[turn]}, up to step {cap:,}.")
             own = replace(own_request(request, folder, agents[turn]), max_steps=cap)
             with open_run(own, "discover the lower edges") as run:
                 _discover_below(run, tail, lower)
+    return {agent: comparison.to_json() for agent, comparison in comparisons.items()}
 
 
 def _named_edge(folder: AgentsFolder, keywords: Mapping[str, Any]) -> str | None:
@@ -89,14 +97,38 @@ def _named_edge(folder: AgentsFolder, keywords: Mapping[str, Any]) -> str | None
 
 def _discover_below(run: Run, tail: str | None, config: EdgeConfig) -> None:
     run.budget = run.budget.for_discovery(run.ledger.cap)
-    perception = take_over(run) or perceive(run, roles=0, hope_for_contact=True)
-    heads = [edge.head for edge in fresh_edges(run.folder, perception.objects).values()]
-    if tail not in (ACTION, *heads):
-        OpenSearch(run, perception, config=config, with_top=False).grow()
+    perception = find_objects_again(run)
+    with contested(run, "") as contest:
+        perception = try_carried_edges(run, perception)
+        perception = perception or perceive(run, roles=0, hope_for_contact=True)
+        heads = [edge.head for edge in fresh_edges(run.folder, perception.objects).values()]
+        if tail not in (ACTION, *heads):
+            OpenSearch(run, perception, config=config, with_top=False).grow(contest)
 
 
-def _train_tops(first: Run, plan: EdgePlan, tail: str | None, load_weights: bool) -> None:
-    runs, learner = {str(run.folder.env.agent): run for run in (first, *first.others)}, plan.learner
+def _replace_tops(
+    folder: AgentsFolder,
+    first: Run,
+    plan: EdgePlan,
+    name: str | None,
+    tail: str | None,
+    keywords: Mapping[str, Any],
+) -> dict[str, Comparison]:
+    """Train the edges into `Reward`. Unless their learner is another one, and named for the edge
+    `name`, they must beat the old ones."""
+    runs = {str(run.folder.env.agent): run for run in (first, *first.others)}
+    load_weights, as_asked = keywords.get("load_weights", False), AsAsked(first)
+    if name and keywords["optimizer_form"] and not load_weights and as_asked.applies(name, [plan]):
+        _train_tops(runs, plan, tail, load_weights)
+        comparison = as_asked.compare(name)
+        return {str(first.folder.env.agent): comparison} if comparison else {}
+    with contested_jointly(folder, runs, name, load_weights) as comparisons:
+        _train_tops(runs, plan, tail, load_weights)
+    return comparisons
+
+
+def _train_tops(runs: dict[str, Run], plan: EdgePlan, tail: str | None, load_weights: bool) -> None:
+    first, learner = next(iter(runs.values())), plan.learner
     assert isinstance(learner, JointLearner)
     made = {agent: _made_edges(run, plan, tail) for agent, run in runs.items()}
     least = learner.min_steps(first.configuration.settings)
@@ -150,5 +182,5 @@ def _open_task(
     old = ready.get(edge.name) if load_weights else None
     if load_weights and not (old and plan.made(old)):
         raise UsageError(f'--load-weights: "{edge.name}" was not trained so. Leave it out.')
-    task = build.training_task(run, perception, edge, plan.config, old, load_weights)
+    task = build.training_task(run, perception, edge, plan.config, old)
     return stack.enter_context(task)[0]

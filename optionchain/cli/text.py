@@ -41,6 +41,8 @@ def train_edge(result: dict[str, Any]) -> str:
         lines += ["", f"A lost {head} {how}."]
     if fates := result["transfer"]:
         lines += ["", "From the other run:", *(f"  {edge}: {fate}" for edge, fate in fates.items())]
+    if comparison := result["comparison"]:
+        lines += ["", comparison["summary"]]
     lines += [f"{edge} is stale: train it again." for edge in result["stale_edges"]]
     return "\n".join(lines)
 

@@ -15,16 +15,14 @@ from optionchain.run.locking import locked
 from optionchain.run.renaming import Renaming
 from optionchain.run.request import Location, Part, RunRequest, command, listed
 from optionchain.run.saved import saved_rollouts
+from optionchain.run.staleness import Edit, definitions, ends
 from options.edge import Edge
 from options.storage import fresh_edges, load_edge, load_objects, save_edge
-from rollouts.edges import edge_of_folder, get_edge, group_name, numbered_names
+from rollouts.edges import edge_of_folder, group_name, numbered_names
 from rollouts.errors import UsageError
 from rollouts.storage.files import parse_json, write_json
 from rollouts.storage.journal import editing
 from rollouts.storage.run_folder import RunFolder
-
-EDITED = "edited"
-"""Among an edge's `built_from`. Nothing has that identity, so the edge is stale."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ def edit_objects(
             found = no_objects(rollouts, Configuration.of(request, folder).settings)
         else:
             found = load_objects(folder)
-        before, old_player = fresh_edges(folder, found), found.player
+        before, defined = fresh_edges(folder, found), definitions(found)
         corrections = Corrections(found, rollouts)
         for name, *place in added:
             corrections.add(name, *map(_whole, place))
@@ -81,16 +79,14 @@ def edit_objects(
             corrections.set_player(player)
         for name in dropped:
             corrections.drop(name)
-        touched, moves_view = (
-            {*dropped, *(n for pair in merged for n in pair)},
-            found.player != old_player,
-        )
+        touched, renaming = {*dropped, *(n for pair in merged for n in pair)}, Renaming(renamed)
+        edit = Edit(defined, definitions(found), touched, renaming)
         roles = _roles(folder.names, found, {other: name for name, other in merged})
         corrections.rename(renamed)
-        renaming = Renaming(renamed)
         edited = replace(folder, names=_renamed_roles(roles, renamed, found))
+        shutil.rmtree(folder.draft, ignore_errors=True)  # it has the objects as they were
         with editing(folder.path) as draft:
-            _write(folder, replace(edited, path=draft), renaming, touched, moves_view)
+            _write(folder, replace(edited, path=draft), edit)
             found.save(replace(edited, path=draft).objects)
     fresh = list(fresh_edges(edited, found))
     changes = [f"Added {entry[0]}." for entry in added]
@@ -149,10 +145,9 @@ def _renamed_roles(
     return tuple(names)
 
 
-def _write(
-    old: RunFolder, new: RunFolder, renaming: Renaming, touched: set[str], moves_view: bool
-) -> None:
+def _write(old: RunFolder, new: RunFolder, edit: Edit) -> None:
     """All of the run that holds names, but for the objects."""
+    renaming = edit.renaming
     new.edges.mkdir()
     for place in sorted(old.edges.glob("*/")):
         name = renaming.words(edge_of_folder(place.name))
@@ -164,16 +159,16 @@ def _write(
         shutil.copytree(place, new.edge(name).parent)
         for path in sorted(place.rglob("edge.json")):
             copy = new.edge(name).parent / path.relative_to(place)
-            _rewrite(load_edge(path), copy, renaming, touched, moves_view)
+            _rewrite(load_edge(path), copy, edit)
         if new.rewards(name).exists():
             _write_back(new.rewards(name), renaming.rewards(parse_json(new.rewards(name))))
     if old.hypotheses.exists():
         verdicts, message = read_verdicts(old)
-        left = [v for v in verdicts if not touched & _ends(v.edge)]
+        left = [v for v in verdicts if not edit.touched & ends(v.edge)]
         left = [
             replace(v, edge=renaming.words(v.edge), reason=renaming.words(v.reason)) for v in left
         ]
-        write_verdicts(new, left, None if moves_view else message and renaming.words(message))
+        write_verdicts(new, left, None if edit.moves_view else message and renaming.words(message))
     for path in (old.timeline, old.evaluation, old.pending):
         if path.exists():
             _write_back(new.path / path.name, renaming.edges_in(parse_json(path)))
@@ -182,24 +177,12 @@ def _write(
     new.save()
 
 
-def _rewrite(
-    edge: Edge, path: Path, renaming: Renaming, touched: set[str], moves_view: bool
-) -> None:
+def _rewrite(edge: Edge, path: Path, edit: Edit) -> None:
     """An edge is saved again first, since one of an older format has other keys."""
-    if touched & _reads(edge) or (moves_view and edge.reads_scenes):
-        edge.record = replace(edge.record, built_from=(*edge.record.built_from, EDITED))
+    edge.record = edit.record_of(edge)
     save_edge(edge, path)
-    _write_back(path, renaming.edge(parse_json(path)))
+    _write_back(path, edit.renaming.edge(parse_json(path)))
 
 
 def _write_back(path: Path, content: dict[str, Any]) -> None:
     write_json(path, content, content["format_version"])
-
-
-def _reads(edge: Edge) -> set[str]:
-    return {*_ends(edge.name), *edge.objects, *edge.rewards[0].names}
-
-
-def _ends(edge: str) -> set[str]:
-    head, tails = get_edge(edge)
-    return {head, *tails}

@@ -1,10 +1,11 @@
 """What commands give back. The fields are the keys of their `--json`."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from object_recognition.objects import Objects
+from optionchain.discovery.comparison import Comparison
 from optionchain.discovery.verdicts import read_verdicts
 from optionchain.run.run import Run
 from optionchain.run.saved import saved_objects
@@ -53,10 +54,14 @@ class TrainingResult(ByAgent):
     transfer: dict[str, str] = field(default_factory=dict, kw_only=True)
     """After `--from-run`: whether each edge was carried over, trained again, or is new or gone."""
 
+    comparison: dict[str, Any] | None = field(default=None, kw_only=True)
+    """If the command trained a rival to an edge that the run had: both figures, and which stays."""
+
     @classmethod
-    def of(cls, run: Run, objects: Objects | None) -> "TrainingResult":
+    def of(cls, run: Run, comparison: Comparison | None = None) -> "TrainingResult":
         seconds = round(time.perf_counter() - run.started, 1)
-        return cls._of(run.folder, objects, run.ledger.spent, seconds)
+        result = cls._of(run.folder, saved_objects(run.folder), run.ledger.spent, seconds)
+        return replace(result, comparison=comparison.to_json()) if comparison else result
 
     @classmethod
     def read(cls, folder: RunFolder) -> "TrainingResult":

@@ -8,7 +8,9 @@ from optionchain.agents.commands import for_agents, in_rounds, in_turn
 from optionchain.commands.results import RewardResult, TrainingResult
 from optionchain.defaults import DISCOVERY_STEPS
 from optionchain.discovery import build
-from optionchain.discovery.carrying import take_over
+from optionchain.discovery.carrying import find_objects_again, try_carried_edges
+from optionchain.discovery.comparison import AsAsked
+from optionchain.discovery.contest import Contest, contested
 from optionchain.discovery.finding import perceive
 from optionchain.discovery.named_search import NamedSearch
 from optionchain.discovery.names import EdgeNames, is_cut_off
@@ -36,6 +38,7 @@ from optionchain.run.request import (
 from optionchain.run.run import NotFound, Run, open_run
 from optionchain.run.transfer import starting
 from options import OptionChain
+from options.edge import Edge
 from options.record import EdgeConfig
 from options.storage import saved_edge
 from rollouts.errors import UsageError
@@ -88,18 +91,26 @@ def _discover_chain(request: RunRequest) -> TrainingResult:
     folder = request.existing_run()
     discovery = _discovery(request, folder)
     given, config = discovery.edge_flags, EdgeConfig(**discovery.edge_flags)
-    discovery_plans(Configuration.of(request, folder).kinds, config)  # to check
+    plans = discovery_plans(Configuration.of(request, folder).kinds, config)
     job = "discover-chain --no-options" if discovery.no_options else "discover-chain"
     job += f" {sorted(given.items())}" if given else ""
+
+    def replaces(edge: Edge) -> bool:
+        """A learner that is named trains again what another made. A motion edge plays no game."""
+        plan = plans.get(edge.kind.form)
+        return bool(given and edge.uses and not (plan and plan.made(edge)))
+
     with open_run(request, job) as run:
         run.budget = run.budget.for_discovery(run.ledger.cap)
-        try:
-            perception = _perceive(run, 0, given, hope_for_contact=True)
-        except NotFound as error:
-            write_verdicts(run.folder, [], str(error))
-            return TrainingResult.of(run, None)
-        OpenSearch(run, perception, not discovery.no_options, config).grow()
-        return TrainingResult.of(run, perception.objects)
+        perception = find_objects_again(run)
+        with contested(run, None, replaces) as contest:
+            try:
+                perception = _perceive(run, perception, 0, given, hope_for_contact=True)
+            except NotFound as error:
+                write_verdicts(run.folder, [], str(error))
+            else:
+                OpenSearch(run, perception, not discovery.no_options, config).grow(contest)
+        return TrainingResult.of(run, contest.comparison if contest else None)
 
 
 def _discovery(request: RunRequest, folder: RunFolder | None) -> Discovery:
@@ -130,10 +141,13 @@ def train_focus(
 ) -> TrainingResult:
     """Find the objects and train their focus models; or check and refit those that the run has."""
     with starting(RunRequest.of(locals())) as request, open_run(request, "train-focus") as run:
-        perception = _perceive(run, 1, {})
-        perception.review()
-        perception.find_grid(perception.grid_name(run.folder.names[1] in perception.objects.names))
-        return TrainingResult.of(run, perception.objects)
+        perception = find_objects_again(run)
+        with contested(run, "") as contest:
+            perception = _perceive(run, perception, 1, {})
+            perception.review()
+            has_role = run.folder.names[1] in perception.objects.names
+            perception.find_grid(perception.grid_name(has_role))
+        return TrainingResult.of(run, contest.comparison if contest else None)
 
 
 @command()
@@ -172,14 +186,16 @@ def _get_reward(request: RunRequest, train_edge: str | None, given: dict[str, An
     if plans[0].kind.final:
         raise UsageError(f'The reward of "{name}" is the game\'s own: there is none to find.')
     with open_run(request, f"get-reward {name}") as run:
-        perception = _perceive(run, known.roles_needed(name), given)
-        search = NamedSearch(run, perception, known, name, plans, train=False)
-        search.grow()
-        found = search.found
-        rewards = build.find_rewards(perception, found.plan, found.hypothesis)
-        build.write_rewards(run, name, found.evidence, rewards)
+        perception = find_objects_again(run)
+        with contested(run, "") as contest:
+            perception = _perceive(run, perception, known.roles_needed(name), given)
+            search = NamedSearch(run, perception, known, name, plans, train=False)
+            search.grow(contest)
+            found = search.found
+            rewards = build.find_rewards(perception, found.plan, found.hypothesis)
+            build.write_rewards(run, name, found.evidence, rewards)
         return RewardResult(
-            **vars(TrainingResult.of(run, perception.objects)),
+            **vars(TrainingResult.of(run, contest.comparison if contest else None)),
             edge=name,
             evidence=stored(found.evidence),
             rewards=[reward.describe() for reward in rewards],
@@ -238,8 +254,9 @@ def _train_edge(
     plans = known.plans(name, carried_over(saved_edge(folder, name), given))
     if load_weights:
         plans = [_plan_to_go_on(folder, name, plans)]
-    with open_run(request, f"train-edge {name} {sorted(given.items())} {load_weights}") as run:
-        perception = _perceive(run, known.roles_needed(name), given)
+
+    def train(run: Run, perception: Perception | None, contest: Contest | None) -> None:
+        perception = _perceive(run, perception, known.roles_needed(name), given)
         search = NamedSearch(run, perception, known, name, plans, load_weights=load_weights)
         old = search.ready.get(name)
         is_made = old and any(plan.made(old) for plan in plans)
@@ -249,8 +266,17 @@ def _train_edge(
         elif is_made and not _can_learn(run, name, plans[0]):
             say(f"{name} is trained, and the budget is spent. Raise --max-steps to go on.")
         else:
-            search.grow()
-        return TrainingResult.of(run, perception.objects)
+            search.grow(contest)
+
+    with open_run(request, f"train-edge {name} {sorted(given.items())} {load_weights}") as run:
+        perception = find_objects_again(run)
+        names_learner = "optimizer_form" in given and not load_weights
+        if names_learner and (as_asked := AsAsked(run)).applies(name, plans):
+            train(run, perception, None)
+            return TrainingResult.of(run, as_asked.compare(name))
+        with contested(run, name, lambda edge: edge.name == name, load_weights) as contest:
+            train(run, perception, contest)
+        return TrainingResult.of(run, contest.comparison if contest else None)
 
 
 def _can_learn(run: Run, name: str, plan: EdgePlan) -> bool:
@@ -274,10 +300,17 @@ def _with_names(request: RunRequest, edge: str | None, given: dict[str, Any]) ->
 
 
 def _perceive(
-    run: Run, roles: int, given: Mapping[str, Any], hope_for_contact: bool = False
+    run: Run,
+    perception: Perception | None,
+    roles: int,
+    given: Mapping[str, Any],
+    hope_for_contact: bool = False,
 ) -> Perception:
-    """`given` are the `edge_flags`. A learner that is named is taken to be compared with others."""
-    perception = take_over(run)
+    """Give the run its objects, unless a `perception` has them, and try any carried edges.
+
+    `given` are the `edge_flags`. A learner that is named is taken to be compared with others.
+    """
+    perception = try_carried_edges(run, perception)
     if not perception or not {*run.folder.names[:roles]} <= {*perception.objects.singles}:
         perception = perceive(run, roles, hope_for_contact)
     perception.is_fixed = "optimizer_form" in given

@@ -26,7 +26,7 @@ from options.training.task import EdgeTask
 from rewards import Reward
 from rewards.scale import RewardScale
 from rewards.table import reward_class, rewards_from_json, rewards_to_json
-from rollouts.errors import UsageError
+from rollouts.errors import TooLittleData, UsageError
 from rollouts.storage.files import write_json
 from rollouts.storage.stages import digest
 
@@ -68,14 +68,13 @@ def open_task(
     edge: Edge,
     config: EdgeConfig,
     progress: Progress | None = None,
-    checkpoint: Callable[[MultiOption], None] = lambda options: None,
+    checkpoint: Callable[[MultiOption | None], None] = lambda options: None,
     publish: Callable[[Point], None] = lambda point: None,
     resumed: MultiOption | None = None,
-    previous: MultiOption | None = None,
     also: MultiOption | None = None,
 ) -> EdgeTask:
     """With the defaults, it only plays an edge that is trained already."""
-    states = [each.state for each in (resumed, previous, also) if each and each.state]
+    states = [each.state for each in (resumed, also) if each and each.state]
     _follow(perception, edge, states)
     memory = max((state.memory for state in states), default=0)
     return EdgeTask(
@@ -88,7 +87,6 @@ def open_task(
         progress or Progress([]),
         checkpoint,
         resumed,
-        previous,
         say,
     )
 
@@ -112,17 +110,15 @@ def training_task(
     perception: Perception,
     edge: Edge,
     config: EdgeConfig,
-    old: Edge | None = None,
-    load_weights: bool = False,
+    start_from: Edge | None = None,
     also: Edge | None = None,
 ) -> Iterator[tuple[EdgeTask, checkpoints.Checkpoint]]:
     """The task of an edge in training, which logs its curve and goes on from its checkpoint.
 
-    `old` is the edge as it was trained before, if that has the same states and actions. The
-    objects of a teacher are `also` tracked.
+    `start_from` is the edge as it was trained before, if its weights are to be trained further.
+    The objects of a teacher are `also` tracked.
     """
     checkpoint = checkpoints.Checkpoint(run.folder, edge, run.configuration.changes)
-    start_from = old if load_weights else None
     if start_from:
         start_from.model.settings = edge.settings
     if checkpoint.resume():
@@ -132,8 +128,9 @@ def training_task(
     if earlier := checkpoint.saved_edge() or start_from:
         edge.rewards = earlier.rewards  # for which its options were trained
 
-    def save_options(options: MultiOption) -> None:
-        run.flush()
+    def save_options(options: MultiOption | None) -> None:
+        if options:
+            run.flush()
         checkpoint.save(options)
 
     def publish(point: Point) -> None:
@@ -141,10 +138,10 @@ def training_task(
         if board:
             board.add_point(point)
 
-    resumed, previous = (known.options if known else None for known in (earlier, old))
+    resumed = earlier.options if earlier else None
     logging = checkpoint.progress, save_options, publish
     task = open_task(
-        run, perception, edge, config, *logging, resumed, previous, also.options if also else None
+        run, perception, edge, config, *logging, resumed, also.options if also else None
     )
     with ExitStack() as stack:
         logs = run.request.tensorboard
@@ -172,7 +169,7 @@ def train(
     kind, ledger, name = plan.kind, run.ledger, hypothesis.name
     rewards = find_rewards(perception, plan, hypothesis)
     if hypothesis.uses and not run.can_train(name, steps):
-        raise UsageError(
+        raise TooLittleData(
             f"The budget is too small to train {name}: {ledger.spent:,} of {ledger.cap:,} steps "
             "are spent. Raise --max-steps."
         )
@@ -187,8 +184,9 @@ def train(
             edge.rewards = find_rewards(perception, plan, hypothesis)
         look_again(task)
 
-    old = _comparable(fresh_edges(run.folder, perception.objects).get(name), edge)
-    with training_task(run, perception, edge, plan.config, old, load_weights) as (task, checkpoint):
+    old = fresh_edges(run.folder, perception.objects).get(name) if load_weights else None
+    old = _comparable(old, edge)
+    with training_task(run, perception, edge, plan.config, old) as (task, checkpoint):
         progress, task.shared = task.progress, [] if shared is None else shared
         if progress.cap != ledger.cap:
             steps, progress.trial_steps = kind.allowance(kind.budget).split(steps)
@@ -200,11 +198,10 @@ def train(
         if progress.measure_until is None:
             steps = max(progress.learn_until - ledger.spent, 0)
             edge.options = _checked(run_learner(plan.learner, task, steps, between_rounds), edge)
-            task.checkpoint(edge.options)
             progress.measure_until = min(ledger.spent + progress.trial_steps, ledger.cap)
             progress.measured_from = len(task.trials)
+            task.checkpoint(edge.options)  # only now, so that it says that learning is over
             task.curve.end_row()
-            checkpoint.save()
         task.use(edge.options or task.resumed)
         kind.measure(task, progress.measure_until - ledger.spent)
         edge.stats = kind.option_stats(task, progress.measured_from)

@@ -21,21 +21,39 @@ from options.storage import fresh_edges
 from rollouts.envs.collector import collect
 
 
-def take_over(run: Run) -> Perception | None:
-    """None unless the run was started from another, and has yet to do this."""
+def find_objects_again(run: Run) -> Perception | None:
+    """Compare the game's looks with those of the run that this one was started from.
+
+    Returns None unless that was still to be done, and the objects needed new focus models.
+    """
     transfer = Transfer.read(run.folder)
-    if not transfer or transfer.rates is not None:
+    if not transfer or transfer.looks is not None:
         return None
     run.explore_first()
-    perception = _look(run, transfer) if transfer.looks is None else None
-    perception, rates = perception or perceive(run, roles=0), dict[str, list[float]]()
-    for name in transfer.edges:
+    return _look(run, transfer)
+
+
+def try_carried_edges(run: Run, perception: Perception | None) -> Perception | None:
+    """Remove the carried edges that no longer work, with those above them.
+
+    One that did poorly, and stayed because an agent stands on it, is tried in each new command.
+    """
+    if not (transfer := Transfer.read(run.folder)):
+        return perception
+    names, rates = list(transfer.edges), transfer.rates or {}
+    if transfer.rates is not None:
+        poor = [name for name, (then, now) in rates.items() if now < run.budget.carry_share * then]
+        names = [] if run.resumed or not run.ledger.remaining else poor
+    if not names and transfer.rates is not None:
+        return perception
+    perception = perception or perceive(run, roles=0)
+    before = names if transfer.rates is None else list(fresh_edges(run.folder, perception.objects))
+    for name in names:
         edge = fresh_edges(run.folder, perception.objects).get(name)
-        if edge and not (edge.kind.final or edge.kind.shares_net):
+        if edge and transfer.carries(edge) and not (edge.kind.final or edge.kind.shares_net):
             rates |= _try(run, perception, edge)
-    fresh = fresh_edges(run.folder, perception.objects)
-    for name in set(run.folder.saved_edges()) - set(fresh):
-        shutil.rmtree(run.folder.edge(name).parent)
+    for name in set(before) - set(fresh_edges(run.folder, perception.objects)):
+        shutil.rmtree(run.folder.edge(name).parent, ignore_errors=True)
     transfer.rates = rates
     transfer.save(run.folder)
     return perception
@@ -85,7 +103,6 @@ def _try(run: Run, perception: Perception, edge: Edge) -> dict[str, list[float]]
             f"{edge.name} succeeds in {now.mean():.0%} of its trials, and did in {then.mean():.0%}."
         )
         run.folder.edge(edge.name).unlink()
-        shutil.rmtree(run.folder.edge(edge.name).parent)
     return {edge.name: [float(then.mean()), float(now.mean())]}
 
 

@@ -24,7 +24,7 @@ from options.record import EdgeConfig
 from options.training.intervention import intervene
 from options.training.task import EdgeTask
 from rollouts.edges import ACTION, REWARD
-from rollouts.errors import UsageError
+from rollouts.errors import TooLittleData
 
 DEFAULT_CONFIG = EdgeConfig()
 
@@ -99,6 +99,7 @@ class OpenSearch(Search):
             self._beside.judge()
         if task.learns_shared and self._with_options:
             self._beside.propose(self.kept)
+            self._beside.keep_trials_in(task.progress)
         self.save_shared()
         if task.has_learned or ledger.remaining < self.run.budget.reopen_share * ledger.cap:
             return
@@ -116,10 +117,11 @@ class OpenSearch(Search):
         super().save_shared()
         self._beside.record_saved()
 
-    def fail(self, proposal: Proposal, error: UsageError) -> None:
+    def fail(self, proposal: Proposal, error: TooLittleData) -> None:
         if proposal.is_last:
             raise error
-        self._verdicts.record(proposal.refusal(f"no options could be trained ({error})"))
+        reason = f"no options could be trained ({error})"
+        self._verdicts.record(proposal.refusal(reason, decided=False))
         checkpoints.discard(self.run.folder, proposal.hypothesis.name)
 
     def passes(self, proposal: Proposal, task: EdgeTask) -> bool:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 from optionchain.discovery import build
+from optionchain.discovery.contest import Contest
 from optionchain.discovery.perception import Perception
 from optionchain.discovery.proposals import Proposal
 from optionchain.run.run import Run
@@ -11,7 +12,7 @@ from options.edge import Edge
 from options.storage import fresh_edges
 from options.training.shared import SharedEdge
 from options.training.task import EdgeTask
-from rollouts.errors import UsageError
+from rollouts.errors import TooLittleData
 
 
 class Postponed(Exception):
@@ -29,13 +30,16 @@ class Search(ABC):
         self.shared: list[SharedEdge] = []
         """The edges whose options are learned beside the edge into `Reward`."""
 
-    def grow(self) -> None:
+    def grow(self, contest: Contest | None = None) -> None:
+        """In a `contest`, the old edge plays its games before the first new one is trained."""
         for proposal in self.proposals():
+            if contest:
+                contest.before_training()
             try:
                 task = self._task(proposal)
             except Postponed:
                 continue
-            except UsageError as error:
+            except TooLittleData as error:
                 self.fail(proposal, error)
                 continue
             if self.passes(proposal, task):
@@ -45,8 +49,8 @@ class Search(ABC):
     def proposals(self) -> Iterator[Proposal]:
         """The work list. Each is dealt with, and `kept` is up to date, before the next is made."""
 
-    def fail(self, proposal: Proposal, error: UsageError) -> None:
-        """Its options could not be trained."""
+    def fail(self, proposal: Proposal, error: TooLittleData) -> None:
+        """Deal with a proposal whose options could not be trained, for want of steps."""
         raise error
 
     def passes(self, proposal: Proposal, task: EdgeTask) -> bool:

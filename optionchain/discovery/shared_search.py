@@ -14,6 +14,7 @@ from options import EdgeKind, Hypothesis
 from options.edge import Edge
 from options.learners.settings import ValueSettings
 from options.training.intervention import Intervention
+from options.training.progress import Progress
 from options.training.shared import SharedEdge
 
 
@@ -68,6 +69,13 @@ class SharedSearch:
             self._propose([kind for kind in self._kinds if kind.stands_on == stands_on], kept)
         named = ((one.edge.head, *one.edge.tails) for one in self._shared)
         self._perception.reserved = {name for names in named for name in names}
+
+    def keep_trials_in(self, progress: Progress) -> None:
+        """Have each edge's trials saved with the checkpoint, and take up any that it has."""
+        for one in self._proposals:
+            name = f"{one.edge.kind.form} {one.edge.name}"
+            one.trials = progress.event_trials.setdefault(name, one.trials)
+        self.judge()
 
     def record_saved(self) -> None:
         """An edge counts as kept once its option is on disk."""

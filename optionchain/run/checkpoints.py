@@ -14,7 +14,7 @@ from options.training.progress import Progress
 from options.version_1 import upgrade_progress
 from rollouts.storage.files import blaming, read_json, read_text, replacing, write_json
 from rollouts.storage.keys import as_json, restored, stored
-from rollouts.storage.run_folder import CURVE, RunFolder
+from rollouts.storage.run_folder import CURVE, LATEST, RunFolder
 
 
 class Checkpoint:
@@ -73,12 +73,13 @@ def finish(folder: RunFolder, name: str) -> None:
     """The edge is saved: keep the curve beside it, and drop the rest."""
     if (curve := folder.training(name) / CURVE).exists():
         curve.replace(folder.curve(name))
+    shutil.rmtree(folder.edge(name).with_name(LATEST), ignore_errors=True)
     discard(folder, name)
 
 
 def discard(folder: RunFolder, name: str) -> None:
     shutil.rmtree(folder.training(name), ignore_errors=True)
-    if (place := folder.edge(name).parent).exists() and not any(place.iterdir()):
+    if (place := folder.training(name).parent).exists() and not any(place.iterdir()):
         place.rmdir()
 
 

@@ -1,7 +1,7 @@
 """How the other agents play while one of them trains."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Self
 
@@ -12,6 +12,7 @@ from optionchain.run.saved import copy_stages
 from optionchain.run.settings import AgentSettings
 from options import OptionChain
 from options.play.policy import acting_in
+from options.storage import load_objects
 from options.training.budget import Budget
 from rollouts.edges import REWARD, get_edge
 from rollouts.envs.collector import random_policy
@@ -25,7 +26,7 @@ from rollouts.storage.steps import Step
 
 def trained_chain(folder: RunFolder) -> OptionChain | None:
     """None while the agent has no edge to play."""
-    chain = OptionChain.load(folder.path) if folder.objects.exists() else None
+    chain = OptionChain(folder, load_objects(folder)) if folder.objects.exists() else None
     return chain if chain and chain.edges else None
 
 
@@ -34,6 +35,15 @@ def play_at_random(joint: JointGame, names: Sequence[str]) -> None:
     for name in names:
         joint.set_random(name)
     mention_random(names)
+
+
+def play_beside(joint: JointGame, own: str, chains: Mapping[str, OptionChain | None]) -> None:
+    """Let all agents but `own` play their `chains`. One that has none acts at random."""
+    others = {name: chains.get(name) for name in joint.games if name != own}
+    for name, chain in others.items():
+        if chain:
+            joint.set_actor(name, acting_in(joint.games[name], chain.policy(chain.edges[-1])))
+    play_at_random(joint, [name for name, chain in others.items() if not chain])
 
 
 def mention_random(names: Sequence[str]) -> None:

@@ -220,6 +220,7 @@ class RunRequest:
             other = EnvSettings(
                 self.env or "",
                 splits_stacks=env.splits_stacks,
+                legacy=env.legacy,
                 objects=env.objects,
                 agent=env.agent,
             )

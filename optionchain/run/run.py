@@ -1,6 +1,7 @@
 """A run folder opened for training: its ledger, its rollouts and the game that feeds them."""
 
 import gc
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -184,6 +185,8 @@ def open_run(request: RunRequest, job: str, taken_elsewhere: int = 0) -> Iterato
 
         folder.save()
         configuration.save(folder)
+        if pending.get("job") != job:  # the draft is the unfinished work of another command
+            shutil.rmtree(folder.draft, ignore_errors=True)
         write_json(folder.pending, {"job": job, "cap": ledger.cap, "began_at": began_at})
         for scrap in list(path.rglob(f"{PARTIAL}*")) if pending else []:
             scrap.unlink()

@@ -12,7 +12,7 @@ from rollouts.errors import UsageError
 from rollouts.formats.folders import holds_rollouts, open_rollouts
 from rollouts.storage.files import parse_json
 from rollouts.storage.ledger import StepLedger
-from rollouts.storage.run_folder import RUN_FILE, TRAINING, RunFolder, stored_env
+from rollouts.storage.run_folder import LATEST, RUN_FILE, TRAINING, RunFolder, stored_env
 from rollouts.storage.stages import digest
 from rollouts.storage.steps import Rollouts
 
@@ -38,7 +38,7 @@ def run_digest(folder: RunFolder) -> str:
 
 def copy_stages(folder: RunFolder, edges: Iterable[str], target: Path) -> None:
     """The objects and those edges, without curves and checkpoints, into another run folder."""
-    skipped = shutil.ignore_patterns(TRAINING, "*.csv")
+    skipped = shutil.ignore_patterns(TRAINING, LATEST, "*.csv")
     for stage in (folder.objects, *map(folder.edge, edges)):
         copy = target / stage.parent.relative_to(folder.path)
         shutil.copytree(stage.parent, copy, ignore=skipped, dirs_exist_ok=True)

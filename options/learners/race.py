@@ -68,7 +68,7 @@ def reward_per_game(rewards: np.ndarray, starts: np.ndarray) -> float:
 
 
 class RaceLearner(PlanningLearner):
-    """What an earlier training gave always enters the race."""
+    """The default learner of an edge into `Reward`."""
 
     def model_forms(self, reward_form: str) -> tuple[str, ...]:
         offered = (model.form for kind in edge_kinds.values() for model in kind.strategy_models)
@@ -98,10 +98,8 @@ class _Race:
     def run(self) -> Iterator[None]:
         """It pauses where the objects, and the edges, are worth a review."""
         task, state = self._task, self._state
-        if task.resumed and state.leader:
-            self._enter({state.leader: task.resumed})
-        if task.previous and self._allows(task.previous.model.form):
-            self._enter({"the agent as it was": task.previous})
+        if task.resumed:
+            self._enter({state.leader or "the agent so far": task.resumed})
         self._enter(self._offered())
         learners = []
         # Only the topmost edges are asked: aiming at blocks says more than a shot's value.

@@ -1,5 +1,6 @@
 """The tests by intervention: do an edge's options beat chance, and do they differ as asked?"""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +39,7 @@ def intervene(task: EdgeTask, steps: int, may_merge: bool = False) -> Interventi
     changes than chance does, of whatever mode. That gets up to as many steps again, and begins
     with more control trials, since those so far were picked for being poor.
     """
-    tests, control = _test(task, steps, [])
+    tests, control = _test(task, steps, task.progress.control, task.checkpoint)
     are_alike = tests.choice and not tests.choice.significant
     if not (may_merge and are_alike) or task.edge.kind.sets_pace:
         return tests
@@ -47,12 +48,17 @@ def intervene(task: EdgeTask, steps: int, may_merge: bool = False) -> Interventi
     any_change = trial_evidence(changed, np.array(changed_by_chance), task.settings)
     if any_change.z <= CLEAR_Z or not _merge_options(task):
         return tests
-    merged, _ = _test(task, steps, changed_by_chance)
+    merged, _ = _test(task, steps, changed_by_chance, lambda _: None)
     return Intervention(merged.gain, is_merged=True)
 
 
-def _test(task: EdgeTask, steps: int, control: list[float]) -> tuple[Intervention, list[float]]:
-    """`control` is what chance has earned so far. Also returns that, with what was added."""
+def _test(
+    task: EdgeTask, steps: int, control: list[float], save: Callable[[None], None]
+) -> tuple[Intervention, list[float]]:
+    """`control` is what chance has earned so far. Also returns that, with what was added.
+
+    `save` keeps the trials of each round from an interruption.
+    """
     kind, ledger = task.edge.kind, task.game.ledger
     assert ledger
     steps = min(steps, ledger.remaining)
@@ -63,6 +69,8 @@ def _test(task: EdgeTask, steps: int, control: list[float]) -> tuple[Interventio
         affordable = task.budget.control(steps, left) if left and needs_control else 0
         treated, control = kind.compare(task, control, affordable)
         steps -= ledger.spent - before
+        task.progress.control = control
+        save(None)
         tests = Intervention(
             trial_evidence(np.array(treated), np.array(control), task.settings, looks)
         )
@@ -77,6 +85,7 @@ def _test(task: EdgeTask, steps: int, control: list[float]) -> tuple[Interventio
         needs_control = not tests.gain.significant
         kind.measure(task, steps // left)
         steps -= steps // left
+        save(None)
     return tests, control
 
 

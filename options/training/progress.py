@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from options.play.monitor import Trial
 from options.record import RaceResult
@@ -25,11 +26,19 @@ class RaceState:
     values_done: bool = key("values_done", False)
 
 
+def _read_trials(rows: list[list[Any]]) -> list[Trial]:
+    return [Trial(*row) for row in rows]
+
+
+def _read_trials_by_edge(content: dict[str, list[list[Any]]]) -> dict[str, list[Trial]]:
+    return {name: _read_trials(rows) for name, rows in content.items()}
+
+
 @dataclass
 class Progress:
     """Step counts are those of the run's ledger."""
 
-    trials: list[Trial] = key("trials", read=lambda rows: [Trial(*row) for row in rows])
+    trials: list[Trial] = key("trials", read=_read_trials)
     """All that `EdgeTask.play` has seen. Each is an intervention, and so counts as evidence."""
     cap: int = key("cap", 0)
     """The budget that the counts below were worked out for."""
@@ -41,3 +50,7 @@ class Progress:
     """The first of `trials` that the finished options played."""
     race: RaceState | None = key("race", None, partial(restored, RaceState))
     race_results: tuple[RaceResult, ...] = key("race_results", (), RaceResult.list_of)
+    event_trials: dict[str, list[Trial]] = key("event_trials", dict, _read_trials_by_edge)
+    """The trials of the edges of events that are learned beside it, by their form and name."""
+    control: list[float] = key("control", list)
+    """What chance has earned so far in the edge's intervention."""

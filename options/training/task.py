@@ -65,12 +65,10 @@ class EdgeTask:
     workers: Workers
     curve: Curve
     progress: Progress
-    checkpoint: Callable[[MultiOption], None]
-    """Saves options in training, from which an interrupted command goes on."""
+    checkpoint: Callable[[MultiOption | None], None]
+    """Saves the progress and any options in training, from which an interrupted command goes on."""
     resumed: MultiOption | None = None
     """The options to go on from: a checkpoint, or those that `--load-weights` asks for."""
-    previous: MultiOption | None = None
-    """What an earlier training gave, if it can play on the same options below."""
     say: Callable[[str], None] = lambda message: None
     """Tells the user something."""
     shared: list[SharedEdge] = field(default_factory=list)

@@ -11,8 +11,14 @@ T = TypeVar("T")
 
 
 def key(name: str, default: Any = MISSING, read: Callable[[Any], Any] | None = None) -> Any:
-    """A stored field. `read` restores its type, and `default` also serves files that lack it."""
-    return field(default=default, metadata={"key": name, "read": read})
+    """A stored field. `read` restores its type, and `default` also serves files that lack it.
+
+    A `default` of `list` or `dict` stands for a new, empty one.
+    """
+    metadata = {"key": name, "read": read}
+    if default is list or default is dict:
+        return field(default_factory=default, metadata=metadata)
+    return field(default=default, metadata=metadata)
 
 
 def array(name: str) -> Any:
@@ -28,7 +34,8 @@ def stored(record: Any) -> dict[str, Any]:
 def restored(cls: type[T], content: Mapping[str, Any], **others: Any) -> T:
     """The inverse of `stored`. `others` are the fields that are not stored."""
     for f in fields(cls):  # type: ignore[arg-type]
-        if f.metadata and (f.metadata["key"] in content or f.default is MISSING):
+        is_required = f.default is MISSING and f.default_factory is MISSING
+        if f.metadata and (f.metadata["key"] in content or is_required):
             value, read = content[f.metadata["key"]], f.metadata["read"]
             others[f.name] = read(value) if read and value is not None else value
     return cls(**others)

@@ -33,6 +33,8 @@ VERSION = 5
 CURVE, LEDGER, PENDING = "curve.csv", "ledger.json", "pending.json"
 TRAINING = "training"
 """The folder, in an edge's, that holds its checkpoint."""
+LATEST = "latest"
+"""The folder, in an edge's, for its newest training, if that did not take the edge's place."""
 
 
 @dataclass(frozen=True)
@@ -194,7 +196,7 @@ class RunFolder:
 
     @property
     def hypotheses(self) -> Path:
-        return self.path / "hypotheses.json"
+        return self.stages / "hypotheses.json"
 
     @property
     def evaluation(self) -> Path:
@@ -205,12 +207,21 @@ class RunFolder:
         return self.path / "transfer.json"
 
     @property
+    def draft(self) -> Path:
+        return self.path / "draft"
+
+    @property
+    def stages(self) -> Path:
+        """The folder that holds the objects, the edges and the verdicts on them."""
+        return self.path
+
+    @property
     def objects(self) -> Path:
-        return self.path / "focus" / "objects.json"
+        return self.stages / "focus" / "objects.json"
 
     @property
     def edges(self) -> Path:
-        return self.path / "edges"
+        return self.stages / "edges"
 
     def edge(self, name: str) -> Path:
         return self.edges / edge_folder(name) / "edge.json"
@@ -222,7 +233,7 @@ class RunFolder:
         return self.edge(name).with_name(CURVE)
 
     def training(self, name: str) -> Path:
-        return self.edge(name).with_name(TRAINING)
+        return self.path / self.edges.name / edge_folder(name) / TRAINING
 
     def saved_edges(self) -> list[str]:
         """The names of the edges that were trained, stale or not."""
@@ -233,7 +244,7 @@ class RunFolder:
         own = (
             *(self.path / RUN_FILE, self.ledger, self.settings, self.imports, self.pending),
             *(self.timeline, self.student, self.hypotheses, self.evaluation, self.transfer),
-            *(self.rollouts, self.objects.parent, self.edges, self.versions),
+            *(self.rollouts, self.objects.parent, self.edges, self.versions, self.draft),
         )
         return is_within(path, *own)
 

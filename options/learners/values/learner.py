@@ -52,15 +52,12 @@ class ValueLearner:
             self._mirrors = find_mirrors(inputs, earlier[first], self._state.num_actions, own)
         self._options = SharedOptions(self._replay, self._state.num_actions, task.rng, own)
         self._take_up()
-        self._held = self._dry = 0
+        self._held = self._dry = self._saved_trials = 0
         self._step = np.zeros(1, STEP)
-        fitted = (
-            len(tracks) - played
-            if self._own_slot is not None
-            else min(len(tracks) - played, 4 * steps)
-        )
-        samples = fitted * own.earlier_replay_ratio
+        samples = (len(tracks) - played) * own.earlier_replay_ratio
         self._train((samples + played * own.replay_ratio) // (own.train_every * own.replay_ratio))
+        if played >= steps:  # an interruption came at the very end
+            self._hand_over_options()
 
     def snapshot(self) -> MultiOption:
         """The net as it is now, with its weights averaged, and with the options that are kept."""
@@ -115,16 +112,23 @@ class ValueLearner:
                 self._train(own.first_spells if self._played <= own.first_steps else 1)
         task.executor.monitor.called = None
         self._update()
+        self._hand_over_options()
+        return scores
+
+    def _hand_over_options(self) -> None:
+        """Give each edge of `task.shared` its option as it is now."""
         for slot, one in enumerate(self._options.slots):
             if one:
                 one.options = self._model([1 + slot])
-        return scores
 
     def _update(self) -> Signals:
         """Bring the options up to date. Returns `Replay.signals`."""
         own, done = self._own, self._played / self._steps
         signals = self._replay.signals(own.novelty * max(1 - done / own.novelty_share, 0))
         self._options.update(signals.rewards, done)
+        if (trials := sum(len(one.trials) for one in self._task.shared)) != self._saved_trials:
+            self._saved_trials = trials
+            self._task.checkpoint(None)
         return signals
 
     def _train(self, spells: int) -> None:

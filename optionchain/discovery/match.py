@@ -1,0 +1,120 @@
+"""The one rule by which a trained edge is replaced: a new one must beat it in whole games.
+
+The old edge plays before the training, so that its games show how long a game is, and are learned
+from. Steps are then held back for the games of the new edge.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from object_recognition.objects import Objects
+from options.edge import Edge
+from options.play.executor import Executor, Runner, TrackedGame
+from rollouts.envs.environments import MAX_GAME_STEPS
+from rollouts.envs.game import Game
+from rollouts.storage.keys import key
+
+MIN_GAMES, ENOUGH_GAMES = 2, 10
+"""Whole games of the old edge. The new one needs the minimum too."""
+USUAL_SHARE, MAX_SHARE = 1 / 8, 1 / 3
+"""Of a command's steps, for the games of one side: as a rule, and at most."""
+LONGER_GAMES = 1.5
+"""The new edge gets this many times the steps that the old one took, as it may live longer."""
+CONFIDENCE = 0.9
+"""Of the one-sided t-test by which one side beats the other."""
+
+
+class Played(NamedTuple):
+    """One game of an edge."""
+
+    score: float
+    reward: float
+    """What the edge's own options earned. For an edge into `Reward` that is the score."""
+
+
+def _read_games(rows: list[list[float]]) -> tuple[Played, ...]:
+    return tuple(Played(*row) for row in rows)
+
+
+@dataclass
+class Match:
+    """The games of an old edge and of a new one. Step counts are those of the run's ledger."""
+
+    began_at: int = key("began_at")
+    cap: int = key("cap")
+    reserve: int | None = key("reserve", None)
+    """The steps held back for the new edge. None until the old one has played."""
+    old: tuple[Played, ...] = key("old", (), _read_games)
+    new: tuple[Played, ...] = key("new", (), _read_games)
+
+    @property
+    def steps(self) -> int:
+        """The steps that the command has for training and for these games."""
+        return self.cap - self.began_at
+
+    def game_steps(self, least: int) -> int:
+        """Where its games are cut: at the protocol's limit, unless the steps do not allow that."""
+        return min(max(int(USUAL_SHARE * self.steps / MIN_GAMES), least), MAX_GAME_STEPS)
+
+    def steps_for_old(self, spent: int) -> int:
+        """The most steps for another game of the old edge; 0 if it has played enough."""
+        used, games = spent - self.began_at, len(self.old)
+        is_enough = games >= ENOUGH_GAMES or used * (games + 1) > USUAL_SHARE * self.steps * games
+        if games >= MIN_GAMES and is_enough:
+            return 0
+        return max(int(MAX_SHARE * self.steps) - used, 0)
+
+    def steps_for_new(self, spent: int) -> int:
+        """The steps to hold back once the old edge has played; none if that showed nothing."""
+        if len(self.old) < MIN_GAMES:
+            return 0
+        return int(min(LONGER_GAMES * (spent - self.began_at), MAX_SHARE * self.steps))
+
+    @property
+    def can_tell(self) -> bool:
+        return min(len(self.old), len(self.new)) >= MIN_GAMES
+
+    def new_wins(self, by_score: bool) -> bool:
+        """Whether the new edge takes over. If its options' own reward decides, it must also not be
+        clearly worse in score."""
+        if not self.can_tell:
+            return False
+        (old_scores, old_rewards), (scores, rewards) = np.array(self.old).T, np.array(self.new).T
+        if by_score:
+            return beats(scores, old_scores)
+        return beats(rewards, old_rewards) and not beats(old_scores, scores)
+
+
+def beats(results: Sequence[float] | np.ndarray, others: Sequence[float] | np.ndarray) -> bool:
+    """Whether the mean of some games' results is clearly above that of others: Student's t-test."""
+    freedom = len(results) + len(others) - 2
+    variance = (np.var(results) * len(results) + np.var(others) * len(others)) / freedom
+    error = (variance * (1 / len(results) + 1 / len(others))) ** 0.5
+    return bool(fmean(results) - fmean(others) > stdtrit(freedom, CONFIDENCE) * error)
+
+
+def play_game(
+    game: Game, edge: Edge, objects: Objects, rng: np.random.Generator, steps: int
+) -> tuple[Played, bool]:
+    """Play a new game as `evaluate` does, for at most `steps`. Also says whether it ended."""
+    if game.steps:
+        game.restart()
+    executor = Executor(edge.tracker(objects), edge, rng)
+    tracked, runner, earned = TrackedGame(game, executor), Runner(executor), 0.0
+    usual, game.max_game_steps = game.max_game_steps, steps
+    try:
+        command = None
+        while not game.over:
+            before, command = command, runner()
+            if command is not before:
+                executor.monitor.begin_episode()
+            tracked.step(command)
+            earned += game.reward if edge.kind.final else executor.monitor.reward(command, 0.0)
+    finally:
+        game.max_game_steps = usual
+    return Played(game.score, earned), game.terminated or game.steps < steps

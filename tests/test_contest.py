@@ -1,0 +1,268 @@
+"""A trained edge is replaced only by one that has beaten it, whatever the command."""
+
+import errno
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from coins import GAME_STEPS, Coins
+from conftest import command, contents
+from freeze_v4 import actions_taken
+from test_release import ACTIONS, released_run
+from test_version_1 import stored_run
+
+import optionchain
+from optionchain.discovery.match import Match, Played, beats
+from options import OptionChain
+from options.storage import load_edge
+from rollouts import open_rollouts
+
+GAME = "--env", "coins:Coins-v0", "--objects", "info"
+AGENT = "Hero->Reward"
+
+
+@pytest.mark.parametrize(
+    ("new", "old", "expected"),
+    [
+        ([5, 7], [1, 3], True),  # t = 4 / sqrt(2) = 2.83, and 1.886 is needed
+        ([3.5, 5.5], [1, 3], False),  # t = 1.77
+        ([2, 2], [1, 1], True),
+        ([2, 2], [2, 2], False),
+        ([1, 3], [5, 7], False),
+        ([0, 0, 30], [4, 5, 6], False),  # one lucky game
+    ],
+)
+def test_one_side_beats_the_other_by_a_t_test(new, old, expected):
+    assert beats(new, old) is expected
+
+
+def test_an_equal_rival_seldom_wins_and_a_worse_one_hardly_ever():
+    games = np.random.default_rng(0).normal(size=(2000, 2, 4))
+    assert np.mean([beats(new, old) for new, old in games]) == pytest.approx(0.1, abs=0.02)
+    assert np.mean([beats(new - 1, old) for new, old in games]) < 0.01
+
+
+def test_better_options_do_not_win_with_a_clearly_lower_score():
+    match = Match(0, 0, old=(Played(9, 1), Played(10, 2)), new=(Played(9, 8), Played(9, 9)))
+    assert match.new_wins(by_score=False) and not match.new_wins(by_score=True)
+    match.new = Played(2, 8), Played(3, 9)
+    assert not match.new_wins(by_score=False)
+    match.new = (Played(99, 99),)
+    assert not match.new_wins(by_score=True)
+
+
+def test_a_match_takes_an_eighth_of_the_steps_and_more_only_for_its_first_two_games():
+    match = Match(began_at=1000, cap=25_000)
+    assert (match.game_steps(3000), Match(0, 10**6).game_steps(3000)) == (3000, 27_000)
+    match.old = (Played(0, 0),)
+    assert (match.steps_for_old(1000 + 2900), match.steps_for_new(3900)) == (8000 - 2900, 0)
+    match.old *= 2
+    assert (match.steps_for_old(1000 + 2000), match.steps_for_old(1000 + 2002)) == (6000, 0)
+    assert (match.steps_for_new(3000), match.steps_for_new(7000)) == (3000, 8000)
+
+
+@pytest.fixture(scope="module")
+def coins(tmp_path_factory):
+    """Finished runs, by their quality."""
+    folder = tmp_path_factory.mktemp("coins")
+    for name, steps in (("good", 4000), ("poor", 400)):
+        assert (
+            command(
+                "discover-chain", *GAME, "--run-dir", folder / name, "--max-steps", steps
+            ).status
+            == 0
+        )
+    assert score(folder / "good") > 10 > 5 > score(folder / "poor")
+    return folder
+
+
+@pytest.fixture
+def good(coins, tmp_path):
+    return Path(shutil.copytree(coins / "good", tmp_path / "run"))
+
+
+@pytest.fixture
+def poor(coins, tmp_path):
+    return Path(shutil.copytree(coins / "poor", tmp_path / "run"))
+
+
+def score(run, **keywords):
+    return optionchain.evaluate(run_dir=run, episodes=5, **keywords).mean
+
+
+def train(name, run, steps, *flags):
+    return command(name, "--run-dir", run, "--max-steps", steps, *flags, "--json").json
+
+
+def interrupt(monkeypatch, after, name, run, steps, *flags):
+    monkeypatch.setattr(Coins, "interrupt_at", Coins.steps_taken + after)
+    assert command(name, "--run-dir", run, "--max-steps", steps, *flags).status == 130
+
+
+@pytest.mark.parametrize(
+    ("name", "steps", "flags"),
+    [
+        ("discover-chain", 4100, ()),
+        ("discover-chain", 4400, ()),
+        ("discover-chain", 5500, ("--optimizer-form", "ppo")),
+        ("train-edge", 4200, ("--train-edge", AGENT)),
+        ("train-edge", 4200, ("--train-edge", AGENT, "--optimizer-form", "race")),
+        ("train-edge", 4200, ("--train-edge", "Action->Reward")),
+        ("train-edge", 4400, ("--train-edge", "Action->Hero")),
+    ],
+)
+def test_a_good_agent_stays_and_plays_as_it_did(name, steps, flags, good):
+    before, edges = actions_taken(good, None), OptionChain.load(good).edges
+    result = train(name, good, steps, *flags)
+    assert (result["comparison"]["replaced"], result["stale_edges"]) == (False, [])
+    assert set(edges) <= set(result["edges"]) and result["edges"][-1] == AGENT
+    assert actions_taken(good, None) == before
+    assert not (good / "draft").exists()
+
+
+def test_a_better_agent_takes_over_and_every_step_of_the_match_counts(poor):
+    first = Coins.steps_taken
+    result = train("discover-chain", poor, 5500)
+    assert Coins.steps_taken - first + 400 == result["env_steps"] <= 5500
+    assert len(open_rollouts(poor / "rollouts")) == result["env_steps"]
+    comparison = result["comparison"]
+    assert comparison["replaced"] and min(comparison["new"]) > max(comparison["old"])
+    assert score(poor) > 10
+    before = contents(poor)
+    assert train("discover-chain", poor, 5500)["comparison"] is None
+    assert contents(poor) == before
+
+
+def test_with_too_few_steps_to_tell_even_a_poor_agent_stays(poor):
+    comparison = train("discover-chain", poor, 400 + 5 * GAME_STEPS)["comparison"]
+    assert not comparison["replaced"] and "too few" in comparison["reason"]
+
+
+@pytest.mark.parametrize("after", [200, 2500, 4700], ids=["old games", "training", "new games"])
+def test_an_interrupted_contest_leaves_the_old_agent_playing_and_goes_on(after, poor, monkeypatch):
+    before = actions_taken(poor, None)
+    interrupt(monkeypatch, after, "discover-chain", poor, 5500)
+    assert actions_taken(poor, None) == before
+    played = json.loads((poor / "draft" / "match.json").read_text())["match"]
+    comparison = train("discover-chain", poor, 5500)["comparison"]
+    for side in ("old", "new"):
+        assert comparison[side][: len(played[side])] == [game[0] for game in played[side]]
+    assert played["old"] and comparison["replaced"] and score(poor) > 10
+
+
+def test_another_command_drops_an_interrupted_draft(good, monkeypatch):
+    before = actions_taken(good, None)
+    interrupt(monkeypatch, 900, "discover-chain", good, 5500, "--optimizer-form", "ppo")
+    assert train("train-focus", good, 5500)["comparison"] is None
+    assert actions_taken(good, None) == before
+
+
+def test_another_learner_that_is_named_for_an_edge_is_saved_with_both_figures(good):
+    flags = "--train-edge", AGENT, "--optimizer-form", "ppo"
+    outcome = command("train-edge", "--run-dir", good, "--max-steps", 4600, *flags)
+    assert OptionChain.load(good).edge().record.config.optimizer_form == "ppo"
+    old, new = map(float, outcome.out.split("Mean score: old ")[1][:-2].split(", new "))
+    assert old > 10 > new
+    flags = "--train-edge", "Action->Hero", "--optimizer-form", "dqn"
+    comparison = train("train-edge", good, 5400, *flags)["comparison"]
+    assert (comparison["measure"], comparison["replaced"]) == ("success rate", True)
+    assert comparison["old"] and comparison["new"]
+
+
+def test_weights_that_lost_their_match_are_trained_further(good):
+    train("train-edge", good, 4600, "--train-edge", AGENT, "--optimizer-form", "a2c")
+    latest = good / "edges" / "Hero-to-Reward" / "latest" / "edge.json"
+    for steps in (5200, 5800):
+        assert not train("train-edge", good, steps, "--train-edge", AGENT, "--load-weights")[
+            "comparison"
+        ]["replaced"]
+    assert OptionChain.load(good).multi_option().model.progress["steps"] == 600
+    assert load_edge(latest).model.progress["steps"] == 600 + 2 * 400
+
+
+def test_a_carried_agent_outlasts_an_edge_below_it_that_fails_its_trial(coins, tmp_path):
+    """The wind spoils the trials of the motion edge, which the value net does not call."""
+    windy = {"env_kwargs": {"wind": 2}, "from_run": coins / "good", "run_dir": tmp_path}
+    result = optionchain.discover_chain(**windy, max_steps=600)
+    then, now = json.loads((tmp_path / "transfer.json").read_text())["rates"]["Action->Hero"]
+    assert now < then / 2
+    assert result.transfer[AGENT] == "carried over"
+    assert score(tmp_path) == score(coins / "good", env_kwargs={"wind": 2}) > 7
+
+
+def test_a_carried_agent_that_no_longer_works_is_replaced(coins, tmp_path):
+    swapped = {"env_kwargs": {"swapped": True}, "from_run": coins / "good", "run_dir": tmp_path}
+    result = optionchain.discover_chain(**swapped, max_steps=9000)
+    assert result.transfer["Action->Hero"] == result.transfer[AGENT] == "trained again"
+    assert score(tmp_path) > 10
+
+
+@pytest.mark.slow
+def test_a_full_disk_just_after_the_race_does_not_cost_its_winner(tmp_path, monkeypatch):
+    replace, last = Path.replace, Coins.steps_taken + 4000
+
+    def filling(self, target):
+        if Coins.steps_taken >= last and Path(target).name == "curve.csv":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return replace(self, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", filling)
+        assert (
+            command("discover-chain", *GAME, "--run-dir", tmp_path, "--max-steps", 4000).status == 2
+        )
+    train("discover-chain", tmp_path, 4000)
+    assert score(tmp_path) > 10
+
+
+@pytest.mark.slow
+def test_a_slightly_higher_budget_after_an_interruption_learns_from_all_steps(
+    tmp_path, monkeypatch
+):
+    interrupt(monkeypatch, 3950, "discover-chain", tmp_path, 4000, *GAME)
+    train("discover-chain", tmp_path, 4100)
+    assert score(tmp_path) > 10
+
+
+@pytest.mark.slow
+def test_an_interruption_keeps_the_trials_of_edges_of_events(tmp_path, monkeypatch):
+    interrupt(monkeypatch, 6950, "discover-chain", tmp_path, 7000, *GAME)
+    progress = json.loads((tmp_path / "edges/Hero-to-Reward/training/progress.json").read_text())
+    assert len(progress["event_trials"]["touch Hero->Coin"]) > 10
+    assert "Hero->Coin" in train("discover-chain", tmp_path, 7000)["edges"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("edge", ["Action->Paddle", "Paddle->Ball", "Ball->Reward"])
+def test_a_few_more_steps_leave_a_chain_of_planners_as_it_was(edge, tmp_path):
+    run = stored_run(tmp_path)
+    before = actions_taken(run, None)
+    result = train("train-edge", run, 8000, "--train-edge", edge)
+    assert result["comparison"]["old_edge"] == "Ball->Reward"
+    assert (result["stale_edges"], actions_taken(run, None)) == ([], before)
+
+
+def test_setting_the_player_back_gives_the_edges_back(tmp_path):
+    run = released_run(tmp_path, "supplied")
+    edges = OptionChain.load(run).edges
+    moved = optionchain.edit_objects(run_dir=run, player="Platform", rename={"Player": "Hero"})
+    assert moved.edges == ["Action->Hero"]
+    assert optionchain.edit_objects(run_dir=run, player="Shot").edges == ["Action->Hero"]
+    back = optionchain.edit_objects(run_dir=run, player="Hero", rename={"Hero": "Player"})
+    assert (back.edges, back.stale_edges) == (edges, [])
+    assert actions_taken(run, "Player->Reward") == ACTIONS["supplied"]["Player->Reward"]
+
+
+@pytest.mark.slow
+def test_adding_a_dropped_object_again_gives_the_edges_back(tmp_path):
+    run = released_run(tmp_path, "planners")
+    chain = OptionChain.load(run)
+    path = chain.tracks()[:200].path("Ball")
+    step = int(np.flatnonzero(np.abs(path[:, 0] - 30) < 3)[0])
+    assert optionchain.edit_objects(run_dir=run, drop="Ball").edges == ["Action->Paddle"]
+    assert (
+        optionchain.edit_objects(run_dir=run, add=("Ball", step, *path[step])).edges == chain.edges
+    )
+    assert optionchain.evaluate(run_dir=run, episodes=1).mean >= 12
