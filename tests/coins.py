@@ -1,4 +1,4 @@
-"""A quick game that supplies its objects: `--env coins:Coins-v0 --objects info`."""
+"""A quick game that supplies its objects: `--env coins:CoinBoard-v0 --objects info`."""
 
 import gymnasium as gym
 import numpy as np
@@ -57,4 +57,4 @@ class Coins(gym.Env):
         return {"objects": {n: (*at, 1, 4, 4) for n, at in things.items() if at is not None}}
 
 
-gym.register("Coins-v0", Coins)
+gym.register("CoinBoard-v0", Coins)

@@ -214,14 +214,15 @@ def test_a_joint_learner_replaces_good_agents_only_if_it_is_named_for_their_edge
     flags = {"optimizer_form": "maddpg", "settings": SMALL, "run_dir": run}
     flags["max_steps"] = tug[0].env_steps + 1500
     if named:
-        result = optionchain.train_edge("RowA->Reward", **flags)
+        result = optionchain.train_edge("Paddle->Reward", **flags)
     else:
         result = optionchain.discover_chain(**flags)
     assert len(result.comparison["old"]) >= 2 <= len(result.comparison["new"])
-    for agent, own in result.agents.items():
+    recorded = [len(open_rollouts(f"{one.run_dir}/agents/0/rollouts")) for one in (tug[0], result)]
+    assert recorded[1] - recorded[0] == result.env_steps - tug[0].env_steps
+    for agent in result.agents:
         learner = OptionChain.load(run).of(agent).edge().record.config.optimizer_form
         assert learner == ("maddpg" if named else "race")
-        assert len(open_rollouts(f"{own.run_dir}/rollouts")) == result.env_steps
 
 
 def test_every_agent_is_carried_into_a_variant(tug, tmp_path):

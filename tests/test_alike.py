@@ -113,7 +113,7 @@ def test_a_setting_of_play_is_saved_with_the_objects(tmp_path):
     assert is_seen()
 
     content = json.loads(path.read_text())
-    assert (content["format_version"], content["settings"]["crowd"]["max_jump"]) == (3, 10)
+    assert (content["format_version"], content["settings"]["crowd"]["max_jump"]) == (4, 10)
     path.write_text(json.dumps(content | {"settings": {"grid": {"min_presence": 2}}}))
     with pytest.raises(UsageError, match=r"objects\.json.*grid\.min_presence"):
         Objects.load(path)

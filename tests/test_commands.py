@@ -30,8 +30,7 @@ def test_the_main_job_with_an_unquoted_arrow(trained):
     for words in ("Ball leaves up and left", "quotes", "Environment steps", "report.py --run-dir"):
         assert words in outcome.err
     assert {path.suffix for path in contents(run)} == {".json", ".npz", ".safetensors", ".csv"}
-    versions = dict.fromkeys(("edge", "rewards", "settings"), 3)
-    versions |= {"rollouts": 3, "objects": 3, "run": 4}
+    versions = dict.fromkeys(("edge", "rewards", "settings", "rollouts", "objects"), 4) | {"run": 5}
     for path in run.rglob("*.json"):
         assert json.loads(path.read_text())["format_version"] == versions.get(path.stem, 1)
 
@@ -151,7 +150,9 @@ def test_budgets_settings_and_staleness_over_several_commands(run_copy):
     assert "budget is spent" in train("--max-steps", STEPS).err
     assert contents(run_copy) == before
 
-    result = train("--train-edge", "Action->Paddle").json
+    result = train(
+        "--train-edge", "Action->Paddle", "--optimizer-form", "mpc", "--num-stack", 4
+    ).json
     assert (result["edges"], result["stale_edges"]) == (["Action->Paddle"], ["Paddle->Ball"])
     assert STEPS < result["env_steps"] < STEPS + 1000  # a lower edge takes only what it needs
     with pytest.raises(UsageError, match='"Paddle->Ball" is stale'):

@@ -19,7 +19,7 @@ from options import OptionChain
 from options.storage import load_edge
 from rollouts import open_rollouts
 
-GAME = "--env", "coins:Coins-v0", "--objects", "info"
+GAME = "--env", "coins:CoinBoard-v0", "--objects", "info"
 AGENT = "Hero->Reward"
 
 

@@ -169,8 +169,7 @@ def test_edges_trained_by_name_are_tested_and_built_on(run_copy):
     flags = (
         "--train-edge",
         "Ball->Reward",
-        "--model-form",
-        "shot-values",
+        *("--optimizer-form", "race", "--model-form", "shot-values"),
         "--max-steps",
         STEPS + 7500,
     )

@@ -127,7 +127,7 @@ def test_the_old_weights_and_the_first_budget_outlast_an_interruption(tmp_path, 
 
 
 def test_a_race_goes_on_with_the_games_that_it_has_played(tmp_path):
-    run, tally = stored_run(tmp_path), tmp_path / "tally"
+    run, tally = stored_run(tmp_path, without=["Ball->Reward"]), tmp_path / "tally"
     flags = "train-edge", "--run-dir", run, "--train-edge", "Ball->Reward", "--max-steps", 9000
     assert interrupted(flags, "kill", "step", 1500, tally) == -signal.SIGKILL
     progress = json.loads((run / "edges/Ball-to-Reward/training/progress.json").read_text())

@@ -263,7 +263,9 @@ def test_learners_stack_on_each_other_and_any_model_can_teach(tmp_path, monkeypa
         flat = generate_soft_dataset(chain, edge, tmp_path / "play", flatten=True).soft_actions
         assert flat.shape == (chain.num_options(edge), 80, 4)
         np.testing.assert_allclose(flat.sum(axis=2), 1, atol=1e-5)
-    assert chain.multi_option(BOUNCE).model.progress["steps"] == 2 * 85
+    assert chain.multi_option(BOUNCE).model.progress["steps"] == 85  # too few to be replaced
+    latest = load_edge(run / "edges" / "Paddle-to-Ball" / "latest" / "edge.json")
+    assert latest.model.progress["steps"] == 2 * 85
     assert chain.environment(BOUNCE).action_space.shape == (2,)
     assert len(play(chain.policy(), 30)[1]) == 30
     refused = command("train-edge", "--run-dir", run, "--load-weights", "--model-form", "basic")

@@ -74,7 +74,7 @@ def test_what_every_step_earns_is_counted_where_the_game_ends(per_step):
     ids=str,
 )
 def test_the_agent_takes_the_coins_whatever_else_is_paid(shape, tmp_path):
-    game = {"env": "coins:Coins-v0", "env_kwargs": shape, "objects": "info"}
+    game = {"env": "coins:CoinBoard-v0", "env_kwargs": shape, "objects": "info"}
     optionchain.discover_chain(**game, run_dir=tmp_path, max_steps=4000)
     Coins.coins_taken = 0
     optionchain.evaluate(run_dir=tmp_path, episodes=5)

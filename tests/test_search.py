@@ -21,6 +21,7 @@ from options.play.monitor import Trial
 from options.storage import save_edge
 from options.training.budget import Budget
 from options.training.intervention import by_window, intervene, later_trials
+from options.training.progress import Progress
 from rollouts.settings import DEFAULTS
 from rollouts.tracks import Tracks
 
@@ -111,7 +112,8 @@ def test_the_intervention_seldom_passes_by_luck_over_all_its_looks():
             game=SimpleNamespace(ledger=SimpleNamespace(spent=0, remaining=4000)),
             budget=Budget(),
             settings=DEFAULTS,
-            progress=SimpleNamespace(measured_from=0),
+            progress=Progress([]),
+            checkpoint=lambda options: None,
             trials=trials(rate),
             play_at_random=lambda steps: trials(0.3) if steps else [],
             play=lambda options, steps: task.trials.extend(trials(rate)),
@@ -144,7 +146,8 @@ def test_planted_options_get_their_verdict(obeys, contacts, count, reason):
         game=SimpleNamespace(ledger=SimpleNamespace(spent=0, remaining=4000)),
         budget=Budget(),
         settings=DEFAULTS,
-        progress=SimpleNamespace(measured_from=0),
+        progress=Progress([]),
+        checkpoint=lambda options: None,
         trials=trials(obeys, contacts),
         play_at_random=lambda steps: trials(False, 0.12) if steps else [],
         play=lambda options, steps: task.trials.extend(trials(obeys, contacts)),
@@ -193,7 +196,8 @@ def test_merged_options_must_beat_chance_at_any_bounce(
         game=SimpleNamespace(ledger=SimpleNamespace(spent=0, remaining=4000)),
         budget=Budget(),
         settings=DEFAULTS,
-        progress=SimpleNamespace(measured_from=0),
+        progress=Progress([]),
+        checkpoint=lambda options: None,
         trials=[Trial(0, mode, 0, options=4) for mode in first],
         play_at_random=lambda steps: trials(0.6, steps),
         play=lambda options, steps: task.trials.extend(
@@ -215,7 +219,8 @@ def test_a_kind_that_sets_its_pace_is_not_merged(monkeypatch):
         game=SimpleNamespace(ledger=SimpleNamespace(spent=0, remaining=4000)),
         budget=Budget(),
         settings=DEFAULTS,
-        progress=SimpleNamespace(measured_from=0),
+        progress=Progress([]),
+        checkpoint=lambda options: None,
         trials=trials,
         play_at_random=lambda steps: trials[: steps // 150],
         play=lambda options, steps: None,

@@ -5,7 +5,7 @@ import csv
 import numpy as np
 import pytest
 from conftest import ENV, command
-from test_version_1 import stored_run
+from test_version_1 import STORED_EDGES, stored_run
 
 import optionchain
 from options.play.monitor import Trial
@@ -26,7 +26,8 @@ def test_an_edge_is_not_kept_for_staying_still(tmp_path, monkeypatch):
 
 def test_an_option_at_chance_is_marked(tmp_path, monkeypatch):
     monkeypatch.setattr("toy.Rally.move", lambda self, action: 0)
-    flags = "--run-dir", stored_run(tmp_path), "--train-edge", "Action->Paddle", "--max-steps", 9000
+    run = stored_run(tmp_path, without=STORED_EDGES)
+    flags = "--run-dir", run, "--train-edge", "Action->Paddle", "--max-steps", 9000
     lines = [line for line in command("train-edge", *flags).out.splitlines() if " of " in line]
     assert len(lines) == 3
     assert [line for line in lines if "no better than chance" not in line] == []
@@ -35,7 +36,8 @@ def test_an_option_at_chance_is_marked(tmp_path, monkeypatch):
 
 
 def test_one_that_works_is_not(tmp_path):
-    result = optionchain.train_edge("Action->Paddle", run_dir=stored_run(tmp_path), max_steps=9000)
+    run = stored_run(tmp_path, without=STORED_EDGES)
+    result = optionchain.train_edge("Action->Paddle", run_dir=run, max_steps=9000)
     assert [option["beats_chance"] for option in result.options["Action->Paddle"]] == [True] * 3
 
 

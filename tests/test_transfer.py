@@ -112,12 +112,12 @@ def test_new_looks_keep_the_edges(trained, tmp_path):
 
 @pytest.mark.slow
 def test_edges_that_no_longer_work_are_trained_again(tmp_path):
-    given = {"env": CHANGED, "env_kwargs": '{"swapped": true}', "run_dir": tmp_path}
-    result = optionchain.train_edge("Action->Paddle", from_run=STORED_RUN, max_steps=1500, **given)
+    source = stored_run(tmp_path, without=["Ball->Reward"])
+    given = {"env": CHANGED, "env_kwargs": '{"swapped": true}', "run_dir": tmp_path / "new"}
+    result = optionchain.train_edge("Action->Paddle", from_run=source, max_steps=1500, **given)
     assert result.transfer == {
         "Action->Paddle": "trained again",
         "Paddle->Ball": "not carried over",
-        "Ball->Reward": "not carried over",
     }
     assert all(option["success_rate"] == 1 for option in result.options["Action->Paddle"])
 

@@ -16,15 +16,18 @@ from freeze import actions_taken, probabilities
 from options import OptionChain, models
 from options.distillation.dataset import SoftDataset
 from rollouts import open_rollouts
+from rollouts.edges import edge_folder
 
 DATA = Path(__file__).parent / "data"
 STORED_RUN = DATA / "rally-v1"
+STORED_EDGES = "Action->Paddle", "Paddle->Ball", "Ball->Reward"
 PLAYS = json.loads((DATA / "actions-v1.json").read_text())
 
 
-def stored_run(tmp_path, name=STORED_RUN.name):
-    """A copy, which a test may change."""
-    return Path(shutil.copytree(DATA / name, tmp_path / "run"))
+def stored_run(tmp_path, name=STORED_RUN.name, without=()):
+    """A copy, which a test may change. The edges that it is `without` can be trained afresh."""
+    skipped = shutil.ignore_patterns(*map(edge_folder, without))
+    return Path(shutil.copytree(DATA / name, tmp_path / "run", ignore=skipped))
 
 
 @pytest.mark.parametrize("was", PLAYS, ids=lambda p: " ".join([p["run"], p["edge"], *p["choice"]]))
@@ -82,15 +85,14 @@ def test_an_interrupted_race_keeps_the_games_that_it_played(tmp_path):
 
 
 @pytest.mark.slow
-def test_an_old_value_net_races_a_new_one_and_the_dump_keeps_its_columns(tmp_path):
+def test_an_old_value_net_meets_a_new_one_and_the_dump_keeps_its_columns(tmp_path):
     run = stored_run(tmp_path, "crowd-v1")
     flags = "--run-dir", run, "--json"
     columns = list(command("dump-focus", *flags).json["steps_present"])
     spent = json.loads((run / "ledger.json").read_text())["env_steps"]
     edge = OptionChain.load(run).top
     result = command("train-edge", "--train-edge", edge, "--max-steps", spent + 1500, *flags).json
-    raced = {entry["strategy"].split(",")[0] for entry in result["races"][edge] if entry["scores"]}
-    assert raced == {"the agent as it was", "learned values"}
+    assert len(result["comparison"]["old"]) >= 2 <= len(result["comparison"]["new"])
     assert list(command("dump-focus", *flags).json["steps_present"]) == columns
     assert len(command("evaluate", "--episodes", 1, *flags).json["scores"]) == 1
     assert command("report", *flags).status == 0

@@ -9,7 +9,7 @@ from optionchain.agents.contests import contested_jointly
 from optionchain.agents.folders import own_request
 from optionchain.agents.turns import Turns
 from optionchain.discovery import build
-from optionchain.discovery.carrying import find_objects_again, try_carried_edges
+from optionchain.discovery.carrying import take_over, try_carried_edges
 from optionchain.discovery.comparison import AsAsked, Comparison
 from optionchain.discovery.contest import contested
 from optionchain.discovery.finding import perceive
@@ -97,7 +97,7 @@ def _named_edge(folder: AgentsFolder, keywords: Mapping[str, Any]) -> str | None
 
 def _discover_below(run: Run, tail: str | None, config: EdgeConfig) -> None:
     run.budget = run.budget.for_discovery(run.ledger.cap)
-    perception = find_objects_again(run)
+    perception = take_over(run)
     with contested(run, "") as contest:
         perception = try_carried_edges(run, perception)
         perception = perception or perceive(run, roles=0, hope_for_contact=True)

@@ -8,7 +8,7 @@ from optionchain.agents.commands import for_agents, in_rounds, in_turn
 from optionchain.commands.results import RewardResult, TrainingResult
 from optionchain.defaults import DISCOVERY_STEPS
 from optionchain.discovery import build
-from optionchain.discovery.carrying import find_objects_again, try_carried_edges
+from optionchain.discovery.carrying import take_over, try_carried_edges
 from optionchain.discovery.comparison import AsAsked
 from optionchain.discovery.contest import Contest, contested
 from optionchain.discovery.finding import perceive
@@ -102,7 +102,7 @@ def _discover_chain(request: RunRequest) -> TrainingResult:
 
     with open_run(request, job) as run:
         run.budget = run.budget.for_discovery(run.ledger.cap)
-        perception = find_objects_again(run)
+        perception = take_over(run)
         with contested(run, None, replaces) as contest:
             try:
                 perception = _perceive(run, perception, 0, given, hope_for_contact=True)
@@ -141,7 +141,7 @@ def train_focus(
 ) -> TrainingResult:
     """Find the objects and train their focus models; or check and refit those that the run has."""
     with starting(RunRequest.of(locals())) as request, open_run(request, "train-focus") as run:
-        perception = find_objects_again(run)
+        perception = take_over(run)
         with contested(run, "") as contest:
             perception = _perceive(run, perception, 1, {})
             perception.review()
@@ -186,7 +186,7 @@ def _get_reward(request: RunRequest, train_edge: str | None, given: dict[str, An
     if plans[0].kind.final:
         raise UsageError(f'The reward of "{name}" is the game\'s own: there is none to find.')
     with open_run(request, f"get-reward {name}") as run:
-        perception = find_objects_again(run)
+        perception = take_over(run)
         with contested(run, "") as contest:
             perception = _perceive(run, perception, known.roles_needed(name), given)
             search = NamedSearch(run, perception, known, name, plans, train=False)
@@ -269,7 +269,7 @@ def _train_edge(
             search.grow(contest)
 
     with open_run(request, f"train-edge {name} {sorted(given.items())} {load_weights}") as run:
-        perception = find_objects_again(run)
+        perception = take_over(run)
         names_learner = "optimizer_form" in given and not load_weights
         if names_learner and (as_asked := AsAsked(run)).applies(name, plans):
             train(run, perception, None)

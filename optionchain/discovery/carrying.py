@@ -18,19 +18,25 @@ from options.edge import Edge
 from options.play.executor import Runner
 from options.record import OptionStats
 from options.storage import fresh_edges
+from rollouts.edges import REWARD, get_edge
 from rollouts.envs.collector import collect
 
 
-def find_objects_again(run: Run) -> Perception | None:
-    """Compare the game's looks with those of the run that this one was started from.
+def take_over(run: Run) -> Perception | None:
+    """Find again the objects of the run that this one was started from, and try its edges.
 
-    Returns None unless that was still to be done, and the objects needed new focus models.
+    Edges below an agent are left for `try_carried_edges` to try in a draft, since the agent may
+    play well without them. Returns the `Perception`, if one was needed.
     """
-    transfer = Transfer.read(run.folder)
-    if not transfer or transfer.looks is not None:
-        return None
-    run.explore_first()
-    return _look(run, transfer)
+    transfer, perception = Transfer.read(run.folder), None
+    if transfer and transfer.looks is None:
+        run.explore_first()
+        perception = _look(run, transfer)
+    return perception if _has_agent(run) else try_carried_edges(run, perception)
+
+
+def _has_agent(run: Run) -> bool:
+    return any(get_edge(name)[0] == REWARD for name in run.folder.saved_edges())
 
 
 def try_carried_edges(run: Run, perception: Perception | None) -> Perception | None:
@@ -43,7 +49,7 @@ def try_carried_edges(run: Run, perception: Perception | None) -> Perception | N
     names, rates = list(transfer.edges), transfer.rates or {}
     if transfer.rates is not None:
         poor = [name for name, (then, now) in rates.items() if now < run.budget.carry_share * then]
-        names = [] if run.resumed or not run.ledger.remaining else poor
+        names = poor if _has_agent(run) and run.ledger.remaining and not run.resumed else []
     if not names and transfer.rates is not None:
         return perception
     perception = perception or perceive(run, roles=0)

@@ -17,6 +17,7 @@ from options.edge import Edge
 from rollouts.edges import REWARD, get_edge
 from rollouts.envs.game import Game
 from rollouts.envs.joint import JointGame
+from rollouts.storage.keys import as_json
 
 SHOWN_GAMES = 3
 """Evaluation games of each agent, where the new one is saved whatever they show."""
@@ -54,9 +55,16 @@ class AsAsked:
         self._run, self._before = run, self._chains(run)
 
     def applies(self, name: str, plans: Sequence[EdgePlan]) -> bool:
-        """Whether the run has a rival to the edge `name` that none of the `plans` has made."""
-        old = self._rival(name)
-        return bool(old and not any(plan.made(old) for plan in plans))
+        """Whether the run has a rival to the edge `name` that was trained in another way: by none
+        of the `plans`, or without a setting that the user has chosen since."""
+        if not (old := self._rival(name)):
+            return False
+        has_settings = all(
+            as_json(old.settings.values.get(section, {}).get(setting)) == as_json(value)
+            for section, values in self._run.configuration.changes.items()
+            for setting, value in values.items()
+        )
+        return not (has_settings and any(plan.made(old) for plan in plans))
 
     def compare(self, name: str) -> Comparison | None:
         """Compare the edge `name`, which is saved already, with its rival of before.
