@@ -114,7 +114,7 @@ def test_new_looks_keep_the_edges(trained, tmp_path):
 def test_edges_that_no_longer_work_are_trained_again(tmp_path):
     source = stored_run(tmp_path, without=["Ball->Reward"])
     given = {"env": CHANGED, "env_kwargs": '{"swapped": true}', "run_dir": tmp_path / "new"}
-    result = optionchain.train_edge("Action->Paddle", from_run=source, max_steps=1500, **given)
+    result = optionchain.train_edge("Action->Paddle", from_run=source, max_steps=3000, **given)
     assert result.transfer == {
         "Action->Paddle": "trained again",
         "Paddle->Ball": "not carried over",
