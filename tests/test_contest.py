@@ -18,6 +18,7 @@ from optionchain.discovery.match import Match, Played, beats
 from options import OptionChain
 from options.storage import load_edge
 from rollouts import open_rollouts
+from rollouts.storage.ledger import StepLedger
 
 GAME = "--env", "coins:CoinBoard-v0", "--objects", "info"
 AGENT = "Hero->Reward"
@@ -242,6 +243,15 @@ def test_a_few_more_steps_leave_a_chain_of_planners_as_it_was(edge, tmp_path):
     result = train("train-edge", run, 8000, "--train-edge", edge)
     assert result["comparison"]["old_edge"] == "Ball->Reward"
     assert (result["stale_edges"], actions_taken(run, None)) == ([], before)
+
+
+@pytest.mark.slow
+def test_discovery_goes_on_in_a_run_that_has_a_grid(tmp_path):
+    run = stored_run(tmp_path, "grid-v1")
+    chain, spent = OptionChain.load(run), StepLedger(run / "ledger.json").spent
+    result = train("discover-chain", run, spent + 300)
+    assert (result["edges"][-1], result["comparison"]["replaced"]) == (chain.top, False)
+    assert set(chain.edges) <= set(result["edges"])
 
 
 def test_setting_the_player_back_gives_the_edges_back(tmp_path):

@@ -177,7 +177,10 @@ class OpenSearch(Search):
         kinds = self._kinds
         while self._reopened:
             yield self._reopened.pop(0)
-        yield from self._rounds(kinds, replace(self.objects, grids={}))
+        sizes = {
+            n: size for n, size in self.objects.own_sizes.items() if n not in self.objects.grids
+        }
+        yield from self._rounds(kinds, replace(self.objects, own_sizes=sizes, grids={}))
         self._verdicts.message = None if self.kept else self._without_motion()
         self._verdicts.save()
         if self._could_have_edge(kinds):
