@@ -11,6 +11,10 @@ import numpy as np
 
 MINOR = 0.1
 """A reward is minor if it is under this share of those that make up most of the score."""
+DENSE = 0.3
+"""Rewards that come on more than this share of the steps are background."""
+ABOVE_BACKGROUND = 30
+"""The unit is at least this many times the background, if any reward is as large."""
 MIN_COUNT = 10
 """Rewards that came fewer times than this are outliers, which do not set the scale."""
 
@@ -36,7 +40,9 @@ class RewardScale:
         sizes = changes[changes > 0] if changes.max() > 0 else -changes[changes < 0]
         if not len(sizes):
             return cls(float(np.abs(taken).max()) or 1.0, baseline)
-        return cls(float(np.median(sizes[sizes >= MINOR * _major_size(sizes)])), baseline)
+        unit = np.median(sizes[sizes >= MINOR * _major_size(sizes)])
+        least = min(ABOVE_BACKGROUND * _background(rewards, baseline), np.abs(changes).max())
+        return cls(float(max(unit, least)), baseline)
 
     def events(self, rewards: np.ndarray) -> np.ndarray:
         """(N,) rewards in units, without the background: 0 wherever nothing much happened."""
@@ -61,6 +67,13 @@ def _usual_rewards(rewards: np.ndarray, actions: np.ndarray) -> np.ndarray:
     for action in np.flatnonzero(2 * paid > taken):  # for any other it is 0
         usual[action] = np.median(rewards[actions == action])
     return usual
+
+
+def _background(rewards: np.ndarray, baseline: float) -> float:
+    """The size of the (N,) rewards that come all the time, unless they are all the `baseline`."""
+    if np.mean(rewards != 0) <= DENSE or np.mean(rewards != baseline) <= DENSE / 2:
+        return 0.0
+    return float(np.quantile(np.abs(rewards), 1 - DENSE))
 
 
 def _major_size(sizes: np.ndarray) -> float:

@@ -57,4 +57,18 @@ class Coins(gym.Env):
         return {"objects": {n: (*at, 1, 4, 4) for n, at in things.items() if at is not None}}
 
 
+class Hungry(Coins):
+    """The game has no end until the hero starves, which costs 1."""
+
+    def reset(self, *, seed=None, options=None):
+        self.hunger = 0
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        observation, reward, _, _, info = super().step(action)
+        self.hunger = 0 if reward else self.hunger + 1
+        starves = self.hunger == 60
+        return observation, reward - starves, starves, False, info
+
+
 gym.register("CoinBoard-v0", Coins)

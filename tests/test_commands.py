@@ -150,9 +150,8 @@ def test_budgets_settings_and_staleness_over_several_commands(run_copy):
     assert "budget is spent" in train("--max-steps", STEPS).err
     assert contents(run_copy) == before
 
-    result = train(
-        "--train-edge", "Action->Paddle", "--optimizer-form", "mpc", "--num-stack", 4
-    ).json
+    shutil.rmtree(run_copy / "edges" / "Action-to-Paddle")
+    result = train("--train-edge", "Action->Paddle").json
     assert (result["edges"], result["stale_edges"]) == (["Action->Paddle"], ["Paddle->Ball"])
     assert STEPS < result["env_steps"] < STEPS + 1000  # a lower edge takes only what it needs
     with pytest.raises(UsageError, match='"Paddle->Ball" is stale'):

@@ -14,7 +14,7 @@ from test_release import ACTIONS, released_run
 from test_version_1 import stored_run
 
 import optionchain
-from optionchain.discovery.match import Match, Played, beats
+from optionchain.discovery.match import Match, Played, beats, worst_ending
 from options import OptionChain
 from options.storage import load_edge
 from rollouts import open_rollouts
@@ -58,10 +58,16 @@ def test_a_match_takes_an_eighth_of_the_steps_and_more_only_for_its_first_two_ga
     match = Match(began_at=1000, cap=25_000)
     assert (match.game_steps(3000), Match(0, 10**6).game_steps(3000)) == (3000, 27_000)
     match.old = (Played(0, 0),)
-    assert (match.steps_for_old(1000 + 2900), match.steps_for_new(3900)) == (8000 - 2900, 0)
+    assert (match.steps_for_old(1000 + 2900), match.steps_for_new(3900, 0)) == (8000 - 2900, 0)
     match.old *= 2
     assert (match.steps_for_old(1000 + 2000), match.steps_for_old(1000 + 2002)) == (6000, 0)
-    assert (match.steps_for_new(3000), match.steps_for_new(7000)) == (3000, 8000)
+    assert (match.steps_for_new(3000, 0), match.steps_for_new(7000, 0)) == (3000, 8000)
+    assert match.steps_for_new(3000, least=6000) == 6000
+
+
+def test_the_worst_ending_is_the_most_that_the_rest_of_a_game_has_lost():
+    rewards, starts = np.array([-5, 9, -2, 1, -3, 4.0, -1]), np.array([1, 0, 0, 0, 0, 1, 0], bool)
+    assert (worst_ending(rewards, starts), worst_ending(np.abs(rewards), starts)) == (-4, 0)
 
 
 @pytest.fixture(scope="module")
@@ -109,7 +115,11 @@ def interrupt(monkeypatch, after, name, run, steps, *flags):
         ("discover-chain", 4400, ()),
         ("discover-chain", 5500, ("--optimizer-form", "ppo")),
         ("train-edge", 4200, ("--train-edge", AGENT)),
-        ("train-edge", 4200, ("--train-edge", AGENT, "--optimizer-form", "race")),
+        (
+            "train-edge",
+            4200,
+            (f"--train-edge={AGENT}", "--optimizer-form=race", "--set=values.batch=64"),
+        ),
         ("train-edge", 4200, ("--train-edge", "Action->Reward")),
         ("train-edge", 4400, ("--train-edge", "Action->Hero")),
     ],
@@ -139,6 +149,31 @@ def test_a_better_agent_takes_over_and_every_step_of_the_match_counts(poor):
 def test_with_too_few_steps_to_tell_even_a_poor_agent_stays(poor):
     comparison = train("discover-chain", poor, 400 + 5 * GAME_STEPS)["comparison"]
     assert not comparison["replaced"] and "too few" in comparison["reason"]
+    assert (poor / "edges" / "Hero-to-Reward" / "latest" / "edge.json").exists()
+    comparison = train("discover-chain", poor, 400 + (5 + 6) * GAME_STEPS)["comparison"]
+    assert len(comparison["old"]) == len(comparison["new"]) == 2
+
+
+@pytest.mark.slow
+def test_an_agent_that_outlives_its_steps_wins_though_points_can_be_lost(tmp_path):
+    game = "--env", "coins:Hungry", "--objects", "info"
+    train("discover-chain", tmp_path, 400, *game)
+    assert train("discover-chain", tmp_path, 8000)["comparison"]["replaced"]
+    assert score(tmp_path, max_steps=1000) > 30
+
+
+def test_a_higher_budget_after_an_interruption_keeps_the_match(poor, monkeypatch):
+    interrupt(monkeypatch, 4700, "discover-chain", poor, 5500)
+    assert train("discover-chain", poor, 5600)["comparison"]["replaced"]
+
+
+def test_an_agent_below_the_top_must_beat_its_old_self(good):
+    before = actions_taken(good, AGENT)
+    train("train-edge", good, 4300, "--train-edge", "Action->Reward", "--optimizer-form", "ppo")
+    slow = "--set", "values.learning_rate=1e-5"
+    comparison = train("train-edge", good, 6000, "--train-edge", AGENT, *slow)["comparison"]
+    assert (comparison["old_edge"], comparison["replaced"]) == (AGENT, False)
+    assert actions_taken(good, AGENT) == before
 
 
 @pytest.mark.parametrize("after", [200, 2500, 4700], ids=["old games", "training", "new games"])
@@ -272,7 +307,7 @@ def test_adding_a_dropped_object_again_gives_the_edges_back(tmp_path):
     path = chain.tracks()[:200].path("Ball")
     step = int(np.flatnonzero(np.abs(path[:, 0] - 30) < 3)[0])
     assert optionchain.edit_objects(run_dir=run, drop="Ball").edges == ["Action->Paddle"]
-    assert (
-        optionchain.edit_objects(run_dir=run, add=("Ball", step, *path[step])).edges == chain.edges
-    )
+    optionchain.train_edge("Paddle->Reward", run_dir=run, optimizer_form="ppo", max_steps=8300)
+    edges = optionchain.edit_objects(run_dir=run, add=("Ball", step, *path[step])).edges
+    assert edges == ["Action->Paddle", "Paddle->Ball", "Paddle->Reward", "Ball->Reward"]
     assert optionchain.evaluate(run_dir=run, episodes=1).mean >= 12

@@ -169,10 +169,11 @@ def test_edges_trained_by_name_are_tested_and_built_on(run_copy):
     flags = (
         "--train-edge",
         "Ball->Reward",
-        *("--optimizer-form", "race", "--model-form", "shot-values"),
+        *("--model-form", "shot-values"),
         "--max-steps",
         STEPS + 7500,
     )
+    shutil.rmtree(run_copy / "edges" / "Ball-to-Reward")
     assert command("train-edge", "--run-dir", run_copy, *flags).status == 0
     assert OptionChain.load(run_copy).multi_option().model.form == "shot-values"
     assert mean_score(run_copy, 1) >= 8

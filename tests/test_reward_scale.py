@@ -38,6 +38,16 @@ def test_the_unit_is_the_prize_whatever_the_background(background, baseline, siz
     assert gains(rewards, ACTIONS).tolist() == (PRIZES > 0).tolist()
 
 
+def test_a_cost_of_moving_stays_small_where_crumbs_make_much_of_the_score():
+    rewards = PRIZES + 0.05 * SOMETIMES - 0.03 * (ACTIONS > 0)
+    assert RewardScale.of(rewards, ACTIONS).unit == pytest.approx(30 * 0.03)
+
+
+def test_a_step_without_the_usual_cost_is_no_prize():
+    rewards = -PRIZES - 0.001 * (1 - SOMETIMES)
+    assert RewardScale.of(rewards, ACTIONS).unit == pytest.approx(30 * 0.001)
+
+
 def test_a_rare_jackpot_does_not_drown_the_prizes_but_a_common_one_sets_the_unit():
     rewards = PRIZES.copy()
     rewards[1:6] = 1000
@@ -70,7 +80,12 @@ def test_what_every_step_earns_is_counted_where_the_game_ends(per_step):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "shape",
-    [{"per_move": -0.01}, {"per_step": 1}, {"prize": 500, "crumbs": 2, "per_step": -20}],
+    [
+        {"per_move": -0.01},
+        {"per_move": -0.03, "crumbs": 0.02},
+        {"per_step": 1},
+        {"prize": 500, "crumbs": 2, "per_step": -20},
+    ],
     ids=str,
 )
 def test_the_agent_takes_the_coins_whatever_else_is_paid(shape, tmp_path):

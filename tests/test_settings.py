@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import toy
 from conftest import ENV, ROOT, command, contents
-from test_version_1 import STORED_RUN, stored_run
+from test_version_1 import STORED_EDGES, STORED_RUN, stored_run
 
 import optionchain
 from optionchain.cli.arguments import COMMANDS, build_parser
@@ -98,11 +98,9 @@ def test_a_bad_setting_is_refused_before_any_step(tmp_path, flags, words):
 
 @pytest.mark.slow
 def test_settings_act_stay_with_the_run_and_leave_trained_edges_as_they_were(tmp_path):
-    run = stored_run(tmp_path)
+    run = stored_run(tmp_path, without=STORED_EDGES)
     given = {"motion": {"trials": 4}, "motion.timeout": 7}
-    result = optionchain.train_edge(
-        "Action->Paddle", run_dir=run, settings=given, optimizer_form="mpc"
-    )
+    result = optionchain.train_edge("Action->Paddle", run_dir=run, settings=given)
     assert [option["trials"] for option in result.options["Action->Paddle"]] == [4, 4, 4]
     saved = json.loads((run / "settings.json").read_text())
     assert saved["changes"] == {"motion": {"timeout": 7, "trials": 4}}

@@ -13,7 +13,7 @@ from rollouts.storage.agents_folder import AgentsFolder
 
 @contextmanager
 def contested_jointly(
-    whole: AgentsFolder, runs: Mapping[str, Run], target: str | None, load_weights: bool
+    whole: AgentsFolder, runs: Mapping[str, Run], target: str, load_weights: bool
 ) -> Iterator[dict[str, Comparison]]:
     """`contested`, for every agent. The dict that it gives is filled at the end, by agent.
 

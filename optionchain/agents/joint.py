@@ -10,8 +10,8 @@ from optionchain.agents.folders import own_request
 from optionchain.agents.turns import Turns
 from optionchain.discovery import build
 from optionchain.discovery.carrying import take_over, try_carried_edges
-from optionchain.discovery.comparison import AsAsked, Comparison
-from optionchain.discovery.contest import contested
+from optionchain.discovery.comparison import Comparison, EarlierChains
+from optionchain.discovery.contest import NO_EDGE, WHOLE_CHAIN, contested
 from optionchain.discovery.finding import perceive
 from optionchain.discovery.names import EdgeNames, is_cut_off
 from optionchain.discovery.open_search import OpenSearch
@@ -98,7 +98,7 @@ def _named_edge(folder: AgentsFolder, keywords: Mapping[str, Any]) -> str | None
 def _discover_below(run: Run, tail: str | None, config: EdgeConfig) -> None:
     run.budget = run.budget.for_discovery(run.ledger.cap)
     perception = take_over(run)
-    with contested(run, "") as contest:
+    with contested(run, NO_EDGE) as contest:
         perception = try_carried_edges(run, perception)
         perception = perception or perceive(run, roles=0, hope_for_contact=True)
         heads = [edge.head for edge in fresh_edges(run.folder, perception.objects).values()]
@@ -117,12 +117,17 @@ def _replace_tops(
     """Train the edges into `Reward`. Unless their learner is another one, and named for the edge
     `name`, they must beat the old ones."""
     runs = {str(run.folder.env.agent): run for run in (first, *first.others)}
-    load_weights, as_asked = keywords.get("load_weights", False), AsAsked(first)
-    if name and keywords["optimizer_form"] and not load_weights and as_asked.applies(name, [plan]):
+    load_weights, earlier = keywords.get("load_weights", False), EarlierChains(first)
+    if (
+        name
+        and keywords["optimizer_form"]
+        and not load_weights
+        and earlier.had_other_learner(name, [plan])
+    ):
         _train_tops(runs, plan, tail, load_weights)
-        comparison = as_asked.compare(name)
+        comparison = earlier.compare(name)
         return {str(first.folder.env.agent): comparison} if comparison else {}
-    with contested_jointly(folder, runs, name, load_weights) as comparisons:
+    with contested_jointly(folder, runs, name or WHOLE_CHAIN, load_weights) as comparisons:
         _train_tops(runs, plan, tail, load_weights)
     return comparisons
 

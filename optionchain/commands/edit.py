@@ -9,11 +9,13 @@ from typing import Any
 from object_recognition.corrections import Corrections, no_objects
 from object_recognition.objects import Objects
 from optionchain.commands.results import description
+from optionchain.discovery.drafts import amend
 from optionchain.discovery.verdicts import read_verdicts, write_verdicts
 from optionchain.run.configuration import Configuration
 from optionchain.run.locking import locked
 from optionchain.run.renaming import Renaming
 from optionchain.run.request import Location, Part, RunRequest, command, listed
+from optionchain.run.run import drop_draft
 from optionchain.run.saved import saved_rollouts
 from optionchain.run.staleness import Edit, definitions, ends
 from options.edge import Edge
@@ -84,10 +86,11 @@ def edit_objects(
         roles = _roles(folder.names, found, {other: name for name, other in merged})
         corrections.rename(renamed)
         edited = replace(folder, names=_renamed_roles(roles, renamed, found))
-        shutil.rmtree(folder.draft, ignore_errors=True)  # it has the objects as they were
+        drop_draft(folder)  # it has the objects as they were
         with editing(folder.path) as draft:
             _write(folder, replace(edited, path=draft), edit)
             found.save(replace(edited, path=draft).objects)
+            _put_back_on_top(replace(edited, path=draft), found, {*map(renaming.words, before)})
     fresh = list(fresh_edges(edited, found))
     changes = [f"Added {entry[0]}." for entry in added]
     changes += [f"Merged {other} into {name}." for name, other in merged]
@@ -102,6 +105,15 @@ def edit_objects(
         [name for name in edited.saved_edges() if name not in fresh],
         [name for name in map(renaming.words, before) if name not in fresh],
     )
+
+
+def _put_back_on_top(folder: RunFolder, objects: Objects, were_fresh: set[str]) -> None:
+    """Agents that were trained while an edit had made another stale have never beaten that one."""
+    agents = [edge for edge in fresh_edges(folder, objects).values() if edge.kind.final]
+    revived = [agent.record.env_steps for agent in agents if agent.name not in were_fresh]
+    for agent in agents:
+        if revived and agent.name in were_fresh and agent.record.env_steps > max(revived):
+            amend(folder.edge(agent.name), is_runner_up=True)
 
 
 def _entries(usage: str, given: Any) -> list[Any]:

@@ -9,8 +9,8 @@ from optionchain.commands.results import RewardResult, TrainingResult
 from optionchain.defaults import DISCOVERY_STEPS
 from optionchain.discovery import build
 from optionchain.discovery.carrying import take_over, try_carried_edges
-from optionchain.discovery.comparison import AsAsked
-from optionchain.discovery.contest import Contest, contested
+from optionchain.discovery.comparison import EarlierChains
+from optionchain.discovery.contest import NO_EDGE, WHOLE_CHAIN, Contest, contested
 from optionchain.discovery.finding import perceive
 from optionchain.discovery.named_search import NamedSearch
 from optionchain.discovery.names import EdgeNames, is_cut_off
@@ -103,7 +103,7 @@ def _discover_chain(request: RunRequest) -> TrainingResult:
     with open_run(request, job) as run:
         run.budget = run.budget.for_discovery(run.ledger.cap)
         perception = take_over(run)
-        with contested(run, None, replaces) as contest:
+        with contested(run, WHOLE_CHAIN, replaces) as contest:
             try:
                 perception = _perceive(run, perception, 0, given, hope_for_contact=True)
             except NotFound as error:
@@ -142,7 +142,7 @@ def train_focus(
     """Find the objects and train their focus models; or check and refit those that the run has."""
     with starting(RunRequest.of(locals())) as request, open_run(request, "train-focus") as run:
         perception = take_over(run)
-        with contested(run, "") as contest:
+        with contested(run, NO_EDGE) as contest:
             perception = _perceive(run, perception, 1, {})
             perception.review()
             has_role = run.folder.names[1] in perception.objects.names
@@ -187,7 +187,7 @@ def _get_reward(request: RunRequest, train_edge: str | None, given: dict[str, An
         raise UsageError(f'The reward of "{name}" is the game\'s own: there is none to find.')
     with open_run(request, f"get-reward {name}") as run:
         perception = take_over(run)
-        with contested(run, "") as contest:
+        with contested(run, NO_EDGE) as contest:
             perception = _perceive(run, perception, known.roles_needed(name), given)
             search = NamedSearch(run, perception, known, name, plans, train=False)
             search.grow(contest)
@@ -271,9 +271,9 @@ def _train_edge(
     with open_run(request, f"train-edge {name} {sorted(given.items())} {load_weights}") as run:
         perception = take_over(run)
         names_learner = "optimizer_form" in given and not load_weights
-        if names_learner and (as_asked := AsAsked(run)).applies(name, plans):
+        if names_learner and (earlier := EarlierChains(run)).had_other_learner(name, plans):
             train(run, perception, None)
-            return TrainingResult.of(run, as_asked.compare(name))
+            return TrainingResult.of(run, earlier.compare(name))
         with contested(run, name, lambda edge: edge.name == name, load_weights) as contest:
             train(run, perception, contest)
         return TrainingResult.of(run, contest.comparison if contest else None)

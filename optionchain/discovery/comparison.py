@@ -17,7 +17,6 @@ from options.edge import Edge
 from rollouts.edges import REWARD, get_edge
 from rollouts.envs.game import Game
 from rollouts.envs.joint import JointGame
-from rollouts.storage.keys import as_json
 
 SHOWN_GAMES = 3
 """Evaluation games of each agent, where the new one is saved whatever they show."""
@@ -43,28 +42,25 @@ class Comparison:
             score_text(fmean(figures)) if figures else "not measured"
             for figures in (self.old, self.new)
         )
-        outcome = "is replaced" if self.replaced else "stays as it was"
+        outcome = "stays as it was"
+        if self.replaced and self.new_edge == self.old_edge:
+            outcome = "is replaced"
+        elif self.replaced:
+            outcome = f"gives way to {self.new_edge} as the top agent"
         figures = f"Mean {self.measure}: old {old}, new {new}."
         return asdict(self) | {"summary": f"{self.old_edge} {outcome}: {self.reason}. {figures}"}
 
 
-class AsAsked:
+class EarlierChains:
     """Remembers a run's chains before a command that saves its result, however good that is."""
 
     def __init__(self, run: Run) -> None:
         self._run, self._before = run, self._chains(run)
 
-    def applies(self, name: str, plans: Sequence[EdgePlan]) -> bool:
-        """Whether the run has a rival to the edge `name` that was trained in another way: by none
-        of the `plans`, or without a setting that the user has chosen since."""
-        if not (old := self._rival(name)):
-            return False
-        has_settings = all(
-            as_json(old.settings.values.get(section, {}).get(setting)) == as_json(value)
-            for section, values in self._run.configuration.changes.items()
-            for setting, value in values.items()
-        )
-        return not (has_settings and any(plan.made(old) for plan in plans))
+    def had_other_learner(self, name: str, plans: Sequence[EdgePlan]) -> bool:
+        """Whether the edge `name` has a rival that another learner than the `plans`' trained."""
+        old = self._rival(name)
+        return bool(old and old.record.config.optimizer_form != plans[0].config.optimizer_form)
 
     def compare(self, name: str) -> Comparison | None:
         """Compare the edge `name`, which is saved already, with its rival of before.

@@ -4,13 +4,15 @@ The command works in a `Draft`. At its end, what it has added joins the run. Wha
 does so only if it wins a `Match`. Until then, and after any interruption, the run plays as before.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from object_recognition.objects import Objects
 from optionchain.discovery import drafts
 from optionchain.discovery.comparison import Comparison
-from optionchain.discovery.match import MIN_GAMES, Match, play_game
+from optionchain.discovery.match import MAX_SHARE, MIN_GAMES, Match, play_game, worst_ending
+from optionchain.run.display import say
 from optionchain.run.run import Run
 from optionchain.run.saved import saved_objects
 from optionchain.run.transfer import Transfer
@@ -18,11 +20,14 @@ from options.edge import Edge
 from options.storage import fresh_edges, load_edge, load_objects
 from rollouts.edges import REWARD
 from rollouts.errors import UsageError
+from rollouts.storage.agents_folder import AgentsFolder
 from rollouts.storage.files import blaming, read_json, write_json
 from rollouts.storage.keys import restored
 from rollouts.storage.run_folder import LATEST
 from rollouts.util.masking import masked
 
+WHOLE_CHAIN, NO_EDGE = "whole chain", "no edge"
+"""The targets of a command that does not train one named edge."""
 STAGE = "Old against new"
 """The name of a match's steps in the run's timeline."""
 
@@ -30,7 +35,7 @@ STAGE = "Old against new"
 class Contest:
     """Guards the edges that a run had before a command."""
 
-    def __init__(self, run: Run, target: str | None) -> None:
+    def __init__(self, run: Run, target: str) -> None:
         self._run, self._folder, self._draft = run, run.folder, drafts.Draft.of(run.folder)
         self._objects = load_objects(run.folder)
         self._edges = fresh_edges(run.folder, self._objects)
@@ -38,7 +43,7 @@ class Contest:
         self._target = target
         self._match: Match | None = None
         self._path = self._draft.stages / "match.json"
-        """Written last, so that a draft without it is known to be incomplete."""
+        """The file with the games so far. A draft that lacks it was not copied to its end."""
         self.comparison: Comparison | None = None
         """How the new edge did. Set at the end, if it would have replaced anything."""
 
@@ -46,13 +51,13 @@ class Contest:
     def begin(
         cls,
         run: Run,
-        target: str | None,
+        target: str,
         replaces: Callable[[Edge], bool] = lambda edge: False,
         load_weights: bool = False,
     ) -> "Contest | None":
         """Open a contest, if the run has an agent or an edge that the command `replaces`.
 
-        `target` is the edge that the command trains: None for the whole chain, and "" for none.
+        `target` is the name of the edge that the command trains, `WHOLE_CHAIN` or `NO_EDGE`.
         """
         objects = saved_objects(run.folder)
         edges = list(fresh_edges(run.folder, objects).values()) if objects else []
@@ -79,8 +84,8 @@ class Contest:
         elif saved := read_json(self._path, "match")["match"]:
             with blaming(self._path):
                 match = restored(Match, saved)
-            if match.cap == self._cap:
-                self._match = match
+            if match.reserve != 0 or match.cap == self._cap:  # or more steps may yet tell
+                self._match, match.cap = match, self._cap
                 self._run.ledger.cap -= match.reserve or 0
         self._save()
         self._run.folder = self._draft
@@ -107,11 +112,12 @@ class Contest:
         folder, draft, top, has_rival = self._folder, self._draft, self._top, self._has_rival()
         self._run.ledger.cap, self._run.folder = self._cap, folder
         if comparison and comparison.replaced:
-            drafts.adopt(draft, folder, self._cap)
+            # An agent that has only beaten its old self does not pass the top one.
+            drafts.adopt(draft, folder, self._cap, stays_on_top=comparison.old_edge != top.name)
             return
         if has_rival or self._is_refitted():
             drafts.restore_models(draft, self._objects, top)
-        drafts.adopt_additions(draft, folder, self._target, has_lost=has_rival)
+        drafts.adopt_additions(draft, folder, has_lost=has_rival)
         if comparison and has_rival and top.kind.final and self._trains_agent:
             drafts.amend(folder.edge(top.name), max_steps=self._cap)  # this budget is done with
 
@@ -136,12 +142,12 @@ class Contest:
 
     @property
     def _trains_agent(self) -> bool:
-        return self._target is None or self._target.endswith(f"->{REWARD}")
+        return self._target == WHOLE_CHAIN or self._target.endswith(f"->{REWARD}")
 
     def _defender(self) -> Edge | None:
         """The old edge whose games count: the top one, unless that does not call the target."""
-        top, target = self._top, self._edges.get(self._target or "")
-        if target and not self._trains_agent:
+        top, target = self._top, self._edges.get(self._target)
+        if target:
             return top if target in drafts.acts_through(top) else target
         has_lost_edges = set(self._edges) - set(self._draft.saved_edges())
         return top if self._trains_agent or has_lost_edges else None
@@ -155,14 +161,15 @@ class Contest:
         agents = [edge for edge in edges.values() if edge.kind.final]
         if not agents and top.name not in edges:
             reason = f"{top.name} cannot stand on the new edges"
-            return Comparison(defender.name, self._target, "score", [], [], False, reason)
+            return Comparison(defender.name, None, "score", [], [], False, reason)
         challenger = agents[-1] if agents and defender is top else edges[defender.name]
         match = self._play_old(defender)
         self._play_new(match, challenger, objects)
         wins = match.new_wins(by_score=challenger.kind.final)
         rival = "the new one" if self._has_rival() else "its play with refitted focus models"
         if not match.can_tell:
-            reason = f"{match.steps:,} steps were too few for {MIN_GAMES} whole games of each"
+            wins = self._is_provisional()
+            reason = "it was from an earlier round" if wins else self._too_few(match)
         elif wins:
             reason = f"{rival} beat it in whole games"
         else:
@@ -172,38 +179,67 @@ class Contest:
         return Comparison(defender.name, challenger.name, measure, old, new, wins, reason)
 
     def _play_old(self, defender: Edge) -> Match:
+        """Play the old edge's games, unless that is done, and hold back the new edge's steps."""
         run, ledger = self._run, self._run.ledger
         match = self._match = self._match or Match(ledger.spent, self._cap)
-        if match.reserve is None:
-            run.begin_stage(STAGE)
-            limit = match.game_steps(run.budget.max_game_steps)
-            while steps := min(match.steps_for_old(ledger.spent), limit):
-                played, ended = play_game(run.game, defender, self._objects, run.rng, steps)
-                if ended or steps == limit:
-                    match.old += (played,)
-                self._save()
-            match.reserve = match.steps_for_new(ledger.spent)
-            ledger.cap -= match.reserve
+        if match.reserve is not None:
+            return match
+        run.begin_stage(STAGE)
+        limit = match.game_steps(run.budget.max_game_steps)
+        while steps := min(match.steps_for_old(ledger.spent), limit):
+            played, ended = play_game(run.game, defender, self._objects, run.rng, steps)
+            if ended or steps == limit:
+                match.old += (played,)
             self._save()
-            run.game.restart()
+        # Where points can be lost, a game that is cut short says little, so whole ones must fit.
+        least = MIN_GAMES * limit if self._worst_ending() < 0 else 0
+        match.reserve = match.steps_for_new(ledger.spent, least)
+        ledger.cap -= match.reserve
+        self._save()
+        run.game.restart()
+        if not match.reserve and ledger.remaining and not self._is_provisional():
+            say(f"{defender.name} will stay as it is: {self._too_few(match)}.")
         return match
 
     def _play_new(self, match: Match, challenger: Edge, objects: Objects) -> None:
-        """Where nothing is ever lost, cutting a game short can only understate it. Games are then
-        cut so that enough of them fit, or an agent could fail its match by living long."""
+        """Play the new edge's games, in the steps that were held back.
+
+        The first two are cut short if they would not fit, or an agent could fail by living long.
+        """
         run, ledger = self._run, self._run.ledger
-        if not match.reserve:
-            return
-        limit = match.game_steps(run.budget.max_game_steps)
-        if run.recorder.read().rewards.min() >= 0 and min(map(min, match.old)) >= 0:
-            limit = min(limit, match.reserve // MIN_GAMES)
+        ledger.cap, limit = self._cap, match.game_steps(run.budget.max_game_steps)
+        if match.challenger != challenger.record.identity:
+            match.challenger, match.new = challenger.record.identity, ()
+            match.ends_at = ledger.spent + (match.reserve or 0)
         run.begin_stage(STAGE)
-        ledger.cap = self._cap
-        while (steps := min(ledger.remaining, limit)) and len(match.new) < 2 * len(match.old):
+        while (left := min(match.ends_at, ledger.cap) - ledger.spent) > 0:
+            needed = MIN_GAMES - len(match.new)
+            steps = min(math.ceil(left / max(needed, 1)), limit)
             played, ended = play_game(run.game, challenger, objects, run.rng, steps)
             if ended or steps == limit:
                 match.new += (played,)
+            elif needed > 0 and (challenger.kind.final or min(g.reward for g in match.old) >= 0):
+                match.new += (played._replace(score=played.score + self._worst_ending()),)
             self._save()
+
+    def _worst_ending(self) -> float:
+        rollouts = self._run.recorder.read()
+        return worst_ending(rollouts.rewards, rollouts.starts)
+
+    def _too_few(self, match: Match) -> str:
+        enough = math.ceil(MIN_GAMES * self._run.budget.max_game_steps / MAX_SHARE)
+        return (
+            f"{match.steps:,} steps are too few for {MIN_GAMES} whole games of each. That takes "
+            f"the steps of {round(MIN_GAMES / MAX_SHARE)} games, and never more than {enough:,}"
+        )
+
+    def _is_provisional(self) -> bool:
+        """Whether the old edge is from an earlier round of the command that began a run of several
+        agents. It then stays only if a match is played and it is not beaten."""
+        whole = AgentsFolder.find(self._folder.parent)
+        if not whole or not whole.pending.exists() or self._folder.transfer.exists():
+            return False
+        return bool(read_json(whole.pending, "began_at")["began_at"] == 0)
 
     def _save(self) -> None:
         self._run.flush()
@@ -213,7 +249,7 @@ class Contest:
 @contextmanager
 def contested(
     run: Run,
-    target: str | None,
+    target: str,
     replaces: Callable[[Edge], bool] = lambda edge: False,
     load_weights: bool = False,
 ) -> Iterator[Contest | None]:

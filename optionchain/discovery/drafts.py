@@ -39,8 +39,11 @@ class Draft(RunFolder):
             shutil.copyfile(folder.hypotheses, self.hypotheses)
 
 
-def adopt(draft: Draft, folder: RunFolder, cap: int) -> None:
-    """Put all of the draft in the run's place. Its new edges were trained for the budget `cap`."""
+def adopt(draft: Draft, folder: RunFolder, cap: int, stays_on_top: bool) -> None:
+    """Put all of the draft in the run's place. Its new edges were trained for the budget `cap`.
+
+    If the run's top agent `stays_on_top`, a new agent is only a runner-up.
+    """
     old = fresh_edges(folder, load_objects(folder))
     with _merging(draft, folder) as merged:
         shutil.copytree(draft.objects.parent, merged.objects.parent)
@@ -49,17 +52,19 @@ def adopt(draft: Draft, folder: RunFolder, cap: int) -> None:
         for place in draft.edges.glob("*/"):
             copy_edge(place, merged.edges / place.name)
         for edge in new_edges(draft, old.values()):
-            amend(merged.edge(edge.name), max_steps=cap)
+            amend(
+                merged.edge(edge.name), max_steps=cap, is_runner_up=stays_on_top and edge.kind.final
+            )
             shutil.rmtree(merged.edge(edge.name).with_name(LATEST), ignore_errors=True)
         if draft.hypotheses.exists():
             shutil.copyfile(draft.hypotheses, merged.hypotheses)
 
 
-def adopt_additions(draft: Draft, folder: RunFolder, target: str | None, has_lost: bool) -> None:
+def adopt_additions(draft: Draft, folder: RunFolder, has_lost: bool) -> None:
     """Give the run those of the draft's edges that stand on its own, and replace none of them.
 
     A new agent does not become the top one. If the draft `has_lost` a match, its objects are taken
-    only where an added edge needs them, and its `target` edge is kept for `--load-weights`.
+    only where an added edge needs them, and its rivals are kept for `--load-weights`.
     """
     old_objects, objects = load_objects(folder), load_objects(draft)
     old, added = fresh_edges(folder, old_objects), dict[str, Edge]()
@@ -77,7 +82,7 @@ def adopt_additions(draft: Draft, folder: RunFolder, target: str | None, has_los
             name = edge_of_folder(place.name)
             if name in added:
                 copy_edge(place, merged.edges / place.name)
-            elif name in new and name in old and name == target:
+            elif name in new and name in old:
                 copy_edge(place, merged.edges / place.name / LATEST)
             elif name not in new and draft.rewards(name).exists():
                 merged.rewards(name).parent.mkdir(exist_ok=True)

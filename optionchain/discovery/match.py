@@ -20,13 +20,13 @@ from rollouts.envs.game import Game
 from rollouts.storage.keys import key
 
 MIN_GAMES, ENOUGH_GAMES = 2, 10
-"""Whole games of the old edge. The new one needs the minimum too."""
+"""The least number of games for each side, and the most for the old edge."""
 USUAL_SHARE, MAX_SHARE = 1 / 8, 1 / 3
-"""Of a command's steps, for the games of one side: as a rule, and at most."""
+"""The share of a command's steps that one side's games take: as a rule, and at most."""
 LONGER_GAMES = 1.5
 """The new edge gets this many times the steps that the old one took, as it may live longer."""
 CONFIDENCE = 0.9
-"""Of the one-sided t-test by which one side beats the other."""
+"""The confidence level of the one-sided t-test by which one side beats the other."""
 
 
 class Played(NamedTuple):
@@ -51,6 +51,10 @@ class Match:
     """The steps held back for the new edge. None until the old one has played."""
     old: tuple[Played, ...] = key("old", (), _read_games)
     new: tuple[Played, ...] = key("new", (), _read_games)
+    challenger: str | None = key("challenger", None)
+    """The identity of the edge that has played the `new` games."""
+    ends_at: int = key("ends_at", 0)
+    """The count at which those games stop."""
 
     @property
     def steps(self) -> int:
@@ -69,11 +73,11 @@ class Match:
             return 0
         return max(int(MAX_SHARE * self.steps) - used, 0)
 
-    def steps_for_new(self, spent: int) -> int:
+    def steps_for_new(self, spent: int, least: int) -> int:
         """The steps to hold back once the old edge has played; none if that showed nothing."""
         if len(self.old) < MIN_GAMES:
             return 0
-        return int(min(LONGER_GAMES * (spent - self.began_at), MAX_SHARE * self.steps))
+        return int(min(max(LONGER_GAMES * (spent - self.began_at), least), MAX_SHARE * self.steps))
 
     @property
     def can_tell(self) -> bool:
@@ -98,6 +102,15 @@ def beats(results: Sequence[float] | np.ndarray, others: Sequence[float] | np.nd
     return bool(fmean(results) - fmean(others) > stdtrit(freedom, CONFIDENCE) * error)
 
 
+def worst_ending(rewards: np.ndarray, starts: np.ndarray) -> float:
+    """The lowest sum of rewards from any of (N,) steps to the end of its game; at most 0.
+
+    A game that is cut short is taken to end as badly, so that cutting it cannot flatter an agent.
+    """
+    games = np.split(rewards, np.flatnonzero(starts))
+    return min(float(np.cumsum(game[::-1]).min(initial=0)) for game in games)
+
+
 def play_game(
     game: Game, edge: Edge, objects: Objects, rng: np.random.Generator, steps: int
 ) -> tuple[Played, bool]:
@@ -106,10 +119,10 @@ def play_game(
         game.restart()
     executor = Executor(edge.tracker(objects), edge, rng)
     tracked, runner, earned = TrackedGame(game, executor), Runner(executor), 0.0
-    usual, game.max_game_steps = game.max_game_steps, steps
+    usual, game.max_game_steps = game.max_game_steps, MAX_GAME_STEPS
     try:
         command = None
-        while not game.over:
+        while not game.over and game.steps < steps:
             before, command = command, runner()
             if command is not before:
                 executor.monitor.begin_episode()
@@ -117,4 +130,4 @@ def play_game(
             earned += game.reward if edge.kind.final else executor.monitor.reward(command, 0.0)
     finally:
         game.max_game_steps = usual
-    return Played(game.score, earned), game.terminated or game.steps < steps
+    return Played(game.score, earned), game.over

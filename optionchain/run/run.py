@@ -185,8 +185,8 @@ def open_run(request: RunRequest, job: str, taken_elsewhere: int = 0) -> Iterato
 
         folder.save()
         configuration.save(folder)
-        if pending.get("job") != job:  # the draft is the unfinished work of another command
-            shutil.rmtree(folder.draft, ignore_errors=True)
+        if pending.get("job") != job:
+            drop_draft(folder)
         write_json(folder.pending, {"job": job, "cap": ledger.cap, "began_at": began_at})
         for scrap in list(path.rglob(f"{PARTIAL}*")) if pending else []:
             scrap.unlink()
@@ -218,6 +218,13 @@ def open_run(request: RunRequest, job: str, taken_elsewhere: int = 0) -> Iterato
             _conclude(run, known)
             raise
         _conclude(run, known)
+
+
+def drop_draft(folder: RunFolder) -> None:
+    """Remove what another command was training when it was interrupted. Its steps stay."""
+    if (folder.draft / folder.edges.name).exists():
+        say("An interrupted training is dropped. Its steps stay, and can be learned from again.")
+    shutil.rmtree(folder.draft, ignore_errors=True)
 
 
 def _open_others(run: Run, stack: ExitStack) -> None:
