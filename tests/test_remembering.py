@@ -26,6 +26,7 @@ from options.learners.values import q_lambda
 from options.learners.values.replay import Replay
 from rollouts.settings import Settings
 from rollouts.storage.agents_folder import AgentsFolder
+from rollouts.storage.keywords import names_in, with_paths, without_paths
 from rollouts.storage.run_folder import Discovery, RunFolder
 from rollouts.util.masking import masked
 from rollouts.util.user_files import HOME_VARIABLE
@@ -271,6 +272,13 @@ def test_a_path_among_the_keywords_stays_with_the_user(tmp_path, monkeypatch, ga
         {"header": "Bearer hunter22"},
         {"model": "sk-hunter22hunter22"},
         {"level": "/home/hunter22/one.txt"},
+        {"args": ["--token", "hunter22", "--fast"]},
+        {"command": "server --password hunter22"},
+        {"creds": "bob:hunter22"},
+        {"variable": "API_KEY:hunter22"},
+        {"keys": ["hunter22"]},
+        {"database": "sqlite:////home/hunter22/x.db"},
+        {"flag": "--level=/home/hunter22/levels"},
     ],
 )
 def test_a_secret_is_masked_in_keywords_in_titles_and_in_messages(keywords):
@@ -283,6 +291,22 @@ def test_a_secret_is_masked_in_keywords_in_titles_and_in_messages(keywords):
 def test_what_is_no_secret_is_not_masked():
     title = 'ALE/Pong-v5 {"num_keys": 3, "monkey": "red", "url": "https://example.org/a?b=c"}'
     assert masked(title) == title
+    keywords = {"key_color": "red", "keys": ["up", "down"], "max_tokens": 4096}
+    title = f"secret_maze:make {json.dumps(keywords)}"
+    assert masked(title) == title
+
+
+@pytest.mark.parametrize("form", ["sqlite:///{}", "file://{}", "--level={}", "a,{}", "run {} -v"])
+def test_a_path_within_a_text_is_not_stored(tmp_path, form):
+    text = json.dumps({"a": form.format(tmp_path), "url": "https://tmp/a", "topic": "/a/topic"})
+    stored = without_paths(text)
+    assert tmp_path.name not in stored and "https://tmp/a" in stored and "/a/topic" in stored
+    assert with_paths(stored) == text
+
+
+def test_a_keyword_names_code_only_with_a_name_or_an_id_after_its_colon():
+    names = ["toy:Rally", "toy:Games/Rally-v0", "toy:2048-v0"]
+    assert names_in(json.dumps({"a": [*names, "random:5", "time:10s", "http://a.org"]})) == names
 
 
 def test_a_report_shows_no_secret(tmp_path):

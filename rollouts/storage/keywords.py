@@ -8,11 +8,15 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from rollouts.errors import UsageError
+from rollouts.util.masking import PATH_START
 from rollouts.util.trust import has_module
 from rollouts.util.user_files import UserList
 
 _PATHS = UserList("paths")
 _STAND_IN = re.compile(r"<path [0-9a-f]{16}>")
+_NAME = re.compile(r"[^:]+:(?:[^\W\d].*|\w.*-v\d+)", re.DOTALL)
+"""A module, and after its colon a Python name or a Gymnasium id."""
+_TOP_FOLDER = re.compile(PATH_START + r"(?=((?:[A-Za-z]:)?[/\\][^/\\]+))")
 
 
 def keywords_text(given: Mapping[str, Any] | str) -> str:
@@ -64,15 +68,19 @@ def by_name(text: str) -> str:
 
 def names_in(text: str) -> list[str]:
     """The strings among keywords that could make a game import a module, as `module:Id` does."""
-    names = []
+    return [value for value in texts_in(text) if _NAME.fullmatch(value) and has_module(value)]
+
+
+def texts_in(text: str) -> list[str]:
+    """List the strings of a JSON text, at any depth."""
+    texts = []
 
     def collected(value: str) -> str:
-        if has_module(value) and not value.startswith("http://"):
-            names.append(value)
+        texts.append(value)
         return value
 
     _map_texts(text, collected)
-    return names
+    return texts
 
 
 def _map_texts(text: str, change: Callable[[str], str]) -> str:
@@ -89,12 +97,12 @@ def _map_texts(text: str, change: Callable[[str], str]) -> str:
 
 
 def without_paths(text: str) -> str:
-    """Keywords with a stand-in for each absolute path. The user's own list keeps the path."""
+    """Keywords with a stand-in for each text with an absolute path. The user's list keeps that."""
 
     def hidden(value: str) -> str:
         stand_in = f"<path {hashlib.sha256(ascii(value).encode()).hexdigest()[:16]}>"
         entry = {"stand_in": stand_in, "path": value}
-        if not _is_path(value) and entry not in known:
+        if not _holds_path(value) and entry not in known:
             return value
         _PATHS.add(entry)
         return stand_in
@@ -103,11 +111,9 @@ def without_paths(text: str) -> str:
     return _map_texts(text, hidden)
 
 
-def _is_path(value: str) -> bool:
-    """Whether a text is an absolute path into a folder of this machine, as "/a/topic" is not."""
-    drive, rest = os.path.splitdrive(value.removeprefix("file://"))
-    top = re.match(r"[/\\][^/\\]+", rest)
-    return bool(top and os.path.exists(drive + top[0]))  # noqa: PTH110, as it never raises
+def _holds_path(value: str) -> bool:
+    """Whether a text has an absolute path into a folder of this machine, as "/a/topic" has not."""
+    return any(map(os.path.exists, _TOP_FOLDER.findall(value)))  # as that never raises
 
 
 def with_paths(text: str) -> str:

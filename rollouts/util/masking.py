@@ -3,13 +3,16 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 MASK = "***"
 _SECRET_NAME = re.compile(
     r"token|secret|passw|passphrase|passcode|credential|authori[sz]ation|bearer|cookie|signature"
-    r"|(api|access|private|license|auth|session)(key|id)|\b(keys?|auth|oauth|pass|pwd?|pin|sig|jwt)\b"
+    r"|(api|access|private|license|auth|session|hmac|ssh)(key|id)"
+    r"|\b(keys?|auth|oauth|creds?|pass|pwd?|pin|sig|jwt)\b"
 )
+_COUNT_NAME = re.compile(r"\b(max|min|num|n|count|len|length|limit|size|tokens)\b")
 _SECRET_TEXTS = [
     re.compile(pattern)
     for pattern in (
@@ -20,6 +23,11 @@ _SECRET_TEXTS = [
     )
 ]
 _ASSIGNMENT = re.compile(r"""([\w-]+)["']?(?:=|: )\s*["']?(?=([^\s&;,"']+))""")
+_FLAG = re.compile(r"""(?<!\S)(--?[\w-]+)\s+(?=("[^"]+"|'[^']+'|[^\s-]\S*))""")
+_TIGHT_ASSIGNMENT = re.compile(r"""([\w-]+):(?=([^\s&;,"'/][^\s&;,"']*))""")
+PATH_START = r"""(?:^|(?<=[\s=,;:"'])|(?<=://)|(?<=:///))"""
+"""The places in a text at which a path may begin, as in `--level=/a/b` and `sqlite:////a/b`."""
+_FOLDERS = re.compile(PATH_START + r"""(?:~|[A-Za-z]:)?(?:[/\\][^/\\\s,;:"']+)+(?=[/\\])""")
 _ABSOLUTE_PATH = re.compile(r"(/[^/\s]+/|~[/\\]|[A-Za-z]:[/\\]|file://)\S")
 _SMALL = 1000
 """A number under this is a count, such as `num_keys`, and no secret."""
@@ -33,13 +41,17 @@ def masked(content: Any, keywords: Any = None) -> Any:
     """
     if isinstance(content, dict):
         return {
-            masked(name): MASK if _is_secret(name, value) else masked(value, keywords)
+            masked(name): MASK if _is_secret(name, value) else _masked_value(value, keywords)
             for name, value in content.items()
         }
     if isinstance(content, list | tuple):
-        if len(content) == 2 and _is_secret(*content):  # a name and its value, as in headers
-            return [content[0], MASK]
-        return [masked(value, keywords) for value in content]
+        values = [_masked_value(value, keywords) for value in content]
+        for index, (name, value) in enumerate(pairwise(content), 1):
+            # A name and its value, as in headers, or a flag and its value on a command line.
+            is_name = len(content) == 2 or re.fullmatch(r"--?[\w-]+", str(name))
+            if is_name and _is_secret(name, value):
+                values[index] = MASK
+        return values
     if not isinstance(content, str):
         return content
     for secret in sorted(_hidden_values(keywords, masked(keywords)), key=len, reverse=True):
@@ -59,7 +71,24 @@ def _masked_text(text: str) -> str:
     if _ABSOLUTE_PATH.match(text) and not re.search(r"[:.] ", text):  # and is no sentence
         return f"{MASK}/" + _masked_text(re.split(r"[/\\]", text.rstrip("/\\"))[-1])
     secrets = [secret for pattern in _SECRET_TEXTS for secret in pattern.findall(text)]
-    secrets += [value for name, value in _ASSIGNMENT.findall(text) if _is_secret(name, value)]
+    return _without(text, secrets + _secret_values(text, _ASSIGNMENT, _FLAG))
+
+
+def _masked_value(value: Any, keywords: Any) -> Any:
+    """Mask a part of a dict or a list. A text there also loses the secret of `name:secret`, which
+    elsewhere is an environment's id, and the folders of the paths within it."""
+    if not isinstance(value := masked(value, keywords), str):
+        return value
+    return _FOLDERS.sub(MASK, _without(value, _secret_values(value, _TIGHT_ASSIGNMENT)))
+
+
+def _secret_values(text: str, *patterns: re.Pattern[str]) -> list[str]:
+    """The secrets in a text, by `patterns` that each find a name and its value."""
+    found = (pair for pattern in patterns for pair in pattern.findall(text))
+    return [value for name, value in found if _is_secret(name, value)]
+
+
+def _without(text: str, secrets: list[str]) -> str:
     for secret in secrets:
         text = text.replace(secret, MASK)
     return text
@@ -68,8 +97,19 @@ def _masked_text(text: str) -> str:
 def _is_secret(name: Any, value: Any) -> bool:
     if value is None or (isinstance(value, int | float) and abs(value) < _SMALL):
         return False
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]", " ", str(name)).lower()
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]", " ", str(name)).lower().strip()
+    if _COUNT_NAME.search(words) and re.fullmatch(r"[\d.]+", str(value)):
+        return False
+    if _is_plain(value):  # `keys` and `key_color` are then a keyboard's, or a door's
+        words = re.sub(r"^(keys\b|key )", "", words)
     return bool(_SECRET_NAME.search(words))
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether a value holds only short words and small numbers."""
+    if isinstance(value, dict | list | tuple):
+        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
+    return bool(re.fullmatch(r"[A-Za-z]{0,10}|[\d.]{1,3}", str(value)))
 
 
 def _hidden_values(content: Any, shown: Any) -> Iterator[str]:
