@@ -15,6 +15,8 @@ from toy import HEIGHT, WIDTH, Rally
 from toy_agents import Tug
 
 import optionchain
+from optionchain.run.request import RunRequest
+from optionchain.run.transfer import start_from_run
 from rollouts import UsageError, open_rollouts
 from rollouts.envs.environments import EnvSettings, Spaces, make_env
 from rollouts.envs.game import Game
@@ -143,6 +145,15 @@ def three_kinds():
     return shown(Board(), lambda cells: cells[:, :, [0, 1, 1]], high=1)
 
 
+def thin_stack(count):
+    """Grey frames, as (count, H, W, 1)."""
+    return FrameStackObservation(shown(green(), np.atleast_3d), count)
+
+
+def newest(frames):
+    return frames[-1]
+
+
 READABLE = {
     "two grey": (lambda: FrameStackV3(grey(), 2), grey),
     "three grey": (lambda: FrameStackV3(grey(), 3), grey),
@@ -159,6 +170,15 @@ READABLE = {
     "a stack of stacks": (
         lambda: FrameStackObservation(FrameStackObservation(green(), 3), 2),
         green,
+    ),
+    "two, squeezed": (lambda: shown(thin_stack(2), np.squeeze), green),
+    "three, squeezed": (lambda: shown(thin_stack(3), np.squeeze), green),
+    "four, joined": (lambda: shown(thin_stack(4), np.dstack), green),
+    "the newest, picked": (lambda: shown(FrameStackObservation(Rally(), 3), newest), Rally),
+    "the newest grey, picked": (lambda: shown(thin_stack(3), newest), green),
+    "time still first": (
+        lambda: shown(FrameStackObservation(Rally(), 4), lambda all: all.transpose(0, 3, 1, 2)),
+        Rally,
     ),
     "four copies": (OwnStack, green),
     "three blanks and a frame": (lambda: OwnStack(blank=True), green),
@@ -213,16 +233,51 @@ def test_looking_at_four_planes_leaves_every_game_its_seed(using):
     assert len({make_env(settings).reset()[0].tobytes() for _ in range(20)}) > 1
 
 
-UNCERTAIN = {
-    "9 planes": lambda: shown(
+REARRANGED = {
+    "nine planes": lambda: shown(
         FrameStackObservation(Rally(), 3), lambda frames: np.vstack(frames.transpose(0, 3, 1, 2))
     ),
+    "colour first": lambda: shown(FrameStackObservation(Rally(), 3), planes_first),
+    "made grey": lambda: shown(FrameStackObservation(Rally(), 3), lambda frames: frames[..., 1]),
+    "joined": lambda: shown(thin_stack(3), np.dstack),
+    "three of four": lambda: shown(FrameStackObservation(green(), 4), lambda frames: frames[1:]),
+    "side by side": lambda: shown(FrameStackObservation(green(), 2), np.hstack),
+}
+
+
+@pytest.mark.parametrize("form", REARRANGED)
+def test_a_rearranged_stack_is_refused_with_the_wrappers_name(using, form):
+    with pytest.raises(UsageError, match="wrapper TransformObservation rearranges"):
+        make_env(using(REARRANGED[form]))
+
+
+@pytest.mark.parametrize("legacy", [False, True])
+@pytest.mark.parametrize("game", [Rally, Steady])
+def test_an_rgba_game_is_never_open_twice(using, game, legacy):
+    opened = []
+
+    class Single(game):
+        def __init__(self):
+            assert not opened
+            opened.append(super().__init__())
+
+        def close(self):
+            opened.clear()
+
+    def opaque(frame):
+        return np.dstack([frame, np.full_like(frame[:, :, 0], 255)])
+
+    settings = using(lambda: (shown if game is Rally else Shown)(Single(), opaque))
+    opened.clear()
+    np.testing.assert_array_equal(played(replace(settings, legacy=legacy)), played(using(game)))
+
+
+UNCERTAIN = {
+    "RGBA with a transparent": lambda: shown(Rally(), lambda frame: frame[:, :, [0, 1, 2, 1]]),
     "6 planes": lambda: OwnStack(6),
     "2 planes": lambda: OwnStack(2),
     "4 planes": lambda: shown(OwnStack(), np.zeros_like),
-    "four axes": lambda: shown(
-        FrameStackObservation(Rally(), 4), lambda frames: frames.transpose(3, 0, 1, 2)
-    ),
+    "four axes": lambda: shown(Rally(), lambda frame: np.stack([frame] * 4).transpose(3, 0, 1, 2)),
     "planes first": lambda: shown(Rally(), lambda frame: planes_first(frame[:9, :9]) > 0, high=1),
 }
 
@@ -234,7 +289,7 @@ def test_an_uncertain_layout_is_refused(using, cause):
 
 
 def test_the_advised_wrapper_makes_an_uncertain_layout_readable(using):
-    mended = played(using(lambda: shown(UNCERTAIN["9 planes"](), lambda planes: planes[-3:])))
+    mended = played(using(lambda: shown(REARRANGED["nine planes"](), lambda planes: planes[-3:])))
     np.testing.assert_array_equal(mended, played(using(Rally)))
     with pytest.raises(UsageError, match=r"6 planes.*BaseParallelWrapper"):
         make_env(using(lambda: Shown(Steady(), lambda frame: np.dstack([frame] * 2))))
@@ -253,6 +308,26 @@ def test_an_older_run_keeps_the_frames_that_it_was_trained_on(using, tmp_path):
             played(replace(using(make), legacy=True)), played(using(green))
         )
     played(replace(using(Masked), legacy=True))
+
+
+def test_a_run_that_starts_from_an_older_one_is_not_legacy(tmp_path):
+    old = stored_run(tmp_path / "old")
+    start_from_run(RunRequest(run_dir=tmp_path / "new", from_run=old))
+    assert not RunFolder.open(tmp_path / "new").env.legacy
+    assert RunRequest().other_environment(RunFolder.open(old)).legacy
+
+
+def test_a_new_run_cannot_start_from_misread_frames(using, tmp_path):
+    def carried(make):
+        source = replace(stored, env=replace(using(make), legacy=True))
+        return RunRequest().carried_environment(source)
+
+    stored = RunFolder.open(stored_run(tmp_path))
+    for make in Board, OwnStack, lambda: FrameStackObservation(Rally(), 4):
+        assert not carried(make).legacy
+    for make in lambda: FrameStackV3(Steady(), 4), lambda: AgentIndicatorParallelV1(grey()):
+        with pytest.raises(UsageError, match="an earlier release misread"):
+            carried(make)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,14 @@ from options import learning_algorithms
 from options.play.threads import one_thread
 from rewards.table import reward_forms
 from rollouts.edges import check_names, numbered_names
-from rollouts.envs.environments import DEFAULT_ENV, EnvSettings, Spaces, game_slug, make_env
+from rollouts.envs.environments import (
+    DEFAULT_ENV,
+    EnvSettings,
+    Spaces,
+    game_slug,
+    legacy_changes_frames,
+    make_env,
+)
 from rollouts.errors import UsageError
 from rollouts.formats.folders import open_rollouts
 from rollouts.storage.agents_folder import AgentsFolder
@@ -211,6 +218,20 @@ class RunRequest:
         if changed == last:
             return folder
         return replace(folder, discoveries=(*folder.discoveries, changed))
+
+    def carried_environment(self, source: RunFolder) -> EnvSettings:
+        """The environment of a new run that starts from `source`. It is never `legacy`."""
+        env = source.env
+        is_same_game = self.env in (None, env.env_id)
+        if env.legacy and is_same_game:
+            played = allowed_env(replace(env, kwargs=self.env_kwargs or env.kwargs))
+            if legacy_changes_frames(played):
+                raise UsageError(
+                    f"The run in {source.path} was trained on frames that an earlier release "
+                    f"misread from the stacks or boards of {env.env_id}. A new run reads them "
+                    "rightly, so that run's objects and edges would not fit. Leave out --from-run."
+                )
+        return self.other_environment(replace(source, env=replace(env, legacy=False)))
 
     def other_environment(self, folder: RunFolder) -> EnvSettings:
         """One in which a run's chain is to play: its own, with what the flags change of that."""

@@ -136,7 +136,7 @@ def _copy(source: OptionChain, request: RunRequest) -> None:
     old = source.folder
     if request.names and request.names != old.names[: len(request.names)]:
         raise UsageError("--from-run keeps that run's names. Leave out --names.")
-    env, configuration = request.other_environment(old), Configuration.of(request, old)
+    env, configuration = request.carried_environment(old), Configuration.of(request, old)
     folder = RunFolder(request.path, env, old.spaces, old.names, request.seed, run_digest(old))
     if not folder.transfer.exists() and any(folder.path.glob("[!.]*")):
         raise UsageError(f"{folder.path} is not empty, and no run. Choose another --run-dir.")

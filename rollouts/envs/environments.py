@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
@@ -467,6 +467,7 @@ def _with_pictures(env: gym.Env, settings: EnvSettings) -> gym.Env:
             env = _made(settings, render_mode="rgb_array")
         rendered: gym.Env = gym.wrappers.AddRenderObservation(env)
     except (gym.error.Error, ImportError, NotImplementedError, TypeError) as error:
+        env.close()
         try:
             return _converted(_made(settings), settings)
         except UsageError:
@@ -485,8 +486,8 @@ def _with_pictures(env: gym.Env, settings: EnvSettings) -> gym.Env:
 def _as_frames(env: gym.Env, settings: EnvSettings) -> gym.Env:
     """Read observations that have a frame's form. They may still be a stack, or zeros and ones."""
     channels = _frame_shape(env.observation_space)[2]
-    layout = _layout(env, settings)
-    pictures = Pictures(env, layout)
+    pictures = _pictures(env, settings)
+    layout = pictures.layout
     if layout.is_binary:
         return pictures
     is_grey_stack = _frame_shape(pictures.observation_space)[2] < channels
@@ -498,7 +499,7 @@ def _as_frames(env: gym.Env, settings: EnvSettings) -> gym.Env:
 def _converted(env: gym.Env, settings: EnvSettings) -> gym.Env:
     """Show the picture that each observation holds, or say why there is none and what helps."""
     try:
-        return Pictures(env, _layout(env, settings))
+        return _pictures(env, settings)
     except UsageError as error:
         wrapper = _wrapper_for(env, "gymnasium.wrappers.TransformObservation")
         lack = f"{_no_images(settings.env_id, error)} Give it one uint8 picture with {wrapper}"
@@ -507,15 +508,35 @@ def _converted(env: gym.Env, settings: EnvSettings) -> gym.Env:
         raise UsageError(f"{lack}.") from None
 
 
-def _layout(env: gym.Env, settings: EnvSettings) -> PictureLayout:
+def _pictures(env: gym.Env, settings: EnvSettings) -> Pictures:
+    """Wrap `env` so that it shows the newest picture of each observation.
+
+    If it takes a reset to find that, `env` is closed and made again: the game that is played must
+    not be left with that reset's seed, and some games can be open only once at a time.
+    """
+
     def first_observation() -> Any:
-        """From a copy, since a reset would take the seed from the game that is played."""
-        if settings.agent is None:
-            copy = _made(settings)
-        else:
-            copy = AgentEnv(SharedEnv(make_parallel_env(settings), settings.env_id), settings.agent)
-        with copy:
-            return np.array(picture_part(copy.reset(seed=0)[0]))
+        nonlocal env
+        if isinstance(env, AgentEnv):
+            return env.shared.first_observation(env.agent, lambda: make_parallel_env(settings))
+        with env:
+            first = np.array(picture_part(env.reset(seed=0)[0]))
+        env = _made(settings)
+        return first
 
     find_layout = legacy_layout if settings.legacy else layout_of
-    return find_layout(env, first_observation)
+    layout = find_layout(env, first_observation)
+    return Pictures(env, layout)
+
+
+def legacy_changes_frames(settings: EnvSettings) -> bool:
+    """Whether a `legacy` run reads other frames from this environment than a new run does."""
+
+    def frame_of_noise(legacy: bool) -> np.ndarray:
+        with make_env(replace(settings, legacy=legacy)) as env:
+            pictures = find_wrapper(env, Pictures)
+            space = picture_part((pictures.env if pictures else env).observation_space)
+        noise = np.random.default_rng(0).integers(2, size=space.shape).astype(space.dtype)
+        return pictures.layout.frame(noise) if pictures else as_frame(noise)
+
+    return not np.array_equal(frame_of_noise(legacy=True), frame_of_noise(legacy=False))

@@ -1,6 +1,8 @@
 """Finding the newest picture in an environment's observations, from its spaces and wrappers."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -32,12 +34,15 @@ class _Layer(NamedTuple):
 def layout_of(env: gym.Env, first_observation: Callable[[], Any]) -> PictureLayout:
     """Find where the newest picture lies in `env`'s observations, or raise a `UsageError`.
 
-    `env` is neither reset nor stepped. `first_observation` gives one from the reset of another
-    copy of it, and is called only for four planes that no known wrapper explains.
+    `first_observation` gives one from a reset, and is called only for four planes that no known
+    wrapper explains.
     """
     space = picture_part(env.observation_space)
-    layout = PictureLayout(space.shape or (), tuple(_wrapper_cuts(_layers(env))), _is_binary(space))
+    cuts, rearranger = _wrapper_cuts(_layers(env))
+    layout = PictureLayout(space.shape or (), tuple(cuts), _is_binary(space))
     shape = layout.crop(blank(space)).shape
+    if rearranger and (layout.is_binary or _planes(shape) != 4):  # four are looked at below
+        raise _rearranged(rearranger, shape)
     is_unknown_stack = len(shape) == 4
     if is_unknown_stack:
         layout, shape = layout.then(Cut(0, -1)), shape[1:]
@@ -64,10 +69,23 @@ def layout_of(env: gym.Env, first_observation: Callable[[], Any]) -> PictureLayo
             return layout.then(Cut(axis, -1))
         if _is_opaque(planes):
             return layout.then(Cut(axis, 0, 3))
+    if rearranger:
+        raise _rearranged(rearranger, shape)
+    advice = "Frames need no stacking here, since velocities come from tracked positions."
+    if shape[axis] == 4:
+        advice += " If they are RGBA with a transparent background, drop the alpha plane."
     raise UsageError(
         f"Its observations have {shape[axis]} planes, in the shape {shape}, and neither their "
-        "space nor a known wrapper tells which of those are the newest picture. Frames need no "
-        "stacking here, since velocities come from tracked positions."
+        f"space nor a known wrapper tells which of those are the newest picture. {advice}"
+    )
+
+
+def _rearranged(wrapper: str, shape: Shape) -> UsageError:
+    """The refusal of a stack whose newest frame cannot be found behind `wrapper`."""
+    return UsageError(
+        f"The wrapper {wrapper} rearranges stacked planes, and nothing tells where the newest "
+        f"picture lies in the shape {shape}. Frames need no stacking here: leave it out, or pick "
+        "the newest frame, in the shape that it had before it was stacked."
     )
 
 
@@ -137,22 +155,81 @@ def _picture_shape(space: gym.Space) -> Shape:
         return ()
 
 
-def _wrapper_cuts(layers: list[_Layer]) -> list[Cut]:
-    """The cuts that take away what wrappers have added: older frames, and agents' indicators."""
-    if len(layers) < 2 or not layers[1].shape:
-        return []
-    outer, inner = layers[:2]
-    cuts = _wrapper_cuts(layers[1:])
-    if outer.shape == inner.shape:
+def _wrapper_cuts(layers: list[_Layer]) -> tuple[list[Cut], str | None]:
+    """Find the cuts that take away what wrappers have added: older frames, and agents' indicators.
+
+    If an unknown wrapper has rearranged those, there are no cuts, and its name comes second.
+    """
+    cuts: list[Cut] = []
+    rearranger, frame = None, layers[-1].shape
+    for inner, outer in pairwise(reversed(layers)):
+        if outer.shape == inner.shape:
+            continue
+        if not rearranger:
+            if len(inner.shape) > 1 and (own := _undoing(outer.env, inner.shape)):
+                cuts = [own, *cuts]
+                continue
+            if not cuts:
+                continue
+            frame = _cut_shape(inner.shape, cuts)
+            if cuts := _followed(cuts, inner.shape, outer.shape):
+                continue
+            rearranger = type(outer.env).__name__
+        if _is_one_frame(outer.shape, inner.shape, frame):
+            rearranger = None
+    return cuts, rearranger
+
+
+def _cut_shape(shape: Shape, cuts: list[Cut]) -> Shape:
+    """The shape that `cuts` leave of an array."""
+    return PictureLayout(shape, tuple(cuts)).crop(np.broadcast_to(0, shape)).shape
+
+
+def _followed(cuts: list[Cut], inner: Shape, outer: Shape) -> list[Cut]:
+    """Carry `cuts` through an unknown wrapper that turns the shape `inner` into `outer`. There are
+    none if the shapes do not tell where the cut axes have gone."""
+    if outer == tuple(side for side in inner if side != 1):
+        axes, squeezed = list(inner), []
+        for cut in cuts:
+            if axes[cut.axis] != 1:
+                squeezed.append(cut._replace(axis=cut.axis - axes[: cut.axis].count(1)))
+            if cut.stop is None:
+                del axes[cut.axis]
+        return squeezed
+    # Time is still first, if that axis has kept a length that no other had.
+    if cuts == [Cut(0, -1)] and len(outer) > 2 and outer[0] == inner[0] not in inner[1:]:
         return cuts
-    if own := _undoing(outer.env, inner.shape):
-        return [own, *cuts]
-    # Any other wrapper may have resized the planes or moved their axis, if it kept their number.
-    if cuts and len(outer.shape) == len(inner.shape) == 3:
-        old, new = plane_axis(inner.shape), plane_axis(outer.shape)
-        if inner.shape[old] == outer.shape[new] and all(cut.axis == old for cut in cuts):
+    # The planes may have been resized, or their axis moved, if they have kept their number.
+    if len(outer) == len(inner) == 3 and _planes(inner) == _planes(outer) > 0:
+        old, new = plane_axis(inner), plane_axis(outer)
+        if all(cut.axis == old for cut in cuts):
             return [cut._replace(axis=new) for cut in cuts]
     return []
+
+
+def _is_one_frame(outer: Shape, inner: Shape, frame: Shape) -> bool:
+    """Whether a wrapper that turns the shape `inner` into `outer` has picked one of the stacked
+    frames, which have the shape `frame`. It may also have made that smaller, or grey."""
+    if outer == frame:
+        return True
+    if not _planes(frame) or _planes(outer) not in (1, _planes(frame)):
+        return False
+    if len(inner) == 4 and outer[0] == inner[0]:  # each frame of the stack may have become grey
+        return False
+    return all(new <= old for new, old in zip(_sides(outer), _sides(frame), strict=True))
+
+
+def _planes(shape: Shape) -> int:
+    """The number of a picture's planes; 0 if the shape is no picture's."""
+    if len(shape) == 3:
+        with suppress(UsageError):
+            return shape[plane_axis(shape)]
+    return int(len(shape) == 2)
+
+
+def _sides(shape: Shape) -> Shape:
+    """A picture's height and width."""
+    return shape[1:] if len(shape) == 3 and plane_axis(shape) == 0 else shape[:2]
 
 
 def _undoing(wrapper: Any, inner: Shape) -> Cut | None:
@@ -162,10 +239,10 @@ def _undoing(wrapper: Any, inner: Shape) -> Cut | None:
         return Cut(0, -1)
     names = {base.__name__ for base in type(wrapper).__mro__}
     if "FrameStackV3" in names:
-        axis = 2 if wrapper.stack_dim == -1 and len(inner) > 1 else 0
+        axis = 2 if wrapper.stack_dim == -1 else 0
         if len(inner) == 2:
             return Cut(axis, -1)
         return Cut(axis, inner[axis] * (wrapper.stack_size - 1), inner[axis] * wrapper.stack_size)
-    if names & {"AgentIndicatorV1", "AgentIndicatorParallelV1"} and len(inner) > 1:
+    if names & {"AgentIndicatorV1", "AgentIndicatorParallelV1"}:
         return Cut(2, 0) if len(inner) == 2 else Cut(2, 0, inner[2])
     return None

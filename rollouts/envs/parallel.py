@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import closing
+from copy import deepcopy
 from typing import Any, Protocol
 
 import gymnasium as gym
@@ -46,7 +48,25 @@ class SharedEnv:
         self._playing: list[str] = []
         self._observations: dict[Any, Any] = {}
         self._infos: dict[Any, Any] = {}
+        self._first_observations: dict[Any, Any] = {}
         self._rng = np.random.default_rng()
+
+    def first_observation(self, agent: str, make: Callable[[], Any]) -> Any:
+        """Give what an agent sees at a reset of a copy, which `make` makes once for all agents.
+
+        Unless play has begun, the environment is closed meanwhile and then made again, since some
+        can be open only once at a time.
+        """
+        if not self._first_observations:
+            if is_unplayed := not self._observations:
+                self.env.close()
+            with closing(make()) as env:
+                copy = SharedEnv(env, self.name)
+                copy.reset(agent, 0, None)
+                self._first_observations = deepcopy(copy._observations)
+            if is_unplayed:
+                self.env = make()
+        return self._first_observations[self.ids[agent]]
 
     def reset(self, leader: str, seed: int | None, options: dict[str, Any] | None) -> None:
         given = self.env.reset(seed=seed, options=options)
