@@ -189,12 +189,26 @@ def test_serial_numbers_take_no_room_of_their_own(tmp_path):
     ).any()  # no coin takes another's number
 
 
-def test_slow_serial_numbers_are_kept_until_they_get_too_high(tmp_path):
-    given = {"env_kwargs": {"every": 10}, "max_steps": 400}
-    settings = ["budget.max_control_steps=2500", "proposals.max_instances=60"]
-    assert 20 < found_in(Serial, tmp_path, set=settings, **given).objects.counts["Coin"] < 60
-    optionchain.train_edge("Action->Hero", run_dir=tmp_path, max_steps=1500)
-    assert OptionChain.load(tmp_path).objects.counts == {"Coin": 9}
+@pytest.mark.parametrize("every", [10, 15])
+def test_slow_serial_numbers_are_renumbered(tmp_path, every):
+    chain = found_in(Serial, tmp_path, env_kwargs={"every": every}, max_steps=400)
+    assert chain.objects.counts == {"Coin": 9}
+
+
+def test_a_number_past_the_last_takes_a_free_one(tmp_path):
+    chain = found_in(Serial, tmp_path, env_kwargs={"every": 10**6}, max_steps=400)
+    tracker = chain.objects.tracker(["Coin"])
+
+    def numbers(*present):
+        coins = Supplied.of(INFO, {f"Coin{n}": (n, 0, 1) for n in present})
+        rows = chain.objects.units.from_pixels(tracker.see(NO_PICTURE, coins))[:, 0]
+        return {round(row): number for number, row in enumerate(rows) if not np.isnan(row)}
+
+    assert numbers(0, 1, 2) == {0: 0, 1: 1, 2: 2}
+    assert numbers(0, 2, 30) == {0: 0, 2: 2, 30: 3}  # 1 rests for a step
+    assert numbers(0, 2, 30, 31) == {0: 0, 2: 2, 30: 3, 31: 1}
+    assert numbers(0, 1, 30, 31) == {0: 0, 1: 1, 30: 3, 31: 4}  # Coin1 has its own back
+    assert not tracker.dropped
 
 
 def test_the_player_may_be_one_of_the_serial_numbers(tmp_path):

@@ -108,6 +108,19 @@ class Sample:
                 found[stem] = shared
         return found
 
+    def has_turnover(self, columns: Sequence[int]) -> bool:
+        """Whether a group's names are like serial numbers: so many that they share columns, or
+        over twice as many as ever show at once, of which none comes back within a game."""
+        if self.is_shared[columns].any():
+            return True
+        present = self.attributes[:, columns] != 0
+        if len(columns) <= 2 * present.sum(axis=1).max():
+            return False
+        appears = present.copy()
+        appears[1:] &= ~present[:-1] | self.starts[1:, None]
+        games = np.split(appears, np.flatnonzero(self.starts))
+        return all(game.sum(axis=0).max() <= 1 for game in games)
+
     def speed(self, columns: Sequence[int]) -> float:
         """The usual length of their moves; 0 if they only ever jump to another place."""
         distances = self.distances[:, columns]

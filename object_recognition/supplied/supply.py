@@ -1,9 +1,10 @@
 """What a run knows of the objects that its user supplies."""
 
 import colorsys
+import math
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -24,7 +25,7 @@ class SuppliedClass:
     """Height and width, in pixels, of any instance that comes without its own."""
     max_attribute: float = key("max_attribute")
     is_renumbered: bool = key("is_renumbered", False)
-    """Whether the group's numbers are too high for tracks, where `Slots` gives it others."""
+    """Whether the group's numbers are serial, or too high. In tracks, `Slots` gives it others."""
 
 
 @dataclass
@@ -60,11 +61,18 @@ class Slots:
     def __init__(self) -> None:
         self._numbers: dict[str, int] = {}
 
-    def assign(self, present: Sequence[str]) -> np.ndarray:
-        """(n,): the numbers of the n names that are present at the next step."""
-        before, taken = self._numbers, set(self._numbers.values())
+    def assign(
+        self, present: Sequence[str], owned: Collection[int] = (), limit: float = math.inf
+    ) -> np.ndarray:
+        """(n,): the numbers of the n names that are present at the next step.
+
+        None gets or keeps a number that is `owned` by another object. A name whose number is not
+        under `limit` asks again at each step.
+        """
+        kept = {name: n for name, n in self._numbers.items() if n < limit and n not in owned}
+        taken = {*kept.values(), *owned}
         free = (number for number in count() if number not in taken)
-        self._numbers = {name: before[name] if name in before else next(free) for name in present}
+        self._numbers = {name: kept[name] if name in kept else next(free) for name in present}
         return np.array(list(self._numbers.values()), int)
 
 

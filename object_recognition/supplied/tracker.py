@@ -45,9 +45,10 @@ class _Listing(NamedTuple):
     """(n,): each one's place among the tracker's `names`, or -1."""
     max_attributes: np.ndarray
     is_unnumbered: np.ndarray
-    """bool (n,): its class is followed, and has no room for its number."""
-    renumbered: dict[int, np.ndarray]
-    """For the label of each renumbered group that is followed: the indices of its names."""
+    """bool (n,): its class is a grid that is followed, and has no place for its number."""
+    slotted: dict[int, np.ndarray]
+    """By label, the indices of the names that take a free column of their group: all of a
+    renumbered group's, and those whose numbers lie past the last column."""
 
 
 class SuppliedTracker(Tracker):
@@ -85,6 +86,7 @@ class SuppliedTracker(Tracker):
     def reset(self) -> None:
         super().reset()
         self._slots: dict[int, Slots] = defaultdict(Slots)
+        self._was_owned = np.zeros(len(self.names), bool)
 
     def refresh(self) -> None:
         self._listing = lru_cache(maxsize=256)(self._list)
@@ -99,12 +101,17 @@ class SuppliedTracker(Tracker):
         followed = present & (listing.columns >= 0)
         positions[listing.columns[followed]] = places[followed]
         self._dropped += int((present & listing.is_unnumbered).sum())
-        for label, members in listing.renumbered.items():
+        is_owned = ~np.isnan(positions[:, 0])
+        for label in listing.slotted.keys() | self._slots.keys():
+            members = listing.slotted.get(label, np.zeros(0, int))
             shown, columns = members[present[members]], np.array(self._columns[label])
-            numbers = self._slots[label].assign([supplied.names[index] for index in shown])
+            owned = set(np.flatnonzero((is_owned | self._was_owned)[columns]).tolist())
+            names = [supplied.names[index] for index in shown]
+            numbers = self._slots[label].assign(names, owned, len(columns))
             fits = numbers < len(columns)
             positions[columns[numbers[fits]]] = places[shown[fits]]
             self._dropped += int((~fits).sum())
+        self._was_owned = is_owned
         if self._instances:
             blobs = _placed(
                 *(listing.instances, places, supplied.values),
@@ -126,26 +133,32 @@ class SuppliedTracker(Tracker):
     def _list(self, names: tuple[str, ...]) -> _Listing:
         looks, count = [self._look(name) for name in names], len(names)
         instances = concatenate([np.zeros(0, INSTANCE), *(look.instance for look in looks)])
-        renumbered = {
-            label: np.flatnonzero(instances["label"] == label)
-            for label in self._columns
-            if self._supply.classes[label].is_renumbered
-        }
         listing = _Listing(
             instances,
             np.array([zlib.crc32(name.encode()) for name in names], np.int64),
             np.full(count, -1),
             np.array([look.max_attribute for look in looks], float),
             np.zeros(count, bool),
-            renumbered,
+            {},
         )
+        slotted, grids = defaultdict(list), self._grid_labels()
         for index, look in enumerate(looks):
-            if look.label in self._columns and look.label not in renumbered:
-                if look.number < len(self._columns[look.label]):
-                    listing.columns[index] = self._columns[look.label][look.number]
-                else:
-                    listing.is_unnumbered[index] = True
+            if not (columns := self._columns.get(look.label)):
+                continue
+            if look.number < len(columns) and not self._supply.classes[look.label].is_renumbered:
+                listing.columns[index] = columns[look.number]
+            elif look.label in grids:
+                listing.is_unnumbered[index] = True
+            else:
+                slotted[look.label].append(index)
+        listing.slotted.update({label: np.array(each) for label, each in slotted.items()})
         return listing
+
+    def _grid_labels(self) -> set[int]:
+        """The labels of the groups in which the user's number stands for a fixed place."""
+        assert self.objects.catalogue
+        labels = (self.objects.catalogue.classes[name].labels[0] for name in self.objects.grids)
+        return {label for label in labels if not self._supply.classes[label].is_renumbered}
 
     def _look_of(self, name: str) -> _Look:
         label, number = self._supply.identify(name)

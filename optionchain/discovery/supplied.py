@@ -164,8 +164,7 @@ def _numbering(
 ) -> tuple[int, bool]:
     """How many numbers a group gets in tracks and dumps, and whether they replace the user's.
 
-    They do if the user's are too high, as serial numbers soon are, or if the group `is_renumbered`
-    already.
+    They do if the user's are serial numbers or too high, or if the group `is_renumbered` already.
     """
     most = max(objects.settings[ProposalSettings].max_instances, 2)
     highest = max(split_name(sample.names[column])[1] or 0 for column in columns)
@@ -173,7 +172,8 @@ def _numbering(
     in_use = present.copy()
     in_use[1:] |= present[:-1] & ~sample.starts[1:, None]  # `Slots` rests a number for a step
     needed = max(int(in_use.sum(axis=1).max()), 2)
-    if is_renumbered or needed <= most <= highest:
+    is_unfit = highest >= most or sample.has_turnover(columns)
+    if is_renumbered or (is_unfit and needed <= most):
         return min(needed, most), True
     return min(1 + highest, most), False
 
