@@ -11,6 +11,7 @@ from conftest import ROOT
 
 from optionchain.sweeps.environment import prepare
 from optionchain.sweeps.own_code import OwnCode
+from rollouts.envs.domains import ARCADE
 from rollouts.envs.environments import EnvSettings
 
 PACKAGE = {
@@ -129,3 +130,28 @@ def test_files_that_a_game_reads_count_and_its_log_does_not(tmp_path, monkeypatc
     write(tmp_path, {"prize.txt": "2", "level_1.py": "A = 1"})
     assert found.code.edited() == ["level_1", str(tmp_path / "prize.txt")]
     assert prepare(EnvSettings("reader:make", kwargs=kwargs), []).code.digest != found.code.digest
+
+
+@pytest.mark.parametrize("value", ["levels/a/1.png", ["levels"], "--level=levels/a/1.png"])
+def test_files_and_folders_that_keywords_name_count(tmp_path, monkeypatch, value):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "levels" / "a").mkdir(parents=True)
+    kwargs = json.dumps({"level": value, "here": ".", "long": "x" * 5000})
+    digests = []
+    for step, content in enumerate("112"):
+        write(tmp_path, {"levels/a/1.png": content, "other.txt": str(step)})
+        digests.append(prepare(EnvSettings(ARCADE, kwargs=kwargs), []).code.digest)
+    assert digests[0] == digests[1] != digests[2]
+
+
+def test_a_detectors_weights_count_on_a_built_in_game(tmp_path, monkeypatch):
+    detector = (
+        "import pathlib\n"
+        "class Detector:\n"
+        "    def reset(self): pathlib.Path(__file__).with_name('weights.txt').read_text()\n"
+        "    def detect(self, frame): return {}\n"
+    )
+    write(tmp_path, {"weighted.py": detector, "weights.txt": "1"})
+    monkeypatch.syspath_prepend(tmp_path)
+    found = prepare(EnvSettings(ARCADE, objects="weighted:Detector"), ["weighted:Detector"])
+    assert set(found.code.files) == {str(tmp_path / "weights.txt")}

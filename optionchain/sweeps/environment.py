@@ -9,12 +9,21 @@ import cloudpickle
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from optionchain.sweeps.own_code import SCRIPT, OwnCode, specs_of, watch_start
+from optionchain.sweeps.own_code import (
+    SCRIPT,
+    OwnCode,
+    Start,
+    digest_of,
+    named_data,
+    specs_of,
+    watch_start,
+)
 from optionchain.sweeps.pair import Environment
 from optionchain.sweeps.process import in_new_process
 from rollouts.envs.environments import EnvSettings
 from rollouts.envs.recipe import EnvRecipe
 from rollouts.storage.keywords import by_name
+from rollouts.supplied import INFO
 from rollouts.util.masking import masked
 
 BUILT_IN = ("ALE/", "PettingZoo/", "OptionChain/")
@@ -26,15 +35,22 @@ def prepare(settings: EnvSettings, plugins: Sequence[str]) -> Environment:
     Those of the `plugins` that the calling script has defined travel with it.
     """
     in_order = replace(settings, kwargs=by_name(settings.kwargs))
-    env_id, roots = settings.env_id, [settings.env_id, in_order.keywords]
-    named = partial(Environment, env_id, masked(in_order.title))
+    env_id = settings.env_id
+
+    def prepared(specs: Sequence[EnvSpec], start: Start, pickled: bytes | None) -> Environment:
+        roots = [env_id, in_order.keywords, specs]
+        data = sorted(named_data(settings.kwargs, start.written).items())
+        code = OwnCode.of([roots, digest_of(data)], start.modules, start.read)
+        return Environment(env_id, masked(in_order.title), code, pickled)
+
     is_registered_by_import = env_id.rpartition(":")[0] not in ("", *SCRIPT)
     alone = _recipe(settings, [] if is_registered_by_import else specs_of(env_id), plugins)
     is_ours = all(
         str(spec.entry_point).startswith(("ale_py.", "rollouts.")) for spec in alone.specs
     )
-    if env_id.startswith(BUILT_IN) and is_ours and not alone.defined:
-        return named(OwnCode.of(roots), cloudpickle.dumps(alone))
+    has_detector = settings.objects not in (None, INFO)
+    if env_id.startswith(BUILT_IN) and is_ours and not (alone.defined or has_detector):
+        return prepared((), Start(), cloudpickle.dumps(alone))
 
     # If it cannot be made alone, it may be built on another id that the script has registered.
     with_others = _recipe(settings, gym.registry.values(), plugins)
@@ -44,12 +60,12 @@ def prepare(settings: EnvSettings, plugins: Sequence[str]) -> Environment:
         except Exception:  # it holds a lock or an open file, say
             break
         try:
-            loaded = in_new_process(partial(watch_start, pickled, settings.kwargs))
+            start = in_new_process(partial(watch_start, pickled, settings.kwargs))
         except ChildProcessError:  # each of its pairs will crash too, and be listed as failed
-            loaded = [], []
-        if loaded:
-            return named(OwnCode.of([roots, recipe.specs], *loaded), pickled)
-    return named(OwnCode.of([roots, with_others.specs]), None)
+            start = Start()
+        if start:
+            return prepared(recipe.specs, start, pickled)
+    return prepared(with_others.specs, Start(), None)
 
 
 def _recipe(settings: EnvSettings, specs: Iterable[EnvSpec], plugins: Sequence[str]) -> EnvRecipe:

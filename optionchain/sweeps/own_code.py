@@ -13,7 +13,7 @@ import re
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -23,10 +23,12 @@ from importlib.util import find_spec, resolve_name
 from numbers import Number
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import gymnasium as gym
+
+from rollouts.storage.keywords import texts_in
 
 SCRIPT = ("__main__", "__mp_main__")
 """The calling script's names as a module. `multiprocessing` gives it the second."""
@@ -125,8 +127,40 @@ def specs_of(env_id: str) -> list[gym.envs.registration.EnvSpec]:
     ]
 
 
-def watch_start(pickled_recipe: bytes, keywords: str) -> tuple[list[str], list[str]] | None:
-    """Make and reset an environment, and list the modules and the data files that it loaded.
+class Start(NamedTuple):
+    """What an environment touched while it was made and first reset."""
+
+    modules: Sequence[str] = ()
+    read: Sequence[str] = ()
+    """The paths of its data files."""
+    written: Collection[Path] = ()
+
+
+def named_data(keywords: str, written: Collection[Path] = ()) -> dict[str, str]:
+    """Digest each file and folder that an environment's JSON `keywords` name, by that name.
+
+    A name may be a part of a text, as in `--level=a.txt`. Files that the environment has `written`
+    are left out, and so are the working folder and those above it, which hold the sweep's runs.
+    """
+    digests = {}
+    for text in texts_in(keywords):
+        for name in {text, *re.split(r"[\s=,;]|\w+://", text)}:
+            with suppress(OSError, RuntimeError, ValueError):  # the text can be no path
+                path = Path(name).expanduser().absolute()
+                if path.exists() and not Path.cwd().is_relative_to(path.resolve()):
+                    files = [file for file in (path, *path.rglob("*")) if file not in written]
+                    digests[name] = _files_digest(path, files)
+    return digests
+
+
+def _files_digest(folder: Path, files: Iterable[Path]) -> str:
+    """Hash those of a folder's `files` that are readable data, with their names in it."""
+    data = (file for file in files if os.access(file, os.R_OK) and _is_data(file))
+    return digest_of({file.relative_to(folder).as_posix(): _file_digest(file) for file in data})
+
+
+def watch_start(pickled_recipe: bytes, keywords: str) -> Start | None:
+    """Make and reset an environment with its detector, and list what they loaded and wrote.
 
     Call this in a new process, which has loaded nothing yet. It returns None if such a process
     cannot make it from the `EnvRecipe`. `keywords` are the environment's, as JSON.
@@ -152,7 +186,8 @@ def watch_start(pickled_recipe: bytes, keywords: str) -> tuple[list[str], list[s
     loaded = {name: getattr(sys.modules[name], "__dict__", {}) for name in {*sys.modules} - before}
     sources = {name: Path(own["__file__"]) for name, own in loaded.items() if own.get("__file__")}
     modules = [name for name, path in sources.items() if not _is_installed(path)]
-    return modules, [str(path) for path in read - written - {*sources.values()} if _is_data(path)]
+    files = [str(path) for path in read - written - {*sources.values()} if _is_data(path)]
+    return Start(modules, files, written)
 
 
 def _is_called_by_user() -> bool:
