@@ -10,6 +10,7 @@ import numpy as np
 from object_recognition.catalogue import Catalogue
 from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.objects import Objects
+from options.budget import Budget
 from options.edge import Edge
 from options.multi_option import MultiOption
 from options.play.executor import Executor, TrackedGame
@@ -17,7 +18,6 @@ from options.play.monitor import Command
 from options.play.policy import Policy
 from options.play.proxy import ProxyEnvironment
 from options.storage import fresh_edges, load_objects, lost_edges
-from options.training.budget import Budget
 from rewards.base import Reward
 from rollouts.edges import ACTION, REWARD, edge_name, get_edge, same_edge
 from rollouts.envs.environments import make_env, make_parallel_env

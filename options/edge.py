@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol, cast
 
 import numpy as np
 
@@ -11,17 +10,15 @@ from object_recognition.objects import Objects
 from object_recognition.tracker import Tracker
 from options.approximators.base import OptionModel
 from options.multi_option import MultiOption
+from options.objective import Objective
 from options.record import EdgeRecord, OptionStats
 from options.state import EdgeState
-from rewards.base import Reward
+from rewards.base import GoalReward, Reward
 from rewards.modes import Modes
 from rollouts.edges import ACTION, REWARD, edge_name
 from rollouts.settings import Settings
 from rollouts.storage.keys import key
 from rollouts.tracks import Tracks
-
-if TYPE_CHECKING:
-    from options.kind import EdgeKind
 
 
 @dataclass(eq=False)
@@ -70,19 +67,9 @@ class Serve:
     """Steps out of play after which random actions are tried."""
 
 
-class GoalSpace(Protocol):
-    """The reward of an option that takes a goal. Goal k is instance k of the edge's head."""
-
-    places: np.ndarray
-    """(K, 2): the goals, as rows and columns."""
-
-    def closeness(self, targets: np.ndarray, hits: np.ndarray) -> np.ndarray:
-        """The rewards for reaching the goals numbered `hits`, (...), given (..., 2) targets."""
-
-
 @dataclass(eq=False, kw_only=True)
 class Edge(Hypothesis):
-    kind: "EdgeKind"
+    kind: Objective
     state: EdgeState
     rewards: list[Reward]
     """One for each option."""
@@ -114,8 +101,10 @@ class Edge(Hypothesis):
         return self.rewards[0].modes
 
     @property
-    def goals(self) -> GoalSpace | None:
-        return cast(GoalSpace, self.rewards[0]) if self.kind.takes_goals else None
+    def goals(self) -> GoalReward | None:
+        """The reward of the edge's one option, if that takes a goal: an instance of the head."""
+        reward = self.rewards[0]
+        return reward if isinstance(reward, GoalReward) else None
 
     @property
     def through(self) -> "Edge | None":
@@ -124,9 +113,7 @@ class Edge(Hypothesis):
 
     def lower(self, name: str | None) -> "Edge | None":
         """The edge that an `OptionModel.through` stands for."""
-        if name is None:
-            return None if self.kind.shares_net else self.below
-        return self._lower_by_name[name]
+        return self.below if name is None else self._lower_by_name[name]
 
     @cached_property
     def _lower_by_name(self) -> dict[str, "Edge | None"]:
@@ -163,7 +150,7 @@ class Edge(Hypothesis):
 
     def losses(self, tracks: Tracks) -> np.ndarray:
         """bool (N,): the steps at which it, or an edge that it uses, loses its head."""
-        return np.any([edge.kind.losses(edge, tracks) for edge in self.stack()], axis=0)
+        return np.any([edge.rewards[0].losses(tracks) for edge in self.stack()], axis=0)
 
     def choices_in(self, tracks: Tracks, frames: Callable[[], Iterable[np.ndarray]]) -> np.ndarray:
         """(N,): an option of this edge that would have taken each step's action, or -1.
@@ -175,6 +162,24 @@ class Edge(Hypothesis):
         actions = [self.trained_options.determine_action(*batch).actions for batch in batches]
         matches = np.hstack(actions) == taken
         return np.where(matches.any(axis=0), matches.argmax(axis=0), -1)
+
+
+class EventEdge(Edge):
+    """An edge whose one option brings about or avoids an event, by the game's own actions.
+
+    The value net learns that option beside the score.
+    """
+
+    def lower(self, name: str | None) -> Edge | None:
+        return None if name is None else super().lower(name)
+
+
+class Agent(Edge):
+    """The top of a chain, which plays whole games for the score with the edges that it uses.
+
+    It is named, trained and stored as an edge into `Reward`. But it is no hypothesis about the
+    game: it has no `EdgeKind`, no evidence and no intervention.
+    """
 
 
 def topmost(edges: Sequence[Edge]) -> tuple[Edge, ...]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from torch import nn
@@ -12,73 +12,41 @@ from object_recognition.objects import Objects
 from options.approximators.base import Forecaster, OptionModel
 from options.edge import Edge, Hypothesis, Serve
 from options.multi_option import MultiOption
+from options.objective import Objective
 from options.play.monitor import Monitor
 from options.record import OptionStats
-from options.settings import KindSettings
 from options.state import LAST_ACTION, Parts
-from options.training.budget import Allowance, Budget
-from options.training.intervention import by_window, later_trials
-from options.training.learner import Rounds, StrategyLearner
+from options.training.learner import StrategyLearner
 from options.training.task import EdgeTask
+from options.training.trials import by_window, later_trials
 from rewards.base import Reward
-from rollouts.edges import ACTION, REWARD
-from rollouts.settings import DEFAULTS, Section, Settings
+from rollouts.edges import ACTION
 from rollouts.tracks import Tracks
 
 FAILED = -2
 """Among `EdgeKind.outcomes`: the running option has failed."""
 
 
-class EdgeKind(ABC):
-    """A subclass gives `form`, `stands_on`, `evidence` and `find_rewards`.
+class EdgeKind(Objective, ABC):
+    """A family of edges. A subclass gives `form`, `stands_on`, `evidence` and `find_rewards`.
 
     The defaults suit a head that is one object, on which the tail acts by touching it.
     """
 
-    form: ClassVar[str]
-    """Its name, which is also the `form` of its rewards."""
     stands_on: ClassVar[tuple[str, ...]] = ()
     """The forms of the edges that it can act through. With none, its tail is `Action`."""
     supersedes: ClassVar[tuple[str, ...]] = ()
     """The forms whose evidence it explains, and which it therefore beats if it holds itself."""
     statistic: ClassVar[str] = "observed"
     """What its evidence counts, for the report."""
-    single_head: ClassVar[bool] = True
-    """Whether its head is one object, with one position."""
-    takes_goals: ClassVar[bool] = False
-    """Whether it has one option, whose reward is a `GoalSpace`."""
-    final: ClassVar[bool] = False
-    """Whether it ends the chain: it is tried last, and its one option plays the whole game."""
-    needs_lower_edges: ClassVar[bool] = True
-    """False if random play shows its evidence, which is then weighed before any is trained."""
     sets_pace: ClassVar[bool] = True
-    """Whether chance would get there too, in time. The intervention then counts the successes in
-    so many steps, and otherwise those in so many trials."""
-
-    shares_net: ClassVar[bool] = False
-    """Whether its one option takes the game's own actions, and is learned off-policy by the value
-    net. It is then proposed and tested while the edge into `Reward` is trained."""
-    needs_trials: ClassVar[bool] = True
-    """False if its option only has to take the actions that its evidence has found."""
-
-    default_learner: ClassVar[str] = "ppo"
-    planner: ClassVar[type[OptionModel] | None] = None
-    """What `fit_planner` gives, if it has one."""
-    strategy_models: ClassVar[tuple[type[OptionModel], ...]] = ()
-    """What `strategies` and `strategy_learner` give."""
-    planner_stack: ClassVar[int] = 3
-    """Steps in a planner's state, by default."""
-    network_stack: ClassVar[int] = 1
-    hedges: ClassVar[bool] = False
-    """Whether its model's values tell a fatal action from one that is merely worse."""
+    """True if the intervention compares successes per step, and False if per trial."""
     monitor: ClassVar[type[Monitor]] = Monitor
-    allowance: ClassVar[type[Allowance]] = Allowance
-    section: ClassVar[type[Any]] = KindSettings
-    """Its own settings, with the `discount` of its options and any `timeout`."""
-    more_sections: ClassVar[tuple[type[Section], ...]] = ()
-
-    def __init__(self, settings: Settings = DEFAULTS) -> None:
-        self.settings, self.budget = settings, settings[Budget]
+    edge_type: ClassVar[type[Edge]] = Edge
+    planner: ClassVar[type[OptionModel] | None] = None
+    """The model that `fit_planner` gives, if the kind has one."""
+    strategy_models: ClassVar[tuple[type[OptionModel], ...]] = ()
+    """The models that `strategies` and `strategy_learner` give."""
 
     # Discovery.
 
@@ -89,7 +57,7 @@ class EdgeKind(ABC):
     def fits(self, head: str, lower_forms: Collection[str]) -> bool:
         """Whether it can lead to `head` from an edge of these forms; of none, from `Action`."""
         stands = set(lower_forms) & set(self.stands_on) or not (lower_forms or self.stands_on)
-        return bool(stands) and head != REWARD
+        return bool(stands)
 
     def accepts(self, tails: Sequence[str]) -> bool:
         """Whether a name with these tails can mean an edge of this kind."""
@@ -106,8 +74,8 @@ class EdgeKind(ABC):
                     yield Hypothesis(head, (edge.head,), (edge,))
 
     @abstractmethod
-    def evidence(self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis) -> Evidence | None:
-        """How clearly the play so far shows that the tail affects the head; None if `final`."""
+    def evidence(self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis) -> Evidence:
+        """How clearly the play so far shows that the tail affects the head."""
 
     def objection(
         self,
@@ -120,13 +88,16 @@ class EdgeKind(ABC):
         """Why to reject it all the same, beside the edges of its kind that were kept before it."""
         return None
 
-    def shortfall(self, hypothesis: Hypothesis, evidence: Evidence) -> tuple[str, int]:
-        """What the data lack, in words; and up to how many random steps might still show it."""
-        words = (
+    def shortfall(self, hypothesis: Hypothesis, evidence: Evidence) -> str:
+        """What the data lack, in words."""
+        return (
             f"{hypothesis.tail} affects {hypothesis.head} no more clearly than by chance: "
             f"{evidence.observed:.3g} {self.statistic}, where chance gives {evidence.chance:.3g}."
         )
-        return words, 0 if self.needs_lower_edges else self.budget.max_random_steps
+
+    def useful_random_steps(self) -> int:
+        """The most random steps that may show its evidence; 0 if that takes the edges below."""
+        return 0
 
     @abstractmethod
     def find_rewards(
@@ -155,8 +126,16 @@ class EdgeKind(ABC):
     def planner_state(self, hypothesis: Hypothesis, objects: Sequence[str]) -> Parts:
         return self.network_state(hypothesis, objects, "")
 
-    def fit_planner(self, task: EdgeTask, steps: int) -> MultiOption | Rounds:
-        """What the learner `mpc` does for a kind that has a `planner`."""
+    def probe(self, task: EdgeTask, steps: int) -> int:
+        """Play what a planner must see before its first fit. Returns how many steps that took."""
+        return 0
+
+    def rounds(self, steps: int) -> list[int]:
+        """The lengths of a planner's rounds of play, after each of which it is fitted again."""
+        return self.budget.rounds(steps, self.budget.first_round)
+
+    def fit_planner(self, task: EdgeTask, previous: MultiOption | None) -> OptionModel:
+        """Fit the kind's `planner` to all the run's steps, starting from any `previous` one."""
         raise NotImplementedError
 
     def measure(self, task: EdgeTask, steps: int) -> None:
@@ -207,7 +186,7 @@ class EdgeKind(ABC):
         default `compare`, and a kind that `sets_pace` is not asked."""
         return False
 
-    # What it offers to the edge into `Reward`, which is `task.edge`.
+    # What it offers to the agent, which is `task.edge`.
 
     def strategies(self, task: EdgeTask, edge: Edge) -> dict[str, OptionModel]:
         """Ways to score with its options, by description. They take no step to make."""
@@ -222,10 +201,6 @@ class EdgeKind(ABC):
 
     # Recorded play.
 
-    def losses(self, edge: Edge, tracks: Tracks) -> np.ndarray:
-        """bool (N,): the steps at which its monitor would say that the head is `lost`."""
-        return np.zeros(len(tracks), bool)
-
     def outcomes(self, edge: Edge, tracks: Tracks) -> np.ndarray:
         """(N,): the change shown on arriving at each step; or `FAILED`; or else -1."""
         return np.where(edge.losses(tracks), FAILED, edge.rewards[0].changes_in(tracks))
@@ -237,3 +212,9 @@ class EdgeKind(ABC):
         the game goes on, and gives the probabilities to use.
         """
         return None
+
+
+def kind_of(edge: Edge) -> EdgeKind:
+    """The kind of an edge that is no `Agent`."""
+    assert isinstance(edge.kind, EdgeKind), f"{edge.name} is an agent"
+    return edge.kind

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from object_recognition.objects import Objects
 from options.approximators.base import OptionModel
-from options.edge import Edge, Serve
-from options.kinds import kind_class, kind_name
+from options.edge import Agent, Edge, Serve
+from options.kinds import kind_name
 from options.multi_option import MultiOption
 from options.record import EdgeRecord, OptionStats
 from options.state import EdgeState
-from options.tables import models
+from options.tables import models, objective_class
 from options.version_1 import upgrade_edge
 from rewards.table import rewards_from_json, rewards_to_json
 from rollouts.errors import UsageError
@@ -60,10 +60,11 @@ def load_edge(path: Path) -> Edge:
         for _, name in state.forms:  # here, since a worker could not tell that they are stored
             if is_plugin(name):
                 allow("state form", name)
-        return Edge(
+        kind = objective_class(content["kind"])(settings)
+        return kind.edge_type(
             content["head"],
             (*content["other_tails"], content["tail"]),
-            kind=kind_class(content["kind"])(settings),
+            kind=kind,
             state=state,
             rewards=rewards,
             record=restored(EdgeRecord, content["notes"]),
@@ -95,8 +96,8 @@ def fresh_edges(folder: RunFolder, objects: Objects) -> dict[str, Edge]:
                 uses = tuple(fresh[used] for used in needed if used in fresh)
                 fresh[edge.record.identity] = replace(edge, uses=uses)
                 identities.append(edge.record.identity)
-    lower = [edge for edge in fresh.values() if not edge.kind.final]
-    agents = [edge for edge in fresh.values() if edge.kind.final]
+    lower = [edge for edge in fresh.values() if not isinstance(edge, Agent)]
+    agents = [edge for edge in fresh.values() if isinstance(edge, Agent)]
     agents.sort(key=lambda edge: (not edge.record.is_runner_up, edge.record.env_steps))
     return {edge.name: edge for edge in (*lower, *agents)}
 

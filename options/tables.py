@@ -1,9 +1,14 @@
 """What lies behind each name that a flag or a stored run may give."""
 
 from options import settings
+from options.agent import settings as agent_settings
+from options.agent.objective import ScoreObjective
+from options.agent.values.net import ValueNet
 from options.approximators.base import OptionModel
 from options.approximators.network import networks
-from options.kinds import edge_kinds, kind_models
+from options.budget import Budget
+from options.kind import EdgeKind
+from options.kinds import edge_kinds, kind_class, kind_models
 from options.learners import settings as learner_settings
 from options.learners.evolution.learners import CmaesLearner, ErlLearner
 from options.learners.joint.maddpg import MaddpgLearner
@@ -12,8 +17,6 @@ from options.learners.mpc import MpcLearner
 from options.learners.off_policy import OffPolicyLearner
 from options.learners.race import RaceLearner
 from options.learners.sb3 import learners as sb3
-from options.learners.values.net import ValueNet
-from options.training.budget import Budget
 from options.training.learner import Learner
 from rollouts.settings import Section
 
@@ -40,5 +43,11 @@ SECTIONS: tuple[type[Section], ...] = (
     Budget,
     *{own: None for kind in edge_kinds.values() for own in (kind.section, *kind.more_sections)},
     *settings.SECTIONS,
+    *agent_settings.SECTIONS,
     *learner_settings.SECTIONS,
 )
+
+
+def objective_class(name: str) -> type[EdgeKind | ScoreObjective]:
+    """What an edge's stored `kind` stands for: the agent's objective, or a kind of edge."""
+    return ScoreObjective if name == ScoreObjective.form else kind_class(name)

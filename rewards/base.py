@@ -89,6 +89,10 @@ class Reward(ABC):
         """(N,): `determine_changed`, for tracks."""
         return self.determine_changed(self.get_trajectories(tracks), tracks.starts)
 
+    def losses(self, tracks: Tracks) -> np.ndarray:
+        """bool (N,): the steps at which the head is lost, as a ball is that passes the paddle."""
+        return np.zeros(len(tracks), bool)
+
     def may_have_changed(self, recent: Tracks) -> bool:
         """False if a quick check shows no change at the last of these steps, all of one game.
 
@@ -114,6 +118,17 @@ class Reward(ABC):
                 f"get_trajectories gives, not the shape {paths.shape}."
             )
         return paths, np.zeros(len(paths), bool) if starts is None else np.asarray(starts, bool)
+
+
+class GoalReward(Reward):
+    """The reward of an option that takes a goal. Goal k is instance k of the edge's head."""
+
+    places: np.ndarray
+    """(K, 2): the goals, as rows and columns."""
+
+    @abstractmethod
+    def closeness(self, targets: np.ndarray, hits: np.ndarray) -> np.ndarray:
+        """The rewards for reaching the goals numbered `hits`, (...), given (..., 2) targets."""
 
 
 def as_tracks(source: Tracks | PathLike) -> Tracks:

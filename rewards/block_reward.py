@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from rewards.base import Reward, as_tracks
+from rewards.base import GoalReward, as_tracks
 from rewards.contact import Contact
 from rollouts.errors import UsageError
 from rollouts.storage.files import PathLike
@@ -18,7 +18,7 @@ def span_of(places: np.ndarray) -> float:
     return max(float(np.linalg.norm(places[:, None] - places, axis=2).max()), 1)
 
 
-class BlockReward(Reward):
+class BlockReward(GoalReward):
     """Its parameter is the (row, col) of a target block.
 
     A hit gives (D - distance from the target to the block hit) / D, where D is the `span` of the

@@ -59,6 +59,9 @@ class BounceReward(ChangepointReward):
         slope = slope_words(heading, self.contact.normal)
         return f"{self.head} leaves {direction_words(heading)}, {slope}, after touching {self.tail}"
 
+    def losses(self, tracks: Tracks) -> np.ndarray:
+        return self.contact.losses(tracks.path(self.head), tracks.starts)
+
     def may_have_changed(self, recent: Tracks) -> bool:
         """Whether the head is leaving, and was coming two sightings ago."""
         depths = (recent.position(self.head) @ self.contact.normal).tolist()

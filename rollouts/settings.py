@@ -1,9 +1,12 @@
-"""What all settings share. Each stage, kind of edge and learner declares its own as a `Section`."""
+"""What all settings share. Each stage, kind of edge and learner declares a `Section` of them.
+
+A setting is a number that a researcher would sweep. Any other is a constant beside its use.
+"""
 
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import Field, asdict, dataclass, field, fields
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
 import numpy as np
 
@@ -76,6 +79,19 @@ def _fits(value: Any, setting: Field[Any]) -> bool:
 
 
 S = TypeVar("S", bound=Section)
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class StoredConstant(Generic[T]):
+    """A constant that acts in play, and that some releases stored with a run, as a setting.
+
+    Read it with `settings.constant(...)`, so that such a run plays with the value that it has.
+    """
+
+    name: str
+    """The `section.name` under which it was stored."""
+    value: T
 
 
 class Settings:
@@ -93,6 +109,11 @@ class Settings:
             self._sections[section] = section(**known)
         return cast(S, self._sections[section])
 
+    def constant(self, constant: StoredConstant[T]) -> T:
+        """The value that was stored under a constant's name, or else the constant's own."""
+        section, _, name = constant.name.partition(".")
+        return cast(T, self.values.get(section, {}).get(name, constant.value))
+
     def check_names(self, sections: Iterable[type[Section]]) -> None:
         """Refuse a name that none of the `sections` has, suggesting the closest."""
         known = {s.section: [f"{s.section}.{f.name}" for f in fields(s)] for s in sections}
@@ -103,8 +124,14 @@ class Settings:
                     raise unknown("setting", name, everything, known.get(section, known))
 
     def in_full(self, sections: Iterable[type[Section]]) -> "Settings":
-        """With every value of the `sections` checked and written out, as a run saves them."""
-        return Settings({section.section: asdict(self[section]) for section in sections})
+        """With every value of the `sections` checked and written out, as a run saves them.
+
+        Stored values that are no settings any more are kept, since play may read them.
+        """
+        values = {name: dict(stored) for name, stored in self.values.items()}
+        for section in sections:
+            values[section.section] = values.get(section.section, {}) | asdict(self[section])
+        return Settings(values)
 
 
 DEFAULTS = Settings()

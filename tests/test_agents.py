@@ -18,6 +18,7 @@ from optionchain.run.others import OpponentPool
 from options import OptionChain
 from options.approximators.layout import Layout
 from options.approximators.network import Blueprint, LinearModel
+from options.edge import Agent
 from options.learners.joint.maddpg import Batch, Maddpg
 from options.learners.settings import MaddpgSettings
 from rollouts import UsageError, open_rollouts
@@ -171,7 +172,7 @@ def test_joint_training_outlasts_an_interruption_a_typo_and_a_repeat(
     save, tops = build.save, []
 
     def interrupted(run, task, evidence):
-        if task.edge.kind.final:
+        if isinstance(task.edge, Agent):
             tops.append(task.network.get_parameters())
         if len(tops) == 2:
             raise KeyboardInterrupt

@@ -11,6 +11,7 @@ from PIL import Image
 import optionchain
 from optionchain.benchmark.skills import ARCADE_GRAPH, arcade_graph
 from options import OptionChain, edge_kinds, generate_soft_dataset
+from options.kinds import EventKind
 from options.storage import load_edge, save_edge
 from rewards.table import rewards_to_json
 from rollouts import UsageError
@@ -20,7 +21,7 @@ from rollouts.envs.domains import ARCADE
 
 STEPS = 20_000
 every_kind = pytest.mark.parametrize(
-    "form", [f for f, kind in edge_kinds.items() if kind.shares_net]
+    "form", [f for f, kind in edge_kinds.items() if issubclass(kind, EventKind)]
 )
 
 

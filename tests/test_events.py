@@ -10,8 +10,8 @@ from changepoint import Evidence, permutation_test
 from changepoint.coincidence import coincidence_test, control_false_discoveries
 from changepoint.interaction import choice_evidence, trial_evidence
 from options import Hypothesis, edge_kinds
-from options.learners.settings import ValueSettings
-from options.learners.values.net import choose_among
+from options.agent.settings import ValueSettings
+from options.agent.values.net import choose_among
 from options.play.usage import Usage
 from rewards import AvoidReward, HitReward, RideReward, SpawnReward, TouchReward
 from rewards.event_evidence import EventFinder

@@ -9,28 +9,29 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import toy
-from conftest import command, record
+from conftest import command
 from test_version_1 import STORED_RUN, stored_run
 from truth import start_run, true_positions
 
 import optionchain
 from changepoint.interaction import Evidence
 from optionchain import UsageError
-from optionchain.discovery.causes import likely_cause
 from optionchain.discovery.plan import discovery_plans
 from optionchain.discovery.verdicts import Verdict, write_verdicts
 from options import OptionChain, edge_kinds
+from options.agent.objective import ScoreObjective
 from options.record import EdgeConfig
 from rollouts.envs.environments import EnvSettings, make_env
 from rollouts.envs.pictures import picture_in
-from rollouts.settings import DEFAULTS
 from rollouts.storage.run_folder import RunFolder
 
 SHORT = {"episodes": 1, "max_steps": 200}
 
 
 def learners(**flags):
-    plans = discovery_plans([kind() for kind in edge_kinds.values()], EdgeConfig(**flags))
+    plans = discovery_plans(
+        [kind() for kind in (*edge_kinds.values(), ScoreObjective)], EdgeConfig(**flags)
+    )
     return {form: plan.config.optimizer_form for form, plan in plans.items()}
 
 
@@ -116,32 +117,6 @@ def test_a_function_plays_in_place_of_an_edges_model():
     for policy, message in ((logits, "add up to 1"), (one_option, r"\(2, 1, 3\)")):
         with pytest.raises(UsageError, match=message):
             optionchain.evaluate("Paddle->Ball", policy=policy, **given)
-
-
-class Scrolling(toy.Rally):
-    texture = np.random.default_rng(0).integers(255, size=(14, 24, 1), dtype=np.uint8)
-
-    def draw(self):
-        wide = self.texture.repeat(4, axis=0).repeat(4, axis=1).repeat(3, axis=2)
-        return wide[:, self.bat : self.bat + toy.WIDTH], {}
-
-
-class Frozen(toy.Rally):
-    def draw(self):
-        return np.zeros((toy.HEIGHT, toy.WIDTH, 3), np.uint8), {}
-
-
-@pytest.mark.parametrize(
-    ("game", "cause"),
-    [
-        (Scrolling(), "probably scrolls"),
-        (Frozen(), "never changes"),
-        (toy.Rally(), "probably missed the player"),
-        (toy.Rally(deaf=True), "ignore its actions"),
-    ],
-)
-def test_the_frames_tell_why_no_player_shows(tmp_path, game, cause):
-    assert cause in likely_cause(record(game, tmp_path, 600)[0], DEFAULTS)
 
 
 def test_a_run_without_objects_still_shows_its_candidates(tmp_path):

@@ -13,7 +13,9 @@ from truth import start_run, true_positions
 
 import optionchain
 from options import OptionChain, edge_kinds, generate_soft_dataset
-from options.kinds import kind_models
+from options.agent.objective import agent_on
+from options.edge import Agent
+from options.kinds import EventKind, kind_models
 from options.storage import load_edge, save_edge
 from rewards.table import rewards_to_json
 from rollouts import open_rollouts
@@ -39,9 +41,10 @@ GAMES = {
 BUDGETS = {LAGGING: (2500, 10_000), PUSHING: (2500, 13_000), MINI_BREAKOUT: (5000, 20_000)}
 """Random steps, and all steps."""
 
-FORMS = [form for form, kind in edge_kinds.items() if not kind.shares_net]
+FORMS = [form for form, kind in edge_kinds.items() if not issubclass(kind, EventKind)]
 """The others need scenes, and are in test_arcade.py."""
-every_kind = pytest.mark.parametrize("form", FORMS)
+every_kind = pytest.mark.parametrize("form", [*FORMS, "score"])
+"""Each kind of edge, and the agent."""
 
 
 def stored(form):
@@ -50,18 +53,24 @@ def stored(form):
     return chain, chain.edge(name)
 
 
-@every_kind
+@pytest.mark.parametrize("form", FORMS)
 def test_a_kind_proposes_its_edge_above_those_that_it_uses(form):
     chain, edge = stored(form)
     assert type(edge.kind) is edge_kinds[form]
     assert {reward.form for reward in edge.rewards} == {form}
     proposed = {h.name: h for h in edge.kind.candidates(chain.objects, edge.lower_edges())}
     assert proposed[edge.name].uses == edge.uses
-    if not edge.kind.final:  # a head gets one edge
-        assert edge.name not in (h.name for h in edge.kind.candidates(chain.objects, edge.stack()))
-    alone = [hypothesis.name for hypothesis in edge.kind.candidates(chain.objects, [])]
+    assert edge.name not in (h.name for h in edge.kind.candidates(chain.objects, edge.stack()))
     if edge.uses:
-        assert alone == ["Action->Reward"] * edge.kind.final
+        assert not list(edge.kind.candidates(chain.objects, []))
+
+
+def test_an_agent_uses_all_edges_and_is_named_after_the_deepest():
+    _, agent = stored("score")
+    assert isinstance(agent, Agent) and "score" not in edge_kinds
+    proposed = agent_on(agent.lower_edges())
+    assert (proposed.name, proposed.uses) == ("Ball->Reward", agent.uses)
+    assert agent_on([]).name == "Action->Reward"
 
 
 @every_kind
@@ -110,7 +119,7 @@ def test_the_reward_in_play_is_that_of_the_reward_class(form):
         seen.append(tracker.see(step.next_frame))
         if t + 1 < len(steps) and not steps[t + 1].start:
             continue
-        if edge.kind.final:
+        if isinstance(edge, Agent):
             expected += [step.reward for step in steps[first : t + 1]]
             continue
         starts = np.arange(len(seen)) == 0
@@ -123,11 +132,11 @@ def test_the_reward_in_play_is_that_of_the_reward_class(form):
     np.testing.assert_allclose(given, expected)
 
 
-def test_nothing_outside_the_kinds_asks_which_kind_an_edge_is():
+def test_nothing_outside_the_kinds_names_a_particular_kind():
     """The benchmark and the reader of old files may know: one scores, and the other translates.
     `Preferences`, which several kinds offer, may name itself."""
     classes = {cls.__name__ for cls in (*edge_kinds.values(), *kind_models.values())}
-    classes |= {"BounceReward", "PushReward", "BlockReward", "ScoreReward", "ChangepointReward"}
+    classes |= {"BounceReward", "PushReward", "BlockReward", "ChangepointReward"}
     forms, found = {*edge_kinds, *kind_models}, []
     for path in (*ROOT.glob("options/**/*.py"), *ROOT.glob("optionchain/**/*.py")):
         if {"kinds", "benchmark", "version_1.py"} & set(path.relative_to(ROOT).parts):
@@ -182,7 +191,7 @@ def test_a_kind_is_discovered_and_plays_and_teaches(form, discovered):
     assert (dataset.achieved >= 0).mean() > 0.3
 
 
-@pytest.mark.parametrize("form", [form for form in FORMS if not edge_kinds[form].final])
+@pytest.mark.parametrize("form", FORMS)
 def test_the_evidence_goes_when_the_cause_is_taken_from_another_time(form, discovered):
     run, _ = discovered(GAMES[form])
     with true_positions(GAMES[form]):

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from options.learners.settings import ValueSettings
-from options.learners.values.features import CODE, PLAYER_FEATURES, Encoder, Inputs
-from options.learners.values.mirrors import find_mirrors, useful_views
-from options.learners.values.net import SetValues
-from options.learners.values.q_lambda import QTrainer, start_weights
-from options.learners.values.replay import STEP, Replay
+from options.agent.settings import ValueSettings
+from options.agent.values.features import CODE, PLAYER_FEATURES, Encoder, Inputs
+from options.agent.values.mirrors import find_mirrors, useful_views
+from options.agent.values.net import SetValues
+from options.agent.values.q_lambda import QTrainer, start_weights
+from options.agent.values.replay import STEP, Replay
 from rollouts.scenes import CELLS, Scenes
 from rollouts.sets import scene_part
 

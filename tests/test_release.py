@@ -13,6 +13,7 @@ from freeze_v4 import all_actions_taken
 
 from optionchain.sweeps.results import read_results
 from options import OptionChain, edge_kinds
+from options.kinds import EventKind
 
 DATA = Path(__file__).parent / "data" / "v4"
 ACTIONS = json.loads((DATA / "actions.json").read_text())
@@ -31,7 +32,7 @@ def test_each_edge_takes_the_actions_that_it_took(name):
 def test_the_stored_runs_hold_what_format_1_could_not():
     chains = {name: OptionChain.load(DATA / name) for name in ACTIONS}
     kinds = {chain.edge(edge).kind.form for chain in chains.values() for edge in chain.edges}
-    assert {form for form, kind in edge_kinds.items() if kind.shares_net} <= kinds
+    assert {form for form, kind in edge_kinds.items() if issubclass(kind, EventKind)} <= kinds
     assert chains["events"].edge().reads_scenes and chains["events"].edge().model.calls
     assert chains["pooled"].folder.env.max_pool and chains["pooled"].objects.catalogue.classes
     assert chains["supplied"].objects.supply

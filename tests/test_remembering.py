@@ -21,9 +21,9 @@ from optionchain.report.saved_run import SavedRun
 from optionchain.run.configuration import Configuration
 from optionchain.run.request import RunRequest
 from optionchain.run.run import open_run
-from options.learners.settings import QUICKEST_PRECISION, ValueSettings
-from options.learners.values import q_lambda
-from options.learners.values.replay import Replay
+from options.agent.settings import QUICKEST_PRECISION, ValueSettings
+from options.agent.values import q_lambda
+from options.agent.values.replay import Replay
 from rollouts.settings import Settings
 from rollouts.storage.agents_folder import AgentsFolder
 from rollouts.storage.keywords import names_in, with_paths, without_paths

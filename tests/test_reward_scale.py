@@ -6,8 +6,8 @@ from coins import Coins
 from test_values import in_cells
 
 import optionchain
-from options.learners.settings import ValueSettings
-from options.learners.values.replay import STEP, Replay
+from options.agent.settings import ValueSettings
+from options.agent.values.replay import STEP, Replay
 from rewards.scale import RewardScale, gains
 
 STEPS = 5000

@@ -11,17 +11,20 @@ from truth import start_run, true_positions
 
 import optionchain
 from changepoint import Evidence
+from optionchain.discovery.plan import EdgePlan
 from optionchain.discovery.proposals import Proposal, one_for_each_head, strongest
 from options import Hypothesis, OptionChain, edge_kinds
+from options.agent.race import Candidate, pooled_spread, ranking, reward_per_game, rivals
+from options.agent.settings import RaceSettings
 from options.approximators.base import ActionChoice
+from options.budget import Budget
+from options.intervention import intervene
 from options.kinds.bounce.planner import ContactPlanner
-from options.learners.race import Candidate, pooled_spread, ranking, reward_per_game, rivals
-from options.learners.settings import RaceSettings
 from options.play.monitor import Trial
+from options.record import EdgeConfig
 from options.storage import save_edge
-from options.training.budget import Budget
-from options.training.intervention import by_window, intervene, later_trials
 from options.training.progress import Progress
+from options.training.trials import by_window, later_trials
 from rollouts.settings import DEFAULTS
 from rollouts.tracks import Tracks
 
@@ -60,7 +63,7 @@ def test_a_class_is_found_named_and_seen_by_the_agent(tmp_path):
 
 
 def proposal(form, z, tail="Paddle", uses=()):
-    plan = SimpleNamespace(kind=edge_kinds[form]())
+    plan = EdgePlan.of(edge_kinds[form](), "Paddle->Ball", EdgeConfig())
     return Proposal(Hypothesis("Ball", (tail,), uses), plan, Evidence(1, 0, z, z >= 3.5))
 
 
@@ -109,7 +112,7 @@ def test_the_intervention_seldom_passes_by_luck_over_all_its_looks():
         kind = edge_kinds["bounce"]()
         task = SimpleNamespace(
             edge=SimpleNamespace(kind=kind, rewards=[None], trained_options=None),
-            game=SimpleNamespace(ledger=SimpleNamespace(spent=0, remaining=4000)),
+            ledger=SimpleNamespace(spent=0, remaining=4000),
             budget=Budget(),
             settings=DEFAULTS,
             progress=Progress([]),
@@ -143,7 +146,7 @@ def test_planted_options_get_their_verdict(obeys, contacts, count, reason):
 
     task = SimpleNamespace(
         edge=SimpleNamespace(kind=edge_kinds["bounce"](), rewards=[None] * 4, trained_options=None),
-        game=SimpleNamespace(ledger=SimpleNamespace(spent=0, remaining=4000)),
+        ledger=SimpleNamespace(spent=0, remaining=4000),
         budget=Budget(),
         settings=DEFAULTS,
         progress=Progress([]),
@@ -152,7 +155,11 @@ def test_planted_options_get_their_verdict(obeys, contacts, count, reason):
         play_at_random=lambda steps: trials(False, 0.12) if steps else [],
         play=lambda options, steps: task.trials.extend(trials(obeys, contacts)),
     )
-    one = Proposal(Hypothesis("Ball", ("Paddle",)), SimpleNamespace(kind=task.edge.kind), None)
+    one = Proposal(
+        Hypothesis("Ball", ("Paddle",)),
+        EdgePlan.of(task.edge.kind, "Paddle->Ball", EdgeConfig()),
+        None,
+    )
     assert one.by_trials(intervene(task, 4000)).reason == reason
 
 
@@ -193,7 +200,7 @@ def test_merged_options_must_beat_chance_at_any_bounce(
     first = [0] * as_asked + [1] * (returned - as_asked) + [-1] * (100 - returned)
     task = SimpleNamespace(
         edge=edge,
-        game=SimpleNamespace(ledger=SimpleNamespace(spent=0, remaining=4000)),
+        ledger=SimpleNamespace(spent=0, remaining=4000),
         budget=Budget(),
         settings=DEFAULTS,
         progress=Progress([]),
@@ -216,7 +223,7 @@ def test_a_kind_that_sets_its_pace_is_not_merged(monkeypatch):
     monkeypatch.setattr(kind, "merge_options", lambda edge: pytest.fail("It was asked to merge."))
     task = SimpleNamespace(
         edge=SimpleNamespace(kind=kind, rewards=[None] * 4, trained_options=None),
-        game=SimpleNamespace(ledger=SimpleNamespace(spent=0, remaining=4000)),
+        ledger=SimpleNamespace(spent=0, remaining=4000),
         budget=Budget(),
         settings=DEFAULTS,
         progress=Progress([]),

@@ -6,12 +6,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from optionchain.discovery.shared_search import SharedSearch
+from optionchain.discovery.event_search import EventSearch
 from options import edge_kinds
-from options.learners.settings import ValueSettings
-from options.learners.values.features import INSTANCE_FEATURES, Inputs
-from options.learners.values.replay import STEP, Replay
-from options.learners.values.shared_options import MEASURING_TRIALS, SharedOptions
+from options.agent.settings import ValueSettings
+from options.agent.values.features import INSTANCE_FEATURES, Inputs
+from options.agent.values.replay import STEP, Replay
+from options.agent.values.shared_options import MEASURING_TRIALS, SharedOptions
 from options.play.monitor import Trial
 from options.training.shared import CONTROL, SharedEdge
 from rollouts.scenes import INSTANCE
@@ -38,8 +38,7 @@ class Bench:
             get_trajectories=lambda tracks: np.zeros((1, 1), INSTANCE),
             compute_reward=lambda instances, starts: instances["row"][:, 0],
         )
-        kind = SimpleNamespace(needs_trials=True)
-        self.one = SharedEdge(SimpleNamespace(rewards=[reward], kind=kind, settings=DEFAULTS), kept)
+        self.one = SharedEdge(SimpleNamespace(rewards=[reward], settings=DEFAULTS), kept)
         self.rivals = [SharedEdge(self.one.edge) for _ in range(rivals)]
         self.values = np.vstack([VALUES, *[[0, 0, 0.8, 1]] * rivals])
         self.rng, self.chances, self.happened = np.random.default_rng(0), chances, False
@@ -164,7 +163,8 @@ def test_a_hazard_that_yields_its_place_in_a_full_net_is_not_proposed_for_touchi
     settings = {ValueSettings: ValueSettings(max_options=1)}
     run = SimpleNamespace(configuration=SimpleNamespace(settings=settings))
     perception = SimpleNamespace(objects=SimpleNamespace(player="Paddle"))
-    search = SharedSearch(run, perception, None, shared, kinds=[])
+    search = EventSearch(run, perception, None, kinds=[], kept=[])
+    search.edges = shared
     assert not search._make_room()
     shared[0].is_given_up = True
     assert search._make_room()

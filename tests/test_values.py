@@ -2,11 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from options.kinds.bounce.settings import ShotSettings
-from options.kinds.bounce.shot_values import GaussianProcess
-from options.learners.settings import ValueSettings
-from options.learners.values import q_lambda
-from options.learners.values.features import (
+from options.agent.settings import ValueSettings
+from options.agent.values import q_lambda
+from options.agent.values.features import (
     CODE,
     INSTANCE_FEATURES,
     ODD_INSTANCE_FEATURES,
@@ -15,9 +13,11 @@ from options.learners.values.features import (
     Encoder,
     Inputs,
 )
-from options.learners.values.net import SetValues
-from options.learners.values.q_lambda import QTrainer, _forward, lambda_returns, start_weights
-from options.learners.values.replay import STEP, Replay, action_effects, dying_steps, stalls
+from options.agent.values.net import SetValues
+from options.agent.values.q_lambda import QTrainer, _forward, lambda_returns, start_weights
+from options.agent.values.replay import STEP, Replay, action_effects, dying_steps, stalls
+from options.kinds.bounce.settings import ShotSettings
+from options.kinds.bounce.shot_values import GaussianProcess
 from rewards.scale import RewardScale
 from rollouts.scenes import DISPLAY, SETTLED, Scenes
 from rollouts.sets import SET_SIZE, WIDTH, scene_part

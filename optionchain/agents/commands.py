@@ -18,6 +18,7 @@ from optionchain.run.configuration import Configuration
 from optionchain.run.display import say
 from optionchain.run.request import RunRequest
 from optionchain.run.settings import AgentSettings
+from options.edge import Agent
 from options.record import EdgeConfig
 from options.storage import load_edge
 from rollouts.errors import UsageError
@@ -126,7 +127,7 @@ def _turns(
     request, given = RunRequest.of(keywords), edge_flags(keywords)
     configuration = Configuration.of(request, folder.of(folder.agents[0]))
     learner = EdgeConfig(given.get("optimizer_form"), reward_form=given.get("reward_form"))
-    discovery_plans(configuration.kinds, learner)
+    discovery_plans(configuration.objectives, learner)
     flags = (keywords.get(flag) for flag in ("train_edge", "no_options", "load_weights"))
     imports = Imports(folder, request)
     job = f"{command.__name__} {[*flags]} {sorted(given.items())}"
@@ -146,7 +147,7 @@ def _is_complete(folder: AgentsFolder, cap: int) -> bool:
     """Whether the last agent's edge into `Reward` was trained with that budget."""
     last = folder.of(folder.agents[-1])
     edges = (load_edge(last.edge(name)) for name in last.saved_edges())
-    is_spent = any(edge.kind.final and edge.record.max_steps >= cap for edge in edges)
+    is_spent = any(isinstance(edge, Agent) and edge.record.max_steps >= cap for edge in edges)
     return is_spent and not any(result.stale_edges for result in _saved(folder, {}).values())
 
 

@@ -13,6 +13,7 @@ from optionchain.discovery.carrying import take_over, try_carried_edges
 from optionchain.discovery.comparison import Comparison, EarlierChains
 from optionchain.discovery.contest import NO_EDGE, WHOLE_CHAIN, contested
 from optionchain.discovery.finding import perceive
+from optionchain.discovery.loop import Loop
 from optionchain.discovery.names import EdgeNames, is_cut_off
 from optionchain.discovery.open_search import OpenSearch
 from optionchain.discovery.plan import EdgePlan, carried_over, edge_flags
@@ -22,7 +23,8 @@ from optionchain.run.request import RunRequest
 from optionchain.run.run import Run, open_run
 from optionchain.run.settings import AgentSettings
 from options import Hypothesis, learning_algorithms
-from options.edge import Edge, topmost
+from options.agent.objective import agent_on
+from options.edge import Agent, Edge, EventEdge, topmost
 from options.learners.joint.base import JointLearner
 from options.record import EdgeConfig
 from options.storage import fresh_edges, load_objects, saved_edge
@@ -103,7 +105,7 @@ def _discover_below(run: Run, tail: str | None, config: EdgeConfig) -> None:
         perception = perception or perceive(run, roles=0, hope_for_contact=True)
         heads = [edge.head for edge in fresh_edges(run.folder, perception.objects).values()]
         if tail not in (ACTION, *heads):
-            OpenSearch(run, perception, config=config, with_top=False).grow(contest)
+            Loop(run, perception, contest).grow(OpenSearch(run, perception, config))
 
 
 def _replace_tops(
@@ -171,8 +173,8 @@ def _open_task(
 ) -> EdgeTask:
     perception = perceive(run, roles=0)
     ready = fresh_edges(run.folder, perception.objects)
-    lower = [edge for edge in ready.values() if not (edge.kind.final or edge.kind.shares_net)]
-    hypothesis = next(iter(plan.kind.candidates(perception.objects, lower)))
+    lower = [edge for edge in ready.values() if not isinstance(edge, Agent | EventEdge)]
+    hypothesis = agent_on(lower)
     if tail:
         uses = topmost([edge for edge in lower if edge.head == tail])
         if tail != ACTION and not uses:
@@ -188,4 +190,4 @@ def _open_task(
     if load_weights and not (old and plan.made(old)):
         raise UsageError(f'--load-weights: "{edge.name}" was not trained so. Leave it out.')
     task = build.training_task(run, perception, edge, plan.config, old)
-    return stack.enter_context(task)[0]
+    return stack.enter_context(task)

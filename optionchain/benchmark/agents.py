@@ -10,6 +10,7 @@ import numpy as np
 from optionchain.benchmark.measuring import Row, evaluation, table_row, timed_training
 from optionchain.commands.evaluate import RANDOM, game_seed
 from options import OptionChain
+from options.edge import Agent
 from rollouts.edges import ACTION
 from rollouts.envs.domains import MINI_DOUBLES
 from rollouts.envs.environments import EnvSettings, make_parallel_env
@@ -35,7 +36,7 @@ def measure_duel(env_id: str, seed: int, episodes: int, steps: int, run_dir: Pat
 def _is_pong_chain(chain: OptionChain) -> bool:
     """Its one edge from `Action` is into its own paddle, which bounces what crosses the court."""
     edges, tracks = [chain.edge(name) for name in chain.edges], chain.tracks()
-    moved = [edge.head for edge in edges if edge.tails == (ACTION,) and not edge.kind.final]
+    moved = [edge.head for edge in edges if edge.tails == (ACTION,) and not isinstance(edge, Agent)]
     bounced = [edge.head for edge in edges if edge.kind.form == "bounce"]
     if len(moved) != 1 or len(bounced) != 1:
         return False

@@ -20,6 +20,7 @@ from optionchain.commands.evaluate import game_seed
 from optionchain.run.display import say
 from optionchain.sweeps.costs import emulation_seconds
 from options import OptionChain
+from options.edge import EventEdge
 from rollouts.edges import ACTION, REWARD, get_edge
 from rollouts.envs.collector import collect_episode, random_policy
 from rollouts.envs.domains import MINI_BREAKOUT, PUSHING
@@ -78,7 +79,7 @@ def measure_chain(case: Case, seed: int, episodes: int, steps: int, run_dir: Pat
     if not run["edges"]:
         raise UsageError(f"{case.env_id}, seed {seed}: {run['message']}")
     chain = OptionChain.load(run_dir)
-    run["planned"] = [name for name in chain.edges if not chain.edge(name).kind.shares_net]
+    run["planned"] = [name for name in chain.edges if not isinstance(chain.edge(name), EventEdge)]
     run |= evaluation(run_dir, seed, episodes * case.games // 10)
     if (
         "Ball->Block" in run["edges"]

@@ -8,7 +8,7 @@ import numpy as np
 from optionchain.benchmark.measuring import Row, run_of, table_row, timed_training
 from optionchain.benchmark.variants import GREY, variant_id
 from options import OptionChain
-from options.edge import Edge
+from options.edge import Agent, Edge
 from options.play.policy import acting_in
 from rollouts.envs.collector import collect, random_policy
 from rollouts.envs.domains import ARCADE
@@ -42,7 +42,9 @@ def arcade_graph(chain: OptionChain) -> list[tuple[str, str]]:
     true = {own: names.get(c.colour[0], own) for own, c in chain.objects.catalogue.classes.items()}
     edges = (chain.edge(name) for name in chain.edges)
     return [
-        (edge.kind.form, true.get(edge.head, edge.head)) for edge in edges if not edge.kind.final
+        (edge.kind.form, true.get(edge.head, edge.head))
+        for edge in edges
+        if not isinstance(edge, Agent)
     ]
 
 
@@ -74,7 +76,11 @@ def measure_skills(name: str, seed: int, steps: int, runs: Path | None, run_dir:
     """Of the game's run somewhere in the folder `runs`, or else of a new one."""
     chain = OptionChain.load(run_of(f"ALE/{name}-v5", seed, steps, runs, run_dir, any_seed=True))
     edges = [chain.edge(edge) for edge in chain.edges]
-    graph = [{"edge": e.name, "words": e.rewards[0].describe()} for e in edges if not e.kind.final]
+    graph = [
+        {"edge": e.name, "words": e.rewards[0].describe()}
+        for e in edges
+        if not isinstance(e, Agent)
+    ]
     tested = [e for e in edges if e.kind.form not in ("changepoint", "spawn", "score")]
     count, rng = chain.folder.spaces.num_actions, np.random.default_rng(seed)
     behaviours = [_plain(random_policy(count, rng)), *map(_constant, range(count))]

@@ -199,7 +199,7 @@ def _train_student(
     say(f"Training a student of {student.name} by {method}.")
     run.begin_stage(student.name)
     perception, config = perceive(run, roles=0, needs_steps=False), EdgeConfig(model_form=form)
-    with build.training_task(run, perception, student, config, also=taught) as (task, _):
+    with build.training_task(run, perception, student, config, also=taught) as task:
         held = dataset.held_out(own.held_out_share, np.random.default_rng(seed))
         task.new_options(
             seen=np.hstack([a for a in (dataset.states, dataset.parameters) if a is not None]),

@@ -18,7 +18,7 @@ from optionchain.run.request import Location, Part, RunRequest, command, listed
 from optionchain.run.run import drop_draft
 from optionchain.run.saved import saved_rollouts
 from optionchain.run.staleness import Edit, definitions, ends
-from options.edge import Edge
+from options.edge import Agent, Edge
 from options.storage import fresh_edges, load_edge, load_objects, save_edge
 from rollouts.edges import edge_of_folder, group_name, numbered_names
 from rollouts.errors import UsageError
@@ -109,7 +109,7 @@ def edit_objects(
 
 def _put_back_on_top(folder: RunFolder, objects: Objects, were_fresh: set[str]) -> None:
     """Agents that were trained while an edit had made another stale have never beaten that one."""
-    agents = [edge for edge in fresh_edges(folder, objects).values() if edge.kind.final]
+    agents = [edge for edge in fresh_edges(folder, objects).values() if isinstance(edge, Agent)]
     revived = [agent.record.env_steps for agent in agents if agent.name not in were_fresh]
     for agent in agents:
         if revived and agent.name in were_fresh and agent.record.env_steps > max(revived):

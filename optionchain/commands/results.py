@@ -10,7 +10,7 @@ from optionchain.discovery.verdicts import read_verdicts
 from optionchain.run.run import Run
 from optionchain.run.saved import saved_objects
 from optionchain.run.transfer import Transfer
-from options.edge import Edge
+from options.edge import Agent, Edge
 from options.storage import fresh_edges
 from rollouts.storage.keys import as_json, stored
 from rollouts.storage.ledger import StepLedger
@@ -86,7 +86,7 @@ class TrainingResult(ByAgent):
             objects.catalogue.dropped() if objects and objects.catalogue else [],
             list(edges),
             [name for name in folder.saved_edges() if name not in edges],
-            {name: _options(edge) for name, edge in edges.items() if not edge.kind.final},
+            {name: _options(edge) for name, edge in edges.items() if not isinstance(edge, Agent)},
             {name: as_json(edge.record.race) for name, edge in edges.items() if edge.record.race},
             {edge.head: edge.serve.action for edge in edges.values() if edge.serve},
             as_json(verdicts),

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 
 from optionchain.run.configuration import SECTIONS, Configuration
 from optionchain.run.request import Location, RunRequest, SettingsGiven, command
@@ -25,7 +25,8 @@ def list_settings(
 ) -> SettingsResult:
     """The values that training would use: in that run, or in a new one."""
     request, lines = RunRequest.of(locals()), []
-    values = Configuration.of(request, request.required_run() if run_dir else None).settings.values
+    chosen = Configuration.of(request, request.required_run() if run_dir else None).settings
+    values = {section.section: asdict(chosen[section]) for section in SECTIONS}
     for section in SECTIONS:
         lines += [f"# {section.__doc__}", f"[{section.section}]"]
         for setting in fields(section):

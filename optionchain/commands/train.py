@@ -12,6 +12,7 @@ from optionchain.discovery.carrying import take_over, try_carried_edges
 from optionchain.discovery.comparison import EarlierChains
 from optionchain.discovery.contest import NO_EDGE, WHOLE_CHAIN, Contest, contested
 from optionchain.discovery.finding import perceive
+from optionchain.discovery.loop import Loop
 from optionchain.discovery.named_search import NamedSearch
 from optionchain.discovery.names import EdgeNames, is_cut_off
 from optionchain.discovery.open_search import OpenSearch
@@ -41,6 +42,7 @@ from options import OptionChain
 from options.edge import Edge
 from options.record import EdgeConfig
 from options.storage import saved_edge
+from rollouts.edges import REWARD, get_edge
 from rollouts.errors import UsageError
 from rollouts.storage.agents_folder import AgentsFolder
 from rollouts.storage.keys import stored
@@ -91,7 +93,7 @@ def _discover_chain(request: RunRequest) -> TrainingResult:
     folder = request.existing_run()
     discovery = _discovery(request, folder)
     given, config = discovery.edge_flags, EdgeConfig(**discovery.edge_flags)
-    plans = discovery_plans(Configuration.of(request, folder).kinds, config)
+    plans = discovery_plans(Configuration.of(request, folder).objectives, config)
     job = "discover-chain --no-options" if discovery.no_options else "discover-chain"
     job += f" {sorted(given.items())}" if given else ""
 
@@ -109,7 +111,8 @@ def _discover_chain(request: RunRequest) -> TrainingResult:
             except NotFound as error:
                 write_verdicts(run.folder, [], str(error))
             else:
-                OpenSearch(run, perception, not discovery.no_options, config).grow(contest)
+                search = OpenSearch(run, perception, config, not discovery.no_options)
+                Loop(run, perception, contest).discover(search)
         return TrainingResult.of(run, contest.comparison if contest else None)
 
 
@@ -183,15 +186,14 @@ def _get_reward(request: RunRequest, train_edge: str | None, given: dict[str, An
     known = EdgeNames.of(request)
     name = known.resolve(train_edge)
     plans = known.plans(name, EdgeConfig(**given))
-    if plans[0].kind.final:
+    if get_edge(name)[0] == REWARD:
         raise UsageError(f'The reward of "{name}" is the game\'s own: there is none to find.')
     with open_run(request, f"get-reward {name}") as run:
         perception = take_over(run)
         with contested(run, NO_EDGE) as contest:
             perception = _perceive(run, perception, known.roles_needed(name), given)
-            search = NamedSearch(run, perception, known, name, plans, train=False)
-            search.grow(contest)
-            found = search.found
+            search, loop = NamedSearch(run, perception, known), Loop(run, perception, contest)
+            found = loop.find_named(search, name, plans, trains_below=False)
             rewards = build.find_rewards(perception, found.plan, found.hypothesis)
             build.write_rewards(run, name, found.evidence, rewards)
         return RewardResult(
@@ -257,7 +259,7 @@ def _train_edge(
 
     def train(run: Run, perception: Perception | None, contest: Contest | None) -> None:
         perception = _perceive(run, perception, known.roles_needed(name), given)
-        search = NamedSearch(run, perception, known, name, plans, load_weights=load_weights)
+        search = NamedSearch(run, perception, known)
         old = search.ready.get(name)
         is_made = old and any(plan.made(old) for plan in plans)
         if old and is_made and run.resumed and old.record.env_steps > run.began_at:
@@ -266,7 +268,7 @@ def _train_edge(
         elif is_made and not _can_learn(run, name, plans[0]):
             say(f"{name} is trained, and the budget is spent. Raise --max-steps to go on.")
         else:
-            search.grow(contest)
+            Loop(run, perception, contest).train_named(search, name, plans, load_weights)
 
     with open_run(request, f"train-edge {name} {sorted(given.items())} {load_weights}") as run:
         perception = take_over(run)
@@ -292,7 +294,7 @@ def _with_names(request: RunRequest, edge: str | None, given: dict[str, Any]) ->
     folder = request.existing_run()
     if not (folder.env.objects and not folder.objects.exists() if folder else request.objects):
         return request
-    kinds = Configuration.of(request, folder).kinds
+    kinds = Configuration.of(request, folder).objectives
     check_edge_flags(kinds, None if is_cut_off(edge) else edge, EdgeConfig(**given))
     with open_run(request, "find the supplied objects") as run:
         perceive(run, roles=0)

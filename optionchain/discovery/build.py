@@ -1,6 +1,6 @@
 """Training one edge, once its objects and the edges that it uses are there."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
@@ -12,19 +12,20 @@ from optionchain.run.board import Board
 from optionchain.run.display import say
 from optionchain.run.run import Run
 from options import Hypothesis, MultiOption
-from options.edge import Edge
-from options.kinds import kind_name
+from options.edge import Agent, Edge, EventEdge
+from options.kind import EdgeKind, kind_of
+from options.kinds import EventKind, kind_name
 from options.play.executor import Executor, TrackedGame
 from options.record import EdgeConfig, EdgeRecord
 from options.state import EdgeState
 from options.storage import VERSION, fresh_edges, save_edge, saved_edge
 from options.training.curve import Curve, Point
-from options.training.learner import run_learner
 from options.training.progress import Progress
 from options.training.shared import SharedEdge
 from options.training.task import EdgeTask
 from rewards import Reward
 from rewards.scale import RewardScale
+from rewards.score_reward import ScoreReward
 from rewards.table import reward_class, rewards_from_json, rewards_to_json
 from rollouts.errors import TooLittleData, UsageError
 from rollouts.storage.files import write_json
@@ -33,12 +34,14 @@ from rollouts.storage.stages import digest
 
 def find_rewards(perception: Perception, plan: EdgePlan, hypothesis: Hypothesis) -> list[Reward]:
     """A user's `--reward-form` is given the modes that its base class would have."""
-    kind, tracks = plan.kind, perception.tracks()
-    if perception.is_fixed and not kind.shares_net:
-        common = perception.common_tracks()
-        evidence = kind.evidence(common, perception.objects, hypothesis)
-        tracks = common if evidence and evidence.significant else tracks
-    rewards = _as_saved(kind.find_rewards(tracks, perception.objects, hypothesis), kind_name(kind))
+    rewards: list[Reward] = [ScoreReward()]
+    if isinstance(kind := plan.kind, EdgeKind):
+        tracks, objects = perception.tracks(), perception.objects
+        if perception.is_fixed and not isinstance(kind, EventKind):
+            common = perception.common_tracks()
+            if kind.evidence(common, objects, hypothesis).significant:
+                tracks = common
+        rewards = _as_saved(kind.find_rewards(tracks, objects, hypothesis), kind_name(kind))
     if plan.config.reward_form in (None, plan.kind.form):
         return rewards
     own = reward_class(str(plan.config.reward_form))
@@ -94,12 +97,10 @@ def open_task(
 def _follow(perception: Perception, edge: Edge, states: list[EdgeState]) -> None:
     """All that an edge reads, and the `states` of any options that may play in its place."""
     names = {*edge.objects, *(name for state in states for name in state.objects)}
-    names |= {
-        name for name in perception.usual if name in perception.watched or not edge.kind.final
-    }
-    is_raced = edge.kind.final and edge.record.config.optimizer_form == edge.kind.default_learner
+    names |= {n for n in perception.usual if n in perception.watched or not isinstance(edge, Agent)}
+    is_raced = edge.record.config.optimizer_form == "race"
     # Scenes slow every step, and where a planner is far ahead the race has no use for them.
-    has_planner = any(lower.kind.forecaster(lower) for lower in edge.lower_edges())
+    has_planner = any(kind_of(lower).forecaster(lower) for lower in edge.lower_edges())
     scenes = (is_raced and not has_planner) or any(s.reads_scenes for s in states)
     perception.follow(list(names), scenes or edge.reads_scenes)
 
@@ -112,7 +113,7 @@ def training_task(
     config: EdgeConfig,
     start_from: Edge | None = None,
     also: Edge | None = None,
-) -> Iterator[tuple[EdgeTask, checkpoints.Checkpoint]]:
+) -> Iterator[EdgeTask]:
     """The task of an edge in training, which logs its curve and goes on from its checkpoint.
 
     `start_from` is the edge as it was trained before, if its weights are to be trained further.
@@ -148,25 +149,21 @@ def training_task(
         board = stack.enter_context(closing(Board(logs, edge.name))) if logs else None
         run.game.listeners.append(task.curve.add_step)
         stack.callback(run.game.listeners.remove, task.curve.add_step)
-        yield task, checkpoint
+        yield task
         task.curve.end_row()
 
 
-def train(
+@contextmanager
+def training(
     run: Run,
     perception: Perception,
     plan: EdgePlan,
     hypothesis: Hypothesis,
     steps: int,
-    load_weights: bool = False,
-    shared: list[SharedEdge] | None = None,
-    look_again: Callable[[EdgeTask], None] = lambda task: None,
-) -> EdgeTask:
-    """Train an edge on at most `steps` steps and measure its options, without saving it.
-
-    `look_again` is called in each pause of its learner, and may change the `shared` edges.
-    """
-    kind, ledger, name = plan.kind, run.ledger, hypothesis.name
+    load_weights: bool,
+) -> Iterator[EdgeTask]:
+    """The task of a new edge, which has at most `steps` steps to be learned and measured in."""
+    ledger, name = run.ledger, hypothesis.name
     rewards = find_rewards(perception, plan, hypothesis)
     if hypothesis.uses and not run.can_train(name, steps):
         raise TooLittleData(
@@ -176,44 +173,53 @@ def train(
     say(f"Training {name}.")
     run.begin_stage(name)
     edge = new_edge(run, perception, plan, hypothesis, rewards)
-
-    def between_rounds() -> None:
-        if not task.has_learned:  # a refit would change what the finished agent sees
-            perception.review()
-        if not perception.is_fixed:
-            edge.rewards = find_rewards(perception, plan, hypothesis)
-        look_again(task)
-
     old = fresh_edges(run.folder, perception.objects).get(name) if load_weights else None
-    old = _comparable(old, edge)
-    with training_task(run, perception, edge, plan.config, old) as (task, checkpoint):
-        progress, task.shared = task.progress, [] if shared is None else shared
+    with training_task(run, perception, edge, plan.config, _comparable(old, edge)) as task:
+        progress = task.progress
         if progress.cap != ledger.cap:
-            steps, progress.trial_steps = kind.allowance(kind.budget).split(steps)
+            steps, progress.trial_steps = plan.kind.allowance(plan.kind.budget).split(steps)
             progress.cap, progress.learn_until = ledger.cap, ledger.spent + steps
             progress.measure_until = None
             if progress.race:  # its shares were of the old budget
                 progress.race.value_steps, progress.race.values_done = None, False
-            checkpoint.save()
-        if progress.measure_until is None:
-            steps = max(progress.learn_until - ledger.spent, 0)
-            edge.options = _checked(run_learner(plan.learner, task, steps, between_rounds), edge)
-            progress.measure_until = min(ledger.spent + progress.trial_steps, ledger.cap)
-            progress.measured_from = len(task.trials)
-            task.checkpoint(edge.options)  # only now, so that it says that learning is over
-            task.curve.end_row()
-        task.use(edge.options or task.resumed)
-        kind.measure(task, progress.measure_until - ledger.spent)
-        edge.stats = kind.option_stats(task, progress.measured_from)
-    if not kind.final:  # a refit would change what the finished agent sees
-        perception.review()
-    return task
+            task.checkpoint(None)
+        if has_learned(task):
+            task.use(task.resumed)
+        yield task
 
 
-def save(run: Run, task: EdgeTask, evidence: Evidence | None) -> Edge:
-    """Make a trained edge part of the run. It also uses the edges whose options it calls."""
+def has_learned(task: EdgeTask) -> bool:
+    """Whether the learner has finished, as it may have before an interruption."""
+    return task.progress.measure_until is not None
+
+
+def learning_steps(task: EdgeTask) -> int:
+    """The steps that the learner has left."""
+    return max(task.progress.learn_until - task.ledger.spent, 0)
+
+
+def end_learning(task: EdgeTask, options: MultiOption) -> None:
+    """Give the edge the options that its learner returned, and save a checkpoint that says so."""
+    progress, ledger = task.progress, task.ledger
+    task.edge.options = _checked(options, task.edge)
+    progress.measure_until = min(ledger.spent + progress.trial_steps, ledger.cap)
+    progress.measured_from = len(task.trials)
+    task.checkpoint(options)
+    task.curve.end_row()
+    task.use(options)
+
+
+def measure(task: EdgeTask) -> None:
+    """Spend the edge's last steps on trials of its finished options, and note their success."""
+    kind, progress = kind_of(task.edge), task.progress
+    assert progress.measure_until is not None
+    kind.measure(task, progress.measure_until - task.ledger.spent)
+    task.edge.stats = kind.option_stats(task, progress.measured_from)
+
+
+def save(run: Run, task: EdgeTask, evidence: Evidence | None, called: Sequence[Edge] = ()) -> Edge:
+    """Make a trained edge part of the run. An agent also uses the edges that it has `called`."""
     edge = task.edge
-    called = [one.edge for one in task.shared if one.kept and one.edge.name in edge.model.calls]
     edge.record = replace(
         edge.record,
         built_from=(*edge.record.built_from, *(one.record.identity for one in called)),
@@ -277,7 +283,7 @@ def new_edge(
 ) -> Edge:
     objects, old = perception.objects, saved_edge(run.folder, hypothesis.name)
     built_from = tuple(used.record.identity for used in hypothesis.uses) or (objects.identity,)
-    edge = Edge(
+    edge = plan.kind.edge_type(
         hypothesis.head,
         hypothesis.tails,
         hypothesis.uses,
@@ -290,8 +296,9 @@ def new_edge(
         rollouts = perception.rollouts()
         edge.reward_unit = RewardScale.of(rollouts.rewards, rollouts.actions).unit
     # Random play shows the serve best, and later play holds ever less of that.
-    known = old.serve if old and type(old.kind) is type(plan.kind) else None
-    edge.serve = known or plan.kind.find_serve(edge, perception.tracks())
+    if isinstance(plan.kind, EdgeKind):
+        known = old.serve if old and type(old.kind) is type(plan.kind) else None
+        edge.serve = known or plan.kind.find_serve(edge, perception.tracks())
     return edge
 
 
@@ -299,10 +306,12 @@ def _comparable(old: Edge | None, new: Edge) -> Edge | None:
     """`old`, if its options could play in the place of the new edge's."""
     if not old or type(old.kind) is not type(new.kind):
         return None
-    if old.state != new.state and not new.kind.final:  # an agent brings its own state to the race
+    if old.state != new.state and not isinstance(
+        new, Agent
+    ):  # an agent brings its own state to the race
         return None
     available = {edge.record.identity for edge in new.lower_edges()}
-    needed = {edge.record.identity for edge in old.uses if not edge.kind.shares_net}
+    needed = {edge.record.identity for edge in old.uses if not isinstance(edge, EventEdge)}
     return old if needed <= available else None
 
 

@@ -14,7 +14,8 @@ from optionchain.discovery.roles import MIN_STEPS
 from optionchain.run.display import say
 from optionchain.run.run import Run
 from optionchain.run.transfer import Transfer
-from options.edge import Edge
+from options.edge import Agent, Edge, EventEdge
+from options.kind import kind_of
 from options.play.executor import Runner
 from options.record import OptionStats
 from options.storage import fresh_edges
@@ -56,7 +57,7 @@ def try_carried_edges(run: Run, perception: Perception | None) -> Perception | N
     before = names if transfer.rates is None else list(fresh_edges(run.folder, perception.objects))
     for name in names:
         edge = fresh_edges(run.folder, perception.objects).get(name)
-        if edge and transfer.carries(edge) and not (edge.kind.final or edge.kind.shares_net):
+        if edge and transfer.carries(edge) and not isinstance(edge, Agent | EventEdge):
             rates |= _try(run, perception, edge)
     for name in set(before) - set(fresh_edges(run.folder, perception.objects)):
         shutil.rmtree(run.folder.edge(name).parent, ignore_errors=True)
@@ -98,8 +99,10 @@ def _try(run: Run, perception: Perception, edge: Edge) -> dict[str, list[float]]
     run.begin_stage(edge.name)
     task = build.open_task(run, perception, edge, edge.record.config)
     task.tracked.restart()
-    edge.kind.measure(task, min(edge.kind.allowance(budget).test_steps(left), budget.carry_steps))
-    then, now = _outcomes(edge.stats), _outcomes(edge.kind.option_stats(task, 0))
+    kind_of(edge).measure(
+        task, min(edge.kind.allowance(budget).test_steps(left), budget.carry_steps)
+    )
+    then, now = _outcomes(edge.stats), _outcomes(kind_of(edge).option_stats(task, 0))
     perception.review()
     if not len(then) or not len(now):
         return {}

@@ -13,7 +13,7 @@ from optionchain.figures import score_text
 from optionchain.run.others import play_beside, trained_chain
 from optionchain.run.run import Run
 from options import OptionChain
-from options.edge import Edge
+from options.edge import Agent, Edge
 from rollouts.edges import REWARD, get_edge
 from rollouts.envs.game import Game
 from rollouts.envs.joint import JointGame
@@ -72,7 +72,7 @@ class EarlierChains:
         if not old or not chain or name not in chain.edges:
             return None
         new, reason = chain.edge(name), "another learner was named"
-        if not new.kind.final:
+        if not isinstance(new, Agent):
             return Comparison(name, name, "success rate", _rates(old), _rates(new), True, reason)
         scores = self._scores(self._before, old), self._scores(after, new)
         return Comparison(old.name, name, "score", *scores, True, reason)
@@ -92,7 +92,7 @@ class EarlierChains:
         if not chain:
             return None
         top = chain.edge(chain.edges[-1])
-        if top.kind.final and get_edge(name)[0] == REWARD:
+        if isinstance(top, Agent) and get_edge(name)[0] == REWARD:
             return top
         return chain.edge(name) if name in chain.edges else None
 

@@ -16,7 +16,7 @@ from optionchain.run.display import say
 from optionchain.run.run import Run
 from optionchain.run.saved import saved_objects
 from optionchain.run.transfer import Transfer
-from options.edge import Edge
+from options.edge import Agent, Edge
 from options.storage import fresh_edges, load_edge, load_objects
 from rollouts.edges import REWARD
 from rollouts.errors import UsageError
@@ -61,7 +61,7 @@ class Contest:
         """
         objects = saved_objects(run.folder)
         edges = list(fresh_edges(run.folder, objects).values()) if objects else []
-        if not any(edge.kind.final or replaces(edge) for edge in edges):
+        if not any(isinstance(edge, Agent) or replaces(edge) for edge in edges):
             return None
         if edges[-1].record.env_steps > run.began_at:  # this command made it, and was interrupted
             return None
@@ -101,7 +101,7 @@ class Contest:
     def judge(self) -> Comparison | None:
         """Play the games of the new edge. Returns None if the draft would replace nothing."""
         new = drafts.new_edges(self._draft, self._edges.values())
-        if not any(edge.kind.final for edge in new):
+        if not any(isinstance(edge, Agent) for edge in new):
             drafts.reseat(self._draft, self._folder, self._edges.values())
         if self._has_rival() or self._is_refitted():
             self.comparison = self._compare()
@@ -118,13 +118,13 @@ class Contest:
         if has_rival or self._is_refitted():
             drafts.restore_models(draft, self._objects, top)
         drafts.adopt_additions(draft, folder, has_lost=has_rival)
-        if comparison and has_rival and top.kind.final and self._trains_agent:
+        if comparison and has_rival and isinstance(top, Agent) and self._trains_agent:
             drafts.amend(folder.edge(top.name), max_steps=self._cap)  # this budget is done with
 
     def _has_rival(self) -> bool:
         """Whether the draft has a new agent, or a new edge in the place of one of the run's."""
         new = drafts.new_edges(self._draft, self._edges.values())
-        return any(edge.name in self._edges or edge.kind.final for edge in new)
+        return any(edge.name in self._edges or isinstance(edge, Agent) for edge in new)
 
     def _is_refitted(self) -> bool:
         """Whether the top edge would see through other focus models than it was judged with.
@@ -158,14 +158,14 @@ class Contest:
             drafts.restore_models(self._draft, self._objects, top)
         objects = load_objects(self._draft)
         edges = fresh_edges(self._draft, objects)
-        agents = [edge for edge in edges.values() if edge.kind.final]
+        agents = [edge for edge in edges.values() if isinstance(edge, Agent)]
         if not agents and top.name not in edges:
             reason = f"{top.name} cannot stand on the new edges"
             return Comparison(defender.name, None, "score", [], [], False, reason)
         challenger = agents[-1] if agents and defender is top else edges[defender.name]
         match = self._play_old(defender)
         self._play_new(match, challenger, objects)
-        wins = match.new_wins(by_score=challenger.kind.final)
+        wins = match.new_wins(by_score=isinstance(challenger, Agent))
         rival = "the new one" if self._has_rival() else "its play with refitted focus models"
         if not match.can_tell:
             wins = self._is_provisional()
@@ -174,7 +174,7 @@ class Contest:
             reason = f"{rival} beat it in whole games"
         else:
             reason = f"{rival} did not clearly beat it in whole games"
-        measure = "score" if challenger.kind.final else "reward"
+        measure = "score" if isinstance(challenger, Agent) else "reward"
         old, new = ([getattr(game, measure) for game in games] for games in (match.old, match.new))
         return Comparison(defender.name, challenger.name, measure, old, new, wins, reason)
 
@@ -218,7 +218,9 @@ class Contest:
             played, ended = play_game(run.game, challenger, objects, run.rng, steps)
             if ended or steps == limit:
                 match.new += (played,)
-            elif needed > 0 and (challenger.kind.final or min(g.reward for g in match.old) >= 0):
+            elif needed > 0 and (
+                isinstance(challenger, Agent) or min(g.reward for g in match.old) >= 0
+            ):
                 match.new += (played._replace(score=played.score + self._worst_ending()),)
             self._save()
 

@@ -11,7 +11,7 @@ import torch
 
 from object_recognition.objects import Objects
 from optionchain.discovery.verdicts import read_verdicts, write_verdicts
-from options.edge import Edge
+from options.edge import Agent, Edge
 from options.storage import fresh_edges, load_edge, load_objects, save_edge
 from rollouts.edges import edge_of_folder
 from rollouts.storage.journal import editing
@@ -53,7 +53,9 @@ def adopt(draft: Draft, folder: RunFolder, cap: int, stays_on_top: bool) -> None
             copy_edge(place, merged.edges / place.name)
         for edge in new_edges(draft, old.values()):
             amend(
-                merged.edge(edge.name), max_steps=cap, is_runner_up=stays_on_top and edge.kind.final
+                merged.edge(edge.name),
+                max_steps=cap,
+                is_runner_up=stays_on_top and isinstance(edge, Agent),
             )
             shutil.rmtree(merged.edge(edge.name).with_name(LATEST), ignore_errors=True)
         if draft.hypotheses.exists():
@@ -88,7 +90,7 @@ def adopt_additions(draft: Draft, folder: RunFolder, has_lost: bool) -> None:
                 merged.rewards(name).parent.mkdir(exist_ok=True)
                 shutil.copyfile(draft.rewards(name), merged.rewards(name))
         for edge in added.values():
-            if edge.kind.final:
+            if isinstance(edge, Agent):
                 amend(merged.edge(edge.name), is_runner_up=True)
         _merge_verdicts(draft, folder, merged, standing)
 

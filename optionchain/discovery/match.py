@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from object_recognition.objects import Objects
-from options.edge import Edge
+from options.edge import Agent, Edge
 from options.play.executor import Executor, Runner, TrackedGame
 from rollouts.envs.environments import MAX_GAME_STEPS
 from rollouts.envs.game import Game
@@ -127,7 +127,9 @@ def play_game(
             if command is not before:
                 executor.monitor.begin_episode()
             tracked.step(command)
-            earned += game.reward if edge.kind.final else executor.monitor.reward(command, 0.0)
+            earned += (
+                game.reward if isinstance(edge, Agent) else executor.monitor.reward(command, 0.0)
+            )
     finally:
         game.max_game_steps = usual
     return Played(game.score, earned), game.over

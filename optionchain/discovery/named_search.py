@@ -1,141 +1,106 @@
-"""The search of `train_edge`: only the edges that lead to the one named."""
+"""What `train_edge` proposes: only the edges that lead to the one named."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-
+from optionchain.discovery.event_search import EventSearch
 from optionchain.discovery.names import EdgeNames
 from optionchain.discovery.perception import Perception
 from optionchain.discovery.plan import EdgePlan, carried_over
 from optionchain.discovery.proposals import Proposal, strongest, weigh
-from optionchain.discovery.search import Search
 from optionchain.run.display import say
 from optionchain.run.run import Run
-from options import Hypothesis
-from options.edge import Edge, topmost
-from options.kinds import kind_name
-from options.storage import saved_edge
-from options.training.shared import SharedEdge
+from options.edge import Edge, EventEdge, Hypothesis, topmost
+from options.kinds import EventKind, kind_name
+from options.storage import fresh_edges, saved_edge
 from rollouts.edges import ACTION, get_edge
 from rollouts.errors import UsageError
 
 
-class NamedSearch(Search):
-    """Each edge needs its evidence from the data, unless discovery has listed it. It is then saved
-    however weak its options are.
+class NamedSearch:
+    """Finds what a named edge stands on, and its evidence in the data."""
 
-    `plans` are for the edge `name`, one for each kind that it may be. With `train` False it is only
-    weighed, into `found`, and the edges below are trained only if that needs them.
-    """
+    def __init__(self, run: Run, perception: Perception, names: EdgeNames) -> None:
+        self._run, self._perception, self._names = run, perception, names
+        self.ready = fresh_edges(run.folder, perception.objects)
+        """The edges that the run had at first."""
+        self.kept: list[Edge] = []
+        """The edges that this command has trained."""
 
-    found: Proposal
+    def missing_below(self, name: str) -> tuple[str, list[EdgePlan]] | None:
+        """The name and the plans of the edge into the tail of `name`, if that is missing or stale.
 
-    def __init__(
-        self,
-        run: Run,
-        perception: Perception,
-        names: EdgeNames,
-        name: str,
-        plans: list[EdgePlan],
-        train: bool = True,
-        load_weights: bool = False,
-    ) -> None:
-        super().__init__(run, perception)
-        self._names, self._name, self._plans = names, name, plans
-        self._train, self._load_weights = train, load_weights
-        self.shared += [
-            SharedEdge(e, kept=True, is_frozen=True)
-            for e in self.ready.values()
-            if e.kind.shares_net
-        ]
-
-    def proposals(self) -> Iterator[Proposal]:
-        yield from self._leading_to(self._name, self._plans, self._train)
-        if self._train:
-            yield replace(self.found, is_last=True, load_weights=self._load_weights)
-
-    def _leading_to(
-        self, name: str, plans: list[EdgePlan], needs_lower: bool
-    ) -> Iterator[Proposal]:
-        """Those below an edge that are missing or stale, the lowest first. It is then `found`."""
+        A stale edge is trained again as it was before.
+        """
         tail = get_edge(name)[1][-1]
-        found = None
-        if not any(plan.kind.needs_lower_edges for plan in plans):
-            found = self._examine(
-                self._hypothesis(name), plans
-            )  # before anything is spent below it
-        stood_alone = name in self.ready and not self.ready[name].uses  # as an event may
-        if (
-            (needs_lower or not found)
-            and not stood_alone
-            and tail != ACTION
-            and not self._edge_into(tail)
-        ):
-            lower = self._names.edge_into(tail)
-            config = carried_over(saved_edge(self.run.folder, lower), {})  # a stale one, as it was
-            yield from self._leading_to(lower, self._names.plans(lower, config), needs_lower=True)
-            yield self.found
-        hypothesis = self._hypothesis(name)
-        if found and found.plan.kind.shares_net:  # the edges below were trained without scenes
-            self.perception.follow(self.perception.usual, scenes=True)
-        self.found = (
-            replace(found, hypothesis=hypothesis) if found else self._examine(hypothesis, plans)
-        )
+        stands_alone = name in self.ready and not self.ready[name].uses  # as an event may
+        if tail == ACTION or stands_alone or self._edge_into(tail):
+            return None
+        lower = self._names.edge_into(tail)
+        config = carried_over(saved_edge(self._run.folder, lower), {})
+        return lower, self._names.plans(lower, config)
 
-    def _edge_into(self, head: str) -> Edge | None:
-        """The newest; and that of an event only if there is no other."""
-        into = [edge for edge in reversed([*self.ready.values(), *self.kept]) if edge.head == head]
-        return min(into, key=lambda edge: edge.kind.shares_net, default=None)
-
-    def _hypothesis(self, name: str) -> Hypothesis:
-        """It uses the edges into its tails, and any others that it used before."""
+    def hypothesis(self, name: str) -> Hypothesis:
+        """The edge `name` uses the edges into its tails, and any others that it used before."""
         head, tails = get_edge(name)
         before = self.ready[name].uses if name in self.ready else ()
-        others = [edge for edge in before if edge.head not in tails and not edge.kind.shares_net]
-        return Hypothesis(
-            head, tuple(tails), topmost([*others, *filter(None, map(self._edge_into, tails))])
-        )
+        others = [e for e in before if e.head not in tails and not isinstance(e, EventEdge)]
+        uses = topmost([*others, *filter(None, map(self._edge_into, tails))])
+        return Hypothesis(head, tuple(tails), uses)
 
-    def _examine(self, hypothesis: Hypothesis, plans: list[EdgePlan]) -> Proposal:
-        """Weigh each kind that it may be, and play at random for as long as that may help.
+    def events(self) -> EventSearch:
+        """The run's edges of events, whose options a new value net learns too."""
+        edges = [edge for edge in self.ready.values() if isinstance(edge, EventEdge)]
+        return EventSearch.closed(self._run, self._perception, edges)
 
-        A kind that shares the value net comes last: a bounced ball also seems to be touched.
+    def examine(self, name: str, plans: list[EdgePlan]) -> Proposal:
+        """Weigh each kind that the edge may be, and play at random for as long as that may help.
+
+        Kinds of event come last: a bounced ball also seems to be touched. An edge that the data do
+        not bear out is refused, unless discovery has listed it.
         """
-        run, head, below = self.run, hypothesis.head, hypothesis.below
+        run, hypothesis = self._run, self.hypothesis(name)
+        plans = self._fitting(hypothesis, plans)
+        run.explore_first()
+        later = [plan for plan in plans if isinstance(plan.kind, EventKind)]
+        first = [plan for plan in plans if plan not in later] or later
+        while not (best := self._strongest(hypothesis, first)).holds:
+            useful_steps = best.kind.useful_random_steps()
+            if run.explore(useful_steps):
+                continue
+            if later and (last := self._strongest(hypothesis, later)).holds:
+                return last
+            listed = self._names.listed_kind(name)
+            if proposed := [plan for plan in plans if kind_name(plan.kind) == listed]:
+                say(f"The data do not bear out {name}. It is trained as it was proposed.")
+                return self._strongest(hypothesis, proposed)
+            lack = best.kind.shortfall(hypothesis, best.evidence)
+            raise run.not_found(f"No edge {name}: {lack}", useful_steps)
+        return best
+
+    def _edge_into(self, head: str) -> Edge | None:
+        """The newest edge into `head`; an edge of events only if there is no other."""
+        into = [edge for edge in reversed([*self.ready.values(), *self.kept]) if edge.head == head]
+        return min(into, key=lambda edge: isinstance(edge, EventEdge), default=None)
+
+    def _fitting(self, hypothesis: Hypothesis, plans: list[EdgePlan]) -> list[EdgePlan]:
+        """The plans whose kind can stand on the edge below, and lead to the head. If need be, the
+        head is searched for as a grid."""
+        head, below, objects = hypothesis.head, hypothesis.below, self._perception.objects
         if below:
-            plans = [plan for plan in plans if plan.kind.fits(head, [below.kind.form])]
+            plans = [plan for plan in plans if plan.edge_kind.fits(head, [below.kind.form])]
         if below and not plans:
             raise UsageError(
                 f"No edge {hypothesis.name}: none can stand on a {below.kind.form} edge."
             )
-        if head in self.objects.grids or not any(head in p.kind.heads(self.objects) for p in plans):
-            self.perception.find_grid(head)
-        if not (plans := [plan for plan in plans if head in plan.kind.heads(self.objects)]):
+        if head in objects.grids or not any(head in p.edge_kind.heads(objects) for p in plans):
+            self._perception.find_grid(head)
+        if not (plans := [plan for plan in plans if head in plan.edge_kind.heads(objects)]):
             raise UsageError(
-                f"No edge {hypothesis.name}: in {run.recorder.steps:,} steps, no alike things "
-                f"named {head} were seen to vanish beside {hypothesis.tail}. If the game has them, "
-                "raise --max-steps."
+                f"No edge {hypothesis.name}: in {self._run.recorder.steps:,} steps, no alike "
+                f"things named {head} were seen to vanish beside {hypothesis.tail}. If the game "
+                "has them, raise --max-steps."
             )
-        if not all(plan.kind.final for plan in plans) or not run.recorder.steps:
-            run.explore_first()
-        later = [plan for plan in plans if plan.kind.shares_net]
-        first = [plan for plan in plans if not plan.kind.shares_net] or later
-        while not (best := self._strongest(hypothesis, first)).holds:
-            assert best.evidence
-            lack, worth = best.plan.kind.shortfall(hypothesis, best.evidence)
-            if run.explore(worth):
-                continue
-            if later and (last := self._strongest(hypothesis, later)).holds:
-                return last
-            listed = self._names.listed_kind(hypothesis.name)
-            if proposed := [plan for plan in plans if kind_name(plan.kind) == listed]:
-                say(
-                    f"The data do not bear out {hypothesis.name}. It is trained as it was proposed."
-                )
-                return self._strongest(hypothesis, proposed)
-            raise run.not_found(f"No edge {hypothesis.name}: {lack}", worth)
-        return best
+        return plans
 
     def _strongest(self, hypothesis: Hypothesis, plans: list[EdgePlan]) -> Proposal:
-        if not plans[0].kind.final:
-            self.perception.follow(self.perception.usual, scenes=plans[0].kind.shares_net)
-        return strongest([weigh(self.perception, plan, hypothesis) for plan in plans])
+        perception = self._perception
+        perception.follow(perception.usual, scenes=isinstance(plans[0].kind, EventKind))
+        return strongest([weigh(perception, plan, hypothesis) for plan in plans])

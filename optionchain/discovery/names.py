@@ -9,6 +9,7 @@ from optionchain.run.configuration import Configuration
 from optionchain.run.request import RunRequest
 from optionchain.run.saved import saved_objects
 from options import EdgeKind, OptionChain, edge_kinds
+from options.agent.objective import ScoreObjective
 from options.edge import Edge
 from options.record import EdgeConfig
 from rollouts.edges import ACTION, REWARD, edge_name, get_edge, same_edge
@@ -42,22 +43,22 @@ class EdgeNames:
     """The objects that the run has."""
     saved: tuple[str, ...] = ()
     """Its edges."""
-    kinds: tuple[EdgeKind, ...] = ()
+    objectives: tuple[EdgeKind | ScoreObjective, ...] = ()
     listed: tuple[Verdict, ...] = ()
     """The hypotheses of its discovery."""
 
     @classmethod
     def of(cls, request: RunRequest) -> "EdgeNames":
         folder = request.existing_run()
-        kinds = tuple(Configuration.of(request, folder).kinds)
+        objectives = tuple(Configuration.of(request, folder).objectives)
         if not folder:
-            return cls(request.role_names, kinds=kinds)
+            return cls(request.role_names, objectives=objectives)
         found = objects.names if (objects := saved_objects(folder)) else []
         return cls(
             folder.names,
             tuple(found),
             tuple(folder.saved_edges()),
-            kinds,
+            objectives,
             tuple(read_verdicts(folder)[0]),
         )
 
@@ -118,7 +119,7 @@ class EdgeNames:
         tails.sort(key=self.depth)
         # An event, or a user's own kind, may lead to any object that is not on the way there.
         is_event = head in self.found and tails[-1] != ACTION
-        is_open = (is_event or len(self.kinds) > len(edge_kinds)) and self.depth(tails[-1]) >= 0
+        is_open = (is_event or len(self._kinds) > len(edge_kinds)) and self.depth(tails[-1]) >= 0
         is_open = is_open and head not in (REWARD, *self._way_to(tails[-1]))
         if (edge_name(head, tails[-1:]) not in choices and not is_open) or REWARD in tails:
             raise unknown("edge", edge, choices)
@@ -138,16 +139,21 @@ class EdgeNames:
     def plans(self, edge: str, config: EdgeConfig) -> list[EdgePlan]:
         """For a resolved edge: one for each kind that it could be, with those flags."""
         head, tails = get_edge(edge)
-        others = self.found if head == REWARD else (head,)
-        return plans_for(
-            edge, self._kinds_of(edge), config, [*self._way_to(tails[-1]), *tails, *others]
-        )
+        objects = [*self._way_to(tails[-1]), *tails]
+        if head == REWARD:
+            score = [each for each in self.objectives if isinstance(each, ScoreObjective)]
+            return plans_for(edge, score, config, [*objects, *self.found])
+        return plans_for(edge, self._kinds_of(edge), config, [*objects, head])
+
+    @property
+    def _kinds(self) -> list[EdgeKind]:
+        return [each for each in self.objectives if isinstance(each, EdgeKind)]
 
     def _kinds_of(self, edge: str) -> list[EdgeKind]:
         head, tails = get_edge(edge)
         lower = [] if tails[-1] == ACTION else [self.edge_into(tails[-1])]
         forms = {kind.form for below in lower for kind in self._kinds_of(below)}
-        kinds = [kind for kind in self.kinds if kind.accepts(tails)]
+        kinds = [kind for kind in self._kinds if kind.accepts(tails)]
         return [kind for kind in kinds if kind.fits(head, forms) and (forms or not lower)]
 
     def _way_to(self, name: str) -> list[str]:

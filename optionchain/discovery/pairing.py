@@ -3,20 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from options import EdgeKind, Learner, NetworkModel, behavior_policies, models
+from options import Learner, NetworkModel, behavior_policies, models
 from options.approximators.layout import NORMALIZATIONS
-from options.kinds import kind_name
+from options.objective import Objective
 from options.record import EdgeConfig
 from options.state import EdgeState
+from rewards.base import GoalReward, Reward
+from rewards.table import reward_forms
 from rollouts.edges import ACTION
 from rollouts.errors import UsageError, unknown
 from rollouts.state import ACTION_FORMS
 from rollouts.util.plugins import canonical, is_plugin, look_up
 
 
-def paired(config: EdgeConfig, learner: Learner, kind: EdgeKind, edge: str) -> EdgeConfig:
+def paired(config: EdgeConfig, learner: Learner, kind: Objective, edge: str) -> EdgeConfig:
     """The flags, with the learner's defaults."""
-    name, offered = f'"{config.optimizer_form}"', learner.model_forms(kind_name(kind))
+    name, offered = f'"{config.optimizer_form}"', learner.model_forms(kind)
     if not offered:
         raise UsageError(
             f'{name} cannot train "{edge}". Use --optimizer-form {kind.default_learner}.'
@@ -51,14 +53,14 @@ def paired(config: EdgeConfig, learner: Learner, kind: EdgeKind, edge: str) -> E
         )
     if config.hindsight and not learner.off_policy:
         raise UsageError(f"--hindsight needs dqn, ddpg, td3 or sac, and not {name}.")
-    if config.hindsight and (not kind.takes_goals or reward != kind.form):
+    if config.hindsight and not issubclass(reward_forms.get(str(reward), Reward), GoalReward):
         raise UsageError(f'--hindsight needs a reward with a parameter, and "{edge}" has none.')
     return replace(
         config, model_form=model, reward_form=reward, normalize=normalize, behavior_policy=behavior
     )
 
 
-def check_parts(config: EdgeConfig, objects: Sequence[str], head: str, kind: EdgeKind) -> None:
+def check_parts(config: EdgeConfig, objects: Sequence[str], head: str, kind: Objective) -> None:
     """Refuse parts of the state that a policy, or its model, cannot read."""
     for name in config.state_names:
         if name not in objects:

@@ -8,8 +8,9 @@ from object_recognition.objects import Objects
 from optionchain.discovery.pairing import check_parts, paired
 from optionchain.run.request import check_count, listed
 from options import EdgeKind, Hypothesis, Learner, learning_algorithms, models
+from options.agent.objective import ScoreObjective
 from options.edge import Edge
-from options.kinds import kind_name
+from options.kinds import EventKind
 from options.record import EdgeConfig
 from options.state import EdgeState
 from rewards.table import reward_class, reward_forms
@@ -22,13 +23,17 @@ from rollouts.util.plugins import canonical, look_up, name_of
 class EdgePlan:
     """A kind, and a learner and flags that can work with it and with each other."""
 
-    kind: EdgeKind
+    kind: EdgeKind | ScoreObjective
     config: EdgeConfig
     learner: Learner
 
     @classmethod
     def of(
-        cls, kind: EdgeKind, name: str, config: EdgeConfig, objects: Sequence[str] = ()
+        cls,
+        kind: EdgeKind | ScoreObjective,
+        name: str,
+        config: EdgeConfig,
+        objects: Sequence[str] = (),
     ) -> "EdgePlan":
         """Fill in the defaults. `objects` are those that the state may name."""
         chosen = canonical(config.optimizer_form or kind.default_learner)
@@ -45,6 +50,12 @@ class EdgePlan:
         check_parts(config, list(dict.fromkeys(objects)), get_edge(name)[0], kind)
         return cls(kind, config, learner)
 
+    @property
+    def edge_kind(self) -> EdgeKind:
+        """The kind, in a plan that is not for the agent."""
+        assert isinstance(self.kind, EdgeKind)
+        return self.kind
+
     def made(self, edge: Edge) -> bool:
         """Whether a saved edge was trained in this very way."""
         return type(edge.kind) is type(self.kind) and edge.record.config == self.config
@@ -53,9 +64,7 @@ class EdgePlan:
         """What the learner needs, the other tails, and the parts that were asked for."""
         head, model, asked = hypothesis.head, self.config.model_form, self.config.parts
         objects = [name for name in found.names if name not in found.classes]
-        needed = self.learner.state_forms(kind_name(self.kind), head, hypothesis.below, objects)
-        if not self.learner.trains_networks and len(hypothesis.uses) > 1:
-            needed = [*needed, *self.kind.planner_state(hypothesis, objects)]  # it sees all `uses`
+        needed = self.learner.state_forms(self.kind, hypothesis, objects)
         tails = [(t, "last_action" if t == ACTION else "multifull") for t in hypothesis.tails[:-1]]
         if model == "image" and not any(form == "raw" for _, form in asked):
             needed = [*needed, (hypothesis.tail if hypothesis.below else head, "raw")]
@@ -63,18 +72,21 @@ class EdgePlan:
             asked = self.kind.network_state(hypothesis, objects, str(model))
             if model in ("tabular", "population"):
                 asked = self.kind.small_state(asked)
-            elif self.kind.final and found.classes:
+            elif head == REWARD and found.classes:
                 asked = [*asked, (ACTION, "set")]
         parts = [*needed, *tails, *asked] or [(ACTION, "set")]
         parts.sort(key=lambda part: part == (head, "bin"))  # a reward looks for these last
-        if self.kind.final and any(form == "prox" for _, form in needed):
+        if head == REWARD and any(form == "prox" for _, form in needed):
             head = hypothesis.lower_edges()[0].head  # `Reward` has no position to measure from
         assert self.config.num_stack
         return EdgeState(head, tuple(dict.fromkeys(parts)), self.config.num_stack, num_actions)
 
 
 def plans_for(
-    name: str, kinds: Sequence[EdgeKind], config: EdgeConfig, objects: Sequence[str]
+    name: str,
+    kinds: Sequence[EdgeKind | ScoreObjective],
+    config: EdgeConfig,
+    objects: Sequence[str],
 ) -> list[EdgePlan]:
     """One for each of the `kinds` that the flags allow. The data will decide between them."""
     forms = [kind.form for kind in kinds]
@@ -97,15 +109,19 @@ def plans_for(
     return plans
 
 
-def check_edge_flags(kinds: Sequence[EdgeKind], name: str | None, config: EdgeConfig) -> None:
+def check_edge_flags(
+    kinds: Sequence[EdgeKind | ScoreObjective], name: str | None, config: EdgeConfig
+) -> None:
     """Refuse flags that no kind of edge could work with, whatever objects the game has."""
     if name:
-        is_final = get_edge(name)[0] == REWARD
-        kinds = [kind for kind in kinds if kind.final == is_final]
+        is_agent = get_edge(name)[0] == REWARD
+        kinds = [kind for kind in kinds if isinstance(kind, ScoreObjective) == is_agent]
     plans_for(name or "Tail->Head", kinds, config, config.state_names)
 
 
-def discovery_plans(kinds: Sequence[EdgeKind], config: EdgeConfig) -> dict[str, EdgePlan]:
+def discovery_plans(
+    kinds: Sequence[EdgeKind | ScoreObjective], config: EdgeConfig
+) -> dict[str, EdgePlan]:
     """By form, for the flags of `discover_chain`. The learner trains each kind that it can, but for
     those that share the value net. A reward form leaves out its kind's rivals."""
     reward, chosen = config.reward_form, None
@@ -118,15 +134,15 @@ def discovery_plans(kinds: Sequence[EdgeKind], config: EdgeConfig) -> dict[str, 
     for kind in kinds:
         if chosen and kind is not chosen and _place(kind) == _place(chosen):
             continue
-        trains = learner and learner.model_forms(kind_name(kind)) and not kind.shares_net
+        trains = learner and learner.model_forms(kind) and not isinstance(kind, EventKind)
         own = EdgeConfig(name if trains else None, reward_form=reward if kind is chosen else None)
         plans[kind.form] = EdgePlan.of(kind, "Tail->Head", own)
     return plans
 
 
-def _place(kind: EdgeKind) -> tuple[object, ...]:
+def _place(kind: EdgeKind | ScoreObjective) -> tuple[object, ...]:
     """Kinds that are alike in this compete for the same edges."""
-    return kind.stands_on, kind.shares_net, kind.final, kind.single_head
+    return kind.edge_type, kind.single_head, isinstance(kind, EdgeKind) and kind.stands_on
 
 
 def carried_over(old: Edge | None, given: dict[str, Any]) -> EdgeConfig:

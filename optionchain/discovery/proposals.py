@@ -11,9 +11,9 @@ from optionchain.discovery.plan import EdgePlan
 from optionchain.discovery.verdicts import Verdict
 from options import EdgeKind, Hypothesis
 from options.edge import Edge, topmost
+from options.intervention import Intervention
 from options.kinds import kind_name
 from options.record import EdgeConfig
-from options.training.intervention import Intervention
 from rollouts.errors import UsageError
 
 
@@ -23,36 +23,35 @@ class Proposal:
 
     hypothesis: Hypothesis
     plan: EdgePlan
-    evidence: Evidence | None
-    """From the data; None if its kind needs none."""
+    evidence: Evidence
+    """What the data so far show."""
     trained: Edge | None = None
     """Set if the run has its options already, so that they need only be judged."""
-    is_last: bool = False
-    """If so, it gets all the steps that are left, and not just its kind's allowance."""
-    load_weights: bool = False
+
+    @property
+    def kind(self) -> EdgeKind:
+        return self.plan.edge_kind
 
     @property
     def holds(self) -> bool:
-        return self.evidence is None or self.evidence.significant
+        return self.evidence.significant
 
     @property
     def z(self) -> float:
-        return self.evidence.z if self.evidence else 0
+        return self.evidence.z
 
     @property
     def strength(self) -> tuple[bool, bool, float]:
-        """One that is undecided comes before one that is rejected."""
-        return self.holds, bool(self.evidence and not self.evidence.decided), self.z
+        """A key to sort by. An undecided proposal comes above one that the data reject."""
+        return self.holds, not self.evidence.decided, self.z
 
     def refusal(self, reason: str, decided: bool = True) -> Verdict:
         name = (self.trained or self.hypothesis).name
-        return Verdict(
-            name, kind_name(self.plan.kind), False, reason, self.evidence, decided=decided
-        )
+        return Verdict(name, kind_name(self.kind), False, reason, self.evidence, decided=decided)
 
     def by_data(self) -> Verdict:
         """On one that does not hold."""
-        if self.evidence and self.evidence.decided:
+        if self.evidence.decided:
             return self.refusal("the data show no more than chance")
         return self.refusal("the data are too few", decided=False)
 
@@ -75,8 +74,8 @@ class Proposal:
 
 def weigh(perception: Perception, plan: EdgePlan, hypothesis: Hypothesis) -> Proposal:
     """`perception` must follow what the kind reads."""
-    evidence = plan.kind.evidence(perception.tracks(), perception.objects, hypothesis)
-    if not isinstance(evidence, Evidence) and not plan.kind.final:
+    evidence = plan.edge_kind.evidence(perception.tracks(), perception.objects, hypothesis)
+    if not isinstance(evidence, Evidence):
         raise UsageError(
             f'evidence of "{kind_name(plan.kind)}" must give an Evidence, as permutation_test '
             f"does, not {evidence!r}."
@@ -92,16 +91,16 @@ def weigh_all(
         weigh(perception, EdgePlan.of(kind, hypothesis.name, EdgeConfig()), hypothesis)
         for kind, hypothesis in candidates
     ]
-    if not (tests := [proposal.evidence for proposal in weighed if proposal.evidence]):
-        return weighed
-    controlled = iter(control_false_discoveries(tests, weighed[0].plan.kind.settings))
-    return [replace(one, evidence=one.evidence and next(controlled)) for one in weighed]
+    if not weighed:
+        return []
+    tests = control_false_discoveries([one.evidence for one in weighed], weighed[0].kind.settings)
+    return [replace(one, evidence=test) for one, test in zip(weighed, tests, strict=True)]
 
 
 def strongest(rivals: Sequence[Proposal]) -> Proposal:
     """Of several kinds for the same tails and head: a name stands for one edge."""
-    beaten = {form for rival in rivals if rival.holds for form in rival.plan.kind.supersedes}
-    standing = [rival for rival in rivals if rival.plan.kind.form not in beaten] or rivals
+    beaten = {form for rival in rivals if rival.holds for form in rival.kind.supersedes}
+    standing = [rival for rival in rivals if rival.kind.form not in beaten] or rivals
     return max(standing, key=lambda rival: rival.strength)
 
 

@@ -8,15 +8,19 @@ from changepoint.interaction import Evidence, accompanies, bounce_evidence, push
 from object_recognition.objects import touching_distance
 from object_recognition.proposals.singles import Proposal
 from object_recognition.proposals.survey import Survey, survey
-from optionchain.discovery.causes import likely_cause
 from optionchain.discovery.player import find_player
 from optionchain.run.settings import NamingSettings
-from options.training.budget import Budget
+from options.budget import Budget
 from rollouts.edges import ACTION, numbered_names
 from rollouts.settings import Settings
 from rollouts.storage.steps import Rollouts
 from rollouts.tracks import Tracks
 
+NO_PLAYER_ADVICE = (
+    "Check that the pictures show the game, and that it obeys its actions. Vision misses a player "
+    "that is joined to the scenery, is one of several alike, or keeps its place while the view "
+    "scrolls. edit_objects can --add it as the --player, and --objects can supply it."
+)
 MIN_STEPS = 100
 """Fewer show nothing."""
 
@@ -49,7 +53,7 @@ def name_objects(
     if not player:
         return NamedProposals(
             found if len(found.labels) else None,
-            lack=f"{_no_player(found, tests)} {likely_cause(rollouts, settings)}",
+            lack=f"{_no_player(found, tests)} {NO_PLAYER_ADVICE}",
         )
 
     def held(proposal: Proposal) -> np.ndarray:

@@ -6,7 +6,7 @@ from functools import partial
 
 from changepoint.interaction import Evidence
 from optionchain.run.display import say
-from options.kinds import kind_class
+from options.kinds import EventKind, kind_class
 from rollouts.storage.files import blaming, read_json, write_json
 from rollouts.storage.keys import key, restored
 from rollouts.storage.run_folder import RunFolder
@@ -68,7 +68,8 @@ class Verdicts:
 
 def _progress(verdict: Verdict) -> tuple[bool, ...]:
     holds = bool(verdict.evidence and verdict.evidence.significant)
-    return verdict.kept, holds, not kind_class(verdict.kind).shares_net, not verdict.decided
+    is_event = issubclass(kind_class(verdict.kind), EventKind)
+    return verdict.kept, holds, not is_event, not verdict.decided
 
 
 def read_verdicts(folder: RunFolder) -> tuple[list[Verdict], str | None]:

@@ -9,8 +9,7 @@ from PIL.ImageColor import getrgb
 from object_recognition.catalogue import colour_name
 from object_recognition.objects import Objects
 from object_recognition.proposals.survey import Survey, survey
-from optionchain.discovery.causes import likely_cause
-from optionchain.discovery.roles import MIN_STEPS
+from optionchain.discovery.roles import MIN_STEPS, NO_PLAYER_ADVICE
 from optionchain.report import clips
 from optionchain.report.saved_run import SavedRun
 from rollouts.scenes import DISPLAY
@@ -107,9 +106,9 @@ def _cause(run: SavedRun) -> str | None:
     if len(run.rollouts) < MIN_STEPS:
         return "The run has too few steps to find anything."
     if not run.objects or not run.objects.player:
-        cause = likely_cause(run.rollouts, run.settings)
+        cause = f"No player was found. {NO_PLAYER_ADVICE}"
         stopped = "The run has saved no objects: its command was interrupted, or ended in an error."
-        return cause if run.objects else f"{stopped} If it found no player: {cause}"
+        return cause if run.objects else f"{stopped} {NO_PLAYER_ADVICE}"
     if len(run.objects.names) == 1:
         return (
             "Only the player was found. Random play may not have shown the rest. Or that stands "

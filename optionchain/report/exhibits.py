@@ -12,7 +12,7 @@ from optionchain.report import charts, clips
 from optionchain.report.clips import Clip
 from optionchain.report.footage import Footage, busiest
 from optionchain.report.saved_run import SavedRun
-from options.edge import Edge
+from options.edge import Agent, Edge, EventEdge
 from options.record import OptionStats
 from rewards.base import Reward
 from rollouts.settings import DEFAULTS
@@ -74,7 +74,7 @@ class Exhibits:
         objects, rollouts = run.objects, run.rollouts
         if objects is None:
             return cls()
-        edges = [edge for edge in run.edges if not edge.kind.final]
+        edges = [edge for edge in run.edges if not isinstance(edge, Agent)]
         if not rollouts:
             cards = [_edge_card(edge, [], objects) for edge in edges]
             return cls(_object_cards([], objects), [], cards)
@@ -84,7 +84,7 @@ class Exhibits:
         # An option that shares the value net goes on learning, and shows in the latest play.
         stretches = [
             (len(rollouts), LONG_STRETCH)
-            if edge.kind.shares_net
+            if isinstance(edge, EventEdge)
             else (edge.record.env_steps, LONG_STRETCH if edge.uses else SHORT_STRETCH)
             for edge in edges
         ]
@@ -135,7 +135,7 @@ def _path_card(name: str, footage: list[Footage], champ: CHAMP) -> PathCard | No
 
 def _edge_card(edge: Edge, footage: list[Footage], objects: Objects) -> EdgeCard:
     """`footage` is searched in order, and the first piece gives the dots among the modes."""
-    reach = CONTACT_CLIP if edge.uses or edge.kind.shares_net else MOTION_CLIP
+    reach = CONTACT_CLIP if edge.uses or isinstance(edge, EventEdge) else MOTION_CLIP
     all_stats: list[OptionStats | None] = [*edge.stats] or [None] * len(edge.rewards)
     options = [
         OptionCard(reward.describe(), stats, _example(reward, footage, objects, *reach))

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from changepoint.interaction import Evidence
 from optionchain.discovery.verdicts import KEPT, REJECTED, UNDECIDED, Verdict
 from optionchain.report.saved_run import SavedRun
-from options.edge import Edge
+from options.edge import Agent, Edge
+from options.kind import kind_of
 from options.kinds import kind_class
 from rollouts.edges import ACTION, get_edge
 
@@ -100,7 +101,8 @@ def _untested(edge: Edge, status: str, run: SavedRun) -> Link:
         reason = "carried over, with its evidence, from another run"
     elif edge.record.student:
         reason = "distilled from the teacher's edge"
-    return Link(edge.name, edge.kind.statistic, status, reason, edge.record.evidence, None)
+    statistic = "" if isinstance(edge, Agent) else kind_of(edge).statistic
+    return Link(edge.name, statistic, status, reason, edge.record.evidence, None)
 
 
 def _arrow(link: Link, start: float, end: float) -> Arrow:

@@ -10,10 +10,10 @@ from optionchain.discovery.verdicts import Verdict, read_verdicts
 from optionchain.report.scores import Games
 from optionchain.run.saved import saved_objects
 from optionchain.run.transfer import Transfer
+from options.budget import Budget
 from options.edge import Edge
 from options.record import EdgeConfig, EdgeRecord, Student
 from options.storage import VERSION, fresh_edges, load_edge
-from options.training.budget import Budget
 from rollouts.envs.environments import EnvSettings
 from rollouts.formats.folders import INDEX, open_rollouts
 from rollouts.settings import DEFAULTS, Settings

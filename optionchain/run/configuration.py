@@ -11,9 +11,11 @@ from typing import Any
 
 from changepoint.settings import SECTIONS as CHANGEPOINT
 from object_recognition.settings import SECTIONS as VISION
+from optionchain.legacy.settings import without_retired
 from optionchain.run.request import RunRequest
 from optionchain.run.settings import AgentSettings, NamingSettings
 from options import EdgeKind, Learner, edge_kinds, learning_algorithms
+from options.agent.objective import ScoreObjective
 from options.distillation.settings import DistillSettings
 from options.kinds import kind_class
 from options.storage import VERSION
@@ -52,18 +54,19 @@ class Configuration:
         saved: dict[str, Any] = {"changes": {}, "edge_kinds": [], "values": {}}
         if folder and folder.settings.exists():
             saved |= read_json(folder.settings, "changes", "edge_kinds", version=VERSION)
-        given: dict[str, dict[str, Any]] = {}
-        for name, value in _given(request):
-            section, _, own = name.strip().lower().partition(".")
-            if not own:
-                raise _without_section(section)
-            given.setdefault(section, {})[own] = value
+        usual, is_file = (
+            DEFAULTS.in_full(SECTIONS).values,
+            not isinstance(request.settings, Mapping),
+        )
+        given = _overlaid(
+            without_retired(_by_section(_from_table(request)), usual, is_file),
+            without_retired(_by_section(_from_assignments(request)), usual, is_file=False),
+        )
         Settings(given).check_names(SECTIONS)
         with blaming(folder.settings if folder else Path()):
             before = _overlaid(saved["values"], saved["changes"])
             changes = _overlaid(saved["changes"])
         settings = Settings(_overlaid(before, given)).in_full(SECTIONS)
-        usual = DEFAULTS.in_full(SECTIONS).values
         for section, values in given.items():
             chosen = changes.setdefault(section, {})
             for name in values:
@@ -75,13 +78,19 @@ class Configuration:
                 else:
                     chosen[name] = value
         names = [name_of(kind, edge_kinds) for kind in request.edge_kinds] or saved["edge_kinds"]
-        own_kinds = tuple(name for name in dict.fromkeys(names) if name not in edge_kinds)
+        built_in = *edge_kinds, ScoreObjective.form
+        own_kinds = tuple(name for name in dict.fromkeys(names) if name not in built_in)
         _check_kinds(own_kinds)
         return cls(settings, own_kinds, {s: values for s, values in changes.items() if values})
 
     @property
     def kinds(self) -> list[EdgeKind]:
         return [kind_class(name)(self.settings) for name in (*edge_kinds, *self.own_kinds)]
+
+    @property
+    def objectives(self) -> list[EdgeKind | ScoreObjective]:
+        """All that a learner may be asked to train: the `kinds`, and the agent's objective."""
+        return [*self.kinds, ScoreObjective(self.settings)]
 
     def save(self, folder: RunFolder) -> None:
         content = {
@@ -101,8 +110,19 @@ def _overlaid(*layers: Values) -> dict[str, dict[str, Any]]:
     return merged
 
 
-def _given(request: RunRequest) -> Iterator[tuple[str, Any]]:
-    """Each `section.name` with its value: those of `--settings`, and then those of `--set`."""
+def _by_section(named: Iterator[tuple[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Values by section and name, from pairs of `section.name` and a value."""
+    values: dict[str, dict[str, Any]] = {}
+    for full_name, value in named:
+        section, _, name = full_name.strip().lower().partition(".")
+        if not name:
+            raise _without_section(section)
+        values.setdefault(section, {})[name] = value
+    return values
+
+
+def _from_table(request: RunRequest) -> Iterator[tuple[str, Any]]:
+    """Each `section.name` of `--settings`, with its value."""
     table = request.settings or {}
     if not isinstance(table, Mapping | str | PathLike):
         raise UsageError(f"settings must be a mapping or the path of a TOML file, not {table!r}.")
@@ -116,6 +136,10 @@ def _given(request: RunRequest) -> Iterator[tuple[str, Any]]:
             yield from ((f"{name}.{own}", each) for own, each in value.items())
         else:
             yield str(name), value
+
+
+def _from_assignments(request: RunRequest) -> Iterator[tuple[str, Any]]:
+    """Each `section.name` of `--set`, with its value."""
     for assignment in request.set:
         name, _, value = assignment.partition("=")
         try:
@@ -153,5 +177,5 @@ def _check_kinds(names: Sequence[str]) -> None:
                 raise unknown(f'form in the edge kind "{name}":', strange[0], forms)
         what = f'default_learner of "{name}":'
         learner = look_up(what, kind.default_learner, learning_algorithms, Learner)()
-        if not learner.model_forms(name):
+        if not learner.model_forms(kind()):
             raise UsageError(f'The {what} "{kind.default_learner}" cannot train it. Try "ppo".')

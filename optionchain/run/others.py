@@ -11,9 +11,9 @@ from optionchain.run.display import say
 from optionchain.run.saved import copy_stages
 from optionchain.run.settings import AgentSettings
 from options import OptionChain
+from options.budget import Budget
 from options.play.policy import acting_in
 from options.storage import load_objects
-from options.training.budget import Budget
 from rollouts.edges import REWARD, get_edge
 from rollouts.envs.collector import random_policy
 from rollouts.envs.game import Game

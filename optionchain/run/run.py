@@ -20,9 +20,9 @@ from optionchain.run.locking import check_folder, locked
 from optionchain.run.others import OpponentPool, comparing_rewards, keep_version, play_at_random
 from optionchain.run.request import RunRequest
 from optionchain.run.timeline import Timeline
-from options.learners.settings import QUICKEST_PRECISION, ValueSettings
+from options.agent.settings import QUICKEST_PRECISION, ValueSettings
+from options.budget import Budget
 from options.storage import saved_edge
-from options.training.budget import Budget
 from rollouts.envs.collector import play_randomly
 from rollouts.envs.environments import make_env
 from rollouts.envs.game import Game

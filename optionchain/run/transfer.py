@@ -18,9 +18,9 @@ from optionchain.run.request import RunRequest
 from optionchain.run.run import check_request
 from optionchain.run.saved import new_run, run_digest, saved_rollouts
 from options import OptionChain
-from options.edge import Edge
+from options.budget import Budget
+from options.edge import Agent, Edge
 from options.storage import load_edge, save_edge
-from options.training.budget import Budget
 from rollouts.errors import UsageError
 from rollouts.storage.files import blaming, is_within, read_json, write_json
 from rollouts.storage.keys import key, restored, stored
@@ -141,7 +141,9 @@ def _copy(source: OptionChain, request: RunRequest) -> None:
     if not folder.transfer.exists() and any(folder.path.glob("[!.]*")):
         raise UsageError(f"{folder.path} is not empty, and no run. Choose another --run-dir.")
     edges = [source.edge(name) for name in source.edges]
-    edges = [e for e in edges if not e.kind.final] + [e for e in edges if e.kind.final][-1:]
+    edges = [e for e in edges if not isinstance(e, Agent)] + [
+        e for e in edges if isinstance(e, Agent)
+    ][-1:]
     say(f"Starting from the objects and the {len(edges)} edges of {old.path}.")
     identities = {edge.name: edge.record.identity for edge in edges}
     steps, profiles = StepLedger(old.ledger).spent, _behaviour(source.objects, old)

@@ -87,6 +87,8 @@ class OptionModel(ABC):
     """Whether its action is a position for the lowest edge to reach."""
     plans_reach: ClassVar[bool] = False
     """Whether it takes any position as a goal."""
+    values_are_risks: ClassVar[bool] = False
+    """Whether its values tell a fatal action from one that is merely worse."""
     settings: Settings = DEFAULTS
 
     def __init__(self, num_options: int, settings: Settings = DEFAULTS) -> None:

@@ -13,7 +13,8 @@ from object_recognition.objects import Objects
 from object_recognition.settings import GridSettings
 from options.approximators.network import NetworkModel
 from options.distillation.teacher import flat_state
-from options.edge import Edge
+from options.edge import Agent, Edge
+from options.kind import kind_of
 from rollouts.errors import UsageError
 from rollouts.storage.files import replacing
 
@@ -130,7 +131,8 @@ class FlatAgent(nn.Module):
         self.net, self.num_actions = model.net, edge.state.num_actions
         self.recent = nn.Buffer(torch.zeros(2, len(singles), 3))
         self.vectors = nn.Buffer(torch.zeros(model.num_inputs or 0).view(edge.state.num_stack, -1))
-        overrides = (lower.kind.exported_override(lower, singles) for lower in edge.stack())
+        edges = (lower for lower in edge.stack() if not isinstance(lower, Agent))
+        overrides = (kind_of(lower).exported_override(lower, singles) for lower in edges)
         self.overrides = nn.ModuleList(filter(None, overrides))
 
     def forward(

@@ -10,7 +10,8 @@ import numpy as np
 from options.chain import OptionChain
 from options.distillation.dataset import DEFAULT_LAMBDA, SoftDataset, check_lambda, smooth_weight
 from options.distillation.teacher import Teacher
-from options.kind import FAILED
+from options.edge import Agent, Edge
+from options.kind import FAILED, kind_of
 from options.state import BATCH, FRAME_BATCH, Piece, pieces
 from rollouts.errors import UsageError
 from rollouts.formats.dumps import FOCUS_DUMPS, count_steps, read_dump
@@ -102,7 +103,7 @@ def label(
             "states": states,
             "games": tracks.starts.astype(np.int32),
             "taken": teacher.taken(tracks, frames).astype(np.int16),
-            "achieved": teacher.edge.kind.outcomes(teacher.edge, tracks).astype(np.int16),
+            "achieved": _outcomes(teacher.edge, tracks).astype(np.int16),
         }
         if goals is not None:
             columns["parameters"] = goals.astype(np.float32)
@@ -144,3 +145,10 @@ def _look_ahead(events: np.ndarray, starts: np.ndarray) -> None:
         event, events[step] = events[step], coming
         if starts[step] or event != -1:
             coming = -1 if starts[step] or event == FAILED else event
+
+
+def _outcomes(edge: Edge, tracks: Tracks) -> np.ndarray:
+    """(N,): `EdgeKind.outcomes`. Every step shows an agent's one option at work."""
+    if isinstance(edge, Agent):
+        return np.zeros(len(tracks), int)
+    return kind_of(edge).outcomes(edge, tracks)

@@ -138,7 +138,7 @@ class _Asking:
     def choice(self, edge: Edge, goals: np.ndarray | None) -> ActionChoice:
         states, resp = edge.state.of(self.tracks, self.frames)
         choice = edge.trained_options.determine_action(states[self.rows], resp, goals)
-        if not self.hedging or not edge.kind.hedges or choice.values is None:
+        if not self.hedging or not edge.model.values_are_risks or choice.values is None:
             return choice
         mild = softmax(choice.values / self.hedging.hedge_temperature)
         return replace(

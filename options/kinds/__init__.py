@@ -1,20 +1,22 @@
-"""The kinds of edge, one folder each. Nothing outside this package asks which kind an edge is."""
+"""The kinds of edge, one folder each."""
 
 from options.approximators.base import OptionModel
 from options.kind import EdgeKind
 from options.kinds.block.kind import BlockKind
 from options.kinds.bounce.kind import BounceKind
-from options.kinds.events.kind import AvoidKind, HitKind, RideKind, SpawnKind, TouchKind
+from options.kinds.events.kind import AvoidKind, EventKind, HitKind, RideKind, SpawnKind, TouchKind
 from options.kinds.motion.kind import MotionKind
 from options.kinds.push.kind import PushKind
-from options.kinds.score.kind import ScoreKind
+from options.objective import Objective
 from rollouts.util.plugins import look_up, name_in
+
+__all__ = ["EventKind", "edge_kinds", "kind_class", "kind_models", "kind_name"]
 
 edge_kinds: dict[str, type[EdgeKind]] = {
     kind.form: kind
     for kind in (
         *(MotionKind, PushKind, BounceKind, BlockKind),
-        *(SpawnKind, TouchKind, AvoidKind, RideKind, HitKind, ScoreKind),
+        *(SpawnKind, TouchKind, AvoidKind, RideKind, HitKind),
     )
 }
 
@@ -32,6 +34,6 @@ def kind_class(name: str) -> type[EdgeKind]:
     return look_up("edge kind", name, edge_kinds, EdgeKind)
 
 
-def kind_name(kind: EdgeKind) -> str:
-    """The inverse of `kind_class`."""
-    return name_in(edge_kinds, type(kind))
+def kind_name(kind: Objective) -> str:
+    """The name under which an edge's kind is stored. An agent has that of its objective."""
+    return name_in(edge_kinds, type(kind)) if isinstance(kind, EdgeKind) else kind.form

@@ -1,29 +1,28 @@
-"""The default learner: each kind of edge fits models in hindsight, and plans with them."""
+"""The default learner of an edge: its kind fits models in hindsight, and plans with them."""
 
 from collections.abc import Sequence
 
-from options.edge import Edge, Hypothesis
-from options.kinds import kind_class
+from options.agent.objective import ScoreObjective
+from options.edge import Hypothesis
+from options.kind import EdgeKind, kind_of
 from options.multi_option import MultiOption
+from options.objective import Objective
 from options.state import Parts
 from options.training.behavior import ALL_POLICIES
-from options.training.learner import IterativeLearner, Rounds
+from options.training.learner import Learner
 from options.training.task import EdgeTask
-from rollouts.edges import ACTION
 
 
-class PlanningLearner(IterativeLearner):
-    """It brings models of its own, which read the state that the edge's kind gives a planner."""
+class PlanningLearner(Learner):
+    """A learner with models of its own, which read the state that the objective gives a planner."""
 
     trains_networks = False
 
     def state_forms(
-        self, reward_form: str, head: str, below: Edge | None, objects: Sequence[str]
+        self, objective: Objective, hypothesis: Hypothesis, objects: Sequence[str]
     ) -> Parts:
-        hypothesis = (
-            Hypothesis(head, (below.head,), (below,)) if below else Hypothesis(head, (ACTION,))
-        )
-        return kind_class(reward_form)().planner_state(hypothesis, objects)
+        assert isinstance(objective, EdgeKind | ScoreObjective)
+        return objective.planner_state(hypothesis, objects)
 
 
 class MpcLearner(PlanningLearner):
@@ -31,10 +30,42 @@ class MpcLearner(PlanningLearner):
 
     behavior_policies = ALL_POLICIES
 
-    def model_forms(self, reward_form: str) -> tuple[str, ...]:
-        planner = kind_class(reward_form).planner
-        return (planner.form,) if planner else ()
+    def model_forms(self, objective: Objective) -> tuple[str, ...]:
+        if isinstance(objective, EdgeKind) and objective.planner:
+            return (objective.planner.form,)
+        return ()
 
-    def learn_in_rounds(self, task: EdgeTask, steps: int) -> Rounds:
-        fitted = task.edge.kind.fit_planner(task, steps)
-        return fitted if isinstance(fitted, MultiOption) else (yield from fitted)
+    def learn(self, task: EdgeTask, steps: int) -> MultiOption:
+        training = PlannerTraining(task, steps)
+        while training.play_round():
+            pass
+        return training.options
+
+
+class PlannerTraining:
+    """Fits a planner to all the steps so far, plays it for a round, and fits it again.
+
+    Between two rounds the caller may refit the focus models and find the edge's modes again.
+    """
+
+    options: MultiOption
+    """The latest planner. It is the final one once `play_round` has returned False."""
+
+    def __init__(self, task: EdgeTask, steps: int) -> None:
+        self._task, self._kind, self._steps = task, kind_of(task.edge), steps
+        self._previous = task.resumed
+        self._rounds: list[int] | None = None
+
+    def play_round(self) -> bool:
+        """Play the next round, the first of which may be a probe. Returns False if none is left."""
+        task, kind = self._task, self._kind
+        if self._rounds is None:
+            probed = kind.probe(task, self._steps)
+            self._rounds = kind.rounds(self._steps - probed)
+            if probed:
+                return True
+        self.options = self._previous = MultiOption.of(kind.fit_planner(task, self._previous))
+        if not self._rounds:
+            return False
+        task.play(self.options, self._rounds.pop(0), exploring=True)
+        return True

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from options.edge import Edge
-from options.kinds import kind_class
-from options.learners.values.learner import ValueLearner
-from options.learners.values.net import ValueNet
-from options.learners.values.setup import SET
+from options.agent.values.learner import ValueLearner
+from options.agent.values.net import ValueNet
+from options.agent.values.setup import SET
+from options.edge import Hypothesis
+from options.kinds import EventKind
 from options.multi_option import MultiOption
+from options.objective import Objective
 from options.state import Parts
 from options.training.learner import Learner
 from options.training.shared import SharedEdge
@@ -19,16 +20,16 @@ class OffPolicyLearner(Learner):
 
     trains_networks = False
 
-    def model_forms(self, reward_form: str) -> tuple[str, ...]:
-        return (ValueNet.form,) if kind_class(reward_form).shares_net else ()
+    def model_forms(self, objective: Objective) -> tuple[str, ...]:
+        return (ValueNet.form,) if isinstance(objective, EventKind) else ()
 
     def state_forms(
-        self, reward_form: str, head: str, below: Edge | None, objects: Sequence[str]
+        self, objective: Objective, hypothesis: Hypothesis, objects: Sequence[str]
     ) -> Parts:
         return [SET]
 
     def learn(self, task: EdgeTask, steps: int) -> MultiOption:
-        task.shared = [own := SharedEdge(task.edge, kept=True)]
-        ValueLearner(task, max(steps, 1)).play(steps)
-        assert own.options
-        return own.options
+        event = SharedEdge(task.edge, kept=True)
+        ValueLearner(task, [event], max(steps, 1)).play(steps, [event])
+        assert event.options
+        return event.options

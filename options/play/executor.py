@@ -31,7 +31,9 @@ class Executor:
     def reset(self) -> None:
         """Forget the game so far."""
         self.history.reset()
-        self.monitors = {edge.name: edge.kind.monitor(edge, self) for edge in self.edge.stack()}
+        self.monitors: dict[str, Monitor] = {
+            edge.name: edge.kind.monitor(edge, self) for edge in self.edge.stack()
+        }
 
     @property
     def monitor(self) -> Monitor:

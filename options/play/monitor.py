@@ -1,17 +1,15 @@
 """`Monitor`: follows one edge through one game. `Command`: what one level asks of the next."""
 
 from enum import Enum
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from options.approximators.base import OptionModel
 from options.edge import Edge
+from options.play.history import History
 from options.settings import NetworkSettings
 from rewards.base import Reward, last_reward
-
-if TYPE_CHECKING:
-    from options.play.executor import Executor
 
 
 class Command(NamedTuple):
@@ -58,11 +56,25 @@ class Trial(NamedTuple):
     """How many the edge had then, since modes are found again between rounds."""
 
 
+class Executing(Protocol):
+    """What a monitor may ask of the `Executor` that it belongs to."""
+
+    edge: Edge
+    rng: np.random.Generator
+    history: History
+    monitors: dict[str, "Monitor"]
+
+    @property
+    def monitor(self) -> "Monitor": ...
+
+    def decide(self, command: Command) -> Command: ...
+
+
 class Monitor:
     """Holds all of a kind's state in play. By default an option ends when its reward recognises
     any change, when an edge below loses its head, or when its time is up."""
 
-    def __init__(self, edge: Edge, executor: "Executor") -> None:
+    def __init__(self, edge: Edge, executor: Executing) -> None:
         self.edge, self.executor, self.history = edge, executor, executor.history
         self.own = edge.settings[edge.kind.section]
         self._mode, self._mode_step = -1, 0

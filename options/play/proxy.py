@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from options.edge import Agent
 from options.play.executor import TrackedGame
 from options.play.monitor import Command, Ending, Episode
 from rollouts.errors import UsageError
@@ -79,7 +80,7 @@ class ProxyEnvironment(gym.Env[np.ndarray, Any]):
         lower = monitor.through
         self._tracked.step(
             Command(lower, goal=action) if self._steered else Command(lower, int(action)),
-            None if self.edge.kind.final else self.command,
+            None if isinstance(self.edge, Agent) else self.command,
         )
         self.elapsed += 1
         ending = monitor.ending(self.elapsed)

@@ -9,6 +9,7 @@ from options.edge import Edge
 from options.multi_option import MultiOption
 from options.play.monitor import Trial
 from options.record import OptionStats
+from rewards import SpawnReward
 
 CONTROL = -1
 """The `option` of a trial in which a coin chose random actions in its place."""
@@ -33,6 +34,11 @@ class SharedEdge:
     trials: list[Trial] = field(default_factory=list)
     is_given_up: bool = False
     """Whether it is undecided, and further trials are unlikely to change that."""
+
+    @property
+    def needs_trials(self) -> bool:
+        """False for firing, whose option only has to take the actions that its evidence found."""
+        return not isinstance(self.edge.rewards[0], SpawnReward)
 
     def intervention(self) -> Evidence:
         treated = [trial.payoff for trial in self.trials if trial.option != CONTROL]

@@ -1,7 +1,7 @@
 """`EdgeTask`: all that a learner is given."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,6 +10,7 @@ from object_recognition.objects import Objects
 from options.approximators.base import ActionChoice
 from options.approximators.layout import Layout
 from options.approximators.network import Blueprint, NetworkModel, Output, Steering, networks
+from options.edge import Agent
 from options.multi_option import MultiOption
 from options.play.executor import TrackedGame
 from options.play.monitor import Trial
@@ -19,9 +20,9 @@ from options.settings import NetworkSettings
 from options.training.behavior import behavior_policies
 from options.training.curve import Curve
 from options.training.progress import Progress
-from options.training.shared import SharedEdge
 from rollouts.envs.collector import collect, random_policy
 from rollouts.envs.environments import EnvSettings
+from rollouts.storage.ledger import StepLedger
 from rollouts.storage.steps import Rollouts
 from rollouts.tracks import Tracks
 from rollouts.util.plugins import look_up
@@ -71,12 +72,6 @@ class EdgeTask:
     """The options to go on from: a checkpoint, or those that `--load-weights` asks for."""
     say: Callable[[str], None] = lambda message: None
     """Tells the user something."""
-    shared: list[SharedEdge] = field(default_factory=list)
-    """Edges whose options a value net is to learn too. They may change in any pause."""
-    learns_shared: bool = False
-    """Whether a value net does so now."""
-    has_learned: bool = False
-    """True in the pause after that."""
 
     def __post_init__(self) -> None:
         self.game, self.executor = self.tracked.game, self.tracked.executor
@@ -95,6 +90,12 @@ class EdgeTask:
             self.data.follow_scenes()
             self.executor.reset()
             self.tracked.reset()
+
+    @property
+    def ledger(self) -> StepLedger:
+        """The run's ledger, to which every step of the task is charged."""
+        assert self.game.ledger
+        return self.game.ledger
 
     @property
     def resp(self) -> np.ndarray:
@@ -195,7 +196,7 @@ class EdgeTask:
         usual: dict[str, Any] = {
             "width": own.width,
             "depth": own.depth,
-            "draws": edge.kind.final and output == "logits",
+            "draws": isinstance(edge, Agent) and output == "logits",
         }
         form = look_up("model form", self.config.model_form or "basic", networks, NetworkModel)
         model, seed = form(len(edge.rewards)), int(self.rng.integers(1 << 31))

@@ -7,10 +7,10 @@ import gymnasium as gym
 import numpy as np
 
 from options.approximators.network import NetworkModel
-from options.edge import GoalSpace
 from options.play.monitor import Command, Monitor
 from options.play.proxy import ProxyEnvironment
 from options.training.task import EdgeTask
+from rewards.base import GoalReward
 
 
 class MultiOptionEnv(gym.Wrapper):
@@ -85,7 +85,7 @@ class WithGoals(gym.Wrapper):
     The goal achieved is the one that was hit. Until one is, it is the goal that was asked for.
     """
 
-    def __init__(self, env: gym.Env, goals: GoalSpace) -> None:
+    def __init__(self, env: gym.Env, goals: GoalReward) -> None:
         super().__init__(env)
         self._goals, size = goals, gym.spaces.flatdim(env.observation_space)
         sizes = {"observation": size - 2, "achieved_goal": 2, "desired_goal": 2}

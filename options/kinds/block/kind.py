@@ -8,16 +8,16 @@ from changepoint.interaction import CLEAR_Z, Evidence, removal_evidence, trial_e
 from object_recognition.objects import Objects
 from options.approximators.base import OptionModel
 from options.approximators.preferences import Preferences
+from options.budget import AimAllowance
 from options.edge import Edge, Hypothesis
 from options.kind import EdgeKind
 from options.kinds.block.monitor import BlockMonitor
 from options.kinds.block.planner import AimPlanner, fit_aim
 from options.kinds.block.settings import BlockSettings
 from options.kinds.bounce.arrival import bounce_reward_of
+from options.multi_option import MultiOption
 from options.record import OptionStats
 from options.state import Parts, motion_parts
-from options.training.budget import AimAllowance
-from options.training.learner import Rounds, play_and_refit
 from options.training.task import EdgeTask
 from rewards import BlockReward, BounceReward, Reward
 from rewards.block_reward import span_of
@@ -30,7 +30,6 @@ class BlockKind(EdgeKind):
     stands_on = (BounceReward.form,)
     statistic = "vanishings beside the tail"
     single_head = False
-    takes_goals = True
     default_learner = "mpc"
     planner = AimPlanner
     strategy_models = (Preferences,)
@@ -81,8 +80,11 @@ class BlockKind(EdgeKind):
     def planner_state(self, hypothesis: Hypothesis, objects: Sequence[str]) -> Parts:
         return [*motion_parts(hypothesis.tail), (hypothesis.head, "bin")]
 
-    def fit_planner(self, task: EdgeTask, steps: int) -> Rounds:
-        return play_and_refit(task, steps, fit_aim, self.budget.aim_first_round)
+    def rounds(self, steps: int) -> list[int]:
+        return self.budget.rounds(steps, self.budget.aim_first_round)
+
+    def fit_planner(self, task: EdgeTask, previous: MultiOption | None) -> AimPlanner:
+        return fit_aim(task)
 
     def option_stats(self, task: EdgeTask, since: int) -> list[OptionStats]:
         """Hits are few, so those of training count too. A success is a hit on that very block."""

@@ -6,12 +6,11 @@ import numpy as np
 
 from options.edge import Edge
 from options.kinds.bounce.monitor import BounceMonitor
-from options.play.executor import Executor
-from options.play.monitor import Command, Monitor, Trial
+from options.play.monitor import Command, Executing, Monitor, Trial
 
 
 class BlockMonitor(Monitor):
-    def __init__(self, edge: Edge, executor: Executor) -> None:
+    def __init__(self, edge: Edge, executor: Executing) -> None:
         super().__init__(edge, executor)
         self._bounces_without_hit = 0
 

@@ -18,7 +18,6 @@ from options.kinds.bounce.arrival import (
     find_approaches,
     straight_arrival,
 )
-from options.multi_option import MultiOption
 from options.training.task import EdgeTask
 from rewards import BlockReward
 from rewards.block_reward import span_of
@@ -124,7 +123,7 @@ def _fly(
     return hits
 
 
-def fit_aim(task: EdgeTask, previous: MultiOption | None) -> AimPlanner:
+def fit_aim(task: EdgeTask) -> AimPlanner:
     """Find the angles at which each bounce would have been aimed at the block that it did hit."""
     edge = task.edge
     experience = task.experience(with_choices=False)

@@ -18,24 +18,26 @@ from options.kinds.bounce.settings import BounceSettings
 from options.multi_option import MultiOption
 from options.state import LAST_ACTION
 from options.training.dynamics_fit import fit_dynamics
-from options.training.learner import Rounds, play_and_refit
 from options.training.task import EdgeTask
 from rewards.settings import RewardSettings
 from rollouts.edges import ACTION
 
 
-def train_bounce_planner(task: EdgeTask, steps: int) -> Rounds:
-    """A precise tail first meets the head at random offsets: safe play never shows its ends."""
-    if _is_precise(task):
-        own, planner = task.settings[BounceSettings], _fit(task, None)
-        usual = replace(planner.outcome, weights=0 * planner.outcome.weights)
-        for _ in range(task.budget.bounce_probe(steps) // own.probe_hold):
-            offset = usual.half_width * task.rng.uniform(-own.probe_range, own.probe_range)
-            planner.outcome = replace(usual, centre=offset)
-            task.probe(MultiOption.of(planner), own.probe_hold)
-            steps -= own.probe_hold
-        yield
-    return (yield from play_and_refit(task, steps, _fit, task.budget.first_round))
+def probe_offsets(task: EdgeTask, steps: int) -> int:
+    """Let a precise tail meet the head at random offsets, since safe play never shows its ends.
+
+    Returns the steps that this took.
+    """
+    if not _is_precise(task):
+        return 0
+    config, planner = task.settings[BounceSettings], fit_contact_planner(task, None)
+    usual = replace(planner.outcome, weights=0 * planner.outcome.weights)
+    holds = task.budget.bounce_probe(steps) // config.probe_hold
+    for _ in range(holds):
+        offset = usual.half_width * task.rng.uniform(-config.probe_range, config.probe_range)
+        planner.outcome = replace(usual, centre=offset)
+        task.probe(MultiOption.of(planner), config.probe_hold)
+    return holds * config.probe_hold
 
 
 def _is_precise(task: EdgeTask) -> bool:
@@ -44,7 +46,7 @@ def _is_precise(task: EdgeTask) -> bool:
     return contact.is_precise(tracks.path(task.edge.tail), tracks.starts, share)
 
 
-def _fit(task: EdgeTask, previous: MultiOption | None) -> ContactPlanner:
+def fit_contact_planner(task: EdgeTask, previous: MultiOption | None) -> ContactPlanner:
     edge, experience, settings = task.edge, task.experience(), task.settings
     reward, tracks, own = bounce_reward_of(edge), experience.tracks, settings[BounceSettings]
     assert edge.below

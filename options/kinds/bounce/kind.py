@@ -19,7 +19,7 @@ from options.edge import Edge, Hypothesis, Serve
 from options.kind import EdgeKind
 from options.kinds.bounce.arrival import bounce_reward_of
 from options.kinds.bounce.exported_serve import ExportedServe
-from options.kinds.bounce.fit import train_bounce_planner
+from options.kinds.bounce.fit import fit_contact_planner, probe_offsets
 from options.kinds.bounce.monitor import BounceMonitor
 from options.kinds.bounce.planner import ContactPlanner
 from options.kinds.bounce.settings import BounceSettings, ShotSettings
@@ -27,7 +27,6 @@ from options.kinds.bounce.shot_learner import ShotLearner
 from options.kinds.bounce.shot_values import ShotValues
 from options.multi_option import MultiOption
 from options.state import LAST_ACTION, Parts, motion_parts
-from options.training.learner import Rounds
 from options.training.task import EdgeTask
 from rewards import BounceReward, ChangepointReward, Reward
 from rewards.bounce_reward import bounce_rewards
@@ -39,12 +38,10 @@ class BounceKind(EdgeKind):
     form = BounceReward.form
     stands_on = (ChangepointReward.form,)
     statistic = "turns beside the tail"
-    needs_lower_edges = False
     sets_pace = False  # the head comes when it comes
     default_learner = "mpc"
     planner = ContactPlanner
     strategy_models = (Preferences, ShotValues)
-    hedges = True
     monitor = BounceMonitor
     section = BounceSettings
     more_sections = (ShotSettings,)
@@ -74,6 +71,9 @@ class BounceKind(EdgeKind):
             return f"it mostly passes through {tail}"
         return None
 
+    def useful_random_steps(self) -> int:
+        return self.budget.max_random_steps
+
     def find_rewards(
         self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis
     ) -> list[Reward]:
@@ -95,8 +95,11 @@ class BounceKind(EdgeKind):
         head, tail = hypothesis.head, hypothesis.tail
         return [*motion_parts(tail), LAST_ACTION, *motion_parts(head), (head, "feature")]
 
-    def fit_planner(self, task: EdgeTask, steps: int) -> Rounds:
-        return train_bounce_planner(task, steps)
+    def probe(self, task: EdgeTask, steps: int) -> int:
+        return probe_offsets(task, steps)
+
+    def fit_planner(self, task: EdgeTask, previous: MultiOption | None) -> ContactPlanner:
+        return fit_contact_planner(task, previous)
 
     def merge_options(self, edge: Edge) -> bool:
         """Where sight is poor, the planner can return the head and not aim it."""
@@ -135,9 +138,6 @@ class BounceKind(EdgeKind):
         if any(form in ("prox", "xprox") or is_plugin(form) for _, form in edge.state.forms):
             return None
         return edge.model if isinstance(edge.model, ContactPlanner) else None
-
-    def losses(self, edge: Edge, tracks: Tracks) -> np.ndarray:
-        return bounce_reward_of(edge).contact.losses(tracks.path(edge.head), tracks.starts)
 
     def exported_override(self, edge: Edge, singles: list[str]) -> nn.Module | None:
         if not edge.serve or edge.serve.action is None:

@@ -9,8 +9,7 @@ from options.approximators.network import NetworkModel
 from options.edge import Edge
 from options.kinds.bounce.arrival import bounce_reward_of
 from options.kinds.bounce.planner import ContactPlanner
-from options.play.executor import Executor
-from options.play.monitor import Command, Monitor, Trial
+from options.play.monitor import Command, Executing, Monitor, Trial
 
 
 class BounceMonitor(Monitor):
@@ -38,7 +37,7 @@ class BounceMonitor(Monitor):
     _failures: int
     """Times that an option has failed again in the last bounce."""
 
-    def __init__(self, edge: Edge, executor: Executor) -> None:
+    def __init__(self, edge: Edge, executor: Executing) -> None:
         super().__init__(edge, executor)
         self._idle_for = bounce_reward_of(edge).contact.lost_after
         """Steps out of play. A head that has not been in play yet cannot be lost."""

@@ -33,6 +33,7 @@ class ContactPlanner(Forecaster):
     """Tries every short sequence of the options below, and scores the contact that each makes."""
 
     form = "contact-planner"
+    values_are_risks = True
 
     def setup(
         self,

@@ -10,13 +10,13 @@ import numpy as np
 
 from changepoint.interaction import Evidence
 from object_recognition.objects import Objects
-from options.edge import Edge, Hypothesis
-from options.kind import FAILED, EdgeKind
+from options.budget import SharedAllowance
+from options.edge import Edge, EventEdge, Hypothesis
+from options.kind import FAILED, EdgeKind, kind_of
 from options.kinds.events.monitor import EventMonitor
 from options.kinds.events.settings import EventOptionSettings
 from options.record import OptionStats
 from options.state import LAST_ACTION, Parts
-from options.training.budget import SharedAllowance
 from options.training.shared import CONTROL, SharedEdge
 from options.training.task import EdgeTask
 from rewards import ChangepointReward, Reward
@@ -42,8 +42,7 @@ class EventKind(EdgeKind):
 
     stands_on: ClassVar[tuple[str, ...]] = (ChangepointReward.form,)
     single_head = False
-    needs_lower_edges = False
-    shares_net = True
+    edge_type = EventEdge
     default_learner = "values"
     planner_stack = 2
     monitor = EventMonitor
@@ -74,6 +73,9 @@ class EventKind(EdgeKind):
             return Evidence(0.0, 0.0, 0.0, False)
         return self._finding(tracks, objects, hypothesis).evidence
 
+    def useful_random_steps(self) -> int:
+        return self.budget.max_random_steps
+
     def find_rewards(
         self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis
     ) -> list[Reward]:
@@ -94,8 +96,10 @@ class EventKind(EdgeKind):
     def _free_heads(self, objects: Objects, kept: Sequence[Edge]) -> list[str]:
         """What is moved, bounced or fired is explained. Any other may have an edge from the player,
         and another from its shots."""
-        alike = (edge for edge in kept if edge.kind.stands_on == self.stands_on)
-        explained = (e for e in kept if not e.kind.shares_net or isinstance(e.kind, SpawnKind))
+        alike = (edge for edge in kept if kind_of(edge).stands_on == self.stands_on)
+        explained = (
+            e for e in kept if not isinstance(e, EventEdge) or isinstance(e.kind, SpawnKind)
+        )
         taken = {edge.head for edge in (*alike, *explained)}
         return [name for name in self.heads(objects) if name not in taken]
 
@@ -147,7 +151,6 @@ class SpawnKind(EventKind):
     form = SpawnReward.form
     supersedes = (TouchReward.form, AvoidReward.form, RideReward.form)
     statistic = "appearances after the actions that fire"
-    needs_trials = False
 
     def accepts(self, tails: Sequence[str]) -> bool:
         return ACTION in tails

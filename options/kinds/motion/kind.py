@@ -7,6 +7,7 @@ import numpy as np
 
 from changepoint.interaction import Evidence, beside, control_evidence
 from object_recognition.objects import Objects
+from options.budget import MotionAllowance
 from options.edge import Edge, Hypothesis
 from options.kind import FAILED, EdgeKind
 from options.kinds.motion.monitor import MotionMonitor
@@ -16,7 +17,6 @@ from options.kinds.motion.trials import try_motions
 from options.multi_option import MultiOption
 from options.record import OptionStats
 from options.state import LAST_ACTION, Parts, motion_parts
-from options.training.budget import MotionAllowance
 from options.training.task import EdgeTask
 from rewards import ChangepointReward, Reward
 from rewards.changepoint_reward import motion_rewards
@@ -26,7 +26,6 @@ from rollouts.tracks import Tracks
 class MotionKind(EdgeKind):
     form = ChangepointReward.form
     statistic = "nats of information"
-    needs_lower_edges = False
     default_learner = "mpc"
     planner = MotionPlanner
     monitor = MotionMonitor
@@ -55,9 +54,11 @@ class MotionKind(EdgeKind):
         is_weak = evidence.observed < self.settings[MotionSettings].direct_share * strongest
         return "it only follows what the action moves" if rides or is_weak else None
 
-    def shortfall(self, hypothesis: Hypothesis, evidence: Evidence) -> tuple[str, int]:
-        words = f"{hypothesis.head}, as tracked, does not respond to the actions."
-        return words, self.budget.max_control_steps
+    def shortfall(self, hypothesis: Hypothesis, evidence: Evidence) -> str:
+        return f"{hypothesis.head}, as tracked, does not respond to the actions."
+
+    def useful_random_steps(self) -> int:
+        return self.budget.max_control_steps
 
     def find_rewards(
         self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis
@@ -67,8 +68,11 @@ class MotionKind(EdgeKind):
     def planner_state(self, hypothesis: Hypothesis, objects: Sequence[str]) -> Parts:
         return [*motion_parts(hypothesis.head), LAST_ACTION]
 
-    def fit_planner(self, task: EdgeTask, steps: int) -> MultiOption:
-        """It takes no step: random play has already shown what each action does."""
+    def rounds(self, steps: int) -> list[int]:
+        """The planner needs none: random play has already shown what each action does."""
+        return []
+
+    def fit_planner(self, task: EdgeTask, previous: MultiOption | None) -> MotionPlanner:
         return fit_motion(task)
 
     def measure(self, task: EdgeTask, steps: int) -> None:

@@ -7,7 +7,6 @@ import numpy as np
 from options.approximators.base import ActionChoice, OptionModel
 from options.approximators.dynamics import Dynamics, all_plans, effort, horizon_for
 from options.kinds.motion.settings import MotionSettings
-from options.multi_option import MultiOption
 from options.training.dynamics_fit import fit_dynamics
 from options.training.task import EdgeTask
 from rollouts.errors import UsageError
@@ -79,7 +78,7 @@ def _holds(num_actions: int, steps: int) -> np.ndarray:
     return np.repeat(np.arange(num_actions)[:, None], steps, axis=1)
 
 
-def fit_motion(task: EdgeTask) -> MultiOption:
+def fit_motion(task: EdgeTask) -> MotionPlanner:
     edge, experience, hold = task.edge, task.experience(), task.settings[MotionSettings].hold
     dynamics = fit_dynamics(task, experience, edge.head, list(edge.state.forms), hold)
     holds = _holds(edge.num_actions, hold)
@@ -89,4 +88,4 @@ def fit_motion(task: EdgeTask) -> MultiOption:
     effects = (paths[:, :, -1] - paths[:, :, -2]).mean(axis=0)
     model = MotionPlanner(len(edge.rewards), task.settings)
     model.setup(seen.shape[1], dynamics, edge.modes.velocities, effects)
-    return MultiOption.of(model)
+    return model

@@ -14,7 +14,6 @@ from options.kinds.push.planner import PushModel, PushPlanner
 from options.kinds.push.settings import PushSettings
 from options.multi_option import MultiOption
 from options.state import Parts
-from options.training.learner import Rounds, play_and_refit
 from options.training.task import EdgeTask
 from rewards import BounceReward, ChangepointReward, PushReward, Reward
 from rewards.push_reward import push_rewards
@@ -26,7 +25,6 @@ class PushKind(EdgeKind):
     stands_on = (ChangepointReward.form,)
     supersedes = (BounceReward.form,)  # a pushed object also turns beside its tail
     statistic = "moves away from the tail"
-    needs_lower_edges = False
     sets_pace = False  # one push after another would be quick, in whatever direction
     default_learner = "mpc"
     planner = PushPlanner
@@ -38,6 +36,9 @@ class PushKind(EdgeKind):
         paths = tracks.path(head), tracks.position(tail)
         return push_evidence(*paths, tracks.starts, objects.touch(head, tail), self.settings)
 
+    def useful_random_steps(self) -> int:
+        return self.budget.max_random_steps
+
     def find_rewards(
         self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis
     ) -> list[Reward]:
@@ -47,22 +48,25 @@ class PushKind(EdgeKind):
     def planner_state(self, hypothesis: Hypothesis, objects: Sequence[str]) -> Parts:
         return [(hypothesis.tail, "bounds"), (hypothesis.head, "bounds")]
 
-    def fit_planner(self, task: EdgeTask, steps: int) -> Rounds:
-        """It first runs into the head in every way, since random play seldom shows every mode."""
+    def probe(self, task: EdgeTask, steps: int) -> int:
+        """Run into the head from every side, since random play seldom shows every mode."""
         assert task.edge.below
-        moving = task.edge.below.modes.headings.any(axis=1)
-        probe_steps, steps = self.budget.push_rounds(steps)
-        task.probe(
-            MultiOption.of(_planner(task, np.eye(task.edge.num_actions)[:, moving])), probe_steps
-        )
-        yield
-        return (yield from play_and_refit(task, steps, _fit, self.budget.first_round))
+        moving, steps = task.edge.below.modes.headings.any(axis=1), self.budget.push_probe(steps)
+        task.probe(MultiOption.of(_planner(task, np.eye(task.edge.num_actions)[:, moving])), steps)
+        return steps
+
+    def rounds(self, steps: int) -> list[int]:
+        """The planner needs no more than one round."""
+        return super().rounds(min(steps, self.budget.first_round))
+
+    def fit_planner(self, task: EdgeTask, previous: MultiOption | None) -> PushPlanner:
+        return _fit(task)
 
     def strategies(self, task: EdgeTask, edge: Edge) -> dict[str, OptionModel]:
         return approaches(task, edge)
 
 
-def _fit(task: EdgeTask, previous: MultiOption | None) -> PushPlanner:
+def _fit(task: EdgeTask) -> PushPlanner:
     """Count, in hindsight, the mode of every push by the option below that made it."""
     edge, experience = task.edge, task.experience()
     assert edge.below

@@ -9,6 +9,7 @@ from options.approximators.network import NetworkModel
 from options.learners.evolution.members import MemberResult, generations, try_members
 from options.learners.settings import DqnSettings, PopulationSettings
 from options.multi_option import MultiOption
+from options.objective import Objective
 from options.settings import NetworkSettings
 from options.training.behavior import ALL_POLICIES
 from options.training.learner import NETWORK_FORMS, Learner
@@ -28,7 +29,7 @@ class CmaesLearner(Learner):
 
     behavior_policies = ("esp", "egp")
 
-    def model_forms(self, reward_form: str) -> tuple[str, ...]:
+    def model_forms(self, objective: Objective) -> tuple[str, ...]:
         return "population", "linear", "fourier", "basic"
 
     def min_steps(self, settings: Settings) -> int:
@@ -79,7 +80,7 @@ class ErlLearner(Learner):
 
     behavior_policies = ALL_POLICIES
 
-    def model_forms(self, reward_form: str) -> tuple[str, ...]:
+    def model_forms(self, objective: Objective) -> tuple[str, ...]:
         return *NETWORK_FORMS, "population"
 
     def min_steps(self, settings: Settings) -> int:

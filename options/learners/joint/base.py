@@ -3,9 +3,10 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 
-from options.edge import Edge
-from options.kinds import kind_class
+from options.agent.objective import ScoreObjective
+from options.edge import Hypothesis
 from options.multi_option import MultiOption
+from options.objective import Objective
 from options.state import Parts
 from options.training.learner import Learner
 from options.training.task import EdgeTask
@@ -22,11 +23,13 @@ class JointLearner(Learner):
         self.learn_jointly({task.env.agent or "": task}, steps)
         return task.edge.trained_options
 
-    def model_forms(self, reward_form: str) -> tuple[str, ...]:
-        return ("basic", "linear", "fourier", "attention") if kind_class(reward_form).final else ()
+    def model_forms(self, objective: Objective) -> tuple[str, ...]:
+        is_agent = isinstance(objective, ScoreObjective)
+        return ("basic", "linear", "fourier", "attention") if is_agent else ()
 
     def state_forms(
-        self, reward_form: str, head: str, below: Edge | None, objects: Sequence[str]
+        self, objective: Objective, hypothesis: Hypothesis, objects: Sequence[str]
     ) -> Parts:
+        below = hypothesis.below
         heads = [edge.head for edge in below.stack() if edge.kind.single_head] if below else []
         return [*((name, "vel") for name in heads), *((name, "prox") for name in heads[1:])]

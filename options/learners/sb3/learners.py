@@ -7,10 +7,11 @@ import gymnasium as gym
 import numpy as np
 
 from options.approximators.network import Output
-from options.edge import Edge
-from options.kinds import kind_class
+from options.edge import Hypothesis
+from options.kind import EdgeKind
 from options.learners.settings import GradientSettings
 from options.multi_option import MultiOption
+from options.objective import Objective
 from options.settings import NetworkSettings
 from options.state import Parts
 from options.training.behavior import ALL_POLICIES
@@ -106,14 +107,14 @@ class _Steering(_Gradient):
 
     output, off_policy = "position", True
 
-    def model_forms(self, reward_form: str) -> tuple[str, ...]:
-        kind = kind_class(reward_form)
-        return NETWORK_FORMS if kind.stands_on or kind.final else ()
+    def model_forms(self, objective: Objective) -> tuple[str, ...]:
+        is_lowest = isinstance(objective, EdgeKind) and not objective.stands_on
+        return () if is_lowest else NETWORK_FORMS
 
     def state_forms(
-        self, reward_form: str, head: str, below: Edge | None, objects: Sequence[str]
+        self, objective: Objective, hypothesis: Hypothesis, objects: Sequence[str]
     ) -> Parts:
-        if not below:
+        if not (below := hypothesis.below):
             raise UsageError("This learner steers the options of a motion edge, and there is none.")
         return [(below.stack()[0].head, "bounds")]
 

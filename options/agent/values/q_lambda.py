@@ -9,11 +9,11 @@ import torch
 from torch.nn import functional
 
 from object_recognition.adam import Adam
-from options.learners.settings import ValueSettings
-from options.learners.values.features import INSTANCE_FEATURES
-from options.learners.values.mirrors import MAX_VIEWS, View, plain_view
-from options.learners.values.net import NORM_EPSILON, OUTPUTS, SUM_SCALE
-from options.learners.values.replay import AUXILIARY, Replay, Signals
+from options.agent.settings import ValueSettings
+from options.agent.values.features import INSTANCE_FEATURES
+from options.agent.values.mirrors import MAX_VIEWS, View, plain_view
+from options.agent.values.net import NORM_EPSILON, OUTPUTS, SUM_SCALE
+from options.agent.values.replay import AUXILIARY, Replay, Signals
 from rollouts.moves import clear_ways
 from rollouts.sets import SET_SIZE
 

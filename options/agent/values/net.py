@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from options.agent.settings import ValueSettings
+from options.agent.values.features import Encoder, Inputs
+from options.agent.values.version_1 import PositionValues
 from options.approximators.base import ActionChoice, Forecaster, OptionModel
 from options.kinds import kind_models
-from options.learners.settings import ValueSettings
-from options.learners.values.features import Encoder, Inputs
-from options.learners.values.version_1 import PositionValues
 from rollouts.edges import ACTION
 from rollouts.storage.keys import restored, stored
 from rollouts.storage.stages import nest, unnest

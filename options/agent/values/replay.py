@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from options.learners.settings import ValueSettings
-from options.learners.values.features import INSTANCE_FEATURES, PRESENT, Inputs, touching
+from options.agent.settings import ValueSettings
+from options.agent.values.features import INSTANCE_FEATURES, PRESENT, Inputs, touching
 from rewards.scale import RewardScale, squash
 from rollouts.moves import mean_ways, next_ways
 from rollouts.sets import SET_SIZE

@@ -4,7 +4,6 @@ Random play comes first. Each edge then gets its kind's `Allowance`, to learn, t
 options and to test them by intervention. The edge into `Reward` takes the rest, for its race.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from rollouts.envs.collector import RANDOM_HOLD
@@ -83,20 +82,19 @@ class Budget(Section):
             self, max_random_steps=max(most, 1), more_random_steps=self.first_random_steps
         )
 
-    def rounds(self, steps: int, length: int) -> Iterator[int]:
+    def rounds(self, steps: int, length: int) -> list[int]:
         """The lengths of a planner's rounds of play. Early models go out of date soonest."""
+        lengths = []
         while steps > 0:
-            taken = steps if steps < 2 * length else length
-            yield taken
-            steps, length = steps - taken, int(length * self.round_growth)
+            lengths.append(steps if steps < 2 * length else length)
+            steps, length = steps - lengths[-1], int(length * self.round_growth)
+        return lengths
 
     def bounce_probe(self, steps: int) -> int:
         return min(_part(self.bounce_probe_share, steps), self.bounce_probe_steps)
 
-    def push_rounds(self, steps: int) -> tuple[int, int]:
-        """Steps to try every push, and then to play the planner. It needs no more."""
-        probe = min(_part(self.push_probe_share, steps), self.first_round)
-        return probe, min(steps - probe, self.first_round)
+    def push_probe(self, steps: int) -> int:
+        return min(_part(self.push_probe_share, steps), self.first_round)
 
     def control(self, steps: int, rounds_left: int) -> int:
         return min(steps // (rounds_left + 1), self.control_steps)
@@ -167,8 +165,8 @@ class SharedAllowance(Allowance):
         return usual if trains_network else min(usual, self.budget.shared_steps)
 
 
-class FinalAllowance(Allowance):
-    """All that is left. Its learners measure as they go."""
+class AgentAllowance(Allowance):
+    """The agent gets all the steps that are left. Its learners measure it as they go."""
 
     def steps(self, cap: int, left: int, trains_network: bool) -> int:
         return left

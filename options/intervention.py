@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from changepoint.interaction import CLEAR_Z, Evidence, choice_evidence, trial_evidence
-from options.play.monitor import Trial
+from options.kind import kind_of
 from options.training.task import EdgeTask
+from options.training.trials import later_trials
 
 
 class Intervention(NamedTuple):
@@ -41,7 +42,7 @@ def intervene(task: EdgeTask, steps: int, may_merge: bool = False) -> Interventi
     """
     tests, control = _test(task, steps, task.progress.control, task.checkpoint)
     are_alike = tests.choice and not tests.choice.significant
-    if not (may_merge and are_alike) or task.edge.kind.sets_pace:
+    if not (may_merge and are_alike) or kind_of(task.edge).sets_pace:
         return tests
     changed = np.array([trial.mode >= 0 for trial in later_trials(task)], float)
     changed_by_chance = [float(earned > 0) for earned in control]
@@ -59,8 +60,7 @@ def _test(
 
     `save` keeps the trials of each round from an interruption.
     """
-    kind, ledger = task.edge.kind, task.game.ledger
-    assert ledger
+    kind, ledger = kind_of(task.edge), task.ledger
     steps = min(steps, ledger.remaining)
     looks = (task.budget.test_rounds + 1) * (task.budget.retries + 1)
     needs_control = True
@@ -92,24 +92,10 @@ def _test(
 def _merge_options(task: EdgeTask) -> bool:
     """`EdgeKind.merge_options`. The trials so far then count as those of the one option."""
     edge = task.edge
-    if not edge.kind.merge_options(edge):
+    if not kind_of(edge).merge_options(edge):
         return False
     task.trials[:] = [
         trial._replace(option=0, mode=min(trial.mode, 0), options=1) for trial in task.trials
     ]
-    edge.stats = edge.kind.option_stats(task, task.progress.measured_from)
+    edge.stats = kind_of(edge).option_stats(task, task.progress.measured_from)
     return True
-
-
-def later_trials(task: EdgeTask) -> list[Trial]:
-    """All but those in the first half of the learner's steps, whose options and focus models have
-    since been replaced. False sightings can end hundreds of short trials there."""
-    ends = np.cumsum([0, *(trial.steps for trial in task.trials[: task.progress.measured_from])])
-    return task.trials[int(ends.searchsorted(ends[-1] / 2)) :]
-
-
-def by_window(trials: list[Trial], earned: list[float], steps: int, window: int) -> list[float]:
-    """What trials in a row `earned` within each whole window of the `steps` that they lie in."""
-    last_steps = np.cumsum([trial.steps for trial in trials], dtype=int) - 1
-    count = steps // window
-    return list(np.bincount(last_steps // window, earned, count)[:count])

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from options.agent.settings import ValueSettings
+from options.agent.values.features import CODE, PLAYER_FEATURES, Encoder
+from options.agent.values.net import SetValues
+from options.agent.values.q_lambda import start_weights
 from options.approximators.base import Forecaster
 from options.edge import Edge
-from options.learners.settings import ValueSettings
-from options.learners.values.features import CODE, PLAYER_FEATURES, Encoder
-from options.learners.values.net import SetValues
-from options.learners.values.q_lambda import start_weights
+from options.kind import kind_of
 from options.state import LAST_ACTION, EdgeState
 from options.training.task import EdgeTask
 from rollouts.edges import ACTION
@@ -69,7 +70,7 @@ def new_values(task: EdgeTask, state: EdgeState, effects: np.ndarray) -> SetValu
 def _forecaster(task: EdgeTask) -> tuple[Edge, Forecaster] | tuple[None, None]:
     """An edge that stands on the lowest, with its planner."""
     for edge in task.edge.lower_edges():
-        if edge.below is task.edge.stack()[0] and (planner := edge.kind.forecaster(edge)):
+        if edge.below is task.edge.stack()[0] and (planner := kind_of(edge).forecaster(edge)):
             return edge, planner
     return None, None
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.optimize import linear_sum_assignment
 
-from options.learners.settings import ValueSettings
-from options.learners.values.features import (
+from options.agent.settings import ValueSettings
+from options.agent.values.features import (
     INSTANCE_FEATURES,
     ODD_INSTANCE_FEATURES,
     ODD_PLAYER_FEATURES,
@@ -19,7 +19,7 @@ from options.learners.values.features import (
     SIDE_AND_HEADING,
     Inputs,
 )
-from options.learners.values.replay import Replay
+from options.agent.values.replay import Replay
 from rollouts.scenes import CELLS
 
 MAX_VIEWS = 4

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from options.agent.settings import ValueSettings
+from options.agent.values.replay import Replay
 from options.edge import Edge
-from options.learners.settings import ValueSettings
-from options.learners.values.replay import Replay
 from options.play.monitor import Trial
 from options.training.shared import CONTROL, SharedEdge
 from rewards.base import Reward
@@ -192,7 +192,7 @@ class SharedOptions:
                     undecided[slot] = np.exp(max(test.z, 0))
             elif len(one.trials) < MEASURING_TRIALS:
                 unmeasured[slot] = 1
-            elif one.edge.kind.needs_trials and reward.sign > 0:
+            elif one.needs_trials and reward.sign > 0:
                 rarity = (1 + 100 * len(steps) / len(earned)) ** -0.5
                 kept[slot] = (LEAST_WORTH + self.worths[slot]) * rarity
         left = max(1 - done / own.exploring_share, 0)

@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from options.learners.settings import ValueSettings
-from options.learners.values.features import PLAYER_FEATURES
-from options.learners.values.mirrors import find_mirrors, useful_views
-from options.learners.values.net import ValueNet, choose_among
-from options.learners.values.q_lambda import QTrainer
-from options.learners.values.replay import STEP, VISIT_CELLS, Replay, Signals, action_effects
-from options.learners.values.setup import new_values, value_state
-from options.learners.values.shared_options import SharedOptions
+from options.agent.settings import ValueSettings
+from options.agent.values.features import PLAYER_FEATURES
+from options.agent.values.mirrors import find_mirrors, useful_views
+from options.agent.values.net import ValueNet, choose_among
+from options.agent.values.q_lambda import QTrainer
+from options.agent.values.replay import STEP, VISIT_CELLS, Replay, Signals, action_effects
+from options.agent.values.setup import new_values, value_state
+from options.agent.values.shared_options import SharedOptions
 from options.multi_option import MultiOption
 from options.play.monitor import Command
 from options.play.usage import Usage
 from options.state import BATCH
+from options.training.shared import SharedEdge
 from options.training.task import EdgeTask
 from rollouts.envs.collector import collect
 from rollouts.scenes import Scenes
@@ -24,11 +25,13 @@ class ValueLearner:
 
     It begins by fitting the run's steps so far, among them any `played` before an interruption.
     It explores by holding an action, or an option of the chain, for a heavy-tailed time. The
-    options of `task.shared` learn from the same steps, explore too, and once kept may be chosen.
+    options of the `events` learn from the same steps, explore too, and once kept may be chosen.
     If the task's own edge is among those, its option plays in place of the values of the score.
     """
 
-    def __init__(self, task: EdgeTask, steps: int, played: int = 0) -> None:
+    def __init__(
+        self, task: EdgeTask, events: list[SharedEdge], steps: int, played: int = 0
+    ) -> None:
         self._task, self._steps, self._played = task, steps, played
         own = self._own = task.settings[ValueSettings]
         self._state, tracks = value_state(task), task.data.tracks()
@@ -51,7 +54,7 @@ class ValueLearner:
             inputs = self._values.encoder(self._state.of(tracks[first])[0])
             self._mirrors = find_mirrors(inputs, earlier[first], self._state.num_actions, own)
         self._options = SharedOptions(self._replay, self._state.num_actions, task.rng, own)
-        self._take_up()
+        self._take_up(events)
         self._held = self._dry = self._saved_trials = 0
         self._step = np.zeros(1, STEP)
         samples = (len(tracks) - played) * own.earlier_replay_ratio
@@ -73,10 +76,11 @@ class ValueLearner:
         model.setup(self._num_inputs, self._values.select(layers), worths)
         return MultiOption.of(model, self._state)
 
-    def _take_up(self) -> bool:
-        """Follow any change in `task.shared`. Returns whether an option is new."""
+    def _take_up(self, events: list[SharedEdge]) -> bool:
+        """Learn the options of these edges from now on. Returns whether any is new."""
+        self._events = events
         task, options = self._task, self._options
-        if new := options.take_up(task.shared, task.data.tracks()):
+        if new := options.take_up(events, task.data.tracks()):
             self._trainer.reset_options(new)
         self._usage = Usage()
         self._is_kept = np.array([bool(one and one.kept) for one in options.slots])
@@ -84,13 +88,13 @@ class ValueLearner:
         self._own_slot = edges.index(task.edge) if task.edge in edges else None
         return bool(new)
 
-    def play(self, steps: int) -> list[float]:
+    def play(self, steps: int, events: list[SharedEdge]) -> list[float]:
         """Play and train. Returns the scores of the games that ended.
 
         A game in which nothing has happened for long is given up.
         """
         task, game, own, scores = self._task, self._task.game, self._own, []
-        self._train(own.option_spells * self._take_up())
+        self._train(own.option_spells * self._take_up(events))
         task.use(self.snapshot())
         for step in collect(task.tracked, self._act, steps):
             lost = game.lives < self._lives
@@ -116,7 +120,7 @@ class ValueLearner:
         return scores
 
     def _hand_over_options(self) -> None:
-        """Give each edge of `task.shared` its option as it is now."""
+        """Give each edge of events its option as it is now."""
         for slot, one in enumerate(self._options.slots):
             if one:
                 one.options = self._model([1 + slot])
@@ -126,7 +130,7 @@ class ValueLearner:
         own, done = self._own, self._played / self._steps
         signals = self._replay.signals(own.novelty * max(1 - done / own.novelty_share, 0))
         self._options.update(signals.rewards, done)
-        if (trials := sum(len(one.trials) for one in self._task.shared)) != self._saved_trials:
+        if (trials := sum(len(one.trials) for one in self._events)) != self._saved_trials:
             self._saved_trials = trials
             self._task.checkpoint(None)
         return signals

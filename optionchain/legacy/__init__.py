@@ -1,0 +1,1 @@
+"""What only the files of earlier releases need."""

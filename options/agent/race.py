@@ -1,0 +1,310 @@
+"""The race, in which planning strategies and the value net compete on their scores in games."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+
+from options.agent.settings import RaceSettings, ValueSettings
+from options.agent.values.learner import ValueLearner
+from options.agent.values.net import ValueNet
+from options.kind import kind_of
+from options.multi_option import MultiOption
+from options.play.executor import Runner
+from options.record import RaceResult
+from options.training.learner import StrategyLearner
+from options.training.progress import RaceState
+from options.training.shared import SharedEdge
+from options.training.task import EdgeTask
+from rollouts.envs.collector import collect_episode
+from rollouts.errors import UsageError
+
+
+@dataclass
+class Candidate:
+    """A strategy in the race."""
+
+    description: str
+    options: MultiOption
+    scores: list[float]
+    """The scores of its games, in counted play with no exploration."""
+    turns: int = 0
+
+    @property
+    def form(self) -> str:
+        return self.options.model.form
+
+    def bound(self, spread: float) -> float:
+        """The mean score plus spread / sqrt(games): a confidence bound, lower if `spread` < 0."""
+        return fmean(self.scores) + spread / len(self.scores) ** 0.5
+
+
+def pooled_spread(candidates: list[Candidate]) -> float:
+    """The pooled standard deviation of the candidates' scores.
+
+    Its prior, worth one game, is a tenth of the range of all scores.
+    """
+    played = [c.scores for c in candidates if c.scores]
+    if not (span := np.ptp(np.concatenate([[0], *played]))):
+        return 0.0
+    squares = sum(float(np.var(scores / span)) * len(scores) for scores in played)
+    return float(span * ((0.1**2 + squares) / (1 + sum(len(s) - 1 for s in played))) ** 0.5)
+
+
+def ranking(candidates: list[Candidate], config: RaceSettings) -> list[Candidate]:
+    """The candidates that have played, best lower confidence bound first; or all, if none has."""
+    measured, spread = [c for c in candidates if c.scores], pooled_spread(candidates)
+    return sorted(measured, key=lambda c: -c.bound(-config.caution * spread)) or candidates
+
+
+def rivals(candidates: list[Candidate], config: RaceSettings) -> list[Candidate]:
+    """The candidates that may yet turn out the best, the highest upper confidence bound first."""
+    measured = [c for c in candidates if c.scores]
+    margin = config.confidence * pooled_spread(candidates)
+    least = max((c.bound(-margin) for c in measured), default=0)
+    return sorted((c for c in measured if c.bound(margin) > least), key=lambda c: -c.bound(margin))
+
+
+def reward_per_game(rewards: np.ndarray, starts: np.ndarray) -> float:
+    """The mean sum of |reward| in a game, over (N,) steps. With no reward it is infinity, since
+    nothing is then known of their scale."""
+    return float(np.abs(rewards).sum() / max(starts.sum(), 1)) or np.inf
+
+
+@contextmanager
+def racing(task: EdgeTask, steps: int) -> Iterator["Race"]:
+    """Begin a race of so many steps, or take up an interrupted one. Its games are cut short."""
+    progress, usual = task.progress, task.game.max_game_steps
+    progress.race = progress.race or RaceState(task.budget.race_game_steps(steps), {})
+    task.game.max_game_steps = progress.race.game_steps
+    try:
+        yield Race(task, progress.race, steps)
+    finally:
+        task.game.max_game_steps = usual
+
+
+class Race:
+    """A strategy plays only while it may yet be the best, and the winner has the steps left.
+
+    Call the public methods in the order in which they stand, as the discovery loop does.
+    """
+
+    def __init__(self, task: EdgeTask, state: RaceState, steps: int) -> None:
+        self._task, self._state, self._ledger = task, state, task.ledger
+        self._config, self._end = task.settings[RaceSettings], self._ledger.spent + steps
+        self._learners: list[StrategyLearner] = []
+        self.candidates: list[Candidate] = []
+
+    def try_strategies(self) -> bool:
+        """Give each strategy that the edges below offer its first turn.
+
+        Returns whether one is then so far ahead that no value net is trained.
+        """
+        task, state = self._task, self._state
+        if task.resumed:
+            self._enter({state.leader or "the agent so far": task.resumed})
+        self._enter(self._offered())
+        # Only the topmost edges are asked: aiming at blocks says more than a shot's value.
+        for edge in task.edge.uses:
+            learner = kind_of(edge).strategy_learner(task, edge)
+            if learner and self._allows(learner.model_form):
+                self._learners.append(learner)
+                if state.value_steps is None:
+                    self._learn_strategy(learner, task.budget.strategy_steps(self._left))
+        is_won = state.value_steps is None and self._has_decisive_lead()
+        if is_won:
+            state.value_steps, state.values_done = 0, True
+        return is_won
+
+    @property
+    def needs_values(self) -> bool:
+        """Whether the value net is still to be trained."""
+        return self._allows(ValueNet.form) and not self._state.values_done
+
+    def begin_values(self, events: list[SharedEdge]) -> "ValueTraining":
+        """Fit a new value net, with the options of the `events`, to all the run's steps so far."""
+        task, state = self._task, self._state
+        planners = [c for c in self.candidates if c.scores and c.form != ValueNet.form]
+        if state.value_steps is None:
+            held_back = state.game_steps if self._has_scores else 0
+            state.value_steps = task.budget.value_steps(self._left, held_back)
+            state.left_before_values = self._left
+        if not self._has_scores:
+            task.game.max_game_steps = task.settings[ValueSettings].game_steps
+        played = min(max(state.left_before_values - self._left, 0), state.value_steps)
+        best = max((c.bound(0) for c in planners), default=-np.inf)
+        return ValueTraining(task, events, state.value_steps, played, best)
+
+    def enter_values(self, values: "ValueTraining") -> None:
+        """Let the trained value net play. With no rival, its last training games stand for it."""
+        self._task.game.max_game_steps = self._state.game_steps
+        name = f"learned values, after {values.played:,} steps"
+        if not self._has_scores:
+            self._state.scores[name] = values.scores[-self._config.shown_games :]
+        self._enter({name: values.learner.snapshot()})
+        self._save_leader()
+        self._state.values_done = True
+
+    def decide(self) -> None:
+        """Give further turns to the highest upper confidence bound, while the best is in doubt."""
+        if not self.candidates:
+            raise UsageError(
+                f'The edges below "{self._task.edge.name}" offer no strategy of the form '
+                f'"{self._task.config.model_form}".'
+            )
+        while len(in_doubt := rivals(self.candidates, self._config)) > 1 and self._can_play:
+            if not (fresh := [c for c in in_doubt if c.turns < self._task.budget.max_turns]):
+                break
+            self._take_turn(fresh[0])
+
+    def play_leader(self) -> Candidate | None:
+        """Spend the remaining steps on the leader. One that can learn goes on learning.
+
+        A planner stops each time that half of them are gone, and is returned so that it can be
+        remade from its new games. Returns None once the steps are spent.
+        """
+        while self._can_play:
+            leader = self._leader
+            learner = next((one for one in self._learners if one.model_form == leader.form), None)
+            steps = self._task.budget.winner_steps(self._left, self._state.game_steps)
+            if learner and steps:
+                self._learn_strategy(learner, steps)
+                self.decide()
+                continue
+            until = self._left // 2
+            while self._can_play and self._left > until:
+                self._take_turn(self._leader)
+            if self._left >= self._config.review_steps and leader.form != ValueNet.form:
+                return leader
+        return None
+
+    def remake(self, planner: Candidate) -> None:
+        """Make a planning strategy anew, from all the play so far."""
+        planner.options = self._offered().get(planner.description, planner.options)
+
+    def finish(self) -> MultiOption:
+        """Note every candidate's scores, and return the winner's options."""
+        ranked, progress = ranking(self.candidates, self._config), self._task.progress
+        progress.race = None
+        progress.race_results = tuple(RaceResult(c.description, c.form, c.scores) for c in ranked)
+        return ranked[0].options
+
+    @property
+    def _left(self) -> int:
+        return self._end - self._ledger.spent
+
+    @property
+    def _can_play(self) -> bool:
+        return self._left >= self._state.game_steps
+
+    @property
+    def _has_scores(self) -> bool:
+        return any(candidate.scores for candidate in self.candidates)
+
+    @property
+    def _leader(self) -> Candidate:
+        return ranking(self.candidates, self._config)[0]
+
+    def _allows(self, model_form: str) -> bool:
+        return self._task.config.model_form in (None, model_form)
+
+    def _has_decisive_lead(self) -> bool:
+        """Whether a planner is so far ahead of the run's first games that value learning is a
+        waste. Those games are random play, or else can only make that less likely."""
+        task, measured = self._task, [c for c in self.candidates if c.scores]
+        best = max(measured, key=lambda c: c.bound(0), default=None)
+        if not best or best.form == ValueNet.form:
+            return False
+        rollouts, first = task.data.rollouts(), slice(task.budget.first_random_steps)
+        by_chance = reward_per_game(rollouts.rewards[first], rollouts.starts[first])
+        return best.bound(0) >= self._config.decisive_lead * by_chance
+
+    def _offered(self) -> dict[str, MultiOption]:
+        """The strategies that take no step to make, from all the play so far."""
+        task = self._task
+        task.use(None)
+        deepest_first = sorted(task.edge.lower_edges(), key=lambda edge: -edge.depth)
+        offered = [
+            pair for edge in deepest_first for pair in kind_of(edge).strategies(task, edge).items()
+        ]
+        return {
+            name: MultiOption.of(model)
+            for name, model in offered[: self._config.max_strategies]
+            if self._allows(model.form)
+        }
+
+    def _learn_strategy(self, learner: StrategyLearner, steps: int) -> None:
+        self._enter({name: MultiOption.of(model) for name, model in learner.learn(steps).items()})
+
+    def _enter(self, entries: dict[str, MultiOption]) -> None:
+        for description, options in entries.items():
+            if description not in (candidate.description for candidate in self.candidates):
+                scores = self._state.scores.setdefault(description, [])
+                self.candidates.append(Candidate(description, options, scores))
+                if not scores:
+                    self._take_turn(self.candidates[-1])
+
+    def _take_turn(self, candidate: Candidate) -> None:
+        """Play whole games, for at least half the steps at which a game is cut."""
+        task, cut, taken = self._task, self._state.game_steps, 0
+        candidate.turns += 1
+        task.use(candidate.options)
+        while 2 * taken < cut <= self._left:
+            task.tracked.restart()
+            taken += sum(1 for _ in collect_episode(task.tracked, Runner(task.executor), cut))
+            candidate.scores.append(task.game.score)
+        self._save_leader()
+
+    def _save_leader(self) -> None:
+        task, leader = self._task, self._leader
+        self._state.leader = leader.description
+        task.checkpoint(
+            MultiOption.of(leader.options.model, leader.options.state or task.planned_state)
+        )
+
+
+class ValueTraining:
+    """The value net's part of a race, in phases between which objects and edges are reviewed.
+
+    It stops early if its games stay far behind the mean score `to_beat` of the best planner.
+    """
+
+    def __init__(
+        self, task: EdgeTask, events: list[SharedEdge], steps: int, played: int, to_beat: float
+    ) -> None:
+        """Of its `steps`, so many were `played` before an interruption."""
+        config, rollouts = task.settings[RaceSettings], task.data.rollouts()
+        self._task, self._config, self._steps, self._to_beat = task, config, steps, to_beat
+        self._worst = np.bincount(np.cumsum(rollouts.starts) - 1, rollouts.rewards).min()
+        self._stops = sorted({*config.reviews, *config.checks, 1})
+        """The shares of the steps at which play stops, and that are still to come."""
+        self.played = played
+        self.scores: list[float] = []
+        """The scores of its training games."""
+        self.learner = ValueLearner(task, events, max(steps, 1), played)
+        task.tracked.restart()
+
+    def train_phase(self, events: list[SharedEdge]) -> bool:
+        """Play and learn until a review is due. Returns False when the training is over."""
+        config, first = self._config, self.played
+        while self._stops:
+            share = self._stops.pop(0)
+            if (steps := int(share * self._steps) - self.played) <= 0:
+                continue
+            scores = self.learner.play(steps, events)
+            self.played, self.scores = self.played + steps, self.scores + scores
+            if self._is_far_behind(share, scores):
+                return False
+            if share in config.reviews and self.played - first >= config.review_steps:
+                return True
+        return False
+
+    def _is_far_behind(self, share: float, scores: list[float]) -> bool:
+        """Whether the later half of the latest `scores` falls short at a check."""
+        required = dict(zip(self._config.checks, self._config.required, strict=True))
+        if not scores or share not in required or self._to_beat <= self._worst:
+            return False
+        lead = fmean(scores[len(scores) // 2 :]) - self._worst
+        return bool(lead < required[share] * (self._to_beat - self._worst))

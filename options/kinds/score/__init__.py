@@ -1,1 +1,0 @@
-"""Edges into `Reward`: the one option plays for the game's score."""
