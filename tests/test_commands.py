@@ -167,7 +167,7 @@ def test_budgets_settings_and_staleness_over_several_commands(run_copy):
 
 @pytest.mark.parametrize(
     ("env", "words"),
-    [("toy:RallyDeaf-v0", "ignore its actions"), ("toy:RallyGhostBall-v0", "than by chance")],
+    [("toy:RallyDeaf-v0", "obeys its actions"), ("toy:RallyGhostBall-v0", "than by chance")],
 )
 @pytest.mark.slow
 def test_no_cause_no_edge(tmp_path, env, words):

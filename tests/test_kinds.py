@@ -12,6 +12,7 @@ from test_version_1 import DATA
 from truth import start_run, true_positions
 
 import optionchain
+from options.tables import objective_class
 from options import OptionChain, edge_kinds, generate_soft_dataset
 from options.agent.objective import agent_on
 from options.edge import Agent
@@ -173,7 +174,7 @@ def test_a_kind_is_discovered_and_plays_and_teaches(form, discovered):
     (run, result), name = discovered(GAMES[form]), STORED[form][1]
     with true_positions(GAMES[form]):
         chain = OptionChain.load(run)
-        assert type(chain.edge(name).kind) is edge_kinds[form]
+        assert type(chain.edge(name).kind) is objective_class(form)
         for verdict in (v for v in result.hypotheses if v["edge"] == name):
             assert verdict["kept"]
             assert verdict["intervention"]["observed"] > verdict["intervention"]["chance"]
