@@ -12,12 +12,12 @@ from test_version_1 import DATA
 from truth import start_run, true_positions
 
 import optionchain
-from options.tables import objective_class
 from options import OptionChain, edge_kinds, generate_soft_dataset
 from options.agent.objective import agent_on
 from options.edge import Agent
 from options.kinds import EventKind, kind_models
 from options.storage import load_edge, save_edge
+from options.tables import objective_class
 from rewards.table import rewards_to_json
 from rollouts import open_rollouts
 from rollouts.envs.collector import collect, random_policy

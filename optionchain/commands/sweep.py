@@ -254,7 +254,7 @@ def _plugins(names: list[str | None], source: OptionChain | None) -> list[str]:
 
 def _checked_environment(request: RunRequest, source: OptionChain | None) -> EnvSettings:
     """Of several agents, the first one's view and rollouts are checked."""
-    carried = request.other_environment(source.folder) if source else None
+    carried = request.carried_environment(source.folder) if source else None
     agent = carried.agent if carried else next(iter(agents_of(request.named_environment)), None)
     if agent and request.record_rollouts:
         request = replace(request, record_rollouts=request.record_rollouts / file_name(agent))
