@@ -1,7 +1,7 @@
-"""Every share of a run's steps is decided here.
+"""How a run's steps are shared out.
 
 Random play comes first. Each edge then gets its kind's `Allowance`, to learn, to measure its
-options and to test them by intervention. The edge into `Reward` takes the rest, for its race.
+options and to test them by intervention. The agent takes the rest.
 """
 
 from dataclasses import dataclass, replace
@@ -9,171 +9,133 @@ from dataclasses import dataclass, replace
 from rollouts.envs.collector import RANDOM_HOLD
 from rollouts.settings import Section, count, number, share
 
+FIRST_RANDOM_SHARE = 0.5
+"""The largest share of the budget for the random play before the first search for objects."""
+RANDOM_SHARE, DISCOVERY_RANDOM_SHARE = 0.75, 0.5
+"""The share of the budget at which all random play ends: in `train_edge`, and `discover_chain`."""
+ROUND_GROWTH = 1.7
+"""Each of a planner's rounds of play is this many times as long as the one before."""
+
 
 @dataclass(frozen=True)
 class Budget(Section):
     """How the steps that --max-steps allows are shared out."""
 
     section = "budget"
-    max_game_steps: int = count(3000, "A training game is cut here, so no loop eats the budget.")
+    max_game_steps: int = count(
+        3000, "The step at which a training game is cut, so that no loop eats the budget."
+    )
     random_hold: int = count(RANDOM_HOLD, "The most steps for which random play holds an action.")
     first_random_steps: int = count(2500, "Random steps before the first search for objects.")
-    first_random_share: float = share(0.5, "Those are at most this share of the budget.")
-    more_random_steps: int = count(1250, "Random steps between two searches, for a named edge.")
-    max_random_steps: int = count(10_000, "The most random steps while evidence is lacking.")
-    max_control_steps: int = count(5000, "The same, while nothing looks promising.")
-    random_share: float = share(0.75, "Random play ends at this share of the budget.")
-    discovery_random_share: float = share(0.5, "The same, in discover_chain.")
-
-    min_edge_steps: int = count(50, "No edge above the lowest is trained on fewer steps.")
-    edge_share: float = share(1 / 6, "Of the budget, for an edge with more to come above it.")
-    edge_steps: int = count(10_000, "Such an edge gets at least so many steps.")
-    edge_max_share: float = share(0.45, "But it gets at most this share of those that are left.")
-    aim_share: float = share(0.1, "As edge_share, for an edge into blocks.")
-    aim_steps: int = count(6000, "As edge_steps, for an edge into blocks.")
-    aim_max_share: float = share(1 / 3, "As edge_max_share, for an edge into blocks.")
-    shared_steps: int = count(2000, "For an option of the value net, if a named edge needs it.")
-    trial_share: float = share(0.15, "Of an edge's steps, to measure its finished options.")
-    max_trial_steps: int = count(4000, "The most steps for that.")
-    motion_steps: int = count(5000, "The most that a motion edge takes in one command.")
-    motion_trial_share: float = share(1 / 8, "As trial_share, for a motion edge.")
-    motion_trial_steps: int = count(900, "As max_trial_steps, for a motion edge.")
-
-    test_share: float = share(1 / 8, "Of the steps left, the most for a test. A merge has its own.")
-    min_test_steps: int = number(1500, "It may take so many in any case, up to a third of them.")
-    motion_test_steps: int = number(1500, "The most for the test of a motion edge.")
-    aim_test_share: float = share(1 / 3, "As test_share, for an edge into blocks: trials are few.")
-    test_rounds: int = count(3, "Times that an undecided test goes back for more trials.")
-    retries: int = number(1, "Times that an edge is trained again later, if its test stays open.")
-    reopen_share: float = share(1 / 3, "With less of the budget left, no such edge is taken up.")
-    control_steps: int = count(800, "The most steps of random options in each of those.")
-
-    test_window: int = count(20, "Steps over which successes are counted, if a kind sets the pace.")
-    first_round: int = count(1200, "Steps that a planner plays before it is fitted again.")
-    aim_first_round: int = count(3600, "The same, for an edge into blocks.")
-    round_growth: float = number(1.7, "Each round is this many times the last.", least=1)
-    bounce_probe_steps: int = count(3000, "Steps in which a precise tail tries every offset.")
-    bounce_probe_share: float = share(1 / 3, "Those are at most this share of the edge's steps.")
-    push_probe_share: float = share(0.5, "The most of a push edge's steps, to try every push.")
-
-    carry_steps: int = count(
-        1500, "The most for the trials of an edge that --from-run has brought."
+    max_random_steps: int = count(10_000, "The most random steps while a contact lacks evidence.")
+    max_control_steps: int = count(5000, "The most random steps while no player or contact shows.")
+    edge_share: float = share(1 / 6, "The share of the budget for an edge below the top one.")
+    edge_steps: int = count(10_000, "The least steps for an edge below the top one.")
+    trial_share: float = share(0.15, "The share of an edge's steps that measures its options.")
+    first_round: int = count(1200, "Steps that a planner plays before it is first fitted again.")
+    carry_share: float = share(
+        0.8, "The share of its old success that an edge from --from-run needs to be kept."
     )
-    carry_share: float = share(0.8, "With less of its old success, that is trained again.")
-    retraining_steps: int = number(6000, "With fewer left, neither it nor a carried agent is.")
-    min_carry_share: float = share(0.5, "With less of its old success, it is in any case.")
-
-    turn_share: float = share(1 / 12, "Of the race's steps, the most for one game of a strategy.")
-    strategy_share: float = share(0.3, "Of the steps then left, for a strategy that must learn.")
-    value_turns: int = number(3, "Games held back from value learning, if the net has a rival.")
-    max_turns: int = count(5, "The most turns of one strategy in the race.")
+    retraining_steps: int = number(
+        6000, "The least remaining steps for retraining an edge or an agent from --from-run."
+    )
 
     def first_exploration(self, cap: int) -> int:
-        return min(self.first_random_steps, _part(self.first_random_share, cap))
-
-    def exploration(self, cap: int, spent: int) -> int:
-        """The random steps that a run can still afford."""
-        return _part(self.random_share, cap) - spent
+        """The random steps with which a run of `cap` steps begins."""
+        return min(self.first_random_steps, part(FIRST_RANDOM_SHARE, cap))
 
     def for_discovery(self, cap: int) -> "Budget":
-        """`discover_chain` keeps more steps for its many edges."""
-        most = min(_part(self.discovery_random_share, cap), self.max_random_steps)
-        return replace(
-            self, max_random_steps=max(most, 1), more_random_steps=self.first_random_steps
-        )
+        """The budget of `discover_chain`, which keeps more steps for its many edges."""
+        most = min(part(DISCOVERY_RANDOM_SHARE, cap), self.max_random_steps)
+        return replace(self, max_random_steps=max(most, 1))
 
-    def rounds(self, steps: int, length: int) -> list[int]:
-        """The lengths of a planner's rounds of play. Early models go out of date soonest."""
-        lengths = []
-        while steps > 0:
-            lengths.append(steps if steps < 2 * length else length)
-            steps, length = steps - lengths[-1], int(length * self.round_growth)
-        return lengths
 
-    def bounce_probe(self, steps: int) -> int:
-        return min(_part(self.bounce_probe_share, steps), self.bounce_probe_steps)
-
-    def push_probe(self, steps: int) -> int:
-        return min(_part(self.push_probe_share, steps), self.first_round)
-
-    def control(self, steps: int, rounds_left: int) -> int:
-        return min(steps // (rounds_left + 1), self.control_steps)
-
-    def race_game_steps(self, steps: int) -> int:
-        return min(self.max_game_steps, max(_part(self.turn_share, steps), 1))
-
-    def strategy_steps(self, left: int) -> int:
-        return _part(self.strategy_share, left)
-
-    def value_steps(self, left: int, game_steps: int) -> int:
-        return max(left - self.value_turns * game_steps, 0)
-
-    def winner_steps(self, left: int, game_steps: int) -> int:
-        """For a strategy that has won and can learn more; none if too few are left to judge it."""
-        return left // 2 if left >= 8 * game_steps else 0
+def growing_rounds(steps: int, length: int) -> list[int]:
+    """Cut `steps` into rounds that grow from `length`, since early models are outdated soonest."""
+    lengths = []
+    while steps > 0:
+        lengths.append(steps if steps < 2 * length else length)
+        steps, length = steps - lengths[-1], int(length * ROUND_GROWTH)
+    return lengths
 
 
 class Allowance:
     """The steps of one kind of edge. `cap` is the run's budget, and `left` what remains of it."""
 
+    MAX_SHARE = 0.45
+    """The largest share of the remaining steps for an edge below the top one."""
+    MAX_TRIAL_STEPS = 4000
+    """The most steps for measuring an edge's finished options."""
+    TEST_SHARE, MIN_TEST_STEPS = 1 / 8, 1500
+    """An intervention may take this share of the remaining steps, or this many, up to a third."""
+
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
 
     def steps(self, cap: int, left: int, trains_network: bool) -> int:
-        """For an edge with more to come above it."""
-        own = self.budget
-        return min(max(_part(own.edge_share, cap), own.edge_steps), _part(own.edge_max_share, left))
+        """The steps for an edge that has more to come above it."""
+        wanted = max(part(self.budget.edge_share, cap), self.budget.edge_steps)
+        return min(wanted, part(self.MAX_SHARE, left))
 
     def split(self, steps: int) -> tuple[int, int]:
-        """Of its steps: those for the learner, and those that measure what it gave."""
-        trials = min(_part(self.budget.trial_share, steps), self.budget.max_trial_steps)
+        """An edge's steps, as those for its learner and those that measure the result."""
+        trials = min(part(self.budget.trial_share, steps), self.MAX_TRIAL_STEPS)
         return steps - trials, trials
 
     def test_steps(self, left: int) -> int:
-        own = self.budget
-        return max(_part(own.test_share, left), min(own.min_test_steps, left // 3))
+        """The most steps for the edge's intervention."""
+        return max(part(self.TEST_SHARE, left), min(self.MIN_TEST_STEPS, left // 3))
 
 
 class MotionAllowance(Allowance):
+    """A motion edge needs few steps, since each of its trials takes only a few."""
+
+    MAX_STEPS, TRIAL_SHARE, MAX_TRIAL_STEPS = 5000, 1 / 8, 900
+    """The most steps in one command; and the share of them, and the most, that measure it."""
+
     def steps(self, cap: int, left: int, trains_network: bool) -> int:
-        """A planner takes only the few that measure it."""
+        """A planner takes only the steps that measure it, so it needs no limit."""
         return super().steps(cap, left, trains_network) if trains_network else left
 
     def split(self, steps: int) -> tuple[int, int]:
-        steps = min(steps, self.budget.motion_steps)
-        trials = min(_part(self.budget.motion_trial_share, steps), self.budget.motion_trial_steps)
+        steps = min(steps, self.MAX_STEPS)
+        trials = min(part(self.TRIAL_SHARE, steps), self.MAX_TRIAL_STEPS)
         return steps - trials, trials
 
     def test_steps(self, left: int) -> int:
-        """Its trials take a few steps each, so a long test would say nothing more."""
-        return min(super().test_steps(left), self.budget.motion_test_steps)
+        return min(super().test_steps(left), self.MIN_TEST_STEPS)
 
 
 class AimAllowance(Allowance):
+    """An edge into blocks learns from few steps, but its trials are rare, so its test is long."""
+
+    SHARE, MIN_STEPS, MAX_SHARE = 0.1, 6000, 1 / 3
+    """Its share of the budget, its least steps, and its largest share of the remaining ones."""
+
     def steps(self, cap: int, left: int, trains_network: bool) -> int:
-        own = self.budget
-        return min(max(_part(own.aim_share, cap), own.aim_steps), _part(own.aim_max_share, left))
+        return min(max(part(self.SHARE, cap), self.MIN_STEPS), part(self.MAX_SHARE, left))
 
     def test_steps(self, left: int) -> int:
-        return _part(self.budget.aim_test_share, left)
+        return part(self.MAX_SHARE, left)
 
 
 class SharedAllowance(Allowance):
+    """An option of the value net learns from the steps that the run has, so it needs few more."""
+
+    MAX_STEPS = 2000
+
     def steps(self, cap: int, left: int, trains_network: bool) -> int:
-        """The value net learns from the steps that the run has."""
         usual = super().steps(cap, left, trains_network)
-        return usual if trains_network else min(usual, self.budget.shared_steps)
+        return usual if trains_network else min(usual, self.MAX_STEPS)
 
 
 class AgentAllowance(Allowance):
-    """The agent gets all the steps that are left. Its learners measure it as they go."""
-
-    def steps(self, cap: int, left: int, trains_network: bool) -> int:
-        return left
+    """The agent's learner gets all its steps, and measures it as it goes."""
 
     def split(self, steps: int) -> tuple[int, int]:
         return steps, 0
 
 
-def _part(fraction: float, steps: int) -> int:
-    return int(fraction * steps + 1e-9)  # a third of 3 is 1, however the third was rounded
+def part(fraction: float, steps: int) -> int:
+    """A fraction of some steps, rounded down. A third of 3 is 1, however the third was rounded."""
+    return int(fraction * steps + 1e-9)

@@ -10,6 +10,13 @@ from options.kind import kind_of
 from options.training.task import EdgeTask
 from options.training.trials import later_trials
 
+TEST_ROUNDS = 3
+"""The times that an undecided intervention goes back for more trials."""
+RETRIES = 1
+"""The times that an edge is trained again later, if its intervention stays undecided."""
+CONTROL_STEPS = 800
+"""The most steps of random options in one round of an intervention."""
+
 
 class Intervention(NamedTuple):
     gain: Evidence
@@ -62,11 +69,11 @@ def _test(
     """
     kind, ledger = kind_of(task.edge), task.ledger
     steps = min(steps, ledger.remaining)
-    looks = (task.budget.test_rounds + 1) * (task.budget.retries + 1)
+    looks = (TEST_ROUNDS + 1) * (RETRIES + 1)
     needs_control = True
-    for left in range(task.budget.test_rounds, -1, -1):
+    for left in range(TEST_ROUNDS, -1, -1):
         before = ledger.spent
-        affordable = task.budget.control(steps, left) if left and needs_control else 0
+        affordable = min(steps // (left + 1), CONTROL_STEPS) if left and needs_control else 0
         treated, control = kind.compare(task, control, affordable)
         steps -= ledger.spent - before
         task.progress.control = control

@@ -10,6 +10,7 @@ from torch import nn
 from changepoint.interaction import CLEAR_Z, Evidence, trial_evidence
 from object_recognition.objects import Objects
 from options.approximators.base import Forecaster, OptionModel
+from options.budget import growing_rounds
 from options.edge import Edge, Hypothesis, Serve
 from options.multi_option import MultiOption
 from options.objective import Objective
@@ -23,6 +24,8 @@ from rewards.base import Reward
 from rollouts.edges import ACTION
 from rollouts.tracks import Tracks
 
+TEST_WINDOW = 20
+"""Steps over which an intervention counts successes, for a kind that `sets_pace`."""
 FAILED = -2
 """Among `EdgeKind.outcomes`: the running option has failed."""
 
@@ -132,7 +135,7 @@ class EdgeKind(Objective, ABC):
 
     def rounds(self, steps: int) -> list[int]:
         """The lengths of a planner's rounds of play, after each of which it is fitted again."""
-        return self.budget.rounds(steps, self.budget.first_round)
+        return growing_rounds(steps, self.budget.first_round)
 
     def fit_planner(self, task: EdgeTask, previous: MultiOption | None) -> OptionModel:
         """Fit the kind's `planner` to all the run's steps, starting from any `previous` one."""
@@ -176,8 +179,8 @@ class EdgeKind(Objective, ABC):
         chance = [luck * (trial.mode >= 0) for trial in random]
         if self.sets_pace:
             played = sum(trial.steps for trial in trials)
-            treated = by_window(trials, treated, played, self.budget.test_window)
-            chance = by_window(random, chance, steps, self.budget.test_window)
+            treated = by_window(trials, treated, played, TEST_WINDOW)
+            chance = by_window(random, chance, steps, TEST_WINDOW)
         return treated, control + chance
 
     def merge_options(self, edge: Edge) -> bool:

@@ -49,9 +49,10 @@ def tug(tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(OpponentPool, "__call__", watched)
+        patch.setattr("optionchain.run.others.POOL_STEPS", 40)
         patch.setattr(Tug, "step", interrupted)
         with pytest.raises(KeyboardInterrupt):
-            optionchain.discover_chain(**flags, settings=SMALL | {"agents.pool_steps": 40})
+            optionchain.discover_chain(**flags, settings=SMALL)
         patch.setattr(Tug, "step", step)
         result = optionchain.discover_chain(**flags)
     return result, Tug.steps_taken - before, set(drawn)

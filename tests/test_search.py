@@ -284,7 +284,7 @@ def test_losses_count_toward_the_scale_of_random_play_and_no_reward_gives_none()
 
 
 def test_a_motion_edge_is_tested_briefly():
-    assert edge_kinds["changepoint"].allowance(Budget(min_test_steps=0)).test_steps(90_000) == 1500
+    assert edge_kinds["changepoint"].allowance(Budget()).test_steps(90_000) == 1500
 
 
 def test_successes_are_counted_in_the_window_in_which_they_end():

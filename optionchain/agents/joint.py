@@ -98,7 +98,7 @@ def _named_edge(folder: AgentsFolder, keywords: Mapping[str, Any]) -> str | None
 
 
 def _discover_below(run: Run, tail: str | None, config: EdgeConfig) -> None:
-    run.budget = run.budget.for_discovery(run.ledger.cap)
+    run.begin_discovery()
     perception = take_over(run)
     with contested(run, NO_EDGE) as contest:
         perception = try_carried_edges(run, perception)

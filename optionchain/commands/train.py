@@ -103,7 +103,7 @@ def _discover_chain(request: RunRequest) -> TrainingResult:
         return bool(given and edge.uses and not (plan and plan.made(edge)))
 
     with open_run(request, job) as run:
-        run.budget = run.budget.for_discovery(run.ledger.cap)
+        run.begin_discovery()
         perception = take_over(run)
         with contested(run, WHOLE_CHAIN, replaces) as contest:
             try:

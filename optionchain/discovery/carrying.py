@@ -14,6 +14,7 @@ from optionchain.discovery.roles import MIN_STEPS
 from optionchain.run.display import say
 from optionchain.run.run import Run
 from optionchain.run.transfer import Transfer
+from options.budget import growing_rounds
 from options.edge import Agent, Edge, EventEdge
 from options.kind import kind_of
 from options.play.executor import Runner
@@ -21,6 +22,11 @@ from options.record import OptionStats
 from options.storage import fresh_edges
 from rollouts.edges import REWARD, get_edge
 from rollouts.envs.collector import collect
+
+TRIAL_STEPS = 1500
+"""The most steps for the trials of one carried edge."""
+MIN_CARRY_SHARE = 0.5
+"""With a smaller share of its old success, an edge is trained again however few steps are left."""
 
 
 def take_over(run: Run) -> Perception | None:
@@ -69,7 +75,7 @@ def try_carried_edges(run: Run, perception: Perception | None) -> Perception | N
 def practise(run: Run, perception: Perception, agent: Edge) -> None:
     """Spend the steps that are left on the carried agent's play, from which vision learns."""
     run.begin_stage(agent.name)
-    for steps in run.budget.rounds(run.ledger.remaining, run.budget.first_round // 2):
+    for steps in growing_rounds(run.ledger.remaining, run.budget.first_round // 2):
         task = build.open_task(run, perception, agent, agent.record.config)
         task.tracked.restart()
         for _ in collect(task.tracked, Runner(task.executor), steps):
@@ -99,14 +105,12 @@ def _try(run: Run, perception: Perception, edge: Edge) -> dict[str, list[float]]
     run.begin_stage(edge.name)
     task = build.open_task(run, perception, edge, edge.record.config)
     task.tracked.restart()
-    kind_of(edge).measure(
-        task, min(edge.kind.allowance(budget).test_steps(left), budget.carry_steps)
-    )
+    kind_of(edge).measure(task, min(edge.kind.allowance(budget).test_steps(left), TRIAL_STEPS))
     then, now = _outcomes(edge.stats), _outcomes(kind_of(edge).option_stats(task, 0))
     perception.review()
     if not len(then) or not len(now):
         return {}
-    least = budget.carry_share if left >= budget.retraining_steps else budget.min_carry_share
+    least = budget.carry_share if left >= budget.retraining_steps else MIN_CARRY_SHARE
     if now.mean() < least * then.mean() and trial_evidence(then, now, edge.settings).significant:
         say(
             f"{edge.name} succeeds in {now.mean():.0%} of its trials, and did in {then.mean():.0%}."

@@ -13,7 +13,7 @@ from optionchain.discovery import drafts
 from optionchain.discovery.comparison import Comparison
 from optionchain.discovery.match import MAX_SHARE, MIN_GAMES, Match, play_game, worst_ending
 from optionchain.run.display import say
-from optionchain.run.run import Run
+from optionchain.run.run import MIN_EDGE_STEPS, Run
 from optionchain.run.saved import saved_objects
 from optionchain.run.transfer import Transfer
 from options.edge import Agent, Edge
@@ -71,7 +71,7 @@ class Contest:
 
     def before_training(self) -> None:
         """Play the games of the old edge, if one is at stake, and hold back steps for the new."""
-        can_spare = self._run.ledger.remaining >= 4 * self._run.budget.min_edge_steps
+        can_spare = self._run.ledger.remaining >= 4 * MIN_EDGE_STEPS
         if can_spare and (defender := self._defender()):
             self._play_old(defender)
 

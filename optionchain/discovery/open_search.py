@@ -18,10 +18,14 @@ from optionchain.run.transfer import Transfer
 from options import EdgeKind, Hypothesis
 from options.agent.objective import ScoreObjective
 from options.edge import Agent, Edge, EventEdge
+from options.intervention import RETRIES
 from options.kinds import EventKind
 from options.record import EdgeConfig
 from options.storage import fresh_edges
 from rollouts.edges import ACTION
+
+RECONSIDER_SHARE = 1 / 3
+"""With a smaller share of the budget left, no undecided edge is taken up again."""
 
 
 class OpenSearch:
@@ -103,7 +107,7 @@ class OpenSearch:
         name, run = proposal.hypothesis.name, self._run
         self._verdicts.record(verdict)
         self._tries[name] += 1
-        if not verdict.decided and self._tries[name] <= run.budget.retries:
+        if not verdict.decided and self._tries[name] <= RETRIES:
             self._undecided[name] = proposal.hypothesis, 2 * run.ledger.spent
         checkpoints.discard(run.folder, name)
 
@@ -127,7 +131,7 @@ class OpenSearch:
         Returns whether any now holds. `proposals` then gives those first.
         """
         ledger = self._run.ledger
-        if ledger.remaining < self._run.budget.reopen_share * ledger.cap:
+        if ledger.remaining < RECONSIDER_SHARE * ledger.cap:
             return False
         due = [name for name, (_, first) in self._undecided.items() if ledger.spent >= first]
         pairs = {(h.tail, h.head) for h, _ in map(self._undecided.pop, due)}

@@ -9,7 +9,11 @@ from object_recognition.focus.trainer import FocusTrainer
 from object_recognition.objects import Objects
 from object_recognition.proposals.singles import Proposal
 from optionchain.run.run import Run
-from optionchain.run.settings import AgentSettings
+
+TRIAL_STEPS = 1000
+"""Steps in which another agent's focus model is tried."""
+MIN_AGREEMENT = 0.97
+"""The share of those steps in which it must agree with this agent's proposals, to be shared."""
 
 
 def shared_models(
@@ -17,20 +21,20 @@ def shared_models(
 ) -> dict[str, ModelFocusCNN]:
     """For each proposal, from a survey of those `steps`: a model that finds it in this agent's own
     frames, if any does. `--net-params` asks for new ones."""
-    own, shared = run.configuration.settings[AgentSettings], {}
+    shared = {}
     for other in run.others:
         folder, rollouts = other.folder, run.recorder.read()
         if folder.spaces.frame_shape != run.folder.spaces.frame_shape:
             continue
         if not folder.objects.exists() or run.request.net_params:
             continue
-        theirs, tried = Objects.load(folder.objects), np.arange(steps[: own.sharing_steps][-1] + 1)
+        theirs, tried = Objects.load(folder.objects), np.arange(steps[:TRIAL_STEPS][-1] + 1)
         tracks = theirs.tracker(theirs.singles).follow(rollouts, 0, rollouts.frames_at(tried))
         for known in theirs.models.names:
             path = np.full((len(steps), 2), np.nan)
-            path[: own.sharing_steps] = tracks.path(known)[steps[: own.sharing_steps]]
+            path[:TRIAL_STEPS] = tracks.path(known)[steps[:TRIAL_STEPS]]
             for name, proposal in singles.items():
-                agrees = trainer.agrees(proposal, path)[proposal.steps < own.sharing_steps]
-                if agrees.size and agrees.mean() >= own.sharing_agreement:
+                agrees = trainer.agrees(proposal, path)[proposal.steps < TRIAL_STEPS]
+                if agrees.size and agrees.mean() >= MIN_AGREEMENT:
                     shared[name] = theirs.models[known]
     return shared

@@ -23,6 +23,9 @@ from rollouts.storage.agents_folder import AgentsFolder
 from rollouts.storage.run_folder import RUN_FILE, RunFolder
 from rollouts.storage.steps import Step
 
+POOL_STEPS = 250
+"""Steps after which the version that plays an opponent is drawn again."""
+
 
 def trained_chain(folder: RunFolder) -> OptionChain | None:
     """None while the agent has no edge to play."""
@@ -99,7 +102,7 @@ class OpponentPool:
         rng: np.random.Generator,
     ) -> None:
         self._game, self._latest, self._earlier = game, latest, earlier
-        self._own, self._rng = settings[AgentSettings], rng
+        self._pool_share, self._rng = settings[AgentSettings].pool_share, rng
         self._random_hold = settings[Budget].random_hold
         self.playing, self._steps = latest, 0
         self._act = self._actor()
@@ -124,9 +127,9 @@ class OpponentPool:
         return cls(game, latest, earlier, settings, rng)
 
     def __call__(self, frame: np.ndarray) -> int:
-        if self._earlier and self._steps % self._own.pool_steps == 0:
+        if self._earlier and self._steps % POOL_STEPS == 0:
             drawn = self._latest
-            if self._rng.random() < self._own.pool_share:
+            if self._rng.random() < self._pool_share:
                 drawn = self._earlier[int(self._rng.integers(len(self._earlier)))]
             if drawn is not self.playing:
                 self.playing = drawn

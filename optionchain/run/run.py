@@ -21,7 +21,7 @@ from optionchain.run.others import OpponentPool, comparing_rewards, keep_version
 from optionchain.run.request import RunRequest
 from optionchain.run.timeline import Timeline
 from options.agent.settings import QUICKEST_PRECISION, ValueSettings
-from options.budget import Budget
+from options.budget import RANDOM_SHARE, Budget, part
 from options.storage import saved_edge
 from rollouts.envs.collector import play_randomly
 from rollouts.envs.environments import make_env
@@ -38,6 +38,10 @@ from rollouts.util.workers import Workers
 
 MIN_STEPS = 200
 """No budget under this could show an object and what moves it."""
+MIN_EDGE_STEPS = 50
+"""No edge above the lowest is trained on fewer steps."""
+MORE_RANDOM_STEPS = 1250
+"""Random steps between two searches for the evidence of a named edge."""
 MAX_PIXELS, MAX_ACTIONS = 1920 * 1080, 1000
 """Of a frame, and of a game, in training. Memory grows with both."""
 
@@ -67,7 +71,13 @@ class Run:
 
     def __post_init__(self) -> None:
         self.budget = self.configuration.settings[Budget]
+        self._random_stretch = MORE_RANDOM_STEPS
         self.started, self._timeline = time.perf_counter(), Timeline(self.folder, self.ledger)
+
+    def begin_discovery(self) -> None:
+        """Play at random in longer stretches, but for fewer steps, since many edges are to come."""
+        self.budget = self.budget.for_discovery(self.ledger.cap)
+        self._random_stretch = self.budget.first_random_steps
 
     def begin_stage(self, name: str) -> None:
         self._timeline.begin(name)
@@ -79,7 +89,7 @@ class Run:
 
     def can_train(self, edge: str, steps: int) -> bool:
         """Whether so many steps are enough to begin on an edge, or it was begun already."""
-        return steps >= self.budget.min_edge_steps or self.folder.training(edge).exists()
+        return steps >= MIN_EDGE_STEPS or self.folder.training(edge).exists()
 
     def explore_first(self) -> None:
         """The random play that comes before any search, unless rollouts were given."""
@@ -90,10 +100,8 @@ class Run:
 
     def explore(self, worth: int) -> bool:
         """Play some more at random, if that is affordable and the run has under `worth` steps."""
-        affordable = self.budget.exploration(self.ledger.cap, self.ledger.spent)
-        return self._play_randomly(
-            min(self.budget.more_random_steps, affordable, self._useful(worth))
-        )
+        affordable = part(RANDOM_SHARE, self.ledger.cap) - self.ledger.spent
+        return self._play_randomly(min(self._random_stretch, affordable, self._useful(worth)))
 
     def not_found(self, lack: str, worth: int) -> NotFound:
         """The error for when `explore` has given up."""
@@ -159,10 +167,10 @@ def open_run(request: RunRequest, job: str, taken_elsewhere: int = 0) -> Iterato
             request = replace(request, net_params=folder.net_params)
         folder.check_spaces(game.spaces)
         _check_limits(folder)
-        for part in () if known else (folder.rollouts, folder.objects, folder.ledger):
-            if part.exists():
+        for file in (folder.rollouts, folder.objects, folder.ledger):
+            if not known and file.exists():
                 raise UsageError(
-                    f"{path} is no run, since it has no {RUN_FILE}, but holds {part.name}. Choose "
+                    f"{path} is no run, since it has no {RUN_FILE}, but holds {file.name}. Choose "
                     "another --run-dir."
                 )
         workers = stack.enter_context(Workers(request.workers, request.scheduler))

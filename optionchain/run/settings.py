@@ -26,13 +26,16 @@ class AgentSettings(Section):
     """Games of several agents."""
 
     section = "agents"
-    rounds: int = count(2, "Turns of each agent in discover_chain.")
-    turn_steps: int = count(10_000, "There are fewer rounds, if a turn would have fewer steps.")
-    pool_share: float = share(0.8, "Of an opponent's play, that by its earlier versions.")
-    pool_steps: int = count(250, "Steps after which its version is drawn again.")
-    lower_share: float = positive(0.4, "maddpg and merl: for the edges below Reward.", most=0.9)
-    sharing_steps: int = count(1000, "Steps in which another agent's focus model is tried.")
-    sharing_agreement: float = share(0.97, "It is shared if it is right in so many of them.")
+    rounds: int = count(2, "The turns of each agent in discover_chain.")
+    turn_steps: int = count(
+        10_000, "The least steps of a turn. With fewer, there are fewer rounds."
+    )
+    pool_share: float = share(
+        0.8, "The share of an opponent's play that is by its earlier versions."
+    )
+    lower_share: float = positive(
+        0.4, "The share of the budget that maddpg and merl give the edges below Reward.", most=0.9
+    )
 
     def rounds_for(self, steps: int, agents: int) -> int:
         return max(min(self.rounds, steps // (agents * self.turn_steps)), 1)

@@ -10,6 +10,7 @@ import numpy as np
 from options.agent.settings import RaceSettings, ValueSettings
 from options.agent.values.learner import ValueLearner
 from options.agent.values.net import ValueNet
+from options.budget import part
 from options.kind import kind_of
 from options.multi_option import MultiOption
 from options.play.executor import Runner
@@ -20,6 +21,17 @@ from options.training.shared import SharedEdge
 from options.training.task import EdgeTask
 from rollouts.envs.collector import collect_episode
 from rollouts.errors import UsageError
+
+GAME_SHARE = 1 / 12
+"""The largest share of a race's steps for one game."""
+STRATEGY_SHARE = 0.3
+"""The share of the remaining steps for a strategy that must learn before it can play."""
+VALUE_GAMES = 3
+"""Games held back from value learning, in which the net meets its rivals."""
+WINNER_GAMES = 8
+"""A winner goes on learning only while the steps of so many games are left to judge it by."""
+MAX_TURNS = 5
+"""The most turns of one strategy while the race is undecided."""
 
 
 @dataclass
@@ -77,7 +89,8 @@ def reward_per_game(rewards: np.ndarray, starts: np.ndarray) -> float:
 def racing(task: EdgeTask, steps: int) -> Iterator["Race"]:
     """Begin a race of so many steps, or take up an interrupted one. Its games are cut short."""
     progress, usual = task.progress, task.game.max_game_steps
-    progress.race = progress.race or RaceState(task.budget.race_game_steps(steps), {})
+    game_steps = min(task.budget.max_game_steps, max(part(GAME_SHARE, steps), 1))
+    progress.race = progress.race or RaceState(game_steps, {})
     task.game.max_game_steps = progress.race.game_steps
     try:
         yield Race(task, progress.race, steps)
@@ -112,7 +125,7 @@ class Race:
             if learner and self._allows(learner.model_form):
                 self._learners.append(learner)
                 if state.value_steps is None:
-                    self._learn_strategy(learner, task.budget.strategy_steps(self._left))
+                    self._learn_strategy(learner, part(STRATEGY_SHARE, self._left))
         is_won = state.value_steps is None and self._has_decisive_lead()
         if is_won:
             state.value_steps, state.values_done = 0, True
@@ -128,8 +141,8 @@ class Race:
         task, state = self._task, self._state
         planners = [c for c in self.candidates if c.scores and c.form != ValueNet.form]
         if state.value_steps is None:
-            held_back = state.game_steps if self._has_scores else 0
-            state.value_steps = task.budget.value_steps(self._left, held_back)
+            held_back = VALUE_GAMES * state.game_steps if self._has_scores else 0
+            state.value_steps = max(self._left - held_back, 0)
             state.left_before_values = self._left
         if not self._has_scores:
             task.game.max_game_steps = task.settings[ValueSettings].game_steps
@@ -155,7 +168,7 @@ class Race:
                 f'"{self._task.config.model_form}".'
             )
         while len(in_doubt := rivals(self.candidates, self._config)) > 1 and self._can_play:
-            if not (fresh := [c for c in in_doubt if c.turns < self._task.budget.max_turns]):
+            if not (fresh := [c for c in in_doubt if c.turns < MAX_TURNS]):
                 break
             self._take_turn(fresh[0])
 
@@ -168,9 +181,8 @@ class Race:
         while self._can_play:
             leader = self._leader
             learner = next((one for one in self._learners if one.model_form == leader.form), None)
-            steps = self._task.budget.winner_steps(self._left, self._state.game_steps)
-            if learner and steps:
-                self._learn_strategy(learner, steps)
+            if learner and self._left >= WINNER_GAMES * self._state.game_steps:
+                self._learn_strategy(learner, self._left // 2)
                 self.decide()
                 continue
             until = self._left // 2

@@ -8,7 +8,7 @@ from changepoint.interaction import CLEAR_Z, Evidence, removal_evidence, trial_e
 from object_recognition.objects import Objects
 from options.approximators.base import OptionModel
 from options.approximators.preferences import Preferences
-from options.budget import AimAllowance
+from options.budget import AimAllowance, growing_rounds
 from options.edge import Edge, Hypothesis
 from options.kind import EdgeKind
 from options.kinds.block.monitor import BlockMonitor
@@ -23,6 +23,9 @@ from rewards import BlockReward, BounceReward, Reward
 from rewards.block_reward import span_of
 from rewards.settings import RewardSettings
 from rollouts.tracks import Tracks, differences
+
+FIRST_ROUND = 3600
+"""Steps that the planner plays before it is first fitted again. Hits are few."""
 
 
 class BlockKind(EdgeKind):
@@ -81,7 +84,7 @@ class BlockKind(EdgeKind):
         return [*motion_parts(hypothesis.tail), (hypothesis.head, "bin")]
 
     def rounds(self, steps: int) -> list[int]:
-        return self.budget.rounds(steps, self.budget.aim_first_round)
+        return growing_rounds(steps, FIRST_ROUND)
 
     def fit_planner(self, task: EdgeTask, previous: MultiOption | None) -> AimPlanner:
         return fit_aim(task)

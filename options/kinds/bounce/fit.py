@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from options.approximators.dynamics import horizon_for
+from options.budget import part
 from options.kinds.bounce.arrival import (
     bounce_reward_of,
     find_approaches,
@@ -22,6 +23,9 @@ from options.training.task import EdgeTask
 from rewards.settings import RewardSettings
 from rollouts.edges import ACTION
 
+PROBE_SHARE, MAX_PROBE_STEPS = 1 / 3, 3000
+"""The share of the edge's steps, and the most, in which a precise tail tries every offset."""
+
 
 def probe_offsets(task: EdgeTask, steps: int) -> int:
     """Let a precise tail meet the head at random offsets, since safe play never shows its ends.
@@ -32,7 +36,7 @@ def probe_offsets(task: EdgeTask, steps: int) -> int:
         return 0
     config, planner = task.settings[BounceSettings], fit_contact_planner(task, None)
     usual = replace(planner.outcome, weights=0 * planner.outcome.weights)
-    holds = task.budget.bounce_probe(steps) // config.probe_hold
+    holds = min(part(PROBE_SHARE, steps), MAX_PROBE_STEPS) // config.probe_hold
     for _ in range(holds):
         offset = usual.half_width * task.rng.uniform(-config.probe_range, config.probe_range)
         planner.outcome = replace(usual, centre=offset)

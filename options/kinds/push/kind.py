@@ -51,7 +51,8 @@ class PushKind(EdgeKind):
     def probe(self, task: EdgeTask, steps: int) -> int:
         """Run into the head from every side, since random play seldom shows every mode."""
         assert task.edge.below
-        moving, steps = task.edge.below.modes.headings.any(axis=1), self.budget.push_probe(steps)
+        moving = task.edge.below.modes.headings.any(axis=1)
+        steps = min(steps // 2, self.budget.first_round)
         task.probe(MultiOption.of(_planner(task, np.eye(task.edge.num_actions)[:, moving])), steps)
         return steps
 
