@@ -83,11 +83,12 @@ class OptionChain:
 
     @property
     def focus_models(self) -> ModelCollectionDAG:
-        """Of the single objects."""
+        """The focus models of the single objects."""
         return self.objects.models
 
     def num_options(self, edge: str | None = None) -> int:
-        """One for each mode. A motion edge's "reach" is not counted."""
+        """The number of an edge's options, one for each mode. A motion edge's "reach" is not
+        counted."""
         return len(self.rewards(edge))
 
     def rewards(self, edge: str | None = None) -> list[Reward]:
@@ -176,7 +177,7 @@ class OptionChain:
     def _goal(
         self, edge: Edge, parameter: Sequence[float] | np.ndarray | None
     ) -> np.ndarray | None:
-        """In pixels."""
+        """A user's `parameter`, checked, as a position in pixels."""
         goal = _check_parameter(edge, parameter)
         return (
             self.objects.units.to_pixels(goal) if self.objects.supply and goal is not None else goal

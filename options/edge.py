@@ -23,11 +23,11 @@ from rollouts.tracks import Tracks
 
 @dataclass(eq=False)
 class Hypothesis:
-    """That the `tails` affect the `head`."""
+    """The claim that the `tails` affect the `head`."""
 
     head: str
     tails: tuple[str, ...]
-    """Its options see them all, and act through the last."""
+    """The edge's options see all the tails, and act through the last."""
     uses: tuple["Edge", ...] = ()
     """The edges whose options it may call. Retraining any of them makes it stale."""
 
@@ -51,8 +51,8 @@ class Hypothesis:
         return 1 + self.below.depth if self.below else 1
 
     def lower_edges(self) -> list["Edge"]:
-        """All that it uses, directly or not. Each comes after those that it uses itself, and those
-        on the way to `tail` come first."""
+        """All the edges that this one uses, directly or not. Each comes after those that it uses
+        itself, and those on the way to `tail` come first."""
         first = [self.below] if self.below else []
         return list(dict.fromkeys(edge for used in (*first, *self.uses) for edge in used.stack()))
 
@@ -72,18 +72,18 @@ class Edge(Hypothesis):
     kind: Objective
     state: EdgeState
     rewards: list[Reward]
-    """One for each option."""
+    """One reward for each option."""
     record: EdgeRecord
     serve: Serve | None = None
     options: MultiOption | None = None
-    """None until a learner has trained it."""
+    """The edge's options; None until a learner has trained them."""
     stats: list[OptionStats] = field(default_factory=list)
     reward_unit: float = 1.0
     """The usual size of the game's rewards, by which a network's are divided. It is not stored."""
 
     @property
     def settings(self) -> Settings:
-        """Those that it was trained with, and plays with."""
+        """The settings that the edge was trained with, and plays with."""
         return self.kind.settings
 
     @property
@@ -121,7 +121,8 @@ class Edge(Hypothesis):
 
     @property
     def num_choices(self) -> int:
-        """What it offers to an edge above: each option or, if it takes goals, each goal."""
+        """The number of choices that the edge offers to one above it: its options, or its goals if
+        it takes any."""
         return len(self.goals.places if self.goals else self.rewards)
 
     @property
@@ -129,7 +130,7 @@ class Edge(Hypothesis):
         return self.through.num_choices if self.through else self.state.num_actions
 
     def stack(self) -> list["Edge"]:
-        """`lower_edges`, and then itself. The first is the one that the action drives."""
+        """The `lower_edges`, and then this edge. The first is the one that the action drives."""
         return [*self.lower_edges(), self]
 
     @property
@@ -145,7 +146,7 @@ class Edge(Hypothesis):
         return any(e.state.reads_scenes or e.rewards[0].reads_scenes for e in self.stack())
 
     def tracker(self, objects: Objects) -> Tracker:
-        """What follows all that it needs to play."""
+        """A tracker of all the objects that the edge needs in play."""
         return objects.tracker(self.objects, self.reads_scenes)
 
     def losses(self, tracks: Tracks) -> np.ndarray:
@@ -183,6 +184,6 @@ class Agent(Edge):
 
 
 def topmost(edges: Sequence[Edge]) -> tuple[Edge, ...]:
-    """Those of `edges` that none of the others uses. Using these is using them all."""
+    """The `edges` that none of the others uses. Using these is using them all."""
     used = {lower for edge in edges for lower in edge.lower_edges()}
     return tuple(edge for edge in dict.fromkeys(edges) if edge not in used)

@@ -20,11 +20,12 @@ CONTROL_STEPS = 800
 
 class Intervention(NamedTuple):
     gain: Evidence
-    """What the options' trials earned, against chance."""
+    """The test of what the options' trials earned, against chance."""
     choice: Evidence | None = None
-    """How often the mode shown was the one asked for. None if there is only one option."""
+    """The test of how often the mode shown was the one asked for. None if there is only one
+    option."""
     is_merged: bool = False
-    """Whether that one took the place of several."""
+    """True if the edge's options were merged into one."""
 
     @property
     def significant(self) -> bool:
@@ -32,7 +33,7 @@ class Intervention(NamedTuple):
 
     @property
     def failed(self) -> Evidence | None:
-        """A test that has trials enough to say no."""
+        """A test that has enough trials and was not passed, if there is one."""
         return next((t for t in self._tests if t.decided and not t.significant), None)
 
     @property
@@ -63,13 +64,14 @@ def intervene(task: EdgeTask, steps: int, may_merge: bool = False) -> Interventi
 def _test(
     task: EdgeTask, steps: int, control: list[float], save: Callable[[None], None]
 ) -> tuple[Intervention, list[float]]:
-    """`control` is what chance has earned so far. Also returns that, with what was added.
+    """Test the edge in rounds, with more trials in each while the answer is open.
 
-    `save` keeps the trials of each round from an interruption.
+    `control` is what chance has earned so far, and is returned with what was added. `save` keeps
+    each round's trials from an interruption.
     """
     kind, ledger = kind_of(task.edge), task.ledger
     steps = min(steps, ledger.remaining)
-    looks = (TEST_ROUNDS + 1) * (RETRIES + 1)
+    num_tests = (TEST_ROUNDS + 1) * (RETRIES + 1)
     needs_control = True
     for left in range(TEST_ROUNDS, -1, -1):
         before = ledger.spent
@@ -79,12 +81,12 @@ def _test(
         task.progress.control = control
         save(None)
         tests = Intervention(
-            trial_evidence(np.array(treated), np.array(control), task.settings, looks)
+            trial_evidence(np.array(treated), np.array(control), task.settings, num_tests)
         )
         if len(task.edge.rewards) > 1:
             shown = [(t.option, t.mode, t.options) for t in task.trials if t.mode >= 0]
             asked, modes, groups = np.array(shown, int).reshape(-1, 3).T
-            choice = choice_evidence(asked, modes, groups, task.settings, looks)
+            choice = choice_evidence(asked, modes, groups, task.settings, num_tests)
             tests = Intervention(tests.gain, choice)
         # Options that are alike may yet beat chance, and then be merged.
         if not left or (tests.gain.decided and (tests.significant or tests.failed)):
@@ -97,7 +99,8 @@ def _test(
 
 
 def _merge_options(task: EdgeTask) -> bool:
-    """`EdgeKind.merge_options`. The trials so far then count as those of the one option."""
+    """Merge the edge's options into one, if its kind can. The trials so far then count for that
+    one."""
     edge = task.edge
     if not kind_of(edge).merge_options(edge):
         return False

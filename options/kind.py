@@ -27,7 +27,7 @@ from rollouts.tracks import Tracks
 TEST_WINDOW = 20
 """Steps over which an intervention counts successes, for a kind that `sets_pace`."""
 FAILED = -2
-"""Among `EdgeKind.outcomes`: the running option has failed."""
+"""The value among `EdgeKind.outcomes` that says that the running option has failed."""
 
 
 class EdgeKind(Objective, ABC):
@@ -58,7 +58,8 @@ class EdgeKind(Objective, ABC):
         return objects.singles if self.single_head else list(objects.grids)
 
     def fits(self, head: str, lower_forms: Collection[str]) -> bool:
-        """Whether it can lead to `head` from an edge of these forms; of none, from `Action`."""
+        """Whether this kind can lead to `head` from an edge of one of these forms; with none, from
+        `Action`."""
         stands = set(lower_forms) & set(self.stands_on) or not (lower_forms or self.stands_on)
         return bool(stands)
 
@@ -67,7 +68,8 @@ class EdgeKind(Objective, ABC):
         return True
 
     def candidates(self, objects: Objects, kept: Sequence[Edge]) -> Iterator[Hypothesis]:
-        """By default: each object that is no head yet, on each kept edge that it can stand on."""
+        """The hypotheses to weigh. By default these are each object that is no head yet, on each
+        kept edge that this kind can stand on."""
         taken = {edge.head for edge in kept}
         for head in (name for name in self.heads(objects) if name not in taken):
             if self.fits(head, ()):
@@ -88,7 +90,8 @@ class EdgeKind(Objective, ABC):
         evidence: Evidence,
         siblings: Sequence[tuple[Edge, Evidence]],
     ) -> str | None:
-        """Why to reject it all the same, beside the edges of its kind that were kept before it."""
+        """A reason to reject an edge in spite of its evidence, or None. `siblings` are the kept
+        edges of the same kind."""
         return None
 
     def shortfall(self, hypothesis: Hypothesis, evidence: Evidence) -> str:
@@ -106,7 +109,8 @@ class EdgeKind(Objective, ABC):
     def find_rewards(
         self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis
     ) -> list[Reward]:
-        """One for each option. Option k succeeds when they recognise the change numbered k."""
+        """Find one reward for each option. Option k succeeds when the rewards recognise change
+        number k."""
 
     def find_serve(self, edge: Edge, tracks: Tracks) -> Serve | None:
         return None
@@ -123,7 +127,7 @@ class EdgeKind(Objective, ABC):
         return [(tail, "prox"), (head, "vel"), (tail, "vel"), (head, "bounds")]
 
     def small_state(self, parts: Parts) -> Parts:
-        """Of `network_state`, what a table or a population can cope with."""
+        """The parts of `network_state` that a table or a population can cope with."""
         return parts[:2]
 
     def planner_state(self, hypothesis: Hypothesis, objects: Sequence[str]) -> Parts:
@@ -146,8 +150,10 @@ class EdgeKind(Objective, ABC):
         task.play(task.edge.trained_options, steps)
 
     def option_stats(self, task: EdgeTask, since: int) -> list[OptionStats]:
-        """Of `task.trials[since:]`, which the finished options played. An option's chance is how
-        often its mode came when another was asked for."""
+        """Each option's success in `task.trials[since:]`, which the finished options played.
+
+        An option's chance is how often its mode came when another was asked for.
+        """
         stats = []
         for option in range(len(task.edge.rewards)):
             shown = [trial.mode for trial in task.trials[since:] if trial.option == option]
@@ -192,7 +198,8 @@ class EdgeKind(Objective, ABC):
     # What it offers to the agent, which is `task.edge`.
 
     def strategies(self, task: EdgeTask, edge: Edge) -> dict[str, OptionModel]:
-        """Ways to score with its options, by description. They take no step to make."""
+        """Strategies that score with an edge's options, by description. They take no step to
+        make."""
         return {}
 
     def strategy_learner(self, task: EdgeTask, edge: Edge) -> StrategyLearner | None:
@@ -209,10 +216,11 @@ class EdgeKind(Objective, ABC):
         return np.where(edge.losses(tracks), FAILED, edge.rewards[0].changes_in(tracks))
 
     def exported_override(self, edge: Edge, singles: list[str]) -> nn.Module | None:
-        """Its monitor's `override`, for an exported student that tracks those single objects.
+        """The monitor's `override` as a torch module, for an exported student that tracks those
+        single objects.
 
-        It takes (options, actions) probabilities, the objects' (singles, 2) last moves and whether
-        the game goes on, and gives the probabilities to use.
+        The module takes (options, actions) probabilities, the objects' (singles, 2) last moves and
+        whether the game goes on. It gives the probabilities to use.
         """
         return None
 

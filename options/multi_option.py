@@ -21,7 +21,8 @@ class MultiOption:
         self.num_options = num_options
         self.model = model_class(num_options)
         self.state: EdgeState | None = None
-        """What they read, if that may differ from the state that their edge began with."""
+        """The state that the options read, if that may differ from the one that their edge began
+        with."""
 
     @classmethod
     def of(cls, model: OptionModel, state: EdgeState | None = None) -> "MultiOption":

@@ -16,7 +16,8 @@ class EdgeConfig:
     model_form: str | None = key("model_form", None)
     reward_form: str | None = key("reward_form", None)
     state_names: tuple[str, ...] = key("state_names", (), tuple)
-    """With `state_forms`: parts of the state besides those that the learner needs."""
+    """The objects of the state's parts besides those that the learner needs; `state_forms` has
+    their forms."""
     state_forms: tuple[str, ...] = key("state_forms", (), tuple)
     num_stack: int | None = key("num_stack", None)
     behavior_policy: str | None = key("behavior_policy", None)
@@ -39,9 +40,9 @@ class OptionStats:
     contacts: int | None = key("contacts", None)
     """Trials that ended in a contact of any mode, where there are contacts."""
     distance: float | None = key("distance", None)
-    """For an option with a goal, the mean pixels from that to what was hit."""
+    """For an option with a goal: the mean distance from the goal to what was hit, in pixels."""
     chance_distance: float | None = key("chance_distance", None)
-    """The same, had the goal been drawn after the hit."""
+    """The mean of that distance if the goal had been drawn after the hit."""
     beats_chance: bool | None = key("beats_chance", None)
     """Whether asking for it clearly made a difference. None where that was not measured."""
 
@@ -73,20 +74,22 @@ class Student:
 
 @dataclass(frozen=True)
 class EdgeRecord:
-    """The first three are known when training begins, and the rest when the edge is saved."""
+    """How an edge was made. The first three fields are known when training begins, and the rest
+    when the edge is saved."""
 
     built_from: tuple[str, ...] = key("built_from", read=tuple)
     """The identities of the edges that it uses or, if there are none, that of the objects."""
     config: EdgeConfig = key("settings", read=partial(restored, EdgeConfig))
     seed: int | None = key("seed", None)
     identity: str = key("identity", "")
-    """New with each training, so that the edges above can tell that they are stale."""
+    """A name that is new with each training, so that the edges above can tell that they are
+    stale."""
     evidence: Evidence | None = key("evidence", None, partial(restored, Evidence))
     env_steps: int = key("env_steps", 0)
     """The ledger's count when it was saved."""
     max_steps: int = key("max_steps", 0)
     race: tuple[RaceResult, ...] = key("race", (), RaceResult.list_of)
-    """The winner first."""
+    """The scores of each strategy in an agent's race, the winner first."""
     student: Student | None = key("student", None, partial(restored, Student))
     needs: dict[str, Any] | None = key("needs", None)
     """While `edit_objects` has made it stale: the player and the objects as they were before."""

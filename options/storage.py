@@ -22,7 +22,7 @@ from rollouts.util.plugins import is_plugin, look_up, name_in
 from rollouts.util.trust import allow
 
 VERSION = 4
-"""Of an edge's files, and of the run's settings."""
+"""The format of an edge's files, and of the run's settings."""
 
 
 def save_edge(edge: Edge, path: Path) -> None:
@@ -54,8 +54,10 @@ def load_edge(path: Path) -> Edge:
             content = upgrade_edge(content, path)
         settings, rewards = Settings(content["settings"]), rewards_from_json(content["rewards"])
         form = look_up(f"model form in {path}:", content["model_form"], models, OptionModel)
-        own = Settings(content["model_settings"]) if "model_settings" in content else settings
-        model = form.from_saved(len(rewards), own, content["model"], arrays)
+        trained_with = (
+            Settings(content["model_settings"]) if "model_settings" in content else settings
+        )
+        model = form.from_saved(len(rewards), trained_with, content["model"], arrays)
         model.through, state = content["through"], restored(EdgeState, content["state"])
         for _, name in state.forms:  # here, since a worker could not tell that they are stored
             if is_plugin(name):

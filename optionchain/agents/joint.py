@@ -57,7 +57,7 @@ def train_jointly(
     keywords: Mapping[str, Any],
     config: EdgeConfig,
 ) -> dict[str, dict[str, Any]]:
-    """A named edge's tail is found by discovery, for any agent that has no edge into it.
+    """Train every agent's edge into `Reward` at once, after discovery has found the edges below.
 
     Returns how the new edges did beside any old ones, by agent.
     """
@@ -77,8 +77,8 @@ def train_jointly(
                 comparisons = _replace_tops(folder, run, plan, name, tail, keywords)
         elif turn >= turns.finished:
             say(f"The turn of {agents[turn]}, up to step {cap:,}.")
-            own = replace(own_request(request, folder, agents[turn]), max_steps=cap)
-            with open_run(own, "discover the lower edges") as run:
+            turn_request = replace(own_request(request, folder, agents[turn]), max_steps=cap)
+            with open_run(turn_request, "discover the lower edges") as run:
                 _discover_below(run, tail, lower)
     return {agent: comparison.to_json() for agent, comparison in comparisons.items()}
 
@@ -163,7 +163,7 @@ def _train_tops(runs: dict[str, Run], plan: EdgePlan, tail: str | None, load_wei
 
 
 def _made_edges(run: Run, plan: EdgePlan, tail: str | None) -> list[Edge]:
-    """Those that the run has already, of this very plan."""
+    """The run's fresh agents that were trained by this very plan, on that `tail`."""
     edges = fresh_edges(run.folder, load_objects(run.folder)).values()
     return [edge for edge in edges if plan.made(edge) and tail in (None, edge.tail)]
 

@@ -33,7 +33,10 @@ from rollouts.storage.stages import digest
 
 
 def find_rewards(perception: Perception, plan: EdgePlan, hypothesis: Hypothesis) -> list[Reward]:
-    """A user's `--reward-form` is given the modes that its base class would have."""
+    """Find an edge's rewards, one for each option, in the play so far.
+
+    A user's `--reward-form` is given the modes that its base class would have.
+    """
     rewards: list[Reward] = [ScoreReward()]
     if isinstance(kind := plan.kind, EdgeKind):
         tracks, objects = perception.tracks(), perception.objects
@@ -44,12 +47,13 @@ def find_rewards(perception: Perception, plan: EdgePlan, hypothesis: Hypothesis)
         rewards = _as_saved(kind.find_rewards(tracks, objects, hypothesis), kind_name(kind))
     if plan.config.reward_form in (None, plan.kind.form):
         return rewards
-    own = reward_class(str(plan.config.reward_form))
-    return [own.from_json(reward.to_json()) for reward in rewards]
+    users_class = reward_class(str(plan.config.reward_form))
+    return [users_class.from_json(reward.to_json()) for reward in rewards]
 
 
 def _as_saved(rewards: object, kind: str) -> list[Reward]:
-    """Options train on rewards as they will be read back, so a fault shows before any step."""
+    """Return a kind's rewards as they will be read back from disk, so that a fault in saving them
+    shows before any step."""
     given = rewards if isinstance(rewards, list | tuple) else []
     if not given or not all(isinstance(reward, Reward) for reward in given):
         raise UsageError(f'find_rewards of "{kind}" must give a list of rewards, not {rewards!r}.')
@@ -76,7 +80,8 @@ def open_task(
     resumed: MultiOption | None = None,
     also: MultiOption | None = None,
 ) -> EdgeTask:
-    """With the defaults, it only plays an edge that is trained already."""
+    """Make the task in which an edge plays. With the defaults it logs and saves nothing, which
+    suits an edge that is trained already."""
     states = [each.state for each in (resumed, also) if each and each.state]
     _follow(perception, edge, states)
     memory = max((state.memory for state in states), default=0)
@@ -95,7 +100,8 @@ def open_task(
 
 
 def _follow(perception: Perception, edge: Edge, states: list[EdgeState]) -> None:
-    """All that an edge reads, and the `states` of any options that may play in its place."""
+    """Track all the objects that an edge reads, and those in the `states` of options that may play
+    in its place."""
     names = {*edge.objects, *(name for state in states for name in state.objects)}
     names |= {n for n in perception.usual if n in perception.watched or not isinstance(edge, Agent)}
     is_raced = edge.record.config.optimizer_form == "race"
@@ -243,14 +249,15 @@ def new_shared(
     hypothesis: Hypothesis,
     evidence: Evidence | None,
 ) -> SharedEdge:
-    """It has its identity from the start, since edges may stand on it while it still learns."""
+    """Make a new edge of events. It has its identity from the start, since other edges may stand on
+    it while it still learns."""
     edge = new_edge(run, perception, plan, hypothesis, find_rewards(perception, plan, hypothesis))
     edge.record = replace(edge.record, identity=_new_identity(run, edge), evidence=evidence)
     return SharedEdge(edge)
 
 
 def save_shared(run: Run, shared: SharedEdge) -> None:
-    """With its latest option."""
+    """Save an edge of events with its latest option, unless an earlier command saved it."""
     edge = shared.edge
     if not shared.options or shared.is_frozen:
         return
@@ -303,7 +310,8 @@ def new_edge(
 
 
 def _comparable(old: Edge | None, new: Edge) -> Edge | None:
-    """`old`, if its options could play in the place of the new edge's."""
+    """Return the `old` edge if its options could play in the place of the new edge's, or else
+    None."""
     if not old or type(old.kind) is not type(new.kind):
         return None
     if old.state != new.state and not isinstance(

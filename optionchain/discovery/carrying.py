@@ -84,7 +84,8 @@ def practise(run: Run, perception: Perception, agent: Edge) -> None:
 
 
 def _look(run: Run, transfer: Transfer) -> Perception | None:
-    """With new focus models, if the objects need them."""
+    """Compare the objects' appearances with those in the other run, and train new focus models if
+    they differ. Returns a `Perception` only in that case."""
     objects, perception, transfer.looks = Objects.load(run.folder.objects), None, {}
     steps = min(run.recorder.steps, run.budget.max_random_steps)
     if not objects.supply and steps >= MIN_STEPS:
@@ -99,8 +100,11 @@ def _look(run: Run, transfer: Transfer) -> Perception | None:
 
 
 def _try(run: Run, perception: Perception, edge: Edge) -> dict[str, list[float]]:
-    """It goes if its options do clearly worse than they did: by a little, if there are steps
-    enough to train it again, and else by much. Returns both rates, under its name."""
+    """Measure a carried edge, and remove it if its options do clearly worse than they did.
+
+    A small loss is enough if there are steps to train it again. Returns the old and the new success
+    rate, under the edge's name.
+    """
     budget, left = run.budget, run.ledger.remaining
     run.begin_stage(edge.name)
     task = build.open_task(run, perception, edge, edge.record.config)
@@ -120,6 +124,7 @@ def _try(run: Run, perception: Perception, edge: Edge) -> dict[str, list[float]]
 
 
 def _outcomes(stats: list[OptionStats]) -> np.ndarray:
-    """1 or 0 for each trial. Where there are contacts, any counts."""
+    """(trials,): 1 for each success and 0 for each failure. Where there are contacts, any contact
+    is a success."""
     good = sum(one.successes if one.contacts is None else one.contacts for one in stats)
     return 1.0 * (np.arange(sum(one.trials for one in stats)) < good)

@@ -68,7 +68,7 @@ class EarlierChains:
         Agents play evaluation games, which decide nothing, and are neither counted nor recorded.
         """
         after = self._chains(self._run)
-        old, chain = self._rival(name), after[self._own]
+        old, chain = self._rival(name), after[self._agent]
         if not old or not chain or name not in chain.edges:
             return None
         new, reason = chain.edge(name), "another learner was named"
@@ -78,7 +78,7 @@ class EarlierChains:
         return Comparison(old.name, name, "score", *scores, True, reason)
 
     @property
-    def _own(self) -> str:
+    def _agent(self) -> str:
         return self._run.folder.env.agent or ""
 
     @staticmethod
@@ -88,7 +88,7 @@ class EarlierChains:
 
     def _rival(self, name: str) -> Edge | None:
         """The old edge of that name; for an agent, the old top agent."""
-        chain = self._before[self._own]
+        chain = self._before[self._agent]
         if not chain:
             return None
         top = chain.edge(chain.edges[-1])
@@ -97,12 +97,12 @@ class EarlierChains:
         return chain.edge(name) if name in chain.edges else None
 
     def _scores(self, chains: dict[str, OptionChain | None], agent: Edge) -> list[float]:
-        run, chain = self._run, chains[self._own]
+        run, chain = self._run, chains[self._agent]
         assert chain
         rng, steps = np.random.default_rng(run.request.seed), run.budget.max_game_steps
         with chain.make_env() as env:
             game = Game(env, run.request.seed)
-            play_beside(JointGame.around(game, run.folder.env), self._own, chains)
+            play_beside(JointGame.around(game, run.folder.env), self._agent, chains)
             games = [play_game(game, agent, chain.objects, rng, steps) for _ in range(SHOWN_GAMES)]
         return [played.score for played, _ in games]
 

@@ -31,7 +31,7 @@ class EventSearch:
         kinds: Sequence[EventKind],
         kept: Sequence[Edge],
     ) -> None:
-        """`kept` is the growing list of the chain's other edges."""
+        """Begin with no edges of events. `kept` is the growing list of the chain's other edges."""
         self._run, self._perception, self._verdicts = run, perception, verdicts
         self._settings, self._kinds, self._kept = run.configuration.settings, kinds, kept
         self.edges: list[SharedEdge] = []
@@ -48,7 +48,8 @@ class EventSearch:
         return search
 
     def adopt(self, edges: Sequence[Edge]) -> None:
-        """Those that the run has stay. Only an interrupted command goes on improving its own."""
+        """Keep the edges of events that the run has. Their files stay as they are, unless this
+        command made them before it was interrupted."""
         for edge in edges:
             verdict = self._verdicts.passed_before.get(edge.record.identity)
             is_own = verdict and self._run.resumed and edge.record.env_steps > self._run.began_at
@@ -57,7 +58,8 @@ class EventSearch:
                 self._verdicts.record(verdict)
 
     def yield_to(self, edge: Edge) -> None:
-        """An edge of another kind has explained a head."""
+        """Withdraw the edges of events into a head that a kept `edge` of another kind now
+        explains."""
         self._withdraw([one for one in self.edges if one.edge.head == edge.head], spared=edge.name)
 
     def judge(self) -> None:
@@ -100,15 +102,16 @@ class EventSearch:
             self._close(one)
 
     def _close(self, one: SharedEdge) -> None:
-        """Its verdict stands, and it is not proposed again. Nor is a kind that it supersedes: a
-        hazard that is not avoided is still nothing to touch."""
+        """Drop an edge for good. Nor is its head proposed again for a kind that this one
+        supersedes: a hazard that is not avoided is still nothing to touch."""
         edge = one.edge
         forms = edge.kind.form, *kind_of(edge).supersedes
         self._closed |= {(form, tail, edge.head) for form in forms for tail in edge.tails}
         self.edges.remove(one)
 
     def _make_room(self) -> bool:
-        """Returns whether the net has room for an option, if need be in place of one given up."""
+        """Return whether the net has room for another option, if need be by dropping one that was
+        given up."""
         if len(self.edges) < self._settings[ValueSettings].max_options:
             return True
         if given_up := [one for one in self.edges if one.is_given_up and not one.kept]:
@@ -116,7 +119,8 @@ class EventSearch:
         return bool(given_up)
 
     def _propose(self, kinds: Sequence[EdgeKind], kept: Sequence[Edge]) -> None:
-        """The strongest come first, for as long as the net has room."""
+        """Admit the candidates of these kinds that the data bear out, the strongest first, while
+        the net has room."""
         weighed = weigh_all(
             self._perception, (pair for kind in kinds for pair in self._open(kind, kept))
         )
@@ -140,7 +144,8 @@ class EventSearch:
                 self._verdicts.record(proposal.refusal(reason, decided=False))
 
     def _objects_to(self, proposal: Proposal) -> bool:
-        """Whether its kind rejects it in spite of its evidence. That is recorded, and stands."""
+        """Return whether a proposal's kind rejects it in spite of its evidence, and record that
+        verdict."""
         kind, hypothesis, perception = proposal.kind, proposal.hypothesis, self._perception
         if not proposal.holds:
             return False
@@ -158,7 +163,8 @@ class EventSearch:
                 yield kind, hypothesis
 
     def _superseded(self, kind: EdgeKind) -> list[SharedEdge]:
-        """Those that it would replace, should its evidence come later than theirs."""
+        """The new edges that an edge of this kind would replace, should its evidence come later
+        than theirs."""
         return [s for s in self.edges if s.edge.kind.form in kind.supersedes and not s.is_frozen]
 
     def _admit(self, proposal: Proposal) -> None:
@@ -174,7 +180,8 @@ class EventSearch:
             one.kept, self._passed[one] = True, replace(verdict, kept=True)
 
     def _withdraw(self, gone: Sequence[SharedEdge], spared: str | None = None) -> None:
-        """With any that use them. An earlier command's files stay, and so do those `spared`."""
+        """Remove edges, with any that use them. The files of an earlier command stay, and so do
+        those of the edge named `spared`."""
         edges = {one.edge for one in gone}
         for one in [one for one in self.edges if edges & set(one.edge.stack())]:
             self.edges.remove(one)

@@ -16,7 +16,8 @@ from rollouts.edges import ACTION, REWARD, edge_name, get_edge, same_edge
 from rollouts.errors import UsageError, unknown
 
 ROLES = 3
-"""What the action moves, what that bounces or pushes, and what a bounced object removes."""
+"""The number of roles: what the action moves, what that bounces or pushes, and what a bounced
+object removes."""
 
 
 def open_edge(request: RunRequest, name: str | None) -> tuple[OptionChain, Edge]:
@@ -38,11 +39,11 @@ class EdgeNames:
     """The objects and the edges that a command line may name."""
 
     names: tuple[str, ...]
-    """By role."""
+    """The objects' names, by role."""
     found: tuple[str, ...] = ()
     """The objects that the run has."""
     saved: tuple[str, ...] = ()
-    """Its edges."""
+    """The names of the run's saved edges."""
     objectives: tuple[EdgeKind | ScoreObjective, ...] = ()
     listed: tuple[Verdict, ...] = ()
     """The hypotheses of its discovery."""
@@ -64,7 +65,8 @@ class EdgeNames:
 
     @property
     def edges(self) -> list[str]:
-        """Those between the roles, the lowest first; then others that the run has."""
+        """The names of the edges between the roles, the lowest first, and then of the run's other
+        edges."""
         roles = [edge_name(head, [tail]) for tail, head in pairwise([ACTION, *self.names[:ROLES]])]
         return [*roles, *(edge for edge in self.saved if edge not in roles)]
 
@@ -75,7 +77,8 @@ class EdgeNames:
         return [head for head in dict.fromkeys(heads) if head != REWARD]
 
     def edge_into(self, head: str) -> str:
-        """One that the run has, or else that of its role, or else that in which it is fired."""
+        """The name of an edge into `head`: one that the run has, or else that of the head's role,
+        or else that in which the player fires it."""
         known = [edge for edge in self.edges if get_edge(edge)[0] == head]
         fired = edge_name(head, [ACTION, self.names[0]])
         return next(iter([edge for edge in known if edge in self.saved] or known), fired)
@@ -130,14 +133,15 @@ class EdgeNames:
         return next((verdict.kind for verdict in self.listed if verdict.edge == edge), None)
 
     def roles_needed(self, edge: str) -> int:
-        """For a resolved edge: none, the player, or also the second, which takes more search."""
+        """How many roles an edge needs filled: none, the player's, or also the second, which takes
+        more search."""
         head, tails = get_edge(edge)
         if {head, tails[-1]} & set(self.names[1:]):
             return 2
         return 0 if (head, tails) == (REWARD, [ACTION]) else 1
 
     def plans(self, edge: str, config: EdgeConfig) -> list[EdgePlan]:
-        """For a resolved edge: one for each kind that it could be, with those flags."""
+        """One plan for each kind that a resolved edge could be, with the flags of `config`."""
         head, tails = get_edge(edge)
         objects = [*self._way_to(tails[-1]), *tails]
         if head == REWARD:
@@ -165,7 +169,8 @@ class EdgeNames:
         )
 
     def _leaving(self, cut_off: str, choices: list[str]) -> str:
-        """Trained edges come first, and then the one to the next role."""
+        """The one edge that a name cut off at its arrow can mean. Trained edges come before the
+        edge to the next role."""
         meant = [choice for choice in choices if choice.startswith(f"{cut_off}>")]
         meant = [choice for choice in meant if choice in self.saved] or meant[:1]
         if len(meant) != 1:

@@ -17,7 +17,8 @@ from rollouts.util.plugins import canonical, is_plugin, look_up
 
 
 def paired(config: EdgeConfig, learner: Learner, kind: Objective, edge: str) -> EdgeConfig:
-    """The flags, with the learner's defaults."""
+    """Fill a learner's defaults into the flags, and refuse any flag that the learner cannot work
+    with."""
     name, offered = f'"{config.optimizer_form}"', learner.model_forms(kind)
     if not offered:
         raise UsageError(

@@ -61,7 +61,8 @@ class EdgePlan:
         return type(edge.kind) is type(self.kind) and edge.record.config == self.config
 
     def state(self, hypothesis: Hypothesis, found: Objects, num_actions: int) -> EdgeState:
-        """What the learner needs, the other tails, and the parts that were asked for."""
+        """The edge's state: the parts that the learner needs, the other tails, and the parts that
+        were asked for."""
         head, model, asked = hypothesis.head, self.config.model_form, self.config.parts
         objects = [name for name in found.names if name not in found.classes]
         needed = self.learner.state_forms(self.kind, hypothesis, objects)
@@ -88,7 +89,7 @@ def plans_for(
     config: EdgeConfig,
     objects: Sequence[str],
 ) -> list[EdgePlan]:
-    """One for each of the `kinds` that the flags allow. The data will decide between them."""
+    """One plan for each of the `kinds` that the flags allow. The data will decide between them."""
     forms = [kind.form for kind in kinds]
     if reward := config.reward_form:
         form = reward if reward in forms else getattr(reward_class(reward), "form", None)
@@ -122,8 +123,11 @@ def check_edge_flags(
 def discovery_plans(
     kinds: Sequence[EdgeKind | ScoreObjective], config: EdgeConfig
 ) -> dict[str, EdgePlan]:
-    """By form, for the flags of `discover_chain`. The learner trains each kind that it can, but for
-    those that share the value net. A reward form leaves out its kind's rivals."""
+    """The plan for each objective, by its form, under the flags of `discover_chain`.
+
+    A named learner trains every kind that it can, except events. A reward form leaves out its
+    kind's rivals.
+    """
     reward, chosen = config.reward_form, None
     if reward:
         form = reward if reward in (kind.form for kind in kinds) else reward_class(reward).form
@@ -135,18 +139,19 @@ def discovery_plans(
         if chosen and kind is not chosen and _place(kind) == _place(chosen):
             continue
         trains = learner and learner.model_forms(kind) and not isinstance(kind, EventKind)
-        own = EdgeConfig(name if trains else None, reward_form=reward if kind is chosen else None)
-        plans[kind.form] = EdgePlan.of(kind, "Tail->Head", own)
+        flags = EdgeConfig(name if trains else None, reward_form=reward if kind is chosen else None)
+        plans[kind.form] = EdgePlan.of(kind, "Tail->Head", flags)
     return plans
 
 
 def _place(kind: EdgeKind | ScoreObjective) -> tuple[object, ...]:
-    """Kinds that are alike in this compete for the same edges."""
+    """A key that is equal for kinds which compete for the same edges."""
     return kind.edge_type, kind.single_head, isinstance(kind, EdgeKind) and kind.stands_on
 
 
 def carried_over(old: Edge | None, given: dict[str, Any]) -> EdgeConfig:
-    """What was given, and otherwise what the edge had. A new learner starts from its defaults."""
+    """The flags that were `given`, and for the others those of the `old` edge. Another learner
+    starts from its own defaults."""
     saved = old.record.config if old and not old.record.student else EdgeConfig()
     learner = saved.optimizer_form or ""
     same = canonical(given.get("optimizer_form", learner)) == learner
@@ -154,7 +159,8 @@ def carried_over(old: Edge | None, given: dict[str, Any]) -> EdgeConfig:
 
 
 def edge_flags(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of an `EdgeConfig` that were given, with names in place of classes and functions."""
+    """The keywords that are fields of `EdgeConfig` and were given, with names in place of classes
+    and functions."""
     tables = {
         "optimizer_form": learning_algorithms,
         "model_form": models,

@@ -26,7 +26,7 @@ class Proposal:
     evidence: Evidence
     """What the data so far show."""
     trained: Edge | None = None
-    """Set if the run has its options already, so that they need only be judged."""
+    """The run's own edge, if it has these options already. They then need only be judged."""
 
     @property
     def kind(self) -> EdgeKind:
@@ -50,7 +50,7 @@ class Proposal:
         return Verdict(name, kind_name(self.kind), False, reason, self.evidence, decided=decided)
 
     def by_data(self) -> Verdict:
-        """On one that does not hold."""
+        """The verdict on a proposal that the data do not bear out."""
         if self.evidence.decided:
             return self.refusal("the data show no more than chance")
         return self.refusal("the data are too few", decided=False)
@@ -59,7 +59,8 @@ class Proposal:
         return self.refusal("its trials are too few", decided=False)
 
     def by_trials(self, tests: Intervention) -> Verdict:
-        """Its `identity` is yet to be filled in."""
+        """The verdict after an intervention. The caller fills in its `identity` once the edge is
+        saved."""
         if tests.significant:
             alike = " but did not differ, and are now one" if tests.is_merged else ""
             verdict = replace(self.refusal(f"its options beat chance{alike}"), kept=True)
@@ -73,7 +74,7 @@ class Proposal:
 
 
 def weigh(perception: Perception, plan: EdgePlan, hypothesis: Hypothesis) -> Proposal:
-    """`perception` must follow what the kind reads."""
+    """Weigh one hypothesis on the tracks so far. `perception` must follow what its kind reads."""
     evidence = plan.edge_kind.evidence(perception.tracks(), perception.objects, hypothesis)
     if not isinstance(evidence, Evidence):
         raise UsageError(
@@ -86,7 +87,7 @@ def weigh(perception: Perception, plan: EdgePlan, hypothesis: Hypothesis) -> Pro
 def weigh_all(
     perception: Perception, candidates: Iterable[tuple[EdgeKind, Hypothesis]]
 ) -> list[Proposal]:
-    """With the false discoveries among them all controlled."""
+    """Weigh many hypotheses, and control the rate of false discoveries among them."""
     weighed = [
         weigh(perception, EdgePlan.of(kind, hypothesis.name, EdgeConfig()), hypothesis)
         for kind, hypothesis in candidates
@@ -98,15 +99,16 @@ def weigh_all(
 
 
 def strongest(rivals: Sequence[Proposal]) -> Proposal:
-    """Of several kinds for the same tails and head: a name stands for one edge."""
+    """Choose among proposals of several kinds for the same tails and head, since a name stands for
+    one edge."""
     beaten = {form for rival in rivals if rival.holds for form in rival.kind.supersedes}
     standing = [rival for rival in rivals if rival.kind.form not in beaten] or rivals
     return max(standing, key=lambda rival: rival.strength)
 
 
 def one_for_each_head(weighed: Iterable[Proposal]) -> list[Proposal]:
-    """An edge is of the strongest kind, gets every tail that holds, and acts through the
-    strongest of those."""
+    """Merge the proposals for each head into one. It is of the strongest kind, gets every tail that
+    the data bear out, and acts through the strongest of those."""
     by_head: dict[str, dict[str, list[Proposal]]] = defaultdict(lambda: defaultdict(list))
     for proposal in weighed:
         by_head[proposal.hypothesis.head][proposal.hypothesis.tail].append(proposal)

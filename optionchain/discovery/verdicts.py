@@ -12,7 +12,8 @@ from rollouts.storage.keys import key, restored
 from rollouts.storage.run_folder import RunFolder
 
 VERSION = 2
-"""Of `hypotheses.json`. In version 1 every verdict is decided, and none has a `choice`."""
+"""The format of `hypotheses.json`. In version 1 every verdict is decided, and none has a
+`choice`."""
 KEPT, UNDECIDED, REJECTED = "kept", "undecided", "rejected"
 
 
@@ -23,13 +24,13 @@ class Verdict:
     kept: bool = key("kept")
     reason: str = key("reason")
     evidence: Evidence | None = key("evidence", read=partial(restored, Evidence))
-    """From the data."""
+    """The test of the edge on the recorded data."""
     intervention: Evidence | None = key("intervention", None, partial(restored, Evidence))
-    """What its options earned, against chance. None if it did not get so far."""
+    """The test of what the edge's options earned, against chance. None if they were not trained."""
     identity: str | None = key("identity", None)
-    """Of the options that were tested, if they were kept."""
+    """The identity of the trained edge, if it was kept."""
     choice: Evidence | None = key("choice", None, partial(restored, Evidence))
-    """How often they showed the mode asked for, against chance. None for a single option."""
+    """The test of how often the options showed the mode asked for. None for a single option."""
     decided: bool = key("decided", True)
     """False if there was too little evidence either way."""
 
@@ -41,7 +42,8 @@ class Verdict:
 
 
 class Verdicts:
-    """Those of the search that is under way. A later one replaces that of the same edge."""
+    """The verdicts of the search that is under way. A later verdict on an edge replaces the
+    earlier."""
 
     def __init__(self, folder: RunFolder, is_resumed: bool) -> None:
         self._folder, (earlier, _) = folder, read_verdicts(folder)
@@ -49,10 +51,11 @@ class Verdicts:
         self.before_interruption = {v.edge: v for v in earlier} if is_resumed else {}
         self.latest: dict[str, Verdict] = {}
         self.message: str | None = None
-        """What could not be found."""
+        """A sentence on what discovery could not find."""
 
     def record(self, verdict: Verdict) -> None:
-        """Of two kinds for one name, that which got further speaks for it."""
+        """Save a verdict, and tell the user. If two kinds were tried under one name, the one that
+        got further counts."""
         old = self.latest.get(verdict.edge)
         if old and old.kind != verdict.kind and _progress(old) > _progress(verdict):
             return
@@ -73,7 +76,7 @@ def _progress(verdict: Verdict) -> tuple[bool, ...]:
 
 
 def read_verdicts(folder: RunFolder) -> tuple[list[Verdict], str | None]:
-    """Those of the last discovery, if there was one; and why it ended without an agent."""
+    """Read the verdicts of the run's last discovery, and its message on what it could not find."""
     if not folder.hypotheses.exists():
         return [], None
     content = read_json(folder.hypotheses, "hypotheses", "message", version=VERSION)

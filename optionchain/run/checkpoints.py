@@ -18,7 +18,8 @@ from rollouts.storage.run_folder import CURVE, LATEST, RunFolder
 
 
 class Checkpoint:
-    """Lies in a folder of its own, so that the edge's old weights stay until the new are whole.
+    """An edge in training, saved in a folder of its own so that the old weights stay until the new
+    are whole.
 
     `changes` are the run's settings that are not the defaults.
     """
@@ -48,11 +49,12 @@ class Checkpoint:
         return True
 
     def saved_edge(self) -> Edge | None:
-        """As it was last saved in this training."""
+        """The edge as it was last saved in this training, if it was."""
         return load_edge(self._edge_path) if self._edge_path.exists() else None
 
     def begin(self, goes_on: bool) -> None:
-        """If the training `goes_on` from the finished edge, so does the curve."""
+        """Start a new checkpoint. If the training `goes_on` from the finished edge, so does the
+        curve."""
         discard(self._folder, self._edge.name)
         self._curve = _read_rows(self._folder.curve(self._edge.name)) if goes_on else []
         self.save()
@@ -70,7 +72,7 @@ class Checkpoint:
 
 
 def finish(folder: RunFolder, name: str) -> None:
-    """The edge is saved: keep the curve beside it, and drop the rest."""
+    """Move the curve beside an edge that has been saved, and remove its checkpoint."""
     if (curve := folder.training(name) / CURVE).exists():
         curve.replace(folder.curve(name))
     shutil.rmtree(folder.edge(name).with_name(LATEST), ignore_errors=True)

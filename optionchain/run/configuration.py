@@ -42,15 +42,16 @@ SECTIONS: tuple[type[Section], ...] = (
 @dataclass(frozen=True)
 class Configuration:
     settings: Settings
-    """With every value written out."""
+    """The settings, with every value written out."""
     own_kinds: tuple[str, ...]
-    """As `module:Class`."""
+    """The user's own kinds of edge, as `module:Class`."""
     changes: dict[str, dict[str, Any]]
     """The values that the user chose. The others are the defaults that the run began with."""
 
     @classmethod
     def of(cls, request: RunRequest, folder: RunFolder | None) -> "Configuration":
-        """Any mistake in the request is refused here."""
+        """Lay a request's settings and kinds over those of its run, and refuse any mistake in
+        them."""
         saved: dict[str, Any] = {"changes": {}, "edge_kinds": [], "values": {}}
         if folder and folder.settings.exists():
             saved |= read_json(folder.settings, "changes", "edge_kinds", version=VERSION)
@@ -133,7 +134,7 @@ def _from_table(request: RunRequest) -> Iterator[tuple[str, Any]]:
             raise UsageError(f"{request.settings} is not valid TOML: {error}.") from None
     for name, value in table.items():
         if isinstance(value, Mapping):
-            yield from ((f"{name}.{own}", each) for own, each in value.items())
+            yield from ((f"{name}.{key}", each) for key, each in value.items())
         else:
             yield str(name), value
 

@@ -25,7 +25,7 @@ class Import:
 
     @classmethod
     def of(cls, request: RunRequest, folder: RunFolder) -> "Import | None":
-        """None if there is nothing to copy."""
+        """The import that a request asks for; None if there is nothing to copy."""
         source, path = request.record_rollouts, folder.imports
         if source is None or source.resolve() == folder.rollouts.resolve():
             return None
@@ -49,7 +49,7 @@ class Import:
         return 0 if self.fingerprint in self.record.get("begun", {}) else len(self.rollouts)
 
     def copy_into(self, recorder: Recorder) -> None:
-        """Call this once the steps are charged. An interrupted copy goes on."""
+        """Copy the steps, once they are charged. An interrupted copy goes on where it stopped."""
         source = self.rollouts
         say(f"Copying {len(source):,} steps from {source.folder}. They count toward the budget.")
         first = self.record.get("begun", {}).get(self.fingerprint, recorder.steps)

@@ -52,7 +52,7 @@ def locked(path: Path, flag: str = "--run-dir") -> Iterator[None]:
 
 @contextmanager
 def _folder_lock(path: Path) -> Iterator[bool]:
-    """Gives False where folders cannot be locked."""
+    """Lock a folder itself, and give whether that is possible on this system."""
     if sys.platform == "win32":
         yield False
         return

@@ -28,7 +28,7 @@ POOL_STEPS = 250
 
 
 def trained_chain(folder: RunFolder) -> OptionChain | None:
-    """None while the agent has no edge to play."""
+    """An agent's chain; None while it has no edge to play."""
     chain = OptionChain(folder, load_objects(folder)) if folder.objects.exists() else None
     return chain if chain and chain.edges else None
 
@@ -40,9 +40,9 @@ def play_at_random(joint: JointGame, names: Sequence[str]) -> None:
     mention_random(names)
 
 
-def play_beside(joint: JointGame, own: str, chains: Mapping[str, OptionChain | None]) -> None:
-    """Let all agents but `own` play their `chains`. One that has none acts at random."""
-    others = {name: chains.get(name) for name in joint.games if name != own}
+def play_beside(joint: JointGame, player: str, chains: Mapping[str, OptionChain | None]) -> None:
+    """Let all agents but the `player` play their `chains`. One that has none acts at random."""
+    others = {name: chains.get(name) for name in joint.games if name != player}
     for name, chain in others.items():
         if chain:
             joint.set_actor(name, acting_in(joint.games[name], chain.policy(chain.edges[-1])))
@@ -70,10 +70,11 @@ def keep_version(folder: RunFolder) -> None:
 
 
 @contextmanager
-def comparing_rewards(whole: AgentsFolder, joint: JointGame, own: str) -> Iterator[None]:
-    """Keep what the steps that one agent leads show of whose rewards are opposed to its own."""
-    products = {name: 0.0 for name in joint.games if name != own}
-    leader = joint.games[own]
+def comparing_rewards(whole: AgentsFolder, joint: JointGame, leading_agent: str) -> Iterator[None]:
+    """Sum the products of the leading agent's rewards with each other's, which tell opponents from
+    partners."""
+    products = {name: 0.0 for name in joint.games if name != leading_agent}
+    leader = joint.games[leading_agent]
 
     def add(step: Step) -> None:
         for name in products:
@@ -84,7 +85,7 @@ def comparing_rewards(whole: AgentsFolder, joint: JointGame, own: str) -> Iterat
     try:
         yield
     finally:
-        whole.add_reward_products(own, products)
+        whole.add_reward_products(leading_agent, products)
 
 
 class OpponentPool:
@@ -116,7 +117,8 @@ class OpponentPool:
         settings: Settings,
         rng: np.random.Generator,
     ) -> Self:
-        """An opponent's first version is random play. A partner only ever plays its latest."""
+        """The pool for one agent. An opponent's first version is random play, and a partner only
+        ever plays its latest."""
         versions = map(OptionChain.load, sorted(folder.versions.glob("[0-9]*")))
         earlier = [None, *versions] if is_opposed else []
         latest = trained_chain(folder)

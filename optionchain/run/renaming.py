@@ -16,11 +16,11 @@ class Renaming:
         return self._names.get(name, name)
 
     def words(self, text: str) -> str:
-        """In an edge's name, or in a sentence."""
+        """Rename the objects in an edge's name, or in a sentence."""
         return re.sub(r"[^\W_]+", lambda word: self.name(word[0]), text)
 
     def edges_in(self, content: Any) -> Any:
-        """In every text, and every key, that is an edge's name."""
+        """Rename the objects in every text and every key of some JSON that is an edge's name."""
         if isinstance(content, dict):
             return {self.edges_in(key): self.edges_in(value) for key, value in content.items()}
         if isinstance(content, list):
@@ -28,7 +28,7 @@ class Renaming:
         return self.words(content) if isinstance(content, str) and "->" in content else content
 
     def edge(self, content: dict[str, Any]) -> dict[str, Any]:
-        """Of an `edge.json`."""
+        """Rename the objects in the content of an `edge.json`."""
         content = self.edges_in(content)
         state, notes = content["state"], content["notes"]
         for key in ("head", "tail", "other_tails", "rewards"):
@@ -41,7 +41,7 @@ class Renaming:
         return dict(content)
 
     def rewards(self, content: dict[str, Any]) -> dict[str, Any]:
-        """Of a `rewards.json`."""
+        """Rename the objects in the content of a `rewards.json`."""
         rewards = [
             self._names_in(reward) | {"description": self.words(reward["description"])}
             for reward in content["rewards"]
@@ -49,7 +49,7 @@ class Renaming:
         return content | {"rewards": rewards}
 
     def transfer(self, content: dict[str, Any]) -> dict[str, Any]:
-        """Of a `transfer.json`."""
+        """Rename the objects in the content of a `transfer.json`."""
         content = self.edges_in(content)
         for key in ("profiles", "looks"):
             content[key] = content[key] and {self.name(n): v for n, v in content[key].items()}

@@ -43,7 +43,7 @@ MIN_EDGE_STEPS = 50
 MORE_RANDOM_STEPS = 1250
 """Random steps between two searches for the evidence of a named edge."""
 MAX_PIXELS, MAX_ACTIONS = 1920 * 1080, 1000
-"""Of a frame, and of a game, in training. Memory grows with both."""
+"""The most pixels of a frame, and actions of a game, in training. Memory grows with both."""
 
 
 class NotFound(UsageError):
@@ -52,7 +52,7 @@ class NotFound(UsageError):
 
 @dataclass
 class Run:
-    """Every step of `game` is charged to `ledger` and kept by `recorder`."""
+    """An open run. Every step of `game` is charged to `ledger` and kept by `recorder`."""
 
     folder: RunFolder
     request: RunRequest
@@ -67,7 +67,8 @@ class Run:
     began_at: int
     """The ledger's count when the command was first given."""
     others: list["Run"] = field(default_factory=list)
-    """Those of the game's other agents, which share its ledger and record the same steps."""
+    """The runs of the game's other agents, which share this one's ledger and record the same
+    steps."""
 
     def __post_init__(self) -> None:
         self.budget = self.configuration.settings[Budget]
@@ -92,26 +93,31 @@ class Run:
         return steps >= MIN_EDGE_STEPS or self.folder.training(edge).exists()
 
     def explore_first(self) -> None:
-        """The random play that comes before any search, unless rollouts were given."""
+        """Play the random steps that come before any search, unless rollouts were given."""
         had_rollouts = self.resumed and self.folder.imports.exists() and self.recorder.steps > 0
         if not (self.request.record_rollouts or had_rollouts):
             steps = self.budget.first_exploration(self.ledger.cap) - self.recorder.steps
             self._play_randomly(steps)
 
-    def explore(self, worth: int) -> bool:
-        """Play some more at random, if that is affordable and the run has under `worth` steps."""
+    def explore(self, useful_steps: int) -> bool:
+        """Play some more at random, if that is affordable and the run has under `useful_steps`
+        steps."""
         affordable = part(RANDOM_SHARE, self.ledger.cap) - self.ledger.spent
-        return self._play_randomly(min(self._random_stretch, affordable, self._useful(worth)))
+        return self._play_randomly(
+            min(self._random_stretch, affordable, self._useful(useful_steps))
+        )
 
-    def not_found(self, lack: str, worth: int) -> NotFound:
+    def not_found(self, lack: str, useful_steps: int) -> NotFound:
         """The error for when `explore` has given up."""
         advice = (
-            " The budget may be too small: raise --max-steps." if self._useful(worth) > 0 else ""
+            " The budget may be too small: raise --max-steps."
+            if self._useful(useful_steps) > 0
+            else ""
         )
         return NotFound(f"{lack} ({self.recorder.steps:,} steps seen.){advice}")
 
-    def _useful(self, worth: int) -> int:
-        return min(worth, self.budget.max_random_steps) - self.recorder.steps
+    def _useful(self, useful_steps: int) -> int:
+        return min(useful_steps, self.budget.max_random_steps) - self.recorder.steps
 
     def _play_randomly(self, steps: int) -> bool:
         if (steps := min(steps, self.ledger.remaining)) > 0:
@@ -236,14 +242,15 @@ def drop_draft(folder: RunFolder) -> None:
 
 
 def _open_others(run: Run, stack: ExitStack) -> None:
-    """Each plays by what it has learned so far, and records every step."""
-    own, joint = run.folder.env.agent or "", JointGame.around(run.game, run.folder.env)
+    """Open the runs of the game's other agents. Each plays what it has learned so far, and records
+    every step."""
+    leader, joint = run.folder.env.agent or "", JointGame.around(run.game, run.folder.env)
     if not (whole := AgentsFolder.find(run.folder.parent)):
-        play_at_random(joint, [name for name in joint.games if name != own])
+        play_at_random(joint, [name for name in joint.games if name != leader])
         return
     settings = run.configuration.settings
     for index, name in enumerate(whole.agents):
-        if name == own:
+        if name == leader:
             continue
         folder, game = whole.of(name), joint.games[name]
         stack.enter_context(locked(folder.path))
@@ -255,17 +262,17 @@ def _open_others(run: Run, stack: ExitStack) -> None:
         rng = np.random.default_rng([run.request.seed, run.ledger.spent, 1 + index])
         recorder = _open_recorder(folder, run.ledger)
         other = replace(run, folder=folder, recorder=recorder, game=game, rng=rng, others=[])
-        other.begin_stage(f"The turn of {own}")
+        other.begin_stage(f"The turn of {leader}")
         stack.callback(other.begin_stage, "")
         run.others.append(other)
         game.ledger = run.ledger
         game.listeners.append(recorder.add)
-        is_opposed = whole.are_opposed(own, name)
+        is_opposed = whole.are_opposed(leader, name)
         if is_opposed:
             keep_version(run.folder)
         joint.set_actor(name, OpponentPool.of(folder, game, is_opposed, settings, rng))
     joint.keep_in_step([one.recorder for one in (run, *run.others)])
-    stack.enter_context(comparing_rewards(whole, joint, own))
+    stack.enter_context(comparing_rewards(whole, joint, leader))
 
 
 def _check_limits(folder: RunFolder) -> None:
@@ -283,7 +290,7 @@ def _check_limits(folder: RunFolder) -> None:
 
 
 def _open_recorder(folder: RunFolder, ledger: StepLedger) -> Recorder:
-    """It restores a lost index, or a lost ledger, from the steps that are stored."""
+    """Open a run's recorder, and restore a lost index or ledger from the steps that are stored."""
     had_index = (folder.rollouts / INDEX).exists()
     recorder = Recorder(folder.rollouts, folder.env.env_id, folder.spaces)
     if recorder.recovered and not had_index:
@@ -297,7 +304,7 @@ def _open_recorder(folder: RunFolder, ledger: StepLedger) -> Recorder:
 
 
 def _mention_seed(folder: RunFolder, seed: int) -> None:
-    """Another seed on the same folder looks like a second experiment, and is none."""
+    """Tell the user that another seed on the same folder is no second experiment."""
     first = folder.seed
     if first is None and (edges := folder.saved_edges()):
         edge = saved_edge(folder, edges[0])

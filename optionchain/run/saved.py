@@ -37,7 +37,7 @@ def run_digest(folder: RunFolder) -> str:
 
 
 def copy_stages(folder: RunFolder, edges: Iterable[str], target: Path) -> None:
-    """The objects and those edges, without curves and checkpoints, into another run folder."""
+    """Copy the objects and those edges into another run folder, without curves and checkpoints."""
     skipped = shutil.ignore_patterns(TRAINING, LATEST, "*.csv")
     for stage in (folder.objects, *map(folder.edge, edges)):
         copy = target / stage.parent.relative_to(folder.path)

@@ -9,7 +9,8 @@ from rollouts.storage.run_folder import RunFolder
 
 
 class Timeline:
-    """It is written whenever the ledger is, so a killed command leaves its stage behind."""
+    """The steps and seconds of a run's stages. They are written whenever the ledger is, so a killed
+    command leaves its stage behind."""
 
     def __init__(self, folder: RunFolder, ledger: StepLedger) -> None:
         self._path, self._ledger = folder.timeline, ledger
@@ -20,7 +21,8 @@ class Timeline:
         ledger.listeners.append(self._write)
 
     def begin(self, name: str) -> None:
-        """The time of a stage that took no step goes to the next."""
+        """End the present stage and begin another. The time of a stage that took no step goes to
+        the next."""
         if ended := self._present(self._ledger.spent):
             self._ended += ended
             self._began, self._first_step = time.perf_counter(), self._ledger.spent

@@ -43,15 +43,17 @@ class Transfer:
     """The title of the other run's environment, with secrets and paths masked."""
     env_steps: int = key("env_steps")
     objects: str = key("objects")
-    """Their identity."""
+    """The identity of the other run's objects."""
     edges: dict[str, str] = key("edges")
-    """The identity of each, the lowest first."""
+    """The identity of each edge that was copied, by its name, the lowest first."""
     profiles: dict[str, Profile] = key("profiles", read=_profiles)
-    """Of its objects, by name."""
+    """How each object behaved in the other run's random play, by its name."""
     looks: dict[str, list[str]] | None = key("looks", None)
-    """Of each object whose look has changed: what that was, and is. None until compared."""
+    """The old and the new appearance of each object whose appearance differs. None until they are
+    compared."""
     rates: dict[str, list[float]] | None = key("rates", None)
-    """Of each edge that was tried: its options' success there, and here. None until then."""
+    """The success rate of each tried edge, in the other run and in this one. None until the
+    trials."""
 
     @classmethod
     def read(cls, folder: RunFolder) -> "Transfer | None":
@@ -68,7 +70,8 @@ class Transfer:
         return edge.record.identity in self.edges.values()
 
     def fates(self, fresh: list[Edge]) -> dict[str, str]:
-        """Of the other run's edges, and of this one's."""
+        """What has become of each of the other run's edges, and where each of this run's came
+        from."""
         fates = dict.fromkeys(self.edges, LOST)
         for edge in fresh:
             again = RETRAINED if edge.name in self.edges else NEW
@@ -88,7 +91,8 @@ def starting(request: RunRequest) -> Iterator[RunRequest]:
 
 
 def _with_source_env(request: RunRequest) -> RunRequest:
-    """The environment of `--from-run` also decides the default run folder."""
+    """Give a request the environment of its `--from-run`, which also decides the default run
+    folder."""
     if not request.from_run or request.env:
         return request
     return replace(request, env=RunFolder.open(request.from_run).env.env_id)
@@ -132,7 +136,8 @@ def _came_from(folder: RunFolder, source: OptionChain) -> bool:
 
 
 def _copy(source: OptionChain, request: RunRequest) -> None:
-    """The run exists once its last file does, and until then this begins again."""
+    """Copy a run's objects and edges. The new run exists once its last file does, and until then
+    this begins again."""
     old = source.folder
     if request.names and request.names != old.names[: len(request.names)]:
         raise UsageError("--from-run keeps that run's names. Leave out --names.")
@@ -162,7 +167,7 @@ def _copy(source: OptionChain, request: RunRequest) -> None:
 
 
 def _behaviour(objects: Objects, folder: RunFolder) -> dict[str, Profile]:
-    """In the random play that the run began with."""
+    """How each of a run's objects behaved in the random play that the run began with."""
     if objects.supply:
         return {}
     rollouts = saved_rollouts(folder)
@@ -176,9 +181,9 @@ def _behaviour(objects: Objects, folder: RunFolder) -> dict[str, Profile]:
     tracks = objects.tracker(objects.singles).follow(rollouts, 0, rollouts.frames_at(steps))
     known, profiles = catalogue.classes, {}
     for name in objects.singles:
-        look = objects.sizes[name], known[name].colour if name in known else (0, 0, 0)
+        appearance = objects.sizes[name], known[name].colour if name in known else (0, 0, 0)
         size = folder.spaces.frame_shape[:2]
-        profiles[name] = Profile.of_path(tracks.path(name), tracks.starts, *look, size)
+        profiles[name] = Profile.of_path(tracks.path(name), tracks.starts, *appearance, size)
     found = survey(rollouts, steps, objects.settings, catalogue.segmenter, catalogue.classifier)
     profiles |= {n: Profile.of_class(found, c.labels) for n, c in objects.classes.items()}
     return {name: profile for name, profile in profiles.items() if profile}

@@ -10,7 +10,8 @@ from options.settings import NetworkSettings
 EPSILON = NetworkSettings.epsilon
 
 BehaviorPolicy = Callable[[ActionChoice, np.random.Generator, float], np.ndarray]
-"""Takes a choice, a generator and ε, the chance of a random action. Gives (options, N) actions."""
+"""A function of a choice, a generator and ε, the chance of a random action, that gives (options, N)
+actions."""
 
 
 def greedy_on_values(
@@ -28,7 +29,7 @@ def greedy_on_probs(
 def sampled_from_values(
     choice: ActionChoice, rng: np.random.Generator, epsilon: float = EPSILON
 ) -> np.ndarray:
-    """From the softmax of the values, in units of their spread in each state."""
+    """Draw actions from the softmax of the values, in units of their spread in each state."""
     values = choice.required_values
     probs = softmax(2 * values / np.maximum(values.std(axis=-1, keepdims=True), 1e-9))
     return _or_random(_sample(probs, rng), choice, rng, epsilon)
@@ -58,4 +59,4 @@ behavior_policies: dict[str, BehaviorPolicy] = {
     "esp": sampled_from_probs,
 }
 ALL_POLICIES = tuple(behavior_policies)
-"""For a learner that can explore with any. The first is its default."""
+"""The behaviour policies of a learner that can explore with any. The first is its default."""

@@ -23,10 +23,10 @@ COLUMNS = (
 
 
 class Point(NamedTuple):
-    """One row, for the steps since the row before. A mean of nothing is None."""
+    """One row of a curve, for the steps since the row before. A mean of nothing is None."""
 
     env_steps: int
-    """The run's total."""
+    """The steps that the run has spent in all."""
     seconds: float
     episodes: int
     mean_reward: float | None

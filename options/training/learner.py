@@ -22,9 +22,11 @@ class Learner(ABC):
     """
 
     behavior_policies: ClassVar[tuple[str, ...]] = ()
-    """Those that it can explore with. The first is its own, unless it is a planner."""
+    """The behaviour policies that the learner can explore with. The first is its default, unless it
+    is a planner."""
     trains_networks: ClassVar[bool] = True
-    """If so, it takes any `NetworkModel`, reward class, `--normalize` and `--state-forms`."""
+    """Whether the learner takes any `NetworkModel`, reward class, `--normalize` and
+    `--state-forms`."""
     off_policy: ClassVar[bool] = False
     """Whether it has a replay buffer that `--hindsight` can relabel."""
 
@@ -33,11 +35,13 @@ class Learner(ABC):
         """Train one option for each of `task.edge.rewards`, taking at most `steps` steps."""
 
     def model_forms(self, objective: Objective) -> tuple[str, ...]:
-        """The entries of `models` that it may give, its own first; none if it cannot train this."""
+        """The entries of `models` that the learner may give, its default first; none if it cannot
+        train this objective."""
         return NETWORK_FORMS
 
     def min_steps(self, settings: Settings) -> int:
-        """With fewer it would learn nothing, so an edge that it has trained is left as it is."""
+        """The least steps from which the learner learns anything. With fewer, its edge is left as
+        it is."""
         return 0
 
     def state_forms(

@@ -11,18 +11,18 @@ from rollouts.storage.keys import key, restored
 
 @dataclass
 class RaceState:
-    """Of a race that is under way, so that an interruption repeats no game."""
+    """How far a race has come, so that an interruption repeats no game."""
 
     game_steps: int = key("cut")
-    """Its games are cut here."""
+    """The step at which the race's games are cut."""
     scores: dict[str, list[float]] = key("scores")
-    """By strategy."""
+    """The scores of each strategy's games, by its description."""
     leader: str | None = key("leader", None)
     """The strategy that the checkpoint holds."""
     value_steps: int | None = key("value_steps", None)
-    """Those planned for value learning; None until that has begun."""
+    """The steps planned for value learning; None until that has begun."""
     left_before_values: int = key("left_before_values", 0)
-    """The race's steps that were left then."""
+    """The race's steps that were left when value learning began."""
     values_done: bool = key("values_done", False)
 
 
@@ -36,16 +36,18 @@ def _read_trials_by_edge(content: dict[str, list[list[Any]]]) -> dict[str, list[
 
 @dataclass
 class Progress:
-    """Step counts are those of the run's ledger."""
+    """How far an edge's training has come. Step counts are those of the run's ledger."""
 
     trials: list[Trial] = key("trials", read=_read_trials)
-    """All that `EdgeTask.play` has seen. Each is an intervention, and so counts as evidence."""
+    """The trials that `EdgeTask.play` has seen. Each is an intervention, and so counts as
+    evidence."""
     cap: int = key("cap", 0)
     """The budget that the counts below were worked out for."""
     learn_until: int = key("learn_until", 0)
     trial_steps: int = key("trial_steps", 0)
     measure_until: int | None = key("measure_until", None)
-    """Set once the learner has finished."""
+    """The count at which the trials of the finished options end; None until the learner has
+    finished."""
     measured_from: int = key("measured_from", 0)
     """The first of `trials` that the finished options played."""
     race: RaceState | None = key("race", None, partial(restored, RaceState))

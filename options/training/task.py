@@ -37,7 +37,7 @@ class RunData(Protocol):
     def rollouts(self) -> Rollouts: ...
 
     def follow_scenes(self) -> None:
-        """From now on, tracks and play have scenes."""
+        """Have tracks and play include scenes from now on."""
 
     def tracks(self) -> Tracks: ...
 
@@ -48,7 +48,7 @@ class Experience:
 
     tracks: Tracks
     states: np.ndarray
-    """(N, D)."""
+    """(N, D): the edge's state at each step."""
     resp: np.ndarray
     """(parts,): the lengths of a state's parts."""
     choices: np.ndarray
@@ -85,7 +85,8 @@ class EdgeTask:
         self.edge.state = (options and options.state) or self.planned_state
 
     def follow_scenes(self) -> None:
-        """Before a value net plays. The executor forgets any frames that it saw without them."""
+        """Track scenes, as a value net needs. The executor forgets any frames that it saw without
+        them."""
         if not self.executor.history.tracker.scene:
             self.data.follow_scenes()
             self.executor.reset()
@@ -129,7 +130,8 @@ class EdgeTask:
         return options
 
     def environment(self, option: int | range, steered: bool = False) -> ProxyEnvironment:
-        """One option's task, or of a range one drawn for each episode. All share the same game."""
+        """The environment of one option, or of one drawn from a range for each episode. All share
+        the same game."""
         options = option if isinstance(option, range) else range(option, option + 1)
         return ProxyEnvironment(self.tracked, options, None, steered, self.curve.add_episode)
 
@@ -140,7 +142,8 @@ class EdgeTask:
         return behavior_policies[name](choice, self.rng, epsilon) if name else choice.actions
 
     def experience(self, with_choices: bool = True) -> Experience:
-        """Finding the `choices` can be slow. Without, they are the game's actions."""
+        """All the run's steps as this edge sees them. Finding the `choices` can be slow; without,
+        they are the game's actions."""
         tracks, rollouts, below = self.data.tracks(), self.data.rollouts(), self.edge.lower(None)
         choices = (
             below.choices_in(tracks, rollouts.frames) if below and with_choices else tracks.actions
@@ -163,7 +166,7 @@ class EdgeTask:
         return list(self._play(options, steps, exploring=False))
 
     def play_at_random(self, steps: int) -> list[Trial]:
-        """The same episodes, with the options below held at random."""
+        """Play the edge's episodes with the options below held at random, as a control."""
         act = random_policy(self.edge.num_actions, self.rng, self.budget.random_hold)
         return list(self._trials(self.environment(range(len(self.edge.rewards))), act, steps))
 
@@ -190,12 +193,12 @@ class EdgeTask:
         if output == "position":
             columns = edge.state.columns(self.resp, (lowest.head, "bounds"))[-1]
             steering, through = Steering(columns, lowest.modes.velocities), lowest.name
-        lower, own = edge.lower(through), self.settings[NetworkSettings]
+        lower, config = edge.lower(through), self.settings[NetworkSettings]
         layout = Layout.of(edge.state, self.resp, self.game.spaces.frame_shape, bool(edge.goals))
         actions = lower.num_choices if lower else edge.state.num_actions
         usual: dict[str, Any] = {
-            "width": own.width,
-            "depth": own.depth,
+            "width": config.width,
+            "depth": config.depth,
             "draws": isinstance(edge, Agent) and output == "logits",
         }
         form = look_up("model form", self.config.model_form or "basic", networks, NetworkModel)

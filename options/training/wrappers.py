@@ -32,14 +32,14 @@ class MultiOptionEnv(gym.Wrapper):
 
     @classmethod
     def of(cls, task: EdgeTask, shaped: bool = True) -> "MultiOptionEnv":
-        """For the network that `task.new_options` gave."""
+        """The environment for the network that `task.new_options` gave."""
         model = task.network
         return cls(task.environment(range(model.num_options), model.steers), model, shaped)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        """The game has its own seed, and is not started again for this one."""
+        """Begin an episode. The game has its own seed, and is not started again for this one."""
         self._state, _ = self.env.reset()
         return self._observation(), {}
 
@@ -67,7 +67,8 @@ class WithEveryReward(gym.Wrapper):
 
     @staticmethod
     def fits(task: EdgeTask) -> bool:
-        """A monitor with a `reward` of its own may keep count in it, and so is asked only once."""
+        """Whether a task's rewards can be worked out for every option. A monitor with a `reward` of
+        its own may keep count in it, and so is asked only once."""
         has_modes = len(task.edge.rewards) > 1 and not task.edge.goals
         return has_modes and type(task.executor.monitor).reward is Monitor.reward
 
