@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from rewards.base import GoalReward, as_tracks
-from rewards.contact import Contact
+from rewards.contact import ContactLine
 from rollouts.errors import UsageError
 from rollouts.storage.files import PathLike
 from rollouts.storage.keys import as_json, restored
@@ -36,7 +36,7 @@ class BlockReward(GoalReward):
     max_at_once = 4
     """If more blocks vanish in one step, the picture has changed and none was hit."""
 
-    def __init__(self, head: str, tail: str, places: np.ndarray, contact: Contact) -> None:
+    def __init__(self, head: str, tail: str, places: np.ndarray, contact: ContactLine) -> None:
         self.head, self.tail, self.contact = head, tail, contact
         self.places = np.asarray(places, float)
         self.window = max(self.window, contact.lost_after + 2)
@@ -120,7 +120,7 @@ class BlockReward(GoalReward):
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Self:
-        contact = restored(Contact, content["contact"])
+        contact = restored(ContactLine, content["contact"])
         reward = cls(content["head"], content["tail"], content["places"], contact)
         reward.max_at_once = content.get("max_at_once", cls.max_at_once)
         return reward

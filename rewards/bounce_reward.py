@@ -10,7 +10,7 @@ from changepoint.settings import EvidenceSettings
 from changepoint.transforms import headings
 from rewards.base import Reward
 from rewards.changepoint_reward import ChangepointReward
-from rewards.contact import Contact
+from rewards.contact import LOST_AFTER, RESET_JUMP, ContactLine
 from rewards.modes import Modes
 from rewards.settings import RewardSettings
 from rewards.words import NOTICEABLE, direction_words, slope_words
@@ -21,6 +21,10 @@ from rollouts.tracks import Tracks, differences, look_ahead
 
 LEVEL = 0.02
 """A line with less slope than this runs along an axis of the frame."""
+LINE_RATIO = 0.2
+"""A tail keeps to a line if its range across the line is under this share of its range along."""
+FINE_RESOLUTION = 0.07
+"""Largest angle, in radians, between two directions of one mode of bounces off a precise tail."""
 
 
 class BounceReward(ChangepointReward):
@@ -32,7 +36,7 @@ class BounceReward(ChangepointReward):
     form: ClassVar[str] = "bounce"
     window = 4 + MAX_HIDDEN
 
-    def __init__(self, head: str, tail: str, contact: Contact, modes: Modes, mode: int) -> None:
+    def __init__(self, head: str, tail: str, contact: ContactLine, modes: Modes, mode: int) -> None:
         super().__init__(head, modes, mode)
         self.tail, self.contact = tail, contact
 
@@ -73,7 +77,7 @@ class BounceReward(ChangepointReward):
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Self:
-        contact = restored(Contact, content["contact"])
+        contact = restored(ContactLine, content["contact"])
         modes = restored(Modes, content["modes"])
         return cls(content["head"], content["tail"], contact, modes, content["mode"])
 
@@ -103,19 +107,19 @@ def bounce_rewards(
 
     `touch`, (2,), is the distance between their centres when they touch, along each axis.
     """
-    own, least = settings[RewardSettings], settings[EvidenceSettings].min_move
+    config, least = settings[RewardSettings], settings[EvidenceSettings].min_move
     head_path, tail_path = tracks.path(head), tracks.path(tail)
     turns = find_turns(head_path, tracks.starts, settings)
     near = near_tail(turns, head_path, tail_path, touch)
-    near &= ~_are_jumps(turns, differences(head_path, tracks.starts), least, own.reset_jump)
-    normal = _normal(tail_path, (turns.outgoing - turns.incoming)[near].sum(axis=0), own.line_ratio)
+    near &= ~_are_jumps(turns, differences(head_path, tracks.starts), least)
+    normal = _normal(tail_path, (turns.outgoing - turns.incoming)[near].sum(axis=0))
     bounces = near & (turns.incoming @ normal < -least) & (turns.outgoing @ normal > least)
     if bounces.sum() < 2:
         raise TooLittleData(f"No edge {tail}->{head}: {head} was not seen to bounce off {tail}.")
     depth = _turning_depth(head_path @ normal, turns, bounces, normal)
-    contact = Contact(normal, depth, touch, least, own.lost_after, own.reset_jump)
-    precise = contact.is_precise(tail_path, tracks.starts, own.precise_step)
-    resolution = own.fine_resolution if precise else own.resolution
+    contact = ContactLine(normal, depth, touch, least, settings.constant(LOST_AFTER), RESET_JUMP)
+    precise = contact.is_precise(tail_path, tracks.starts)
+    resolution = FINE_RESOLUTION if precise else config.resolution
     # One that meets a wall at once seems to leave straight, which no option can bring about.
     onward = (look_ahead(head_path, tracks.starts, 3) - head_path)[turns.after] / 3
     speeds = np.linalg.norm(turns.outgoing, axis=1)
@@ -123,24 +127,24 @@ def bounce_rewards(
     modes = Modes.find(
         turns.outgoing[steady if steady.sum() >= 2 else bounces],
         least,
-        own.min_contact_share,
+        config.min_contact_share,
         resolution,
     )
     return [BounceReward(head, tail, contact, modes, mode) for mode in range(len(modes))]
 
 
-def _are_jumps(turns: Turns, moves: np.ndarray, min_move: float, ratio: float) -> np.ndarray:
-    """(T,): the turns that are `ratio` times faster than the head flies, by its (N, 2) moves.
+def _are_jumps(turns: Turns, moves: np.ndarray, min_move: float) -> np.ndarray:
+    """(T,): the turns that are `RESET_JUMP` times faster than the head flies, by its (N, 2) moves.
 
     A false sighting makes them, and at such a speed any place is within a step of the tail.
     """
     speeds, changes = np.linalg.norm([moves[1:], np.diff(moves, axis=0)], axis=2)
     steady = speeds[(speeds > min_move) & (changes <= speeds / 3)]
     fast = np.quantile(steady, 0.95) if len(steady) else np.inf
-    return np.linalg.norm([turns.incoming, turns.outgoing], axis=2).max(axis=0) > ratio * fast
+    return np.linalg.norm([turns.incoming, turns.outgoing], axis=2).max(axis=0) > RESET_JUMP * fast
 
 
-def _normal(tail_path: np.ndarray, kick: np.ndarray, line_ratio: float) -> np.ndarray:
+def _normal(tail_path: np.ndarray, kick: np.ndarray) -> np.ndarray:
     """Across the tail's line if it keeps to one, else along the head's total change of velocity."""
     places = tail_path[~np.isnan(tail_path[:, 0])]
     spans = np.ptp(np.quantile(places, [0.02, 0.98], axis=0), axis=0)
@@ -149,7 +153,7 @@ def _normal(tail_path: np.ndarray, kick: np.ndarray, line_ratio: float) -> np.nd
     else:
         _, axes = np.linalg.eigh(np.cov(places.T))
     across, along = np.ptp(np.quantile(places @ axes, [0.02, 0.98], axis=0), axis=0)
-    if across >= line_ratio * along:
+    if across >= LINE_RATIO * along:
         return headings(kick, 0)
     return axes[:, 0] * np.sign(axes[:, 0] @ kick)
 

@@ -16,6 +16,11 @@ from rollouts.settings import DEFAULTS, Settings
 from rollouts.storage.keys import as_json, restored
 from rollouts.tracks import Tracks, differences
 
+REST_SHARE = 0.25
+"""An object that moves at under this share of its top speed counts as at rest."""
+MIN_MOTION_SHARE = 0.04
+"""Minimum share of an object's segments that a direction needs to become a mode."""
+
 
 class ChangepointReward(Reward):
     """Gives 1 for each step in which `head` moves in mode number `mode` of `modes`.
@@ -70,7 +75,7 @@ class ChangepointReward(Reward):
 
 def motion_rewards(tracks: Tracks, head: str, settings: Settings = DEFAULTS) -> list[Reward]:
     """One reward for each way in which `head` moves between its changepoints."""
-    path, own = tracks.path(head), settings[RewardSettings]
+    path = tracks.path(head)
     velocities = mean_velocities(path, find_segments(path, tracks.starts, settings))
     velocities = velocities[~np.isnan(velocities[:, 0])]
     if len(velocities) < 2:
@@ -78,6 +83,8 @@ def motion_rewards(tracks: Tracks, head: str, settings: Settings = DEFAULTS) -> 
             f"{head} changed its motion too seldom to show modes. Raise --max-steps."
         )
     top_speed = float(np.quantile(np.linalg.norm(velocities, axis=1), 0.9))
-    rest_speed = max(own.rest_share * top_speed, settings[EvidenceSettings].min_move)
-    modes = Modes.find(velocities, rest_speed, own.min_motion_share, own.resolution)
+    rest_speed = max(REST_SHARE * top_speed, settings[EvidenceSettings].min_move)
+    modes = Modes.find(
+        velocities, rest_speed, MIN_MOTION_SHARE, settings[RewardSettings].resolution
+    )
     return [ChangepointReward(head, modes, mode) for mode in range(len(modes))]

@@ -4,13 +4,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rollouts.settings import StoredConstant
 from rollouts.storage.keys import array, key
 from rollouts.tracks import differences
 
+LOST_AFTER = StoredConstant("rewards.lost_after", 8)
+"""Steps out of play after which a ball counts as lost, and not merely hidden."""
+RESET_JUMP = 5.0
+"""A ball that seems this many times faster than in flight was put back by the game, or misread."""
+PRECISE_STEP = 0.6
+"""A tail is precise if its steps are under this share of its touching distance."""
+
 
 @dataclass(frozen=True)
-class Contact:
-    """Format version 1 stores only the first three fields, and assumes the defaults."""
+class ContactLine:
+    """The line at which a head, such as a ball, bounces off a tail, such as a paddle.
+
+    Format version 1 stores only the first three fields, and assumes the defaults of the others.
+    """
 
     normal: np.ndarray = array("normal")
     """(2,): the unit vector along which the head is thrown back."""
@@ -19,7 +30,7 @@ class Contact:
     touch: np.ndarray = array("touch")
     """(2,): rows and columns between the centres when the two touch."""
     min_move: float = key("min_move", 0.4)
-    """Pixels a step along the normal. Less is taken for noise."""
+    """The least speed along the normal, in pixels a step, that is not taken for noise."""
     lost_after: int = key("lost_after", 8)
     """Steps out of play after which the head is lost, and not merely hidden."""
     reset_jump: float = key("reset_jump", 5.0)
@@ -35,10 +46,10 @@ class Contact:
         """The touching distance along the line, in pixels."""
         return float(np.abs(self.tangent) @ self.touch)
 
-    def is_precise(self, tail_path: np.ndarray, starts: np.ndarray, share: float) -> bool:
+    def is_precise(self, tail_path: np.ndarray, starts: np.ndarray) -> bool:
         """Whether the tail's steps are small enough to choose which part of it meets the head."""
         steps = np.abs(differences(tail_path @ self.tangent, starts))
-        return bool(np.nanquantile(steps, 0.9) < share * self.half_width)
+        return bool(np.nanquantile(steps, 0.9) < PRECISE_STEP * self.half_width)
 
     def in_play(self, path: np.ndarray, starts: np.ndarray) -> np.ndarray:
         """bool (N,): whether a head with this (N, 2) path is seen moving to or from the line.
@@ -51,12 +62,13 @@ class Contact:
     def losses(self, path: np.ndarray, starts: np.ndarray) -> np.ndarray:
         """bool (N,): the steps at which the head is seen to be lost.
 
-        It has then been out of play for `lost_after` steps, or was put straight back after a miss.
+        The head has then been out of play for `lost_after` steps, or the game has put it
+        straight back after a miss.
         """
         steps, depth = np.arange(len(path)), path @ self.normal
         moves = differences(depth, starts)
         playing = np.abs(moves) > self.min_move
-        latest = np.maximum.accumulate(steps * (playing | starts))
+        latest = np.maximum.accumulate(np.where(playing | starts, steps, 0))
         lost = playing[latest] & (steps - latest == self.lost_after)
         jumped = moves[1:] > self.reset_jump * np.maximum(np.abs(moves[:-1]), 1)
         lost[1:] |= jumped & (depth[:-1] < self.depth)

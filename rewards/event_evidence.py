@@ -14,7 +14,7 @@ from rewards.event_rewards import (
     AvoidReward,
     EventReward,
     HitReward,
-    Party,
+    Participant,
     RideReward,
     SpawnReward,
     TouchReward,
@@ -22,10 +22,25 @@ from rewards.event_rewards import (
 from rewards.events import MIN_SPEED, SPAN, Change, Events
 from rewards.scale import gains
 from rewards.settings import EventSettings
-from rollouts.moves import clear_ways, mean_ways
+from rollouts.moves import clear_directions, mean_directions
 from rollouts.scenes import HIDDEN, positions_of, sizes_of
 from rollouts.settings import Settings
 from rollouts.tracks import Tracks
+
+LATEST_STEPS = 30_000
+"""Only this many of the latest recorded steps are searched for events."""
+WINDOW = 4
+"""Steps by which the delay from a cause to its effect may vary."""
+MAX_LIFE_DELAY = 64
+"""Maximum steps from a fatal contact to the fall of the game's counter of lives."""
+MAX_DRIFT = 0.15
+"""If a larger share of the player's moves was not asked for by its actions, as when it hops or
+falls, then an unasked turn is no evidence that it was thrown back."""
+MIN_SPAWN_Z = 6.0
+"""The z-score needed to accept that the player fires a class. No trials test that again, so it is
+stricter than the setting `evidence.min_z`."""
+MAX_HIDDEN = 20
+"""An instance that shows again within this many steps was only covered, and did not vanish."""
 
 
 class Finding(NamedTuple):
@@ -37,39 +52,38 @@ class Finding(NamedTuple):
 class EventFinder:
     """Weighs events in tracks that have scenes, rewards and lives."""
 
-    def __init__(self, tracks: Tracks, player: Party, settings: Settings) -> None:
-        self.settings, self._own = settings, settings[EventSettings]
+    def __init__(self, tracks: Tracks, player: Participant, settings: Settings) -> None:
+        self.settings = settings
+        self._delays = range(settings[EventSettings].max_delay)
         self._min_z = settings[EvidenceSettings].min_z
-        self.tracks = tracks = tracks[-self._own.latest_steps :]
+        self.tracks = tracks = tracks[-LATEST_STEPS:]
         assert tracks.scenes
         self._scenes = tracks.scenes
         self._events = Events(tracks.scenes.instances, tracks.starts, np.array(player.size))
-        self._parts, (height, width) = self._events.take_in_parts(
-            self._own.part_share, self._own.part_moves
-        )
+        self._parts, (height, width) = self._events.take_in_parts()
         self._player = replace(player, size=(int(height), int(width)))
 
-    def is_part(self, head: Party) -> bool:
+    def is_part(self, head: Participant) -> bool:
         """Of the player."""
         return self._parts.issuperset(head.labels)
 
-    def touch(self, head: Party) -> Finding:
+    def touch(self, head: Participant) -> Finding:
         """What the player covers also loses its shape, so that is no mode."""
         return self._change(TouchReward(self._player, head), (Change.VANISHES, Change.COLOUR))
 
-    def hit(self, head: Party, tail: Party) -> Finding:
+    def hit(self, head: Participant, tail: Participant) -> Finding:
         return self._change(HitReward(self._player, head, tail), tuple(Change))
 
-    def avoid(self, head: Party) -> Finding:
+    def avoid(self, head: Participant) -> Finding:
         """The counter of lives falls well after the fatal moment."""
-        reward, own = AvoidReward(self._player, head), self._own
+        reward = AvoidReward(self._player, head)
         contacts = reward.steps_in(self._events)
         setbacks = {
-            "costs a life": (self._lost_lives, own.max_life_delay),
+            "costs a life": (self._lost_lives, MAX_LIFE_DELAY),
             "throws it back": (self._thrown_back, 1),
         }
         tests = {
-            change: self._test(contacts, steps, range(0, longest, 2), 2 * own.window).evidence
+            change: self._test(contacts, steps, range(0, longest, 2), 2 * WINDOW).evidence
             for change, (steps, longest) in setbacks.items()
         }
         change = max(tests, key=lambda change: (tests[change].significant, tests[change].z))
@@ -80,28 +94,28 @@ class EventFinder:
             replace(reward, change=change),
         )
 
-    def spawn(self, head: Party) -> Finding:
+    def spawn(self, head: Participant) -> Finding:
         """The actions that fire are chosen on every other event, and tested on the rest."""
         reward, actions = SpawnReward(self._player, head), self.tracks.actions
         steps = np.flatnonzero(reward.steps_in(self._events))
         held_out, usual = np.isin(np.arange(len(actions)), steps[1::2]), np.bincount(actions)
         tests = []
-        for delay in range(3, 3 + self._own.window):  # it shows after a step, and leaves in two
+        for delay in range(3, 3 + WINDOW):  # it shows after a step, and leaves in two
             before = np.bincount(
                 actions.take(steps[::2] - delay, mode="wrap"), minlength=len(usual)
             )
             fires = before * len(actions) > usual * before.sum()
             tests.append(self._test(held_out, fires[actions], range(-delay, 1 - delay), 1).evidence)
         best = max(tests, key=lambda test: (test.significant, test.z))
-        return Finding(best_of(best, tests, self._own.min_spawn_z), reward)
+        return Finding(best_of(best, tests, MIN_SPAWN_Z), reward)
 
-    def spawn_share(self, head: Party) -> float:
+    def spawn_share(self, head: Participant) -> float:
         """Of the steps in which it appears, those in which it does so at the player, and leaves."""
         appears = (self._events.appearances & self._events.of_class(head.labels)).any(axis=1)
         fired = SpawnReward(self._player, head).steps_in(self._events)
         return float(np.count_nonzero(fired) / max(appears.sum(), 1))
 
-    def ride(self, head: Party) -> Finding:
+    def ride(self, head: Participant) -> Finding:
         """Only steps in which the actions ask for no move count, or a chase would be a ride."""
         events, is_idle = self._events, np.abs(self._asked).sum(axis=(0, 2)) == 0
         order = events.along_tracks(events.of_class(head.labels) & is_idle[:, None])
@@ -112,13 +126,13 @@ class EventFinder:
     def pays(self, reward: EventReward) -> bool:
         """Whether the game's reward comes with its events."""
         assert self.tracks.rewards is not None
-        steps, width = reward.steps_in(self._events), self._own.window
+        steps, width = reward.steps_in(self._events), WINDOW
         delays = range(-reward.within - width, 1)
         paid = gains(self.tracks.rewards, self.tracks.actions)
         return self._test(steps, paid, delays, width).evidence.significant
 
     def _change(self, reward: TouchReward, changes: Sequence[Change]) -> Finding:
-        events, own = self._events, self._own
+        events = self._events
         members, contacts = events.of_class(reward.head.labels), reward.contacts_in(events)
         order, tests = events.along_tracks(members), {}
         for change in changes:
@@ -128,21 +142,20 @@ class EventFinder:
             else:
                 effects = effects.ravel()[order] & self._lasting(order, change)
             causes = contacts.ravel()[order]
-            tests[change] = self._test(causes, effects, range(own.max_delay), own.window)
+            tests[change] = self._test(causes, effects, self._delays, WINDOW)
             if change is Change.COLOUR and not tests[change].evidence.significant:
                 tests[change] = self._backwards(causes, effects, tests[change])
         change = max(tests, key=lambda c: (tests[c].evidence.significant, tests[c].evidence.z))
         evidence = best_of(
             tests[change].evidence, [test.evidence for test in tests.values()], self._min_z
         )
-        within = tests[change].delay + own.window
+        within = tests[change].delay + WINDOW
         return Finding(evidence, replace(reward, change=change.value, within=within))
 
     def _backwards(self, causes: np.ndarray, effects: np.ndarray, test: Coincidence) -> Coincidence:
         """Few contacts change what has changed colour already. So where their `test` fails, ask
         whether the changes come after contacts. Both are bool (S,)."""
-        own = self._own
-        back = self._test(effects[::-1], causes[::-1], range(own.max_delay), own.window)
+        back = self._test(effects[::-1], causes[::-1], self._delays, WINDOW)
         if back.evidence.significant:
             return back
         is_rejected = test.evidence.decided and back.evidence.decided
@@ -153,13 +166,13 @@ class EventFinder:
     ) -> np.ndarray:
         """bool (N, K): vanishings after a contact that another of the class soon makes good, on
         the same course. The instance was only covered."""
-        instances, own = self._events.instances, self._own
-        hidden = self._events.first_after(contacts, vanishings, own.max_delay + own.window)
+        instances = self._events.instances
+        hidden = self._events.first_after(contacts, vanishings, len(self._delays) + WINDOW)
         born, columns = np.nonzero(members & (instances["age"] == 0))
         places = positions_of(instances[born, columns])
         for step, column in np.argwhere(hidden):
             one, last = instances[step, column], step - HIDDEN
-            soon = slice(*np.searchsorted(born, (last + 1, step + own.max_hidden)))
+            soon = slice(*np.searchsorted(born, (last + 1, step + MAX_HIDDEN)))
             velocity = np.array([one["row_velocity"], one["col_velocity"]])
             travel = (born[soon, None] - last) * velocity
             misses = np.abs(places[soon] - positions_of(one) - travel) - np.abs(travel) / 2
@@ -169,7 +182,7 @@ class EventFinder:
     def _lasting(self, order: np.ndarray, change: Change) -> np.ndarray:
         """bool (S,), along tracks: the instance is soon gone, or looks otherwise than it did a
         while ago. What is covered for a moment does neither."""
-        instances, span = self._events.instances.ravel(), 2 * self._own.window
+        instances, span = self._events.instances.ravel(), 2 * WINDOW
         fields = ("red", "green", "blue") if change is Change.COLOUR else ("height", "width")
         looks = np.column_stack([instances[name][order].astype(int) for name in fields])
         identities = instances["identity"][order]
@@ -202,7 +215,7 @@ class EventFinder:
     def _asked(self) -> np.ndarray:
         """(SPAN + 1, N, 2): the way in which each of the last actions usually moves the player."""
         actions = self.tracks.actions
-        effects = clear_ways(mean_ways(actions, self._moves, actions.max() + 1))
+        effects = clear_directions(mean_directions(actions, self._moves, actions.max() + 1))
         return np.array([np.roll(effects[actions], 1 + lag, axis=0) for lag in range(SPAN + 1)])
 
     @cached_property
@@ -223,5 +236,5 @@ class EventFinder:
         that hops or falls, that says nothing."""
         ways, before = self._recent_ways, np.roll(self._recent_ways, SPAN, axis=0)
         turns = ((ways * before < 0) & (self._asked != ways).all(axis=0)).any(axis=1)
-        obeys = self._drifts.sum() <= self._own.max_drift * ways.any(axis=1).sum()
+        obeys = self._drifts.sum() <= MAX_DRIFT * ways.any(axis=1).sum()
         return turns & ~np.roll(turns, 1) & obeys

@@ -16,7 +16,7 @@ from rollouts.tracks import Tracks, differences
 
 
 @dataclass(frozen=True)
-class Party:
+class Participant:
     """An object or a class that takes part in an event."""
 
     name: str = key("name")
@@ -32,9 +32,9 @@ class EventReward(Reward):
 
     reads_scenes = True
 
-    player: Party = key("player")
-    head: Party = key("head")
-    tail: Party | None = key("tail", None)
+    player: Participant = key("player")
+    head: Participant = key("head")
+    tail: Participant | None = key("tail", None)
     """What acts on the head, if the player does not itself."""
     change: str = key("change", "")
     """The mode that the data showed: a `Change` of the head, or what befalls the player."""
@@ -100,7 +100,9 @@ class EventReward(Reward):
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Self:
         roles = (role for role in ("player", "head", "tail") if content[role])
-        return restored(cls, content | {role: restored(Party, content[role]) for role in roles})
+        return restored(
+            cls, content | {role: restored(Participant, content[role]) for role in roles}
+        )
 
     def _paying(self, words: str) -> str:
         return f"{words}, which is rewarded" if self.pays else words
@@ -184,7 +186,7 @@ class RideReward(EventReward):
         return self._paying(f"{self.player.name} rides on {self.head.name}")
 
 
-def _from_positions(tracks: Tracks, party: Party) -> np.ndarray:
+def _from_positions(tracks: Tracks, party: Participant) -> np.ndarray:
     """`INSTANCE` (N, instances). One that is absent lingers, as it does in a tracker."""
     columns, steps = tracks.instances(party.name), np.arange(len(tracks))[:, None]
     present, places = tracks.attributes[:, columns] != 0, tracks.positions[:, columns]

@@ -20,6 +20,10 @@ MIN_COLOUR_GAP, MIN_SIZE_GAP = 32, 0.5
 """Of a change in colour, in grey levels; and of one in shape, by `size_gap`."""
 MIN_SPEED = 0.4
 """Pixels a step, of an instance that moves."""
+PART_SHARE = 0.6
+"""A class that touches the player in this share of its sightings is a part of the player."""
+PART_MOVES = 0.35
+"""A class that goes along with the player in this share of the player's moves is a part of it."""
 
 
 class Change(StrEnum):
@@ -53,9 +57,9 @@ class Events:
         """bool: the instances that touch the player, or will within a step."""
         return _at_player(self.instances, self._player_size)
 
-    def take_in_parts(self, near_share: float, along_share: float) -> tuple[set[int], np.ndarray]:
+    def take_in_parts(self) -> tuple[set[int], np.ndarray]:
         """A sprite of several colours is several instances. Let the player's box cover the classes
-        that touch it in `near_share` of their sightings, or go with it in `along_share` of its
+        that touch it in `PART_SHARE` of their sightings, or go with it in `PART_MOVES` of its
         moves.
 
         Returns their labels, and its (2,) size.
@@ -66,7 +70,7 @@ class Events:
         moves = np.abs(places[SPAN:] - places[:-SPAN]).sum(axis=1) >= SPAN * MIN_SPEED
         near = np.bincount(labels[seen], touching[seen]) / (np.bincount(labels[seen]) + 1)
         along = np.bincount(labels[seen], (touching & self.with_player[:, 1:])[seen])
-        parts = np.flatnonzero((near >= near_share) | (along > along_share * moves.sum()))
+        parts = np.flatnonzero((near >= PART_SHARE) | (along > PART_MOVES * moves.sum()))
         steps, columns = np.nonzero(touching & np.isin(labels, parts))
         pieces, extents = self.instances[steps, 1 + columns], np.zeros((len(labels), 2))
         offsets = positions_of(pieces) - positions_of(self.instances[steps, 0])

@@ -6,30 +6,41 @@ from typing import Any
 
 import numpy as np
 
-from rewards.settings import ImitationSettings
-from rollouts.settings import DEFAULTS, Settings
+HIDDEN_LAYERS = (64, 64)
+"""Widths of the hidden layers of GAIL's discriminator and of DRIL's policies."""
+LEARNING_RATE = 3e-3
+"""Adam's step size for the discriminator and the policies."""
+WEIGHT_DECAY = 0.05
+"""The L2 penalty on the weights of the discriminator and the policies."""
+GAIL_PASSES = 4
+"""Updates of GAIL's discriminator on each rollout of the learner."""
+GAIL_MAX_REWARD = 4.0
+"""GAIL's log odds are clipped to plus or minus this."""
+DRIL_MEMBERS = 5
+"""Cloned policies in DRIL's ensemble."""
+DRIL_SAMPLE = 4000
+"""Expert steps in the bootstrap sample of each of DRIL's policies."""
+DRIL_PASSES = 8
+"""Passes of each of DRIL's policies over a full sample. A smaller sample gets more."""
+DRIL_QUANTILE = 0.98
+"""The share of the expert's steps on which DRIL's policies count as agreeing."""
 
 
 class ImitationReward(ABC):
-    """Made from an expert's (N, D) states, scaled to about 1, and its (N,) actions.
+    """A reward learned from an expert's (N, D) states, scaled to about 1, and its (N,) actions.
 
-    Its classifiers are fitted when they are first needed.
+    The classifiers are fitted when they are first needed.
     """
 
     def __init__(
-        self,
-        states: np.ndarray,
-        actions: np.ndarray,
-        num_actions: int,
-        seed: int = 0,
-        settings: Settings = DEFAULTS,
+        self, states: np.ndarray, actions: np.ndarray, num_actions: int, seed: int = 0
     ) -> None:
         self._states, self._actions, self._num_actions = states, actions, num_actions
-        self._rng, self._settings = np.random.default_rng(seed), settings[ImitationSettings]
+        self._rng = np.random.default_rng(seed)
 
     @abstractmethod
     def compute_reward(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """(N,), for (N, D) states and (N,) actions."""
+        """The (N,) rewards for (N, D) states and (N,) actions."""
 
     def update(self, states: np.ndarray, actions: np.ndarray) -> None:  # noqa: B027
         """Take in the learner's latest steps. A fixed reward has no use for them."""
@@ -38,9 +49,9 @@ class ImitationReward(ABC):
         from sklearn.neural_network import MLPClassifier  # which takes a second
 
         return MLPClassifier(
-            self._settings.hidden,
-            alpha=self._settings.weight_decay,
-            learning_rate_init=self._settings.learning_rate,
+            HIDDEN_LAYERS,
+            alpha=WEIGHT_DECAY,
+            learning_rate_init=LEARNING_RATE,
             random_state=int(self._rng.integers(1 << 31)),
         )
 
@@ -57,15 +68,14 @@ class GailReward(ImitationReward):
 
     def compute_reward(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         chances = self._discriminator.predict_proba(self._steps(states, actions)).clip(1e-6)
-        most = self._settings.gail_max_reward
-        return np.log(chances[:, 1] / chances[:, 0]).clip(-most, most)
+        return np.log(chances[:, 1] / chances[:, 0]).clip(-GAIL_MAX_REWARD, GAIL_MAX_REWARD)
 
     def _fit(self, discriminator: Any, states: np.ndarray, actions: np.ndarray) -> Any:
-        own, is_expert = self._steps(states, actions), np.repeat([1, 0], len(states))
-        for _ in range(self._settings.gail_passes):
+        learner, is_expert = self._steps(states, actions), np.repeat([1, 0], len(states))
+        for _ in range(GAIL_PASSES):
             rows = self._rng.integers(len(self._states), size=len(states))
             expert = self._steps(self._states[rows], self._actions[rows])
-            discriminator.partial_fit(np.vstack([expert, own]), is_expert, classes=[0, 1])
+            discriminator.partial_fit(np.vstack([expert, learner]), is_expert, classes=[0, 1])
         return discriminator
 
     def _steps(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
@@ -78,11 +88,11 @@ class DrilReward(ImitationReward):
 
     @cached_property
     def _ensemble(self) -> list[Any]:
-        own, count = self._settings, len(self._states)
-        ensemble = [self._classifier() for _ in range(own.dril_members)]
+        count = len(self._states)
+        ensemble = [self._classifier() for _ in range(DRIL_MEMBERS)]
         for policy in ensemble:
-            rows = self._rng.integers(count, size=min(count, own.dril_sample))
-            for _ in range(own.dril_passes * own.dril_sample // max(len(rows), 500)):
+            rows = self._rng.integers(count, size=min(count, DRIL_SAMPLE))
+            for _ in range(DRIL_PASSES * DRIL_SAMPLE // max(len(rows), 500)):
                 policy.partial_fit(
                     self._states[rows], self._actions[rows], classes=range(self._num_actions)
                 )
@@ -91,7 +101,7 @@ class DrilReward(ImitationReward):
     @cached_property
     def _limit(self) -> float:
         usual = self.disagreement(self._states, self._actions)
-        return np.quantile(usual, self._settings.dril_quantile)
+        return np.quantile(usual, DRIL_QUANTILE)
 
     def disagreement(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """(N,): the variance, over the ensemble, of each action's probability."""

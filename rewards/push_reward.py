@@ -58,7 +58,7 @@ def push_rewards(
     tracks: Tracks, head: str, tail: str, touch: np.ndarray, settings: Settings = DEFAULTS
 ) -> list[Reward]:
     """One reward for each direction in which `head` moves while `tail` is beside it."""
-    own, least = settings[RewardSettings], settings[EvidenceSettings].min_push
+    config, least = settings[RewardSettings], settings[EvidenceSettings].min_push
     moves = _pushes(tracks.path(head), tracks.path(tail), tracks.starts, touch, least)
     moves = moves[~np.isnan(moves[:, 0])]
     if len(moves) < 2:
@@ -67,7 +67,7 @@ def push_rewards(
     speeds = np.linalg.norm(moves, axis=1)
     usual = float(np.median(speeds))
     whole = moves[speeds >= 0.75 * usual]
-    modes = Modes.find(whole, max(least, usual / 2), own.min_contact_share, own.resolution)
+    modes = Modes.find(whole, max(least, usual / 2), config.min_contact_share, config.resolution)
     return [PushReward(head, tail, touch, modes, mode) for mode in range(len(modes))]
 
 

@@ -15,7 +15,7 @@ from options.agent.values.net import choose_among
 from options.play.usage import Usage
 from rewards import AvoidReward, HitReward, RideReward, SpawnReward, TouchReward
 from rewards.event_evidence import EventFinder
-from rewards.event_rewards import Party
+from rewards.event_rewards import Participant
 from rewards.table import rewards_from_json, rewards_to_json
 from rollouts import UsageError
 from rollouts.scenes import INSTANCE, Scenes
@@ -23,9 +23,9 @@ from rollouts.settings import DEFAULTS
 from rollouts.tracks import Tracks
 
 PLAYER, THING, SHOT = (
-    Party("Me", (0,), (4, 4)),
-    Party("It", (1,), (4, 4)),
-    Party("Shot", (2,), (2, 2)),
+    Participant("Me", (0,), (4, 4)),
+    Participant("It", (1,), (4, 4)),
+    Participant("Shot", (2,), (2, 2)),
 )
 STEPS = np.arange(20)
 

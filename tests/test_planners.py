@@ -14,13 +14,13 @@ from options.state import EdgeState
 from options.training.dynamics_fit import fit_dynamics
 from options.training.task import Experience
 from rewards import BlockReward
-from rewards.contact import Contact
+from rewards.contact import ContactLine
 from rewards.table import rewards_from_json
 from rollouts import UsageError
 from rollouts.settings import DEFAULTS
 from rollouts.tracks import Tracks
 
-CONTACT = Contact(np.array([-1.0, 0]), -50.0, np.array([2.0, 5]))
+CONTACT = ContactLine(np.array([-1.0, 0]), -50.0, np.array([2.0, 5]))
 PLACES = np.array([(10.0, 0), (10, 6), (18, 6)])  # the span is 10
 
 

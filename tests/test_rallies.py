@@ -99,7 +99,7 @@ def test_a_new_planner_above_gives_way_to_random_offsets_in_a_loop(mini_breakout
     chain = OptionChain.load(DATA / "grid-v1")
     policy, top = chain.policy("Ball->Reward"), chain.edge("Ball->Reward")
     monitor = show(policy, frames)
-    monitor.own = OWN
+    monitor.config = OWN
     assert monitor.intercept(top) is None
     monitor._misses_in_a_row = OWN.calm_repeats + 1
     assert monitor.intercept(top).edge == "Action->Paddle"
@@ -236,7 +236,7 @@ def test_a_loop_is_noticed_although_the_ball_was_hidden_but_not_across_a_miss(lo
     chain, env = OptionChain.load(STORED_RUN), Rally()
     frames, policy = film_a_return(chain, env), chain.policy(BOUNCE, option=1)
     monitor = show(policy, frames)
-    monitor.own, between = OWN, []
+    monitor.config, between = OWN, []
     for row in [lost_at + 4, lost_at + 2, lost_at, *[None] * 12]:
         env.ball = None if row is None else np.array([row, 20])
         between.append(env.draw()[0])

@@ -8,7 +8,7 @@ from changepoint.interaction import bounce_evidence
 from rewards import BounceReward, ChangepointReward
 from rewards.bounce_reward import bounce_rewards
 from rewards.changepoint_reward import motion_rewards
-from rewards.contact import Contact
+from rewards.contact import ContactLine
 from rewards.modes import Modes
 from rewards.table import rewards_from_json
 from rollouts import UsageError
@@ -103,7 +103,7 @@ def test_contact_is_evident_only_where_the_ball_bounces(ghost_ball):
 
 def bounce(mode):
     modes = Modes(np.array([(-0.8, -0.6), (-0.8, 0.6)]), np.array([5.0, 5]), 0.4)
-    return BounceReward("Ball", "Paddle", Contact(np.array([-1.0, 0]), -50, TOUCH), modes, mode)
+    return BounceReward("Ball", "Paddle", ContactLine(np.array([-1.0, 0]), -50, TOUCH), modes, mode)
 
 
 @pytest.mark.parametrize(

@@ -10,14 +10,14 @@ from object_recognition.adam import Adam
 from options.play.newest_state import NewestState
 from options.state import EdgeState
 from rewards import BlockReward, BounceReward, PushReward
-from rewards.contact import Contact
+from rewards.contact import ContactLine
 from rewards.modes import Modes
 from rollouts.sets import scenes_of_positions
 from rollouts.state import SCENE_FORMS, STATE_FORMS
 from rollouts.tracks import Tracks
 
 STEPS = 400
-CONTACT = Contact(np.array([-0.8, 0.6]), 0.0, np.array([30.0, 30.0]))
+CONTACT = ContactLine(np.array([-0.8, 0.6]), 0.0, np.array([30.0, 30.0]))
 MODES = Modes(np.eye(2), np.ones(2), 0.75)
 
 

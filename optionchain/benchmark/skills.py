@@ -12,7 +12,7 @@ from options.edge import Agent, Edge
 from options.play.policy import acting_in
 from rollouts.envs.collector import collect, random_policy
 from rollouts.envs.domains import ARCADE
-from rollouts.envs.domains.arcade import LOOKS
+from rollouts.envs.domains.arcade import APPEARANCES
 from rollouts.envs.game import Game
 from rollouts.tracks import Tracks
 
@@ -38,7 +38,7 @@ Behaviour = Callable[[Game], Callable[[np.ndarray], int]]
 def arcade_graph(chain: OptionChain) -> list[tuple[str, str]]:
     """The form of each edge below `Reward`, and what its head truly is, known by its grey."""
     assert chain.objects.catalogue
-    names = {level: name for name, (level, _, _) in LOOKS.items()}
+    names = {level: name for name, (level, _, _) in APPEARANCES.items()}
     true = {own: names.get(c.colour[0], own) for own, c in chain.objects.catalogue.classes.items()}
     edges = (chain.edge(name) for name in chain.edges)
     return [

@@ -143,7 +143,7 @@ def _imitate(
         return np.hstack([rows[:, : model.num_options], inputs])
 
     seed, count = int(task.rng.integers(1 << 31)), model.blueprint.num_actions
-    reward = reward_class(scaled(observations), actions, count, seed, task.settings)
+    reward = reward_class(scaled(observations), actions, count, seed)
     env = _Unrewarded(MultiOptionEnv.of(task, shaped=False))
     agent = Agent("ppo", task, env, job.steps, gamma=job.own.imitation_discount, **ppo)
     policy, buffer = agent.algorithm.policy, agent.algorithm.rollout_buffer

@@ -7,7 +7,7 @@ import numpy as np
 from options.edge import Edge
 from options.play.history import History, Tracking
 from options.play.monitor import Command, Monitor
-from rewards.settings import RewardSettings
+from rewards.contact import LOST_AFTER
 from rollouts.envs.game import Game
 from rollouts.errors import UsageError
 from rollouts.supplied import Supplied
@@ -22,7 +22,7 @@ class Executor:
         """`least_memory` is in steps, for other options that may play in the edge's place."""
         self.edge, self.rng = edge, rng
         memory = max(
-            max(e.state.memory, e.rewards[0].window, e.settings[RewardSettings].lost_after + 2)
+            max(e.state.memory, e.rewards[0].window, e.settings.constant(LOST_AFTER) + 2)
             for e in edge.stack()
         )
         self.history = History(tracker, max(memory, least_memory))

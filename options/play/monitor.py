@@ -76,7 +76,7 @@ class Monitor:
 
     def __init__(self, edge: Edge, executor: Executing) -> None:
         self.edge, self.executor, self.history = edge, executor, executor.history
-        self.own = edge.settings[edge.kind.section]
+        self.config = edge.settings[edge.kind.section]
         self._mode, self._mode_step = -1, 0
         self.called: str | None = None
         """The one of its model's `calls` that chose the last action."""
@@ -108,7 +108,7 @@ class Monitor:
             return Ending.CONTACT
         if self.lost:
             return Ending.LOST
-        return Ending.TIMEOUT if elapsed >= self.own.timeout else None
+        return Ending.TIMEOUT if elapsed >= self.config.timeout else None
 
     def is_done(self, elapsed: int) -> bool:
         """Whether whoever gave it a command should choose again."""

@@ -14,7 +14,7 @@ from options.agent.values.features import INSTANCE_FEATURES
 from options.agent.values.mirrors import MAX_VIEWS, View, plain_view
 from options.agent.values.net import NORM_EPSILON, OUTPUTS, SUM_SCALE
 from options.agent.values.replay import AUXILIARY, Replay, Signals
-from rollouts.moves import clear_ways
+from rollouts.moves import clear_directions
 from rollouts.sets import SET_SIZE
 
 _FIXED = ("mix", "prior")
@@ -79,7 +79,7 @@ def start_weights(
     context: int, effects: np.ndarray, rng: np.random.Generator, own: ValueSettings
 ) -> dict[str, np.ndarray]:
     """For `SetValues` with so many features of context. `effects` is (actions, 2)."""
-    signs = clear_ways(effects)
+    signs = clear_directions(effects)
     groups = [np.unique(moves)[:, None] == moves for moves in (*signs.T, signs @ (3, 1))]
     shared = own.sharing * np.vstack(groups)
     shared = np.vstack([shared, np.eye(len(effects)) * own.own_share])

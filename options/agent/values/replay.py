@@ -7,7 +7,7 @@ import numpy as np
 from options.agent.settings import ValueSettings
 from options.agent.values.features import INSTANCE_FEATURES, PRESENT, Inputs, touching
 from rewards.scale import RewardScale, squash
-from rollouts.moves import mean_ways, next_ways
+from rollouts.moves import mean_directions, next_directions
 from rollouts.sets import SET_SIZE
 
 STEP = np.dtype(
@@ -131,7 +131,7 @@ def stalls(steps: np.ndarray, scale: RewardScale, own: ValueSettings) -> np.ndar
 
 def action_effects(steps: np.ndarray, num_actions: int) -> np.ndarray:
     """(actions, 2): the mean direction of the player's next two moves, less that of any action."""
-    effects = mean_ways(steps["action"], steps["move"], num_actions)
+    effects = mean_directions(steps["action"], steps["move"], num_actions)
     return effects - effects.mean(axis=0)
 
 
@@ -146,7 +146,7 @@ def dying_steps(steps: np.ndarray, most: int) -> int:
     if len(losses) < 4:
         return 0
     effects = action_effects(steps, steps["action"].max() + 1)[steps["action"][:-2]]
-    agreement = (effects * next_ways(steps["move"])).sum(axis=1)
+    agreement = (effects * next_directions(steps["move"])).sum(axis=1)
     # Its last two moves before a loss may be its return to the start.
     before = agreement[losses[:, None] - np.arange(2, most)].mean(axis=0)
     lacking = np.cumsum(agreement.mean() / 3 - before)

@@ -21,7 +21,6 @@ from options.state import Parts, motion_parts
 from options.training.task import EdgeTask
 from rewards import BlockReward, BounceReward, Reward
 from rewards.block_reward import span_of
-from rewards.settings import RewardSettings
 from rollouts.tracks import Tracks, differences
 
 FIRST_ROUND = 3600
@@ -69,10 +68,7 @@ class BlockKind(EdgeKind):
         assert hypothesis.below
         places = objects.grids[hypothesis.head].places
         contact = bounce_reward_of(hypothesis.below).contact
-        at_once = self.settings[RewardSettings].max_hits_at_once
-        reward = BlockReward(hypothesis.head, hypothesis.tail, places, contact)
-        reward.max_at_once = at_once
-        return [reward]
+        return [BlockReward(hypothesis.head, hypothesis.tail, places, contact)]
 
     def network_state(self, hypothesis: Hypothesis, objects: Sequence[str], model: str) -> Parts:
         assert hypothesis.below

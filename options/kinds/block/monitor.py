@@ -30,7 +30,7 @@ class BlockMonitor(Monitor):
 
     def act(self, command: Command) -> Command:
         """An aim that keeps missing may be going round in a loop."""
-        is_stuck = self._bounces_without_hit >= self.own.max_bounces_without_hit
+        is_stuck = self._bounces_without_hit >= self.config.max_bounces_without_hit
         if is_stuck and self.edge.through is self.edge.below:
             return self._bounce.random_option()
         return super().act(command)

@@ -7,7 +7,7 @@ import numpy as np
 from options.approximators.dynamics import Dynamics, encode
 from options.kinds.bounce.settings import BounceSettings
 from options.training.task import Experience
-from rollouts.moves import mean_ways
+from rollouts.moves import mean_directions
 from rollouts.storage.keys import array
 from rollouts.tracks import differences, look_ahead
 
@@ -46,8 +46,8 @@ def fit_delays(
     if not len(parts):
         return None
     moves = np.nan_to_num(differences(tracks.path(tail), tracks.starts))
-    of_actions = mean_ways(tracks.actions, moves, len(columns))
-    of_options = mean_ways(choices + 1, moves, dynamics.num_choices + 1)[1:]
+    of_actions = mean_directions(tracks.actions, moves, len(columns))
+    of_options = mean_directions(choices + 1, moves, dynamics.num_choices + 1)[1:]
     options = np.linalg.norm(of_actions[:, None] - of_options, axis=2).argmin(axis=1)
     return Delays(parts, chances, columns, options)
 

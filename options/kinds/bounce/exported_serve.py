@@ -3,13 +3,13 @@
 import torch
 from torch import nn
 
-from rewards.contact import Contact
+from rewards.contact import ContactLine
 
 
 class ExportedServe(nn.Module):
     """Takes the known `action` while the object numbered `head` is out of play."""
 
-    def __init__(self, action: int, head: int, contact: Contact) -> None:
+    def __init__(self, action: int, head: int, contact: ContactLine) -> None:
         super().__init__()
         self.action, self.head = action, head
         self.lost_after, self.min_move = contact.lost_after, contact.min_move

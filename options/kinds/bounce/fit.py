@@ -20,7 +20,6 @@ from options.multi_option import MultiOption
 from options.state import LAST_ACTION
 from options.training.dynamics_fit import fit_dynamics
 from options.training.task import EdgeTask
-from rewards.settings import RewardSettings
 from rollouts.edges import ACTION
 
 PROBE_SHARE, MAX_PROBE_STEPS = 1 / 3, 3000
@@ -45,9 +44,9 @@ def probe_offsets(task: EdgeTask, steps: int) -> int:
 
 
 def _is_precise(task: EdgeTask) -> bool:
-    tracks, share = task.data.tracks(), task.settings[RewardSettings].precise_step
+    tracks = task.data.tracks()
     contact = bounce_reward_of(task.edge).contact
-    return contact.is_precise(tracks.path(task.edge.tail), tracks.starts, share)
+    return contact.is_precise(tracks.path(task.edge.tail), tracks.starts)
 
 
 def fit_contact_planner(task: EdgeTask, previous: MultiOption | None) -> ContactPlanner:

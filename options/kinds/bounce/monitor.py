@@ -75,7 +75,7 @@ class BounceMonitor(Monitor):
         if not serve or self._idle_for < bounce_reward_of(self.edge).contact.lost_after:
             return None
         overdue = self._idle_for - serve.patience
-        if overdue >= 0 and overdue // self.own.serve_tries % 2 == 0:
+        if overdue >= 0 and overdue // self.config.serve_tries % 2 == 0:
             return Command(None, int(self.executor.rng.integers(self.edge.state.num_actions)))
         return None if serve.action is None else Command(None, serve.action)
 
@@ -84,8 +84,8 @@ class BounceMonitor(Monitor):
             return None
         if edge.through is not self.edge.below or isinstance(edge.model, NetworkModel):
             return None
-        if self.own.loop_offset and isinstance(self.edge.model, ContactPlanner):
-            is_stuck = self._random_bounces or self._misses_in_a_row > self.own.calm_repeats
+        if self.config.loop_offset and isinstance(self.edge.model, ContactPlanner):
+            is_stuck = self._random_bounces or self._misses_in_a_row > self.config.calm_repeats
             return self._at_random_offset(self.edge.model) if is_stuck else None
         return self.act(self.random_option()) if self._repeats else None
 
@@ -96,11 +96,11 @@ class BounceMonitor(Monitor):
 
     def perturb(self, probs: np.ndarray, model: OptionModel) -> np.ndarray:
         """The noise is held until the next bounce, and changes close calls first."""
-        excess = self._repeats - self.own.calm_repeats
+        excess = self._repeats - self.config.calm_repeats
         if excess <= 0 or not isinstance(model, NetworkModel):
             return probs
         if self._noise is None or len(self._noise) != len(probs):
-            spread = min(self.own.logit_noise * excess, self.own.max_logit_noise)
+            spread = min(self.config.logit_noise * excess, self.config.max_logit_noise)
             self._noise = np.exp(spread * self.executor.rng.uniform(-1, 1, len(probs)))
         return probs * self._noise
 
@@ -128,7 +128,7 @@ class BounceMonitor(Monitor):
         """Options keep to safe contacts, and those may all lead back into the loop. After misses
         the offset is smaller."""
         if self._offset is None:
-            widest = self.own.loop_offset / (1 if self._random_bounces else 2)
+            widest = self.config.loop_offset / (1 if self._random_bounces else 2)
             self._offset = self.executor.rng.uniform(-widest, widest)
         choice = planner.meet_at(self.history.state(self.edge.state)[0][None], self._offset)
         return Command(self.through, int(choice.probs[0, 0].argmax()))
@@ -142,7 +142,7 @@ class BounceMonitor(Monitor):
         """A head that comes back about where it went out of sight is still in the same rally."""
         contact = bounce_reward_of(self.edge).contact
         back_at = self.history.recent(2).position(self.edge.head)[0] @ contact.normal
-        return bool(abs(back_at - lost_at) < self.own.hidden_share * (lost_at - contact.depth))
+        return bool(abs(back_at - lost_at) < self.config.hidden_share * (lost_at - contact.depth))
 
     def _look_for_loss(self) -> None:
         """Few steps need to ask `Contact.losses`."""

@@ -24,7 +24,7 @@ from rewards.event_evidence import EventFinder, Finding
 from rewards.event_rewards import (
     AvoidReward,
     HitReward,
-    Party,
+    Participant,
     RideReward,
     SpawnReward,
     TouchReward,
@@ -50,7 +50,7 @@ class EventKind(EdgeKind):
     section = EventOptionSettings
 
     @abstractmethod
-    def find(self, finder: EventFinder, head: Party, tail: Party) -> Finding: ...
+    def find(self, finder: EventFinder, head: Participant, tail: Participant) -> Finding: ...
 
     def heads(self, objects: Objects) -> list[str]:
         if not objects.catalogue or not objects.player:
@@ -122,7 +122,7 @@ class TouchKind(EventKind):
     form = TouchReward.form
     statistic = "contacts that the head's change follows"
 
-    def find(self, finder: EventFinder, head: Party, tail: Party) -> Finding:
+    def find(self, finder: EventFinder, head: Participant, tail: Participant) -> Finding:
         return finder.touch(head)
 
 
@@ -131,7 +131,7 @@ class AvoidKind(EventKind):
     supersedes = (TouchReward.form,)  # what kills the player often vanishes with it
     statistic = "contacts that a setback follows"
 
-    def find(self, finder: EventFinder, head: Party, tail: Party) -> Finding:
+    def find(self, finder: EventFinder, head: Participant, tail: Participant) -> Finding:
         return finder.avoid(head)
 
     def outcomes(self, edge: Edge, tracks: Tracks) -> np.ndarray:
@@ -143,7 +143,7 @@ class RideKind(EventKind):
     form = RideReward.form
     statistic = "contacts after which the player is carried"
 
-    def find(self, finder: EventFinder, head: Party, tail: Party) -> Finding:
+    def find(self, finder: EventFinder, head: Participant, tail: Participant) -> Finding:
         return finder.ride(head)
 
 
@@ -159,7 +159,7 @@ class SpawnKind(EventKind):
         for hypothesis in super().candidates(objects, kept):
             yield replace(hypothesis, tails=(ACTION, hypothesis.tail))
 
-    def find(self, finder: EventFinder, head: Party, tail: Party) -> Finding:
+    def find(self, finder: EventFinder, head: Participant, tail: Participant) -> Finding:
         return finder.spawn(head)
 
     def objection(
@@ -188,10 +188,10 @@ class HitKind(EventKind):
                 if edge.kind.form in self.stands_on:
                     yield Hypothesis(head, (edge.head,), (edge,))
 
-    def find(self, finder: EventFinder, head: Party, tail: Party) -> Finding:
+    def find(self, finder: EventFinder, head: Participant, tail: Participant) -> Finding:
         return finder.hit(head, tail)
 
 
-def _party(objects: Objects, name: str) -> Party:
+def _party(objects: Objects, name: str) -> Participant:
     known = objects.catalogue.classes.get(name) if objects.catalogue else None
-    return Party(name, known.labels if known else (), objects.sizes[name])
+    return Participant(name, known.labels if known else (), objects.sizes[name])

@@ -16,7 +16,7 @@ class MotionMonitor(Monitor):
 
     def ending(self, elapsed: int) -> Ending | None:
         """An episode repeats the option."""
-        return Ending.TIMEOUT if elapsed >= self.own.timeout else None
+        return Ending.TIMEOUT if elapsed >= self.config.timeout else None
 
     def is_done(self, elapsed: int) -> bool:
         return True
@@ -34,9 +34,9 @@ class MotionMonitor(Monitor):
     def shaped(self, reward: float, command: Command) -> float:
         """Without a penalty, an option learns to back away from a wall, to be rewarded again."""
         if self.mode not in (-1, command.option) and self.edge.modes.headings[self.mode].any():
-            return reward - self.own.wrong_way_penalty
+            return reward - self.config.wrong_way_penalty
         return reward
 
     def episode(self, command: Command, total_reward: float) -> Episode:
         """One that ends at a wall has still moved as asked."""
-        return Episode(total_reward, self._steps_as_asked >= self.own.hold, None)
+        return Episode(total_reward, self._steps_as_asked >= self.config.hold, None)

@@ -14,7 +14,7 @@ LIVES = 3
 CEILING = 22
 """The player stays below this row, and so out of the targets' reach."""
 PLATFORM_ROW = 72
-LOOKS = {
+APPEARANCES = {
     "Platform": (60, 9, 20),
     "Decoy": (95, 6, 4),
     "Coin": (220, 4, 4),
@@ -23,17 +23,17 @@ LOOKS = {
     "Shot": (190, 3, 2),
     "Player": (255, 7, 7),
 }
-"""Grey level, height and width, in the order of drawing."""
+"""Each class's grey level, height and width, in the order of drawing."""
 COUNTS = {"Platform": 1, "Decoy": 3, "Coin": 3, "Target": 2, "Hazard": 2}
 LANES = {"Platform": [PLATFORM_ROW], "Decoy": [24, 44, 53], "Target": [3, 11], "Hazard": [37, 61]}
-"""The top row of each one that travels."""
+"""For each class that travels sideways, the top row of each of its instances."""
 
 
 @dataclass
 class _Traveller:
     box: Box
     speed: int
-    """Columns a step. It turns round at the walls."""
+    """Columns a step. A traveller turns round at the walls."""
 
 
 class Arcade(BoxWorld):
@@ -50,7 +50,7 @@ class Arcade(BoxWorld):
     def set_up(self) -> None:
         self.lives = LIVES
         self.shot: Box | None = None
-        self.player = Box(46, int(self.np_random.integers(20, 57)), *LOOKS["Player"][1:])
+        self.player = Box(46, int(self.np_random.integers(20, 57)), *APPEARANCES["Player"][1:])
         self.coins = [self._new_coin() for _ in range(COUNTS["Coin"])]
         self.travellers = {
             name: [self._new_traveller(name, row) for row in rows] for name, rows in LANES.items()
@@ -61,15 +61,19 @@ class Arcade(BoxWorld):
             if not 0 <= one.box.left + one.speed <= SIDE - one.box.width:
                 one.speed = -one.speed
             one.box = one.box.moved(0, one.speed)
-        (platform,), (rows, cols) = self.travellers["Platform"], MOVES[action]
-        carried = platform.speed * self.player.overlaps(platform.box)
+        platform = self.travellers["Platform"][0]
+        rows, cols = MOVES[action]
+        carried = platform.speed if self.player.overlaps(platform.box) else 0
         moved = self.player.moved(SPEED * rows, SPEED * cols + carried)
         top = min(max(moved.top, CEILING), SIDE - moved.height)
-        self.player = Box(top, min(max(moved.left, 0), SIDE - moved.width), *LOOKS["Player"][1:])
+        self.player = Box(
+            top, min(max(moved.left, 0), SIDE - moved.width), *APPEARANCES["Player"][1:]
+        )
         reward = self._shoot(action == FIRE)
         for index, coin in enumerate(self.coins):
             if coin.overlaps(self.player):
-                self.coins[index], reward = self._new_coin(), reward + 1
+                self.coins[index] = self._new_coin()
+                reward += 1
         self.lives -= min(self._remove("Hazard", self.player), 1)
         return float(reward), self.lives == 0
 
@@ -77,7 +81,7 @@ class Arcade(BoxWorld):
         frame = np.zeros((SIDE, SIDE), np.uint8)
         for name, boxes in self._boxes().items():
             for box in boxes:
-                frame[box.pixels] = LOOKS[name][0]
+                frame[box.pixels] = APPEARANCES[name][0]
         return frame
 
     def describe(self) -> dict[str, Any]:
@@ -88,18 +92,18 @@ class Arcade(BoxWorld):
         return {"objects": objects, "lives": self.lives}
 
     def _shoot(self, fires: bool) -> int:
-        """The targets that the shot has hit. Only one flies at a time."""
+        """Move or fire the shot, and count the targets that it hits. One shot flies at a time."""
         if self.shot:
             self.shot = self.shot.moved(-SHOT_SPEED, 0)
         elif fires:
-            self.shot = Box(self.player.top - 4, self.player.left + 2, *LOOKS["Shot"][1:])
+            self.shot = Box(self.player.top - 4, self.player.left + 2, *APPEARANCES["Shot"][1:])
         hits = self._remove("Target", self.shot) if self.shot else 0
         if self.shot and (hits or self.shot.top < 0):
             self.shot = None
         return hits
 
     def _remove(self, name: str, box: Box) -> int:
-        """Replace those that overlap a box, and count them."""
+        """Replace the travellers of a class that overlap a box, and count them."""
         lane = self.travellers[name]
         touched = [index for index, one in enumerate(lane) if one.box.overlaps(box)]
         for index in touched:
@@ -108,7 +112,11 @@ class Arcade(BoxWorld):
 
     def _new_traveller(self, name: str, row: int) -> _Traveller:
         while True:
-            box = Box(row, int(self.np_random.integers(SIDE - LOOKS[name][2])), *LOOKS[name][1:])
+            box = Box(
+                row,
+                int(self.np_random.integers(SIDE - APPEARANCES[name][2])),
+                *APPEARANCES[name][1:],
+            )
             if abs(box.centre[1] - self.player.centre[1]) > 20:
                 return _Traveller(box, int(self.np_random.choice((-1, 1))))
 
@@ -116,9 +124,9 @@ class Arcade(BoxWorld):
         while True:
             top, left = self.np_random.integers((CEILING, 0), (PLATFORM_ROW - 5, SIDE - 4)).tolist()
             if max(abs(top - self.player.top), abs(left - self.player.left)) > 16:
-                return Box(top, left, *LOOKS["Coin"][1:])
+                return Box(top, left, *APPEARANCES["Coin"][1:])
 
     def _boxes(self) -> dict[str, list[Box]]:
         boxes = {name: [one.box for one in lane] for name, lane in self.travellers.items()}
         boxes |= {"Coin": self.coins, "Shot": [self.shot] if self.shot else []}
-        return {name: boxes.get(name, [self.player]) for name in LOOKS}
+        return {name: boxes.get(name, [self.player]) for name in APPEARANCES}
