@@ -1,6 +1,10 @@
-"""The command `optionchain benchmark`. Run it with --help for its flags."""
+"""Measure the figures of docs/benchmarks.md. Run it with --help for its flags."""
 
-from optionchain.cli import run_command
+import sys
+from pathlib import Path
 
 if __name__ == "__main__":
-    raise SystemExit(run_command("benchmark"))
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # benchmarks/ is not installed
+    from benchmarks.command_line import main
+
+    raise SystemExit(main())

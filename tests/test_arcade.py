@@ -9,7 +9,7 @@ from gymnasium.utils.env_checker import check_env
 from PIL import Image
 
 import optionchain
-from optionchain.benchmark.skills import ARCADE_GRAPH, arcade_graph
+from benchmarks.skills import ARCADE_GRAPH, arcade_graph
 from options import OptionChain, edge_kinds, generate_soft_dataset
 from options.kinds import EventKind
 from options.storage import load_edge, save_edge

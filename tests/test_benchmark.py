@@ -7,13 +7,10 @@ import pytest
 from conftest import script
 from test_version_1 import DATA, STORED_RUN
 
-from optionchain import record_rollouts
-from optionchain.benchmark.aim import _reachable
-from optionchain.benchmark.measuring import run_of
-from optionchain.benchmark.scaling import _lengthened
-from optionchain.benchmark.suite import run_benchmark
-from optionchain.benchmark.transfer import measure_transfer
-from optionchain.benchmark.truth import (
+from benchmarks.command_line import main
+from benchmarks.measuring import find_run
+from benchmarks.suite import Request, run_benchmark
+from benchmarks.truth import (
     BRICKS,
     f_score,
     standing_bricks,
@@ -21,9 +18,8 @@ from optionchain.benchmark.truth import (
     true_positions,
     watch_pooling,
 )
-from optionchain.benchmark.variants import VARIANTS, variant_id
+from benchmarks.variants import VARIANTS, variant_id
 from options import OptionChain
-from rollouts import open_rollouts
 from rollouts.envs.environments import EnvSettings, make_env
 from rollouts.envs.game import Game
 from rollouts.errors import UsageError
@@ -41,7 +37,7 @@ def test_the_benchmark_on_pushing_with_a_small_budget(tmp_path):
     }
     assert len(run["scores"]) == 20
     assert run["mean"] >= 0.7  # random play almost never arrives
-    assert result["champ"]["f1"]["0.5"] > 0.95
+    assert result["champ"][0]["f1"]["0.5"] > 0.95
     met = {row["what"]: row["met"] for row in result["rows"]}
     assert met["chain-pushing: mean score"] == (run["mean"] >= 0.9)
     assert met["chain-pushing: the chain is the true one"]
@@ -54,9 +50,9 @@ def test_a_trained_run_is_found_by_its_game_and_seed(tmp_path):
         copy = shutil.copytree(STORED_RUN, tmp_path / f"run{seed}")
         content = json.loads((copy / RUN_FILE).read_text())
         (copy / RUN_FILE).write_text(json.dumps(content | {"seed": seed}))
-    assert run_of(folder.env.env_id, 1, 0, tmp_path, tmp_path / "new") == tmp_path / "run1"
+    assert find_run(folder.env.env_id, 1, tmp_path) == tmp_path / "run1"
     with pytest.raises(UsageError, match="with seed 2, and holds 0"):
-        run_of(folder.env.env_id, 2, 0, tmp_path, tmp_path / "new")
+        find_run(folder.env.env_id, 2, tmp_path)
 
 
 def test_a_lone_run_is_not_reported_as_several_seeds_of_transfer(tmp_path):
@@ -64,25 +60,36 @@ def test_a_lone_run_is_not_reported_as_several_seeds_of_transfer(tmp_path):
     content = json.loads((folder.path / RUN_FILE).read_text())
     content["env"]["env_id"] = "ALE/Breakout-v5"
     (folder.path / RUN_FILE).write_text(json.dumps(content))
-    assert run_of("ALE/Breakout-v5", 7, 0, tmp_path, tmp_path / "new", any_seed=True) == folder.path
+    assert find_run("ALE/Breakout-v5", 7, tmp_path, any_seed=True) == folder.path
     with pytest.raises(UsageError, match="with seed 7, and holds 0"):
-        measure_transfer(tmp_path, "Breakout", 7, 1, 0, tmp_path / "new")
+        run_benchmark(Request(only=["transfer"], seeds=[7], games=["Breakout"], runs=tmp_path))
 
 
 @pytest.mark.parametrize("part", ["skills", "transfer", "vision"])
 def test_a_missing_run_is_reported_before_anything_is_measured(part, tmp_path):
     kept = tmp_path / "kept"
     with pytest.raises(UsageError, match="one run of ALE/Breakout-v5 with seed 0, and holds 0"):
-        run_benchmark(only=["breakout", part], games=["Breakout"], runs=tmp_path, run_dir=kept)
+        run_benchmark(
+            Request(only=["breakout", part], games=["Breakout"], runs=tmp_path, run_dir=kept)
+        )
     assert not kept.exists()
 
 
-def test_scaling_repeats_the_rollouts_of_a_run_of_today(tmp_path):
-    run = shutil.copytree(STORED_RUN, tmp_path / "run", ignore=shutil.ignore_patterns("rollouts"))
-    record_rollouts(run_dir=STORED_RUN, max_steps=300, out=tmp_path / "recorded")
-    played = open_rollouts(shutil.copytree(tmp_path / "recorded", run / "rollouts"))
-    long = open_rollouts(_lengthened(run, tmp_path / "long", 3) / "rollouts")
-    np.testing.assert_array_equal(long.actions, np.tile(played.actions, 3))
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--only vision", "give --runs"),
+        ("--seeds 0 -1", "--seeds must be at least 0"),
+        ("--episodes 0", "--episodes must be at least 1"),
+        ("--max-steps 0", "--max-steps must be at least 1"),
+        ("--run-dir .", "is not empty"),
+    ],
+)
+def test_a_bad_flag_is_refused_before_anything_is_measured(flags, message, capsys, monkeypatch):
+    monkeypatch.chdir(STORED_RUN)
+    monkeypatch.setattr("benchmarks.suite.Workers", None)
+    assert main(flags.split()) == 2
+    assert message in capsys.readouterr().err
 
 
 def test_true_positions_are_where_the_pixels_are():
@@ -98,17 +105,6 @@ def test_true_positions_are_where_the_pixels_are():
     assert standing_bricks(game.frame).all()
     game.frame[87:93, 16:24] = 0
     assert BRICKS[~standing_bricks(game.frame)].tolist() == [[89.5, 19.5]]
-
-
-def test_the_search_for_reachable_bricks_finds_some_and_leaves_the_game_as_it_was():
-    game = Game(make_env(EnvSettings()), seed=0)
-    while not true_positions(game)[1, 0] > 165:
-        paddle, ball = true_positions(game)[:, 1]
-        game.step(1 if not abs(ball - paddle) > 15 else 2 + (ball < paddle))
-    memory = game.env.unwrapped.ale.getRAM().tolist()
-    hits = _reachable(game, standing_bricks(game.frame))
-    assert hits and (BRICKS[hits, 0] == 89.5).all()  # the lowest row
-    assert game.env.unwrapped.ale.getRAM().tolist() == memory
 
 
 def test_pooled_centres_are_in_the_middle_of_the_pooled_pixels():

@@ -12,8 +12,8 @@ from conftest import STEPS, command, contents, script
 from gymnasium.utils.env_checker import check_env
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from optionchain.benchmark.aim import aim_distances
-from optionchain.benchmark.chains import BREAKOUT, is_true_chain
+from benchmarks.aim import aim_distances
+from benchmarks.chains import BREAKOUT, is_true_chain
 from optionchain.discovery.names import EdgeNames
 from options import OptionChain, generate_soft_dataset
 from options.training.wrappers import WithGoals

@@ -12,7 +12,8 @@ import pytest
 from conftest import ROOT, command
 from test_version_1 import STORED_RUN
 
-from optionchain.benchmark.students import PLAIN_GAIL
+from benchmarks.command_line import build_parser as benchmark_parser
+from benchmarks.students import PLAIN_GAIL
 from optionchain.cli.arguments import COMMANDS, build_parser
 from optionchain.report.standings import Headline, read_standings
 from optionchain.run.configuration import SECTIONS
@@ -77,8 +78,10 @@ def test_what_a_page_names_exists(page):
         assert (linked := page.parent / target if target else page).exists()
         assert not anchor or anchor in anchors(linked)
     for name, flags in command_lines(page):
-        build_parser(name, name).parse_args(shlex.split(flags, comments=True))
+        parser = benchmark_parser() if name == "benchmark" else build_parser(name, name)
+        parser.parse_args(shlex.split(flags, comments=True))
     known = {name for command in COMMANDS.values() for flag in command.flags for name in flag.names}
+    known |= set(re.findall(r"--[\w-]+", benchmark_parser().format_usage()))
     assert set(re.findall(r"`(--[\w-]+)", text)) <= known | {"--json", "--help"}
     settings = DEFAULTS.in_full(SECTIONS).values
     for section, name in re.findall(r"`(\w+)\.([a-z_]+)`", text):

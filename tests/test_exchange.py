@@ -16,12 +16,12 @@ from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 from test_version_1 import STORED_RUN
 
+from benchmarks.formats import measure_formats
 from object_recognition.detectors.crowd import Crowd
 from object_recognition.detectors.grid import Grid
 from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.objects import Objects
 from object_recognition.tracker import Tracker
-from optionchain.benchmark.formats import measure_formats
 from optionchain.commands import video
 from optionchain.run.request import RunRequest
 from optionchain.run.run import open_run

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from optionchain.benchmark.measuring import Row, table_row
+from benchmarks.measuring import Row, table_row
 from rollouts.envs.collector import play_randomly
 from rollouts.envs.environments import DEFAULT_ENV, EnvSettings, make_env
 from rollouts.envs.game import Game

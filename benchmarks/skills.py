@@ -5,8 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from optionchain.benchmark.measuring import Row, run_of, table_row, timed_training
-from optionchain.benchmark.variants import GREY, variant_id
+from benchmarks.measuring import Row, table_row, timed_training
 from options import OptionChain
 from options.edge import Agent, Edge
 from options.play.policy import acting_in
@@ -25,7 +24,7 @@ ARCADE_GRAPH = {
     ("ride", "Platform"),
 }
 """The form and the head of each true edge."""
-ARCADE_STEPS, GREY_STEPS = 50_000, 20_000
+ARCADE_STEPS = 50_000
 PLAYED_STEPS = 2000
 """Of each option, of random play and of each constant action."""
 FACTOR, MIN_EVENTS = 2, 5
@@ -48,7 +47,7 @@ def arcade_graph(chain: OptionChain) -> list[tuple[str, str]]:
     ]
 
 
-def measure_arcade(seed: int, steps: int, run_dir: Path) -> Row:
+def measure_arcade(seed: int, episodes: int, steps: int, run_dir: Path) -> Row:
     timed_training("discover-chain", ARCADE, seed, steps, run_dir)
     found = arcade_graph(OptionChain.load(run_dir))
     true = len(ARCADE_GRAPH & set(found))
@@ -62,19 +61,9 @@ def arcade_rows(runs: list[Row]) -> list[Row]:
     ]
 
 
-def measure_grey(seed: int, steps: int, run_dir: Path) -> Row:
-    timed_training("discover-chain", variant_id(GREY), seed, steps, run_dir)
-    chain = OptionChain.load(run_dir)
-    return {"seed": seed, "kept": "bounce" in (chain.edge(name).kind.form for name in chain.edges)}
-
-
-def grey_rows(runs: list[Row]) -> list[Row]:
-    return [table_row("Grey Breakout: the bounce is kept", (int(r["kept"]) for r in runs), "d", 1)]
-
-
-def measure_skills(name: str, seed: int, steps: int, runs: Path | None, run_dir: Path) -> Row:
-    """Of the game's run somewhere in the folder `runs`, or else of a new one."""
-    chain = OptionChain.load(run_of(f"ALE/{name}-v5", seed, steps, runs, run_dir, any_seed=True))
+def measure_skills(run: Path, name: str, seed: int, scratch: Path) -> Row:
+    """Count each option's events in a trained run of the Atari game `name`, beside baselines."""
+    chain = OptionChain.load(run)
     edges = [chain.edge(edge) for edge in chain.edges]
     graph = [
         {"edge": e.name, "words": e.rewards[0].describe()}

@@ -5,9 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from object_recognition.objects import Objects
-from object_recognition.tracker import Sighting
-from optionchain.benchmark.measuring import (
+from benchmarks.measuring import (
     GAME_STEPS,
     Row,
     evaluation,
@@ -15,12 +13,13 @@ from optionchain.benchmark.measuring import (
     timed,
     timed_training,
 )
+from object_recognition.objects import Objects
+from object_recognition.tracker import Sighting
 from options import OptionChain
 from options.distillation.methods import METHODS
 from options.play.executor import Executor, Runner
 from rollouts import open_rollouts
 from rollouts.envs.domains import MINI_BREAKOUT
-from rollouts.envs.environments import DEFAULT_ENV
 from rollouts.scenes import Scenes
 
 TIMED_STEPS, REPEATS = 1500, 3
@@ -91,10 +90,10 @@ def _record_teacher(teacher: Path, seed: int, steps: int, root: Path) -> tuple[o
     return *given, "--dataset", dataset, "--max-steps", length + steps
 
 
-def measure_students(seed: int, episodes: int, steps: int, root: Path) -> Row:
+def measure_students(env_id: str, seed: int, episodes: int, steps: int, root: Path) -> Row:
     """On Breakout: the teacher of `train_edge`, its default and flat students, and its clone."""
     teacher = root / "teacher"
-    runs = {"teacher": timed_training("train-edge", DEFAULT_ENV, seed, steps, teacher)}
+    runs = {"teacher": timed_training("train-edge", env_id, seed, steps, teacher)}
     for name, flags in (("student", []), ("flat student", ["--flatten"])):
         runs[name] = timed(
             "distill", "--run-dir", teacher, "--out", root / name, "--seed", seed, *flags

@@ -11,10 +11,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from optionchain.commands.evaluate import evaluate
+from optionchain import evaluate
 from rollouts.errors import UsageError
 from rollouts.storage.run_folder import RUN_FILE, RunFolder
 
+ROOT = Path(__file__).resolve().parents[1]
 GAME_STEPS = 3000
 """Some parts cut games here, as training does, so that a loop cannot take up the measurement."""
 
@@ -46,16 +47,6 @@ def timed_training(
     return timed(name, *flags, *more)
 
 
-def run_of(
-    env_id: str, seed: int, steps: int, runs: Path | None, run_dir: Path, any_seed: bool = False
-) -> Path:
-    """The environment's run somewhere in the folder `runs`, or else a new one in `run_dir`."""
-    if runs:
-        return find_run(env_id, seed, runs, any_seed)
-    timed_training("discover-chain", env_id, seed, steps, run_dir)
-    return run_dir
-
-
 def find_run(env_id: str, seed: int, runs: Path, any_seed: bool = False) -> Path:
     """With `any_seed`, a lone run serves whatever its seed: for parts that report one seed."""
     folders = [RunFolder.open(path.parent) for path in sorted(runs.rglob(RUN_FILE))]
@@ -75,7 +66,10 @@ def timed(name: str, *flags: object) -> Row:
         raise UsageError("The benchmark measures memory in a way that needs Linux or macOS.")
     words, started = [name, "--json", *map(str, flags)], time.perf_counter()
     command = [sys.executable, "-m", "optionchain", *words]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+    # The command must be able to import the environments that benchmarks.variants registers.
+    search_path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"PYTHONPATH": search_path}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
         assert process.stdout
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)

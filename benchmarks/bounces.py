@@ -4,13 +4,14 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from optionchain.benchmark import truth
-from optionchain.benchmark.measuring import (
+from benchmarks import truth
+from benchmarks.measuring import (
     Row,
     evaluation,
     table_row,
     timed_training,
 )
+from benchmarks.variants import variant_id
 from optionchain.run.display import say
 from optionchain.sweeps.costs import emulation_seconds
 from options import OptionChain
@@ -21,18 +22,28 @@ WATCHED_STEPS_PER_GAME = 800
 PADDLE_HOLDS = 600
 
 
-def measure_run(env_id: str, seed: int, episodes: int, steps: int, run_dir: Path) -> Row:
-    run = {"seed": seed, **timed_training("train-edge", env_id, seed, steps, run_dir)}
+def measure_breakout(seed: int, episodes: int, steps: int, run_dir: Path) -> Row:
+    run = {"seed": seed, **timed_training("train-edge", DEFAULT_ENV, seed, steps, run_dir)}
     run["emulation_seconds"] = emulation_seconds(run_dir, run["env_steps"])
     run |= evaluation(run_dir, seed, episodes)
-    say(f"{env_id}, seed {seed}: mean {run['mean']:.0f} of {run['scores']}")
-    if env_id == DEFAULT_ENV:
-        chain = OptionChain.load(run_dir)
-        play = truth.track_play(chain, WATCHED_STEPS_PER_GAME * episodes, seed)
-        run["vision"] = truth.vision_scores(play)
-        run["bounces"] = truth.bounce_scores(chain, play)
-        run["paddle"] = truth.paddle_scores(chain, PADDLE_HOLDS, seed)
+    say(f"Breakout, seed {seed}: mean {run['mean']:.0f} of {run['scores']}")
+    chain = OptionChain.load(run_dir)
+    play = truth.track_play(chain, WATCHED_STEPS_PER_GAME * episodes, seed)
+    run["vision"] = truth.vision_scores(play)
+    run["bounces"] = truth.bounce_scores(chain, play)
+    run["paddle"] = truth.paddle_scores(chain, PADDLE_HOLDS, seed)
     return run
+
+
+def measure_variant(variant: str, seed: int, episodes: int, steps: int, run_dir: Path) -> Row:
+    run = timed_training("train-edge", variant_id(variant), seed, steps, run_dir)
+    return run | evaluation(run_dir, seed, episodes) | {"variant": variant}
+
+
+def variant_rows(runs: list[Row]) -> list[Row]:
+    return [
+        table_row(f"Score, {run['variant'].lower()}", [run["mean"]], ".0f", 300) for run in runs
+    ]
 
 
 def breakout_rows(runs: list[Row]) -> list[Row]:

@@ -15,8 +15,8 @@ import ale_py
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from benchmarks.measuring import Row, table_row
 from object_recognition.tracker import Sighting
-from optionchain.benchmark.measuring import Row, run_of, table_row
 from options import OptionChain
 from options.play.policy import acting_in
 from rollouts.envs.collector import collect
@@ -110,12 +110,10 @@ def score_vision(run_dir: Path, name: str, seed: int = 0) -> Row:
     }
 
 
-def measure_vision(name: str, seed: int, steps: int, runs: Path | None, run_dir: Path) -> Row:
-    """Of the game's run somewhere in the folder `runs`, or else of a new one."""
-    env_id = f"ALE/{name}-v5"
+def measure_vision(run: Path, name: str, seed: int, scratch: Path) -> Row:
     if not importlib.util.find_spec("ocatari"):
         raise UsageError(f"Scoring vision needs OCAtari. {__doc__}")
-    return score_vision(run_of(env_id, seed, steps, runs, run_dir, any_seed=True), name, seed)
+    return score_vision(run, name, seed)
 
 
 def vision_rows(runs: list[Row]) -> list[Row]:

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from optionchain.benchmark.measuring import Row, evaluation, run_of, table_row, timed_training
-from optionchain.benchmark.variants import variant_id
+from benchmarks.measuring import Row, evaluation, table_row, timed_training
+from benchmarks.variants import variant_id
 
 STEPS = 4000
 
@@ -28,11 +28,8 @@ VARIANTS = {
 }
 
 
-def measure_transfer(
-    runs: Path | None, game: str, seed: int, episodes: int, steps: int, folder: Path
-) -> Row:
-    """From the game's run somewhere in the folder `runs`, or else a new one of so many `steps`."""
-    source = run_of(f"ALE/{game}-v5", seed, steps, runs, folder / "source")
+def measure_transfer(source: Path, game: str, seed: int, episodes: int, folder: Path) -> Row:
+    """Take the trained run `source` to each variant of its game."""
     row: Row = {"game": game, "seed": seed, "source": evaluation(source, seed, episodes)["mean"]}
     for name, (env, kwargs, _, _) in VARIANTS[game].items():
         scores = {"none": evaluation(source, seed, episodes, env=env, env_kwargs=kwargs)["mean"]}

@@ -1,17 +1,23 @@
 """Other sources than Atari's pixels: supplied objects, and other packages' environments."""
 
 from pathlib import Path
+from statistics import fmean
 
-from optionchain.benchmark.chains import random_score
-from optionchain.benchmark.measuring import Row, evaluation, table_row, timed_training
+import numpy as np
+
+from benchmarks.measuring import Row, evaluation, table_row, timed_training
+from optionchain.commands.evaluate import game_seed
+from rollouts.envs.collector import collect_episode, random_policy
 from rollouts.envs.domains import MINI_BREAKOUT
+from rollouts.envs.environments import EnvSettings, make_env
+from rollouts.envs.game import MAX_GAME_STEPS, Game
 
 MINATAR = ("Asterix", "Breakout", "Freeway", "Seaquest", "SpaceInvaders")
-RECIPES = {
-    "cartpole": "CartPole-v1",
-    "minigrid": "minigrid:MiniGrid-Empty-6x6-v0",
-    **{f"minatar-{game}": f"MinAtar/{game}-v1" for game in MINATAR},
-}
+ENVIRONMENTS = (
+    "CartPole-v1",
+    "minigrid:MiniGrid-Empty-6x6-v0",
+    *(f"MinAtar/{game}-v1" for game in MINATAR),
+)
 TARGETS = {"CartPole-v1": 200}
 
 
@@ -46,10 +52,22 @@ def measure_environment(env_id: str, seed: int, episodes: int, steps: int, run_d
     }
 
 
+def random_score(env_id: str, seed: int, episodes: int) -> float:
+    """The mean score of a player that draws a new action, uniformly, at every step."""
+    rng, scores = np.random.default_rng(seed), []
+    with make_env(EnvSettings(env_id)) as env:
+        game = Game(env, None)
+        act = random_policy(game.spaces.num_actions, rng, hold=1)
+        for episode in range(episodes):
+            game.restart(game_seed(seed, episode))
+            scores.append(sum(step.reward for step in collect_episode(game, act, MAX_GAME_STEPS)))
+    return fmean(scores)
+
+
 def environment_rows(runs: list[Row]) -> list[Row]:
     rows = []
-    for env in dict.fromkeys(run["env"] for run in runs):
-        own = [run for run in runs if run["env"] == env]
-        rows.append(table_row(f"{env}: score", (r["mean"] for r in own), ".2f", TARGETS.get(env)))
-        rows.append(table_row(f"{env}: random play", (r["random"] for r in own), ".2f"))
+    for run in runs:
+        env = run["env"]
+        rows.append(table_row(f"{env}: score", [run["mean"]], ".2f", TARGETS.get(env)))
+        rows.append(table_row(f"{env}: random play", [run["random"]], ".2f"))
     return rows

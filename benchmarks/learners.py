@@ -4,13 +4,13 @@ import csv
 import shlex
 from pathlib import Path
 
-from optionchain.benchmark.measuring import Row, evaluation, table_row, timed_training
-from optionchain.benchmark.truth import return_rates
-from optionchain.defaults import LEARNERS
+from benchmarks.measuring import Row, evaluation, table_row, timed_training
+from benchmarks.truth import return_rates
 from options import OptionChain
 from rollouts.envs.domains import MINI_BREAKOUT
 from rollouts.storage.run_folder import RunFolder
 
+LEARNERS = ("mpc", "dqn", "ppo", "a2c", "trpo", "cmaes", "erl", "ddpg", "td3", "sac")
 BOUNCE = "Paddle->Ball"
 WATCHED_STEPS_PER_GAME = 600
 PERIODS = 3

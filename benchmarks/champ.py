@@ -5,9 +5,9 @@ from importlib.util import find_spec
 
 import numpy as np
 
+from benchmarks.measuring import Row, table_row
 from changepoint import CHAMP
 from changepoint.planted import f1_score, planted_path
-from optionchain.benchmark.measuring import Row, table_row
 from rollouts.errors import UsageError
 
 STEPS = 100_000
@@ -43,7 +43,8 @@ def measure_champ() -> Row:
     }
 
 
-def champ_rows(champ: Row) -> list[Row]:
+def champ_rows(runs: list[Row]) -> list[Row]:
+    (champ,) = runs
     times = champ["seconds"], champ["ruptures_seconds"]
     return [
         *(

@@ -1,1 +1,0 @@
-"""The benchmark. It alone knows the games, and only to score what was learned."""
