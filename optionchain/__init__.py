@@ -1,26 +1,28 @@
 """Each command as a function whose keywords are its flags. See docs/python.md.
 
-They are imported when they are first used, so that importing this package is quick.
+Each function is imported when it is first used, so that importing this package is quick.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from optionchain.commands.discover import discover_chain
     from optionchain.commands.distill import distill, generate_soft_dataset
     from optionchain.commands.dump import dump_focus
     from optionchain.commands.edit import edit_objects
     from optionchain.commands.evaluate import evaluate
+    from optionchain.commands.focus import train_focus
     from optionchain.commands.record import record_rollouts
     from optionchain.commands.report import write_report
     from optionchain.commands.sweep import sweep
-    from optionchain.commands.train import discover_chain, get_reward, train_edge, train_focus
+    from optionchain.commands.train import get_reward, train_edge
     from rollouts import UsageError
     from rollouts.util.trust import trust
 
 _HOMES = {
     "UsageError": "rollouts",
-    "discover_chain": "optionchain.commands.train",
+    "discover_chain": "optionchain.commands.discover",
     "distill": "optionchain.commands.distill",
     "dump_focus": "optionchain.commands.dump",
     "edit_objects": "optionchain.commands.edit",
@@ -30,7 +32,7 @@ _HOMES = {
     "record_rollouts": "optionchain.commands.record",
     "sweep": "optionchain.commands.sweep",
     "train_edge": "optionchain.commands.train",
-    "train_focus": "optionchain.commands.train",
+    "train_focus": "optionchain.commands.focus",
     "trust": "rollouts.util.trust",
     "write_report": "optionchain.commands.report",
 }

@@ -80,7 +80,8 @@ def test_what_a_page_names_exists(page):
     for name, flags in command_lines(page):
         parser = benchmark_parser() if name == "benchmark" else build_parser(name, name)
         parser.parse_args(shlex.split(flags, comments=True))
-    known = {name for command in COMMANDS.values() for flag in command.flags for name in flag.names}
+    helps = "".join(build_parser(name, name).format_usage() for name in COMMANDS)
+    known = {*re.findall(r"--[\w-]+", helps), "--changepoint-dir"}
     known |= set(re.findall(r"--[\w-]+", benchmark_parser().format_usage()))
     assert set(re.findall(r"`(--[\w-]+)", text)) <= known | {"--json", "--help"}
     settings = DEFAULTS.in_full(SECTIONS).values
@@ -210,8 +211,8 @@ def test_each_command_has_a_script_and_an_example_that_parses(name):
         f'run_command("{name}")' in (ROOT / "scripts" / f"{name.replace('-', '_')}.py").read_text()
     )
     parser = build_parser(name, "optionchain")
-    assert COMMANDS[name][1] in parser.format_help()
-    parser.parse_args(shlex.split(COMMANDS[name][1]))
+    assert COMMANDS[name].example in parser.format_help()
+    parser.parse_args(shlex.split(COMMANDS[name].example))
 
 
 def test_help_imports_nothing_heavy():

@@ -1,12 +1,11 @@
-"""Decorators that give a command for one player its meaning on a game of several agents."""
+"""Running a command that is written for one player on a game of several agents."""
 
-import inspect
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import wraps
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 from optionchain.agents.folders import Imports, agents_folder, opened, own_request
 from optionchain.agents.joint import joint_config, train_jointly
@@ -14,6 +13,7 @@ from optionchain.agents.turns import Turns
 from optionchain.commands.results import ByAgent, TrainingResult
 from optionchain.defaults import DISCOVERY_STEPS
 from optionchain.discovery.plan import discovery_plans, edge_flags
+from optionchain.flags import Flags
 from optionchain.run.configuration import Configuration
 from optionchain.run.display import say
 from optionchain.run.request import RunRequest
@@ -24,123 +24,122 @@ from options.storage import load_edge
 from rollouts.errors import UsageError
 from rollouts.storage.agents_folder import AgentsFolder, file_name
 
-P = ParamSpec("P")
+F = TypeVar("F", bound=Flags)
 R = TypeVar("R", bound=ByAgent)
-Keywords = dict[str, Any]
 
 
 def by_agent(results: Mapping[str, R], **whole: Any) -> R:
-    """The first agent's result, with all of them in `agents`, and what holds for the `whole`."""
+    """Join the agents' results: the first one, with all in `agents` and the fields in `whole`."""
     return replace(next(iter(results.values())), agents=dict(results), **whole)
 
 
 def for_agents(
-    several: Callable[[Callable[..., Any], AgentsFolder, Keywords], Any], trains: bool = False
-) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """On a run of several agents, `several` is called in the command's place, and is given it."""
+    several: Callable[[Callable[[F], R], AgentsFolder, F], R], trains: bool = False
+) -> Callable[[Callable[[F], R]], Callable[[F], R]]:
+    """Decorate a command so that, on a run of several agents, `several(command, folder, flags)`
+    is called in its place. A command that `trains` may be about to make that run."""
 
-    def decorate(command: Callable[P, R]) -> Callable[P, R]:
+    def decorate(command: Callable[[F], R]) -> Callable[[F], R]:
         @wraps(command)
-        def dispatch(*args: P.args, **kwargs: P.kwargs) -> R:
-            bound = inspect.signature(command).bind(*args, **kwargs)
-            bound.apply_defaults()
-            request = RunRequest.of(bound.arguments)
+        def dispatch(flags: F) -> R:
+            request = RunRequest.of(vars(flags))
             folder = agents_folder(request) if trains else AgentsFolder.find(request.path)
-            if not folder:
-                return command(*args, **kwargs)
-            return several(command, folder, dict(bound.arguments))
+            return several(command, folder, flags) if folder else command(flags)
 
         return dispatch
 
     return decorate
 
 
-def own_keywords(keywords: Keywords, folder: AgentsFolder, agent: str) -> Keywords:
-    """With the agent's own folders, and its name in that of each file to be written."""
-    request = own_request(RunRequest.of(keywords), folder, agent)
+def _paths_of_agent(flags: Flags, folder: AgentsFolder, agent: str) -> dict[str, Any]:
+    """Give the agent's subfolder for each flag that names a folder, and add the agent's name to
+    that of each file to be written."""
+    request = own_request(RunRequest.of(vars(flags)), folder, agent)
     folders = ("run_dir", "from_run", "record_rollouts", "tensorboard")
-    own = {flag: getattr(request, flag) for flag in folders if flag in keywords}
-    for flag in ("out", "video", "csv"):
-        if keywords.get(flag):
-            if not (path := Path(keywords[flag])).name or folder.owns(path):
-                raise UsageError(f"--{flag} {path} is a name that the run needs. Choose another.")
-            own[flag] = path.with_stem(f"{path.stem}-{file_name(agent)}")
-    return keywords | own
+    paths = {name: getattr(request, name) for name in folders if hasattr(flags, name)}
+    for name in ("out", "video", "csv"):
+        if given := getattr(flags, name, None):
+            path = Path(given)
+            if not path.name or folder.owns(path):
+                raise UsageError(f"--{name} {path} is a name that the run needs. Choose another.")
+            paths[name] = path.with_stem(f"{path.stem}-{file_name(agent)}")
+    return paths
 
 
 def for_agent(
-    command: Callable[..., R], folder: AgentsFolder, keywords: Keywords, agent: str, **changes: Any
+    command: Callable[[F], R], folder: AgentsFolder, flags: F, agent: str, **changes: Any
 ) -> R:
-    own = own_keywords(keywords, folder, agent) | changes
+    """Run a command on one agent's folder, with any `changes` to its flags."""
+    flags = replace(flags, **_paths_of_agent(flags, folder, agent) | changes)
     try:
-        return command(**own)
+        return command(flags)
     except UsageError as error:
         raise UsageError(f"For the agent {agent}: {error}") from None
 
 
-def one_by_one(command: Callable[..., R], folder: AgentsFolder, keywords: Keywords) -> R:
-    """For a command that takes no step."""
-    return by_agent({a: for_agent(command, folder, keywords, a) for a in folder.agents})
+def one_by_one(command: Callable[[F], R], folder: AgentsFolder, flags: F) -> R:
+    """Run a command that takes no step on each agent's folder."""
+    return by_agent({a: for_agent(command, folder, flags, a) for a in folder.agents})
 
 
-def in_turn(command: Callable[..., R], folder: AgentsFolder, keywords: Keywords) -> R:
-    """Each agent has one turn. One that was over before an interruption gets no more steps."""
-    request, started, results = RunRequest.of(keywords), time.perf_counter(), {}
+def in_turn(command: Callable[[F], R], folder: AgentsFolder, flags: F) -> R:
+    """Train each agent for one turn. A turn that ended before an interruption gets no steps."""
+    request, started = RunRequest.of(vars(flags)), time.perf_counter()
+    results = {}
     with opened(folder, request):
-        turns = _turns(command, folder, keywords, request.max_steps)
-        if config := joint_config(folder, keywords):
-            compared = train_jointly(folder, request, turns, keywords, config)
+        turns = _turns(command, folder, flags, request.max_steps)
+        if config := joint_config(folder, vars(flags)):
+            compared = train_jointly(folder, request, turns, vars(flags), config)
             return _concluded(_saved(folder, compared), folder, turns, started)
         for turn, cap in enumerate(turns.caps([1] * len(folder.agents))):
-            agent, cap = (
-                folder.agents[turn],
-                min(cap, turns.spent) if turn < turns.finished else cap,
-            )
-            results[agent] = _take_turn(command, folder, keywords, agent, cap)
+            agent = folder.agents[turn]
+            if turn < turns.finished:
+                cap = min(cap, turns.spent)
+            results[agent] = _take_turn(command, folder, flags, agent, cap)
         return _concluded(results, folder, turns, started)
 
 
-def in_rounds(command: Callable[..., R], folder: AgentsFolder, keywords: Keywords) -> R:
-    """For `discover_chain`: independent learners, which meet each other as they improve."""
-    request, started = RunRequest.of(keywords), time.perf_counter()
+def in_rounds(command: Callable[[F], R], folder: AgentsFolder, flags: F) -> R:
+    """Run `discover_chain` in rounds of turns, so that the agents meet as they improve."""
+    request, started = RunRequest.of(vars(flags)), time.perf_counter()
     compared: dict[str, Any] = {}
     with opened(folder, request):
-        turns = _turns(command, folder, keywords, request.max_steps or DISCOVERY_STEPS)
+        turns = _turns(command, folder, flags, request.max_steps or DISCOVERY_STEPS)
         if not turns.resumed and _is_complete(folder, turns.cap):
             say("The chains are complete for this budget. Raise --max-steps to go on.")
-        elif config := joint_config(folder, keywords):
-            compared = train_jointly(folder, request, turns, keywords, config)
+        elif config := joint_config(folder, vars(flags)):
+            compared = train_jointly(folder, request, turns, vars(flags), config)
         else:
             own = Configuration.of(request, folder.of(folder.agents[0])).settings[AgentSettings]
             order = folder.agents * own.rounds_for(turns.cap - turns.began_at, len(folder.agents))
             for turn, cap in enumerate(turns.caps([1] * len(order))):
                 if turn >= turns.finished:
-                    result: Any = _take_turn(command, folder, keywords, order[turn], cap)
+                    result: Any = _take_turn(command, folder, flags, order[turn], cap)
                     compared[order[turn]] = result.comparison
         return _concluded(_saved(folder, compared), folder, turns, started)
 
 
 def _turns(
-    command: Callable[..., Any], folder: AgentsFolder, keywords: Keywords, max_steps: int | None
+    command: Callable[[F], R], folder: AgentsFolder, flags: F, max_steps: int | None
 ) -> Turns:
-    """What is wrong with the settings and the learner is refused first."""
-    request, given = RunRequest.of(keywords), edge_flags(keywords)
+    """Check the settings and the learner, plan the turns, and copy in any given rollouts."""
+    request, given = RunRequest.of(vars(flags)), edge_flags(vars(flags))
     configuration = Configuration.of(request, folder.of(folder.agents[0]))
     learner = EdgeConfig(given.get("optimizer_form"), reward_form=given.get("reward_form"))
     discovery_plans(configuration.objectives, learner)
-    flags = (keywords.get(flag) for flag in ("train_edge", "no_options", "load_weights"))
+    choices = [getattr(flags, name, None) for name in ("train_edge", "no_options", "load_weights")]
     imports = Imports(folder, request)
-    job = f"{command.__name__} {[*flags]} {sorted(given.items())}"
+    job = f"{command.__name__} {choices} {sorted(given.items())}"
     turns = Turns(folder, job, max_steps, imports.owed)
     imports.copy(turns.cap)
     return turns
 
 
 def _take_turn(
-    command: Callable[..., R], folder: AgentsFolder, keywords: Keywords, agent: str, cap: int
+    command: Callable[[F], R], folder: AgentsFolder, flags: F, agent: str, cap: int
 ) -> R:
     say(f"The turn of {agent}, up to step {cap:,}.")
-    return for_agent(command, folder, keywords, agent, max_steps=cap)
+    return for_agent(command, folder, flags, agent, max_steps=cap)
 
 
 def _is_complete(folder: AgentsFolder, cap: int) -> bool:

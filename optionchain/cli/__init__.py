@@ -19,7 +19,7 @@ __all__ = ["main", "run_command"]
 
 def main(argv: Sequence[str] | None = None) -> int:
     """`optionchain <command> ...`. Returns the exit status."""
-    listing = "\n".join(f"  {name:23}{command.about}" for name, command in COMMANDS.items())
+    listing = "\n".join(f"  {name:23}{command.flags.__doc__}" for name, command in COMMANDS.items())
     parser = argparse.ArgumentParser(
         prog="optionchain",
         description="Learn a chain of readable skills from a game's pixels.",
@@ -37,9 +37,7 @@ def run_command(command: str, argv: Sequence[str] | None = None, prog: str | Non
     prog = prog or f"python scripts/{command.replace('-', '_')}.py"
     flags = vars(build_parser(command, prog).parse_args(argv))
     try:
-        return _run(
-            command, {name: value for name, value in flags.items() if value is not None}, prog
-        )
+        return _run(command, flags, prog)
     except KeyboardInterrupt:
         print("Interrupted. The same command goes on from the last checkpoint.", file=sys.stderr)
         return 130
@@ -60,27 +58,31 @@ def _printing_to_stderr() -> Iterator[None]:
 
 
 def _valid_json(content: dict[str, Any]) -> str:
-    """With null for NaN and infinity, which JSON does not have."""
+    """Write JSON with null in place of NaN and infinity, which JSON does not have."""
     return json.dumps(json.loads(json.dumps(content), parse_constant=lambda _: None))
+
+
+def _in_words(command: str, content: dict[str, Any]) -> str:
+    """Describe a result for a person, with one paragraph for each agent if there are several."""
+    describe = getattr(text, command.replace("-", "_"))
+    if agents := content.get("agents"):
+        return "\n\n".join(f"Agent {name}\n{describe(result)}" for name, result in agents.items())
+    return describe(content)
 
 
 def _run(command: str, flags: dict[str, Any], prog: str) -> int:
     from optionchain.discovery.names import is_cut_off
     from rollouts import UsageError
 
-    as_json = flags.pop("json")
+    as_json = flags.pop("json", False)
     try:
         with _printing_to_stderr():
             result = pkgutil.resolve_name(COMMANDS[command].function)(**flags)
     except (UsageError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
-    content = result if isinstance(result, dict) else asdict(result)
-    in_words = getattr(text, command.replace("-", "_"))
-    agents = content.get("agents", {}).items()
-    words = "\n\n".join(f"Agent {name}\n{in_words(own)}" for name, own in agents) or in_words(
-        content
-    )
+    content = asdict(result)
+    words = _in_words(command, content)
     print(_valid_json(content) if as_json else words)
     if "edges" in content and "run_dir" in content:
         shown = (

@@ -79,7 +79,7 @@ def discover_chain(result: dict[str, Any]) -> str:
 
 
 def _objects(objects: dict[str, str]) -> list[str]:
-    """One a line, up to `MAX_DESCRIBED`, and then only their names."""
+    """Describe one object on each line, up to `MAX_DESCRIBED`, and only name the rest."""
     if not objects:
         return ["Objects: none"]
     names = list(objects)
@@ -234,11 +234,3 @@ def _summary(summary: dict[str, Any]) -> list[str]:
         ),
         *(f"  {caveat}" for caveat in summary["caveats"]),
     ]
-
-
-def benchmark(result: dict[str, Any]) -> str:
-    lines = ["| what | measured | target | met |", "|---|---|---|---|"]
-    for row in result["rows"]:
-        met = {True: "yes", False: "NO", None: ""}[row["met"]]
-        lines.append(f"| {row['what']} | {row['measured']} | {row['target']} | {met} |")
-    return "\n".join(lines)

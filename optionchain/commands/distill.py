@@ -1,7 +1,6 @@
 """The commands `generate_soft_dataset` and `distill`."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,19 +8,21 @@ from typing import Any
 import numpy as np
 
 from optionchain.agents.commands import for_agents, one_by_one
+from optionchain.commands.command import command
 from optionchain.commands.distill_checks import check_dataset, check_out, check_student
 from optionchain.commands.results import ByAgent
 from optionchain.discovery import build
 from optionchain.discovery.finding import perceive
 from optionchain.discovery.names import open_edge
+from optionchain.flags import DistillFlags, Location, SoftDatasetFlags
 from optionchain.run.configuration import Configuration
 from optionchain.run.display import say
-from optionchain.run.request import Keywords, Location, Part, RunRequest, SettingsGiven, command
+from optionchain.run.request import RunRequest
 from optionchain.run.run import Run, check_request, open_run
 from optionchain.run.saved import copy_stages, new_run, run_digest
 from options import OptionChain, models
 from options.distillation import labelling
-from options.distillation.dataset import DEFAULT_LAMBDA, SoftDataset, check_lambda
+from options.distillation.dataset import SoftDataset, check_lambda
 from options.distillation.export import check_exportable, export_student
 from options.distillation.fitting import agreement
 from options.distillation.methods import FROM_ACTIONS, METHODS, Distillation
@@ -68,68 +69,33 @@ class DistillResult:
     export: str | None
 
 
-@command()
+@command(SoftDatasetFlags)
 @for_agents(one_by_one)
-def generate_soft_dataset(
-    train_edge: str | None = None,
-    *,
-    out: Location,
-    run_dir: Location | None = None,
-    env: Part | None = None,
-    seed: int = 0,
-    env_kwargs: Keywords | None = None,
-    objects: Part | None = None,
-    sticky: float | None = None,
-    names: Sequence[str] | None = None,
-    device: str = "cpu",
-    record_rollouts: Location | None = None,
-    weighting_lambda: float = DEFAULT_LAMBDA,
-    flatten: bool = False,
-) -> DatasetResult:
+def generate_soft_dataset(flags: SoftDatasetFlags) -> DatasetResult:
     """Write what each option of an edge would do in each recorded state. It takes no step."""
-    request, out = RunRequest.of(locals()), Path(out)
-    chain, edge = open_edge(request, train_edge)
+    request, out = RunRequest.of(vars(flags)), Path(flags.out)
+    chain, edge = open_edge(request, flags.train_edge)
     if out.suffix != ".npz" or is_within(out, chain.folder.rollouts):
         raise UsageError(f"--out must end in .npz and lie outside the run's rollouts, not {out}.")
-    dataset = _label(chain, Teacher(edge, chain.objects, flatten), request, weighting_lambda)
+    teacher = Teacher(edge, chain.objects, flags.flatten)
+    dataset = _label(chain, teacher, request, flags.weighting_lambda)
     dataset.save(out)
     options, states, actions = dataset.soft_actions.shape
     return DatasetResult(str(out), edge.name, states, dataset.states.shape[1], options, actions)
 
 
-@command()
-def distill(
-    train_edge: str | None = None,
-    *,
-    out: Location,
-    run_dir: Location | None = None,
-    env: Part | None = None,
-    seed: int = 0,
-    env_kwargs: Keywords | None = None,
-    objects: Part | None = None,
-    sticky: float | None = None,
-    names: Sequence[str] | None = None,
-    device: str = "cpu",
-    record_rollouts: Location | None = None,
-    weighting_lambda: float = DEFAULT_LAMBDA,
-    flatten: bool = False,
-    max_steps: int | None = None,
-    method: str = "dagger",
-    dataset: Location | None = None,
-    model_form: Part = "basic",
-    export: Location | None = None,
-    settings: SettingsGiven | None = None,
-    set: Sequence[str] = (),
-    tensorboard: Location | None = None,
-) -> DistillResult:
+@command(DistillFlags)
+def distill(flags: DistillFlags) -> DistillResult:
     """Train a student into the new run folder `out`. The teacher's folder is only read."""
-    request, started, out = RunRequest.of(locals()), time.perf_counter(), Path(out)
-    method, form = str(method).lower(), name_of(model_form, models)
-    chain, edge = open_edge(request, train_edge)
-    if dataset and record_rollouts:
+    started = time.perf_counter()
+    request, out = RunRequest.of(vars(flags)), Path(flags.out)
+    method, form = str(flags.method).lower(), name_of(flags.model_form, models)
+    weighting_lambda, export = flags.weighting_lambda, flags.export
+    chain, edge = open_edge(request, flags.train_edge)
+    if flags.dataset and flags.record_rollouts:
         raise UsageError("Give --dataset or --record-rollouts, and not both.")
-    data = SoftDataset.load(Path(dataset)) if dataset else None
-    flat = bool(flatten or export or (data and data.about.get("flatten")))
+    data = SoftDataset.load(Path(flags.dataset)) if flags.dataset else None
+    flat = bool(flags.flatten or export or (data and data.about.get("flatten")))
     teacher = Teacher(edge, chain.objects, flat)
     configuration = Configuration.of(request, chain.folder)
     check_request(request)
@@ -143,12 +109,12 @@ def distill(
         "flatten": flat,
         "model_form": form,
     }
-    origin = _origin(chain, weighting_lambda, dataset, request.record_rollouts)
+    origin = _origin(chain, weighting_lambda, flags.dataset, request.record_rollouts)
     check_out(out, chain, recipe, origin)
     data = data or _label(chain, teacher, request, weighting_lambda)
     check_dataset(data, teacher, chain, method)
     uncharged = int(data.about.get("unpaid_steps", 0))
-    if max_steps is not None and uncharged > max_steps:
+    if flags.max_steps is not None and uncharged > flags.max_steps:
         raise UsageError(
             f"The {uncharged:,} recorded steps count toward the budget. Raise --max-steps."
         )
@@ -185,7 +151,7 @@ def _train_student(
     form: str,
     weighting_lambda: float,
 ) -> tuple[EdgeTask, dict[str, Any]]:
-    """The student's task, and how it did on the states that were held out."""
+    """Train the student. Return its task, and how it did on the states that were held out."""
     taught, seed, own = teacher.edge, run.request.seed, run.configuration.settings[DistillSettings]
     config = replace(taught.record.config, optimizer_form=method, model_form=form)
     student = replace(

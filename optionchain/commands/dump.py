@@ -1,6 +1,5 @@
 """The command `dump_focus`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,13 +7,15 @@ import numpy as np
 
 from object_recognition.tracker import Tracker
 from optionchain.agents.commands import for_agents, one_by_one
+from optionchain.commands.command import command
 from optionchain.commands.results import ByAgent
 from optionchain.commands.video import Clip
+from optionchain.flags import DumpFocusFlags
 from optionchain.run.display import progress
-from optionchain.run.request import Keywords, Location, Part, RunRequest, command
+from optionchain.run.request import RunRequest
 from options.storage import load_objects
 from rollouts.errors import UsageError
-from rollouts.formats.dumps import FOCUS_DUMPS, OBJECT_DUMPS, writing_dump
+from rollouts.formats.dumps import OBJECT_DUMPS, writing_dump
 from rollouts.formats.folders import INDEX, open_rollouts
 from rollouts.formats.minari import METADATA
 from rollouts.formats.table import writing_table
@@ -31,50 +32,37 @@ class DumpResult(ByAgent):
     video: str
     steps: int
     steps_present: dict[str, int]
-    """By object."""
+    """For each object, the number of steps in which it was seen."""
     dropped: list[str]
     """What the dump leaves out."""
 
 
-@command()
+@command(DumpFocusFlags)
 @for_agents(one_by_one)
-def dump_focus(
-    *,
-    run_dir: Location | None = None,
-    env: Part | None = None,
-    seed: int = 0,
-    env_kwargs: Keywords | None = None,
-    objects: Part | None = None,
-    sticky: float | None = None,
-    names: Sequence[str] | None = None,
-    device: str = "cpu",
-    record_rollouts: Location | None = None,
-    focus_dumps_name: str = FOCUS_DUMPS,
-    csv: Location | None = None,
-    video: Location | None = None,
-) -> DumpResult:
+def dump_focus(flags: DumpFocusFlags) -> DumpResult:
     """Write the focus models' positions into the rollout folder: by default, the run's own.
 
     The tidy table `csv` and the GIF `video` go beside the dump, unless they are given.
     """
-    request, name = RunRequest.of(locals()), Path(focus_dumps_name)
+    request, name = RunRequest.of(vars(flags)), Path(flags.focus_dumps_name)
     taken = name.stem.lower() in _TAKEN_STEMS or name.suffix.lower() in _TAKEN_SUFFIXES
-    if name.name != focus_dumps_name or not name.stem.strip(".") or taken:
+    if name.name != flags.focus_dumps_name or not name.stem.strip(".") or taken:
         raise UsageError(
-            f'"{focus_dumps_name}" cannot name a focus dump: it must be a plain file name, such '
-            "as focus_dumps.txt, that cannot replace the rollouts' files, the table or the video."
+            f'"{flags.focus_dumps_name}" cannot name a focus dump: it must be a plain file name, '
+            "such as focus_dumps.txt, that cannot replace the rollouts' files, the table or the "
+            "video."
         )
-    if csv and Path(csv).suffix.lower() != ".csv":
-        raise UsageError(f"--csv writes a CSV file, so {csv} must end in .csv.")
+    if flags.csv and Path(flags.csv).suffix.lower() != ".csv":
+        raise UsageError(f"--csv writes a CSV file, so {flags.csv} must end in .csv.")
     folder = request.required_run()
     found = load_objects(folder)
-    rollouts = open_rollouts(record_rollouts or folder.rollouts)
+    rollouts = open_rollouts(request.record_rollouts or folder.rollouts)
     rollouts.match_to(folder.env.env_id, folder.spaces)
     if not len(rollouts):
         raise UsageError(f"{rollouts.folder} holds no steps.")
     dump = rollouts.folder / name
-    csv = Path(csv or dump.with_suffix(".csv"))
-    tracker, clip = found.tracker(), Clip(Path(video or dump.with_suffix(".gif")), found)
+    csv = Path(flags.csv or dump.with_suffix(".csv"))
+    tracker, clip = found.tracker(), Clip(Path(flags.video or dump.with_suffix(".gif")), found)
     present = _write(rollouts, tracker, folder.spaces.num_actions, dump, csv, clip)
     clip.save()
     counts = dict(zip(tracker.names, present.tolist(), strict=True))
@@ -89,7 +77,7 @@ def dump_focus(
 def _write(
     rollouts: Rollouts, tracker: Tracker, num_actions: int, dump: Path, csv: Path, clip: Clip
 ) -> np.ndarray:
-    """Take the frames one at a time. Gives (names,): in how many each object was present."""
+    """Track the objects frame by frame, and return in how many frames each was present."""
     held, counts = np.zeros((len(tracker.names), 3)), np.zeros(len(tracker.names), int)
     units, classes = tracker.objects.units, tracker.objects.class_names
     supplied = tracker.supplied_in(rollouts, 0)

@@ -8,13 +8,15 @@ from typing import Any
 
 from object_recognition.corrections import Corrections, no_objects
 from object_recognition.objects import Objects
+from optionchain.commands.command import command
 from optionchain.commands.results import description
 from optionchain.discovery.drafts import amend
 from optionchain.discovery.verdicts import read_verdicts, write_verdicts
+from optionchain.flags import EditObjectsFlags
 from optionchain.run.configuration import Configuration
 from optionchain.run.locking import locked
 from optionchain.run.renaming import Renaming
-from optionchain.run.request import Location, Part, RunRequest, command, listed
+from optionchain.run.request import RunRequest, listed
 from optionchain.run.run import drop_draft
 from optionchain.run.saved import saved_rollouts
 from optionchain.run.staleness import Edit, definitions, ends
@@ -31,35 +33,29 @@ from rollouts.storage.run_folder import RunFolder
 class EditResult:
     run_dir: str
     changes: list[str]
-    """In words."""
+    """One sentence for each change that was made."""
     descriptions: dict[str, str]
     edges: list[str]
     stale_edges: list[str]
     made_stale: list[str]
-    """Those of them that were fresh before."""
+    """The stale edges that were fresh before this edit."""
 
 
-@command()
-def edit_objects(
-    *,
-    run_dir: Location | None = None,
-    env: Part | None = None,
-    player: str | None = None,
-    rename: Mapping[str, str] | Sequence[Any] = (),
-    drop: str | Sequence[str] = (),
-    merge: Sequence[Any] = (),
-    add: Sequence[Any] = (),
-) -> EditResult:
+@command(EditObjectsFlags)
+def edit_objects(flags: EditObjectsFlags) -> EditResult:
     """Add, merge, set the player, drop and rename, in that order: all of it, or none.
 
     A keyword takes one flag's values, as in `merge=("A", "B")`, or a list of such.
     """
-    request = RunRequest.of(locals())
-    pairs = _entries(
-        "--rename OLD NEW", [*rename.items()] if isinstance(rename, Mapping) else rename
-    )
-    merged, added = _entries("--merge A B", merge), _entries("--add NAME STEP ROW COL", add)
-    dropped, renamed = list(dict.fromkeys(listed(drop))), dict(pairs)
+    request = RunRequest.of(vars(flags))
+    player, rename = flags.player, flags.rename
+    if isinstance(rename, Mapping):
+        rename = list(rename.items())
+    pairs = _entries("--rename OLD NEW", rename)
+    merged = _entries("--merge A B", flags.merge)
+    added = _entries("--add NAME STEP ROW COL", flags.add)
+    dropped = list(dict.fromkeys(listed(flags.drop)))
+    renamed = dict(pairs)
     if len(renamed) < len(pairs):
         raise UsageError("--rename was given the same object twice.")
     if not (player or renamed or dropped or merged or added):
@@ -108,7 +104,10 @@ def edit_objects(
 
 
 def _put_back_on_top(folder: RunFolder, objects: Objects, were_fresh: set[str]) -> None:
-    """Agents that were trained while an edit had made another stale have never beaten that one."""
+    """Put an agent that this edit makes fresh again back on top of the chain.
+
+    Agents that were trained while it was stale never had to beat it, so they become runners-up.
+    """
     agents = [edge for edge in fresh_edges(folder, objects).values() if isinstance(edge, Agent)]
     revived = [agent.record.env_steps for agent in agents if agent.name not in were_fresh]
     for agent in agents:
@@ -117,7 +116,7 @@ def _put_back_on_top(folder: RunFolder, objects: Objects, were_fresh: set[str]) 
 
 
 def _entries(usage: str, given: Any) -> list[Any]:
-    """Each with as many values as `usage` names."""
+    """List a keyword's entries, and check that each has as many values as `usage` names."""
     entries = [given] if isinstance(given, str) or (given and isinstance(given[0], str)) else given
     for entry in entries:
         if isinstance(entry, str) or len(entry) != usage.count(" "):
@@ -133,7 +132,8 @@ def _whole(given: Any) -> int:
 
 
 def _roles(roles: Sequence[str], objects: Objects, merged_into: Mapping[str, str]) -> list[str]:
-    """The first goes to the player, and whoever had that gets any role that the player leaves."""
+    """List the names by role after merging. The player takes the first role, and the object that
+    had the first role takes the player's old one."""
     roles = [
         name if merged_into.get(name) in roles else merged_into.get(name, name) for name in roles
     ]
@@ -146,8 +146,11 @@ def _roles(roles: Sequence[str], objects: Objects, merged_into: Mapping[str, str
 def _renamed_roles(
     roles: list[str], renamed: Mapping[str, str], objects: Objects
 ) -> tuple[str, ...]:
-    """A role that nothing has filled may hold a name that an object now takes. One with a focus
-    model then fills it; for any other the role gets a new name."""
+    """List the names by role after renaming.
+
+    An object may take a name that was reserved for an unfilled role. If the object has a focus
+    model it then fills that role. Otherwise the role gets a new name.
+    """
     names = [renamed.get(name, name) for name in roles]
     for index, name in enumerate(roles):
         is_taken = names.count(name) > 1 or (name in objects.classes and name in renamed.values())
@@ -158,7 +161,7 @@ def _renamed_roles(
 
 
 def _write(old: RunFolder, new: RunFolder, edit: Edit) -> None:
-    """All of the run that holds names, but for the objects."""
+    """Copy every file of the run that holds objects' names, renamed, except the objects' own."""
     renaming = edit.renaming
     new.edges.mkdir()
     for place in sorted(old.edges.glob("*/")):
@@ -190,7 +193,7 @@ def _write(old: RunFolder, new: RunFolder, edit: Edit) -> None:
 
 
 def _rewrite(edge: Edge, path: Path, edit: Edit) -> None:
-    """An edge is saved again first, since one of an older format has other keys."""
+    """Save an edge under the new names. It is saved first, as older formats have other keys."""
     edge.record = edit.record_of(edge)
     save_edge(edge, path)
     _write_back(path, edit.renaming.edge(parse_json(path)))

@@ -1,7 +1,7 @@
 """The command `evaluate`, which plays for free and learns nothing."""
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from itertools import combinations
 from pathlib import Path
@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 
 from optionchain.agents.commands import by_agent, for_agent, for_agents
+from optionchain.commands.command import command
 from optionchain.commands.results import ByAgent
 from optionchain.commands.video import MAX_FRAMES, Clip
 from optionchain.discovery.names import open_edge
+from optionchain.flags import EvaluateFlags, Location
 from optionchain.run.display import progress, say
 from optionchain.run.others import mention_random
-from optionchain.run.request import Keywords, Location, Part, RunRequest, check_count, command
+from optionchain.run.request import RunRequest, check_count
 from options import MultiOption, OptionChain
 from options.approximators.function import FunctionModel
 from options.play.policy import acting_in
@@ -37,12 +39,12 @@ from rollouts.util.workers import Workers
 
 RANDOM = "random"
 FILM_BYTES = 1 << 30
-"""The most that the frames of a video may take, before they are encoded."""
+"""The most memory that the frames of a video may take, before they are encoded."""
 
 
 @dataclass(frozen=True)
 class EvaluationResult(ByAgent):
-    """Of several agents, `scores` and `mean` are means over them."""
+    """In a game of several agents, `scores` and `mean` are averaged over the agents."""
 
     edge: str
     scores: list[float]
@@ -53,7 +55,7 @@ class EvaluationResult(ByAgent):
     video: str | None
     protocol: dict[str, Any]
     option_shares: list[dict[str, Any]] = field(default_factory=list)
-    """Of each `edge` whose options it called: their share of the `play` and of the `score`."""
+    """For each `edge` whose options the agent called, their share of the `play` and `score`."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class _GameJob:
     seed: int
     max_steps: int
     others: dict[str, OptionChain]
-    """By agent. Any that is left out acts at random."""
+    """The chains that play the other agents, by name. An agent with none acts at random."""
     filmed_steps: int = 0
 
 
@@ -74,86 +76,71 @@ class _GameResult:
     steps: int = 0
     cut_short: bool = False
     checksum: int = 0
-    """Of its frames, which tells repeated games from distinct ones."""
+    """A checksum of the game's frames, which tells repeated games from distinct ones."""
     frames: list[tuple[np.ndarray, Supplied | None, str | None]] = field(default_factory=list)
-    """Each with any supplied objects, and the option that acted on it, in words."""
+    """The frames for a video, each with any supplied objects and the acting option in words."""
     usage: Usage = field(default_factory=Usage)
 
 
 def _evaluate_each(
-    command: Callable[..., EvaluationResult], folder: AgentsFolder, keywords: dict[str, Any]
+    command: Callable[[EvaluateFlags], EvaluationResult], folder: AgentsFolder, flags: EvaluateFlags
 ) -> EvaluationResult:
-    """With no opponent, each agent's turn repeats the same games."""
-    if out := keywords["out"]:
+    """Evaluate each agent of a run in turn. With no opponent, all turns repeat the same games."""
+    if out := flags.out:
         _check_out(Path(out), folder.owns)
     results = {}
     for agent in folder.agents:
-        kept = folder.of(agent).evaluation if out and not keywords["policy"] else None
-        results[agent] = for_agent(command, folder, keywords, agent, out=kept)
+        kept = folder.of(agent).evaluation if out and not flags.policy else None
+        results[agent] = for_agent(command, folder, flags, agent, out=kept)
     scores = [fmean(game) for game in zip(*(one.scores for one in results.values()), strict=True)]
     protocol = {k: v for k, v in results[agent].protocol.items() if k != "agent"}
     if "opponent" in protocol:  # who acts at random then differs from one agent's turn to the next
         protocol.pop("random_agents", None)
     result = by_agent(results, scores=scores, mean=fmean(scores), protocol=protocol)
     if out:
-        write_json(Path(out), asdict(result) | {"seed": keywords["seed"]})
+        write_json(Path(out), asdict(result) | {"seed": flags.seed})
     return result
 
 
-@command()
+@command(EvaluateFlags)
 @for_agents(_evaluate_each)
-def evaluate(
-    train_edge: str | None = None,
-    *,
-    run_dir: Location | None = None,
-    env: Part | None = None,
-    seed: int = 0,
-    env_kwargs: Keywords | None = None,
-    objects: Part | None = None,
-    sticky: float | None = None,
-    no_max_pool: bool = False,
-    names: Sequence[str] | None = None,
-    device: str = "cpu",
-    episodes: int = 10,
-    video: Location | None = None,
-    max_steps: int | None = None,
-    workers: int = 1,
-    scheduler: str | None = None,
-    out: Location | None = None,
-    policy: Part | None = None,
-    opponent: Location | None = None,
-) -> EvaluationResult:
+def evaluate(flags: EvaluateFlags) -> EvaluationResult:
     """Play whole games with an edge, by default the top one. `max_steps` cuts each game short.
 
     The environment may be any with the run's spaces. Only `out` writes to the run: a copy of the
     result, for its report. Other agents play as the run has trained them; or as the `opponent` run
     has, or if that is "random", uniformly at random.
     """
-    request = RunRequest.of(locals())
-    check_count("--episodes", episodes or 0)
+    request = RunRequest.of(vars(flags))
+    check_count("--episodes", flags.episodes or 0)
     cut = min(request.max_steps or MAX_GAME_STEPS, MAX_GAME_STEPS)
     chain, edge = open_edge(
-        replace(request, run_dir=request.path, env=None, env_kwargs=None), train_edge
+        replace(request, run_dir=request.path, env=None, env_kwargs=None), flags.train_edge
     )
-    clip = Clip(Path(video), chain.objects) if video else None
-    if out:
-        is_own = not policy and Path(out).resolve() == chain.folder.evaluation.resolve()
-        _check_out(Path(out), lambda path: chain.folder.owns(path) and not is_own)
-    if own := name_of(policy, {}) if policy else None:
+    clip = Clip(Path(flags.video), chain.objects) if flags.video else None
+    if out := flags.out:
+        is_copy = not flags.policy and Path(out).resolve() == chain.folder.evaluation.resolve()
+        _check_out(Path(out), lambda path: chain.folder.owns(path) and not is_copy)
+    if policy := name_of(flags.policy, {}) if flags.policy else None:
         model = FunctionModel(edge.model.num_options, edge.model.settings)
-        model.setup(own, edge.model, edge.num_actions)
+        model.setup(policy, edge.model, edge.num_actions)
         edge.options = MultiOption.of(model, edge.trained_options.state)
-    played, games = request.other_environment(chain.folder), []
+    played = request.other_environment(chain.folder)
     recipe = EnvRecipe.of(played)
-    others, seeds = _other_chains(chain.folder, opponent), range(episodes)
+    others = _other_chains(chain.folder, flags.opponent)
     agents = agents_of(played) if played.agent else ()
     random_agents = [name for name in agents if name != played.agent and name not in others]
     mention_random(random_agents)
-    jobs = [_GameJob(chain, edge.name, recipe, game_seed(seed, n), cut, others) for n in seeds]
+    seeds = [game_seed(request.seed, episode) for episode in range(flags.episodes)]
+    jobs = [_GameJob(chain, edge.name, recipe, seed, cut, others) for seed in seeds]
     if clip:
         frame_bytes = int(np.prod(chain.folder.spaces.frame_shape))
         jobs[0] = replace(jobs[0], filmed_steps=min(MAX_FRAMES, FILM_BYTES // frame_bytes))
-    with Workers(request.workers, scheduler) as pool, progress("Games", episodes) as advance:
+    games = []
+    with (
+        Workers(request.workers, request.scheduler) as pool,
+        progress("Games", len(jobs)) as advance,
+    ):
         for game in pool.map(_play_game, jobs):
             games.append(game)
             advance()
@@ -164,8 +151,8 @@ def evaluate(
     usage = Usage.joined(game.usage for game in games)
     shares = usage.shares(name for name in chain.edges if usage.steps[name] and name != edge.name)
     changes = {
-        "policy": own,
-        "opponent": opponent and str(opponent),
+        "policy": policy,
+        "opponent": flags.opponent and str(flags.opponent),
         "random_agents": random_agents,
     }
     result = EvaluationResult(
@@ -175,7 +162,7 @@ def evaluate(
         [game.steps for game in games],
         len({game.checksum for game in games}),
         sum(game.cut_short for game in games),
-        str(video) if video else None,
+        str(flags.video) if flags.video else None,
         played.protocol() | {"max_game_steps": cut} | {k: v for k, v in changes.items() if v},
         [{"edge": name, "play": play, "score": score} for name, play, score in shares],
     )
@@ -186,7 +173,7 @@ def evaluate(
             "env": played.title,
         }
         write_json(Path(out), content)
-        if not own:
+        if not policy:
             write_json(chain.folder.evaluation, _without_paths(content, played))
     return result
 
@@ -203,14 +190,15 @@ def _without_paths(result: dict[str, Any], played: EnvSettings) -> dict[str, Any
 
 
 def fair_opponent(run_dir: Path | None) -> str | None:
-    """For comparing runs: opposed agents' scores against each other say little."""
+    """Choose `--opponent` for comparing runs. It is "random" if the run's agents are opposed,
+    because their scores against each other say little."""
     whole = AgentsFolder.find(run_dir)
     is_opposed = whole and any(whole.are_opposed(*pair) for pair in combinations(whole.agents, 2))
     return RANDOM if is_opposed else None
 
 
 def _other_chains(folder: RunFolder, opponent: Location | None) -> dict[str, OptionChain]:
-    """Those that play a run's other agents."""
+    """Load the chains that play a run's other agents, by name."""
     if opponent is not None and not folder.env.agent:
         raise UsageError(f"--opponent needs a game of several agents, and not {folder.env.env_id}.")
     if isinstance(opponent, str) and opponent.lower() == RANDOM:

@@ -1,6 +1,5 @@
 """The command `record_rollouts`, which plays for free."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,13 +9,15 @@ import gymnasium as gym
 import numpy as np
 
 from optionchain.agents.commands import by_agent
+from optionchain.commands.command import command
 from optionchain.commands.evaluate import game_seed
 from optionchain.commands.results import ByAgent
 from optionchain.discovery.names import is_cut_off, open_edge
+from optionchain.flags import RecordRolloutsFlags
 from optionchain.run.display import progress, say
 from optionchain.run.locking import locked
 from optionchain.run.others import play_at_random
-from optionchain.run.request import Keywords, Location, Part, RunRequest, command
+from optionchain.run.request import RunRequest
 from options import OptionChain
 from options.edge import Edge
 from options.play.policy import acting_in
@@ -71,7 +72,7 @@ class _Player:
         return acting_in(game, self.chain.policy(self.edge.name, seed=seed))
 
     def result(self, form: str, recording: Recording | None) -> RecordingResult:
-        """With no `recording`, the folder was finished before an interruption."""
+        """Describe the folder. With no `recording`, it was finished before an interruption."""
         rollouts = recording.recorder.read() if recording else open_rollouts(self.out)
         env_id, starts = self.env.env_id, rollouts.starts
         minari = {"datasets_path": str(self.out.resolve()), "dataset_id": dataset_id(env_id)}
@@ -86,27 +87,14 @@ class _Player:
         )
 
 
-@command()
-def record_rollouts(
-    train_edge: str | None = None,
-    *,
-    out: Location,
-    run_dir: Location | None = None,
-    env: Part | None = None,
-    seed: int = 0,
-    env_kwargs: Keywords | None = None,
-    objects: Part | None = None,
-    sticky: float | None = None,
-    no_max_pool: bool = False,
-    names: Sequence[str] | None = None,
-    device: str = "cpu",
-    format: str = "optionchain",
-    max_steps: int = 3000,
-) -> RecordingResult:
-    """Record random play or, if `train_edge` is given, that edge's. One that was interrupted goes
-    on, with a new game. Of several agents, each gets a folder in `out`."""
-    request, form, out = RunRequest.of(locals()), format_named(format), Path(out)
-    players, first_seed = _players(request, train_edge, out), request.seed
+@command(RecordRolloutsFlags)
+def record_rollouts(flags: RecordRolloutsFlags) -> RecordingResult:
+    """Record random play or, if `train_edge` is given, that edge's. An interrupted recording goes
+    on, with a new game. In a game of several agents, each gets a folder in `out`."""
+    request = RunRequest.of(vars(flags))
+    form, out = format_named(flags.format), Path(flags.out)
+    players = _players(request, flags.train_edge, out)
+    seed = first_seed = request.seed
     if form == "minari":
         check_installed()
     if out.is_file():
@@ -140,11 +128,13 @@ def record_rollouts(
         actors = {n: p.actor(games[n], seed + i) for i, (n, p) in enumerate(players.items())}
         for name, player in unfinished.items():
             stack.enter_context(recordings[name].running(player.job(form, first_seed)))
-        steps = 0 if finished else max(int(max_steps) - done, 0)
+        steps = 0 if finished else max(int(flags.max_steps) - done, 0)
         with progress("Recording", steps) as advance:
             for _ in collect(joint, lambda seen: {n: actors[n](seen[n]) for n in seen}, steps):
                 advance()
-        results = {name: own.result(form, recordings.get(name)) for name, own in players.items()}
+        results = {
+            name: player.result(form, recordings.get(name)) for name, player in players.items()
+        }
     result = next(iter(results.values()))
     return result if result.out == str(out) else by_agent(results, out=str(out))
 
@@ -163,12 +153,16 @@ def _finished(players: dict[str, _Player]) -> list[str]:
 
 
 def _players(request: RunRequest, edge: str | None, out: Path) -> dict[str, _Player]:
-    """By agent. Of one agent's own run folder, the others play at random and are not recorded."""
+    """Say who is recorded, by agent. If the run folder is that of one agent among several, the
+    other agents play at random and are not recorded."""
     uses_run = request.run_dir or edge
     if whole := AgentsFolder.find(request.path if uses_run else None):
-        owns = {agent: replace(request, run_dir=whole.path_of(agent)) for agent in whole.agents}
-        edges = {agent: edge and _own_edge(whole.of(agent), edge) for agent in owns}
-        return {a: _players(own, edges[a], out / file_name(a))[a] for a, own in owns.items()}
+        players = {}
+        for agent in whole.agents:
+            agent_request = replace(request, run_dir=whole.path_of(agent))
+            agent_edge = edge and _edge_of_agent(whole.of(agent), edge)
+            players[agent] = _players(agent_request, agent_edge, out / file_name(agent))[agent]
+        return players
     trained = open_edge(request, edge) if edge else ()
     known = request.existing_run() if uses_run else None
     env = request.environment(known)
@@ -177,8 +171,9 @@ def _players(request: RunRequest, edge: str | None, out: Path) -> dict[str, _Pla
     return {env.agent or "": _Player(env, out, *trained)}
 
 
-def _own_edge(folder: RunFolder, edge: str) -> str:
-    """Agents' edges into `Reward` may have different tails, so any of them names each one's top."""
+def _edge_of_agent(folder: RunFolder, edge: str) -> str:
+    """Give the edge that one agent plays. Agents' edges into `Reward` may have different tails, so
+    any edge into `Reward` stands for this agent's own."""
     if edge in folder.saved_edges() or is_cut_off(edge) or get_edge(edge)[0] != REWARD:
         return edge
     top = OptionChain.load(folder.path).top

@@ -1,22 +1,23 @@
 """The command `report`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from optionchain.commands.command import command
 from optionchain.commands.evaluate import evaluate, fair_opponent
+from optionchain.flags import Location, ReportFlags
 from optionchain.report.comparison import Evaluation, ranked
 from optionchain.report.page import render_page, render_results
 from optionchain.report.saved_run import SavedRun
 from optionchain.report.standings import Summary, read_standings
 from optionchain.run.display import say
-from optionchain.run.request import Location, Part, RunRequest, check_count, command, listed
+from optionchain.run.request import RunRequest, check_count, listed
 from rollouts.errors import UsageError
 from rollouts.storage.agents_folder import AgentsFolder
 from rollouts.storage.files import replacing
 
 EVALUATION_SEED = 0
-"""The same for every run that is compared, whatever seed it was trained with."""
+"""The seed of the games that compare runs, whatever seed each run was trained with."""
 
 
 @dataclass(frozen=True)
@@ -24,42 +25,35 @@ class ReportResult:
     out: str
     runs: list[str]
     ranking: list[Evaluation] = field(default_factory=list)
-    """Of several runs: by environment, the best first."""
+    """If several runs were given, their scores: by environment, the best first."""
     labels: list[Summary] = field(default_factory=list)
-    """Of `results`."""
+    """If `results` were given, the aggregates of each label in them."""
 
 
-@command()
-def write_report(
-    run_dir: Location | Sequence[Location] | None = None,
-    *,
-    env: Part | None = None,
-    out: Location | None = None,
-    results: Location | Sequence[Location] | None = None,
-    episodes: int = 10,
-    max_steps: int | None = None,
-) -> ReportResult:
+@command(ReportFlags)
+def write_report(flags: ReportFlags) -> ReportResult:
     """Write one page about one run, several, or sweeps' `results`: by default, beside the first.
 
     Several runs each play `episodes` evaluation games, which `max_steps` cuts short.
     """
-    check_count("--episodes", episodes or 0)
-    check_count("--max-steps", max_steps)
-    if results is not None:
-        if run_dir is not None or env is not None:
+    check_count("--episodes", flags.episodes or 0)
+    check_count("--max-steps", flags.max_steps)
+    if flags.results is not None:
+        if flags.run_dir is not None or flags.env is not None:
             raise UsageError("--results makes a page of its own. Leave out --run-dir and --env.")
-        return _report_results([Path(path) for path in listed(results)], out)
-    run_dirs = [
-        Path(p) for p in listed(RunRequest.of({"env": env}).path if run_dir is None else run_dir)
-    ]
+        return _report_results([Path(path) for path in listed(flags.results)], flags.out)
+    if flags.run_dir is None:
+        run_dirs = [RunRequest.of({"env": flags.env}).path]
+    else:
+        run_dirs = [Path(path) for path in listed(flags.run_dir)]
     if not run_dirs:
         raise UsageError("A report needs a run. Give --run-dir.")
-    page = _page_path(out, run_dirs[0])
+    page = _page_path(flags.out, run_dirs[0])
     places = [path.resolve() for path in run_dirs]
     if twice := next((path for path in places if places.count(path) > 1), None):
         raise UsageError(f"The run in {twice} is given twice.")
-    runs = [SavedRun.open(own) for path in run_dirs for own in _of_each_agent(path)]
-    evaluations = [_evaluation(run, episodes, max_steps) for run in runs] if run_dirs[1:] else []
+    runs = [SavedRun.open(folder) for path in run_dirs for folder in _of_each_agent(path)]
+    evaluations = [_evaluation(run, flags) for run in runs] if len(run_dirs) > 1 else []
     _write(page, render_page(runs, evaluations))
     return ReportResult(str(page), [str(path) for path in run_dirs], ranked(evaluations))
 
@@ -78,16 +72,16 @@ def _report_results(paths: list[Path], out: Location | None) -> ReportResult:
     return ReportResult(str(page), [], labels=[standing.summary() for standing in standings])
 
 
-def _evaluation(run: SavedRun, episodes: int, max_steps: int | None) -> Evaluation:
-    """A run that cannot play is still shown, with the reason."""
+def _evaluation(run: SavedRun, flags: ReportFlags) -> Evaluation:
+    """Play a run's games. A run that cannot play is still shown, with the reason."""
     path, env_id = run.folder.path, run.folder.env.env_id
     say(f"Evaluating {path}.")
     try:
         games = evaluate(
             run_dir=path,
             seed=EVALUATION_SEED,
-            episodes=episodes,
-            max_steps=max_steps,
+            episodes=flags.episodes,
+            max_steps=flags.max_steps,
             opponent=fair_opponent(run.folder.parent),
         )
     except UsageError as error:

@@ -1,11 +1,12 @@
 """The command `settings`."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 
+from optionchain.commands.command import command
+from optionchain.flags import ListSettingsFlags
 from optionchain.run.configuration import SECTIONS, Configuration
-from optionchain.run.request import Location, RunRequest, SettingsGiven, command
+from optionchain.run.request import RunRequest
 from rollouts.settings import Values, allowed
 
 
@@ -13,19 +14,14 @@ from rollouts.settings import Values, allowed
 class SettingsResult:
     values: Values
     toml: str
-    """The same, each with its meaning and its range."""
+    """The values as TOML, each with its meaning and its range."""
 
 
-@command()
-def list_settings(
-    *,
-    run_dir: Location | None = None,
-    settings: SettingsGiven | None = None,
-    set: Sequence[str] = (),
-) -> SettingsResult:
-    """The values that training would use: in that run, or in a new one."""
-    request, lines = RunRequest.of(locals()), []
-    chosen = Configuration.of(request, request.required_run() if run_dir else None).settings
+@command(ListSettingsFlags)
+def list_settings(flags: ListSettingsFlags) -> SettingsResult:
+    """List the values that training would use: in `run_dir`, or in a new run."""
+    request, lines = RunRequest.of(vars(flags)), []
+    chosen = Configuration.of(request, request.required_run() if flags.run_dir else None).settings
     values = {section.section: asdict(chosen[section]) for section in SECTIONS}
     for section in SECTIONS:
         lines += [f"# {section.__doc__}", f"[{section.section}]"]

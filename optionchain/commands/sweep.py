@@ -1,28 +1,21 @@
 """The command `sweep`."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from numbers import Number
 from pathlib import Path
 from typing import Any
 
 from object_recognition.focus.model import check_net_params
+from optionchain.commands.command import command
 from optionchain.defaults import ATARI_100K, DEFAULT_NAMES, DISCOVERY_STEPS
 from optionchain.discovery.plan import discovery_plans, edge_flags
 from optionchain.figures import score_text
+from optionchain.flags import SweepFlags
 from optionchain.run.configuration import SECTIONS, Configuration
 from optionchain.run.display import say
-from optionchain.run.request import (
-    Keywords,
-    Location,
-    Part,
-    RunRequest,
-    SettingsGiven,
-    check_count,
-    command,
-    listed,
-)
+from optionchain.run.request import RunRequest, check_count, listed
 from optionchain.run.run import check_request
 from optionchain.sweeps.environment import prepare
 from optionchain.sweeps.own_code import OwnCode
@@ -64,65 +57,47 @@ class SweepResult:
     failed: list[Failure]
 
 
-@command()
-def sweep(
-    *,
-    env: Part | Sequence[Part] | None = None,
-    suite: str | None = None,
-    seeds: int | Sequence[int] = (0,),
-    out: Location = "runs/sweep",
-    label: str = "default",
-    episodes: int = 10,
-    workers: int = 1,
-    scheduler: str | None = None,
-    env_kwargs: Keywords | None = None,
-    objects: Part | None = None,
-    sticky: float | None = None,
-    no_max_pool: bool = False,
-    names: Sequence[str] | None = None,
-    device: str = "cpu",
-    max_steps: int | None = DISCOVERY_STEPS,
-    from_run: Location | None = None,
-    record_rollouts: Location | None = None,
-    net_params: Location | Mapping[str, Any] | None = None,
-    settings: SettingsGiven | None = None,
-    set: Sequence[str] = (),
-    edge_kinds: Sequence[Part] = (),
-    tensorboard: Location | None = None,
-    no_options: bool = False,
-    optimizer_form: Part | None = None,
-    reward_form: Part | None = None,
-) -> SweepResult:
+@command(SweepFlags)
+def sweep(flags: SweepFlags) -> SweepResult:
     """Train and evaluate each environment with each seed, unless the table has that row."""
-    request, table = RunRequest.of(locals() | {"env": None}), Path(out, RESULTS_FILE)
-    flags = edge_flags(locals())
-    _check_own_flags(label, episodes, table)
+    request = RunRequest.of(vars(flags) | {"env": None})
+    edge_forms = edge_flags(vars(flags))
+    table = Path(flags.out, RESULTS_FILE)
+    _check_sweep_flags(flags)
     check_request(request)
     source = OptionChain.load(request.from_run) if request.from_run else None
-    if source and not (env or suite):
-        env = source.folder.env.env_id
-    envs, chosen_seeds = _environments(env, suite), _seeds(seeds)
+    envs, seeds = _environments(flags, source), _seeds(flags.seeds)
     configuration = Configuration.of(request, source.folder if source else None)
-    discovery_plans(configuration.kinds, EdgeConfig(**flags))  # to check
-    training = _training_keywords(request, configuration, no_options, flags)
+    discovery_plans(configuration.kinds, EdgeConfig(**edge_forms))  # to check
+    training = _training_keywords(request, configuration, flags.no_options, edge_forms)
     checked = [_checked_environment(replace(request, env=env_id), source) for env_id in envs]
     objects = checked[0].objects
     cells = _setup_cells(training | {"objects": objects}, source)
-    plugins = _plugins([objects, *configuration.own_kinds, *flags.values()], source)
+    plugins = _plugins([objects, *configuration.own_kinds, *edge_forms.values()], source)
     prepared = [prepare(each, plugins) for each in checked]
     local = next((each for each in prepared if not each.recipe), None)
-    if local and (request.workers > 1 or scheduler):
+    if local and (request.workers > 1 or request.scheduler):
         raise UsageError(
             f"Workers cannot run {local.env_id}: it, or a part of yours, needs something that only "
             'this process has. Put that in a module, and write "module:Name".'
         )
 
-    folder, board = str(Path(out).absolute()), request.tensorboard
-    shared = training, cells, method_digest(training), OwnCode.of(plugins)
+    method, plugin_code = method_digest(training), OwnCode.of(plugins)
     pairs = [
-        Pair(label, each, seed, int(episodes), folder, *shared, board and board.absolute())
-        for seed in chosen_seeds
-        for each in prepared
+        Pair(
+            label=flags.label,
+            env=environment,
+            seed=seed,
+            episodes=int(flags.episodes),
+            out=str(table.parent.absolute()),
+            training=training,
+            cells=cells,
+            method=method,
+            plugins=plugin_code,
+            tensorboard=request.tensorboard and request.tensorboard.absolute(),
+        )
+        for seed in seeds
+        for environment in prepared
     ]
     version, done = pairs[0].version, {row.key: row for row in rows_so_far(table)}
     rows = [done[pair.key] for pair in pairs if pair.key in done]
@@ -135,10 +110,10 @@ def sweep(
             rows.append(outcome)
             say(f"{env_id}, seed {pair.seed}: mean score {score_text(outcome.mean)}.")
         else:
-            failed.append(Failure(env_id, pair.seed, str(out / pair.place), outcome))
+            failed.append(Failure(env_id, pair.seed, str(table.parent / pair.place), outcome))
             say(f"{env_id}, seed {pair.seed}, failed: {outcome}")
     rows.sort(key=lambda row: row.key)
-    return SweepResult(str(table), label, version, rows, skipped, failed)
+    return SweepResult(str(table), flags.label, version, rows, skipped, failed)
 
 
 def _outcomes(pairs: list[Pair], request: RunRequest) -> Iterator[tuple[Pair, Row | str]]:
@@ -151,17 +126,22 @@ def _outcomes(pairs: list[Pair], request: RunRequest) -> Iterator[tuple[Pair, Ro
             yield pair, recorded(pair, outcome) if request.scheduler else outcome
 
 
-def _check_own_flags(label: str, episodes: int, table: Path) -> None:
-    check_count("--episodes", episodes or 0)
+def _check_sweep_flags(flags: SweepFlags) -> None:
+    check_count("--episodes", flags.episodes or 0)
+    label = flags.label
     if not isinstance(label, str) or not label or label != label.strip() or not label.isprintable():
         raise UsageError(
             f"--label must be one line of text with no space at either end, not {label!r}."
         )
-    if table.parent.is_file():
-        raise UsageError(f"--out {table.parent} is a file. Name the folder for {RESULTS_FILE}.")
+    if Path(flags.out).is_file():
+        raise UsageError(f"--out {flags.out} is a file. Name the folder for {RESULTS_FILE}.")
 
 
-def _environments(env: Part | Sequence[Part] | None, suite: str | None) -> list[str]:
+def _environments(flags: SweepFlags, source: OptionChain | None) -> list[str]:
+    """List the ids to sweep. With neither flag, that is the environment of `--from-run`."""
+    env, suite = flags.env, flags.suite
+    if source and not (env or suite):
+        env = source.folder.env.env_id
     if bool(env) == bool(suite):
         raise UsageError("A sweep needs either --env ID [ID ...] or --suite atari100k.")
     if suite:

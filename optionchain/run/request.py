@@ -1,20 +1,18 @@
-"""What a command was asked for, checked; and the run folder that this means."""
+"""A command's flags after they are checked, and the run folder and environment that they mean."""
 
-import inspect
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import wraps
 from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from object_recognition.focus.model import check_net_params
 from optionchain.defaults import DEFAULT_NAMES
+from optionchain.flags import KindFlags, RunFlags, TensorBoardFlags, TrainingFlags, WorkerFlags
 from optionchain.run.display import say
 from options import learning_algorithms
-from options.play.threads import one_thread
 from rewards.table import reward_forms
 from rollouts.edges import check_names, numbered_names
 from rollouts.envs.environments import (
@@ -37,50 +35,7 @@ from rollouts.storage.keywords import (
 )
 from rollouts.storage.run_folder import RUN_FILE, Discovery, RunFolder, allowed_env
 from rollouts.util.plugins import name_of
-from rollouts.util.trust import remember, trust
-
-Location = str | PathLike[str]
-Part = str | Callable[..., Any]
-"""A name as its flag takes it, or the class or the function itself."""
-Keywords = Mapping[str, Any] | str
-"""A dict, or its JSON."""
-SettingsGiven = Mapping[str, Any] | Location
-"""Values by section and name, or by `section.name`; or a TOML file of them."""
-
-_PATHS = "run_dir", "record_rollouts", "tensorboard", "from_run"
-_NAMING_CODE = (
-    *("env", "objects", "edge_kinds", "policy"),
-    *("optimizer_form", "model_form", "reward_form", "state_forms"),
-)
-"""The keywords that take a `module:name`."""
-P = ParamSpec("P")
-R = TypeVar("R")
-
-
-def command() -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Decorate a command. It runs on one thread, and gains the keyword `trust`. Each
-    `module:name` that it is given is the user's own choice, so runs may name it from then on."""
-
-    def decorate(function: Callable[P, R]) -> Callable[P, R]:
-        @wraps(function)
-        def run(*args: P.args, **keywords: P.kwargs) -> R:
-            trust(*listed(keywords.pop("trust", None) or ()))
-            for flag in _NAMING_CODE:
-                given = keywords.get(flag)
-                for name in given if isinstance(given, list | tuple) else [given]:
-                    if isinstance(name, str):
-                        remember(name)
-            with one_thread():
-                return function(*args, **keywords)
-
-        signature = inspect.signature(function)
-        keyword = inspect.Parameter("trust", inspect.Parameter.KEYWORD_ONLY, default=())
-        vars(run)["__signature__"] = signature.replace(
-            parameters=[*signature.parameters.values(), keyword]
-        )
-        return run
-
-    return decorate
+from rollouts.util.trust import remember
 
 
 def check_count(flag: str, value: object, least: int = 1) -> None:
@@ -89,60 +44,68 @@ def check_count(flag: str, value: object, least: int = 1) -> None:
 
 
 def listed(given: Any) -> tuple[Any, ...]:
-    """Where a flag takes several values, its keyword also takes one alone."""
+    """Give the values of a keyword that takes either several values or one alone."""
     return (given,) if isinstance(given, str | PathLike) or callable(given) else tuple(given)
 
 
+def _checked(name: str, value: Any) -> Any:
+    """Check a flag's value, and convert it to the one type that `RunRequest` holds."""
+    match name:
+        case "run_dir" | "record_rollouts" | "from_run":
+            return Path(value)
+        case "tensorboard":
+            return Path("tensorboard" if value is True else value)
+        case "names" | "set" | "edge_kinds":
+            return listed(value)
+        case "seed" | "max_steps" | "workers":
+            check_count("--" + name.replace("_", "-"), value, least=0 if name == "seed" else 1)
+            return int(value)
+        case "device":
+            return str(value)
+        case "sticky" if not isinstance(value, Real):
+            raise UsageError(f"--sticky must be a number, not {value!r}.")
+        case "env_kwargs":
+            text = keywords_text(value)
+            without_paths(text)  # so that a run's stand-ins for these paths are known
+            for named in names_in(text):
+                remember(named)
+            return text
+        case "objects":
+            return name_of(value, {})
+        case "env" if not isinstance(value, str):
+            return name_of(value, {})
+    return value
+
+
 @dataclass(frozen=True)
-class RunRequest:
-    """The flags that commands share. None means "as the run folder has it, or else the default"."""
+class RunRequest(WorkerFlags, TensorBoardFlags, KindFlags, TrainingFlags, RunFlags):
+    """The flags that commands share. None means "as the run folder has it, or else the default".
+
+    The flags are inherited. Those that a caller may give in several forms are listed again here,
+    with the one type that `_checked` leaves.
+    """
 
     run_dir: Path | None = None
     env: str | None = None
     env_kwargs: str | None = None
-    """As `EnvSettings.kwargs`."""
+    """JSON text, as in `EnvSettings.kwargs`."""
     objects: str | None = None
     from_run: Path | None = None
-    sticky: float | None = None
-    no_max_pool: bool = False
+    record_rollouts: Path | None = None
+    tensorboard: Path | None = None
     names: tuple[str, ...] | None = None
     seed: int = 0
-    max_steps: int | None = None
-    record_rollouts: Path | None = None
-    device: str = "cpu"
-    net_params: Location | Mapping[str, Any] | None = None
-    workers: int = 1
-    scheduler: str | None = None
-    tensorboard: Path | None = None
-    settings: SettingsGiven | None = None
-    set: tuple[str, ...] = ()
-    edge_kinds: tuple[Part, ...] = ()
     discovery: Discovery | None = None
-    """The flags that were given to `discover_chain`. None in any other command."""
+    """The method that the flags of `discover_chain` choose. None in any other command."""
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> "RunRequest":
-        """From a command's own keywords, of which it takes those that it has fields for."""
-        given = {f.name: keywords[f.name] for f in fields(cls) if keywords.get(f.name) is not None}
-        for name, value in given.items():
-            if name in _PATHS:
-                given[name] = Path("tensorboard" if value is True else value)
-            elif name in ("names", "set", "edge_kinds"):
-                given[name] = listed(value)
-            elif name in ("seed", "max_steps", "workers"):
-                check_count("--" + name.replace("_", "-"), value, least=0 if name == "seed" else 1)
-                given[name] = int(value)
-            elif name == "device":
-                given[name] = str(value)
-            elif name == "sticky" and not isinstance(value, Real):
-                raise UsageError(f"--sticky must be a number, not {value!r}.")
-            elif name == "env_kwargs":
-                given[name] = keywords_text(value)
-                without_paths(given[name])  # so that a run's stand-ins for these paths are known
-                for named in names_in(given[name]):
-                    remember(named)
-            elif name == "objects" or (name == "env" and not isinstance(value, str)):
-                given[name] = name_of(value, {})
+        """Check a command's flags, given by name, and keep those that a request has fields for."""
+        given = {
+            field.name: _checked(field.name, keywords[field.name])
+            for field in fields(cls)
+            if keywords.get(field.name) is not None
+        }
         if "no_options" in keywords:
             learner, reward = keywords["optimizer_form"], keywords["reward_form"]
             given["discovery"] = Discovery(
@@ -162,7 +125,7 @@ class RunRequest:
 
     @property
     def role_names(self) -> tuple[str, ...]:
-        """For a new run. If only one is given, the second object gets a numbered name."""
+        """The objects' names in a new run. If only one is given, the second is numbered."""
         names: Sequence[str] = self.names or DEFAULT_NAMES
         check_names(names)
         return tuple(names) if len(names) > 1 else (*names, *numbered_names(1, names))
@@ -197,11 +160,11 @@ class RunRequest:
         return folder
 
     def required_run(self) -> RunFolder:
-        """`existing_run`, where a missing run is an error."""
+        """Open the run folder as `existing_run` does, but refuse a run that is missing."""
         return self.existing_run() or RunFolder.open(self.path)
 
     def remembered_in(self, folder: RunFolder) -> RunFolder:
-        """The run with the flags that it is to keep. Those that are not given stay as they were."""
+        """Add to a run the flags that it remembers. A flag that is not given keeps its value."""
         if self.net_params and not folder.objects.exists():
             folder = replace(folder, net_params=check_net_params(self.net_params))
         if not self.discovery:
@@ -234,7 +197,7 @@ class RunRequest:
         return self.other_environment(replace(source, env=replace(env, legacy=False)))
 
     def other_environment(self, folder: RunFolder) -> EnvSettings:
-        """One in which a run's chain is to play: its own, with what the flags change of that."""
+        """The environment in which a run's chain is to play: the run's, changed by the flags."""
         replace(self, run_dir=folder.path, env=None, env_kwargs=None).existing_run()
         env = folder.env
         if self.env not in (None, env.env_id):
@@ -263,13 +226,14 @@ class RunRequest:
 
     @property
     def named_environment(self) -> EnvSettings:
-        """As `--env`, `--env-kwargs` and `--objects` give it."""
+        """The environment that `--env`, `--env-kwargs` and `--objects` name."""
         kwargs = self.env_kwargs or "{}"
         return allowed_env(
             EnvSettings(self.env or DEFAULT_ENV, kwargs=kwargs, objects=self.objects)
         )
 
     def environment(self, folder: RunFolder | None) -> EnvSettings:
+        """The environment of a run, or of a new run if there is no `folder`, with the flags."""
         env = folder.env if folder else self.named_environment
         if not folder:  # rollouts that hold a stack as one colour picture keep it so
             given = open_rollouts(self.record_rollouts) if self.record_rollouts else None

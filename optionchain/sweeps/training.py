@@ -7,9 +7,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from optionchain.commands.discover import discover_chain
 from optionchain.commands.evaluate import evaluate, fair_opponent
 from optionchain.commands.results import TrainingResult
-from optionchain.commands.train import discover_chain
 from optionchain.sweeps.costs import Costs, emulation_seconds, metering
 from optionchain.sweeps.pair import Pair
 from optionchain.sweeps.results import Row

@@ -28,7 +28,8 @@ METHOD = (
     "optionchain/agents/**/*.py",
     "optionchain/discovery/**/*.py",
     "optionchain/run/**/*.py",
-    "optionchain/commands/train.py",
+    "optionchain/commands/discover.py",
+    "optionchain/commands/focus.py",
     "optionchain/commands/evaluate.py",
     "optionchain/sweeps/training.py",
 )
