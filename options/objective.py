@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from options.budget import Allowance, Budget
 from options.settings import KindSettings
-from rollouts.settings import DEFAULTS, Section, Settings
+from rollouts.settings import DEFAULTS, Settings
 
 
 class Objective:
@@ -26,7 +26,6 @@ class Objective:
     """Decides the edge's share of the run's steps."""
     section: ClassVar[type[Any]] = KindSettings
     """The settings that hold the `discount` of the options, and any `timeout`."""
-    more_sections: ClassVar[tuple[type[Section], ...]] = ()
 
     def __init__(self, settings: Settings = DEFAULTS) -> None:
         self.settings, self.budget = settings, settings[Budget]

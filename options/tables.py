@@ -41,7 +41,7 @@ learning_algorithms: dict[str, type[Learner]] = {
 
 SECTIONS: tuple[type[Section], ...] = (
     Budget,
-    *{own: None for kind in edge_kinds.values() for own in (kind.section, *kind.more_sections)},
+    *dict.fromkeys(kind.section for kind in edge_kinds.values()),
     *settings.SECTIONS,
     *agent_settings.SECTIONS,
     *learner_settings.SECTIONS,

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from test_rallies import BOUNCE, OWN, film_a_return, show
+from test_rallies import BOUNCE, film_a_return, show
 from test_version_1 import STORED_RUN
 from toy import Rally
 
@@ -38,7 +38,7 @@ def planted_delays(parts, chances, seed):
     dynamics = SimpleNamespace(
         net=KnownMoves(), inputs=[0], limits=limits, horizon=3, num_choices=3
     )
-    return fit_delays(experience, dynamics, "Paddle", np.arange(3), OWN)
+    return fit_delays(experience, dynamics, "Paddle", np.arange(3))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -53,10 +53,10 @@ def test_planted_delays_are_found_and_noise_is_none(seed):
 
 def test_changes_that_seem_early_count_against_as_many_that_seem_late():
     lateness = np.repeat([-0.25, 0, 0.26, 0.5, 3], [10, 36, 30, 3, 20])
-    parts, chances = delay_chances(lateness, OWN)
+    parts, chances = delay_chances(lateness)
     assert (parts.tolist(), chances.tolist()) == ([0.25, 1], [0.2, 0.2])
-    assert not len(delay_chances(np.repeat([0, 0.5], [960, 40]), OWN)[0])
-    assert not len(delay_chances(np.empty(0), OWN)[0])
+    assert not len(delay_chances(np.repeat([0, 0.5], [960, 40]))[0])
+    assert not len(delay_chances(np.empty(0))[0])
 
 
 def test_a_postponed_plan_keeps_the_option_before():

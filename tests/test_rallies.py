@@ -13,14 +13,13 @@ from toy import SERVE, Rally
 from options import Command, OptionChain
 from options.edge import Serve
 from options.kinds.bounce.arrival import MISSED, UNRECOGNISED, Approaches, Arrivals, find_approaches
+from options.kinds.bounce.monitor import CALM_REPEATS, HIDDEN_SHARE, LOGIT_NOISE, SERVE_TRIES
 from options.kinds.bounce.outcome import Contacts, OutcomeModel, fit_outcome
-from options.kinds.bounce.settings import BounceSettings
 from options.training.task import Experience
 from rewards.bounce_reward import _normal
 from rollouts.tracks import Tracks
 
 BOUNCE = "Paddle->Ball"
-OWN = BounceSettings()
 
 
 def film_a_return(chain, env, is_return=lambda env, reward: reward):
@@ -41,7 +40,7 @@ def show(policy, frames):
 
 def test_a_serve_is_tried_and_then_other_things_are():
     chain, empty = OptionChain.load(STORED_RUN), Rally().reset(seed=0)[0]
-    policy, tries = chain.policy(), OWN.serve_tries
+    policy, tries = chain.policy(), SERVE_TRIES.value
     actions = [policy.act(empty) for _ in range(3 * tries - 1)]
     assert actions[: tries - 1] + actions[-tries:] == [SERVE] * (2 * tries - 1)
     assert set(actions[tries - 1 : -tries]) == {0, 1, 2, 3}
@@ -66,12 +65,12 @@ def test_a_network_gets_noise_that_grows_as_a_bounce_repeats():
         OptionChain.load(DATA / "student-v1"),
     )
     policy, even, spreads = chain.policy(), np.full(200, 1.0), []
-    for _ in range(OWN.calm_repeats + 3):
+    for _ in range(CALM_REPEATS.value + 3):
         monitor = show(policy, frames)
         monitor._noise = None  # so that it is drawn for as many actions as these
         spreads.append(np.abs(np.log(monitor.perturb(even, chain.edge().model))).max())
         monitor._noise = None
-    expected = [0] * (OWN.calm_repeats + 1) + [OWN.logit_noise, 2 * OWN.logit_noise]
+    expected = [0] * (CALM_REPEATS.value + 1) + [LOGIT_NOISE.value, 2 * LOGIT_NOISE.value]
     np.testing.assert_allclose(spreads, expected, atol=0.03)
     planner = OptionChain.load(STORED_RUN).edge(BOUNCE).model
     assert monitor.perturb(even, planner) is even
@@ -99,11 +98,11 @@ def test_a_new_planner_above_gives_way_to_random_offsets_in_a_loop(mini_breakout
     chain = OptionChain.load(DATA / "grid-v1")
     policy, top = chain.policy("Ball->Reward"), chain.edge("Ball->Reward")
     monitor = show(policy, frames)
-    monitor.config = OWN
+    monitor._loop_offset = 0.8
     assert monitor.intercept(top) is None
-    monitor._misses_in_a_row = OWN.calm_repeats + 1
+    monitor._misses_in_a_row = CALM_REPEATS.value + 1
     assert monitor.intercept(top).edge == "Action->Paddle"
-    assert abs(monitor._offset) <= OWN.loop_offset / 2
+    assert abs(monitor._offset) <= 0.4
     for loops in 1, 2:
         assert show(policy, frames).intercept(top).edge == "Action->Paddle"
         assert (monitor._random_bounces, monitor._misses_in_a_row) == (loops, 0)
@@ -160,7 +159,7 @@ def test_the_outcome_model_finds_a_planted_paddle():
     arrivals = Arrivals(ones / 2, tail[::4] + offsets, 2 * ones, 2 * ones, 0 * ones)
     approaches = Approaches(4 * np.arange(count) + 1, arrivals, modes)
     reward = OptionChain.load(STORED_RUN).rewards(BOUNCE)[0]  # which expects 6 px
-    model = fit_outcome(tail, 0 * tail, approaches, reward, True, OWN)
+    model = fit_outcome(tail, 0 * tail, approaches, reward, True)
 
     tried = Contacts(np.array([[-6, -3, 4, 7.0]]), np.full((1, 4), 2.0), np.full((1, 1), 2.0))
     chances = np.exp(model.log_bounce(tried))[0]
@@ -180,7 +179,7 @@ def test_a_slow_head_can_be_caught_for_longer():
 def test_false_sightings_do_not_tilt_the_line_of_contact():
     path = np.column_stack([np.full(200, 190.0), np.linspace(10, 150, 200)])
     path[:2] = 60, 25
-    assert _normal(path, np.array([-9.0, 1]), 0.2).tolist() == [-1, 0]
+    assert _normal(path, np.array([-9.0, 1])).tolist() == [-1, 0]
 
 
 def test_a_ball_that_never_came_is_no_trial_of_the_option():
@@ -236,7 +235,7 @@ def test_a_loop_is_noticed_although_the_ball_was_hidden_but_not_across_a_miss(lo
     chain, env = OptionChain.load(STORED_RUN), Rally()
     frames, policy = film_a_return(chain, env), chain.policy(BOUNCE, option=1)
     monitor = show(policy, frames)
-    monitor.config, between = OWN, []
+    monitor._hidden_share, between = HIDDEN_SHARE.value, []
     for row in [lost_at + 4, lost_at + 2, lost_at, *[None] * 12]:
         env.ball = None if row is None else np.array([row, 20])
         between.append(env.draw()[0])

@@ -236,11 +236,12 @@ def test_a_kind_that_sets_its_pace_is_not_merged(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_planner_that_returns_the_ball_but_does_not_aim_keeps_one_option(tmp_path):
-    env, changes = "toy:RallyLagging-v0", ["bounce.coarse_credit=0"]
+def test_a_planner_that_returns_the_ball_but_does_not_aim_keeps_one_option(tmp_path, monkeypatch):
+    monkeypatch.setattr("options.kinds.bounce.fit.COARSE_CREDIT", 0)
+    env = "toy:RallyLagging-v0"
     with true_positions(env):
         run = start_run(tmp_path, env)
-        result = optionchain.discover_chain(run_dir=run, max_steps=12_000, set=changes)
+        result = optionchain.discover_chain(run_dir=run, max_steps=12_000)
         assert optionchain.evaluate("Paddle->Ball", run_dir=run, episodes=1, max_steps=300).mean > 3
     assert reasons(result)["Paddle->Ball"].endswith("did not differ, and are now one")
     (option,) = result.options["Paddle->Ball"]

@@ -16,11 +16,11 @@ from options.agent.values.features import (
 from options.agent.values.net import SetValues
 from options.agent.values.q_lambda import QTrainer, _forward, lambda_returns, start_weights
 from options.agent.values.replay import STEP, Replay, action_effects, dying_steps, stalls
-from options.kinds.bounce.settings import ShotSettings
-from options.kinds.bounce.shot_values import GaussianProcess
+from options.kinds.bounce.shot_values import NOISE, GaussianProcess
 from rewards.scale import RewardScale
 from rollouts.scenes import DISPLAY, SETTLED, Scenes
 from rollouts.sets import SET_SIZE, WIDTH, scene_part
+from rollouts.settings import Settings
 from rollouts.storage.keys import restored, stored
 
 
@@ -221,8 +221,8 @@ def test_a_full_replay_keeps_the_newer_half():
 
 def test_a_shot_is_worth_what_it_earned_and_an_unknown_one_is_worth_a_try():
     won, unknown = np.zeros((1, 5)), np.full((1, 5), 50.0)
-    own = ShotSettings(variance=0.25, noise=0.75)
-    values = GaussianProcess.fit(won, np.array([1.0]), np.array([3]), own)
-    assert values.upper_bound(won, 0, own) == pytest.approx(0.25 / (0.25 + 0.75 / 3))
-    assert values.upper_bound(unknown, 0, own) == pytest.approx(0)
-    assert values.upper_bound(unknown, 1, own) == pytest.approx(0.5)
+    settings = Settings({"shots": {"variance": 0.25}})
+    values = GaussianProcess.fit(won, np.array([1.0]), np.array([3]), settings)
+    assert values.upper_bound(won, 0, settings) == pytest.approx(0.25 / (0.25 + NOISE / 3))
+    assert values.upper_bound(unknown, 0, settings) == pytest.approx(0)
+    assert values.upper_bound(unknown, 1, settings) == pytest.approx(0.5)

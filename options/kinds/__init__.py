@@ -15,8 +15,15 @@ __all__ = ["EventKind", "edge_kinds", "kind_class", "kind_models", "kind_name"]
 edge_kinds: dict[str, type[EdgeKind]] = {
     kind.form: kind
     for kind in (
-        *(MotionKind, PushKind, BounceKind, BlockKind),
-        *(SpawnKind, TouchKind, AvoidKind, RideKind, HitKind),
+        MotionKind,
+        PushKind,
+        BounceKind,
+        BlockKind,
+        SpawnKind,
+        TouchKind,
+        AvoidKind,
+        RideKind,
+        HitKind,
     )
 }
 
@@ -26,11 +33,11 @@ kind_models: dict[str, type[OptionModel]] = {
     for model in (kind.planner, *kind.strategy_models)
     if model
 }
-"""The planners and the strategies that those bring."""
+"""The planners and strategy models of the built-in kinds, by model form."""
 
 
 def kind_class(name: str) -> type[EdgeKind]:
-    """One of `edge_kinds`, or `module:Class`."""
+    """Look up a kind by its name in `edge_kinds`, or import it from `module:Class`."""
     return look_up("edge kind", name, edge_kinds, EdgeKind)
 
 

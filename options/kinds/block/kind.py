@@ -86,7 +86,8 @@ class BlockKind(EdgeKind):
         return fit_aim(task)
 
     def option_stats(self, task: EdgeTask, since: int) -> list[OptionStats]:
-        """Hits are few, so those of training count too. A success is a hit on that very block."""
+        """Count the trials of training too, since hits are rare. Only a hit on the very block that
+        was asked for is a success."""
         if not task.trials:
             return [OptionStats(0, 0)]
         span = span_of(task.edge.rewards[0].get_possible_parameters())
@@ -99,11 +100,15 @@ class BlockKind(EdgeKind):
     def compare(
         self, task: EdgeTask, control: list[float], steps: int
     ) -> tuple[list[float], list[float]]:
-        """Chance is what the same hits would have earned for any other standing block."""
+        """Compare the reward of each hit with its mean reward over all the standing blocks that
+        could have been the goal."""
         return [t.payoff for t in task.trials], [t.chance or 0 for t in task.trials]
 
     def strategies(self, task: EdgeTask, edge: Edge) -> dict[str, OptionModel]:
-        """A block that was never hit is taken to be as good as any. Ties go to the first."""
+        """Offer to aim at the standing block whose hits have earned the highest median reward.
+
+        A block that was never hit gets the highest value of any. Ties go to the first block.
+        """
         shown = edge.rewards[0].changes_in(task.data.tracks())
         steps, hits = np.flatnonzero(shown >= 0), shown[shown >= 0]
         earned = task.data.rollouts().rewards[np.maximum(steps[:, None] - [1, 2], 0)].max(axis=1)

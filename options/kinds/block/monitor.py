@@ -1,4 +1,4 @@
-"""An aim at blocks in play."""
+"""`BlockMonitor`: follows an option that aims at a block, and breaks its loops."""
 
 from typing import cast
 
@@ -7,12 +7,17 @@ import numpy as np
 from options.edge import Edge
 from options.kinds.bounce.monitor import BounceMonitor
 from options.play.monitor import Command, Executing, Monitor, Trial
+from rollouts.settings import StoredConstant
+
+MAX_BOUNCES_WITHOUT_HIT = StoredConstant("block.max_bounces_without_hit", 2)
+"""After this many bounces in a row that hit no block, the next bounce is a random option."""
 
 
 class BlockMonitor(Monitor):
     def __init__(self, edge: Edge, executor: Executing) -> None:
         super().__init__(edge, executor)
         self._bounces_without_hit = 0
+        self._max_bounces_without_hit = edge.settings.constant(MAX_BOUNCES_WITHOUT_HIT)
 
     @property
     def _bounce(self) -> BounceMonitor:
@@ -29,8 +34,8 @@ class BlockMonitor(Monitor):
             self._bounces_without_hit = 0
 
     def act(self, command: Command) -> Command:
-        """An aim that keeps missing may be going round in a loop."""
-        is_stuck = self._bounces_without_hit >= self.config.max_bounces_without_hit
+        """Play a random bounce if aiming keeps missing, since the game may be in a loop."""
+        is_stuck = self._bounces_without_hit >= self._max_bounces_without_hit
         if is_stuck and self.edge.through is self.edge.below:
             return self._bounce.random_option()
         return super().act(command)
@@ -42,7 +47,8 @@ class BlockMonitor(Monitor):
         return 0.0
 
     def trial(self, command: Command, last_reward: float) -> Trial | None:
-        """No choice has any bearing on a hit that comes before the next bounce."""
+        """Return no trial for a hit before the episode's first bounce, which the option could not
+        have influenced."""
         if self.mode < 0 or not self._has_bounced or not len(self._standing):
             return None
         goals, hit = self.edge.goals, np.array(self.mode)

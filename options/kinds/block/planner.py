@@ -1,6 +1,6 @@
 """The planner of an edge into blocks, such as `Ball->Block`.
 
-It is fitted in hindsight: every hit is a success for the block that it hit.
+The planner is fitted in hindsight: every hit is a success for the block that it hit.
 """
 
 from dataclasses import dataclass, replace
@@ -10,7 +10,6 @@ import numpy as np
 
 from options.approximators.base import ActionChoice, OptionModel, required_goals
 from options.edge import Edge
-from options.kinds.block.settings import BlockSettings
 from options.kinds.bounce.arrival import (
     ArrivalModel,
     Arrivals,
@@ -21,56 +20,73 @@ from options.kinds.bounce.arrival import (
 from options.training.task import EdgeTask
 from rewards import BlockReward
 from rewards.block_reward import span_of
+from rollouts.settings import StoredConstant
 from rollouts.storage.keys import array, restored, stored
 from rollouts.storage.stages import nest, unnest
 from rollouts.util.compiled import compiled
 
+TEMPERATURE = StoredConstant("block.temperature", 0.02)
+"""Temperature of the softmax that turns the aim planner's costs into probabilities."""
+MAX_TURN = 36
+"""Degrees by which a fitted bounce angle may differ from its mode's mean heading."""
+TURN_COST = 0.8
+"""Penalty for each radian between a fitted angle and its mode's heading. A perfect hit earns 1."""
+MAX_ANGLE = 80.0
+"""The shallowest bounce angle that is tried, in degrees from the normal."""
+HITS_PER_SPEED = 15
+"""Hits that must be seen at one speed of the ball before that speed gets its own angles."""
+
 
 @dataclass(frozen=True)
 class Targets:
-    """K blocks, and the M ways of bouncing at them. Angles are in radians from the normal."""
+    """K blocks, and the M bounce modes that can be aimed at them.
+
+    Angles are in radians from the normal of the line of contact.
+    """
 
     columns: np.ndarray = array("columns")
     """(K,): the state's columns of the blocks' presence."""
     places: np.ndarray = array("places")
-    """(K, 2): their centres, as rows and columns."""
+    """(K, 2): the blocks' centres, as rows and columns."""
     touch: np.ndarray = array("touch")
     """(2,): rows and columns between the centres of the ball and a block that touch."""
     ceiling: np.ndarray = array("ceiling")
-    """(): where, along the normal, a ball that has hit nothing turns back."""
+    """(): the depth along the normal at which a ball that has hit nothing turns back."""
     speed_bins: np.ndarray = array("paces")
     """(C, 2): the usual speeds of a coming ball, across the line and along it."""
     angles: np.ndarray = array("angles")
-    """(C, M): the angle at which it leaves in each mode, for each of those."""
+    """(C, M): the ball's outgoing angle, for each speed bin and each mode."""
     outcomes: np.ndarray = array("outcomes")
     """(M, M): how often each option below ends in each mode. The rest of a row is a lost ball."""
 
     def speed_bin_of(self, arrivals: Arrivals) -> np.ndarray:
-        """(N,): the nearest of `speed_bins`."""
+        """Return the (N,) indices of the nearest of `speed_bins` to each arrival."""
         return np.square(_speeds(arrivals)[:, None] - self.speed_bins).sum(axis=2).argmin(axis=1)
 
     def landings(
         self, arrival: ArrivalModel, starts: np.ndarray, angles: np.ndarray, standing: np.ndarray
     ) -> np.ndarray:
-        """(N, A): the first block met, or -1, from (N,) places on the line at (N, A) angles."""
+        """Return the (N, A) first blocks that a ball hits, or -1, when it leaves the (N,) `starts`
+        on the line of contact at the (N, A) `angles`."""
         room = np.array([arrival.depth, float(self.ceiling), *arrival.walls])
         places, touch = self.places @ arrival.axes.T, np.abs(arrival.axes) @ self.touch
         return _fly(starts.astype(float), angles, standing != 0, places, touch, room)
 
 
 def _speeds(arrivals: Arrivals) -> np.ndarray:
-    """(N, 2): across the line, and along it."""
+    """Return the ball's (N, 2) speeds across the line of contact and along it."""
     return np.stack([arrivals.speeds, np.abs(arrivals.drifts)], axis=1)
 
 
 class AimPlanner(OptionModel):
-    """Follows each kind of bounce to the block that it would hit, and asks for the nearest."""
+    """Predicts the block that each bounce mode would hit, and picks the nearest to the goal."""
 
     form = "aim-planner"
 
     def setup(self, num_inputs: int, arrival: ArrivalModel, targets: Targets) -> None:
         self.num_inputs, self.arrival, self.targets = num_inputs, arrival, targets
         self._span = span_of(targets.places)
+        self._temperature = self.settings.constant(TEMPERATURE)
 
     def choose(self, states: np.ndarray, parameters: np.ndarray | None) -> ActionChoice:
         goals = required_goals(parameters)
@@ -79,7 +95,7 @@ class AimPlanner(OptionModel):
         hits = targets.landings(self.arrival, arrivals.places, angles, states[:, targets.columns])
         misses = np.linalg.norm(targets.places[hits] - goals[:, None], axis=2) / self._span
         values = (1 - misses) * (hits >= 0) @ targets.outcomes.T + targets.outcomes.sum(axis=1) - 1
-        return ActionChoice.from_costs(-values[None], self.settings[BlockSettings].temperature)
+        return ActionChoice.from_costs(-values[None], self._temperature)
 
     def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         arrays = nest({"arrival": self.arrival.to_arrays(), "gallery": stored(self.targets)})
@@ -99,9 +115,10 @@ def _fly(
     touch: np.ndarray,
     room: np.ndarray,
 ) -> np.ndarray:
-    """Straight flights, a pixel of depth at a time, mirrored at the walls and at the ceiling.
+    """Trace straight flights, a pixel of depth at a time, reflected at the walls and ceiling.
 
-    Everything is in depth and place along the line. `room` is floor, ceiling, low and high wall.
+    Coordinates are depth and place along the line of contact. `room` holds the floor, the ceiling,
+    the low wall and the high wall. Returns what `Targets.landings` does.
     """
     floor, ceiling, low, high = room
     nearest, hits = places[:, 0].min() - touch[0], np.full(angles.shape, -1)
@@ -127,7 +144,6 @@ def fit_aim(task: EdgeTask) -> AimPlanner:
     """Find the angles at which each bounce would have been aimed at the block that it did hit."""
     edge = task.edge
     experience = task.experience(with_choices=False)
-    own = task.settings[BlockSettings]
     reward, bounce, tracks = edge.rewards[0], edge.below, experience.tracks
     assert isinstance(reward, BlockReward) and bounce
     arrival = straight_arrival(bounce, edge.state, experience, task.settings)
@@ -144,8 +160,8 @@ def fit_aim(task: EdgeTask) -> AimPlanner:
 
     speed_bins, counts = np.unique(np.round(_speeds(arrivals)), axis=0, return_counts=True)
     speed_bins = (
-        speed_bins[counts >= own.hits_per_speed]
-        if counts.max(initial=0) >= own.hits_per_speed
+        speed_bins[counts >= HITS_PER_SPEED]
+        if counts.max(initial=0) >= HITS_PER_SPEED
         else np.ones((1, 2))
     )
     usual = np.arctan2(bounce.modes.headings @ tangent, bounce.modes.headings @ normal)
@@ -161,12 +177,12 @@ def fit_aim(task: EdgeTask) -> AimPlanner:
         _outcomes(bounce),
     )
 
-    turns = np.radians(np.arange(-own.max_turn, own.max_turn + 1.0))
-    tried = np.clip(usual[:, None] + turns, *np.radians([-own.max_angle, own.max_angle]))
+    turns = np.radians(np.arange(-MAX_TURN, MAX_TURN + 1.0))
+    tried = np.clip(usual[:, None] + turns, *np.radians([-MAX_ANGLE, MAX_ANGLE]))
     standing = experience.states[approaches.steps[kept]][:, targets.columns]
     landings = targets.landings(arrival, arrivals.places, tried[modes], standing)
     earned = reward.closeness(reward.places[hits, None], landings) * (landings >= 0)
-    totals = np.tile(-own.turn_cost * np.abs(turns), (len(speed_bins), len(usual), 1))
+    totals = np.tile(-TURN_COST * np.abs(turns), (len(speed_bins), len(usual), 1))
     np.add.at(totals, (targets.speed_bin_of(arrivals), modes), earned)
     angles = tried[np.arange(len(usual)), totals.argmax(axis=2)]
 
@@ -176,7 +192,11 @@ def fit_aim(task: EdgeTask) -> AimPlanner:
 
 
 def _outcomes(bounce: Edge) -> np.ndarray:
-    """(options, modes), from the options' trials. A wrong mode is likeliest to be a similar one."""
+    """Estimate the (options, modes) chances that a bounce option ends in each mode.
+
+    The rates come from the options' trials. Errors are shared among the wrong modes in proportion
+    to exp(2 cos(angle between the two modes' headings)).
+    """
     trials, successes, contacts = np.array(
         [(t.trials, t.successes, t.contacts) for t in bounce.stats]
     ).T

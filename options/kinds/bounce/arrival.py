@@ -9,32 +9,41 @@ import numpy as np
 from changepoint.settings import EvidenceSettings
 from options.approximators.regressor import Regressor
 from options.edge import Edge
-from options.kinds.bounce.settings import BounceSettings
 from options.state import EdgeState, motion_parts
 from options.training.task import Experience
 from rewards import BounceReward
 from rollouts.edges import ACTION
-from rollouts.settings import DEFAULTS, Settings
+from rollouts.settings import DEFAULTS, Settings, StoredConstant
 from rollouts.storage.keys import array, key, restored, stored
 from rollouts.storage.stages import nest, unnest
 from rollouts.tracks import differences, look_ahead
 from rollouts.util.compiled import compiled
 
+MAX_ARRIVAL_TIME = StoredConstant("bounce.max_arrival_time", 12.0)
+"""Predicted times of arrival are capped at this many steps."""
+ROUNDING = StoredConstant("bounce.rounding", 1.5)
+"""Two velocities within this many pixels a step differ only by rounding, and are averaged."""
+MAX_RESIDUAL = 0.15
+"""The `ArrivalModel.max_residual` of a newly fitted model."""
+NET_UPDATES = 300
+"""Gradient updates of the arrival net in each fit."""
+SAME_APPROACH_STEPS = 3
+"""Two arrivals within this many steps count as one approach."""
 MISSED, UNRECOGNISED = -1, -2
-"""The second is for a head that came back, though too little was seen to recognise a bounce."""
+"""In `Approaches.modes`: the head was lost; or it came back, but no bounce was recognised."""
 
 
 class Arrivals(NamedTuple):
-    """For N states."""
+    """The predicted arrivals of the head at the line of contact, for N states."""
 
     times: np.ndarray
-    """(N,): steps from now, with their fraction."""
+    """(N,): the time until the arrival, in fractional steps."""
     places: np.ndarray
-    """(N,): pixels along the line."""
+    """(N,): the place of the arrival along the line, in pixels."""
     drifts: np.ndarray
     """(N,): the head's velocity along the line when it gets there, in pixels a step."""
     speeds: np.ndarray
-    """(N,): its speed towards the line."""
+    """(N,): the head's speed towards the line."""
     corners: np.ndarray
     """(N,): near 1 or -1 within a step of the low or the high wall, and 0 away from both."""
 
@@ -44,10 +53,10 @@ class Arrivals(NamedTuple):
 
 @dataclass
 class ArrivalModel:
-    """Extends the head's motion in a straight line, mirrored at the ends of its range.
+    """Extends the head's motion in a straight line, reflected at the ends of its range.
 
-    A net learns in hindsight what that gets wrong, for each step of the time left: curves, things
-    in the way, and where a head that is moving away tends to come back.
+    A net learns the error of that line for each step of the time left. The error comes from curves,
+    obstacles, and heads that are moving away and will come back.
     """
 
     motion: np.ndarray = array("motion")
@@ -63,16 +72,28 @@ class ArrivalModel:
     settings: Settings = DEFAULTS
     net: Regressor | None = None
     max_residual: float = key("max_residual", 0.0, float)
-    """The head's latest places are smoothed, as far back as all lie within this share of one of
-    its steps from a line."""
+    """The head's latest positions are smoothed by a straight line, fitted as far back as no
+    residual exceeds this share of the head's step. 0 turns smoothing off."""
+
+    def __post_init__(self) -> None:
+        self._limits = (
+            self.settings.constant(MAX_ARRIVAL_TIME),
+            self.settings.constant(ROUNDING),
+            self.settings[EvidenceSettings].min_move,
+        )
 
     def extrapolate(self, states: np.ndarray) -> Arrivals:
-        """The arrival in a straight line. A time is negative once the head is past the line."""
+        """Predict arrivals in a straight line. A time is negative once the head is past."""
         motions = states.take(self.motion, axis=1).astype(float)
-        own, least = self.settings[BounceSettings], self.settings[EvidenceSettings].min_move
-        limits = own.max_arrival_time, own.rounding, least, self.max_residual
         return Arrivals(
-            *_extrapolate(motions, self.axes, self.depth, *self.walls.tolist(), *limits)
+            *_extrapolate(
+                motions,
+                self.axes,
+                self.depth,
+                *self.walls.tolist(),
+                *self._limits,
+                self.max_residual,
+            )
         )
 
     def features(self, states: np.ndarray, straight: Arrivals) -> np.ndarray:
@@ -107,7 +128,7 @@ def _extrapolate(
     min_move: float,
     max_residual: float,
 ) -> np.ndarray:
-    """(5, N): the fields of `Arrivals`, from (N, steps, 6) `ArrivalModel.motion`."""
+    """Compute the (5, N) fields of `Arrivals` from (N, steps, 6) `ArrivalModel.motion`."""
     count, steps, _ = motions.shape
     arrivals, turned = np.empty((5, count)), np.empty((3, 2))
     for n in range(count):
@@ -154,7 +175,7 @@ def _extrapolate(
 
 @compiled
 def _latest_path(motion: np.ndarray, axes: np.ndarray, min_move: float) -> np.ndarray:
-    """(2, n), the newest first: the head's depths and places for as long as it has been coming."""
+    """Return the head's (2, n) depths and places, newest first, since it began to approach."""
     steps = len(motion)
     path, count = np.empty((2, steps + 2)), 1
     for axis in range(2):
@@ -176,9 +197,10 @@ def _latest_path(motion: np.ndarray, axes: np.ndarray, min_move: float) -> np.nd
 def _fit_path(
     path: np.ndarray, low: float, high: float, max_residual: float
 ) -> tuple[float, float, float, float]:
-    """The depth, its rate, the place and its drift now; NaN if no four points lie on a line.
+    """Fit a line to a path, and return the current depth, its rate, the place and its drift.
 
-    The oldest points may be from before a wall, and are then mirrored in it.
+    The oldest points may be from before a bounce off a wall, and are then reflected in that wall.
+    Returns NaN if no four points lie on a line.
     """
     for count in range(path.shape[1], 3, -1):
         depth, rate, residual = _fit_line(path[0, :count])
@@ -197,8 +219,8 @@ def _fit_path(
 
 @compiled
 def _fit_line(values: np.ndarray) -> tuple[float, float, float]:
-    """By least squares, to (n,) values, the newest first: the newest, the change in a step, and
-    the greatest residual."""
+    """Fit a least-squares line to (n,) values, newest first. Returns the fitted newest value, the
+    slope per step, and the largest residual."""
     times = (len(values) - 1) / 2 - np.arange(len(values))
     mean, slope = values.mean(), (times * values).sum() / (times * times).sum()
     return mean + slope * times[0], slope, np.abs(values - mean - slope * times).max()
@@ -210,14 +232,14 @@ def _mirror(place: float, low: float, high: float) -> float:
 
 
 def bounce_reward_of(edge: Edge) -> BounceReward:
-    """Any of a bounce edge's rewards: all have the same line of contact and the same modes."""
+    """Return a bounce edge's first reward. All of them share the line of contact and the modes."""
     return cast(BounceReward, edge.rewards[0])
 
 
 def find_walls(places: np.ndarray, starts: np.ndarray, min_move: float) -> np.ndarray:
-    """(2,): where the head turns back along an axis, from its (N,) places on it.
+    """Find the (2,) places where the head turns back along an axis, from its (N,) `places`.
 
-    It turns between two frames, so each wall is where a line going in meets the line coming out.
+    The head turns between two frames, so a wall is where the incoming and outgoing lines meet.
     """
     low, high = np.nanquantile(places, [0.001, 0.999]) + np.array([-0.5, 0.5])
     inward = differences(places, starts)
@@ -234,7 +256,7 @@ def find_walls(places: np.ndarray, starts: np.ndarray, min_move: float) -> np.nd
 def straight_arrival(
     bounce: Edge, state: EdgeState, experience: Experience, settings: Settings
 ) -> ArrivalModel:
-    """A model with no net yet, of a bounce edge's head, for a `state` that holds its motion."""
+    """Make an `ArrivalModel` with no net, for a `state` that holds the motion of the head."""
     contact, tracks, resp = bounce_reward_of(bounce).contact, experience.tracks, experience.resp
     others = [part for part in state.forms if part[0] not in (bounce.tail, ACTION)]
     return ArrivalModel(
@@ -244,7 +266,7 @@ def straight_arrival(
         contact.depth,
         find_walls(tracks.path(bounce.head) @ contact.tangent, tracks.starts, contact.min_move),
         settings,
-        max_residual=settings[BounceSettings].max_residual,
+        max_residual=MAX_RESIDUAL,
     )
 
 
@@ -253,9 +275,9 @@ class Approaches:
     """The A times that the head came to the line of contact, whether it was hit or missed."""
 
     steps: np.ndarray
-    """(A,): the last step before each."""
+    """(A,): the last step before each approach reached the line."""
     arrivals: Arrivals
-    """As seen from that step."""
+    """The arrival that was predicted at each of `steps`."""
     modes: np.ndarray
     """(A,): the mode of the bounce, or `MISSED`, or `UNRECOGNISED`."""
 
@@ -268,7 +290,7 @@ def find_approaches(
     # A little more than a step, since the head may turn just short of the line.
     due = (straight.times >= 0) & (straight.times < 1.3)
     steps = np.flatnonzero(due)
-    steps = steps[np.diff(steps, prepend=-np.inf) > arrival.settings[BounceSettings].same_approach]
+    steps = steps[np.diff(steps, prepend=-np.inf) > SAME_APPROACH_STEPS]
     steps = steps[steps < len(tracks) - reward.window]
     after = steps[:, None] + np.arange(1, reward.window + 1)
     modes = reward.changes_in(tracks)[after].max(axis=1, initial=MISSED)
@@ -298,11 +320,13 @@ def fit_arrival_net(
     steps, coming = steps[same_game], coming[same_game]
     if not len(steps):
         return None
-    own, times = arrival.settings[BounceSettings], approaches.steps[coming] - steps
-    times = np.minimum(times + approaches.arrivals.times[coming], own.max_arrival_time)
+    times = approaches.steps[coming] - steps
+    times = np.minimum(
+        times + approaches.arrivals.times[coming], arrival.settings.constant(MAX_ARRIVAL_TIME)
+    )
     truth = np.stack([times, approaches.arrivals.places[coming]], axis=1)
     errors = (truth - np.stack(straight[:2], axis=1)[steps]) / straight.times[steps, None]
     x = arrival.features(experience.states, straight)[steps]
     net = previous or Regressor.start(x, np.array([0.1, 1]), rng, settings=arrival.settings)
-    net.fit(x, errors, own.arrival_updates, rng, arrival.settings)
+    net.fit(x, errors, NET_UPDATES, rng, arrival.settings)
     return net

@@ -5,30 +5,39 @@ from dataclasses import dataclass
 import numpy as np
 
 from options.approximators.dynamics import Dynamics, encode
-from options.kinds.bounce.settings import BounceSettings
 from options.training.task import Experience
 from rollouts.moves import mean_directions
 from rollouts.storage.keys import array
 from rollouts.tracks import differences, look_ahead
 
+DELAY_BINS = 4
+"""Delays are counted in bins of 1 / this of a step."""
+MIN_DELAY_Z = 2.0
+"""Standard errors by which late changes in a bin must outnumber equally early ones."""
+MIN_DELAYED = 0.05
+"""Delays are ignored unless they affect more than this share of the changes of action."""
+
 
 @dataclass(frozen=True)
 class Delays:
-    """With a change that is a part of a step late, the tail's path lies that part of the way to
-    the path of a plan that changes a whole step later."""
+    """The distribution of the delay before a change of option takes effect.
+
+    With a delay of a fraction f of a step, the tail's path is (1 - f) x the path of the plan + f x
+    the path of the same plan with that change one step later.
+    """
 
     parts: np.ndarray = array("parts")
-    """(L,): of a step."""
+    """(L,): the possible delays, as fractions of a step."""
     chances: np.ndarray = array("chances")
-    """(L,): that a change is so late."""
+    """(L,): the probability of each delay."""
     columns: np.ndarray = array("columns")
     """(actions,): the state's columns of the last action, one-hot."""
     options: np.ndarray = array("options")
     """(actions,): the option below that moves the tail most like each action."""
 
     def postponed(self, states: np.ndarray, plans: np.ndarray, num_choices: int) -> np.ndarray:
-        """(horizon, N, P): for each step, which of the (P, horizon) `all_plans` keeps to the
-        option before for that step, and is otherwise the same."""
+        """Return (horizon, N, P) indices into the (P, horizon) `plans`: for each step, the plan
+        that repeats the previous option at that step, and is otherwise unchanged."""
         last = self.options[states[:, self.columns].argmax(axis=1)]
         before = np.empty((len(states), *plans.shape), int)
         before[:, :, 0], before[:, :, 1:] = last[:, None], plans[:, :-1]
@@ -37,12 +46,13 @@ class Delays:
 
 
 def fit_delays(
-    experience: Experience, dynamics: Dynamics, tail: str, columns: np.ndarray, own: BounceSettings
+    experience: Experience, dynamics: Dynamics, tail: str, columns: np.ndarray
 ) -> Delays | None:
-    """None if changes are not clearly more often late than early, which only noise makes them."""
+    """Fit the delays. Returns None unless changes are clearly more often late than early, since
+    only noise can make a change seem early."""
     tracks, choices = experience.tracks, experience.choices
     lateness = _lateness(experience, dynamics, tracks.path(tail))
-    parts, chances = delay_chances(lateness, own)
+    parts, chances = delay_chances(lateness)
     if not len(parts):
         return None
     moves = np.nan_to_num(differences(tracks.path(tail), tracks.starts))
@@ -52,20 +62,22 @@ def fit_delays(
     return Delays(parts, chances, columns, options)
 
 
-def delay_chances(lateness: np.ndarray, own: BounceSettings) -> tuple[np.ndarray, np.ndarray]:
-    """`Delays.parts` and `Delays.chances`, from (N,) noisy delays in steps."""
-    bins = np.round(own.delay_bins * lateness).clip(-own.delay_bins, own.delay_bins)
-    numbers = np.arange(1, own.delay_bins + 1)
+def delay_chances(lateness: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Estimate `Delays.parts` and `Delays.chances` from (N,) noisy delays, in steps."""
+    bins = np.round(DELAY_BINS * lateness).clip(-DELAY_BINS, DELAY_BINS)
+    numbers = np.arange(1, DELAY_BINS + 1)
     late, early = ((bins[:, None] == side * numbers).sum(axis=0) for side in (1, -1))
-    clear = late - early > own.min_delay_z * np.sqrt(late + early)
-    if (late - early)[clear].sum() <= own.min_delayed * len(lateness):
+    clear = late - early > MIN_DELAY_Z * np.sqrt(late + early)
+    if (late - early)[clear].sum() <= MIN_DELAYED * len(lateness):
         clear[:] = False
-    return numbers[clear] / own.delay_bins, (late - early)[clear] / (len(lateness) + 1)
+    return numbers[clear] / DELAY_BINS, (late - early)[clear] / (len(lateness) + 1)
 
 
 def _lateness(experience: Experience, dynamics: Dynamics, path: np.ndarray) -> np.ndarray:
-    """(changes,): in steps, judged by where the tail is two steps on. Only changes that come after
-    a held option, and are held, are free of the delays of others."""
+    """Measure the (changes,) delays, in steps, from the tail's position two steps later.
+
+    Only changes between two held options count, so that no other change's delay interferes.
+    """
     choices, starts = experience.choices, experience.tracks.starts
     around = np.stack([look_ahead(choices, starts, t) for t in range(4)], axis=1)
     is_change = (around[:, 0] == around[:, 1]) & (around[:, 1] != around[:, 2])

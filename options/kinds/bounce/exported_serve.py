@@ -1,4 +1,4 @@
-"""Serving, in torch, for an exported student."""
+"""The serve of a bounce edge as a torch module, for an exported student."""
 
 import torch
 from torch import nn

@@ -1,4 +1,4 @@
-"""`BounceKind`: an edge such as `Paddle->Ball`, with one option for each way of leaving."""
+"""`BounceKind`: an edge such as `Paddle->Ball`, with one option for each outgoing direction."""
 
 from collections.abc import Sequence
 
@@ -20,9 +20,9 @@ from options.kind import EdgeKind
 from options.kinds.bounce.arrival import bounce_reward_of
 from options.kinds.bounce.exported_serve import ExportedServe
 from options.kinds.bounce.fit import fit_contact_planner, probe_offsets
-from options.kinds.bounce.monitor import BounceMonitor
+from options.kinds.bounce.monitor import SERVE_TRIES, BounceMonitor
 from options.kinds.bounce.planner import ContactPlanner
-from options.kinds.bounce.settings import BounceSettings, ShotSettings
+from options.kinds.bounce.settings import BounceSettings
 from options.kinds.bounce.shot_learner import ShotLearner
 from options.kinds.bounce.shot_values import ShotValues
 from options.multi_option import MultiOption
@@ -32,6 +32,11 @@ from rewards import BounceReward, ChangepointReward, Reward
 from rewards.bounce_reward import bounce_rewards
 from rollouts.tracks import Tracks, differences
 from rollouts.util.plugins import is_plugin
+
+MAX_OVERLAP = 8.0
+"""An edge is rejected if its head overlaps its tail for more than this many steps per turn."""
+REWARD_LAG = 3
+"""Steps between a bounce and the step at which it is recognised."""
 
 
 class BounceKind(EdgeKind):
@@ -44,7 +49,6 @@ class BounceKind(EdgeKind):
     strategy_models = (Preferences, ShotValues)
     monitor = BounceMonitor
     section = BounceSettings
-    more_sections = (ShotSettings,)
 
     def evidence(self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis) -> Evidence:
         head, tail = hypothesis.head, hypothesis.tail
@@ -59,7 +63,7 @@ class BounceKind(EdgeKind):
         evidence: Evidence,
         siblings: Sequence[tuple[Edge, Evidence]],
     ) -> str | None:
-        """A part of the tail turns beside it too, and so does what carries it to a wall."""
+        """Reject a head that is a part of the tail or carries it, or that passes through it."""
         head, tail = hypothesis.head, hypothesis.tail
         path = tracks.path(head)
         moves = np.abs(differences(path, tracks.starts)).max(axis=1) >= 1
@@ -67,7 +71,7 @@ class BounceKind(EdgeKind):
         if accompanies(path, other, touch):
             return f"it only goes about with {tail}"
         overlaps = (np.abs(path - other) < touch).all(axis=1).sum()
-        if overlaps > self.settings[BounceSettings].max_overlap * evidence.observed:
+        if overlaps > MAX_OVERLAP * evidence.observed:
             return f"it mostly passes through {tail}"
         return None
 
@@ -85,7 +89,7 @@ class BounceKind(EdgeKind):
         playing = contact.in_play(tracks.path(edge.head), tracks.starts)
         action = onset_cause(tracks.actions, playing, tracks.starts, self.settings)
         if action is not None:
-            return Serve(action, contact.lost_after + self.settings[BounceSettings].serve_tries)
+            return Serve(action, contact.lost_after + self.settings.constant(SERVE_TRIES))
         # Another player's serves can hide the action, so a wait beyond the usual ends in a search.
         waits = np.diff(np.flatnonzero(tracks.starts | playing))
         waits = waits[waits > contact.lost_after]
@@ -102,21 +106,20 @@ class BounceKind(EdgeKind):
         return fit_contact_planner(task, previous)
 
     def merge_options(self, edge: Edge) -> bool:
-        """Where sight is poor, the planner can return the head and not aim it."""
+        """Keep one option that returns the head, for when tracking is too coarse to aim it."""
         if not isinstance(planner := edge.model, ContactPlanner):
             return False
-        edge.rewards, edge.options = (
-            [bounce_reward_of(edge).of_any_mode()],
-            MultiOption.of(planner.unaimed()),
-        )
+        edge.rewards = [bounce_reward_of(edge).of_any_mode()]
+        edge.options = MultiOption.of(planner.unaimed())
         return True
 
     def strategies(self, task: EdgeTask, edge: Edge) -> dict[str, OptionModel]:
-        """Any bounce; and, if some were clearly followed by less reward, only the others."""
+        """Offer to play any bounce. If some modes were followed by significantly less reward than
+        others, also offer to play only the others."""
         shown = edge.rewards[0].changes_in(task.data.tracks())
         steps, modes = np.flatnonzero(shown >= 0), shown[shown >= 0]
         totals = np.append(0, np.cumsum(task.data.rollouts().rewards))
-        earned = np.diff(totals[np.maximum(steps - self.settings[BounceSettings].reward_lag, 0)])
+        earned = np.diff(totals[np.maximum(steps - REWARD_LAG, 0)])
         by_mode = [earned[modes[:-1] == mode] for mode in range(edge.num_choices)]
         tests = [
             [trial_evidence(a, b, self.settings, len(by_mode)) for a in by_mode] for b in by_mode
@@ -125,7 +128,7 @@ class BounceKind(EdgeKind):
         values = {f"any bounce of {edge.head}": np.zeros(edge.num_choices)}
         if worse.any():
             values[f"the bounces of {edge.head} with the highest reward"] = 1.0 - worse
-        return {name: Preferences.of(task.resp, edge.name, own) for name, own in values.items()}
+        return {name: Preferences.of(task.resp, edge.name, row) for name, row in values.items()}
 
     def strategy_learner(self, task: EdgeTask, edge: Edge) -> ShotLearner | None:
         planner = self.forecaster(edge)
@@ -134,7 +137,8 @@ class BounceKind(EdgeKind):
         return ShotLearner(task, edge, planner)
 
     def forecaster(self, edge: Edge) -> ContactPlanner | None:
-        """Its planner, unless its state has offsets, which no other edge's can hold."""
+        """Return the edge's planner, unless its state has forms such as `prox`, which are relative
+        to this edge's head and so cannot be a part of another edge's state."""
         if any(form in ("prox", "xprox") or is_plugin(form) for _, form in edge.state.forms):
             return None
         return edge.model if isinstance(edge.model, ContactPlanner) else None

@@ -9,9 +9,17 @@ from scipy.special import log_expit
 
 from options.approximators.base import softmax
 from options.kinds.bounce.arrival import UNRECOGNISED, Approaches, Arrivals
-from options.kinds.bounce.settings import BounceSettings
 from rewards import BounceReward
 from rollouts.storage.keys import array, key
+
+LEADS = (-0.5, -0.15, 0.0, 0.1, 0.25, 0.5, 0.75, 1.0)
+"""The values of `OutcomeModel.lead` that a fit tries."""
+CURVATURES = (0.0, 0.5, 1.0, 1.5, 2.0)
+"""The values of `OutcomeModel.curvature` that a fit tries."""
+OUTLIER_SHARE = 0.01
+"""The share of approaches that tracking may have misread, added to each likelihood."""
+COARSE_C, PRECISE_C = 3.0, 15.0
+"""The inverse L2 penalty of the mode's logistic regression, for a coarse and a precise tail."""
 
 
 class Contacts(NamedTuple):
@@ -29,7 +37,11 @@ class Contacts(NamedTuple):
 
 @dataclass(frozen=True)
 class OutcomeModel:
-    """The moment of contact is known only roughly, so a high relative velocity blurs everything."""
+    """Predicts whether a contact bounces, and into which mode.
+
+    logit P(bounce) = (half-width - |offset - centre|) / blur. The moment of contact is known only
+    roughly, so all three terms depend on the relative velocity: see `margins`.
+    """
 
     lead: float = key("lead")
     """The tail's place counts this many steps before the head reaches the line."""
@@ -40,24 +52,24 @@ class OutcomeModel:
     delay: float = key("delay")
     """Steps after `lead` at which a hit or a miss is decided."""
     half_width: float = key("reach")
-    """This far from `centre`, half the arrivals bounce, at no relative velocity."""
+    """The distance from `centre` at which half the arrivals bounce, at no relative velocity."""
     sweep: float = key("sweep")
-    """Steps for which their relative motion can still bring the two together."""
+    """Steps for which relative motion can still bring head and tail together."""
     blur: float = key("blur")
-    """Pixels over which the odds of a bounce then fall by a factor of e."""
+    """Pixels over which the odds of a bounce fall by a factor of e, at the tail's end."""
     jitter: float = key("jitter")
-    """Steps of doubt about the moment of contact."""
+    """The uncertainty of the moment of contact, in steps."""
     weights: np.ndarray = array("weights")
     """(features, modes): a logistic regression of the mode, given a bounce."""
     thickness: float = key("thickness", 0.0)
     """Pixels past the line for which the head can still be hit. A slow one gives more time."""
 
     def meet(self, tail: np.ndarray, intended: np.ndarray, arrivals: Arrivals) -> Contacts:
-        """`tail`, (N, P, T + 1), is its place at steps 0 to T. `intended`, (N, P, T), is how far
-        each step's option would have moved it without lag.
+        """Work out how each of P paths of the tail meets each of N arrivals.
 
-        Contact falls between two steps, and a tail that lags carries on its old way for a part of
-        the step before it turns.
+        `tail`, (N, P, T + 1), is the tail's place at steps 0 to T. `intended`, (N, P, T), is how
+        far each step's option would have moved it without lag. Contact falls between two steps, and
+        a lagging tail keeps its old direction for a part of the step before it turns.
         """
         when = np.clip(arrivals.times - self.lead, 0, intended.shape[2] - 1e-6)
         rows, step, part = np.arange(len(when)), when.astype(int), when[:, None] % 1
@@ -71,7 +83,7 @@ class OutcomeModel:
         )
 
     def margins(self, contacts: Contacts) -> np.ndarray:
-        """(N, P): the log odds of a bounce."""
+        """Return the (N, P) log odds of a bounce."""
         offsets, velocities, speeds, _ = contacts
         passing = np.minimum(self.thickness / speeds, 1) / 2
         width = self.half_width + (self.sweep + passing) * np.abs(velocities)
@@ -82,7 +94,7 @@ class OutcomeModel:
         return log_expit(self.margins(contacts)) - contacts.risks
 
     def features(self, contacts: Contacts, arrivals: Arrivals) -> np.ndarray:
-        """(N, P, features)."""
+        """Return the (N, P, features) inputs of the logistic regression of the mode."""
         x = np.clip((contacts.offsets - self.centre) / self.half_width, -1, 1)
         side = np.tanh(4 * x / (1 + np.abs(contacts.relative_velocities) / (2 * self.half_width)))
         slope = np.tanh(arrivals.drifts / arrivals.speeds)
@@ -91,7 +103,7 @@ class OutcomeModel:
         return np.stack(np.broadcast_arrays(*columns, x, side, np.abs(x)), axis=-1)
 
     def mode_chances(self, contacts: Contacts, arrivals: Arrivals) -> np.ndarray:
-        """(N, P, modes), given a bounce."""
+        """Return the (N, P, modes) probability of each mode, given a bounce."""
         return softmax(self.features(contacts, arrivals) @ self.weights)
 
 
@@ -101,14 +113,14 @@ def fit_outcome(
     approaches: Approaches,
     reward: BounceReward,
     precise: bool,
-    own: BounceSettings,
 ) -> OutcomeModel:
     """Fit which contacts bounce, and into which mode.
 
     `tail` and `intended` are (N,), along the line of contact: see `OutcomeModel.meet`. Where the
     tail is `precise`, offsets are known well, and the borders between modes may be sharp.
     """
-    touch, c = reward.contact.half_width, own.precise_mode_fit_c if precise else own.mode_fit_c
+    touch = reward.contact.half_width
+    c = PRECISE_C if precise else COARSE_C
     across = float(np.abs(reward.contact.normal) @ reward.contact.touch)
     window = approaches.steps[:, None] + np.arange(-1, 3)
     # Play can fall into a loop, and the hundredth time round says no more than the first.
@@ -128,22 +140,23 @@ def fit_outcome(
             lead, curvature, 0, 0, touch, 0.02, touch / 8, 0.05, np.empty(0), across
         )
         contacts = model.meet(tail[window], intended[window[..., :-1]], arrivals)
-        edge_loss, model = _fit_edges(model, contacts, bounced[:, None], own.outlier_share)
+        edge_loss, model = _fit_edges(model, contacts, bounced[:, None])
         features = model.features(contacts, arrivals)[bounced, 0]
         mode_loss, weights = _fit_modes(features, modes[bounced], len(reward.modes), c)
         prior = 2 * lead**2 + (curvature - 1) ** 2
         return edge_loss + mode_loss + prior, replace(model, weights=weights)
 
-    lead = min(own.leads, key=lambda lead: fit(lead, 1)[0])
-    return min(
-        (fit(lead, curvature) for curvature in own.curvatures), key=lambda fitted: fitted[0]
-    )[1]
+    lead = min(LEADS, key=lambda lead: fit(lead, 1)[0])
+    return min((fit(lead, curvature) for curvature in CURVATURES), key=lambda fitted: fitted[0])[1]
 
 
 def _fit_edges(
-    guess: OutcomeModel, contacts: Contacts, bounced: np.ndarray, outlier_share: float
+    guess: OutcomeModel, contacts: Contacts, bounced: np.ndarray
 ) -> tuple[float, OutcomeModel]:
-    """The most probable edges of the tail, under a prior around `guess`; and their loss."""
+    """Find the maximum a posteriori ends of the tail, under a prior around `guess`.
+
+    Returns the loss and the fitted model.
+    """
     from scipy.optimize import minimize  # slow, and play has no use for it
 
     def vary(change: np.ndarray) -> OutcomeModel:
@@ -163,7 +176,7 @@ def _fit_edges(
     def loss(change: np.ndarray) -> float:
         log_chances = log_expit(np.where(bounced, 1, -1) * vary(change).margins(contacts))
         # A few approaches may be misread, and must not blur the edges for all.
-        return float(change @ change / 2 - np.logaddexp(log_chances, np.log(outlier_share)).sum())
+        return float(change @ change / 2 - np.logaddexp(log_chances, np.log(OUTLIER_SHARE)).sum())
 
     best = minimize(loss, np.zeros(7), method="L-BFGS-B", bounds=[(-4, 4)] * 7, tol=1e-4)
     return float(best.fun), vary(best.x)
@@ -172,7 +185,7 @@ def _fit_edges(
 def _fit_modes(
     features: np.ndarray, modes: np.ndarray, num_modes: int, c: float
 ) -> tuple[float, np.ndarray]:
-    """The loss and the (features, modes) weights of a logistic regression."""
+    """Fit a logistic regression of the mode. Returns its loss and (features, modes) weights."""
     from sklearn.linear_model import LogisticRegression  # slow, and play has no use for it
 
     if num_modes == 1:

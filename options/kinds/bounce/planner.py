@@ -12,17 +12,25 @@ from options.kinds.bounce.arrival import ArrivalModel, Arrivals
 from options.kinds.bounce.delays import Delays
 from options.kinds.bounce.outcome import Contacts, OutcomeModel
 from options.kinds.bounce.settings import BounceSettings
+from rollouts.settings import StoredConstant
 from rollouts.storage.keys import array, key, restored
 from rollouts.storage.stages import nest, unnest
 from rollouts.util.compiled import compiled
 
+MISS_COST_DECAY = StoredConstant("bounce.miss_cost_decay", 0.5)
+"""Multiplies the cost of a miss each time that an option fails again in the same bounce."""
+WAITING_COST = StoredConstant("bounce.waiting_cost", 0.02)
+"""The cost of each half-width between the tail and the predicted place of contact."""
+TEMPERATURE = StoredConstant("bounce.temperature", 0.02)
+"""Temperature of the softmax that turns the contact planner's costs into probabilities."""
+
 
 @dataclass(frozen=True)
 class Aims:
-    """What a contact planner is told, and does not have to fit."""
+    """The inputs of a contact planner that are given, and not fitted."""
 
     credit: np.ndarray = array("credit")
-    """(modes, options): what a bounce in each mode is worth to each option."""
+    """(modes, options): the reward of a bounce in each mode, for each option."""
     velocities: np.ndarray = array("drives")
     """(actions, 2): the velocity of the mode of each option below."""
     depth: float = key("station")
@@ -44,11 +52,15 @@ class ContactPlanner(Forecaster):
         aims: Aims,
         delays: Delays | None = None,
     ) -> None:
-        self.num_inputs, self.num_options, self.dynamics = num_inputs, len(aims.credit), dynamics
+        self.num_inputs, self.dynamics = num_inputs, dynamics
+        self.num_options = len(aims.credit)
         self.arrival, self.outcome, self.aims, self.delays = arrival, outcome, aims, delays
         self.plans = all_plans(dynamics.num_choices, dynamics.horizon)
         self._velocities = aims.velocities[self.plans]
         self._effort = effort(self._velocities, self.settings)
+        self._miss_cost_decay = self.settings.constant(MISS_COST_DECAY)
+        self._waiting_cost = self.settings.constant(WAITING_COST)
+        self._temperature = self.settings.constant(TEMPERATURE)
 
     def choose(self, states: np.ndarray, parameters: np.ndarray | None) -> ActionChoice:
         return self.decide(states, parameters, 0)
@@ -56,10 +68,9 @@ class ContactPlanner(Forecaster):
     def decide(
         self, states: np.ndarray, parameters: np.ndarray | None, failures: int
     ) -> ActionChoice:
-        """A miss costs far more than a wrong mode, and less with each failure."""
+        """Maximise the expected credit + miss_cost x decay^failures x log P(bounce)."""
         self._refuse(parameters)
-        own = self.settings[BounceSettings]
-        miss_cost = own.miss_cost * own.miss_cost_decay**failures
+        miss_cost = self.settings[BounceSettings].miss_cost * self._miss_cost_decay**failures
 
         def values(contacts: Contacts, arrivals: Arrivals) -> np.ndarray:
             credit = self.outcome.mode_chances(contacts, arrivals) @ self.aims.credit
@@ -68,18 +79,16 @@ class ContactPlanner(Forecaster):
         return self.plan(states, values, self.num_options)
 
     def unaimed(self) -> "ContactPlanner":
-        """With one option, which only returns the head."""
+        """Return a copy with one option, which returns the head without aiming it."""
         assert self.num_inputs
         outcome = replace(self.outcome, weights=np.zeros((len(self.outcome.weights), 1)))
-        planner, aims = (
-            ContactPlanner(1, self.settings),
-            replace(self.aims, credit=np.zeros((1, 1))),
-        )
+        aims = replace(self.aims, credit=np.zeros((1, 1)))
+        planner = ContactPlanner(1, self.settings)
         planner.setup(self.num_inputs, self.dynamics, self.arrival, outcome, aims, self.delays)
         return planner
 
     def meet_at(self, states: np.ndarray, offset: float) -> ActionChoice:
-        """As one option that meets the head so many half-widths from the tail's centre."""
+        """Plan one option, which meets the head `offset` half-widths from the tail's centre."""
         outcome = self.outcome
 
         def values(contacts: Contacts, arrivals: Arrivals) -> np.ndarray:
@@ -88,9 +97,11 @@ class ContactPlanner(Forecaster):
 
         return self.plan(states, values, 1)
 
-    def forecast(self, states: np.ndarray, own: np.ndarray, near: np.ndarray) -> list[np.ndarray]:
+    def forecast(
+        self, states: np.ndarray, player: np.ndarray, near: np.ndarray
+    ) -> list[np.ndarray]:
         coming, tangent = self.arrival.extrapolate(states), self.arrival.axes[1]
-        gap = coming.places - own @ tangent
+        gap = coming.places - player @ tangent
         return [
             coming.times,
             np.exp(-np.abs(coming.times) / 3),
@@ -101,23 +112,25 @@ class ContactPlanner(Forecaster):
         ]
 
     def _bounce_chances(self, states: np.ndarray, arrivals: Arrivals) -> np.ndarray:
-        """(N, actions): the best chance of a bounce after each action; 1 until the head is near."""
+        """Return the (N, actions) best chance of a bounce after each action; 1 if far off."""
         chances = np.ones((len(states), self.dynamics.num_choices))
         due = arrivals.times - self.outcome.lead
         near = np.flatnonzero((due > 0) & (due <= self.dynamics.horizon))
-        for rows in np.array_split(near, len(near) // 256 + 1) if len(near) else []:
+        if not len(near):
+            return chances
+        for rows in np.array_split(near, len(near) // 256 + 1):
             ahead = self.dynamics.predict(states[rows], self.plans)
             logs = self.outcome.log_bounce(self._meet(states[rows], ahead, arrivals.take(rows)))
             chances[rows] = np.exp(logs.reshape(len(rows), chances.shape[1], -1).max(axis=2))
         return chances
 
     def foresee(self, states: np.ndarray) -> tuple[Contacts, Arrivals]:
-        """What it expects of each of its `plans`, in each state."""
+        """Predict the contact that each of `plans` would make in each state, and the arrivals."""
         arrivals = self.arrival.predict(states)
         return self._meet(states, self.dynamics.predict(states, self.plans), arrivals), arrivals
 
     def _meet(self, states: np.ndarray, ahead: np.ndarray, arrivals: Arrivals) -> Contacts:
-        """How each plan, with its (N, P, horizon, 2) positions, meets the head."""
+        """Work out how each plan meets the head, from its (N, P, horizon, 2) tail positions."""
         tangent = self.arrival.axes[1]
         now = states[:, None, None, self.dynamics.position].repeat(len(self.plans), 1)
         path = np.concatenate([now, ahead], axis=2)
@@ -126,7 +139,7 @@ class ContactPlanner(Forecaster):
         return contacts._replace(risks=self._risks(states, contacts))
 
     def _risks(self, states: np.ndarray, contacts: Contacts) -> np.ndarray | float:
-        """`Contacts.risks`. Any one of a plan's changes of option may be late."""
+        """Compute `Contacts.risks`, given that any one of a plan's changes may come late."""
         if not (delays := self.delays):
             return 0.0
         others = delays.postponed(states, self.plans, self.dynamics.num_choices)
@@ -145,11 +158,15 @@ class ContactPlanner(Forecaster):
         values: Callable[[Contacts, Arrivals], np.ndarray],
         num_options: int,
     ) -> ActionChoice:
-        """Choose by the `values` of the plans' contacts, (options, N, plans), once it is near."""
-        own, arrivals = self.settings[BounceSettings], self.arrival.predict(states)
+        """Choose the first action of the best plan. The tail waits where the head will arrive.
+
+        Once the arrival is within the horizon, the (options, N, plans) `values` of the contacts
+        count too.
+        """
+        arrivals = self.arrival.predict(states)
         ahead = self.dynamics.predict(states, self.plans)
         distances = _distances(ahead, self.arrival.axes, self.aims.depth, arrivals.places)
-        waiting = own.waiting_cost / self.outcome.half_width * (distances + self._effort)
+        waiting = self._waiting_cost / self.outcome.half_width * (distances + self._effort)
         costs = waiting[None].repeat(num_options, axis=0)
 
         if (soon := arrivals.times - self.outcome.lead <= self.dynamics.horizon).any():
@@ -157,7 +174,7 @@ class ContactPlanner(Forecaster):
             costs[:, soon] -= values(self._meet(states[soon], ahead[soon], close), close)
 
         by_first = costs.reshape(num_options, len(states), self.dynamics.num_choices, -1)
-        return ActionChoice.from_costs(by_first.min(axis=3), own.temperature)
+        return ActionChoice.from_costs(by_first.min(axis=3), self._temperature)
 
     def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         content = {
@@ -183,8 +200,8 @@ class ContactPlanner(Forecaster):
 
 @compiled
 def _distances(paths: np.ndarray, axes: np.ndarray, depth: float, places: np.ndarray) -> np.ndarray:
-    """(N, P): how far (N, P, T, 2) paths stay, on average, from (N,) places along the line and
-    from the `depth` across it."""
+    """Return the (N, P) mean distances of (N, P, T, 2) `paths` from the (N,) `places` along the
+    line of contact, plus their distances from the `depth` across it."""
     means = np.zeros(paths.shape[:2])
     for n, p, t in np.ndindex(paths.shape[:3]):
         row, col = paths[n, p, t, 0], paths[n, p, t, 1]

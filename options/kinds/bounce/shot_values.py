@@ -1,4 +1,4 @@
-"""Learned values of shots: what each way of meeting the head has earned."""
+"""Learned values of shots. A shot is one contact of the tail with the head."""
 
 import copy
 from dataclasses import dataclass
@@ -11,15 +11,29 @@ from options.approximators.base import ActionChoice, OptionModel
 from options.kinds.bounce.arrival import Arrivals
 from options.kinds.bounce.outcome import Contacts
 from options.kinds.bounce.planner import ContactPlanner
-from options.kinds.bounce.settings import ShotSettings
+from rollouts.settings import Settings, StoredConstant
 from rollouts.storage.keys import array, restored, stored
 from rollouts.storage.stages import nest, unnest
 
+MISS_VALUE = StoredConstant("shots.miss_value", -2.0)
+"""The value of a miss, in units of the game's usual reward."""
+MIN_CHANCE = StoredConstant("shots.min_chance", 0.1)
+"""A shot whose chance of a bounce is below this is neither valued nor learned from."""
+SCALES = StoredConstant("shots.scales", (7.0, 2.0, 15.0, 4.0, 4.0))
+"""The kernel's inverse length scales for offset, relative velocity, place, slope and speed."""
+BROAD_SCALES = StoredConstant("shots.broad_scales", (1.5, 3.0, 4.0, 3.0, 3.0))
+"""How many times longer each length scale is in the broad one of the kernel's two terms."""
+VARIANCE = StoredConstant("shots.variance", 0.2)
+"""The prior variance of a shot's value."""
+NOISE = 0.15
+"""The variance of one try's reward around the shot's value."""
+
 
 def describe(
-    planner: ContactPlanner, contacts: Contacts, arrivals: Arrivals, own: ShotSettings
+    planner: ContactPlanner, contacts: Contacts, arrivals: Arrivals, settings: Settings
 ) -> np.ndarray:
-    """(N, P, 5): offset, relative velocity, place, slope and speed, in the kernel's units."""
+    """Describe each contact by (N, P, 5) features, scaled for the kernel: offset, relative
+    velocity, place, slope and speed."""
     context = (
         arrivals.places / np.ptp(planner.arrival.walls),
         arrivals.drifts / arrivals.speeds,
@@ -27,42 +41,45 @@ def describe(
     )
     meeting = contacts.offsets, contacts.relative_velocities
     parts = [part / planner.outcome.half_width for part in meeting] + [c[:, None] for c in context]
-    return np.stack(np.broadcast_arrays(*parts), axis=-1) * own.scales
+    return np.stack(np.broadcast_arrays(*parts), axis=-1) * settings.constant(SCALES)
 
 
-def kernel(a: np.ndarray, b: np.ndarray, own: ShotSettings) -> np.ndarray:
+def kernel(a: np.ndarray, b: np.ndarray, settings: Settings) -> np.ndarray:
+    """Return the covariances of two sets of shots: the mean of a narrow and a broad RBF kernel."""
     from scipy.spatial.distance import cdist  # slow, and most runs have no shot values
 
-    near, far = (
-        cdist(a / scale, b / scale, "sqeuclidean") for scale in (1, np.array(own.broad_scales))
-    )
-    return own.variance * (np.exp(-near / 2) + np.exp(-far / 2)) / 2
+    broad = np.array(settings.constant(BROAD_SCALES))
+    near = cdist(a, b, "sqeuclidean")
+    far = cdist(a / broad, b / broad, "sqeuclidean")
+    return settings.constant(VARIANCE) * (np.exp(-near / 2) + np.exp(-far / 2)) / 2
 
 
 @dataclass(frozen=True)
 class GaussianProcess:
-    """Over S shots, on what they earned beyond the expected cost of a miss."""
+    """A Gaussian process over S shots, of their reward beyond the expected cost of a miss."""
 
     shots: np.ndarray = array("shots")
-    """(S, 5)."""
+    """(S, 5): the features of each shot, from `describe`."""
     weights: np.ndarray = array("weights")
-    """(S,)."""
+    """(S,): the inverse covariance times the shots' rewards."""
     root: np.ndarray = array("root")
     """(S, S): the inverse of the Cholesky factor of the shots' covariance."""
 
     @classmethod
     def fit(
-        cls, shots: np.ndarray, surplus: np.ndarray, tries: np.ndarray, own: ShotSettings
+        cls, shots: np.ndarray, surplus: np.ndarray, tries: np.ndarray, settings: Settings
     ) -> "GaussianProcess":
-        covariance = kernel(shots, shots, own) + np.diag(own.noise / tries)
+        covariance = kernel(shots, shots, settings) + np.diag(NOISE / tries)
         root = np.linalg.inv(np.linalg.cholesky(covariance))
         return cls(shots, root.T @ (root @ surplus), root.astype(np.float32))
 
-    def upper_bound(self, shots: np.ndarray, ucb: float, own: ShotSettings) -> np.ndarray:
-        """(Q,), for (Q, 5) shots: the mean, plus `ucb` standard deviations."""
-        alike = kernel(shots, self.shots, own)
+    def upper_bound(self, shots: np.ndarray, ucb: float, settings: Settings) -> np.ndarray:
+        """Return the (Q,) posterior means of (Q, 5) shots, plus `ucb` standard deviations."""
+        alike = kernel(shots, self.shots, settings)
         known = np.square(alike.astype(np.float32) @ self.root.T).sum(axis=1)
-        return alike @ self.weights + ucb * np.sqrt(np.maximum(own.variance - known, 0))
+        return alike @ self.weights + ucb * np.sqrt(
+            np.maximum(settings.constant(VARIANCE) - known, 0)
+        )
 
 
 class ShotValues(OptionModel):
@@ -79,12 +96,14 @@ class ShotValues(OptionModel):
         values: GaussianProcess,
         ucb: float,
     ) -> None:
-        """`columns` make up the planner's own state."""
+        """`columns` are the columns of this model's state that form the state of the `planner`."""
         self.num_inputs, self.planner, self.columns = num_inputs, planner, columns
         self.values, self.ucb = values, ucb
+        self._miss_value = self.settings.constant(MISS_VALUE)
+        self._min_chance = self.settings.constant(MIN_CHANCE)
 
     def for_learning(self) -> "ShotValues":
-        """A copy that does not grow careful, since its learner has to see its misses."""
+        """Return a copy that stays bold after a miss, since its learner has to see misses."""
         model = copy.copy(self)
         model._heeds_misses = False
         return model
@@ -95,19 +114,21 @@ class ShotValues(OptionModel):
     def decide(
         self, states: np.ndarray, parameters: np.ndarray | None, failures: int
     ) -> ActionChoice:
-        """Each miss in a game makes it more careful, so that none is repeated for ever."""
+        """Plan a shot. The cost of a miss grows with each miss in a game, so none repeats."""
         self._refuse(parameters)
         values = partial(self.plan_values, misses=failures if self._heeds_misses else 0)
         return self.planner.plan(states[:, self.columns], values, num_options=1)
 
     def plan_values(self, contacts: Contacts, arrivals: Arrivals, misses: int = 0) -> np.ndarray:
-        """(1, N, plans)."""
-        own, log_chances = self.settings[ShotSettings], self.planner.outcome.log_bounce(contacts)
-        shots, miss = describe(self.planner, contacts, arrivals, own), own.miss_value * (1 + misses)
+        """Return the (1, N, plans) values: P(miss) x the value of a miss + the upper bound."""
+        settings = self.settings
+        log_chances = self.planner.outcome.log_bounce(contacts)
+        shots = describe(self.planner, contacts, arrivals, settings)
+        miss = self._miss_value * (1 + misses)
         values = 2 * miss + log_chances
         for row, chances in enumerate(np.exp(log_chances)):
-            plans = chances > own.min_chance
-            earned = self.values.upper_bound(shots[row, plans], self.ucb, own)
+            plans = chances > self._min_chance
+            earned = self.values.upper_bound(shots[row, plans], self.ucb, settings)
             values[row, plans] = miss * (1 - chances[plans]) + earned
         return values[None]
 

@@ -34,11 +34,12 @@ from rollouts.edges import ACTION
 from rollouts.tracks import Tracks
 
 _finders = WeakKeyDictionary[Tracks, EventFinder]()
-"""All the candidates of a search share what is worked out about its tracks."""
+"""One `EventFinder` for each `Tracks`, so that the candidates of a search share its work."""
 
 
 class EventKind(EdgeKind):
-    """Its head is any class. It needs a player, and uses any motion edge into that."""
+    """The base of the kinds whose head is a class of objects. A candidate needs a player, and uses
+    the motion edge into the player if there is one."""
 
     stands_on: ClassVar[tuple[str, ...]] = (ChangepointReward.form,)
     single_head = False
@@ -55,9 +56,13 @@ class EventKind(EdgeKind):
     def heads(self, objects: Objects) -> list[str]:
         if not objects.catalogue or not objects.player:
             return []
-        own = set(_party(objects, objects.player).labels)
+        player_labels = set(_party(objects, objects.player).labels)
         classes = objects.catalogue.classes.items()
-        return [n for n, known in classes if n not in objects.grids and not own & set(known.labels)]
+        return [
+            n
+            for n, known in classes
+            if n not in objects.grids and not player_labels & set(known.labels)
+        ]
 
     def accepts(self, tails: Sequence[str]) -> bool:
         return ACTION not in tails
@@ -86,7 +91,7 @@ class EventKind(EdgeKind):
         return [(ACTION, "set"), LAST_ACTION]
 
     def measure(self, task: EdgeTask, steps: int) -> None:
-        """With one option, only random play can say what chance is."""
+        """Give half of the steps to random play, which is the control for a single option."""
         task.play(task.edge.trained_options, steps - steps // 2)
         task.trials += [trial._replace(option=CONTROL) for trial in task.play_at_random(steps // 2)]
 
@@ -94,8 +99,11 @@ class EventKind(EdgeKind):
         return [SharedEdge(task.edge, trials=task.trials[since:]).stats()]
 
     def _free_heads(self, objects: Objects, kept: Sequence[Edge]) -> list[str]:
-        """What is moved, bounced or fired is explained. Any other may have an edge from the player,
-        and another from its shots."""
+        """List the classes that could still be a head of this kind.
+
+        A class that is moved, bounced or fired is explained already. Any other may have one edge
+        from the player, and another from the player's shots.
+        """
         alike = (edge for edge in kept if kind_of(edge).stands_on == self.stands_on)
         explained = (
             e for e in kept if not isinstance(e, EventEdge) or isinstance(e.kind, SpawnKind)
@@ -104,7 +112,7 @@ class EventKind(EdgeKind):
         return [name for name in self.heads(objects) if name not in taken]
 
     def _finding(self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis) -> Finding:
-        """Shots of several classes count as one."""
+        """Find the evidence and the reward. Shots of several classes count as one tail."""
         tail = _party(objects, hypothesis.tail)
         shots = (_party(objects, e.head) for e in hypothesis.uses if e.kind.form in self.stands_on)
         labels = {*tail.labels, *(label for shot in shots for label in shot.labels)}
@@ -129,13 +137,13 @@ class TouchKind(EventKind):
 class AvoidKind(EventKind):
     form = AvoidReward.form
     supersedes = (TouchReward.form,)  # what kills the player often vanishes with it
-    statistic = "contacts that a setback follows"
+    statistic = "contacts that a lost life or a penalty follows"
 
     def find(self, finder: EventFinder, head: Participant, tail: Participant) -> Finding:
         return finder.avoid(head)
 
     def outcomes(self, edge: Edge, tracks: Tracks) -> np.ndarray:
-        """Every step without a contact shows its option at work."""
+        """Count a step without a contact as a success, and a step with one as a failure."""
         return np.where(edge.rewards[0].changes_in(tracks) < 0, 0, FAILED)
 
 
@@ -170,7 +178,7 @@ class SpawnKind(EventKind):
         evidence: Evidence,
         siblings: Sequence[tuple[Edge, Evidence]],
     ) -> str | None:
-        """Scenery that scrolls with the player's moves also leaves it after certain actions."""
+        """Reject a class that mostly appears away from the player, as scrolling scenery does."""
         share = self._finder(tracks, objects).spawn_share(_party(objects, hypothesis.head))
         if share < self.settings[EventSettings].min_spawn_share:
             return f"only {share:.0%} of it comes from the player (events.min_spawn_share)"

@@ -1,4 +1,4 @@
-"""Options of events in play: whoever calls one may choose again at every step."""
+"""`EventMonitor`: follows the option of an event, whose caller chooses again at every step."""
 
 from options.play.monitor import Command, Episode, Monitor, Trial
 
@@ -6,7 +6,7 @@ from options.play.monitor import Command, Episode, Monitor, Trial
 class EventMonitor(Monitor):
     @property
     def _succeeded(self) -> bool:
-        """An episode of avoiding succeeds if it ends without the event."""
+        """Whether the event has just happened or, for an option that avoids it, has not."""
         return (self.mode >= 0) == (self.edge.rewards[0].sign > 0)
 
     def is_done(self, elapsed: int) -> bool:

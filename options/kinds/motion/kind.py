@@ -22,6 +22,10 @@ from rewards import ChangepointReward, Reward
 from rewards.changepoint_reward import motion_rewards
 from rollouts.tracks import Tracks
 
+MIN_DIRECT_SHARE = 0.5
+"""An object is taken to follow another if its mutual information with the actions is below this
+share of the highest among the kept motion edges."""
+
 
 class MotionKind(EdgeKind):
     form = ChangepointReward.form
@@ -44,14 +48,14 @@ class MotionKind(EdgeKind):
         evidence: Evidence,
         siblings: Sequence[tuple[Edge, Evidence]],
     ) -> str | None:
-        """What chases the player, or rides on it, responds to the actions too."""
+        """Reject an object that responds to the actions only by chasing or riding the player."""
         if not siblings:
             return None
         head, first = hypothesis.head, siblings[0][0].head
         touching = beside(tracks.position(head), tracks.position(first), objects.touch(head, first))
         rides = touching[tracks.attribute(head) != 0].mean() > 0.5
         strongest = max(found.observed for _, found in siblings)
-        is_weak = evidence.observed < self.settings[MotionSettings].direct_share * strongest
+        is_weak = evidence.observed < MIN_DIRECT_SHARE * strongest
         return "it only follows what the action moves" if rides or is_weak else None
 
     def shortfall(self, hypothesis: Hypothesis, evidence: Evidence) -> str:
@@ -69,7 +73,7 @@ class MotionKind(EdgeKind):
         return [*motion_parts(hypothesis.head), LAST_ACTION]
 
     def rounds(self, steps: int) -> list[int]:
-        """The planner needs none: random play has already shown what each action does."""
+        """Play no rounds, since random play has already shown what each action does."""
         return []
 
     def fit_planner(self, task: EdgeTask, previous: MultiOption | None) -> MotionPlanner:
@@ -84,12 +88,15 @@ class MotionKind(EdgeKind):
     def compare(
         self, task: EdgeTask, control: list[float], steps: int
     ) -> tuple[list[float], list[float]]:
-        """Every step shows one of the modes. To stay still is no skill, so it is no evidence."""
+        """Compare the successes of the moving options with a chance of 1 / (number of modes).
+
+        The option that stays still is left out, since its success shows no control.
+        """
         headings = task.edge.modes.headings
         treated = [float(t.mode == t.option) for t in task.trials if headings[t.option].any()]
         return treated, [1 / len(task.edge.rewards)] * len(treated)
 
     def outcomes(self, edge: Edge, tracks: Tracks) -> np.ndarray:
-        """An option lasts one step, so one that shows no mode has failed."""
+        """Count a step that shows no mode as a failure, since an option lasts one step."""
         shown = super().outcomes(edge, tracks)
         return np.where(shown < 0, FAILED, shown)

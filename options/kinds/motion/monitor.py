@@ -1,7 +1,10 @@
 """Motion options in play: each lasts one step."""
 
-from options.kinds.motion.planner import MotionPlanner
+from options.kinds.motion.planner import HOLD_STEPS, MotionPlanner
 from options.play.monitor import Command, Ending, Episode, Monitor
+
+WRONG_WAY_PENALTY = 1.0
+"""Reward shaping: the cost of a step in a moving mode other than the one that was asked for."""
 
 
 class MotionMonitor(Monitor):
@@ -11,11 +14,12 @@ class MotionMonitor(Monitor):
         self._steps_as_asked = 0
 
     def reward(self, command: Command, game_reward: float) -> float:
-        self._steps_as_asked += self.mode == command.option
+        if self.mode == command.option:
+            self._steps_as_asked += 1
         return super().reward(command, game_reward)
 
     def ending(self, elapsed: int) -> Ending | None:
-        """An episode repeats the option."""
+        """End only by time-out: an episode repeats the one-step option."""
         return Ending.TIMEOUT if elapsed >= self.config.timeout else None
 
     def is_done(self, elapsed: int) -> bool:
@@ -32,11 +36,11 @@ class MotionMonitor(Monitor):
         return super().act(command)
 
     def shaped(self, reward: float, command: Command) -> float:
-        """Without a penalty, an option learns to back away from a wall, to be rewarded again."""
+        """Penalise wrong moves, or an option learns to back off a wall to be rewarded again."""
         if self.mode not in (-1, command.option) and self.edge.modes.headings[self.mode].any():
-            return reward - self.config.wrong_way_penalty
+            return reward - WRONG_WAY_PENALTY
         return reward
 
     def episode(self, command: Command, total_reward: float) -> Episode:
-        """One that ends at a wall has still moved as asked."""
-        return Episode(total_reward, self._steps_as_asked >= self.config.hold, None)
+        """An episode succeeds with `HOLD_STEPS` steps in its mode, even if it ends at a wall."""
+        return Episode(total_reward, self._steps_as_asked >= HOLD_STEPS, None)

@@ -6,9 +6,14 @@ import numpy as np
 
 from options.approximators.base import ActionChoice, OptionModel
 from options.edge import Edge
-from options.kinds.push.settings import PushSettings
 from options.training.task import EdgeTask
 from rewards.scale import gains
+from rollouts.settings import StoredConstant
+
+TEMPERATURE = StoredConstant("push.approach_temperature", 0.1)
+"""Temperature of the softmax that turns the strategy's costs, in steps, into probabilities."""
+MIN_REWARDS = 3
+"""Rewards that must be seen before their median place is offered as a goal for the head."""
 
 
 class Approach(OptionModel):
@@ -19,9 +24,10 @@ class Approach(OptionModel):
     def setup(
         self, num_inputs: int, velocities: np.ndarray, gap: np.ndarray, move: np.ndarray
     ) -> None:
-        """`velocities` is (modes, 2). `gap` and `move`, both (D + 1, 2), turn a state with a 1
-        appended into the way to the goal and the object's last move."""
+        """`velocities` is (modes, 2). `gap` and `move` are (D + 1, 2) affine maps from a state: to
+        the vector from the object to its goal, and to the object's last move."""
         self.num_inputs, self.velocities, self.gap, self.move = num_inputs, velocities, gap, move
+        self._temperature = self.settings.constant(TEMPERATURE)
 
     def choose(self, states: np.ndarray, parameters: np.ndarray | None) -> ActionChoice:
         self._refuse(parameters)
@@ -29,16 +35,14 @@ class Approach(OptionModel):
         nearer = np.linalg.norm(gap, axis=1)[:, None] - np.linalg.norm(
             gap[:, None] - self.velocities, axis=2
         )
-        # Turning takes time, so it keeps its direction for as long as that helps.
+        # Turning takes time, so keep the direction for as long as it leads nearer to the goal.
         speeds = np.linalg.norm(self.velocities, axis=1)
         goes_on = (
             move @ self.velocities.T
             > 0.9 * speeds * np.linalg.norm(move, axis=1)[:, None] + speeds / 2
         )
         values = nearer + speeds * (goes_on & (nearer > 0))
-        return ActionChoice.from_costs(
-            -values[None] / max(speeds.max(), 1), self.settings[PushSettings].approach_temperature
-        )
+        return ActionChoice.from_costs(-values[None] / max(speeds.max(), 1), self._temperature)
 
     def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         arrays = {"velocities": self.velocities, "gap": self.gap, "move": self.move}
@@ -49,11 +53,12 @@ class Approach(OptionModel):
 
 
 def approaches(task: EdgeTask, edge: Edge) -> dict[str, OptionModel]:
-    """Towards each single object outside the chain, and towards where rewards have come."""
+    """Offer to push the head towards each single object outside the chain, and towards the head's
+    median position when rewards came."""
     state, width, tracks = task.edge.state, int(task.resp.sum()), task.data.tracks()
 
     def position(name: str, step: int = -1) -> np.ndarray:
-        """(D + 1, 2): picks an object's position out of a state."""
+        """Return the (D + 1, 2) affine map from a state to an object's position."""
         table = np.zeros((width + 1, 2))
         table[state.columns(task.resp, (name, "multifull"))[step, :2], [0, 1]] = 1
         return table
@@ -62,7 +67,7 @@ def approaches(task: EdgeTask, edge: Edge) -> dict[str, OptionModel]:
     goals = {name: position(name) for name in task.data.objects.singles if name not in chain}
     rollouts = task.data.rollouts()
     rewarded = np.flatnonzero(gains(rollouts.rewards, rollouts.actions))
-    if len(rewarded) >= task.settings[PushSettings].min_rewards:
+    if len(rewarded) >= MIN_REWARDS:
         goals["where rewards came"] = place = np.zeros((width + 1, 2))
         place[-1] = np.median(tracks.position(edge.head)[rewarded], axis=0)
     now, before = position(edge.head), position(edge.head, -min(2, state.num_stack))

@@ -57,7 +57,7 @@ class PushKind(EdgeKind):
         return steps
 
     def rounds(self, steps: int) -> list[int]:
-        """The planner needs no more than one round."""
+        """Play one round at most, which is all that the push planner needs."""
         return super().rounds(min(steps, self.budget.first_round))
 
     def fit_planner(self, task: EdgeTask, previous: MultiOption | None) -> PushPlanner:
@@ -73,7 +73,7 @@ def _fit(task: EdgeTask) -> PushPlanner:
     assert edge.below
     shown = edge.rewards[0].changes_in(experience.tracks)[1:]
     known = (shown >= 0) & (experience.choices[:-1] >= 0)
-    # As a prior, one push of each option goes the way that the tail goes.
+    # As a prior, one push of each option moves the head in the tail's direction.
     counts = np.maximum(edge.below.modes.headings @ edge.modes.headings.T, 0) ** 4
     np.add.at(counts, (experience.choices[:-1][known], shown[known]), 1)
     counts[~edge.below.modes.headings.any(axis=1)] = 0

@@ -6,22 +6,28 @@ from typing import Any
 import numpy as np
 
 from options.approximators.base import ActionChoice, OptionModel
-from options.kinds.push.settings import PushSettings
+from rollouts.settings import StoredConstant
 from rollouts.storage.keys import array, restored, stored
 from rollouts.util.compiled import compiled
 
+MAX_OFFSET = StoredConstant("push.max_offset", 0.7)
+"""The most by which a planned push may be off centre, as a share of the touching distance."""
+DOUBT_COST = StoredConstant("push.doubt_cost", 200.0)
+"""The cost of a plan is its steps + this x (1 - the chance that its push has the wanted mode)."""
+TEMPERATURE = StoredConstant("push.temperature", 0.3)
+"""Temperature of the softmax that turns the planner's costs, in steps, into probabilities."""
 NEVER = 1000.0
-"""Steps, for a contact that there is no way to make."""
+"""The cost, in steps, of a contact that cannot be made."""
 
 
 @dataclass(frozen=True)
 class PushModel:
-    """What a push planner has learned. Its actions are the U options below."""
+    """What a push planner has learned. The planner acts through the U options of the edge below."""
 
     columns: np.ndarray = array("columns")
     """(2, 2): the state's columns of the tail's position, and of the head's."""
     velocities: np.ndarray = array("drives")
-    """(U, 2): of each action, in pixels a step."""
+    """(U, 2): the tail's velocity under each action, in pixels a step."""
     limits: np.ndarray = array("limits")
     """(2, 2): the least and the greatest row and column of the tail."""
     touch: np.ndarray = array("touch")
@@ -37,19 +43,22 @@ class PushPlanner(OptionModel):
 
     def setup(self, num_inputs: int, model: PushModel) -> None:
         self.num_inputs, self.model = num_inputs, model
+        self._max_offset = self.settings.constant(MAX_OFFSET)
+        self._doubt_cost = self.settings.constant(DOUBT_COST)
+        self._temperature = self.settings.constant(TEMPERATURE)
 
     def choose(self, states: np.ndarray, parameters: np.ndarray | None) -> ActionChoice:
         self._refuse(parameters)
-        own, settings = self.model, self.settings[PushSettings]
-        places = states[:, own.columns].astype(float)
+        model = self.model
+        places = states[:, model.columns].astype(float)
         steps = np.array(
             [
-                _steps_to_push(*at, own.velocities, own.limits, own.touch, settings.max_offset)
+                _steps_to_push(*at, model.velocities, model.limits, model.touch, self._max_offset)
                 for at in places
             ]
         )
-        costs = (steps[..., None] + settings.doubt_cost * (1 - own.chances)).min(axis=2)
-        return ActionChoice.from_costs(costs.transpose(2, 0, 1), settings.temperature)
+        costs = (steps[..., None] + self._doubt_cost * (1 - model.chances)).min(axis=2)
+        return ActionChoice.from_costs(costs.transpose(2, 0, 1), self._temperature)
 
     def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         return {"num_inputs": self.num_inputs}, stored(self.model)
@@ -67,10 +76,10 @@ def _steps_to_push(
     touch: np.ndarray,
     max_offset: float,
 ) -> np.ndarray:
-    """(first, last): steps to a square-on contact by the action `last`, after the action `first`.
+    """Return the (first, last) steps to a head-on push by action `last`, starting with `first`.
 
-    A breadth-first search of the tail's places around the two objects, that touches nothing on
-    the way.
+    This is a breadth-first search over the tail's positions around the two objects, along paths
+    that do not touch the head early.
     """
     count, speeds = len(velocities), np.hypot(velocities[:, 0], velocities[:, 1])
     apart = np.abs(tail - head) / touch
