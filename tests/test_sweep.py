@@ -40,6 +40,7 @@ def fake(monkeypatch):
 
     def train(*, run_dir, env, seed, max_steps, **flags):
         state.trained.append((env, seed, run_dir))
+        state.flags = flags
         until = time.process_time() + 0.05
         while time.process_time() < until:
             pass
@@ -139,7 +140,7 @@ def test_an_interrupted_sweep_keeps_its_rows_and_sums_its_time(fake, tmp_path):
 def test_costs_are_on_disk_before_the_training_ends(tmp_path, monkeypatch):
     monkeypatch.setattr(costs, "SAVE_EVERY", 0.01)
     path, deadline = tmp_path / "costs.json", time.monotonic() + 10
-    with costs.metering(path, own_process=True):
+    with costs.metering(path, measures_memory=True):
         while not path.exists() and time.monotonic() < deadline:
             time.sleep(0.01)
         assert 0.01 < costs.Costs.read(path).peak_gib < 16
@@ -270,7 +271,7 @@ def test_a_table_from_a_spreadsheet_is_read_and_keeps_its_own_columns(tmp_path):
         b"Label;ENV;Seed;Mean;Env steps;cpu_seconds;scores;edges;version;note;\r\n\r\n"
         b"default;ALE/Pong-v5;0;-20,5;100000;61,250;[-21, -20];Action->Reward;v1;odd;\r\n;;;\r\n"
     )
-    noted = replace(ROW, own_cells={"note": "odd"})
+    noted = replace(ROW, extra_cells={"note": "odd"})
     assert read_results(path) == [noted]
     add_row(path, replace(ROW, seed=1))
     assert read_results(path) == [noted, replace(ROW, seed=1)]
@@ -299,7 +300,7 @@ def test_a_released_table_opens_whole_and_takes_new_rows(tmp_path):
     add_row(path, new)
     first, *others, last = read_results(path)
     assert (first.mean, first.objects, first.max_steps) == (1481, "", None)
-    assert first.own_cells == {"objects": "3", "max_steps": "100k"}
+    assert first.extra_cells == {"objects": "3", "max_steps": "100k"}
     assert (len(others), last) == (len(lines) - 1, new)
     assert path.read_text().splitlines()[2:-1] == lines[1:]
 
@@ -357,10 +358,14 @@ def test_a_row_has_the_keywords_objects_and_settings_that_it_inherits(fake, tmp_
     replace(folder, env=replace(folder.env, kwargs='{"max_episode_steps": 50}')).save()
     saved = json.loads(folder.settings.read_text())
     saved["changes"]["bounce"] = {"miss_cost": 8.5}
+    saved["changes"]["retired"] = {"changed": 3}
+    saved["values"]["retired"] = {"changed": 3, "usual": 4}
     folder.settings.write_text(json.dumps(saved))
     [row] = optionchain.sweep(env=folder.env.env_id, from_run=source, out=tmp_path).rows
     assert (row.env, row.objects) == (f'{folder.env.env_id} {{"max_episode_steps": 50}}', "info")
-    assert "bounce.miss_cost=8.5" in row.settings.split()
+    assert {"bounce.miss_cost=8.5", "retired.changed=3"} <= set(row.settings.split())
+    assert "retired.usual" not in row.settings
+    assert "retired" not in fake.flags["settings"]  # `discover_chain` would refuse it
 
 
 def test_the_report_shows_no_secret_of_a_released_table(tmp_path):

@@ -7,7 +7,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
-from optionchain.agents.folders import Imports, agents_folder, opened, own_request
+from optionchain.agents.folders import Imports, agent_request, agents_folder, opened
 from optionchain.agents.joint import joint_config, train_jointly
 from optionchain.agents.turns import Turns
 from optionchain.commands.results import ByAgent, TrainingResult
@@ -54,7 +54,7 @@ def for_agents(
 def _paths_of_agent(flags: Flags, folder: AgentsFolder, agent: str) -> dict[str, Any]:
     """Give the agent's subfolder for each flag that names a folder, and add the agent's name to
     that of each file to be written."""
-    request = own_request(RunRequest.of(vars(flags)), folder, agent)
+    request = agent_request(RunRequest.of(vars(flags)), folder, agent)
     folders = ("run_dir", "from_run", "record_rollouts", "tensorboard")
     paths = {name: getattr(request, name) for name in folders if hasattr(flags, name)}
     for name in ("out", "video", "csv"):
@@ -110,8 +110,9 @@ def in_rounds(command: Callable[[F], R], folder: AgentsFolder, flags: F) -> R:
         elif config := joint_config(folder, vars(flags)):
             compared = train_jointly(folder, request, turns, vars(flags), config)
         else:
-            own = Configuration.of(request, folder.of(folder.agents[0])).settings[AgentSettings]
-            order = folder.agents * own.rounds_for(turns.cap - turns.began_at, len(folder.agents))
+            settings = Configuration.of(request, folder.of(folder.agents[0])).settings
+            steps = turns.cap - turns.began_at
+            order = folder.agents * settings[AgentSettings].rounds_for(steps, len(folder.agents))
             for turn, cap in enumerate(turns.caps([1] * len(order))):
                 if turn >= turns.finished:
                     result: Any = _take_turn(command, folder, flags, order[turn], cap)
@@ -161,6 +162,7 @@ def _saved(folder: AgentsFolder, comparisons: Mapping[str, Any]) -> dict[str, An
 def _concluded(
     results: Mapping[str, Any], folder: AgentsFolder, turns: Turns, started: float
 ) -> Any:
+    """Join the agents' results, each with the steps and the time of the whole command."""
     totals = {"env_steps": turns.spent, "seconds": round(time.perf_counter() - started, 1)}
     results = {agent: replace(result, **totals) for agent, result in results.items()}
     return by_agent(results, run_dir=str(folder.path))

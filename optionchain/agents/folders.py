@@ -20,7 +20,10 @@ from rollouts.storage.run_folder import AGENTS, RUN_FILE, RunFolder
 
 
 def agents_folder(request: RunRequest) -> AgentsFolder | None:
-    """The one that a training command means, made or not. None for a game of one player."""
+    """Find the run of several agents that a training command means, which may not exist yet.
+
+    Returns None for a game of one player.
+    """
     source = AgentsFolder.find(request.from_run)
     path = replace(request, env=request.env or source.env.env_id).path if source else request.path
     if (path / RUN_FILE).exists():
@@ -32,8 +35,8 @@ def agents_folder(request: RunRequest) -> AgentsFolder | None:
     return AgentsFolder(path, replace(request, record_rollouts=None).environment(None), agents)
 
 
-def own_request(request: RunRequest, folder: AgentsFolder, agent: str) -> RunRequest:
-    """Of a folder that is given for all agents, each has the subfolder of its name."""
+def agent_request(request: RunRequest, folder: AgentsFolder, agent: str) -> RunRequest:
+    """Narrow a request to one agent: each folder becomes the subfolder of that agent's name."""
     source, rollouts, board = request.from_run, request.record_rollouts, request.tensorboard
     return replace(
         request,
@@ -46,7 +49,7 @@ def own_request(request: RunRequest, folder: AgentsFolder, agent: str) -> RunReq
 
 @contextmanager
 def opened(folder: AgentsFolder, request: RunRequest) -> Iterator[None]:
-    """Lock it, and make it if it is new. A refusal before any step leaves all as it was."""
+    """Lock the run, and make it if it is new. A refusal before any step undoes all changes."""
     check_request(request)
     with locked(folder.path):
         is_new = not (folder.path / RUN_FILE).exists()
@@ -72,24 +75,26 @@ def opened(folder: AgentsFolder, request: RunRequest) -> Iterator[None]:
 
 
 def _make(folder: AgentsFolder, request: RunRequest, is_new: bool) -> None:
-    """The run exists once its own file does, and until then this begins again."""
+    """Make each agent's folder. `run.json` is written last, so an interruption redoes this."""
     for agent in folder.agents:
-        own = start_from_run(own_request(request, folder, agent))
+        single = start_from_run(agent_request(request, folder, agent))
         if is_new and not request.from_run:
             with make_env(env := replace(folder.env, agent=agent)) as made:
-                RunFolder(own.path, env, Spaces.of(made), request.role_names, request.seed).save()
-        own.required_run()
+                spaces = Spaces.of(made)
+            RunFolder(single.path, env, spaces, request.role_names, request.seed).save()
+        single.required_run()
     if is_new:
         replace(folder, env=replace(folder.of(folder.agents[0]).env, agent=None)).save()
 
 
 class Imports:
-    """Each agent's `--record-rollouts`. They are of the same steps, which are charged once."""
+    """Each agent's `--record-rollouts`. All show the same steps, which are charged once."""
 
     def __init__(self, folder: AgentsFolder, request: RunRequest) -> None:
-        self._ledger, self._owns = folder.ledger, [folder.of(agent) for agent in folder.agents]
-        requests = (own_request(request, folder, agent) for agent in folder.agents)
-        self._imports = list(map(Import.of, requests, self._owns))
+        self._ledger = folder.ledger
+        self._folders = [folder.of(agent) for agent in folder.agents]
+        requests = (agent_request(request, folder, agent) for agent in folder.agents)
+        self._imports = list(map(Import.of, requests, self._folders))
         owed = [one.owed if one else 0 for one in self._imports]
         self.owed = max(owed) if all(owed) else 0  # or they were charged before an interruption
 
@@ -98,6 +103,6 @@ class Imports:
         ledger.cap = cap
         ledger.charge(self.owed)
         ledger.settle()
-        for own, imported in zip(self._owns, self._imports, strict=True):
+        for folder, imported in zip(self._folders, self._imports, strict=True):
             if imported:
-                imported.copy_into(Recorder(own.rollouts, own.env.env_id, own.spaces))
+                imported.copy_into(Recorder(folder.rollouts, folder.env.env_id, folder.spaces))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from optionchain.agents.contests import contested_jointly
-from optionchain.agents.folders import own_request
+from optionchain.agents.folders import agent_request
 from optionchain.agents.turns import Turns
 from optionchain.discovery import build
 from optionchain.discovery.carrying import take_over, try_carried_edges
@@ -64,7 +64,7 @@ def train_jointly(
     comparisons: dict[str, Comparison] = {}
     name, agents = _named_edge(folder, keywords), folder.agents
     tail = get_edge(name)[1][-1] if name else ACTION if keywords.get("no_options") else None
-    first = own_request(request, folder, agents[0])
+    first = agent_request(request, folder, agents[0])
     configuration, known = Configuration.of(request, folder.of(agents[0])), EdgeNames.of(first)
     (plan,) = known.plans(edge_name(REWARD, [ACTION]), config)
     lower = EdgeConfig(reward_form=None if name else edge_flags(keywords).get("reward_form"))
@@ -73,11 +73,11 @@ def train_jointly(
         if turn == len(agents):
             with open_run(replace(first, max_steps=cap), f"jointly {name} {plan.config}") as run:
                 for other in run.others:
-                    other.request = own_request(request, folder, str(other.folder.env.agent))
+                    other.request = agent_request(request, folder, str(other.folder.env.agent))
                 comparisons = _replace_tops(folder, run, plan, name, tail, keywords)
         elif turn >= turns.finished:
             say(f"The turn of {agents[turn]}, up to step {cap:,}.")
-            turn_request = replace(own_request(request, folder, agents[turn]), max_steps=cap)
+            turn_request = replace(agent_request(request, folder, agents[turn]), max_steps=cap)
             with open_run(turn_request, "discover the lower edges") as run:
                 _discover_below(run, tail, lower)
     return {agent: comparison.to_json() for agent, comparison in comparisons.items()}
@@ -92,7 +92,7 @@ def _named_edge(folder: AgentsFolder, keywords: Mapping[str, Any]) -> str | None
     if first.env.objects and not first.objects.exists():
         name = None if is_cut_off(edge) else edge_name(*get_edge(edge))
     else:
-        request = own_request(RunRequest.of(keywords), folder, folder.agents[0])
+        request = agent_request(RunRequest.of(keywords), folder, folder.agents[0])
         name = EdgeNames.of(request).resolve(edge)
     return name if name and get_edge(name)[0] == REWARD else None
 

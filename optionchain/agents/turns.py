@@ -11,7 +11,7 @@ from rollouts.storage.ledger import StepLedger
 
 
 class Turns:
-    """Of one command. If the same `job` was interrupted, its turns keep their budgets."""
+    """The turns of one command. If the same `job` was interrupted, they keep their budgets."""
 
     def __init__(
         self, folder: AgentsFolder, job: str, max_steps: int | None, owed: int = 0
@@ -23,9 +23,12 @@ class Turns:
         if pending.get("job") != job or max_steps not in (None, pending["cap"]):
             cap = max_steps or self.spent + owed + DEFAULT_STEPS
             pending = {"cap": cap, "began_at": self.spent, "ends": []}
-        self.cap, self.began_at, self._ends = pending["cap"], pending["began_at"], pending["ends"]
+        self.cap = pending["cap"]
+        self.began_at = pending["began_at"]
+        self._ends = pending["ends"]
+        """The ledger's cap in each turn that has begun."""
         self.finished = max(len(self._ends) - 1, 0)
-        """The turns that were over before an interruption."""
+        """The number of turns that were over before an interruption."""
         self.resumed = bool(self._ends)
 
     @property

@@ -152,7 +152,8 @@ def _train_student(
     weighting_lambda: float,
 ) -> tuple[EdgeTask, dict[str, Any]]:
     """Train the student. Return its task, and how it did on the states that were held out."""
-    taught, seed, own = teacher.edge, run.request.seed, run.configuration.settings[DistillSettings]
+    taught, seed = teacher.edge, run.request.seed
+    settings = run.configuration.settings[DistillSettings]
     config = replace(taught.record.config, optimizer_form=method, model_form=form)
     student = replace(
         taught,
@@ -164,15 +165,16 @@ def _train_student(
     )
     say(f"Training a student of {student.name} by {method}.")
     run.begin_stage(student.name)
-    perception, config = perceive(run, roles=0, needs_steps=False), EdgeConfig(model_form=form)
+    perception = perceive(run, roles=0, needs_steps=False)
+    config = EdgeConfig(model_form=form)
     with build.training_task(run, perception, student, config, also=taught) as task:
-        held = dataset.held_out(own.held_out_share, np.random.default_rng(seed))
+        held = dataset.held_out(settings.held_out_share, np.random.default_rng(seed))
         task.new_options(
             seen=np.hstack([a for a in (dataset.states, dataset.parameters) if a is not None]),
             through=ACTION if teacher.flat else taught.model.through,
             draws=taught.model.draws and not teacher.flat,
-            width=own.width,
-            depth=own.depth,
+            width=settings.width,
+            depth=settings.depth,
         )
         job = Distillation(task, teacher, dataset, ~held, weighting_lambda, run.ledger.remaining)
         METHODS[method](job)

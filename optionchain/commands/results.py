@@ -20,23 +20,23 @@ from rollouts.storage.run_folder import RunFolder
 @dataclass(frozen=True)
 class ByAgent:
     agents: dict[str, Self] = field(default_factory=dict, kw_only=True)
-    """In a game of several agents, each one's result. The other fields are then the first's."""
+    """In a game of several agents, each one's result. The other fields are the first agent's."""
 
 
 @dataclass(frozen=True)
 class TrainingResult(ByAgent):
-    """The state of the run."""
+    """The state of a run after a command that trains."""
 
     run_dir: str
     env: str
     env_steps: int
-    """The run's total."""
+    """All the environment steps that the run has taken."""
     seconds: float
-    """Of this command."""
+    """The wall-clock time of this command."""
     objects: dict[str, dict[str, Any]]
-    """Each one's `size`, in pixels, and a group's number of `instances`."""
+    """Each object's `size`, in pixels, and a group's number of `instances`."""
     descriptions: dict[str, str]
-    """Each one's role and look, in words."""
+    """Each object's role and appearance, in words."""
     dropped: list[str]
     """What vision had to leave out."""
     edges: list[str]
@@ -50,7 +50,7 @@ class TrainingResult(ByAgent):
     hypotheses: list[dict[str, Any]]
     """The verdicts of `discover_chain`."""
     message: str | None
-    """What that could not find: an agent, or an edge from `Action` to an object."""
+    """What `discover_chain` could not find: an agent, or an edge from `Action` to an object."""
     transfer: dict[str, str] = field(default_factory=dict, kw_only=True)
     """After `--from-run`: whether each edge was carried over, trained again, or is new or gone."""
 
@@ -65,7 +65,7 @@ class TrainingResult(ByAgent):
 
     @classmethod
     def read(cls, folder: RunFolder) -> "TrainingResult":
-        """Of a run that is not open."""
+        """Read the result from the folder of a run that is not open."""
         objects = saved_objects(folder)
         return cls._of(folder, objects, StepLedger(folder.ledger).spent, 0.0)
 
@@ -100,7 +100,7 @@ class RewardResult(TrainingResult):
     edge: str
     evidence: dict[str, Any]
     rewards: list[str]
-    """Their descriptions."""
+    """A description of each of the edge's rewards."""
 
 
 def _objects(objects: Objects) -> dict[str, dict[str, Any]]:

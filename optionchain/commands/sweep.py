@@ -1,37 +1,33 @@
 """The command `sweep`."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from numbers import Number
 from pathlib import Path
 from typing import Any
 
-from object_recognition.focus.model import check_net_params
 from optionchain.commands.command import command
-from optionchain.defaults import ATARI_100K, DEFAULT_NAMES, DISCOVERY_STEPS
+from optionchain.defaults import ATARI_100K
 from optionchain.discovery.plan import discovery_plans, edge_flags
 from optionchain.figures import score_text
 from optionchain.flags import SweepFlags
-from optionchain.run.configuration import SECTIONS, Configuration
+from optionchain.run.configuration import Configuration
 from optionchain.run.display import say
 from optionchain.run.request import RunRequest, check_count, listed
 from optionchain.run.run import check_request
 from optionchain.sweeps.environment import prepare
-from optionchain.sweeps.own_code import OwnCode
+from optionchain.sweeps.method import plugin_names, setup_cells, training_keywords
 from optionchain.sweeps.pair import Pair
 from optionchain.sweeps.process import recorded, run_pair
 from optionchain.sweeps.results import RESULTS_FILE, Row, rows_so_far
-from optionchain.sweeps.version import given_rollouts, method_digest
+from optionchain.sweeps.user_code import UserCode
+from optionchain.sweeps.version import method_digest
 from options import OptionChain
 from options.record import EdgeConfig
 from rollouts.envs.environments import EnvSettings, Spaces, agents_of, make_env
 from rollouts.errors import UsageError, unknown
 from rollouts.formats.folders import open_rollouts
-from rollouts.settings import DEFAULTS
 from rollouts.storage.agents_folder import file_name
-from rollouts.storage.ledger import StepLedger
-from rollouts.util.plugins import is_plugin
 from rollouts.util.workers import Workers
 
 SUITES = {"atari100k": [f"ALE/{game}-v5" for game in ATARI_100K]}
@@ -52,7 +48,7 @@ class SweepResult:
     label: str
     version: str
     rows: list[Row]
-    """Of the pairs that were asked for, skipped or not."""
+    """The rows of all the pairs that were asked for, including those that were done before."""
     skipped: int
     failed: list[Failure]
 
@@ -69,11 +65,11 @@ def sweep(flags: SweepFlags) -> SweepResult:
     envs, seeds = _environments(flags, source), _seeds(flags.seeds)
     configuration = Configuration.of(request, source.folder if source else None)
     discovery_plans(configuration.kinds, EdgeConfig(**edge_forms))  # to check
-    training = _training_keywords(request, configuration, flags.no_options, edge_forms)
+    training = training_keywords(request, configuration, flags.no_options, edge_forms)
     checked = [_checked_environment(replace(request, env=env_id), source) for env_id in envs]
     objects = checked[0].objects
-    cells = _setup_cells(training | {"objects": objects}, source)
-    plugins = _plugins([objects, *configuration.own_kinds, *edge_forms.values()], source)
+    cells = setup_cells(training | {"objects": objects}, configuration, source)
+    plugins = plugin_names([objects, *configuration.own_kinds, *edge_forms.values()], source)
     prepared = [prepare(each, plugins) for each in checked]
     local = next((each for each in prepared if not each.recipe), None)
     if local and (request.workers > 1 or request.scheduler):
@@ -82,7 +78,7 @@ def sweep(flags: SweepFlags) -> SweepResult:
             'this process has. Put that in a module, and write "module:Name".'
         )
 
-    method, plugin_code = method_digest(training), OwnCode.of(plugins)
+    method, plugin_code = method_digest(training), UserCode.of(plugins)
     pairs = [
         Pair(
             label=flags.label,
@@ -99,10 +95,12 @@ def sweep(flags: SweepFlags) -> SweepResult:
         for seed in seeds
         for environment in prepared
     ]
-    version, done = pairs[0].version, {row.key: row for row in rows_so_far(table)}
+    version = pairs[0].version
+    done = {row.key: row for row in rows_so_far(table)}
     rows = [done[pair.key] for pair in pairs if pair.key in done]
     waiting = [pair for pair in pairs if pair.key not in done]
-    skipped, failed = len(rows), []
+    skipped = len(rows)
+    failed = []
     say(f"Version {version}: {len(waiting)} of {len(pairs)} pairs to do.")
     for pair, outcome in _outcomes(waiting, request):
         env_id = pair.env.env_id
@@ -117,7 +115,7 @@ def sweep(flags: SweepFlags) -> SweepResult:
 
 
 def _outcomes(pairs: list[Pair], request: RunRequest) -> Iterator[tuple[Pair, Row | str]]:
-    """Each pair with its row, which is in the table by then, or with the reason for none."""
+    """Run the pairs. Yield each with its row, already in the table, or with why it failed."""
     if not pairs:
         return
     with Workers(request.workers, request.scheduler) as pool:
@@ -163,77 +161,8 @@ def _seeds(seeds: Any) -> list[int]:
     return list(dict.fromkeys(map(int, given)))
 
 
-def _training_keywords(
-    request: RunRequest, configuration: Configuration, no_options: bool, flags: dict[str, Any]
-) -> dict[str, Any]:
-    """With files read and defaults filled in, so that the same method is always spelled alike."""
-    rollouts = request.record_rollouts
-    has_names = request.names or not (request.objects or request.from_run)
-    return {
-        **flags,
-        "env_kwargs": request.env_kwargs,
-        "objects": request.objects,
-        "from_run": str(request.from_run.absolute()) if request.from_run else None,
-        "max_steps": request.max_steps or DISCOVERY_STEPS,
-        "sticky": None
-        if request.from_run and request.sticky is None
-        else float(request.sticky or 0),
-        "no_max_pool": bool(request.no_max_pool),
-        "no_options": bool(no_options),
-        "names": list(request.role_names) if has_names else None,
-        "device": request.device,
-        "record_rollouts": str(rollouts.absolute()) if rollouts else None,
-        "net_params": check_net_params(request.net_params) if request.net_params else None,
-        "settings": configuration.settings.values,  # all, as a worker may have other defaults
-        "edge_kinds": list(configuration.own_kinds),
-    }
-
-
-def _setup_cells(training: dict[str, Any], source: OptionChain | None) -> dict[str, Any]:
-    """Describe the training for the table's `SETUP` columns, with no path."""
-    usual = DEFAULTS.in_full(SECTIONS).values
-    settings = [
-        f"{section}.{name}={json.dumps(value, separators=(',', ':'))}"
-        for section, values in sorted(training["settings"].items())
-        for name, value in sorted(values.items())
-        # The default precision is the processor's, which a reader of the table cannot know.
-        if value != usual[section][name] or (section, name) == ("values", "precision")
-    ]
-    rollouts, from_run = training["record_rollouts"], ""
-    others = {
-        "--optimizer-form": training.get("optimizer_form"),
-        "--reward-form": training.get("reward_form"),
-        "--edge-kinds": " ".join(training["edge_kinds"]),
-        "--names": training["names"] != list(DEFAULT_NAMES) and " ".join(training["names"] or ()),
-        "--net-params": training["net_params"] and json.dumps(training["net_params"]),
-        "--device": training["device"] != "cpu" and training["device"],
-        "--record-rollouts": rollouts and f"({len(given_rollouts(Path(rollouts))[0])} steps)",
-    }
-    if source:
-        steps = StepLedger(source.folder.ledger).spent
-        from_run = f"{Path(training['from_run']).resolve().name} ({steps} steps)"
-    return {
-        "max_steps": training["max_steps"],
-        "objects": training["objects"] or "",
-        "no_options": training["no_options"],
-        "from_run": from_run,
-        "settings": " ".join(settings),
-        "flags": " ".join(f"{flag} {value}" for flag, value in others.items() if value),
-    }
-
-
-def _plugins(names: list[str | None], source: OptionChain | None) -> list[str]:
-    """Pick the user's own parts from these names, and from those in the edges of `--from-run`."""
-    if source:
-        for chain in [*map(source.of, source.agents)] or [source]:
-            for config in (chain.edge(name).record.config for name in chain.edges):
-                forms = config.optimizer_form, config.model_form, config.reward_form
-                names = [*names, *forms, *config.state_forms]
-    return [name for name in dict.fromkeys(names) if name and is_plugin(name)]
-
-
 def _checked_environment(request: RunRequest, source: OptionChain | None) -> EnvSettings:
-    """Of several agents, the first one's view and rollouts are checked."""
+    """Check that an environment can be made and fits any rollouts, for its first agent."""
     carried = request.carried_environment(source.folder) if source else None
     agent = carried.agent if carried else next(iter(agents_of(request.named_environment)), None)
     if agent and request.record_rollouts:

@@ -20,7 +20,7 @@ MILLISECONDS_PER_FRAME = 40
 COLOURS = ((0, 255, 255), (255, 255, 0), (255, 0, 255), (0, 255, 0))
 INSTANCE_COLOUR = (255, 255, 255)
 LETTER_WIDTH, LINE_HEIGHT = 8, 14
-"""Of a caption, in pixels."""
+"""The size of a caption's letters, in pixels."""
 
 
 class Clip:

@@ -15,13 +15,14 @@ from rollouts.formats.folders import open_rollouts
 from rollouts.storage.files import blaming, read_json, write_json
 
 SAVE_EVERY = 10
-"""Seconds: the most that a killed process leaves uncounted."""
+"""Seconds between saves of the costs, which is the most that a killed process loses."""
 REPLAYED_STEPS = 3000
+"""Recorded actions that are played again to time the emulator."""
 
 
 @dataclass(frozen=True)
 class Costs:
-    """Of a run's training, over all the processes that have worked on it."""
+    """The costs of a run's training, over all the processes that have worked on it."""
 
     cpu_seconds: float = 0.0
     peak_gib: float = 0.0
@@ -36,13 +37,18 @@ class Costs:
 
 
 @contextmanager
-def metering(path: Path, own_process: bool) -> Iterator[None]:
-    """Add the block's costs to those in a file. Memory counts only in the run's `own_process`."""
-    before, started, done = Costs.read(path), time.process_time(), threading.Event()
+def metering(path: Path, measures_memory: bool) -> Iterator[None]:
+    """Add the costs of a `with` block to those in a file.
+
+    Set `measures_memory` only in a process that does nothing but this run.
+    """
+    before = Costs.read(path)
+    started = time.process_time()
+    done = threading.Event()
 
     def save() -> None:
         seconds = before.cpu_seconds + time.process_time() - started
-        peak = max(before.peak_gib, peak_gib() if own_process else 0)
+        peak = max(before.peak_gib, peak_gib() if measures_memory else 0)
         write_json(path, asdict(Costs(seconds, peak)))
 
     def keep_saving() -> None:

@@ -9,17 +9,10 @@ import cloudpickle
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from optionchain.sweeps.own_code import (
-    SCRIPT,
-    OwnCode,
-    Start,
-    digest_of,
-    named_data,
-    specs_of,
-    watch_start,
-)
 from optionchain.sweeps.pair import Environment
 from optionchain.sweeps.process import in_new_process
+from optionchain.sweeps.user_code import SCRIPT, UserCode, digest_of, specs_of
+from optionchain.sweeps.user_data import Start, named_data, watch_start
 from rollouts.envs.environments import EnvSettings
 from rollouts.envs.recipe import EnvRecipe
 from rollouts.storage.keywords import by_name
@@ -27,12 +20,13 @@ from rollouts.supplied import INFO
 from rollouts.util.masking import masked
 
 BUILT_IN = ("ALE/", "PettingZoo/", "OptionChain/")
+"""Prefixes of the ids whose code the method's digest covers already."""
 
 
 def prepare(settings: EnvSettings, plugins: Sequence[str]) -> Environment:
     """Find what a new process needs to make an environment, and all that this depends on.
 
-    Those of the `plugins` that the calling script has defined travel with it.
+    Any `plugins` that the calling script has defined are sent along with the environment.
     """
     in_order = replace(settings, kwargs=by_name(settings.kwargs))
     env_id = settings.env_id
@@ -40,7 +34,7 @@ def prepare(settings: EnvSettings, plugins: Sequence[str]) -> Environment:
     def prepared(specs: Sequence[EnvSpec], start: Start, pickled: bytes | None) -> Environment:
         roots = [env_id, in_order.keywords, specs]
         data = sorted(named_data(settings.kwargs, start.written).items())
-        code = OwnCode.of([roots, digest_of(data)], start.modules, start.read)
+        code = UserCode.of([roots, digest_of(data)], start.modules, start.read)
         return Environment(env_id, masked(in_order.title), code, pickled)
 
     is_registered_by_import = env_id.rpartition(":")[0] not in ("", *SCRIPT)
@@ -69,7 +63,10 @@ def prepare(settings: EnvSettings, plugins: Sequence[str]) -> Environment:
 
 
 def _recipe(settings: EnvSettings, specs: Iterable[EnvSpec], plugins: Sequence[str]) -> EnvRecipe:
-    specs, script, defined = tuple(specs), vars(sys.modules["__main__"]), {}
+    """Make a recipe with these registrations, and the script's definitions that they name."""
+    specs = tuple(specs)
+    script = vars(sys.modules["__main__"])
+    defined = {}
     for part in settings.env_id, *plugins, *(str(spec.entry_point) for spec in specs):
         module, _, name = part.partition(":")
         if module in SCRIPT and (outermost := name.partition(".")[0]) in script:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from optionchain.sweeps.own_code import OwnCode, digest_of
 from optionchain.sweeps.results import Key
+from optionchain.sweeps.user_code import UserCode, digest_of
 
 
 @dataclass(frozen=True)
@@ -16,10 +16,10 @@ class Environment:
 
     env_id: str
     title: str
-    """Its name in the table, with no secret or path. With keywords it is no game of a suite."""
-    code: OwnCode
+    """The id and any keywords, as the table shows them: with no secret or path."""
+    code: UserCode
     recipe: bytes | None
-    """Its `EnvRecipe`, pickled for a new process. None if only the calling process can make it."""
+    """The pickled `EnvRecipe` for a new process. None if only the calling process can make it."""
 
 
 @dataclass(frozen=True)
@@ -33,21 +33,21 @@ class Pair:
     training: dict[str, Any]
     """The keywords of `discover_chain` that all pairs share."""
     cells: dict[str, Any]
-    """What the row says of those keywords, by column."""
+    """The cells of the row that describe `training`, by column."""
     method: str
-    """Their `method_digest`."""
-    plugins: OwnCode
+    """The `method_digest` of `training`."""
+    plugins: UserCode
     """The user's own kinds of edge, detector, learner and reward."""
     tensorboard: Path | None = None
 
     @property
     def digest(self) -> str:
-        """It begins with a letter, so that no spreadsheet takes it for a number."""
+        """The digest of the method and plug-ins. A letter leads, or it might pass for a number."""
         return "v" + digest_of([self.method, self.plugins.digest])
 
     @property
     def version(self) -> str:
-        """Another number of games asks for a new row, but not for a new run."""
+        """The digest and the number of games. A new number needs a new row, but no new run."""
         return f"{self.digest}-{self.episodes}"
 
     @property
@@ -56,12 +56,12 @@ class Pair:
 
     @property
     def key(self) -> Key:
-        """The key of its row."""
+        """The key of the pair's row."""
         return self.label, self.env.title, self.seed, self.version, self.env_version
 
     @property
     def place(self) -> Path:
-        """Its run's folder within the sweep's. No other experiment's run can lie there."""
+        """The run's folder, relative to the sweep's. No other experiment's run can lie there."""
         name = f"{folder_name(self.env.env_id)}-{self.env_version}-{self.seed}"
         return Path(folder_name(self.label), self.digest, name)
 
@@ -71,7 +71,7 @@ class Pair:
 
 
 def folder_name(text: str) -> str:
-    """A harmless name, which no other text gets, even where the file system ignores case."""
+    """Make a safe folder name that no other text gets, even where file names ignore case."""
     plain = re.sub(r"[^a-z0-9]+", "-", text.lower())[:40].strip("-")
     if plain == text:
         return plain

@@ -24,13 +24,13 @@ from rollouts.errors import UsageError
 GRACE = 3
 """Seconds that an interrupted process has to put its run in order."""
 _QUESTION, _ANSWER, _PARENT_LOCK = "question", "answer", "parent.lock"
-"""In the temporary folder through which the two processes talk."""
+"""Files in the temporary folder through which the two processes talk."""
 
 Result = TypeVar("Result")
 
 
 def run_pair(pair: Pair) -> Row | str:
-    """A worker's job. It adds the row itself, which thus need not wait for earlier pairs."""
+    """Do one pair on a worker, and add its row at once, without waiting for earlier pairs."""
     try:
         outcome = in_new_process(partial(_attempt, pair)) if pair.env.recipe else _attempt(pair)
     except ChildProcessError as error:
@@ -53,7 +53,7 @@ def _attempt(pair: Pair) -> Row | str:
 
     if pair.env.recipe:
         cloudpickle.loads(pair.env.recipe).register()
-    return attempt(pair, own_process=bool(pair.env.recipe))
+    return attempt(pair, measures_memory=bool(pair.env.recipe))
 
 
 def in_new_process(call: Callable[[], Result]) -> Result:

@@ -30,7 +30,7 @@ Key = tuple[str, str, int, str, str]
 
 @dataclass(frozen=True)
 class Row:
-    """None stands for an empty cell."""
+    """One row of the table. None stands for an empty cell."""
 
     label: str
     env: str
@@ -56,15 +56,15 @@ class Row:
     settings: str = ""
     flags: str = ""
     env_version: str = ""
-    own_cells: dict[str, str] = field(default_factory=dict)
-    """Of columns that a user has added."""
+    extra_cells: dict[str, str] = field(default_factory=dict)
+    """The cells in columns that a user has added."""
 
     @property
     def key(self) -> Key:
         return self.label, self.env, self.seed, self.version.lower(), self.env_version.lower()
 
 
-COLUMNS = (*(f.name for f in fields(Row) if f.name != "own_cells"), "format_version")
+COLUMNS = (*(f.name for f in fields(Row) if f.name != "extra_cells"), "format_version")
 
 
 def read_results(path: Path) -> list[Row]:
@@ -72,7 +72,7 @@ def read_results(path: Path) -> list[Row]:
 
 
 def rows_so_far(path: Path) -> list[Row]:
-    """`read_results`, of a table that may not have been begun."""
+    """Read the rows of a table that may be missing or empty."""
     return _rows_of(_table_so_far(path))
 
 
@@ -102,7 +102,9 @@ def _decimal_mark(table: Table) -> str:
 
 
 def _rows_of(table: Table) -> list[Row]:
-    rows, lines, mark = [], dict[Key, int](), _decimal_mark(table)
+    mark = _decimal_mark(table)
+    rows = []
+    lines: dict[Key, int] = {}
     for line, cells in table.rows.items():
         row = _parse_row(cells, mark, f"{table.path}, line {line}")
         if lines.setdefault(row.key, line) != line:
@@ -121,7 +123,7 @@ def _cells(row: Row, mark: str) -> dict[str, str]:
         "edges": " ".join(row.edges),
         "format_version": FORMAT_VERSION,
     }
-    return {name: cell_text(values[name], mark) for name in COLUMNS} | row.own_cells
+    return {name: cell_text(values[name], mark) for name in COLUMNS} | row.extra_cells
 
 
 def cell_text(value: object, mark: str = ".") -> str:
@@ -155,9 +157,9 @@ def _parse_row(cells: dict[str, str], mark: str, where: str) -> Row:
                 f"{where}, has format_version {version}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade optionchain."
             )
-    own_cells = {name: cell for name, cell in cells.items() if cell and name not in values}
+    extra_cells = {name: cell for name, cell in cells.items() if cell and name not in values}
     values.pop("format_version", None)
-    return Row(**values, own_cells=own_cells)
+    return Row(**values, extra_cells=extra_cells)
 
 
 def _parse_cell(name: str, cell: str, mark: str) -> object:

@@ -17,7 +17,7 @@ _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
 def escape(text: str) -> str:
-    """With an apostrophe in front, if a spreadsheet would take it for a formula."""
+    """Put an apostrophe in front of a text that a spreadsheet would take for a formula."""
     return f"'{text}" if _FORMULA.match(text) else text
 
 
@@ -31,10 +31,10 @@ class Table:
 
     path: Path
     text: str
-    """Exactly as it is in the file."""
+    """The file's content, unchanged."""
     delimiter: str
     header: list[str]
-    """The columns' names in lower case. Where files were joined, those of the last."""
+    """The columns' names in lower case. If tables were concatenated, the last header."""
     header_line: int
     rows: dict[int, dict[str, str]]
     """By line, each row's cells. Empty rows are left out."""
@@ -42,9 +42,12 @@ class Table:
     @classmethod
     def read(cls, path: Path, required: Sequence[str]) -> "Table":
         read_text(path)  # to refuse, with the cause, what is no UTF-8 file
-        text, missing = path.read_bytes().decode("utf-8"), list(required)
+        text = path.read_bytes().decode("utf-8")
+        missing = list(required)
         for delimiter in ",;\t":
-            header, header_line, rows = list[str](), 0, {}
+            header: list[str] = []
+            header_line = 0
+            rows = {}
             for line, cells in _split(path, text, delimiter).items():
                 names = _as_header(cells)
                 if lacking := [name for name in required if name not in names]:
@@ -104,7 +107,7 @@ def _under(header: list[str], cells: list[str], where: str) -> dict[str, str]:
 
 
 def decimal_mark(numbers: Iterable[str]) -> str:
-    """A comma if any of a file's numbers can only be read so, and otherwise a point."""
+    """Find a file's decimal mark: a comma if any number can only be read so, or else a point."""
     for cell in numbers:
         if _DECIMAL_COMMA.fullmatch(cell) and not _MAYBE_THOUSANDS.fullmatch(cell):
             return ","
@@ -112,7 +115,7 @@ def decimal_mark(numbers: Iterable[str]) -> str:
 
 
 def parse_number(cell: str, mark: str) -> float:
-    """Thousands separators are refused, since 1,234 and 1.234 can each be read in two ways."""
+    """Read a number. Thousands separators are refused, since 1,234 and 1.234 are ambiguous."""
     cell = cell.replace("\N{MINUS SIGN}", "-")
     if not re.fullmatch(rf"[+-]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][+-]?\d+)?", cell):
         raise ValueError(f"a number such as 1234{mark}5, with no thousands separator")

@@ -19,16 +19,16 @@ from rollouts.errors import UsageError
 from rollouts.storage.files import read_json, write_json
 
 COSTS_FILE, TRAINED_FILE, LOCK_FILE = "costs.json", "trained.json", ".sweep.lock"
-"""In the run folder."""
+"""The files that a sweep adds to a run folder."""
 TRAINED_VERSION = 2
 
 
-def attempt(pair: Pair, own_process: bool) -> Row | str:
-    """The pair's row, or why it has none."""
+def attempt(pair: Pair, measures_memory: bool) -> Row | str:
+    """Train and evaluate a pair. Return its row, or the reason why it has none."""
     try:
         pair.run_dir.mkdir(parents=True, exist_ok=True)
         with FileLock(pair.run_dir / LOCK_FILE, blocking=False):
-            return _evaluated(pair, _trained(pair, own_process))
+            return _evaluated(pair, _trained(pair, measures_memory))
     except Timeout:
         return "Another sweep is working on this pair."
     except (UsageError, OSError) as error:
@@ -38,8 +38,8 @@ def attempt(pair: Pair, own_process: bool) -> Row | str:
         return f"{type(error).__name__}: {error}"
 
 
-def _trained(pair: Pair, own_process: bool) -> dict[str, Any]:
-    """What the row says of the training. A run that has its agent is not trained again."""
+def _trained(pair: Pair, measures_memory: bool) -> dict[str, Any]:
+    """Train the pair's run, unless that is done, and return what its row says of the training."""
     if method_digest(pair.training) != pair.method:
         raise UsageError(
             "The source is not that which the sweep began with: it was edited since, or this "
@@ -52,7 +52,7 @@ def _trained(pair: Pair, own_process: bool) -> dict[str, Any]:
     path = pair.run_dir / TRAINED_FILE
     if not path.exists():
         board = Path(pair.tensorboard, pair.place) if pair.tensorboard else None
-        with metering(pair.run_dir / COSTS_FILE, own_process):
+        with metering(pair.run_dir / COSTS_FILE, measures_memory):
             run = discover_chain(
                 run_dir=pair.run_dir,
                 env=pair.env.env_id,
@@ -60,12 +60,8 @@ def _trained(pair: Pair, own_process: bool) -> dict[str, Any]:
                 tensorboard=board,
                 **pair.training,
             )
-        owns = {f"{name}:": own for name, own in run.agents.items()} or {"": run}
-        edges = [prefix + edge for prefix, own in owns.items() for edge in own.edges]
-        won = {prefix: _strategy(own) for prefix, own in owns.items()}
-        strategy = "; ".join(f"{prefix} {own}".strip() for prefix, own in won.items() if own)
-        content = {"env_steps": run.env_steps, "edges": edges, "strategy": strategy}
-        write_json(path, content | {"agents": agents_digest(pair.run_dir)}, TRAINED_VERSION)
+        content = _summary(run) | {"agents": agents_digest(pair.run_dir)}
+        write_json(path, content, TRAINED_VERSION)
     trained = read_json(path, "env_steps", "edges", "strategy", "agents", version=TRAINED_VERSION)
     if trained["agents"] != agents_digest(pair.run_dir):
         raise UsageError(
@@ -75,7 +71,19 @@ def _trained(pair: Pair, own_process: bool) -> dict[str, Any]:
     return trained
 
 
+def _summary(run: TrainingResult) -> dict[str, Any]:
+    """Give a run's steps, edges and strategy. Several agents' are prefixed with their names."""
+    results = {f"{name}:": result for name, result in run.agents.items()} or {"": run}
+    edges, strategies = [], []
+    for prefix, result in results.items():
+        edges += [prefix + edge for edge in result.edges]
+        if strategy := _strategy(result):
+            strategies.append(f"{prefix} {strategy}".strip())
+    return {"env_steps": run.env_steps, "edges": edges, "strategy": "; ".join(strategies)}
+
+
 def _strategy(run: TrainingResult) -> str:
+    """Name the winner of the agent's race, if it had one. A run with no agent is refused."""
     agents = [edge for edge in run.edges if get_edge(edge)[0] == REWARD]
     if not agents:
         raise UsageError(f"No agent was found. {run.message or ''}".strip())

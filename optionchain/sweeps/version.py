@@ -8,12 +8,7 @@ from typing import Any
 import numpy as np
 
 from optionchain.run.saved import run_digest
-from optionchain.sweeps.own_code import (
-    LIBRARIES,
-    bare_code,
-    digest_of,
-    library_version,
-)
+from optionchain.sweeps.user_code import LIBRARIES, bare_code, digest_of, library_version
 from options.distillation.settings import DistillSettings
 from rollouts.formats.folders import holds_rollouts, open_rollouts
 from rollouts.storage.agents_folder import AgentsFolder
@@ -33,6 +28,7 @@ METHOD = (
     "optionchain/commands/evaluate.py",
     "optionchain/sweeps/training.py",
 )
+"""The code that trains and plays, except for `NOT_METHOD`."""
 NOT_METHOD = ("options/distillation/", "optionchain/run/display.py")
 
 
@@ -53,11 +49,8 @@ def method_digest(training: Mapping[str, Any]) -> str:
 def source_digest(root: Path) -> str:
     """Digest the code under `root` that trains and plays."""
     names = {path.relative_to(root).as_posix() for part in METHOD for path in root.glob(part)}
-    digest = hashlib.sha256()
-    for name in sorted(names):
-        if not name.startswith(NOT_METHOD):
-            digest.update(f"{name}\n{bare_code((root / name).read_text('utf-8'))}\n".encode())
-    return digest.hexdigest()
+    counted = (name for name in names if not name.startswith(NOT_METHOD))
+    return digest_of({name: bare_code((root / name).read_text("utf-8")) for name in counted})
 
 
 def agents_digest(run_dir: Path) -> str:

@@ -1,4 +1,4 @@
-"""Digests of the user's own code and data: all that an environment or a plug-in depends on.
+"""Digests of all the user's code that an environment or a plug-in depends on.
 
 A module is read from its file, with every module that it imports. What only the calling script has
 defined is read from memory, so that an edit elsewhere in that script changes no digest.
@@ -8,12 +8,10 @@ import ast
 import dis
 import hashlib
 import json
-import os
 import re
 import sys
 import sysconfig
-import traceback
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -23,12 +21,9 @@ from importlib.util import find_spec, resolve_name
 from numbers import Number
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
-import cloudpickle
 import gymnasium as gym
-
-from rollouts.storage.keywords import texts_in
 
 SCRIPT = ("__main__", "__mp_main__")
 """The calling script's names as a module. `multiprocessing` gives it the second."""
@@ -37,41 +32,44 @@ LIBRARIES = (
     *("ale_py", "cmaes", "cv2", "gymnasium", "numba", "numpy", "sb3_contrib", "scipy", "sklearn"),
     *("stable_baselines3", "torch"),
 )
-"""Those that optionchain trains and plays with, as they are imported."""
+"""The import names of the libraries that optionchain trains and plays with."""
 _SETTING_FIELDS = ("number", "count", "share", "positive")
-_CACHE_SUFFIXES = (".pyc", ".nbi", ".nbc")
+"""The functions that declare a setting. Their second argument is only its description."""
 _CLASS_BOOKKEEPING = (
     *("__dict__", "__doc__", "__firstlineno__", "__module__", "__slotnames__", "__weakref__"),
     *("__dataclass_fields__", "_abc_impl"),
 )
+"""The members of a class that do not affect what it does."""
 
 
 @dataclass(frozen=True)
-class OwnCode:
-    """What an environment, or a set of plug-ins, is made of. It stays in memory."""
+class UserCode:
+    """The digests of what an environment, or a set of plug-ins, is made of. It is never saved."""
 
     values: str = ""
     """The digest of what was read from memory: registrations, and the script's definitions."""
     modules: dict[str, str] = field(default_factory=dict)
     """The digest of each of the user's modules, by its name."""
     libraries: dict[str, str] = field(default_factory=dict)
-    """The version of each installed package that those import."""
+    """The version of each installed package that the modules import."""
     files: dict[str, str] = field(default_factory=dict)
     """The digest of each data file, by its path."""
 
     @classmethod
-    def of(cls, roots: object, modules: Iterable[str] = (), files: Iterable[str] = ()) -> "OwnCode":
+    def of(
+        cls, roots: object, modules: Iterable[str] = (), files: Iterable[str] = ()
+    ) -> "UserCode":
         """Follow `roots`, which may hold `module:Name`s, registered ids, classes and functions."""
         invalidate_caches()
         reader = _Reader()
         values = digest_of(reader.describe(roots))
         for name in modules:
             reader.follow_module(name)
-        return cls(values, reader.modules, reader.libraries, {f: _file_digest(f) for f in files})
+        return cls(values, reader.modules, reader.libraries, {f: file_digest(f) for f in files})
 
     @property
     def digest(self) -> str:
-        """It does not depend on where the files lie."""
+        """One digest of everything, which does not depend on where the files lie."""
         files = sorted((Path(path).name, digest) for path, digest in self.files.items())
         return digest_of([self.values, self.modules, self.libraries, files])
 
@@ -79,7 +77,7 @@ class OwnCode:
         """Name the modules and files that are no longer, or not on this machine, as they were."""
         modules = [name for name, digest in self.modules.items() if _module_digest(name) != digest]
         here = [path for path in self.files if Path(path).is_file()]
-        return modules + [path for path in here if _file_digest(path) != self.files[path]]
+        return modules + [path for path in here if file_digest(path) != self.files[path]]
 
 
 def digest_of(content: object) -> str:
@@ -87,7 +85,7 @@ def digest_of(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:12]
 
 
-def _file_digest(path: str | Path) -> str:
+def file_digest(path: str | Path) -> str:
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -127,102 +125,22 @@ def specs_of(env_id: str) -> list[gym.envs.registration.EnvSpec]:
     ]
 
 
-class Start(NamedTuple):
-    """What an environment touched while it was made and first reset."""
-
-    modules: Sequence[str] = ()
-    read: Sequence[str] = ()
-    """The paths of its data files."""
-    written: Collection[Path] = ()
-
-
-def named_data(keywords: str, written: Collection[Path] = ()) -> dict[str, str]:
-    """Digest each file and folder that an environment's JSON `keywords` name, by that name.
-
-    A name may be a part of a text, as in `--level=a.txt`. Files that the environment has `written`
-    are left out, and so are the working folder and those above it, which hold the sweep's runs.
-    """
-    digests = {}
-    for text in texts_in(keywords):
-        for name in {text, *re.split(r"[\s=,;]|\w+://", text)}:
-            with suppress(OSError, RuntimeError, ValueError):  # the text can be no path
-                path = Path(name).expanduser().absolute()
-                if path.exists() and not Path.cwd().is_relative_to(path.resolve()):
-                    files = [file for file in (path, *path.rglob("*")) if file not in written]
-                    digests[name] = _files_digest(path, files)
-    return digests
-
-
-def _files_digest(folder: Path, files: Iterable[Path]) -> str:
-    """Hash those of a folder's `files` that are readable data, with their names in it."""
-    data = (file for file in files if os.access(file, os.R_OK) and _is_data(file))
-    return digest_of({file.relative_to(folder).as_posix(): _file_digest(file) for file in data})
-
-
-def watch_start(pickled_recipe: bytes, keywords: str) -> Start | None:
-    """Make and reset an environment with its detector, and list what they loaded and wrote.
-
-    Call this in a new process, which has loaded nothing yet. It returns None if such a process
-    cannot make it from the `EnvRecipe`. `keywords` are the environment's, as JSON.
-    """
-    before, read, written = set(sys.modules), set(), set()
-
-    def on_event(event: str, arguments: tuple[Any, ...]) -> None:
-        if event != "open" or isinstance(arguments[0], int):
-            return
-        path, flags = Path(os.fsdecode(arguments[0])).absolute(), arguments[2]
-        if flags & (os.O_WRONLY | os.O_RDWR):
-            written.add(path)
-        elif json.dumps(path.name)[1:] in keywords or _is_called_by_user():
-            read.add(path)
-
-    sys.addaudithook(on_event)
-    try:
-        env = cloudpickle.loads(pickled_recipe).make()
-    except Exception:
-        return None
-    with suppress(Exception), env:  # training will meet any fault, and report it
-        env.reset(seed=0)
-    loaded = {name: getattr(sys.modules[name], "__dict__", {}) for name in {*sys.modules} - before}
-    sources = {name: Path(own["__file__"]) for name, own in loaded.items() if own.get("__file__")}
-    modules = [name for name, path in sources.items() if not _is_installed(path)]
-    files = [str(path) for path in read - written - {*sources.values()} if _is_data(path)]
-    return Start(modules, files, written)
-
-
-def _is_called_by_user() -> bool:
-    """Tell whether the nearest caller outside the libraries is the user, and not optionchain."""
-    for frame, _ in traceback.walk_stack(sys._getframe(2)):
-        if str(frame.f_globals.get("__name__")).partition(".")[0] in PACKAGES:
-            return False
-        path = frame.f_code.co_filename
-        if not path.startswith("<frozen") and not _is_installed(path):
-            return True
-    return False
-
-
-def _is_data(path: Path) -> bool:
-    if path.suffix in _CACHE_SUFFIXES or str(path).startswith(("/proc/", "/sys/")):
-        return False
-    return path.is_file() and not _is_installed(path)
-
-
-def _is_installed(path: str | Path) -> bool:
+def is_installed(path: str | Path) -> bool:
     """Tell whether a file is of the standard library, or of a package that is not editable."""
     is_standard = Path(path).is_relative_to(sysconfig.get_path("stdlib"))
     return is_standard or not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
 
 
 class _Reader:
-    """Collects the modules that values lead to, and those that these import. It imports none."""
+    """Collects the modules that values lead to, and all that those import, without running any."""
 
     def __init__(self) -> None:
         self.modules: dict[str, str] = {}
         self.libraries: dict[str, str] = {}
         self._named_packages: set[str] = set()
-        """These count as the user's own even if they are installed."""
+        """Packages that a `module:Name` names. They count as the user's even if installed."""
         self._seen: dict[int, tuple[int, object]] = {}
-        """Each value with its number. It is held, so that no other gets its `id`."""
+        """By `id`, each value's serial number and the value, held so that no other gets the id."""
 
     def describe(self, value: object) -> object:
         """Write a value out for JSON, the same in every process, and follow what it names."""
@@ -247,6 +165,7 @@ class _Reader:
         return list(specs_of(text))
 
     def _parts(self, value: Any) -> Iterable[object]:
+        """List the values on which a value's behaviour depends."""
         if isinstance(value, ModuleType):
             self.follow_module(value.__name__)
             return [value.__name__]
@@ -282,12 +201,13 @@ class _Reader:
             return [type(value).__qualname__]
 
     def follow_module(self, name: str) -> None:
+        """Record a user's module and all that it imports, or an installed package's release."""
         package = name.partition(".")[0]
         if not package or package in (*SCRIPT, *PACKAGES, *LIBRARIES) or name in self.modules:
             return
         if not (spec := _find_module(name)) or not spec.has_location or not spec.origin:
             return
-        if _is_installed(spec.origin) and package not in self._named_packages:
+        if is_installed(spec.origin) and package not in self._named_packages:
             if package not in sys.stdlib_module_names:
                 self.libraries[package] = library_version(package)
             return
@@ -306,7 +226,7 @@ def _class_parts(cls: type) -> list[object]:
 
 
 def _function_parts(function: FunctionType) -> list[object]:
-    """Give its code and defaults, and the values of the outer variables that it uses."""
+    """Give a function's code and defaults, and the values of the outer variables that it uses."""
     parts: list[object] = [function.__code__, function.__defaults__, function.__kwdefaults__]
     if function.__module__ in SCRIPT:
         names = sorted(_globals_of(function.__code__) & function.__globals__.keys())
@@ -356,4 +276,4 @@ def _module_digest(name: str) -> str:
     try:
         return digest_of(bare_code(Path(spec.origin).read_bytes()))
     except (SyntaxError, ValueError):  # a compiled module, or one that cannot run
-        return _file_digest(spec.origin)
+        return file_digest(spec.origin)

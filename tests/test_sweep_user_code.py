@@ -10,7 +10,7 @@ import pytest
 from conftest import ROOT
 
 from optionchain.sweeps.environment import prepare
-from optionchain.sweeps.own_code import OwnCode
+from optionchain.sweeps.user_code import UserCode
 from rollouts.envs.domains import ARCADE
 from rollouts.envs.environments import EnvSettings
 
@@ -33,7 +33,7 @@ PACKAGE = {
 SCRIPT = """
 import dataclasses, enum, functools
 import gymnasium as gym, numpy as np
-from optionchain.sweeps.own_code import OwnCode
+from optionchain.sweeps.user_code import UserCode
 
 PRIZE, SEEDS = 1, [0]
 
@@ -62,7 +62,7 @@ def scaled(factor):
     return lambda size: (Game(), factor)
 
 gym.register("Own-v0", scaled(18), max_episode_steps=19, kwargs={"size": 20})
-digest = OwnCode.of(["Own-v0"]).digest
+digest = UserCode.of(["Own-v0"]).digest
 """
 
 
@@ -79,12 +79,12 @@ def test_every_module_that_a_game_imports_counts(tmp_path, monkeypatch, root, na
     monkeypatch.syspath_prepend(tmp_path)
     spec = gym.envs.registration.EnvSpec("Mine-v0", "mine.game:make")
     monkeypatch.setitem(gym.registry, spec.id, spec)
-    before = OwnCode.of([root])
+    before = UserCode.of([root])
     assert before.libraries == {"pytest": pytest.__version__}
     write(tmp_path, {name: f"# Only a comment.\n{PACKAGE[name]}"})
-    assert OwnCode.of([root]).digest == before.digest
+    assert UserCode.of([root]).digest == before.digest
     write(tmp_path, {name: f"{PACKAGE[name]}\nMORE = 2"})
-    assert (OwnCode.of([root]).digest == before.digest) == (name == "mine/unused.py")
+    assert (UserCode.of([root]).digest == before.digest) == (name == "mine/unused.py")
 
 
 @pytest.mark.filterwarnings("ignore:.*Overriding environment")
