@@ -7,9 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri_exp, xlogy
 
-from changepoint.interaction import NO_DATA, Evidence, null_shifts
+from changepoint.interaction import NO_DATA, NULL_SHIFTS, Evidence, null_shifts
 from changepoint.settings import EvidenceSettings
 from rollouts.settings import DEFAULTS, Settings
+
+MIN_ODDS_RATIO = 4.0
+"""The least factor by which a cause must raise the odds of its effect."""
+MIN_RELIABILITY = 0.2
+"""The least share of the causes, beyond chance, that the effect must follow."""
 
 
 class Coincidence(NamedTuple):
@@ -39,7 +44,7 @@ def coincidence_test(
     def counts(shift: int) -> np.ndarray:
         return follows.take(steps[:, None] + np.add(delays, shift), mode="wrap").sum(axis=0)
 
-    shifts = null_shifts(len(causes), test.shifts)
+    shifts = null_shifts(len(causes), NULL_SHIFTS)
     null, found = np.array([counts(shift).max() for shift in shifts]), counts(0)
     evidence = _binomial_evidence(int(found.max()), null, len(steps), test)
     return Coincidence(evidence, delays[found.argmax()])
@@ -56,8 +61,8 @@ def _binomial_evidence(
     )
     dispersion = max(null.var() / (trials * chance * (1 - chance)), 1)
     z = float(np.sign(rate - chance) * np.sqrt(max(deviance, 0) / dispersion))
-    odds = test.min_odds_ratio * chance / (1 - chance)
-    needed = max(odds / (1 + odds), chance + test.min_reliability)
+    odds = MIN_ODDS_RATIO * chance / (1 - chance)
+    needed = max(odds / (1 + odds), chance + MIN_RELIABILITY)
     holds = bool(z >= test.min_z and rate >= needed and observed >= test.min_contacts)
     most = (observed + 2 * (dispersion * observed) ** 0.5 + 3) / trials
     return Evidence(float(observed), float(null.mean()), z, holds, holds or bool(most < needed))
@@ -82,9 +87,9 @@ def control_false_discoveries(
     under `min_z` has a scale of its own, and stays as it is."""
     from scipy.stats import false_discovery_control  # slow, and play has no use for it
 
-    own, z = settings[EvidenceSettings], np.nan_to_num([test.z for test in tests])
-    adjusted = false_discovery_control(ndtr(-z), method="by") * (z >= own.min_z)
-    rate = own.false_discovery_rate
+    config, z = settings[EvidenceSettings], np.nan_to_num([test.z for test in tests])
+    adjusted = false_discovery_control(ndtr(-z), method="by") * (z >= config.min_z)
+    rate = config.false_discovery_rate
     return [
         replace(test, significant=False, decided=False) if test.significant and q > rate else test
         for test, q in zip(tests, np.atleast_1d(adjusted), strict=True)

@@ -13,7 +13,7 @@ from scipy.special import ndtr, ndtri
 from changepoint.champ import CHAMP, PIXEL_NOISE, Segments
 from changepoint.settings import ChampSettings, EvidenceSettings
 from changepoint.transforms import end_velocities
-from rollouts.settings import DEFAULTS, Settings
+from rollouts.settings import DEFAULTS, Settings, StoredConstant
 from rollouts.storage.keys import key
 from rollouts.tracks import differences, look_ahead
 
@@ -23,6 +23,28 @@ CLEAR_Z = 1.65
 """Standard deviations by which one option clearly beats chance: 5%, one-sided."""
 _STILL, _TURNS = 4, 9
 """Among the outcomes of an action."""
+NULL_SHIFTS = 100
+"""How many shifts in time make up the null distribution of a permutation test."""
+MIN_INFORMATION = 0.05
+"""The least mutual information, in nats, between the actions and a motion that they control."""
+MIN_SIGHTINGS = 500
+"""Steps in which an object must be seen before a test may reject that actions control it."""
+MIN_MOVE = 0.4
+"""The speed, in pixels a step, below which a move counts as noise."""
+MIN_MOVE_IN_PLAY = StoredConstant("evidence.min_move", MIN_MOVE)
+"""`MIN_MOVE` for code that acts in play, where an old run keeps the value that it stored."""
+MIN_PUSH = 0.75
+"""The speed, in pixels a step, above which an object counts as pushed or in flight."""
+MIN_POSE_CHANGE = 0.03
+"""The change of pose below which it counts as noise. Each part of a pose is from -1 to 1."""
+MIN_EFFECT = 0.2
+"""The least gain of options over their control that matters, in standard deviations."""
+MIN_ONSET_Z = 4.5
+"""Standard errors by which an action must be correlated with an onset to be its cause."""
+MAX_ONSET_DELAY = 8
+"""The most steps from an action to the onset that it causes."""
+VELOCITY_SAMPLES = 4
+"""Samples at either end of a segment from which its velocity there is measured."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +85,7 @@ def control_evidence(
 
     `path` is (N, 2), NaN where absent. The move is taken over two steps, since things lag.
     """
-    outcomes = _directions(look_ahead(path, starts, 2) - path, settings)
+    outcomes = _directions(look_ahead(path, starts, 2) - path)
     return _information_evidence(actions, outcomes, np.zeros(len(actions), int), settings)
 
 
@@ -79,17 +101,17 @@ def response_evidence(
     A change of pose on the spot is an outcome too, for one that turns. And the information is
     conditional on its last move, for one that hops or drifts and so heeds few of its actions.
     """
-    outcomes = _directions(look_ahead(path, starts, 2) - path, settings)
+    outcomes = _directions(look_ahead(path, starts, 2) - path)
     turns = np.abs(look_ahead(poses, starts, 2) - poses).max(axis=1)
-    outcomes[(outcomes == _STILL) & (turns > settings[EvidenceSettings].min_pose_change)] = _TURNS
-    last = _directions(differences(path, starts), settings)
+    outcomes[(outcomes == _STILL) & (turns > MIN_POSE_CHANGE)] = _TURNS
+    last = _directions(differences(path, starts))
     outcomes[last < 0] = -1
     return _information_evidence(actions, outcomes, 1 * (last == _STILL), settings)
 
 
-def _directions(moves: np.ndarray, settings: Settings) -> np.ndarray:
+def _directions(moves: np.ndarray) -> np.ndarray:
     """(N,): one of nine for each of (N, 2) moves, or -1 for NaN."""
-    signs = np.sign(moves) * (np.abs(moves) > settings[EvidenceSettings].min_move)
+    signs = np.sign(moves) * (np.abs(moves) > MIN_MOVE)
     return np.nan_to_num((signs + 1) @ (3, 1), nan=-1).astype(int)
 
 
@@ -107,19 +129,12 @@ def _information_evidence(
         conditional = joint * joint.sum(axis=(0, 2), keepdims=True)
         return float(joint[joint > 0] @ np.log(conditional[joint > 0] / apart[joint > 0]))
 
-    test = settings[EvidenceSettings]
-    evidence = permutation_test(information, actions, test.min_information, settings)
-    return replace(evidence, decided=evidence.significant or bool(seen.sum() >= test.min_sightings))
+    evidence = permutation_test(information, actions, MIN_INFORMATION, settings)
+    return replace(evidence, decided=evidence.significant or bool(seen.sum() >= MIN_SIGHTINGS))
 
 
 def champ_with(settings: Settings) -> CHAMP:
-    own = settings[ChampSettings]
-    return CHAMP(
-        min_length=own.min_length,
-        typical_length=own.typical_length,
-        max_particles=own.max_particles,
-        min_noise=PIXEL_NOISE,
-    )
+    return CHAMP(typical_length=settings[ChampSettings].typical_length, min_noise=PIXEL_NOISE)
 
 
 def find_segments(path: np.ndarray, starts: np.ndarray, settings: Settings) -> Segments:
@@ -130,15 +145,13 @@ def find_segments(path: np.ndarray, starts: np.ndarray, settings: Settings) -> S
 def find_turns(path: np.ndarray, starts: np.ndarray, settings: Settings = DEFAULTS) -> Turns:
     """Where CHAMP cuts a (N, 2) path and the velocity changes by half its size or more."""
     segments = find_segments(path, starts, settings)
-    incoming, outgoing = end_velocities(path, segments, settings[ChampSettings].velocity_samples)
+    incoming, outgoing = end_velocities(path, segments, VELOCITY_SAMPLES)
     moving = np.flatnonzero(~np.isnan(incoming[:, 0]))
     old, new = moving[:-1], moving[1:]
     before, after = segments.stops[old] - 1, segments.starts[new]
     games = np.cumsum(starts)
     change = np.linalg.norm(outgoing[new] - incoming[old], axis=1)
-    least = np.maximum(
-        np.linalg.norm(incoming[old], axis=1) / 2, settings[EvidenceSettings].min_move
-    )
+    least = np.maximum(np.linalg.norm(incoming[old], axis=1) / 2, MIN_MOVE)
     kept = (after - before <= MAX_HIDDEN + 1) & (games[before] == games[after]) & (change > least)
     return Turns(before[kept], after[kept], incoming[old][kept], outgoing[new][kept])
 
@@ -163,7 +176,7 @@ def bounce_evidence(
 ) -> Evidence:
     """How many of the head's turns in full flight happen beside the tail. Both paths are (N, 2)."""
     turns, test = find_turns(head, starts, settings), settings[EvidenceSettings]
-    flying = np.linalg.norm([turns.incoming, turns.outgoing], axis=2).min(axis=0) > test.min_push
+    flying = np.linalg.norm([turns.incoming, turns.outgoing], axis=2).min(axis=0) > MIN_PUSH
 
     def bounces(shifted: np.ndarray) -> float:
         return float((flying & near_tail(turns, head, shifted, touch)).sum())
@@ -193,7 +206,7 @@ def push_evidence(
     moves, test = differences(head, starts), settings[EvidenceSettings]
     # An object seems to shift a little as it is covered. One that is pushed keeps up.
     pace = np.linalg.norm(differences(tail, starts), axis=1)
-    moved = np.linalg.norm(moves, axis=1) > np.maximum(test.min_push, pace / 2)
+    moved = np.linalg.norm(moves, axis=1) > np.maximum(MIN_PUSH, pace / 2)
 
     def pushes(shifted: np.ndarray) -> float:
         away = (moves[moved] * (head[moved] - shifted[moved])).sum(axis=1) > 0
@@ -223,12 +236,12 @@ def removal_evidence(
 
 
 def trial_evidence(
-    treated: np.ndarray, control: np.ndarray, settings: Settings = DEFAULTS, looks: int = 1
+    treated: np.ndarray, control: np.ndarray, settings: Settings = DEFAULTS, analyses: int = 1
 ) -> Evidence:
     """Welch's test of whether trials with the options earned more than trials by chance.
 
     Each group gets the variance of one more trial, as far off as the rewards of both spread, so
-    that a few equal results prove nothing. It may be one of so many `looks` at growing samples.
+    that a few equal results prove nothing. It may be one of so many `analyses` at growing samples.
     """
     if not len(treated) or not len(control):
         return NO_DATA
@@ -238,8 +251,8 @@ def trial_evidence(
     variance = sum((g.var() + 1 / (len(g) + 1) / 2) / len(g) for g in groups)
     gain, deviation = groups[0].mean() - groups[1].mean(), max(groups[0].std(), groups[1].std())
     # Of a rare event, half as many again would matter.
-    least = min(settings[EvidenceSettings].min_effect * deviation, abs(groups[1].mean()) / 2)
-    z, *verdict = _judged(gain, variance**0.5, least, settings, looks)
+    least = min(MIN_EFFECT * deviation, abs(groups[1].mean()) / 2)
+    z, *verdict = _judged(gain, variance**0.5, least, settings, analyses)
     return Evidence(float(treated.mean()), float(control.mean()), z, *verdict)
 
 
@@ -248,7 +261,7 @@ def choice_evidence(
     shown: np.ndarray,
     groups: np.ndarray,
     settings: Settings = DEFAULTS,
-    looks: int = 1,
+    analyses: int = 1,
 ) -> Evidence:
     """A permutation test of how often the (N,) modes shown were those of the options asked for.
 
@@ -257,36 +270,34 @@ def choice_evidence(
     """
     if not len(asked):
         return NO_DATA
-    rng, shuffles = np.random.default_rng(0), 10 * settings[EvidenceSettings].shifts
+    rng, shuffles = np.random.default_rng(0), 10 * NULL_SHIFTS
     orders = np.argsort(groups + rng.random((shuffles, len(asked))), axis=1)
     null = np.mean(asked[orders] == shown[np.argsort(groups)], axis=1)
     observed, chance = float(np.mean(asked == shown)), float(null.mean())
-    error, least = max(null.std(), 1 / len(asked)), settings[EvidenceSettings].min_effect / 2
-    return Evidence(observed, chance, *_judged(observed - chance, error, least, settings, looks))
+    error, least = max(null.std(), 1 / len(asked)), MIN_EFFECT / 2
+    return Evidence(observed, chance, *_judged(observed - chance, error, least, settings, analyses))
 
 
-def needed_z(settings: Settings, looks: int) -> float:
+def needed_z(settings: Settings, analyses: int) -> float:
     """To pass a test of trials. Each look gets an equal share of the chance of an error."""
-    return float(-ndtri(ndtr(-settings[EvidenceSettings].min_trial_z) / looks))
+    return float(-ndtri(ndtr(-settings[EvidenceSettings].min_trial_z) / analyses))
 
 
 def _judged(
-    gain: float, error: float, least: float, settings: Settings, looks: int
+    gain: float, error: float, least: float, settings: Settings, analyses: int
 ) -> tuple[float, bool, bool]:
     """`Evidence.z`, `significant` and `decided`, for a gain with its standard error, where the
     `least` would matter."""
-    z, needed = float(gain / error), needed_z(settings, looks)
+    z, needed = float(gain / error), needed_z(settings, analyses)
     is_too_small = gain + needed * error < least
     return z, bool(z >= needed), bool(z >= needed or is_too_small)
 
 
-def onset_cause(
-    actions: np.ndarray, active: np.ndarray, starts: np.ndarray, settings: Settings = DEFAULTS
-) -> int | None:
+def onset_cause(actions: np.ndarray, active: np.ndarray, starts: np.ndarray) -> int | None:
     """The action after which bool (N,) `active` turns true more often than by chance, if any."""
     onsets = 1.0 * (differences(1.0 * active, starts) == 1)
-    best, highest = None, settings[EvidenceSettings].min_onset_z
-    for delay in range(1, settings[EvidenceSettings].max_onset_delay + 1):
+    best, highest = None, MIN_ONSET_Z
+    for delay in range(1, MAX_ONSET_DELAY + 1):
         outcomes = look_ahead(onsets, starts, delay)
         waiting = ~active & ~np.isnan(outcomes)
         taken, outcomes = actions[waiting], outcomes[waiting]
@@ -317,7 +328,7 @@ def permutation_test(
     If it is not, it is undecided until chance is so large that twice as much can be ruled out.
     """
     test = settings[EvidenceSettings]
-    shifts = null_shifts(len(cause), test.shifts)
+    shifts = null_shifts(len(cause), NULL_SHIFTS)
     null = np.array([statistic(np.roll(cause, shift, axis=0)) for shift in shifts])
     observed, chance = float(statistic(cause)), float(null.mean())
     z = float((observed - chance) / max(null.std(), least / 10))

@@ -7,19 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from object_recognition.proposals.classes import Classifier
+from object_recognition.proposals.classes import MAX_APPEARANCES, MIN_MOVE_SHARE, Classifier
 from object_recognition.proposals.segmentation import Segmenter
-from object_recognition.proposals.survey import Survey, survey
-from object_recognition.settings import ProposalSettings
+from object_recognition.proposals.survey import Survey
+from object_recognition.settings import ClassSettings
 from rollouts.edges import group_name, numbered_names
 from rollouts.scenes import INSTANCE
 from rollouts.settings import Settings
 from rollouts.storage.keys import key, restored, stored
-from rollouts.storage.steps import Rollouts
 
 _HUES = {15: "red", 42: "orange", 70: "yellow", 165: "green", 195: "cyan", 255: "blue"}
 _HUES |= {300: "purple", 345: "pink", 361: "red"}
 """Each name holds below so many degrees."""
+COUNT_QUANTILE = 0.98
+"""A class gets as many numbers as this quantile of its instances per frame."""
 
 
 def colour_name(colour: Sequence[int]) -> str:
@@ -48,14 +49,14 @@ class ObjectClass:
         at_once = np.unique(seen.steps[lasting], return_counts=True)[1]
         members, moved = seen.instances[rows], rows[seen.travels[rows] & seen.moved[rows]]
         moving = seen.instances[
-            moved if len(moved) >= seen.own.min_move_share * len(rows) / 4 else moved[:0]
+            moved if len(moved) >= MIN_MOVE_SHARE * len(rows) / 4 else moved[:0]
         ]
         height, width, red, green, blue = (
             int(np.median(members[name])) for name in ("height", "width", "red", "green", "blue")
         )
         rows_moved, cols_moved = (np.abs(moving[f"{a}_velocity"]).sum() for a in ("row", "col"))
         motion = bool(4 * rows_moved > cols_moved), bool(4 * cols_moved > rows_moved)
-        count = int(np.quantile(at_once, seen.own.count_quantile, method="lower"))
+        count = int(np.quantile(at_once, COUNT_QUANTILE, method="lower"))
         return cls(tuple(labels), count, (height, width), (red, green, blue), motion)
 
     def describe(self, has_colour: bool = True) -> str:
@@ -86,7 +87,7 @@ class Catalogue:
     overflow: float = 0
     """The greatest share of a survey's blobs for which `proposals.max_instances` left no room."""
     is_full: bool = False
-    """Whether a survey has met more appearances than `classes.max_appearances`."""
+    """Whether a survey has met more appearances than `MAX_APPEARANCES`."""
     is_closed: bool = False
     """If so it names no class, as in a run of format 1, whose dumps keep their columns."""
     ignored: tuple[int, ...] = ()
@@ -105,14 +106,8 @@ class Catalogue:
     @classmethod
     def blank(cls, frame_size: tuple[int, ...], settings: Settings) -> "Catalogue":
         """For supplied objects, which are never looked for."""
-        segmenter = Segmenter(settings[ProposalSettings], 0, np.zeros(frame_size, np.uint32))
+        segmenter = Segmenter(settings, 0, np.zeros(frame_size, np.uint32))
         return cls(segmenter, Classifier.blank(frame_size))
-
-    @classmethod
-    def closed(cls, rollouts: Rollouts, steps: np.ndarray, settings: Settings) -> "Catalogue":
-        """For objects of format 1, which have none, from those steps."""
-        found = survey(rollouts, steps, settings)
-        return cls(found.segmenter, found.classifier, is_closed=True)
 
     def name_new(
         self, found: Survey, taken: Sequence[str], fixed: Collection[str], has_grid: bool = False
@@ -122,10 +117,11 @@ class Catalogue:
         self.overflow = max(
             self.overflow, found.seen.dropped / max(found.seen.dropped + len(found.labels), 1)
         )
-        self.is_full |= len(found.classifier.appearances) >= found.seen.own.max_appearances
+        self.is_full |= len(found.classifier.appearances) >= MAX_APPEARANCES
         if self.is_closed:
             return new
         unnamed = 0
+        max_classes = self.segmenter.settings[ClassSettings].max_classes
         owners = {label: name for name, known in self.classes.items() for label in known.labels}
         labels, sightings = np.unique(found.labels[found.labels >= 0], return_counts=True)
         for label in labels[np.argsort(-sightings, kind="stable")].tolist():
@@ -138,7 +134,7 @@ class Catalogue:
                 continue
             if name and self.classes[name].count > 1:
                 self.classes[name] = replace(self.classes[name], count=now.count)
-            elif name or len(self.classes) < found.seen.own.max_classes:
+            elif name or len(self.classes) < max_classes:
                 self.classes.pop(name or "", None)  # what seemed single is one of several
                 used = [*taken, *self.classes]
                 new.append(group_name(used) if now.count > 1 else numbered_names(1, used)[0])
@@ -169,10 +165,10 @@ class Catalogue:
         if self.overflow:
             notes.append(
                 f"Up to {self.overflow:.1%} of the blobs, the smallest, were dropped: a frame "
-                f"keeps {self.segmenter.own.max_instances} (proposals.max_instances)."
+                f"keeps {self.segmenter.limits.max_blobs} (proposals.max_instances)."
             )
         if self.is_full:
-            notes.append("Rare sizes and colours are of no class (classes.max_appearances).")
+            notes.append(f"Only the {MAX_APPEARANCES} commonest sizes and colours have a class.")
         if self.unnamed:
             notes.append(
                 f"{self.unnamed} rarer classes have no name, and so are in no dump "
@@ -204,7 +200,7 @@ class Catalogue:
             content.get("shows_vanishing", False),
         )
         return cls(
-            Segmenter(settings[ProposalSettings], tolerance, background, shows_vanishing),
+            Segmenter(settings, tolerance, background, shows_vanishing),
             Classifier(arrays["appearances"].reshape(-1, 6), arrays["view"].reshape(2, 2)),
             {name: restored(ObjectClass, each) for name, each in content["classes"].items()},
             content["unnamed"],

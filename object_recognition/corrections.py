@@ -3,7 +3,6 @@
 import secrets
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,9 +12,8 @@ from object_recognition.focus.model import default_net_params
 from object_recognition.focus.trainer import FocusTrainer
 from object_recognition.objects import Objects, new_model
 from object_recognition.proposals.regions import packed
-from object_recognition.proposals.singles import Proposal, propose_one
+from object_recognition.proposals.singles import ObjectProposal, propose_one
 from object_recognition.proposals.survey import Survey, survey
-from object_recognition.settings import ClassSettings
 from object_recognition.supplied.supply import split_name
 from rollouts.edges import check_names
 from rollouts.errors import UsageError, unknown
@@ -23,7 +21,6 @@ from rollouts.scenes import positions_of, sizes_of
 from rollouts.settings import Settings
 from rollouts.storage.steps import Rollouts
 
-T = TypeVar("T")
 SURVEYED_STEPS = 2000
 """At the rollouts' start. Half as many at their end, and around a step that the user points at."""
 
@@ -50,16 +47,7 @@ class Corrections:
             if old in objects.counts and split_name(new)[1] is not None:
                 raise UsageError(f'"{new}" cannot name a group: its instances\' numbers follow it.')
         _check_distinct([names.get(name, name) for name in objects.names], list(names.values()))
-
-        def renamed(table: dict[str, T]) -> dict[str, T]:
-            return {names.get(name, name): value for name, value in table.items()}
-
-        objects.set_models(renamed({name: objects.models[name] for name in objects.models.names}))
-        objects.own_sizes, objects.levels = renamed(objects.own_sizes), renamed(objects.levels)
-        objects.crowds, objects.grids = renamed(objects.crowds), renamed(objects.grids)
-        objects.player = objects.player and names.get(objects.player, objects.player)
-        if objects.catalogue:
-            objects.catalogue.classes = renamed(objects.catalogue.classes)
+        objects.rename(names)
 
     def drop(self, name: str) -> None:
         """Scenes still show it, as they do scenery."""
@@ -68,7 +56,7 @@ class Corrections:
         objects.seeks_grid &= name not in objects.grids
         if objects.catalogue and name in objects.catalogue.classes:
             objects.catalogue.ignored += objects.catalogue.classes[name].labels
-        self._forget(name)
+        objects.forget(name)
 
     def merge(self, name: str, other: str) -> None:
         """The `other` is another look of the first, or more of them."""
@@ -96,9 +84,9 @@ class Corrections:
                 f"{name} and {other} show together, so they make a group, whose name cannot end in "
                 f"a number. Rename {name} first."
             )
-        self._forget(other)
+        objects.forget(other)
         if not proposal:
-            self._forget(name)
+            objects.forget(name)
         catalogue.classes[name] = replace(known, labels=labels, count=1 if proposal else count)
         if proposal:
             self._focus_on(name, proposal, found)
@@ -109,7 +97,7 @@ class Corrections:
         catalogue, objects = self._catalogue("--add"), self.objects
         _check_distinct([*objects.names, name], [name])
         blob = self._blob_at(step, row, col)
-        slack, gap = catalogue.segmenter.slack, objects.settings[ClassSettings].max_size_gap
+        slack, gap = catalogue.segmenter.slack, catalogue.segmenter.size_slack
         catalogue.classifier, label = catalogue.classifier.with_class_of(blob, slack, gap)
         owners = [n for n, known in catalogue.classes.items() if label in known.labels]
         if owners := owners or self._singles_at(step, blob):
@@ -134,7 +122,7 @@ class Corrections:
         if name in objects.counts:
             raise UsageError(f"{name} is a group of {objects.counts[name]}, and a player is one.")
         if name not in objects.singles and objects.supply:
-            objects.own_sizes[name] = objects.sizes[name]
+            objects.measured_sizes[name] = objects.sizes[name]
         elif name not in objects.singles:
             found, labels = self._survey(), objects.classes[name].labels
             if not (proposal := propose_one(found.seen, found.labels, labels)):
@@ -154,20 +142,12 @@ class Corrections:
             raise UsageError(f"{flag} corrects vision. Change the objects that you supply instead.")
         if not objects.catalogue:  # as in format 1
             steps = _first_steps(self._rollouts)
-            objects.catalogue = Catalogue.closed(self._rollouts, steps, objects.settings)
+            objects.catalogue = objects.catalogue_for(self._rollouts, steps)
         return objects.catalogue
 
     def _check_known(self, name: str) -> None:
         if name not in self.objects.names:
             raise unknown("object", name, self.objects.names)
-
-    def _forget(self, name: str) -> None:
-        objects = self.objects
-        objects.set_models({n: objects.models[n] for n in objects.models.names if n != name})
-        classes = objects.catalogue.classes if objects.catalogue else {}
-        for table in (objects.own_sizes, objects.levels, objects.crowds, objects.grids, classes):
-            table.pop(name, None)
-        objects.player = None if objects.player == name else objects.player
 
     def _survey(self, around: int = 0) -> Survey:
         """The catalogue takes up its classes, so that their labels hold."""
@@ -206,7 +186,7 @@ class Corrections:
         gaps = np.abs(tracker.see(next(self._rollouts.frames(step))) - positions_of(blob))
         return [name for name, gap in zip(tracker.names, gaps, strict=True) if gap.max() <= 1]
 
-    def _focus_on(self, name: str, proposal: Proposal, found: Survey) -> None:
+    def _focus_on(self, name: str, proposal: ObjectProposal, found: Survey) -> None:
         objects, layers = self.objects, default_net_params(proposal.size)
         shape = self._rollouts.spaces.frame_shape
         objects.set_single(name, proposal, new_model(shape, layers, proposal.region, 0))

@@ -15,6 +15,10 @@ New = TypeVar("New", bound=Hashable)
 BACKGROUND_COLOURS = 32
 """The most that a background's palette holds."""
 _COLOUR = ("red", "green", "blue")
+COLOUR_SLACK = 24
+"""Grey levels within which a colour counts as unchanged from one run to the other."""
+SAME_COLOUR_BONUS = 0.4
+"""What is taken off the distance between two behaviours if their colours are the same."""
 
 
 class Profile(NamedTuple):
@@ -71,23 +75,24 @@ class Profile(NamedTuple):
         )
         return cls(np.concatenate(parts).tolist(), [int(level) for level in colour])
 
-    def looks_like(self, other: "Profile", own: MatchingSettings) -> bool:
-        return bool(np.abs(np.subtract(self.colour, other.colour)).max() <= own.colour_slack)
+    def has_colour_of(self, other: "Profile") -> bool:
+        return bool(np.abs(np.subtract(self.colour, other.colour)).max() <= COLOUR_SLACK)
 
 
 def match(
-    old: Mapping[Old, Profile], new: Mapping[New, Profile], own: MatchingSettings
+    old: Mapping[Old, Profile], new: Mapping[New, Profile], config: MatchingSettings
 ) -> dict[Old, New]:
     """The pairs whose behaviour differs least in all. Some may be left without a partner."""
     costs = np.zeros((len(old), len(new)))
     for row, before in enumerate(old.values()):
         for column, now in enumerate(new.values()):
             distance = np.linalg.norm(np.subtract(before.behaviour, now.behaviour))
-            costs[row, column] = distance - own.same_colour_bonus * before.looks_like(now, own)
-    pairs = zip(*linear_sum_assignment(np.minimum(costs, own.max_distance)), strict=True)
+            bonus = SAME_COLOUR_BONUS if before.has_colour_of(now) else 0.0
+            costs[row, column] = distance - bonus
+    pairs = zip(*linear_sum_assignment(np.minimum(costs, config.max_distance)), strict=True)
     olds, news = list(old), list(new)
     return {
-        olds[row]: news[column] for row, column in pairs if costs[row, column] < own.max_distance
+        olds[row]: news[column] for row, column in pairs if costs[row, column] < config.max_distance
     }
 
 

@@ -4,17 +4,16 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
 from object_recognition.catalogue import Catalogue, ObjectClass
-from object_recognition.detectors.crowd import Crowd
 from object_recognition.detectors.grid import Grid
 from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.focus.model import ModelFocusCNN
-from object_recognition.proposals.singles import Proposal, Region
+from object_recognition.proposals.singles import ObjectProposal, Region
 from object_recognition.settings import SECTIONS
 from object_recognition.supplied.supply import Supply
 from object_recognition.supplied.tracker import SuppliedTracker
@@ -26,9 +25,11 @@ from rollouts.sets import scenes_of_positions
 from rollouts.settings import DEFAULTS, Settings
 from rollouts.storage.keys import restored, stored
 from rollouts.storage.stages import loading_stage, nest, save_stage, unnest
+from rollouts.storage.steps import Rollouts
 from rollouts.supplied import PIXELS, Units
 from rollouts.tracks import Tracks, instance_names
 
+T = TypeVar("T")
 VERSION = 4
 """Of `objects.json`. Version 1 has no catalogue and no settings, and only it has crowds. Those
 before 3 are never supplied, edited or transferred. Those before 4 lack the catalogue's
@@ -42,11 +43,10 @@ class Objects:
     """Single objects with a focus model each, none with a parent; and groups of alike ones."""
 
     models: ModelCollectionDAG
-    own_sizes: dict[str, tuple[int, int]]
+    measured_sizes: dict[str, tuple[int, int]]
     """Usual height and width, in pixels, of the `singles`, and of one of a crowd or a grid."""
     identity: str
     """Set when the objects are found, and kept through refits and additions: edges stay fresh."""
-    crowds: dict[str, Crowd] = field(default_factory=dict)
     grids: dict[str, Grid] = field(default_factory=dict)
     levels: dict[str, int] = field(default_factory=dict)
     """The grey level of each single object that is a plain box of one grey."""
@@ -65,7 +65,7 @@ class Objects:
     @property
     def singles(self) -> list[str]:
         """The names of the single objects that have focus models, or are supplied."""
-        return [n for n in self.own_sizes if n not in self.crowds and n not in self.grids]
+        return [n for n in self.measured_sizes if n not in self.grids]
 
     @property
     def units(self) -> Units:
@@ -103,16 +103,21 @@ class Objects:
     def classes(self) -> dict[str, ObjectClass]:
         """The named classes that have no focus model. One that shows singly has no numbers."""
         known = self.catalogue.classes if self.catalogue else {}
-        return {name: each for name, each in known.items() if name not in self.own_sizes}
+        return {name: each for name, each in known.items() if name not in self.measured_sizes}
 
     @property
     def names(self) -> list[str]:
-        return [*self.singles, *self.crowds, *self.classes, *self.grids]
+        return [*self.singles, *self.classes, *self.grids]
+
+    @property
+    def associated(self) -> list[str]:
+        """The names whose instances are followed by data association from frame to frame."""
+        return [n for n in self.names if n not in self.singles and n not in self.grids]
 
     @property
     def sizes(self) -> dict[str, tuple[int, int]]:
         """Of one of each name."""
-        return self.own_sizes | {name: known.size for name, known in self.classes.items()}
+        return self.measured_sizes | {name: known.size for name, known in self.classes.items()}
 
     def role(self, name: str) -> str | None:
         return "the player" if name == self.player else None
@@ -129,7 +134,7 @@ class Objects:
 
     def touch(self, a: str, b: str) -> np.ndarray:
         """(2,): rows and columns between the centres of two objects when they touch."""
-        sizes = self.own_sizes if {a, b} <= self.own_sizes.keys() else self.sizes
+        sizes = self.measured_sizes if {a, b} <= self.measured_sizes.keys() else self.sizes
         return touching_distance(sizes[a], sizes[b])
 
     def tracker(self, wanted: Sequence[str] | None = None, scenes: bool = False) -> Tracker:
@@ -138,10 +143,10 @@ class Objects:
             return SuppliedTracker(self, self.supply, wanted, scenes)
         return Tracker(self, wanted, scenes)
 
-    def set_single(self, name: str, proposal: Proposal, model: ModelFocusCNN) -> None:
+    def set_single(self, name: str, proposal: ObjectProposal, model: ModelFocusCNN) -> None:
         """Give an object, new or not, a focus model that is yet to be trained on that proposal."""
         self.set_models({own: self.models[own] for own in self.models.names} | {name: model})
-        self.own_sizes[name] = proposal.size
+        self.measured_sizes[name] = proposal.size
         self.levels.pop(name, None)
         if proposal.level is not None:
             self.levels[name] = proposal.level
@@ -181,11 +186,39 @@ class Objects:
     @property
     def counts(self) -> dict[str, int]:
         """How many instances each group has."""
-        crowds = {name: len(crowd.initial_positions) for name, crowd in self.crowds.items()}
         classes = {name: known.count for name, known in self.classes.items() if known.count > 1}
-        return crowds | classes | {name: len(grid.places) for name, grid in self.grids.items()}
+        return classes | {name: len(grid.places) for name, grid in self.grids.items()}
+
+    def rename(self, names: Mapping[str, str]) -> None:
+        """Replace old names by new ones, all at once, so that two objects may swap theirs."""
+        self.set_models(renamed({name: self.models[name] for name in self.models.names}, names))
+        self.measured_sizes = renamed(self.measured_sizes, names)
+        self.levels = renamed(self.levels, names)
+        self.grids = renamed(self.grids, names)
+        self.player = self.player and names.get(self.player, self.player)
+        if self.catalogue:
+            self.catalogue.classes = renamed(self.catalogue.classes, names)
+
+    def forget(self, name: str) -> None:
+        """Remove an object or a group, with its focus model and its class."""
+        self.set_models({n: self.models[n] for n in self.models.names if n != name})
+        classes = self.catalogue.classes if self.catalogue else {}
+        for table in (self.measured_sizes, self.levels, self.grids, classes):
+            table.pop(name, None)
+        if self.player == name:
+            self.player = None
+
+    def catalogue_for(self, rollouts: Rollouts, steps: np.ndarray) -> Catalogue:
+        """The objects' catalogue. Objects that were stored without one make it from those steps."""
+        assert self.catalogue
+        return self.catalogue
 
     def save(self, path: Path) -> None:
+        content, arrays = self._stored()
+        save_stage(path, content, nest(arrays), version=VERSION)
+
+    def _stored(self) -> tuple[dict[str, Any], dict[str, dict[str, np.ndarray]]]:
+        """The content of `objects.json`, and the arrays of each name for the weights file."""
         catalogue, tables = self.catalogue.save() if self.catalogue else (None, {})
         models = {name: self.models[name] for name in self.models.names}
         content = {
@@ -193,7 +226,7 @@ class Objects:
             "player": self.player,
             "catalogue": catalogue,
             "objects": [self._entry(name, models.get(name)) for name in self.singles],
-            "crowds": [self._entry(name, crowd.model) for name, crowd in self.crowds.items()],
+            "crowds": [],
             "grids": [{"name": name, "size": self.sizes[name]} for name in self.grids],
             "levels": self.levels,
             "supply": self.supply,
@@ -201,37 +234,41 @@ class Objects:
             "seeks_grid": self.seeks_grid,
             "settings": self.settings.in_full(SECTIONS).values,
         }
-        arrays = {name: _weights(model) for name, model in models.items()}
-        arrays |= {name: _weights(c.model) | stored(c) for name, c in self.crowds.items()}
+        arrays = {name: weights_of(model) for name, model in models.items()}
         arrays |= {name: stored(grid) for name, grid in self.grids.items()}
-        save_stage(path, content, nest(arrays | {_CATALOGUE: tables}), version=VERSION)
+        return content, arrays | {_CATALOGUE: tables}
 
-    @classmethod
-    def load(cls, path: Path) -> "Objects":
+    @staticmethod
+    def load(path: Path) -> "Objects":
+        from object_recognition.legacy.objects import Format1Objects  # a subclass of this class
+
         with loading_stage(path, version=VERSION) as (content, arrays):
             models = ModelCollectionDAG()
             supply = restored(Supply, content["supply"]) if content.get("supply") else None
-            for entry in () if supply else content["objects"]:
-                models.add_model(entry["name"], _load_model(entry, unnest(arrays, entry["name"])))
-            crowds, grids = content.get("crowds", []), content.get("grids", [])
-            settings, catalogue = Settings(content.get("settings")).in_full(SECTIONS), None
+            if not supply:
+                for entry in content["objects"]:
+                    name = entry["name"]
+                    models.add_model(name, load_model(entry, unnest(arrays, name)))
+            grids = content.get("grids", [])
+            settings = Settings(content.get("settings")).in_full(SECTIONS)
+            objects = Objects(
+                models,
+                {e["name"]: tuple(e["size"]) for e in (*content["objects"], *grids)},
+                content["identity"],
+                grids={e["name"]: _load_grid(e, unnest(arrays, e["name"])) for e in grids},
+                levels=content.get("levels", {}),
+                settings=settings,
+                player=content["player"] if "player" in content else models.names[0],
+                supply=supply,
+                is_edited=content.get("edited", False),
+                seeks_grid=content.get("seeks_grid", True),
+            )
             if content.get("catalogue"):
                 tables = unnest(arrays, _CATALOGUE)
-                catalogue = Catalogue.load(content["catalogue"], tables, settings)
-            return cls(
-                models,
-                {e["name"]: tuple(e["size"]) for e in (*content["objects"], *crowds, *grids)},
-                content["identity"],
-                {e["name"]: _load_crowd(e, unnest(arrays, e["name"])) for e in crowds},
-                {e["name"]: _load_grid(e, unnest(arrays, e["name"])) for e in grids},
-                content.get("levels", {}),
-                settings,
-                catalogue,
-                content["player"] if "player" in content else models.names[0],
-                supply,
-                content.get("edited", False),
-                content.get("seeks_grid", True),
-            )
+                objects.catalogue = Catalogue.load(content["catalogue"], tables, settings)
+            if content.get("crowds") or not objects.catalogue:
+                return Format1Objects.of(objects, content.get("crowds", []), arrays)
+            return objects
 
     def _entry(self, name: str, model: ModelFocusCNN | None) -> dict[str, Any]:
         if model is None:
@@ -246,34 +283,34 @@ class Objects:
         }
 
 
-def _weights(model: ModelFocusCNN) -> dict[str, np.ndarray]:
+def weights_of(model: ModelFocusCNN) -> dict[str, np.ndarray]:
     return {f"net.{key}": tensor.cpu().numpy() for key, tensor in model.net.state_dict().items()}
 
 
-def _load_model(entry: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> ModelFocusCNN:
+def load_model(entry: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> ModelFocusCNN:
     model = new_model(entry["image_shape"], entry["net_params"], entry["region"], 0)
     if usual := entry.get("usual_region"):
         model.widen_usual_region(np.reshape(usual, (2, 2)))
-    _check_shapes(entry["name"], arrays, {key: a.shape for key, a in _weights(model).items()})
+    check_shapes(entry["name"], arrays, {key: a.shape for key, a in weights_of(model).items()})
     model.net.load_state_dict(
         {key: torch.tensor(arrays[f"net.{key}"]) for key in model.net.state_dict()}
     )
     return model
 
 
-def _load_crowd(entry: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Crowd:
-    _check_shapes(entry["name"], arrays, {"homes": (len(arrays["homes"]), 2), "strides": (2,)})
-    return restored(Crowd, arrays, model=_load_model(entry, arrays))
+def renamed(table: Mapping[str, T], names: Mapping[str, str]) -> dict[str, T]:
+    """Copy a table, with each key that is among `names` replaced by its new name."""
+    return {names.get(name, name): value for name, value in table.items()}
 
 
 def _load_grid(entry: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Grid:
     count = len(arrays["places"])
     templates = (count, int(arrays["size"].prod()), len(arrays["ground"]))
-    _check_shapes(entry["name"], arrays, {"places": (count, 2), "size": (2,), "looks": templates})
+    check_shapes(entry["name"], arrays, {"places": (count, 2), "size": (2,), "looks": templates})
     return restored(Grid, arrays)
 
 
-def _check_shapes(
+def check_shapes(
     name: str, arrays: Mapping[str, np.ndarray], shapes: Mapping[str, tuple[int, ...]]
 ) -> None:
     for key, shape in shapes.items():

@@ -7,11 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from object_recognition.detectors.crowd import CrowdDetector
 from object_recognition.detectors.instance_log import InstanceLog
 from object_recognition.detectors.scene import Numbering, SceneDetector
 from object_recognition.detectors.single import SingleDetector
-from object_recognition.settings import ClassSettings
 from rollouts.scenes import INSTANCE, KEPT, Scenes
 from rollouts.storage.steps import Rollouts
 from rollouts.supplied import Supplied
@@ -34,8 +32,8 @@ class Sighting(NamedTuple):
 class Tracker:
     """Follows the `wanted` objects and groups, by default all, with the objects' own settings.
 
-    `names` lists the single objects that have focus models, then the instances of the crowds, of
-    the classes and of the grids. With `scenes`, each frame also gives a `scene`.
+    `names` lists the single objects that have focus models, then the instances of the classes
+    and of the grids. With `scenes`, each frame also gives a `scene`.
     """
 
     def __init__(
@@ -46,23 +44,19 @@ class Tracker:
         singles = [name for name in objects.singles if name in wanted or name == self._player]
         boxes = {n: (*objects.sizes[n], level) for n, level in objects.levels.items()}
         self.singles = SingleDetector(objects.models, singles, boxes)
-        crowds = {name: crowd for name, crowd in objects.crowds.items() if name in wanted}
         classes = {name: known for name, known in objects.classes.items() if name in wanted}
         grids = {name: grid for name, grid in objects.grids.items() if name in wanted}
         self.names, counts = list(singles), objects.counts
-        self._class_columns: list[int] = []
-        for name in (*crowds, *classes, *grids):
+        self._class_instances: list[str] = []
+        for name in (*classes, *grids):
             first = len(self.names)
             self.names += instance_names(name, counts[name]) if name in counts else [name]
             if name in classes:
-                self._class_columns += range(first, len(self.names))
-        self._crowds = [
-            CrowdDetector(c, objects.sizes[n], objects.settings) for n, c in crowds.items()
-        ]
+                self._class_instances += self.names[first:]
         self._grids = list(grids.values())
         self._instances, self._numbering = None, None
         if objects.catalogue and (classes or scenes):
-            self._instances = SceneDetector(objects.catalogue, objects.settings[ClassSettings])
+            self._instances = SceneDetector(objects.catalogue)
         if objects.catalogue and classes:
             self._numbering = Numbering(classes, objects.catalogue.frame_size)
         self._with_scenes, self._numbered = scenes, np.empty((0, 2))
@@ -113,7 +107,7 @@ class Tracker:
     def see(self, frame: np.ndarray, supplied: Supplied | None = None) -> np.ndarray:
         """(names, 2) positions in a uint8 (H, W, C) frame; NaN where absent. Vision never reads
         what is `supplied`."""
-        found = [self.singles.see(frame), *(crowd.see(frame) for crowd in self._crowds)]
+        found = [self.singles.see(frame)]
         if self._instances:
             instances = self._instances.see(frame)
             if self._numbering:
@@ -135,7 +129,7 @@ class Tracker:
 
     @property
     def _player_size(self) -> tuple[int, int]:
-        return self.objects.own_sizes[self._player] if self._player else (0, 0)
+        return self.objects.measured_sizes[self._player] if self._player else (0, 0)
 
     def relabel(self, tracks: Tracks, log: InstanceLog, last_frame: np.ndarray) -> Tracks:
         """Tracks that it made, as the classes of its last `refresh` would have made them.
@@ -158,7 +152,8 @@ class Tracker:
                     numbered.append(self._numbering(instances))
         if numbered:
             sightings = np.where(tracks.attributes[..., None] != 0, tracks.positions, np.nan)
-            sightings[:, self._class_columns] = numbered
+            columns = [self.names.index(name) for name in self._class_instances]
+            sightings[:, columns] = numbered
             anew = Tracks.from_sightings(self.names, sightings, tracks.actions, tracks.starts)
             tracks = replace(tracks, positions=anew.positions, attributes=anew.attributes)
         if tracks.scenes:
@@ -170,8 +165,7 @@ class Tracker:
     ) -> tuple[np.ndarray, np.ndarray]:
         """`see`, and (names,) confidences from 0 to 1 that the objects are there."""
         positions = self.see(frame)
-        found = [self.singles.confidences(), *(crowd.confidences() for crowd in self._crowds)]
-        found.append(1.0 * ~np.isnan(self._numbered[:, 0]))
+        found = [self.singles.confidences(), 1.0 * ~np.isnan(self._numbered[:, 0])]
         return positions, np.concatenate(found + [grid.confidences(frame) for grid in self._grids])
 
     def supplied_in(self, rollouts: Rollouts, first: int) -> Iterator[Supplied | None]:

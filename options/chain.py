@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from object_recognition.catalogue import Catalogue
 from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.objects import Objects
 from options.budget import Budget
@@ -105,9 +104,7 @@ class OptionChain:
         objects = self.objects
         if not objects.catalogue:  # as in format 1
             steps = np.arange(min(len(recorded), objects.settings[Budget].max_control_steps))
-            objects = replace(
-                objects, catalogue=Catalogue.closed(recorded, steps, objects.settings)
-            )
+            objects = replace(objects, catalogue=objects.catalogue_for(recorded, steps))
         return objects.tracker(scenes=True).follow(recorded, 0, recorded.frames())
 
     def states(self, edge: str | None, source: PathLike) -> tuple[np.ndarray, np.ndarray]:

@@ -5,8 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from changepoint.interaction import MAX_HIDDEN, Turns, find_turns, near_tail
-from changepoint.settings import EvidenceSettings
+from changepoint.interaction import MAX_HIDDEN, MIN_MOVE, Turns, find_turns, near_tail
 from changepoint.transforms import headings
 from rewards.base import Reward
 from rewards.changepoint_reward import ChangepointReward
@@ -107,7 +106,7 @@ def bounce_rewards(
 
     `touch`, (2,), is the distance between their centres when they touch, along each axis.
     """
-    config, least = settings[RewardSettings], settings[EvidenceSettings].min_move
+    config, least = settings[RewardSettings], MIN_MOVE
     head_path, tail_path = tracks.path(head), tracks.path(tail)
     turns = find_turns(head_path, tracks.starts, settings)
     near = near_tail(turns, head_path, tail_path, touch)

@@ -4,8 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from changepoint.interaction import find_segments
-from changepoint.settings import EvidenceSettings
+from changepoint.interaction import MIN_MOVE, find_segments
 from changepoint.transforms import mean_velocities
 from rewards.base import Reward
 from rewards.modes import Modes
@@ -83,7 +82,7 @@ def motion_rewards(tracks: Tracks, head: str, settings: Settings = DEFAULTS) -> 
             f"{head} changed its motion too seldom to show modes. Raise --max-steps."
         )
     top_speed = float(np.quantile(np.linalg.norm(velocities, axis=1), 0.9))
-    rest_speed = max(REST_SHARE * top_speed, settings[EvidenceSettings].min_move)
+    rest_speed = max(REST_SHARE * top_speed, MIN_MOVE)
     modes = Modes.find(
         velocities, rest_speed, MIN_MOTION_SHARE, settings[RewardSettings].resolution
     )

@@ -4,8 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from changepoint.interaction import beside
-from changepoint.settings import EvidenceSettings
+from changepoint.interaction import MIN_PUSH, beside
 from rewards.base import Reward
 from rewards.changepoint_reward import ChangepointReward
 from rewards.modes import Modes
@@ -58,7 +57,7 @@ def push_rewards(
     tracks: Tracks, head: str, tail: str, touch: np.ndarray, settings: Settings = DEFAULTS
 ) -> list[Reward]:
     """One reward for each direction in which `head` moves while `tail` is beside it."""
-    config, least = settings[RewardSettings], settings[EvidenceSettings].min_push
+    config, least = settings[RewardSettings], MIN_PUSH
     moves = _pushes(tracks.path(head), tracks.path(tail), tracks.starts, touch, least)
     moves = moves[~np.isnan(moves[:, 0])]
     if len(moves) < 2:

@@ -7,8 +7,8 @@ import pytest
 from test_object_recognition import GREEN, RED, SHAPE, film, propose
 
 from object_recognition import ModelCollectionDAG
-from object_recognition.detectors.crowd import Crowd, DataAssociation
 from object_recognition.detectors.grid import Grid
+from object_recognition.legacy.crowd import Crowd, DataAssociation
 from object_recognition.objects import Objects
 from object_recognition.proposals.grids import _lines, find_grid
 from rollouts import UsageError
@@ -109,11 +109,14 @@ def test_a_setting_of_play_is_saved_with_the_objects(tmp_path):
         return not np.isnan(Objects.load(path).tracker().see(half_gone)).any()
 
     settings = Settings({"grid": {"min_presence": 0.5}})
-    Objects(ModelCollectionDAG(), {"B": (2, 4)}, "id", {}, {"B": grid}, {}, settings).save(path)
+    Objects(ModelCollectionDAG(), {"B": (2, 4)}, "id", {"B": grid}, {}, settings).save(path)
     assert is_seen()
 
     content = json.loads(path.read_text())
-    assert (content["format_version"], content["settings"]["crowd"]["max_jump"]) == (4, 10)
+    assert (content["format_version"], content["settings"]["proposals"]["max_instances"]) == (
+        4,
+        400,
+    )
     path.write_text(json.dumps(content | {"settings": {"grid": {"min_presence": 2}}}))
     with pytest.raises(UsageError, match=r"objects\.json.*grid\.min_presence"):
         Objects.load(path)
@@ -125,7 +128,7 @@ def test_a_setting_of_play_is_saved_with_the_objects(tmp_path):
 
 def test_a_lattice_need_not_be_spaced_by_whole_pixels():
     truth = 23.5 + 2.4 * np.arange(6)
-    lines, pitch = _lines(np.round(2 * truth[[0, 1, 1, 3, 4, 5]]) / 2, size=3, min_regularity=0.5)
+    lines, pitch = _lines(np.round(2 * truth[[0, 1, 1, 3, 4, 5]]) / 2, size=3)
     np.testing.assert_allclose([*lines, pitch], [*truth, 2.4], atol=0.2)
 
 

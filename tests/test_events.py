@@ -96,7 +96,7 @@ def test_options_that_behave_alike_are_rejected():
 
 def test_each_further_look_raises_the_threshold():
     treated, control = np.repeat([1.0, 0], [27, 23]), np.repeat([1.0, 0], [15, 35])
-    once, often = trial_evidence(treated, control), trial_evidence(treated, control, looks=8)
+    once, often = trial_evidence(treated, control), trial_evidence(treated, control, analyses=8)
     assert 2 < once.z < 2.7
     assert (once.significant, often.significant, often.decided) == (True, False, False)
 
@@ -104,7 +104,7 @@ def test_each_further_look_raises_the_threshold():
 @pytest.mark.parametrize(("treated", "control"), [(6, 1), (0, -4), (0, 0)])
 def test_a_rare_event_leaves_its_option_undecided(treated, control):
     samples = (np.sign(count) * (np.arange(300) < abs(count)) for count in (treated, control))
-    assert not trial_evidence(*samples, looks=6).decided
+    assert not trial_evidence(*samples, analyses=6).decided
 
 
 def tracks(**paths):

@@ -15,7 +15,6 @@ from object_recognition.proposals.association import InstanceTracker
 from object_recognition.proposals.regions import packed
 from object_recognition.proposals.segmentation import Segmenter
 from object_recognition.proposals.survey import survey
-from object_recognition.settings import ProposalSettings
 from rewards.events import Change, Events
 from rollouts import GetState
 from rollouts.envs.environments import Spaces
@@ -29,9 +28,9 @@ LARGE = (200, 160, 3)
 YELLOW = (220, 220, 40)
 
 
-def segmenter(shape=LARGE, **changes):
+def segmenter(shape=LARGE):
     """One that knows no background."""
-    return Segmenter(ProposalSettings(**changes), 6, np.zeros(shape[:2], np.uint32))
+    return Segmenter(DEFAULTS, 6, np.zeros(shape[:2], np.uint32))
 
 
 def boxes_in(frame):
@@ -81,7 +80,7 @@ def test_a_blurred_bar_keeps_its_core_though_a_ground_elsewhere_has_that_level()
     (blob,) = segmenter(frame.shape)(packed(frame)).blobs
     assert (blob["height"], blob["width"], blob["fill"]) == (3, 12, 1)
     assert blob["red"] == round((10 * 110 + 26 / 30 * 40) / (10 + 26 / 30))
-    (scenery,) = Segmenter(ProposalSettings(), 6, packed(frame))(packed(frame)).blobs
+    (scenery,) = Segmenter(DEFAULTS, 6, packed(frame))(packed(frame)).blobs
     assert scenery["fill"] == 1
 
 
@@ -114,7 +113,7 @@ def test_a_thin_bar_is_not_the_blur_of_a_brighter_thing_of_the_background():
     post = (39, 16, 4, 4, 200)
     background, frame = (picture(p, (84, 84, 1)) for p in ([post], [post, (40, 20, 1, 10, 110)]))
     frame[41, 20:30] = 20
-    blobs = Segmenter(ProposalSettings(), 6, packed(background))(packed(frame)).blobs
+    blobs = Segmenter(DEFAULTS, 6, packed(background))(packed(frame)).blobs
     assert blobs["red"].tolist() == [200, round((110 + 20 / 30) / (1 + 1 / 30))]
 
 

@@ -11,7 +11,7 @@ from object_recognition.detectors.single import SingleDetector
 from object_recognition.focus.model import default_net_params
 from object_recognition.focus.trainer import Detections, FocusTrainer, _without_scenery
 from object_recognition.objects import new_model
-from object_recognition.proposals.singles import Proposal
+from object_recognition.proposals.singles import ObjectProposal
 from object_recognition.proposals.survey import survey
 from options import OptionChain
 from options.distillation import export
@@ -135,11 +135,12 @@ def test_a_faint_object_is_proposed_only_at_a_lower_contrast(tmp_path):
     assert len(ball) == 60
 
 
-def test_training_follows_its_settings(tmp_path):
+def test_training_follows_its_settings(tmp_path, monkeypatch):
+    monkeypatch.setattr("object_recognition.focus.fitting.UPDATES_PER_ROUND", 3)
     rollouts = film(tmp_path, 60, lambda t: [(20, to_and_fro(t, 59), 3, 3, RED)])
 
     def weights(**changes):
-        settings = Settings({"focus": {"rounds": 2, "updates_per_round": 3, **changes}})
+        settings = Settings({"focus": {"rounds": 2, **changes}})
         models, rounds = ModelCollectionDAG(), []
         models.add_model("Ball", new_model(SHAPE, default_net_params((3, 3)), None, seed=0))
         trainer = FocusTrainer(models, np.random.default_rng(0), settings=settings)
@@ -225,14 +226,18 @@ def test_a_review_takes_no_label_from_look_alikes_that_stand_elsewhere_or_are_th
         [0, 0, 9, 0, 9, 0],
     )
     found["age"] = 1
-    assert _without_scenery(Proposal(np.arange(6), found, (0,)), model).steps.tolist() == [
+    assert _without_scenery(ObjectProposal(np.arange(6), found, (0,)), model).steps.tolist() == [
         0,
         1,
         2,
         3,
     ]
     found["age"] = 0  # nothing shows that they move
-    assert _without_scenery(Proposal(np.arange(6), found, (0,)), model).steps.tolist() == [0, 1, 2]
+    assert _without_scenery(ObjectProposal(np.arange(6), found, (0,)), model).steps.tolist() == [
+        0,
+        1,
+        2,
+    ]
 
 
 def test_a_detection_under_the_threshold_is_not_preferred():

@@ -129,11 +129,11 @@ def test_an_intervention_seldom_passes_by_luck():
 
     def passes(rate, trials):
         draws = (1.0 * (rng.random((2, trials)) < [[rate], [0.3]]) for _ in range(400))
-        return np.mean([trial_evidence(*draw, looks=4).significant for draw in draws])
+        return np.mean([trial_evidence(*draw, analyses=4).significant for draw in draws])
 
     assert max(passes(0.3, trials) for trials in (2, 10, 100)) < 0.02
     assert passes(0.8, 40) > 0.95
-    assert not trial_evidence(np.ones(2), np.zeros(2), looks=4).significant
+    assert not trial_evidence(np.ones(2), np.zeros(2), analyses=4).significant
 
 
 @pytest.mark.parametrize(("noise", "is_misled"), [(0, True), (0.4, False)])

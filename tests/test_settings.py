@@ -171,4 +171,4 @@ def test_a_field_is_stored_under_its_key_whatever_its_name():
 def test_a_setting_without_its_section_is_shown_where_it_belongs():
     outcome = command("settings", "--set", "max_instances=8")
     assert outcome.status == 2
-    assert '"grid.max_instances"' in outcome.err
+    assert '"proposals.max_instances"' in outcome.err

@@ -9,7 +9,6 @@ from object_recognition.detectors.instance_log import InstanceLog
 from object_recognition.proposals.association import MAX_COUNT, InstanceTracker
 from object_recognition.proposals.classes import classify
 from object_recognition.proposals.regions import channels, packed
-from object_recognition.settings import ClassSettings
 from rollouts.scenes import (
     CELLS,
     INSTANCE,
@@ -33,10 +32,8 @@ MAX_GROWTH = 3
 class SceneDetector:
     """Call `refresh` after the catalogue has changed."""
 
-    def __init__(
-        self, catalogue: Catalogue, own: ClassSettings, tracker: InstanceTracker | None = None
-    ) -> None:
-        self._catalogue, self._own = catalogue, own
+    def __init__(self, catalogue: Catalogue, tracker: InstanceTracker | None = None) -> None:
+        self._catalogue = catalogue
         self.tracker = tracker or InstanceTracker(catalogue.segmenter)
         self._first_anchor = anchor = np.zeros(1, INSTANCE)
         anchor["row"], anchor["col"] = np.divide(catalogue.frame_size, 2)
@@ -45,8 +42,13 @@ class SceneDetector:
         self.reset()
 
     def refresh(self) -> None:
-        classifier, slack = self._catalogue.classifier, self._catalogue.segmenter.slack
-        self._classes = classifier.prototypes, classifier.view, slack, self._own.max_size_gap
+        classifier, segmenter = self._catalogue.classifier, self._catalogue.segmenter
+        self._classes = (
+            classifier.prototypes,
+            classifier.view,
+            segmenter.slack,
+            segmenter.size_slack,
+        )
 
     def reset(self) -> None:
         self.tracker.reset()

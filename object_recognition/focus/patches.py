@@ -15,8 +15,21 @@ import numpy as np
 
 from object_recognition.focus.model import ModelFocusCNN
 from object_recognition.proposals.singles import BOX_FILL
-from object_recognition.settings import FocusSettings
-from rollouts.settings import Settings
+
+PATCH_CELLS = 5
+"""The net's output cells along the side of a training patch."""
+CLUTTER_PROBABILITY = 0.7
+"""The probability that distracting blocks are painted on the patch of a random place."""
+OCCLUSION_PROBABILITY = 0.3
+"""The probability that a pasted object is drawn behind whatever else is there."""
+CONTACT_PROBABILITY = 0.4
+"""The probability that another object is drawn up against the real one."""
+TRIM_PROBABILITY = 0.3
+"""The probability that a pasted box is made up to a third shorter along each side."""
+MIN_CONTRAST = 8
+"""Grey levels by which a pasted pixel must differ from what is behind it to be visible."""
+MIN_VISIBLE = 0.25
+"""The least share of a pasted object's pixels that must be visible."""
 
 
 @dataclass(frozen=True)
@@ -70,11 +83,9 @@ class PatchMaker:
         model: ModelFocusCNN,
         examples: Sequence[Example],
         rng: np.random.Generator,
-        settings: Settings,
     ) -> None:
         self.model, self.examples, self.rng = model, examples, rng
-        self.settings = settings[FocusSettings]
-        self.side = model.patch_side(self.settings.patch_cells)
+        self.side = model.patch_side(PATCH_CELLS)
         centres = np.array([example.blob.centre for example in examples])
         reach = np.median([example.blob.size for example in examples], axis=0)
         reach = np.minimum(0.75 * reach, np.ptp(centres, axis=0))
@@ -94,7 +105,7 @@ class PatchMaker:
 
     def around(self, example: Example, place: Sequence[float] | np.ndarray) -> Patch:
         """A patch with `place` somewhere on its grid."""
-        offset = self.rng.random(2) * self.settings.patch_cells * self.model.stride
+        offset = self.rng.random(2) * PATCH_CELLS * self.model.stride
         corner = (place - offset).astype(int) + 1
         pixels = np.zeros((self.side, self.side, example.frame.shape[2]), np.uint8)
         inner, outer = _overlap(corner - self.model.margin, pixels.shape, example.frame.shape)
@@ -105,7 +116,7 @@ class PatchMaker:
         """The object as it was seen; at times, with another object drawn up against it."""
         example = self.pick()
         patch = self.around(example, example.blob.centre)
-        if len(example.others) and self.rng.random() < self.settings.contact_probability:
+        if len(example.others) and self.rng.random() < CONTACT_PROBABILITY:
             centre, size = self._other(example)
             top, left = np.round(centre - (size - 1) / 2).astype(int).tolist()
             other = example.frame[top : top + int(size[0]), left : left + int(size[1])]
@@ -123,7 +134,7 @@ class PatchMaker:
         if len(example.others) and self.rng.random() < 0.2:
             return self.around(example, self._other(example)[0])
         patch = self.around(example, self.rng.random(2) * self.frame_size)
-        if self.rng.random() < self.settings.clutter_probability:
+        if self.rng.random() < CLUTTER_PROBABILITY:
             self._clutter(patch, example)
         return patch
 
@@ -150,18 +161,18 @@ class PatchMaker:
         behind = patch.pixels[outer]
         pixels = blob.crop(sprite.frame)[inner] if blob is sprite.blob else np.array(blob.colour)
         drawn = drawn[inner]
-        if self.rng.random() < self.settings.occlusion_probability:
+        if self.rng.random() < OCCLUSION_PROBABILITY:
             background = sprite.frame[max(sprite.blob.top - 1, 0), max(sprite.blob.left - 1, 0)]
             drawn &= ~self._differs(behind, background)
         visible = (drawn & self._differs(behind, pixels)).sum()
-        if visible >= self.settings.min_visible * blob.mask[inner].sum():
+        if visible >= MIN_VISIBLE * blob.mask[inner].sum():
             np.copyto(behind, pixels, "unsafe", where=drawn[..., None])
             patch.centres[-1] = centre
         return patch
 
     def _trimmed(self, blob: Blob) -> Blob:
         """At times, a box that is shorter: as where no pooling smears it, or once it shrinks."""
-        if not self.is_box or self.rng.random() >= self.settings.trim_probability:
+        if not self.is_box or self.rng.random() >= TRIM_PROBABILITY:
             return blob
         cuts = self.rng.integers(np.array(blob.size) // 3 + 1)
         height, width = np.maximum(blob.size - cuts, np.minimum(blob.size, 2))
@@ -207,7 +218,7 @@ class PatchMaker:
 
     def _differs(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """Whether uint8 (..., C) pixels differ in any channel."""
-        return (np.abs(a.astype(np.int16) - b) > self.settings.min_contrast).any(axis=-1)
+        return (np.abs(a.astype(np.int16) - b) > MIN_CONTRAST).any(axis=-1)
 
 
 def _overlap(

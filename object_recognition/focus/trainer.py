@@ -14,7 +14,7 @@ from object_recognition.focus.patches import Blob, Example, PatchMaker
 from object_recognition.proposals.regions import packed
 from object_recognition.proposals.segmentation import Segmenter
 from object_recognition.proposals.sightings import have_changed
-from object_recognition.proposals.singles import Proposal
+from object_recognition.proposals.singles import ObjectProposal
 from object_recognition.proposals.survey import Survey
 from object_recognition.settings import FocusSettings
 from rollouts.scenes import positions_of, sizes_of
@@ -22,6 +22,32 @@ from rollouts.settings import DEFAULTS, Settings
 from rollouts.storage.steps import Rollouts
 
 T = TypeVar("T")
+FIRST_EXAMPLES = 400
+"""The most frames of an object that its first training uses."""
+EXAMPLE_MEMORY = 120
+"""MiB of frames that are kept for each object. Any more are dropped at random."""
+REVIEW_SHARE = 0.2
+"""The share of new play on which a review checks the models."""
+REVIEW_CLIP_STEPS = 50
+"""Consecutive steps in each clip that a review examines."""
+MIN_REVIEW_CLIPS = 20
+"""The fewest clips that a review examines."""
+MAX_REVIEW_CLIPS = 100
+"""The most clips that a review examines."""
+TOLERANCE = 1.0
+"""Pixels by which a model may differ from a proposal and still be right."""
+SPRITE_TOLERANCE = 0.4
+"""The share of its height or width by which a model may miss a sprite that is no plain box."""
+MIN_AGREEMENT = 0.25
+"""The share of a proposal's frames that a model must get right to be reviewed against it."""
+MAX_ERROR_RATE = 0.01
+"""The share of wrong frames that causes a refit, for a plain box that has a role."""
+MINOR_MAX_ERROR_RATE = 0.06
+"""The share of wrong frames that causes a refit, for a sprite or an object without a role."""
+REFIT_EXAMPLES = 150
+"""The most wrong frames that a review adds to the examples. It adds as many right ones."""
+REFIT_LEARNING_RATE = 4e-3
+"""The peak learning rate of a refit."""
 
 
 class Detections(NamedTuple):
@@ -48,36 +74,36 @@ class FocusTrainer:
         settings: Settings = DEFAULTS,
     ) -> None:
         self.models, self.rng, self.minor = models, rng, minor
-        self.settings, self._focus = settings, settings[FocusSettings]
+        self._config = settings[FocusSettings]
         self._examples: dict[str, list[Example]] = defaultdict(list)
 
     def rounds(self, name: str) -> int:
         """Of an object's first training."""
-        return self._focus.minor_rounds if name in self.minor else self._focus.rounds
+        return self._config.minor_rounds if name in self.minor else self._config.rounds
 
     def fit(
         self,
         rollouts: Rollouts,
         found: Survey,
-        proposals: Mapping[str, Proposal],
+        proposals: Mapping[str, ObjectProposal],
         on_round: Callable[[], None] = lambda: None,
     ) -> None:
         """Train each named model on its proposal, which that survey of the rollouts gave."""
         for name, proposal in proposals.items():
-            chosen = self._sample(range(len(proposal)), self._focus.examples)
+            chosen = self._sample(range(len(proposal)), FIRST_EXAMPLES)
             self._collect(name, rollouts, found, proposal, chosen)
             _widen(self.models[name], proposal.instances)
-            maker = PatchMaker(self.models[name], self._examples[name], self.rng, self.settings)
-            fit_focus(maker, self.rounds(name), self._focus.learning_rate, on_round)
+            maker = PatchMaker(self.models[name], self._examples[name], self.rng)
+            fit_focus(maker, self.rounds(name), self._config.learning_rate, on_round)
 
     def choose_steps(self, seen: Detections) -> np.ndarray:
         """Clips to examine: half where the models doubted or flickered most, and half at random."""
         absent = np.isnan(seen.positions[:, :, 0])
         trouble = (seen.doubts | np.diff(absent, axis=0, prepend=absent[:1])).sum(axis=1)
-        clip_of_step = np.arange(len(trouble)) // self._focus.review_clip_steps
+        clip_of_step = np.arange(len(trouble)) // REVIEW_CLIP_STEPS
         worst_first = np.argsort(-np.bincount(clip_of_step, trouble), kind="stable").tolist()
-        wanted = max(int(self._focus.review_share * len(worst_first)), self._focus.min_review_clips)
-        half = min(wanted, self._focus.max_review_clips) // 2
+        wanted = max(int(REVIEW_SHARE * len(worst_first)), MIN_REVIEW_CLIPS)
+        half = min(wanted, MAX_REVIEW_CLIPS) // 2
         clips = worst_first[:half] + self._sample(worst_first[half:], half)
         return np.flatnonzero(np.isin(clip_of_step, clips))
 
@@ -86,44 +112,47 @@ class FocusTrainer:
 
         Returns the names of those that were refitted.
         """
-        focus, refitted = self._focus, []
+        refitted = []
         for index, name in enumerate(seen.names):
             singles = [_without_scenery(one, self.models[name]) for one in found.singles]
             singles = [one for one in singles if len(one)]
             agreements = [self.agrees(one, seen.positions[:, index]) for one in singles]
-            if not any(agrees.mean() > focus.min_agreement for agrees in agreements):
+            if not any(agrees.mean() > MIN_AGREEMENT for agrees in agreements):
                 continue  # the object did not move in these steps, or was not there
             best = int(np.argmax([agrees.sum() for agrees in agreements]))
             proposal = singles[best]
             right = agreements[best] & ~seen.doubts[proposal.steps, index]
-            chosen = self._sample(np.flatnonzero(~right).tolist(), focus.refit_examples)
-            chosen += self._sample(np.flatnonzero(right).tolist(), focus.refit_examples)
+            chosen = self._sample(np.flatnonzero(~right).tolist(), REFIT_EXAMPLES)
+            chosen += self._sample(np.flatnonzero(right).tolist(), REFIT_EXAMPLES)
             self._collect(name, rollouts, found, proposal, chosen)
             _widen(self.models[name], proposal.instances[have_changed(proposal.instances)])
             is_exact = proposal.is_box and name not in self.minor
-            if 1 - right.mean() > (
-                focus.max_error_rate if is_exact else focus.minor_max_error_rate
-            ):
-                maker = PatchMaker(self.models[name], self._examples[name], self.rng, self.settings)
-                fit_focus(maker, focus.refit_rounds, focus.refit_learning_rate)
+            if 1 - right.mean() > (MAX_ERROR_RATE if is_exact else MINOR_MAX_ERROR_RATE):
+                maker = PatchMaker(self.models[name], self._examples[name], self.rng)
+                fit_focus(maker, self._config.refit_rounds, REFIT_LEARNING_RATE)
                 refitted.append(name)
         return refitted
 
-    def agrees(self, proposal: Proposal, path: np.ndarray) -> np.ndarray:
+    def agrees(self, proposal: ObjectProposal, path: np.ndarray) -> np.ndarray:
         """bool (n,): whether a (steps, 2) path is where each of its instances is."""
-        share = 0 if proposal.is_box else self._focus.sprite_tolerance
-        allowed = np.maximum(share * np.array(proposal.size), self._focus.tolerance)
+        share = 0 if proposal.is_box else SPRITE_TOLERANCE
+        allowed = np.maximum(share * np.array(proposal.size), TOLERANCE)
         return (np.abs(path[proposal.steps] - positions_of(proposal.instances)) <= allowed).all(1)
 
     def _sample(self, items: Sequence[T], most: int) -> list[T]:
         return [items[index] for index in self.rng.permutation(len(items))[:most]]
 
     def _collect(
-        self, name: str, rollouts: Rollouts, found: Survey, proposal: Proposal, chosen: list[int]
+        self,
+        name: str,
+        rollouts: Rollouts,
+        found: Survey,
+        proposal: ObjectProposal,
+        chosen: list[int],
     ) -> None:
         """Keep the frames of a proposal's `chosen` instances as examples of one object."""
         examples, frame_bytes = self._examples[name], int(np.prod(rollouts.spaces.frame_shape))
-        capacity = max((self._focus.example_memory << 20) // frame_bytes, 1)
+        capacity = max((EXAMPLE_MEMORY << 20) // frame_bytes, 1)
         chosen = sorted(self._sample(chosen, capacity))
         frames = rollouts.frames_at(found.steps[proposal.steps[chosen]])
         for instance, frame in zip(proposal.instances[chosen], frames, strict=True):
@@ -136,7 +165,7 @@ def _widen(model: ModelFocusCNN, instances: np.ndarray) -> None:
         model.widen_usual_region(np.quantile(positions_of(instances), [0.005, 0.995], axis=0))
 
 
-def _without_scenery(proposal: Proposal, model: ModelFocusCNN) -> Proposal:
+def _without_scenery(proposal: ObjectProposal, model: ModelFocusCNN) -> ObjectProposal:
     """Where the object has never been, what stands still only looks like it. And a plain box that
     is thicker than its motion could smear it is another thing, or is merged with one."""
     found = proposal.instances

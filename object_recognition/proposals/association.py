@@ -2,14 +2,18 @@
 
 import numpy as np
 
-from object_recognition.proposals.camera import camera_move
+from object_recognition.proposals.camera import CameraEstimator
 from object_recognition.proposals.regions import packed
 from object_recognition.proposals.segmentation import Segmenter
+from object_recognition.settings import ProposalSettings
 from rollouts.scenes import HIDDEN, INSTANCE, SETTLED, colour_gap, size_gap
+from rollouts.settings import StoredConstant
 from rollouts.util.compiled import compiled
 
 MAX_COUNT = 30_000
 """An instance's counts of steps stop here, short of what their type can hold."""
+PATIENCE = StoredConstant("proposals.patience", 2)
+"""Steps for which an instance may be out of sight and keep its identity."""
 
 
 class InstanceTracker:
@@ -17,6 +21,9 @@ class InstanceTracker:
 
     def __init__(self, segmenter: Segmenter) -> None:
         self._segmenter, self._identities = segmenter, 0
+        self._camera_estimator = CameraEstimator(segmenter.tolerance, segmenter.settings)
+        self._patience = segmenter.settings.constant(PATIENCE)
+        self._max_move = segmenter.settings[ProposalSettings].max_move
         self.dropped = 0
         """The blobs so far for which a frame had no room."""
         self.reset()
@@ -29,30 +36,27 @@ class InstanceTracker:
 
     def see(self, frame: np.ndarray) -> np.ndarray:
         """`INSTANCE` (n,) for a uint8 (H, W, C) frame: its blobs, then those missed just now."""
-        own, tolerance, side = self._segmenter.own, self._segmenter.tolerance, max(frame.shape[:2])
         before, self.pixels = self.pixels, packed(frame)
         blobs, runs, dropped = self._segmenter(self.pixels)
         self.dropped += dropped
         if before is not None:
-            self.camera = camera_move(self.pixels, before, runs, tolerance, own)
-        slack = self._segmenter.slack
-        self.carry_over(
-            blobs, _match(blobs, self.matchable, self.camera, own.max_move * side, slack)
-        )
+            self.camera = self._camera_estimator.move(self.pixels, before, runs)
+        max_move = self._max_move * max(frame.shape[:2])
+        origins = _match(blobs, self.matchable, self.camera, max_move, self._segmenter.slack)
+        self.carry_over(blobs, origins)
         return self.instances
 
     @property
     def matchable(self) -> np.ndarray:
         """The `instances` that a blob may go on from. They come first, and any others are listed
         only to show that they have vanished."""
-        patience = self._segmenter.own.patience
-        if patience >= HIDDEN:
+        if self._patience >= HIDDEN:
             return self.instances
-        return self.instances[: np.count_nonzero(self.instances["unseen"] <= patience)]
+        return self.instances[: np.count_nonzero(self.instances["unseen"] <= self._patience)]
 
     def carry_over(self, blobs: np.ndarray, origins: np.ndarray) -> None:
         """Take up `INSTANCE` (n,), each with the index of the instance that it was, or -1."""
-        kept_for, slack = self._segmenter.own.patience, self._segmenter.slack
+        kept_for, slack = self._patience, self._segmenter.slack
         if self._segmenter.shows_vanishing:
             kept_for = max(kept_for, HIDDEN)
         self.instances, self._identities = _carry_over(

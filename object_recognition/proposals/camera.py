@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from object_recognition.proposals.regions import channels
-from object_recognition.settings import ProposalSettings
+from rollouts.settings import Settings, StoredConstant
 from rollouts.util.compiled import compiled
 
 CELLS = 12
@@ -14,34 +14,51 @@ RADIUS = 3
 """Of a block, in pixels."""
 MAX_MISMATCHES = 5
 """Of a block's pixels. Frame pooling smears an edge differently from one step to the next."""
+MAX_SCROLL = StoredConstant("proposals.max_scroll", 0.08)
+"""The camera's longest move in one step, as a share of the frame's longer side."""
+MIN_CORNERS = StoredConstant("proposals.min_corners", 8)
+"""The fewest corners that must move together for their move to be the camera's."""
+MIN_SCROLL_SPREAD = StoredConstant("proposals.min_scroll_spread", 0.6)
+"""The share of the frame over which the corners that move with the camera must spread."""
 
 
-def camera_move(
-    pixels: np.ndarray, before: np.ndarray, runs: np.ndarray, tolerance: int, own: ProposalSettings
-) -> tuple[int, int]:
-    """The rows and columns by which the view has moved from one packed frame to the next.
+class CameraEstimator:
+    """Measures how the view moves in a game whose colours count as one within `tolerance`."""
 
-    That is the shift which explains the most corners. They must spread over the frame in its
-    direction, and outnumber the corners among them that stood still or moved otherwise. A display
-    beside the view, which stands still, so does no harm.
-    """
-    corners, count = _corners(pixels, before, runs, tolerance)
-    if count < own.min_corners:
-        return 0, 0
-    moved, reach = corners[corners[:, 2] == 1], max(int(own.max_scroll * max(pixels.shape)), 1)
-    rows, cols, most = _best_shift(pixels, before, moved, _shifts(reach, False), tolerance)
-    if 2 * most < count and 2 * count > len(corners):  # most views move along one axis
-        sample = moved[:: max(count // 12, 1)].copy()
-        rows, cols, _ = _best_shift(pixels, before, sample, _shifts(reach, True), tolerance)
-        most = _explain(pixels, before, moved, rows, cols, tolerance)
-    if most < own.min_corners:
-        return 0, 0
-    _explain(pixels, before, moved, rows, cols, tolerance)
-    voters, axis = moved[moved[:, 2] == 1, :2], int(abs(cols) > abs(rows))
-    least, greatest = voters.min(axis=0), voters.max(axis=0)
-    among = ((corners[:, :2] >= least) & (corners[:, :2] <= greatest)).all(axis=1).sum()
-    spreads = greatest[axis] - least[axis] >= own.min_scroll_spread * pixels.shape[axis]
-    return (rows, cols) if spreads and 2 * most > among else (0, 0)
+    def __init__(self, tolerance: int, settings: Settings) -> None:
+        self._tolerance = tolerance
+        self._max_scroll = settings.constant(MAX_SCROLL)
+        self._min_corners = settings.constant(MIN_CORNERS)
+        self._min_spread = settings.constant(MIN_SCROLL_SPREAD)
+
+    def move(self, pixels: np.ndarray, before: np.ndarray, runs: np.ndarray) -> tuple[int, int]:
+        """The rows and columns by which the view has moved from one packed frame to the next.
+
+        The move is the shift that explains the most corners. Those must spread over the frame in
+        its direction, and outnumber the corners among them that stood still or moved otherwise. So
+        a display that stands still beside the view does no harm.
+        """
+        tolerance = self._tolerance
+        corners, count = _corners(pixels, before, runs, tolerance)
+        if count < self._min_corners:
+            return 0, 0
+        moved, reach = (
+            corners[corners[:, 2] == 1],
+            max(int(self._max_scroll * max(pixels.shape)), 1),
+        )
+        rows, cols, most = _best_shift(pixels, before, moved, _shifts(reach, False), tolerance)
+        if 2 * most < count and 2 * count > len(corners):  # most views move along one axis
+            sample = moved[:: max(count // 12, 1)].copy()
+            rows, cols, _ = _best_shift(pixels, before, sample, _shifts(reach, True), tolerance)
+            most = _explain(pixels, before, moved, rows, cols, tolerance)
+        if most < self._min_corners:
+            return 0, 0
+        _explain(pixels, before, moved, rows, cols, tolerance)
+        voters, axis = moved[moved[:, 2] == 1, :2], int(abs(cols) > abs(rows))
+        least, greatest = voters.min(axis=0), voters.max(axis=0)
+        among = ((corners[:, :2] >= least) & (corners[:, :2] <= greatest)).all(axis=1).sum()
+        spreads = greatest[axis] - least[axis] >= self._min_spread * pixels.shape[axis]
+        return (rows, cols) if spreads and 2 * most > among else (0, 0)
 
 
 @compiled

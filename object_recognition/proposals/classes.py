@@ -11,13 +11,24 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from object_recognition.proposals.segmentation import Segmenter
-from object_recognition.proposals.sightings import Sightings
-from object_recognition.settings import ClassSettings
+from object_recognition.proposals.sightings import MIN_REST_STEPS, Sightings
 from rollouts.scenes import DISPLAY, INSTANCE, SCENERY, SETTLED, colour_gap, positions_of, size_gap
 from rollouts.storage.keys import array
 from rollouts.util.compiled import compiled
 
 _LOOKS = ("height", "width", "red", "green", "blue")
+MAX_APPEARANCES = 600
+"""The most appearances that are told apart, the commonest first."""
+MIN_MOVES = 12
+"""The fewest moves, in tracks that travel, that make a class of moving objects."""
+MIN_MOVE_SHARE = 0.04
+"""The least share of its sightings in which a class of moving objects must move."""
+MIN_REST_PLACES = 4
+"""The fewest places in which a class that never travels must come and go."""
+MAX_DISPLAY = 0.25
+"""The greatest share of the frame that a display, such as the score, takes at one edge."""
+LINK_SHARE = 0.3
+"""An appearance joins another's class if this share of its sightings is in the other's tracks."""
 
 
 @dataclass(frozen=True)
@@ -61,14 +72,13 @@ class Classifier:
 
     def extended(self, seen: Sightings, segmenter: Segmenter) -> tuple["Classifier", np.ndarray]:
         """With what is new in `seen`; and the (S,) label of each sighting. Old labels stay."""
-        own, slack = seen.own, segmenter.slack
         view = _narrowed(self.view, seen)
         in_game = seen.keeps_moving | ((seen.positions > view[0]) & (seen.positions < view[1])).all(
             1
         )
         known = self.prototypes[self.appearances[:, -1] >= 0]
-        prototypes, shown = _appearances(seen.instances[in_game], known, slack, own)
-        groups = _linked(shown, seen.tracks[in_game], len(prototypes), own.link_share)
+        prototypes, shown = _appearances(seen.instances[in_game], known, segmenter)
+        groups = _linked(shown, seen.tracks[in_game], len(prototypes))
         group_of = np.full(len(in_game), -1)
         group_of[in_game] = np.append(groups, -1)[shown]
 
@@ -120,7 +130,7 @@ def _nearest(one: np.void, prototypes: np.ndarray, slack: int, size_slack: float
 
 
 def _appearances(
-    instances: np.ndarray, known: np.ndarray, slack: int, own: ClassSettings
+    instances: np.ndarray, known: np.ndarray, segmenter: Segmenter
 ) -> tuple[np.ndarray, np.ndarray]:
     """The `known` prototypes and new ones; and (n,) that of each instance, or -1."""
     keys = np.zeros(len(instances), np.int64)
@@ -128,10 +138,10 @@ def _appearances(
         keys = keys << 12 | instances[name] // (1 if name in ("height", "width") else 8)
     _, firsts, inverse, counts = np.unique(keys, True, True, True)
     order = np.argsort(-counts, kind="stable")
-    prototypes = np.zeros(max(own.max_appearances, len(known)), INSTANCE)
+    prototypes = np.zeros(max(MAX_APPEARANCES, len(known)), INSTANCE)
     prototypes[: len(known)] = known
     count, nearest = _cluster(
-        instances[firsts], order, prototypes, len(known), slack, own.max_size_gap
+        instances[firsts], order, prototypes, len(known), segmenter.slack, segmenter.size_slack
     )
     return prototypes[:count], nearest[inverse]
 
@@ -159,7 +169,7 @@ def _cluster(
     return count, nearest
 
 
-def _linked(shown: np.ndarray, tracks: np.ndarray, count: int, share: float) -> np.ndarray:
+def _linked(shown: np.ndarray, tracks: np.ndarray, count: int) -> np.ndarray:
     """(count,): a group for each appearance, given the (n,) appearances shown in (n,) tracks.
 
     Each links to one other at most, so that what two objects make as they touch cannot join them.
@@ -172,16 +182,16 @@ def _linked(shown: np.ndarray, tracks: np.ndarray, count: int, share: float) -> 
     votes = np.bincount(shown * count + commonest, minlength=count**2).reshape(count, count)
     totals = votes.sum(axis=1)
     np.fill_diagonal(votes, 0)
-    linked = np.flatnonzero(votes.max(axis=1) > share * totals)
+    linked = np.flatnonzero(votes.max(axis=1) > LINK_SHARE * totals)
     links = coo_array((np.ones(len(linked)), (linked, votes.argmax(axis=1)[linked])), votes.shape)
     return connected_components(links, directed=False)[1]
 
 
 def _is_object(seen: Sightings, members: np.ndarray, segmenter: Segmenter) -> bool:
     """Whether the bool (S,) `members` travel, or else come and go in one size in several places."""
-    own, rows = seen.own, np.flatnonzero(members)
+    rows = np.flatnonzero(members)
     moves = (seen.moved[rows] & members[rows - 1] & seen.travels[rows]).sum()
-    if moves >= max(own.min_moves, own.min_move_share * len(rows)):
+    if moves >= max(MIN_MOVES, MIN_MOVE_SHARE * len(rows)):
         return True
     resting = rows[seen.rests[rows]]
     if not len(resting) or segmenter.is_ground(seen.instances[resting[0]]):
@@ -192,7 +202,7 @@ def _is_object(seen: Sightings, members: np.ndarray, segmenter: Segmenter) -> bo
     )
     sizes = boxes[firsts[stays < 0.75 * len(seen.camera)], 2:]
     usual = (np.abs(sizes - np.median(boxes[:, 2:], axis=0)) <= 1).all(axis=1)
-    return bool(usual.sum() >= max(own.min_rest_places, 0.75 * len(sizes)))
+    return bool(usual.sum() >= max(MIN_REST_PLACES, 0.75 * len(sizes)))
 
 
 def _narrowed(view: np.ndarray, seen: Sightings) -> np.ndarray:
@@ -204,12 +214,12 @@ def _narrowed(view: np.ndarray, seen: Sightings) -> np.ndarray:
     least, most = np.quantile(lows[moving], share, 0), np.quantile(highs[moving], 1 - share, 0)
     is_last = np.append(np.diff(seen.tracks) > 0, True)
     vanishes = is_last & seen.rests & np.isin(seen.steps + 1, seen.steps[seen.instances["age"] > 0])
-    events = ~moving & (seen.lengths >= seen.own.min_rest_steps) & (seen.changed | vanishes)
+    events = ~moving & (seen.lengths >= MIN_REST_STEPS) & (seen.changed | vanishes)
     view, size = view.copy(), np.array(seen.frame_size)
     # Each event belongs to the nearest edge of the frame, if it lies beyond all travel that way.
     depths = np.hstack([highs[events], size - lows[events]])
     clear = np.hstack([highs[events] <= least, lows[events] >= most])
-    depths = np.where(clear & (depths < seen.own.max_display * np.tile(size, 2)), depths, np.inf)
+    depths = np.where(clear & (depths < MAX_DISPLAY * np.tile(size, 2)), depths, np.inf)
     for side in range(4):
         found = depths[(depths.argmin(axis=1) == side) & np.isfinite(depths[:, side]), side]
         if len(found) and side < 2:

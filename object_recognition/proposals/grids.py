@@ -9,7 +9,7 @@ differ from the background, and what vanishes from it must stay away.
 
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from itertools import compress, islice, pairwise
 from typing import NamedTuple
@@ -30,6 +30,22 @@ MIN_CLUSTER_SHARE = 0.2
 """Of the alike holes, the share that must lie together. Scattered ones are of no grid."""
 RETURN_STEPS = 64
 """A cell that shows again within so many steps was only covered."""
+SEARCH_STEPS = 24_000
+"""Steps at the start of the rollouts that are searched for a grid."""
+FRAME_INTERVAL = 4
+"""Steps between the frames that are compared to find what has vanished."""
+INITIAL_FRAMES = 9
+"""How many games' first frames are used to see what stands at the start."""
+MAX_CELLS = 400
+"""The most cells that a grid may have."""
+MIN_CONTRAST = 8
+"""The least change of a pixel, in grey levels, as a cell vanishes from a frame without noise."""
+NOISE_MARGIN = 6.0
+"""The multiple of the frames' median noise that is added to `MIN_CONTRAST`."""
+MAX_GAP = 4.0
+"""The distance, in cells, beyond which two holes are not of one grid."""
+MIN_REGULARITY = 0.5
+"""How well the holes must fit a lattice, from 0 to 1, for the cells to be spaced evenly."""
 
 
 class _Hole(NamedTuple):
@@ -44,9 +60,10 @@ class _Hole(NamedTuple):
 class _Start:
     """What stands at the start of a game: the median of some games' first frames."""
 
-    def __init__(self, firsts: Sequence[np.ndarray], noise: float, own: GridSettings) -> None:
+    def __init__(self, firsts: Sequence[np.ndarray], noise: float, min_contrast: int) -> None:
         self.picture = median_frame(firsts)
-        self.contrast, self._own = own.min_contrast + int(own.noise_margin * noise), own
+        self.min_contrast = min_contrast
+        self.contrast = min_contrast + int(NOISE_MARGIN * noise)
 
     def differs(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """bool (H, W): where two frames differ in any channel."""
@@ -67,7 +84,7 @@ class _Start:
             # Where its edges are blurred, the pixel that changed most shows the ground.
             deepest = np.abs(pixels - old.astype(float)).sum(axis=1).argmax()
             centre = top + (height - 1) / 2, left + (width - 1) / 2
-            plain = bool(pixels.std(axis=0).max() < self._own.min_contrast)
+            plain = bool(pixels.std(axis=0).max() < self.min_contrast)
             yield _Hole(centre, (height, width), tuple(pixels[deepest].astype(float)), plain)
 
 
@@ -82,38 +99,35 @@ def find_grid(
 
     Changes within `tolerance` grey levels, such as JPEG leaves around a sprite, make no hole.
     """
-    own = settings[GridSettings]
-    own = replace(own, min_contrast=max(own.min_contrast, tolerance))
-    firsts = np.flatnonzero(rollouts.starts)[: own.initial_frames]
+    min_instances = settings[GridSettings].min_instances
+    min_contrast = max(MIN_CONTRAST, tolerance)
+    firsts = np.flatnonzero(rollouts.starts)[:INITIAL_FRAMES]
     # Most pixels differ from one frame to the next by the noise of both, and by nothing else.
     changes = [np.median(cv2.absdiff(*pair)) for pair in pairwise(islice(rollouts.frames(), 6))]
     noise = float(np.median(changes or 0)) / 2**0.5
-    initial = _Start(list(rollouts.frames_at(firsts)), noise, own)
+    initial = _Start(list(rollouts.frames_at(firsts)), noise, min_contrast)
     holes = {
-        (hole.centre, hole.size): hole
-        for hole in _holes(rollouts, initial, firsts, movers, sizes, own)
+        (hole.centre, hole.size): hole for hole in _holes(rollouts, initial, firsts, movers, sizes)
     }
     if not holes:
         return None
-    usual, alike = _alike(list(holes.values()), own.min_contrast)
-    if len(alike) < own.min_instances:
+    usual, alike = _alike(list(holes.values()), min_contrast)
+    if len(alike) < min_instances:
         return None
     ground = np.median([hole.colour for hole in alike], axis=0).astype(np.float32)
-    centres = _largest_cluster(np.array([hole.centre for hole in alike]), usual, own.max_gap)
+    centres = _largest_cluster(np.array([hole.centre for hole in alike]), usual)
     if len(centres) < MIN_CLUSTER_SHARE * len(alike):
         return None
-    (rows, row_pitch), (cols, col_pitch) = (
-        _lines(centres[:, a], usual[a], own.min_regularity) for a in (0, 1)
-    )
+    (rows, row_pitch), (cols, col_pitch) = (_lines(centres[:, a], usual[a]) for a in (0, 1))
     pitch = np.array([row_pitch, col_pitch])
     size = np.minimum(usual, np.floor(pitch + 0.1)).astype(int)
     wall = _Wall(initial, ground, size)
     cells = np.stack(np.meshgrid(rows, cols, indexing="ij"), axis=-1)
-    places = wall.grow(cells, pitch, own.max_instances)
+    places = wall.grow(cells, pitch)
     places = places[wall.solid(places)]
     gaps = np.abs(places[:, None, None] - movers[firsts])
     places = places[~(gaps < (sizes + size) / 2 - 0.5).all(axis=3).any(axis=(1, 2))]
-    if not own.min_instances <= len(places) <= own.max_instances:
+    if not min_instances <= len(places) <= MAX_CELLS:
         return None
     grid = Grid(places, size, wall.templates(places), ground)
     if _is_background(grid, initial) or _cells_come_back(grid, rollouts, settings):
@@ -129,15 +143,14 @@ def _is_background(grid: Grid, initial: _Start) -> bool:
 
 def _cells_come_back(grid: Grid, rollouts: Rollouts, settings: Settings) -> bool:
     """Whether most cells that vanish usually show again soon, other than with a whole new wall."""
-    own = settings[GridSettings]
-    steps = np.arange(0, min(len(rollouts), own.search_steps), own.frame_interval)
+    steps = np.arange(0, min(len(rollouts), SEARCH_STEPS), FRAME_INTERVAL)
     standing = np.array([grid.standing(frame, settings) for frame in rollouts.frames_at(steps)])
     gone = (~standing).sum(axis=1)
     is_new_wall = np.diff(np.cumsum(rollouts.starts)[steps], prepend=0) > 0
     is_new_wall[1:] |= 2 * gone[1:] < gone[:-1]
     vanishes = differences(1.0 * standing, is_new_wall) < 0
     shows_again = np.zeros_like(standing)
-    for ahead in range(1, RETURN_STEPS // own.frame_interval + 1):
+    for ahead in range(1, RETURN_STEPS // FRAME_INTERVAL + 1):
         shows_again |= look_ahead(standing, is_new_wall, ahead) == 1
     is_covered = 2 * (vanishes & shows_again).sum(axis=0) > vanishes.sum(axis=0)
     return bool(2 * is_covered.sum() > vanishes.any(axis=0).sum())
@@ -149,22 +162,23 @@ def _holes(
     firsts: np.ndarray,
     movers: np.ndarray,
     sizes: np.ndarray,
-    settings: GridSettings,
 ) -> Iterator[_Hole]:
     """Patches that were as in the steps `firsts`, changed beside a mover, and then stayed so."""
     window: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=4)
-    interval = settings.frame_interval
     reach = 1 + np.quantile(
         np.nan_to_num(np.abs(differences(movers, rollouts.starts))), 0.95, axis=0
     )
-    steps = range(0, min(len(rollouts), settings.search_steps), interval)
-    for t, frame in zip(steps, islice(rollouts.frames(), 0, None, interval), strict=False):
+    steps = range(0, min(len(rollouts), SEARCH_STEPS), FRAME_INTERVAL)
+    for t, frame in zip(steps, islice(rollouts.frames(), 0, None, FRAME_INTERVAL), strict=False):
         window.append((frame, initial.differs(frame, initial.picture)))
         if len(window) < 4:
             continue
         (_, early), (_, before), (after, changed), _ = window
         lasting = changed & ~before & ~early & ~initial.differs(after, frame)
-        nearby, known = movers[t - 2 * interval : t - interval + 1], movers[[*firsts, t]]
+        nearby, known = (
+            movers[t - 2 * FRAME_INTERVAL : t - FRAME_INTERVAL + 1],
+            movers[[*firsts, t]],
+        )
         for hole in initial.holes(frame, lasting) if lasting.any() else []:
             touch = (sizes + hole.size) / 2
             # A mover that comes to rest, or leaves the place where it began, changes things too.
@@ -187,16 +201,16 @@ def _alike(holes: list[_Hole], contrast: int) -> tuple[tuple[int, int], list[_Ho
     return (height, width), list(compress(holes, close.all(axis=1)))
 
 
-def _largest_cluster(centres: np.ndarray, size: tuple[int, int], max_gap: float) -> np.ndarray:
+def _largest_cluster(centres: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Of (n, 2) holes, the most that lie together. Score digits leave holes too, far off."""
     for axis in (0, 1):
         centres = centres[np.argsort(centres[:, axis])]
-        far = np.diff(centres[:, axis]) > max_gap * size[axis]
+        far = np.diff(centres[:, axis]) > MAX_GAP * size[axis]
         centres = max(np.split(centres, np.flatnonzero(far) + 1), key=len)
     return centres
 
 
-def _lines(centres: np.ndarray, size: int, min_regularity: float) -> tuple[np.ndarray, float]:
+def _lines(centres: np.ndarray, size: int) -> tuple[np.ndarray, float]:
     """Evenly spaced lines through the holes' centres along one axis, and their spacing.
 
     In a resized frame the spacing is no whole number. Where the holes keep to none, the lines are
@@ -205,7 +219,7 @@ def _lines(centres: np.ndarray, size: int, min_regularity: float) -> tuple[np.nd
     pitches = size * np.arange(120, 801) / 200
     phases = np.exp(2j * np.pi * centres / pitches[:, None]).mean(axis=1)
     fits = np.abs(phases)
-    if fits.max() < min_regularity:
+    if fits.max() < MIN_REGULARITY:
         ordered = np.sort(centres)
         groups = np.split(ordered, np.flatnonzero(np.diff(ordered) > size / 2) + 1)
         return np.array([np.median(group) for group in groups]), float(size)
@@ -242,14 +256,14 @@ class _Wall:
         gaps = np.abs(self.templates(a) - self.templates(b)).max(axis=-1)
         return bool(np.median(gaps, axis=-1).max() <= self.initial.contrast)
 
-    def grow(self, cells: np.ndarray, pitch: np.ndarray, most: int) -> np.ndarray:
+    def grow(self, cells: np.ndarray, pitch: np.ndarray) -> np.ndarray:
         """Add lines to (rows, cols, 2) cells, for as long as they look like more of the same.
 
         A solid line counts if it has its neighbour's colour, or a colour that ends where the line
         does. A wall around the field has neither.
         """
         grown = True
-        while grown and cells.size <= 2 * most:
+        while grown and cells.size <= 2 * MAX_CELLS:
             grown = False
             for axis, end in ((1, 0), (1, -1), (0, 0), (0, -1)):
                 outward, along = np.diag(pitch)[axis] * (1 if end else -1), np.diag(pitch)[1 - axis]

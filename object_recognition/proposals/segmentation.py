@@ -27,10 +27,39 @@ from object_recognition.proposals.regions import (
 from object_recognition.settings import ProposalSettings
 from rollouts.errors import UsageError
 from rollouts.scenes import INSTANCE, SCENERY, SETTLED, colour_gap
+from rollouts.settings import Settings, StoredConstant
 from rollouts.util.compiled import compiled
 
 NEIGHBOURS = 6
 """Of a region, the most that are looked at."""
+TOLERANCES = StoredConstant("proposals.tolerances", (6, 12, 18, 26, 36, 48))
+"""Grey levels within which colours may count as one. The least that suits a game is used."""
+STABLE_SHARE = 0.75
+"""A tolerance suits a game if the next leaves at least this share of the regions."""
+BACKGROUND_SHARE = 0.6
+"""The share of frames in which a pixel must have one colour to be part of the background."""
+MAX_RINGING = StoredConstant("proposals.max_ringing", 12)
+"""The most grey levels beyond the tolerance within which a speck or a line is JPEG's ringing."""
+MAX_FAINT = StoredConstant("proposals.max_faint", 48)
+"""Grey levels from the ground beyond which no region counts as ringing."""
+MAX_OVERSHOOT = StoredConstant("proposals.max_overshoot", 24)
+"""Grey levels by which cubic scaling may overshoot at an edge."""
+NOISY_TOLERANCE = StoredConstant("proposals.noisy_tolerance", 12)
+"""The tolerance above which frames count as noisy."""
+MIN_NOISY_AREA = StoredConstant("proposals.min_noisy_area", 3)
+"""The fewest pixels of a blob in a noisy frame."""
+MAX_GAP = StoredConstant("proposals.max_gap", 0.01)
+"""The widest gap between pieces of one object, as a share of the frame's longer side."""
+THIN = StoredConstant("proposals.thin", 0.012)
+"""The greatest thickness of a stripe or a fringe, as a share of the frame's longer side."""
+MIN_THIN = StoredConstant("proposals.min_thin", 1.3)
+"""The thickness, in pixels, up to which a region is thin however small the frame is."""
+MIN_BORDER = StoredConstant("proposals.min_border", 0.2)
+"""The share of a thin region's outline that a neighbour must border to be joined to it."""
+COLOUR_SLACK = StoredConstant("proposals.colour_slack", 24)
+"""Grey levels, beyond the tolerance, by which an instance's colour may vary."""
+MAX_SIZE_GAP = StoredConstant("classes.max_size_gap", 0.3)
+"""The greatest `size_gap` between two instances of one appearance."""
 
 
 class Limits(NamedTuple):
@@ -73,7 +102,7 @@ class Segmentation(NamedTuple):
 class Segmenter:
     """Segments the frames of one game."""
 
-    own: ProposalSettings
+    settings: Settings
     tolerance: int
     """Grey levels within which colours count as one."""
     background: np.ndarray
@@ -83,37 +112,45 @@ class Segmenter:
     `patience`. False in objects stored before version 4, whose agents never saw that."""
 
     @classmethod
-    def fitted(cls, frames: Sequence[np.ndarray], own: ProposalSettings) -> "Segmenter":
-        """To a sample of uint8 (H, W, C) frames."""
-        tolerance = _choose_tolerance(frames[:: max(len(frames) // 8, 1)], own)
+    def fitted(cls, frames: Sequence[np.ndarray], settings: Settings) -> "Segmenter":
+        """Choose the tolerance and the background from a sample of uint8 (H, W, C) frames."""
+        sample = frames[:: max(len(frames) // 8, 1)]
+        tolerance = _choose_tolerance(sample, settings.constant(TOLERANCES))
         median = median_frame(frames)
         gaps = (cv2.absdiff(frame, median).reshape(median.shape) for frame in frames)
         agree = sum(reduce(np.maximum, gap.transpose(2, 0, 1)) <= tolerance for gap in gaps)
-        usual = agree >= own.background_share * len(frames)
-        return cls(own, tolerance, np.where(usual, packed(median), 0))
+        usual = agree >= BACKGROUND_SHARE * len(frames)
+        return cls(settings, tolerance, np.where(usual, packed(median), 0))
 
-    @property
+    @cached_property
     def slack(self) -> int:
         """Grey levels by which an instance's colour may vary, and still be the same."""
-        return self.tolerance + self.own.colour_slack
+        return self.tolerance + self.settings.constant(COLOUR_SLACK)
+
+    @cached_property
+    def size_slack(self) -> float:
+        """The `size_gap` by which an instance's size may vary, and still be the same."""
+        return self.settings.constant(MAX_SIZE_GAP)
 
     @cached_property
     def limits(self) -> Limits:
-        own, side = self.own, max(self.background.shape)
-        faint = self.tolerance + min(self.tolerance, own.max_ringing)
+        config, constant = self.settings[ProposalSettings], self.settings.constant
+        side = max(self.background.shape)
+        faint = self.tolerance + min(self.tolerance, constant(MAX_RINGING))
+        is_noisy = self.tolerance > constant(NOISY_TOLERANCE)
         return Limits(
-            self.tolerance,
-            min(faint, max(own.max_faint, self.tolerance)),
-            self.tolerance == own.tolerances[0],
-            own.max_overshoot,
-            own.max_side * side,
-            own.max_area * side**2,
-            1 if self.tolerance <= own.noisy_tolerance else own.min_noisy_area,
-            int(own.max_gap * side),
-            max(own.thin * side, own.min_thin),
-            own.min_thin,
-            own.min_border,
-            own.max_instances,
+            tolerance=self.tolerance,
+            faint=min(faint, max(constant(MAX_FAINT), self.tolerance)),
+            is_clean=self.tolerance == constant(TOLERANCES)[0],
+            overshoot=constant(MAX_OVERSHOOT),
+            max_side=config.max_side * side,
+            max_area=config.max_area * side**2,
+            min_area=constant(MIN_NOISY_AREA) if is_noisy else 1,
+            max_gap=int(constant(MAX_GAP) * side),
+            thin=max(constant(THIN) * side, constant(MIN_THIN)),
+            min_thin=constant(MIN_THIN),
+            min_border=constant(MIN_BORDER),
+            max_blobs=config.max_instances,
         )
 
     def is_ground(self, instance: np.void) -> bool:
@@ -148,21 +185,21 @@ def median_frame(frames: Sequence[np.ndarray]) -> np.ndarray:
     return np.sort(np.stack(frames, axis=-1), kind="stable")[..., len(frames) // 2].copy()
 
 
-def _choose_tolerance(frames: Sequence[np.ndarray], own: ProposalSettings) -> int:
+def _choose_tolerance(frames: Sequence[np.ndarray], tolerances: Sequence[int]) -> int:
     """The least tolerance beyond which the uint8 (H, W, C) frames' regions hardly get fewer.
 
     Noise and compression make many regions that differ little, and a drawing has none such.
     """
     counts = []
-    for tolerance in own.tolerances:
+    for tolerance in tolerances:
         tables = (find_runs(packed(frame), tolerance) for frame in frames)
         counts.append(sum(len(find_regions(*table, tolerance)) for table in tables))
-    for tolerance, (count, fewer) in zip(own.tolerances, pairwise(counts), strict=False):
+    for tolerance, (count, fewer) in zip(tolerances, pairwise(counts), strict=False):
         pixels = len(frames) * frames[0].shape[0] * frames[0].shape[1]
-        hardly_fewer = fewer >= own.stable_share * count - 3 * len(frames)
+        hardly_fewer = fewer >= STABLE_SHARE * count - 3 * len(frames)
         if hardly_fewer and count < pixels / 10:
             return tolerance
-    return own.tolerances[-1]
+    return tolerances[-1]
 
 
 @compiled

@@ -8,10 +8,16 @@ import numpy as np
 from object_recognition.proposals.association import InstanceTracker
 from object_recognition.proposals.regions import channels
 from object_recognition.proposals.segmentation import Segmenter
-from object_recognition.settings import ClassSettings
 from rollouts.scenes import concatenate, positions_of, sizes_of
 from rollouts.storage.steps import Rollouts
 from rollouts.util.compiled import compiled
+
+MAX_AREA_JUMP = 2.0
+"""The factor by which an instance's area may change in one step of a track."""
+MIN_TRAVEL = 0.03
+"""The distance that a track must cover to travel, as a share of the frame's longer side."""
+MIN_REST_STEPS = 10
+"""Steps that an instance must stay in a place to rest there."""
 
 
 @dataclass(frozen=True)
@@ -27,14 +33,11 @@ class Sightings:
     camera: np.ndarray
     """(N, 2)."""
     frame_size: tuple[int, ...]
-    own: ClassSettings
     dropped: int
     """Blobs for which a frame had no room."""
 
     @classmethod
-    def of(
-        cls, rollouts: Rollouts, steps: np.ndarray, segmenter: Segmenter, own: ClassSettings
-    ) -> "Sightings":
+    def of(cls, rollouts: Rollouts, steps: np.ndarray, segmenter: Segmenter) -> "Sightings":
         """In the given steps, which rise and come in runs."""
         tracker, found, free, camera = InstanceTracker(segmenter), [], [], []
         is_first = rollouts.starts[steps] | (np.diff(steps, prepend=-2) > 1)
@@ -55,7 +58,6 @@ class Sightings:
             np.concatenate(free)[order],
             np.array(camera, float),
             size,
-            own,
             tracker.dropped,
         )
 
@@ -72,7 +74,7 @@ class Sightings:
         """(S,): the number of each one's track, from 0. A track is cut where its area jumps, since
         two things that become one blob may swap their identities."""
         areas = np.log(self.sizes.prod(axis=1) * self.instances["fill"] + 4)
-        jumps = np.abs(np.diff(areas, prepend=0)) > np.log(self.own.max_area_jump)
+        jumps = np.abs(np.diff(areas, prepend=0)) > np.log(MAX_AREA_JUMP)
         return np.cumsum(jumps | (np.diff(self.instances["identity"], prepend=-1) != 0)) - 1
 
     @cached_property
@@ -110,7 +112,7 @@ class Sightings:
 
     @property
     def min_span(self) -> float:
-        return max(self.own.min_travel * max(self.frame_size), 2)
+        return max(MIN_TRAVEL * max(self.frame_size), 2)
 
     @cached_property
     def travels(self) -> np.ndarray:
@@ -128,7 +130,7 @@ class Sightings:
     @cached_property
     def rests(self) -> np.ndarray:
         """bool (S,): whether it has stood in its place on the screen for a while."""
-        return (self.instances["still"] >= self.own.min_rest_steps) & (self.spans < 2)
+        return (self.instances["still"] >= MIN_REST_STEPS) & (self.spans < 2)
 
 
 def have_changed(instances: np.ndarray) -> np.ndarray:

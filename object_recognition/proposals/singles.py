@@ -8,7 +8,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from object_recognition.proposals.sightings import Sightings
+from object_recognition.proposals.sightings import MIN_REST_STEPS, Sightings
 from rollouts.scenes import SCENERY, positions_of, sizes_of
 
 Region = tuple[float, float, float, float]
@@ -17,10 +17,12 @@ BOX_FILL = 0.8
 """A sprite that fills more of its box is a plain rectangle. Smear takes two corners off one."""
 STEADY_LOOK = 2 / 3
 """The share of its places in which a class has one size and colour, unless it blurs or smears."""
+MAX_COOCCURRENCE = 0.2
+"""A single object shows twice in at most so many frames for each in which it shows once."""
 
 
 @dataclass(frozen=True)
-class Proposal:
+class ObjectProposal:
     """One object, in n of the steps examined."""
 
     steps: np.ndarray
@@ -75,14 +77,14 @@ class Proposal:
         poses[self.steps] = self.instances[["fill", "row_lean", "col_lean", "slant"]].tolist()
         return poses
 
-    def joined(self, other: "Proposal") -> "Proposal":
+    def joined(self, other: "ObjectProposal") -> "ObjectProposal":
         """With another look of the same object, in the steps that this one lacks."""
         steps, kept = np.unique(np.append(self.steps, other.steps), return_index=True)
         instances = np.append(self.instances, other.instances)[kept]
         return replace(self, steps=steps, instances=instances, labels=self.labels + other.labels)
 
 
-def propose_singles(seen: Sightings, labels: np.ndarray) -> list[Proposal]:
+def propose_singles(seen: Sightings, labels: np.ndarray) -> list[ObjectProposal]:
     """One for each class that shows once a frame, or once in each lane; the most seen first.
 
     `labels`, (S,), are the sightings' classes. Look-alikes that never move are passed over.
@@ -99,7 +101,9 @@ def propose_singles(seen: Sightings, labels: np.ndarray) -> list[Proposal]:
     return sorted(proposals, key=lambda proposal: -len(proposal))
 
 
-def propose_one(seen: Sightings, labels: np.ndarray, chosen: Sequence[int]) -> Proposal | None:
+def propose_one(
+    seen: Sightings, labels: np.ndarray, chosen: Sequence[int]
+) -> ObjectProposal | None:
     """For a user who says that the `chosen` classes are one object, whether it moves or not. None
     if several often show at once."""
     members = [np.flatnonzero(labels == label) for label in chosen]
@@ -110,10 +114,10 @@ def propose_one(seen: Sightings, labels: np.ndarray, chosen: Sequence[int]) -> P
     return _without_copies(seen, replace(found, labels=tuple(chosen))) if found else None
 
 
-def propose_fixed(seen: Sightings, labels: np.ndarray) -> list[Proposal]:
+def propose_fixed(seen: Sightings, labels: np.ndarray) -> list[ObjectProposal]:
     """Things that keep their place on the screen for most steps, though they change their pose or
     the view moves. They belong to no class that travels."""
-    is_fixed = (seen.spans < seen.min_span) & (seen.lengths >= seen.own.min_rest_steps)
+    is_fixed = (seen.spans < seen.min_span) & (seen.lengths >= MIN_REST_STEPS)
     if seen.camera.any(axis=1).mean() < 0.05:
         is_fixed &= np.bincount(seen.tracks, seen.changed)[seen.tracks] > 0.05 * seen.lengths
     rows, proposals = np.flatnonzero(is_fixed & (labels == SCENERY)), []
@@ -161,7 +165,7 @@ def _is_whole(seen: Sightings, rows: np.ndarray) -> np.ndarray:
             whole |= is_likely & (np.abs(seen.sizes[rows] - usual) <= 1).all(axis=1)
     fills = seen.instances["fill"][rows]
     if np.median(fills) > BOX_FILL:
-        rests = seen.instances["still"][rows] >= seen.own.min_rest_steps
+        rests = seen.instances["still"][rows] >= MIN_REST_STEPS
         return whole | (in_open & rests & seen.stands_free[rows])
     areas = seen.sizes[rows].prod(axis=1) * fills
     return whole | ((counts[sizes] >= 0.03 * len(rows)) & (areas < 1.5 * np.median(areas)))
@@ -184,16 +188,18 @@ def _in_the_open(seen: Sightings, rows: np.ndarray, whole: np.ndarray, usual: in
     return (uncovered == 0) & is_short.any(axis=1) & (sizes <= sizes[usual]).all(axis=1)
 
 
-def _alone(seen: Sightings, rows: np.ndarray, label: int, region: Region | None) -> Proposal | None:
+def _alone(
+    seen: Sightings, rows: np.ndarray, label: int, region: Region | None
+) -> ObjectProposal | None:
     """Those sightings as one object, unless several often show at once."""
     steps, firsts, counts = np.unique(seen.steps[rows], return_index=True, return_counts=True)
     alone = counts == 1
-    if not alone.any() or (~alone).sum() > seen.own.max_cooccurrence * alone.sum():
+    if not alone.any() or (~alone).sum() > MAX_COOCCURRENCE * alone.sum():
         return None
-    return Proposal(steps[alone], seen.instances[rows[firsts[alone]]], (label,), region)
+    return ObjectProposal(steps[alone], seen.instances[rows[firsts[alone]]], (label,), region)
 
 
-def _in_lanes(seen: Sightings, rows: np.ndarray, label: int) -> list[Proposal]:
+def _in_lanes(seen: Sightings, rows: np.ndarray, label: int) -> list[ObjectProposal]:
     if not len(rows):
         return []
     if alone := _alone(seen, rows, label, None):
@@ -213,7 +219,7 @@ def _in_lanes(seen: Sightings, rows: np.ndarray, label: int) -> list[Proposal]:
     return []
 
 
-def _with_rests(seen: Sightings, rows: np.ndarray, moving: Proposal) -> Proposal:
+def _with_rests(seen: Sightings, rows: np.ndarray, moving: ObjectProposal) -> ObjectProposal:
     """Add the tracks that do not travel, and hardly ever show beside one that does."""
     beside = np.bincount(seen.tracks[rows], np.isin(seen.steps[rows], moving.steps))
     others = rows[~seen.travels[rows] & (beside[seen.tracks[rows]] <= 1)]
@@ -221,7 +227,7 @@ def _with_rests(seen: Sightings, rows: np.ndarray, moving: Proposal) -> Proposal
     return replace(moving.joined(rests), labels=moving.labels) if rests else moving
 
 
-def _without_copies(seen: Sightings, proposal: Proposal) -> Proposal:
+def _without_copies(seen: Sightings, proposal: ObjectProposal) -> ObjectProposal:
     """With a region that leaves out look-alikes which stand elsewhere, such as life icons."""
     size, found = np.array(proposal.size), proposal.instances
     alike = seen.rests & (np.abs(seen.sizes - size) <= size / 4 + 1).all(axis=1)

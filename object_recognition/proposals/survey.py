@@ -8,10 +8,12 @@ import numpy as np
 from object_recognition.proposals.classes import Classifier
 from object_recognition.proposals.segmentation import Segmenter
 from object_recognition.proposals.sightings import Sightings
-from object_recognition.proposals.singles import Proposal, propose_singles
-from object_recognition.settings import ClassSettings, ProposalSettings
+from object_recognition.proposals.singles import ObjectProposal, propose_singles
 from rollouts.settings import DEFAULTS, Settings
 from rollouts.storage.steps import Rollouts
+
+BACKGROUND_FRAMES = 61
+"""The most frames from which the background is estimated."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Survey:
     seen: Sightings
     labels: np.ndarray
     """(S,): of the sightings."""
-    singles: list[Proposal]
+    singles: list[ObjectProposal]
     """The most seen first."""
 
 
@@ -36,9 +38,9 @@ def survey(
 ) -> Survey:
     """Of the given steps, which rise and come in runs. It goes on from what is given of another."""
     if not segmenter:
-        every = math.ceil(len(steps) / settings[ProposalSettings].background_frames)
+        every = math.ceil(len(steps) / BACKGROUND_FRAMES)
         sample = list(rollouts.frames_at(steps[::every]))
-        segmenter = Segmenter.fitted(sample, settings[ProposalSettings])
-    seen = Sightings.of(rollouts, steps, segmenter, settings[ClassSettings])
+        segmenter = Segmenter.fitted(sample, settings)
+    seen = Sightings.of(rollouts, steps, segmenter)
     classifier, labels = (classifier or Classifier.blank(seen.frame_size)).extended(seen, segmenter)
     return Survey(steps, segmenter, classifier, seen, labels, propose_singles(seen, labels))

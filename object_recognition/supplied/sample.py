@@ -9,7 +9,6 @@ from itertools import compress, islice
 
 import numpy as np
 
-from object_recognition.settings import SuppliedSettings
 from object_recognition.supplied.supply import Slots, split_name
 from rollouts.envs.pictures import NO_PICTURE
 from rollouts.errors import UsageError
@@ -22,6 +21,14 @@ MIN_SHARING_NAMES, MIN_TURNOVER = 32, 4
 more than ever show at once. That is the case with serial numbers."""
 MAX_COLUMNS = 1000
 """A sample may have more only if many of them are present at once."""
+MIN_PIXEL_SPEED = 0.4
+"""Positions whose slowest usual move is shorter than this are not taken for pixels."""
+MIN_SPAN = 48
+"""The fewest pixels of a canvas over which positions in another unit are spread."""
+MAX_SPAN = 400
+"""The most pixels of a canvas over which positions in another unit are spread."""
+MARGIN = 0.1
+"""The room that a canvas leaves on each side, as a share of the positions' span."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,7 @@ class Sample:
     """(N, K, 2), NaN where absent or not given."""
     starts: np.ndarray
     """bool (N,)."""
-    setbacks: np.ndarray
+    lost_lives: np.ndarray
     """bool (N,): whether the step's action cost a life, or ended the game."""
 
     @classmethod
@@ -64,8 +71,10 @@ class Sample:
         table = np.full((stop - first, len(names), 5), np.nan)
         table[times, columns] = listed.values[present]
         attributes, starts = np.nan_to_num(table[:, :, 2]), rollouts.starts[steps]
-        setbacks = rollouts.terminated[steps] | (differences(rollouts.lives[steps], starts) < 0)
-        return cls(names, is_shared, table[:, :, :2], attributes, table[:, :, 3:], starts, setbacks)
+        lost_lives = rollouts.terminated[steps] | (differences(rollouts.lives[steps], starts) < 0)
+        return cls(
+            names, is_shared, table[:, :, :2], attributes, table[:, :, 3:], starts, lost_lives
+        )
 
     def in_pixels(self, units: Units) -> "Sample":
         return replace(self, paths=units.to_pixels(self.paths), sizes=units.scale * self.sizes)
@@ -159,7 +168,7 @@ def _columns(
 
 
 def choose_units(
-    sample: Sample, frame_shape: tuple[int, ...], own: SuppliedSettings
+    sample: Sample, frame_shape: tuple[int, ...]
 ) -> tuple[Units, tuple[int, int] | None]:
     """Positions that look like pixels of the frames stay as they are. Any others are put on a
     canvas, whose height and width come with the units."""
@@ -168,11 +177,11 @@ def choose_units(
     slowest = min(filter(None, map(sample.speed, sample.classes().values())), default=0.0)
     size, span = np.array(frame_shape[:2]), float((high - low).max()) or 1.0
     fits = (low >= -size / 4).all() and (high <= 1.25 * size).all() and (high > size / 3).any()
-    if fits and frame_shape != NO_PICTURE.shape and not 0 < slowest < own.min_pixel_speed:
+    if fits and frame_shape != NO_PICTURE.shape and not 0 < slowest < MIN_PIXEL_SPEED:
         return PIXELS, None
-    move = slowest or span / own.min_span  # it becomes a whole number of pixels, where it can
-    scale = min(math.ceil(own.min_span * move / span - 1e-6) / move, own.max_span / span)
-    margin = round(own.margin * scale * span)
+    move = slowest or span / MIN_SPAN  # it becomes a whole number of pixels, where it can
+    scale = min(math.ceil(MIN_SPAN * move / span - 1e-6) / move, MAX_SPAN / span)
+    margin = round(MARGIN * scale * span)
     height, width = (np.round(scale * (high - low)).astype(int) + 2 * margin + 1).tolist()
     row, col = (low - margin / scale).tolist()
     return Units(scale, (row, col)), (height, width)

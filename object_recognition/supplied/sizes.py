@@ -19,9 +19,13 @@ Classes = Mapping[str, Sequence[int]]
 MAX_TAILS = 8
 """Of a class, the instances that are tried as the cause."""
 BINS = 64
+MIN_CONTACTS = 4
+"""The fewest changepoints, or blocks of a wall, from which a size is estimated."""
+MIN_EVIDENCE = 12.0
+"""The least log-likelihood ratio, in nats, of a contact from which a size is estimated."""
 
 
-class Contact(NamedTuple):
+class ContactBox(NamedTuple):
     evidence: float
     """A log-likelihood ratio, in nats."""
     touch: np.ndarray
@@ -31,9 +35,11 @@ class Contact(NamedTuple):
 class SizeFinder:
     """For a sample in pixels, on a frame whose longer side has `side` of them."""
 
-    def __init__(self, sample: Sample, side: int, max_move: float, own: SuppliedSettings) -> None:
-        self._sample, self._side, self._own = sample, side, own
-        self._usual = np.full(2, max(own.default_size * side, 2))
+    def __init__(
+        self, sample: Sample, side: int, max_move: float, config: SuppliedSettings
+    ) -> None:
+        self._sample, self._side = sample, side
+        self._usual = np.full(2, max(config.default_size * side, 2))
         present, goes_on = ~np.isnan(sample.paths[:, :, 0]), ~sample.starts[1:, None]
         gone = ~present[1:] | (sample.distances[1:] > max_move)
         self._vanishes = (present[:-1] & gone & goes_on)[1:]
@@ -70,26 +76,26 @@ class SizeFinder:
         whole = {name: np.round(found.get(name, self._usual)).clip(1, 4096) for name in classes}
         return {name: (int(height), int(width)) for name, (height, width) in whole.items()}
 
-    def with_player(self, heads: Sequence[int], player: Sequence[int]) -> Contact | None:
+    def with_player(self, heads: Sequence[int], player: Sequence[int]) -> ContactBox | None:
         """The clearest of: they turn, they vanish, a setback follows, or the player is carried."""
-        setbacks = self._sample.setbacks[1:-1, None]
+        lost_lives = self._sample.lost_lives[1:-1, None]
         own, theirs = self._moves[2:, player], self._moves[2:, heads]
         carries = (np.abs(theirs - own) < 0.01).all(axis=2) & (theirs != 0).any(axis=2)
         contacts = (
             self.bounce(heads, player),
             self._removal(heads, player),
-            self._scan(self._gaps(heads, player, ahead=True), setbacks),
+            self._scan(self._gaps(heads, player, ahead=True), lost_lives),
             self._scan(self._gaps(heads, player, ahead=False), carries),
         )
         return max(filter(None, contacts), key=lambda contact: contact.evidence, default=None)
 
-    def bounce(self, heads: Sequence[int], tails: Sequence[int]) -> Contact | None:
+    def bounce(self, heads: Sequence[int], tails: Sequence[int]) -> ContactBox | None:
         """Or a push. What starts from rest is touched only as it moves off."""
         gaps = self._gaps(heads, tails, ahead=False)
         rests = (self._moves[1:-2, heads] == 0).all(axis=2, keepdims=True)
         return self._scan(np.where(rests, gaps[:, 1:], gaps[:, :-1]), self._turns[:-1, heads])
 
-    def _removal(self, heads: Sequence[int], tails: Sequence[int]) -> Contact | None:
+    def _removal(self, heads: Sequence[int], tails: Sequence[int]) -> ContactBox | None:
         vanishes = self._vanishes[:, heads]
         return (
             self._scan(self._gaps(heads, tails, ahead=True), vanishes) if vanishes.any() else None
@@ -102,7 +108,7 @@ class SizeFinder:
         given = self._sample.sizes[:, columns].reshape(-1, 2)
         if len(given := given[~np.isnan(given).any(axis=1)]):
             return np.asarray(np.median(given, axis=0))
-        if len(columns) < self._own.min_contacts or self._sample.distances[:, columns].any():
+        if len(columns) < MIN_CONTACTS or self._sample.distances[:, columns].any():
             return None
         if self._sample.is_shared[columns].any():  # objects that come and go are no wall
             return None
@@ -130,14 +136,14 @@ class SizeFinder:
         nearest = gaps.max(axis=4).argmin(axis=3)
         return np.take_along_axis(gaps, nearest[..., None, None], axis=3)[:, :, :, 0]
 
-    def _scan(self, gaps: np.ndarray, events: np.ndarray) -> Contact | None:
+    def _scan(self, gaps: np.ndarray, events: np.ndarray) -> ContactBox | None:
         """Of what `_gaps` gives for n steps and k heads, and their bool (n, k) events."""
         step = max(self._side / 4 / BINS, 0.5)
         gain = self._gains(gaps[0] / step, events) - self._gains(gaps[1] / step, events)
         best = np.unravel_index(gain.argmax(), gain.shape)
-        if gain[best] < self._own.min_evidence:
+        if gain[best] < MIN_EVIDENCE:
             return None
-        return Contact(float(gain[best]), step * np.array(best))
+        return ContactBox(float(gain[best]), step * np.array(best))
 
     def _gains(self, gaps: np.ndarray, events: np.ndarray) -> np.ndarray:
         """(BINS, BINS): Kulldorff's statistic for a Bernoulli model, for a box of each size."""
@@ -151,7 +157,7 @@ class SizeFinder:
         outside = steps[-1, -1] - steps, hits[-1, -1] - hits
         gain = _fit(steps, hits) + _fit(*outside) - _fit(steps[-1, -1], hits[-1, -1])
         is_higher = hits * outside[0] > outside[1] * steps
-        return np.where(is_higher & (hits >= self._own.min_contacts), gain, 0)[:-1, :-1]
+        return np.where(is_higher & (hits >= MIN_CONTACTS), gain, 0)[:-1, :-1]
 
 
 def _fit(steps: np.ndarray, hits: np.ndarray) -> np.ndarray:

@@ -10,7 +10,6 @@ import numpy as np
 
 from object_recognition.detectors.scene import SceneDetector
 from object_recognition.proposals.association import InstanceTracker
-from object_recognition.settings import ClassSettings
 from object_recognition.supplied.supply import Slots, Supply, colour_of, split_name
 from object_recognition.tracker import Tracker
 from rollouts.errors import UsageError
@@ -67,8 +66,7 @@ class SuppliedTracker(Tracker):
         self._instances = self._numbering = None
         if scenes:
             self._named = _NamedInstances(objects.catalogue.segmenter)
-            own_settings = objects.settings[ClassSettings]
-            self._instances = SceneDetector(objects.catalogue, own_settings, self._named)
+            self._instances = SceneDetector(objects.catalogue, self._named)
         self.refresh()
         self.reset()
 

@@ -8,7 +8,7 @@ from changepoint.interaction import trial_evidence
 from object_recognition.objects import Objects
 from optionchain.discovery import build
 from optionchain.discovery.finding import perceive, train_focus_models
-from optionchain.discovery.new_looks import NewLooks
+from optionchain.discovery.new_appearances import NewAppearances
 from optionchain.discovery.perception import Perception
 from optionchain.discovery.roles import MIN_STEPS
 from optionchain.run.display import say
@@ -90,7 +90,7 @@ def _look(run: Run, transfer: Transfer) -> Perception | None:
     steps = min(run.recorder.steps, run.budget.max_random_steps)
     if not objects.supply and steps >= MIN_STEPS:
         settings = run.configuration.settings
-        looks = NewLooks(objects, transfer.profiles, run.recorder.read(), steps, settings)
+        looks = NewAppearances(objects, transfer.profiles, run.recorder.read(), steps, settings)
         if looks.differ():
             transfer.looks = looks.take_up()
             say(f"The game looks different. Found again: {', '.join(transfer.looks) or 'nothing'}.")

@@ -7,7 +7,7 @@ from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.focus.model import ModelFocusCNN, check_net_params, default_net_params
 from object_recognition.focus.trainer import FocusTrainer
 from object_recognition.objects import Objects, new_model
-from object_recognition.proposals.singles import Proposal, Region
+from object_recognition.proposals.singles import ObjectProposal, Region
 from object_recognition.proposals.survey import Survey
 from optionchain.discovery.perception import Perception
 from optionchain.discovery.roles import NamedProposals, name_objects
@@ -99,7 +99,7 @@ def _train_focus(run: Run, named: NamedProposals) -> Perception:
 
 
 def train_focus_models(
-    run: Run, objects: Objects, found: Survey, singles: Mapping[str, Proposal]
+    run: Run, objects: Objects, found: Survey, singles: Mapping[str, ObjectProposal]
 ) -> Perception:
     """New ones, for those proposals of a survey. It saves the objects, with an identity."""
     for name, proposal in singles.items():

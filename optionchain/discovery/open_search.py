@@ -87,8 +87,8 @@ class OpenSearch:
         while self._reopened:
             yield self._reopened.pop(0)
         objects = self._objects
-        sizes = {n: size for n, size in objects.own_sizes.items() if n not in objects.grids}
-        yield from self._rounds(replace(objects, own_sizes=sizes, grids={}))
+        sizes = {n: size for n, size in objects.measured_sizes.items() if n not in objects.grids}
+        yield from self._rounds(replace(objects, measured_sizes=sizes, grids={}))
         self.note(None if self.kept else self._why_no_motion_edge())
         forms = {edge.kind.form for edge in self.kept}
         if any(not kind.single_head and forms & set(kind.stands_on) for kind in self._kinds):

@@ -151,7 +151,7 @@ class Perception:
         settings, known = self.objects.settings, (catalogue.segmenter, catalogue.classifier)
         preferences = self._preferences()
         found = survey(rollouts, start + steps, settings, *known)
-        taken = [*self._run.folder.names, *self.objects.own_sizes]
+        taken = [*self._run.folder.names, *self.objects.measured_sizes]
         in_use, has_grid = self._in_use(), bool(self.objects.grids) or not self.objects.seeks_grid
         if not self.is_fixed and (new := catalogue.name_new(found, taken, in_use, has_grid)):
             say(f"New play showed something new: {', '.join(new)}.")
@@ -204,9 +204,9 @@ class Perception:
         if not (grid := find_grid(rollouts, movers, sizes, settings, tolerance)):
             return
         for old in list(grids):
-            del grids[old], objects.own_sizes[old]
+            del grids[old], objects.measured_sizes[old]
         say(f"Found {len(grid.places)} of {name}.")
-        grids[name], objects.own_sizes[name] = grid, (int(grid.size[0]), int(grid.size[1]))
+        grids[name], objects.measured_sizes[name] = grid, (int(grid.size[0]), int(grid.size[1]))
         if objects.catalogue:
             objects.catalogue.yield_to_grid(name, objects.sizes[name], self._in_use())
         objects.save(self._run.folder.objects)
@@ -231,7 +231,7 @@ class Perception:
             if not self._run.recorder.steps:
                 self._run.explore_first()
             steps = np.arange(min(self._run.recorder.steps, self._run.budget.max_control_steps))
-            self.objects.catalogue = Catalogue.closed(self.rollouts(), steps, self.objects.settings)
+            self.objects.catalogue = self.objects.catalogue_for(self.rollouts(), steps)
             self.objects.save(self._run.folder.objects)
         return self.objects.catalogue
 
@@ -243,7 +243,7 @@ class Perception:
         named = (name for edge in saved for name in (edge.head, *edge.tails, *edge.objects))
         single = self.objects.classes.keys() - self.objects.counts  # which keep a user's names
         chosen = single if self.objects.is_edited else ()
-        return {*chosen, *self.objects.own_sizes, *followed, *self.reserved, *named}
+        return {*chosen, *self.objects.measured_sizes, *followed, *self.reserved, *named}
 
     def _look_again(self, rollouts: Rollouts, first: int) -> None:
         """See the recorded steps from `first` on."""

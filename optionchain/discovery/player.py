@@ -3,24 +3,30 @@
 import numpy as np
 
 from changepoint.interaction import Evidence, control_evidence, response_evidence
-from object_recognition.proposals.singles import Proposal, propose_fixed
+from object_recognition.proposals.singles import ObjectProposal, propose_fixed
 from object_recognition.proposals.survey import Survey
-from optionchain.run.settings import NamingSettings
 from rollouts.settings import Settings
 from rollouts.tracks import differences
+
+MIN_PLAYER_PRESENCE = 0.05
+"""The least share of the frames in which a candidate for the player must be proposed."""
+MAX_WITH_SCENERY = 0.6
+"""The greatest cosine between the player's moves and those of the scenery."""
+MAX_SHARED_FRAMES = 0.1
+"""The greatest share of frames in which two appearances of the player may both show."""
 
 
 def find_player(
     found: Survey, actions: np.ndarray, starts: np.ndarray, settings: Settings
-) -> tuple[Proposal | None, list[Evidence]]:
+) -> tuple[ObjectProposal | None, list[Evidence]]:
     """In a survey of (N,) steps of random play. It also gives each candidate's evidence."""
-    own, steps, camera = settings[NamingSettings], len(actions), found.seen.camera
+    steps, camera = len(actions), found.seen.camera
     fixed = propose_fixed(found.seen, found.labels)
     candidates = [
         proposal
         for proposal in (*found.singles, *fixed)
-        if len(proposal) >= own.min_player_presence * steps
-        and _with_scenery(proposal, camera, starts) < own.max_with_scenery
+        if len(proposal) >= MIN_PLAYER_PRESENCE * steps
+        and _with_scenery(proposal, camera, starts) < MAX_WITH_SCENERY
     ]
     tests = [
         response_evidence(actions, one.path(steps), one.poses(steps), starts, settings)
@@ -37,14 +43,14 @@ def find_player(
         player = candidates[first]
         for index in others:
             other = candidates[index]
-            apart = np.isin(other.steps, player.steps).mean() < own.max_shared_frames
+            apart = np.isin(other.steps, player.steps).mean() < MAX_SHARED_FRAMES
             if apart and 2 * told[index] > told[first] and _similar_size(other, player):
                 player = player.joined(other)
         return player, tests
     return None, tests
 
 
-def _with_scenery(proposal: Proposal, camera: np.ndarray, starts: np.ndarray) -> float:
+def _with_scenery(proposal: ObjectProposal, camera: np.ndarray, starts: np.ndarray) -> float:
     """The cosine between its moves and those of the scenery. That follows the actions too."""
     moves = differences(proposal.path(len(starts)), starts)
     known = ~np.isnan(moves[:, 0])
@@ -52,16 +58,16 @@ def _with_scenery(proposal: Proposal, camera: np.ndarray, starts: np.ndarray) ->
     return float(own @ scenery / max(np.linalg.norm(own) * np.linalg.norm(scenery), 1e-9))
 
 
-def _similar_size(a: Proposal, b: Proposal) -> bool:
+def _similar_size(a: ObjectProposal, b: ObjectProposal) -> bool:
     return bool(1 / 3 < np.prod(a.size) / np.prod(b.size) < 3)
 
 
-def _most_central(fixed: list[Proposal], found: Survey) -> Proposal | None:
+def _most_central(fixed: list[ObjectProposal], found: Survey) -> ObjectProposal | None:
     """A view that the actions move is on the player, if that shows at all. Icons lie at its rim,
     and a mere line in the middle is a gunsight."""
     size = np.array(found.seen.frame_size)
 
-    def off_centre(proposal: Proposal) -> float:
+    def off_centre(proposal: ObjectProposal) -> float:
         return float(
             np.abs(np.nanmedian(proposal.path(len(found.steps)), axis=0) / size - 0.5).max()
         )

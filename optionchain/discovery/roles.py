@@ -6,10 +6,9 @@ import numpy as np
 
 from changepoint.interaction import Evidence, accompanies, bounce_evidence, push_evidence
 from object_recognition.objects import touching_distance
-from object_recognition.proposals.singles import Proposal
+from object_recognition.proposals.singles import ObjectProposal
 from object_recognition.proposals.survey import Survey, survey
 from optionchain.discovery.player import find_player
-from optionchain.run.settings import NamingSettings
 from options.budget import Budget
 from rollouts.edges import ACTION, numbered_names
 from rollouts.settings import Settings
@@ -23,13 +22,21 @@ NO_PLAYER_ADVICE = (
 )
 MIN_STEPS = 100
 """Fewer show nothing."""
+FEW_CLASSES = 5
+"""Objects without a role get a focus model only in a game with at most so many classes."""
+MAX_OTHERS = 2
+"""The most objects without a role that get a focus model."""
+MIN_PRESENCE = 0.2
+"""The least share of the frames in which an object without a role must be proposed."""
+PROMISING_Z = 1.5
+"""The evidence of a contact, in standard deviations, that justifies more random play."""
 
 
 @dataclass
 class NamedProposals:
     found: Survey | None
     """None if nothing at all was seen."""
-    singles: dict[str, Proposal] = field(default_factory=dict)
+    singles: dict[str, ObjectProposal] = field(default_factory=dict)
     """The player first, if there is one."""
     lack: str | None = None
     """Set if nothing follows the action, or if nothing is bounced or pushed by what does."""
@@ -44,7 +51,7 @@ def name_objects(
 
     Edges are tested later, on the tracks that the focus models give.
     """
-    steps, own = min(len(rollouts), settings[Budget].max_random_steps), settings[NamingSettings]
+    steps = min(len(rollouts), settings[Budget].max_random_steps)
     if steps < MIN_STEPS:
         return NamedProposals(None, lack="There are too few steps to find anything.")
     actions, starts = rollouts.actions[:steps], rollouts.starts[:steps]
@@ -56,7 +63,7 @@ def name_objects(
             lack=f"{_no_player(found, tests)} {NO_PLAYER_ADVICE}",
         )
 
-    def held(proposal: Proposal) -> np.ndarray:
+    def held(proposal: ObjectProposal) -> np.ndarray:
         """Two objects that touch may make one blob, so each is taken to be where it last was."""
         sightings = proposal.path(steps)[:, None]
         return Tracks.from_sightings(["it"], sightings, actions, starts).position("it")
@@ -74,7 +81,7 @@ def name_objects(
 
     named = NamedProposals(found, {names[0]: player})
     lone = [i for i, other in enumerate(others) if not _has_copies(other, others)]
-    common = [i for i in lone if len(others[i]) >= own.min_presence * steps]
+    common = [i for i in lone if len(others[i]) >= MIN_PRESENCE * steps]
     likely = [
         i
         for i, e in contacts.items()
@@ -88,17 +95,17 @@ def name_objects(
     )
     if not contacts[second].significant:
         named.lack = _no_contact(contacts[second], names[0], names[1])
-        named.promising = contacts[second].z >= own.promising_z
-    has_few = found.labels.max() < own.few_classes
+        named.promising = contacts[second].z >= PROMISING_Z
+    has_few = found.labels.max() < FEW_CLASSES
     if has_few or needs_second or not named.lack:
         named.singles[names[1]] = others[second]
     if has_few:
         rest = [others[i] for i in common if i != second]
-        named.singles |= zip(numbered_names(own.max_others, names), rest, strict=False)
+        named.singles |= zip(numbered_names(MAX_OTHERS, names), rest, strict=False)
     return named
 
 
-def _has_copies(proposal: Proposal, others: list[Proposal]) -> bool:
+def _has_copies(proposal: ObjectProposal, others: list[ObjectProposal]) -> bool:
     """Whether its class has more than two, each in a lane. Those are tracked as a class."""
     return sum(other.labels == proposal.labels for other in others) > 2
 

@@ -7,7 +7,7 @@ import numpy as np
 from object_recognition.focus.model import ModelFocusCNN
 from object_recognition.focus.trainer import FocusTrainer
 from object_recognition.objects import Objects
-from object_recognition.proposals.singles import Proposal
+from object_recognition.proposals.singles import ObjectProposal
 from optionchain.run.run import Run
 
 TRIAL_STEPS = 1000
@@ -17,7 +17,7 @@ MIN_AGREEMENT = 0.97
 
 
 def shared_models(
-    run: Run, trainer: FocusTrainer, singles: Mapping[str, Proposal], steps: np.ndarray
+    run: Run, trainer: FocusTrainer, singles: Mapping[str, ObjectProposal], steps: np.ndarray
 ) -> dict[str, ModelFocusCNN]:
     """For each proposal, from a survey of those `steps`: a model that finds it in this agent's own
     frames, if any does. `--net-params` asks for new ones."""

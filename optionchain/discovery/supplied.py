@@ -28,6 +28,9 @@ from rollouts.scenes import SCENERY
 from rollouts.storage.stages import digest
 from rollouts.tracks import differences
 
+JUMP_FACTOR = 3.0
+"""An object may move so many times the fastest class's usual move, and keep its identity."""
+
 
 def find_supplied(run: Run, source: str) -> Objects:
     """From random play, which goes on for a while if it has shown no player or no contact."""
@@ -51,8 +54,8 @@ def find_supplied(run: Run, source: str) -> Objects:
 def _objects_of(run: Run, source: str, sample: Sample) -> tuple[Objects, tuple[str, ...], bool]:
     """With their names by role, and whether the player was seen to touch anything."""
     settings, frame_shape = run.configuration.settings, run.folder.spaces.frame_shape
-    own, asked = settings[SuppliedSettings], run.request.names or ()
-    units, canvas = choose_units(sample, frame_shape, own)
+    asked = run.request.names or ()
+    units, canvas = choose_units(sample, frame_shape)
     sample, size = sample.in_pixels(units), canvas or frame_shape[:2]
     player = asked[0] if asked else _player(run, sample)
     classes = sample.classes(apart=[*asked[:2], *filter(None, [player])])
@@ -60,7 +63,7 @@ def _objects_of(run: Run, source: str, sample: Sample) -> tuple[Objects, tuple[s
         if name not in classes:
             raise unknown("object in --names:", name, classes)
     fastest = max(map(sample.speed, classes.values()))
-    max_move = max(settings[ProposalSettings].max_move * max(size), own.jump * fastest)
+    max_move = max(settings[ProposalSettings].max_move * max(size), JUMP_FACTOR * fastest)
     objects = Objects(
         *(ModelCollectionDAG(), {}, digest(run.rng.bytes(16))),
         settings=settings,
@@ -150,7 +153,7 @@ def _add_classes(
         motion = moves and bool(4 * rows > cols), moves and bool(4 * cols > rows)
         catalogue.classes[name] = ObjectClass((label,), count, sizes[name], colour_of(name), motion)
         if has_singles and not is_group:
-            objects.own_sizes[name] = sizes[name]
+            objects.measured_sizes[name] = sizes[name]
     return finder
 
 
@@ -242,7 +245,7 @@ class SuppliedPerception(Perception):
                 for m in movers
             )
             if group == name or any(test.significant for test in tests):
-                size = objects.own_sizes[group] = objects.sizes[group]
+                size = objects.measured_sizes[group] = objects.sizes[group]
                 objects.grids[group] = Grid.at(places, np.array(size))
                 objects.save(self._run.folder.objects)
                 self._followed = None

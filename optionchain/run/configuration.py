@@ -13,7 +13,7 @@ from changepoint.settings import SECTIONS as CHANGEPOINT
 from object_recognition.settings import SECTIONS as VISION
 from optionchain.legacy.settings import without_retired
 from optionchain.run.request import RunRequest
-from optionchain.run.settings import AgentSettings, NamingSettings
+from optionchain.run.settings import AgentSettings
 from options import EdgeKind, Learner, edge_kinds, learning_algorithms
 from options.agent.objective import ScoreObjective
 from options.distillation.settings import DistillSettings
@@ -30,7 +30,6 @@ from rollouts.util.plugins import look_up, name_of
 
 SECTIONS: tuple[type[Section], ...] = (
     *VISION,
-    NamingSettings,
     *CHANGEPOINT,
     *REWARDS,
     *OPTIONS,

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from object_recognition.catalogue import Catalogue
 from object_recognition.matching import Profile
 from object_recognition.objects import Objects
 from object_recognition.proposals.survey import survey
@@ -176,7 +175,7 @@ def _behaviour(objects: Objects, folder: RunFolder) -> dict[str, Profile]:
             f"{folder.rollouts} holds no steps, from which to learn how its objects behave."
         )
     steps = np.arange(min(len(rollouts), objects.settings[Budget].first_random_steps))
-    catalogue = objects.catalogue or Catalogue.closed(rollouts, steps, objects.settings)
+    catalogue = objects.catalogue_for(rollouts, steps)
     objects.catalogue = catalogue  # format 1 has none, and new looks need its background
     tracks = objects.tracker(objects.singles).follow(rollouts, 0, rollouts.frames_at(steps))
     known, profiles = catalogue.classes, {}

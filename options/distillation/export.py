@@ -25,7 +25,7 @@ def check_exportable(edge: Edge, objects: Objects, path: Path) -> None:
         raise UsageError(f"torch.export writes .pt2 files, so {path} must end in .pt2.")
     if not objects.models.names:
         raise UsageError(f'"{edge.name}" cannot be exported: the run has no focus model.')
-    groups = [n for n in edge.objects if n in objects.crowds or n in objects.classes]
+    groups = [n for n in edge.objects if n in objects.associated]
     if edge.rewards[0].reads_scenes:
         groups.append(edge.head)
     if groups:

@@ -34,7 +34,7 @@ def flat_state(edge: Edge, objects: Objects) -> EdgeState:
     """All that an edge and those below it see: single objects, groups, scenes and the action."""
     names = sorted({*edge.objects, *(objects.singles if edge.reads_scenes else ())})
     forms = [(n, form) for n in names if n in objects.singles for form in FLAT_FORMS]
-    forms += [(n, "multifull") for n in names if n in objects.crowds or n in objects.classes]
+    forms += [(n, "multifull") for n in names if n in objects.associated]
     forms += [(n, "bin") for n in names if n in objects.grids]
     parts = (part for lower in edge.stack() for part in lower.state.forms)
     forms += dict.fromkeys(part for part in parts if part[1] in SCENE_FORMS)

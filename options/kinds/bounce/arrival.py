@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from changepoint.settings import EvidenceSettings
+from changepoint.interaction import MIN_MOVE_IN_PLAY
 from options.approximators.regressor import Regressor
 from options.edge import Edge
 from options.state import EdgeState, motion_parts
@@ -79,7 +79,7 @@ class ArrivalModel:
         self._limits = (
             self.settings.constant(MAX_ARRIVAL_TIME),
             self.settings.constant(ROUNDING),
-            self.settings[EvidenceSettings].min_move,
+            self.settings.constant(MIN_MOVE_IN_PLAY),
         )
 
     def extrapolate(self, states: np.ndarray) -> Arrivals:

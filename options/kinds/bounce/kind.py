@@ -87,7 +87,7 @@ class BounceKind(EdgeKind):
     def find_serve(self, edge: Edge, tracks: Tracks) -> Serve:
         contact = bounce_reward_of(edge).contact
         playing = contact.in_play(tracks.path(edge.head), tracks.starts)
-        action = onset_cause(tracks.actions, playing, tracks.starts, self.settings)
+        action = onset_cause(tracks.actions, playing, tracks.starts)
         if action is not None:
             return Serve(action, contact.lost_after + self.settings.constant(SERVE_TRIES))
         # Another player's serves can hide the action, so a wait beyond the usual ends in a search.

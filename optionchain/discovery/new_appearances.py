@@ -7,10 +7,10 @@ import numpy as np
 
 from object_recognition.catalogue import Catalogue, ObjectClass
 from object_recognition.detectors.grid import Grid, pixels_at
-from object_recognition.matching import Profile, background_palette, match
+from object_recognition.matching import COLOUR_SLACK, Profile, background_palette, match
 from object_recognition.objects import Objects
 from object_recognition.proposals.classes import Classifier
-from object_recognition.proposals.singles import Proposal
+from object_recognition.proposals.singles import ObjectProposal
 from object_recognition.proposals.survey import survey
 from object_recognition.settings import MatchingSettings
 from optionchain.discovery.player import find_player
@@ -18,8 +18,11 @@ from rollouts.scenes import SCENERY, positions_of
 from rollouts.settings import Settings
 from rollouts.storage.steps import Rollouts
 
+MIN_AGREEMENT = 0.5
+"""A focus model that finds its object in a smaller share of the frames is replaced."""
 
-class NewLooks:
+
+class NewAppearances:
     """Finds objects in random play as a new run would, and matches them with the known `objects`,
     whose `profiles` are from the other game. The player is matched by its role."""
 
@@ -34,7 +37,7 @@ class NewLooks:
         assert objects.catalogue
         self._old = objects.catalogue
         self._objects, self._profiles, self._rollouts = objects, profiles, rollouts
-        self._own, self._starts = settings[MatchingSettings], rollouts.starts[:steps]
+        self._config, self._starts = settings[MatchingSettings], rollouts.starts[:steps]
         self.found = found = survey(rollouts, np.arange(steps), settings)
         player, _ = find_player(found, rollouts.actions[:steps], self._starts, settings)
         self.singles = self._match_singles(player if objects.player else None)
@@ -43,7 +46,7 @@ class NewLooks:
         new = {label: p for label in sorted(free) if (p := Profile.of_class(found, [label]))}
         old = {name: profiles[name] for name in objects.classes if name in profiles}
         self._labels: dict[str, tuple[int, ...]] = {
-            name: (label,) for name, label in match(old, new, self._own).items()
+            name: (label,) for name, label in match(old, new, self._config).items()
         }
         self._labels |= {name: one.labels for name, one in self.singles.items() if one.labels}
         self._palette = background_palette(
@@ -54,15 +57,13 @@ class NewLooks:
         """Whether the ground or a class has another colour, or a focus model misses its object."""
         known, pairs = self._old.classes, [self._palette[0]]
         pairs += [(self._look(n).colour, known[n].colour) for n in self._labels if n in known]
-        if any(np.abs(np.subtract(*pair)).max() > self._own.colour_slack for pair in pairs):
+        if any(np.abs(np.subtract(*pair)).max() > COLOUR_SLACK for pair in pairs):
             return True
         frames = self._rollouts.frames_at(self.found.steps)
         tracks = self._objects.tracker(list(self.singles)).follow(self._rollouts, 0, frames)
         for name, proposal in self.singles.items():
             misses = np.abs(tracks.path(name)[proposal.steps] - positions_of(proposal.instances))
-            if (misses <= np.add(proposal.size, 2) / 2).all(
-                axis=1
-            ).mean() < self._own.min_agreement:
+            if (misses <= np.add(proposal.size, 2) / 2).all(axis=1).mean() < MIN_AGREEMENT:
                 return True
         return False
 
@@ -85,13 +86,13 @@ class NewLooks:
         )
         first = next(self._rollouts.frames())
         objects.grids = {name: self._repainted(grid, first) for name, grid in objects.grids.items()}
-        objects.own_sizes |= {name: proposal.size for name, proposal in self.singles.items()}
+        objects.measured_sizes |= {name: proposal.size for name, proposal in self.singles.items()}
         return {name: [words, objects.describe(name)] for name, words in before.items()}
 
     def _look(self, name: str) -> ObjectClass:
         return ObjectClass.of(self.found, self._labels[name])
 
-    def _match_singles(self, player: Proposal | None) -> dict[str, Proposal]:
+    def _match_singles(self, player: ObjectProposal | None) -> dict[str, ObjectProposal]:
         objects, found = self._objects, self.found
         singles = {str(objects.player): player} if player else {}
         its = player.instances["identity"] if player else np.empty(0)
@@ -99,9 +100,11 @@ class NewLooks:
         new = {index: p for index, one in enumerate(others) if (p := self._profile(one))}
         names = (name for name in objects.singles if name not in singles)
         old = {name: self._profiles[name] for name in names if name in self._profiles}
-        return singles | {name: others[index] for name, index in match(old, new, self._own).items()}
+        return singles | {
+            name: others[index] for name, index in match(old, new, self._config).items()
+        }
 
-    def _profile(self, proposal: Proposal) -> Profile | None:
+    def _profile(self, proposal: ObjectProposal) -> Profile | None:
         found, path = self.found, proposal.path(len(self._starts))
         colour = ObjectClass.of(found, proposal.labels).colour
         return Profile.of_path(path, self._starts, proposal.size, colour, found.seen.frame_size)

@@ -1,0 +1,1 @@
+"""What only runs of format 1 need. `Objects.load` alone imports it."""

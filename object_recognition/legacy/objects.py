@@ -1,0 +1,104 @@
+"""The objects of a run of format 1, which may have crowds, and have no catalogue at first."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from object_recognition.catalogue import Catalogue
+from object_recognition.legacy.crowd import Crowd, CrowdDetector
+from object_recognition.objects import Objects, check_shapes, load_model, renamed, weights_of
+from object_recognition.proposals.survey import survey
+from object_recognition.tracker import Tracker
+from rollouts.storage.keys import restored, stored
+from rollouts.storage.stages import unnest
+from rollouts.storage.steps import Rollouts
+from rollouts.supplied import Supplied
+from rollouts.tracks import instance_names
+
+
+@dataclass
+class Format1Objects(Objects):
+    """`Objects` with crowds, which come between the single objects and the classes."""
+
+    crowds: dict[str, Crowd] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, objects: Objects, crowds: Sequence[Mapping[str, Any]], arrays: Mapping[str, np.ndarray]
+    ) -> "Format1Objects":
+        """Add the `crowds` of an `objects.json`, with its weights, to the rest of its objects."""
+        loaded = cls(**vars(objects))
+        for entry in crowds:
+            name = entry["name"]
+            weights = unnest(arrays, name)
+            check_shapes(name, weights, {"homes": (len(weights["homes"]), 2), "strides": (2,)})
+            loaded.crowds[name] = restored(Crowd, weights, model=load_model(entry, weights))
+            loaded.measured_sizes[name] = tuple(entry["size"])
+        return loaded
+
+    @property
+    def singles(self) -> list[str]:
+        return [name for name in super().singles if name not in self.crowds]
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.singles, *self.crowds, *self.classes, *self.grids]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        crowds = {name: len(crowd.initial_positions) for name, crowd in self.crowds.items()}
+        return crowds | super().counts
+
+    def tracker(self, wanted: Sequence[str] | None = None, scenes: bool = False) -> Tracker:
+        if any(wanted is None or name in wanted for name in self.crowds):
+            return CrowdTracker(self, wanted, scenes)
+        return super().tracker(wanted, scenes)
+
+    def rename(self, names: Mapping[str, str]) -> None:
+        super().rename(names)
+        self.crowds = renamed(self.crowds, names)
+
+    def forget(self, name: str) -> None:
+        super().forget(name)
+        self.crowds.pop(name, None)
+
+    def catalogue_for(self, rollouts: Rollouts, steps: np.ndarray) -> Catalogue:
+        """A catalogue that is made here names no class, so that dumps keep their columns."""
+        if self.catalogue:
+            return self.catalogue
+        found = survey(rollouts, steps, self.settings)
+        return Catalogue(found.segmenter, found.classifier, is_closed=True)
+
+    def _stored(self) -> tuple[dict[str, Any], dict[str, dict[str, np.ndarray]]]:
+        content, arrays = super()._stored()
+        for name, crowd in self.crowds.items():
+            content["crowds"].append(self._entry(name, crowd.model))
+            arrays[name] = weights_of(crowd.model) | stored(crowd)
+        return content, arrays
+
+
+class CrowdTracker(Tracker):
+    """A `Tracker` that puts the instances of one or more crowds after the single objects."""
+
+    def __init__(self, objects: Format1Objects, wanted: Sequence[str] | None, scenes: bool) -> None:
+        super().__init__(objects, wanted, scenes)
+        self._first = len(self.focused)
+        self._crowds, names = [], []
+        for name, crowd in objects.crowds.items():
+            if wanted is None or name in wanted:
+                self._crowds.append(CrowdDetector(crowd, objects.sizes[name], objects.settings))
+                names += instance_names(name, objects.counts[name])
+        self.names[self._first : self._first] = names
+
+    def see(self, frame: np.ndarray, supplied: Supplied | None = None) -> np.ndarray:
+        found = np.concatenate([crowd.see(frame) for crowd in self._crowds])
+        return np.insert(super().see(frame), self._first, found, axis=0)
+
+    def see_with_confidences(
+        self, frame: np.ndarray, supplied: Supplied | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        positions, confidences = super().see_with_confidences(frame)
+        of_crowds = np.concatenate([crowd.confidences() for crowd in self._crowds])
+        return positions, np.insert(confidences, self._first, of_crowds)
