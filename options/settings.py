@@ -28,30 +28,4 @@ class NetworkSettings(Section):
     checkpoint_steps: int = count(500, "Steps between two checkpoints.")
 
 
-@dataclass(frozen=True)
-class RegressorSettings(Section):
-    """The small nets that planners fit."""
-
-    section = "regressor"
-    hidden: int = count(64, "Units in each of the two hidden layers.")
-    member_hidden: int = count(48, "The same, for a member of an ensemble.")
-    batch: int = number(256, "Samples an update. A member of an ensemble gets half.", least=2)
-    learning_rate: float = positive(6e-3, "Of AdamW, at its peak.", most=1)
-    weight_decay: float = share(0.02, "Of AdamW.")
-    warm_up: int = count(30, "Updates over which the learning rate rises.")
-
-
-@dataclass(frozen=True)
-class DynamicsSettings(Section):
-    """The model of how a controlled object follows its actions, and the search through it."""
-
-    section = "dynamics"
-    members: int = count(3, "Nets in the ensemble.")
-    first_updates: int = count(700, "Updates of the first fit.")
-    later_updates: int = count(300, "Updates of each later fit.")
-    max_plans: int = count(250, "The most sequences of actions that a planner tries in a step.")
-    max_horizon: int = number(4, "The most steps in such a sequence.", least=2)
-    effort: float = number(0.2, "What a pixel travelled costs, in pixels from the goal.")
-
-
-SECTIONS = KindSettings, NetworkSettings, RegressorSettings, DynamicsSettings
+SECTIONS = KindSettings, NetworkSettings

@@ -7,11 +7,12 @@ from object_recognition.objects import Objects
 from options.approximators.base import OptionModel
 from options.edge import Agent, Edge, Serve
 from options.kinds import kind_name
+from options.legacy.edge_format_1 import upgrade_edge
+from options.legacy.weights import upgrade_weights
 from options.multi_option import MultiOption
 from options.record import EdgeRecord, OptionStats
 from options.state import EdgeState
 from options.tables import models, objective_class
-from options.version_1 import upgrade_edge
 from rewards.table import rewards_from_json, rewards_to_json
 from rollouts.errors import UsageError
 from rollouts.settings import Settings
@@ -57,7 +58,9 @@ def load_edge(path: Path) -> Edge:
         trained_with = (
             Settings(content["model_settings"]) if "model_settings" in content else settings
         )
-        model = form.from_saved(len(rewards), trained_with, content["model"], arrays)
+        model = form.from_saved(
+            len(rewards), trained_with, content["model"], upgrade_weights(arrays)
+        )
         model.through, state = content["through"], restored(EdgeState, content["state"])
         for _, name in state.forms:  # here, since a worker could not tell that they are stored
             if is_plugin(name):

@@ -10,8 +10,7 @@ from changepoint import Evidence, permutation_test
 from changepoint.coincidence import coincidence_test, control_false_discoveries
 from changepoint.interaction import choice_evidence, trial_evidence
 from options import Hypothesis, edge_kinds
-from options.agent.settings import ValueSettings
-from options.agent.values.net import choose_among
+from options.agent.values.net import OptionChooser
 from options.play.usage import Usage
 from rewards import AvoidReward, HitReward, RideReward, SpawnReward, TouchReward
 from rewards.event_evidence import EventFinder
@@ -221,13 +220,13 @@ def test_positions_are_refused_in_place_of_instances():
         RideReward(PLAYER, THING).compute_reward(np.zeros((5, 4)))
 
 
-def test_the_top_chooses_an_option_only_where_that_has_something_at_stake():
-    own = ValueSettings(option_weight=0.5, option_bonus=0.1, min_stake=0.1)
+def test_the_top_chooses_an_option_only_where_that_has_an_advantage():
+    chooser = OptionChooser(weight=0.5, bonus=0.1, min_advantage=0.1)
     values = np.array(
         [[[1, 0.9], [0, 1], [0, 0]], [[1, 0], [0, 1], [0, 0]], [[1, 0], [0.1, 0], [5, 0]]],
         np.float32,
     )
-    acting, calls = choose_among(values, np.array([1.0, 0]), own)
+    acting, calls = chooser(values, np.array([1.0, 0]))
     np.testing.assert_allclose(acting[0], [1, 0.9 + 0.5 + 0.1 * 0.4], rtol=1e-6)
     assert calls[np.arange(3), acting.argmax(axis=1)].tolist() == [0, -1, -1]
 

@@ -140,7 +140,7 @@ def test_nothing_outside_the_kinds_names_a_particular_kind():
     classes |= {"BounceReward", "PushReward", "BlockReward", "ChangepointReward"}
     forms, found = {*edge_kinds, *kind_models}, []
     for path in (*ROOT.glob("options/**/*.py"), *ROOT.glob("optionchain/**/*.py")):
-        if {"kinds", "benchmark", "version_1.py"} & set(path.relative_to(ROOT).parts):
+        if {"kinds", "benchmark", "legacy"} & set(path.relative_to(ROOT).parts):
             continue
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Name) and node.id in classes and path.stem != "preferences":

@@ -231,19 +231,6 @@ def test_attention_takes_any_number_of_instances_in_any_order():
         probs(np.zeros(4))
 
 
-def test_one_state_gives_what_a_batch_gives_even_as_the_weights_change():
-    model, rng = models["basic"](3), np.random.default_rng(0)
-    model.setup(Blueprint(Layout(("vel", "multifull"), (2, 6), (8, 8, 1)), "values", 4, depth=3))
-    states = rng.normal(0, 9, (5, 8)).astype(np.float32)
-    for _ in range(2):
-        model.set_parameters(rng.normal(0, 0.2, model.get_parameters().shape))
-        for seen in (states, 2 * states):
-            model.net.scaler.fit(seen)
-            alone = [model.choose(state[None], None).values[:, 0] for state in states]
-            together = model.choose(states, None).values
-            np.testing.assert_allclose(np.stack(alone, axis=1), together, atol=1e-4)
-
-
 @pytest.mark.slow
 def test_learners_stack_on_each_other_and_any_model_can_teach(tmp_path, monkeypatch):
     monkeypatch.setattr("optionchain.discovery.perception.Perception.review", lambda self: None)

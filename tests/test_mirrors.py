@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
+from test_values import new_trainer
 
 from options.agent.settings import ValueSettings
 from options.agent.values.features import CODE, PLAYER_FEATURES, Encoder, Inputs
 from options.agent.values.mirrors import find_mirrors, useful_views
-from options.agent.values.net import SetValues
-from options.agent.values.q_lambda import QTrainer, start_weights
 from options.agent.values.replay import STEP, Replay
 from rollouts.scenes import CELLS, Scenes
 from rollouts.sets import scene_part
@@ -14,7 +13,6 @@ SIZE = (60, 80)
 MOVES = np.array([0, 1, -1, 1, 0, -1])
 FIRES = np.array([0, 1, 0, 0, 1, 1], bool)
 OPPOSITES = [0, 5, 3, 2, 4, 1]
-OWN = ValueSettings()
 
 
 def shooter(steps, axis=1, drift=(-2, 2), seed=0):
@@ -52,21 +50,21 @@ def encoded(scenes, actions):
 
 
 def replay_of(scenes, steps):
-    replay = Replay(2 * len(steps) + 2, PLAYER_FEATURES + 3 * CELLS**2 + 14, OWN)
+    replay = Replay(2 * len(steps) + 2, PLAYER_FEATURES + 3 * CELLS**2 + 14, ValueSettings())
     replay.add(encoded(scenes, steps["action"]), steps)
     return replay
 
 
-def find_views(replay, num_actions, own):
+def find_views(replay, num_actions):
     steps = replay.steps[: replay.size]
     inputs = Inputs(replay.instances[: replay.size], replay.context[: replay.size])
-    return useful_views(replay, num_actions, find_mirrors(inputs, steps, num_actions, own), own)
+    return useful_views(replay, num_actions, find_mirrors(inputs, steps, num_actions))
 
 
 @pytest.mark.parametrize("axis", [0, 1])
 def test_a_view_is_what_the_mirrored_game_would_show(axis):
     scenes, steps = shooter(4000, axis)
-    _, mirror = find_views(replay_of(scenes, steps), 6, OWN)
+    _, mirror = find_views(replay_of(scenes, steps), 6)
     assert mirror.actions.tolist() == OPPOSITES
 
     plain, name, turned = encoded(scenes, steps["action"]), ("row", "col")[axis], scenes.instances
@@ -84,46 +82,43 @@ def test_a_view_is_what_the_mirrored_game_would_show(axis):
 
 
 def test_a_game_in_which_all_flies_one_way_is_not_mirrored():
-    assert len(find_views(replay_of(*shooter(4000, drift=(-9,))), 6, OWN)) == 1
+    assert len(find_views(replay_of(*shooter(4000, drift=(-9,))), 6)) == 1
 
 
 def test_nor_is_one_that_ignores_its_actions():
     scenes, steps = shooter(4000)
     steps["action"] = shooter(4000, seed=1)[1]["action"]
-    assert len(find_views(replay_of(scenes, steps), 6, OWN)) == 1
+    assert len(find_views(replay_of(scenes, steps), 6)) == 1
 
 
 def test_nor_one_whose_player_goes_only_one_way():
     scenes, steps = shooter(4000)
     steps["move"] = np.abs(steps["move"])
-    assert len(find_views(replay_of(scenes, steps), 6, OWN)) == 1
+    assert len(find_views(replay_of(scenes, steps), 6)) == 1
 
 
 def test_actions_that_were_never_held_are_not_paired():
     scenes, steps = shooter(400)
     steps["action"] = np.arange(400) % 6
-    assert len(find_views(replay_of(scenes, steps), 6, OWN)) == 1
+    assert len(find_views(replay_of(scenes, steps), 6)) == 1
 
 
 @pytest.mark.slow
 def test_what_is_learned_on_one_side_holds_on_the_other():
     """Going toward the target is rewarded, but only steps with it on the right are fitted."""
     scenes, steps = shooter(6000)
-    views, inputs = find_views(replay_of(scenes, steps), 6, OWN), encoded(scenes, steps["action"])
+    views, inputs = find_views(replay_of(scenes, steps), 6), encoded(scenes, steps["action"])
     offsets = scenes.instances["col"][:, 2] - scenes.instances["col"][:, 0]
     steps["reward"], steps["ends"] = MOVES[steps["action"]] == np.sign(offsets), True
 
     def share_right(views):
-        rng, right, left = np.random.default_rng(0), offsets > 5, offsets < -5
-        replay = Replay(len(steps), inputs.context.shape[1], OWN)
+        right, left = offsets > 5, offsets < -5
+        replay = Replay(len(steps), inputs.context.shape[1], ValueSettings())
         replay.add(Inputs(inputs.instances[right], inputs.context[right]), steps[right])
-        weights = start_weights(inputs.context.shape[1], np.outer(MOVES, (0, 1)), rng, OWN)
-        trainer = QTrainer(weights, rng, OWN)
+        trainer = new_trainer(np.outer(MOVES, (0, 1)), inputs.context.shape[1])
         trainer.show(views)
         for _ in range(20):
             trainer.train(replay, replay.signals(0), 4000, 0.9, 1e-3)
-        return (
-            MOVES[SetValues(None, weights).layers(inputs)[:, 0].argmax(axis=1)[left]] == -1
-        ).mean()
+        return (MOVES[trainer.acting_net().predict(inputs)[:, 0].argmax(axis=1)[left]] == -1).mean()
 
     assert share_right(views) > 0.5 > 0.1 > share_right(views[:1])

@@ -22,8 +22,6 @@ from optionchain.run.configuration import Configuration
 from optionchain.run.request import RunRequest
 from optionchain.run.run import open_run
 from options.agent.settings import QUICKEST_PRECISION, ValueSettings
-from options.agent.values import q_lambda
-from options.agent.values.replay import Replay
 from rollouts.settings import Settings
 from rollouts.storage.agents_folder import AgentsFolder
 from rollouts.storage.keywords import names_in, with_paths, without_paths
@@ -120,19 +118,6 @@ def test_a_run_keeps_the_defaults_and_the_precision_that_it_began_with(tmp_path)
     for _ in range(2):
         interrupted(tmp_path, set=[f"values.discount={todays}"])
         assert json.loads(path.read_text())["changes"]["values"] == {"discount": todays}
-
-
-@pytest.mark.parametrize(("bits", "dtype"), [(16, "torch.bfloat16"), (32, "torch.float32")])
-def test_the_setting_decides_the_precision_of_training(bits, dtype):
-    rng, settings = np.random.default_rng(0), ValueSettings(precision=bits)
-    weights = q_lambda.start_weights(7, rng.normal(size=(3, 2)), rng, settings)
-    replay = Replay.__new__(Replay)
-    replay.counts, replay.instances = np.ones(1, int), np.ones((1, 2, 3), np.float16)
-    replay.context = np.ones((1, 7), np.float32)
-    instances, _ = q_lambda.QTrainer(weights, rng, settings)._inputs(replay, np.zeros(1, int))
-    assert str(instances.dtype) == dtype
-    with pytest.raises(UsageError, match="16 or 32"):
-        ValueSettings(precision=24)
 
 
 def test_from_run_knows_its_very_source_wherever_that_is_moved(tmp_path):

@@ -69,9 +69,10 @@ def test_a_game_without_gains_has_a_scale_too(rewards, expected):
 
 
 @pytest.mark.parametrize("per_step", [1, -1])
-def test_what_every_step_earns_is_counted_where_the_game_ends(per_step):
+def test_what_every_step_earns_is_counted_where_the_game_ends(per_step, monkeypatch):
     """A discount of 2/3 looks three steps ahead, and log2(1 + 3) is 2."""
-    steps, replay = np.zeros(10, STEP), Replay(100, 1, ValueSettings(short_discount=2 / 3))
+    monkeypatch.setattr("options.agent.values.replay.SHORT_DISCOUNT", 2 / 3)
+    steps, replay = np.zeros(10, STEP), Replay(100, 1, ValueSettings())
     steps["reward"], steps["ends_game"][-1] = per_step, True
     replay.add(in_cells([0] * 10), steps)
     assert replay.signals(0).rewards.tolist() == pytest.approx([0] * 9 + [-2 * per_step])

@@ -15,7 +15,6 @@ from optionchain.discovery.plan import EdgePlan
 from optionchain.discovery.proposals import Proposal, one_for_each_head, strongest
 from options import Hypothesis, OptionChain, edge_kinds
 from options.agent.race import Candidate, pooled_spread, ranking, reward_per_game, rivals
-from options.agent.settings import RaceSettings
 from options.approximators.base import ActionChoice
 from options.budget import Budget
 from options.intervention import intervene
@@ -302,17 +301,18 @@ def names(candidates):
     return [candidate.description for candidate in candidates]
 
 
-def test_the_race_prefers_a_mean_that_is_known_well():
+def test_the_race_prefers_a_mean_that_is_known_well(monkeypatch):
     candidates = field(lucky=[10.5], steady=[8, 12, 8, 12, 8, 12, 8, 12], poor=[1, 1], unplayed=[])
     assert pooled_spread(candidates) == pytest.approx(((1.2**2 + 32) / 9) ** 0.5)
-    assert names(ranking(candidates, RaceSettings())) == ["steady", "lucky", "poor"]
-    assert names(ranking(candidates, RaceSettings(caution=0)))[0] == "lucky"
-    assert names(rivals(candidates, RaceSettings())) == ["lucky", "steady"]
+    assert names(ranking(candidates)) == ["steady", "lucky", "poor"]
+    assert names(rivals(candidates)) == ["lucky", "steady"]
+    monkeypatch.setattr("options.agent.race.CAUTION", 0)
+    assert names(ranking(candidates))[0] == "lucky"
 
 
 def test_the_race_stops_when_one_is_far_ahead():
-    assert names(rivals(field(a=[20, 21], b=[3, 4]), RaceSettings())) == ["a"]
-    assert names(ranking(field(a=[], b=[]), RaceSettings())) == ["a", "b"]
+    assert names(rivals(field(a=[20, 21], b=[3, 4]))) == ["a"]
+    assert names(ranking(field(a=[], b=[]))) == ["a", "b"]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """The trials and the exploring of options that share a value net, on planted values and events."""
 
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,16 +10,21 @@ from options import edge_kinds
 from options.agent.settings import ValueSettings
 from options.agent.values.features import INSTANCE_FEATURES, Inputs
 from options.agent.values.replay import STEP, Replay
-from options.agent.values.shared_options import MEASURING_TRIALS, SharedOptions
+from options.agent.values.shared_options import MEASURING_TRIALS, TRIAL_STEPS, SharedOptions
 from options.play.monitor import Trial
 from options.training.shared import CONTROL, SharedEdge
 from rollouts.scenes import INSTANCE
 from rollouts.sets import SET_SIZE
 from rollouts.settings import DEFAULTS
 
-OWN = replace(ValueSettings(), test_trials=0.5, exploring=0.5)
+CONFIG = ValueSettings(test_trials=0.5)
 VALUES = np.array([[0.0, -5, 0.5, 0.6], [0, 1, 0.8, 0]])
 """The option likes action 1 best, which the score abhors. Action 2 suits both."""
+
+
+@pytest.fixture(autouse=True)
+def explore_often(monkeypatch):
+    monkeypatch.setattr("options.agent.values.shared_options.EXPLORING", 0.5)
 
 
 class Bench:
@@ -42,8 +46,8 @@ class Bench:
         self.rivals = [SharedEdge(self.one.edge) for _ in range(rivals)]
         self.values = np.vstack([VALUES, *[[0, 0, 0.8, 1]] * rivals])
         self.rng, self.chances, self.happened = np.random.default_rng(0), chances, False
-        self.replay = Replay(40_000, 1, OWN)
-        self.options = SharedOptions(self.replay, 4, self.rng, OWN)
+        self.replay = Replay(40_000, 1, CONFIG)
+        self.options = SharedOptions(self.replay, 4, self.rng, CONFIG)
         self.record(0)
         self.take_up()
 
@@ -176,7 +180,7 @@ def test_a_kept_option_is_measured_alone_and_then_steers_with_the_score_in_mind(
     bench = Bench([0.02] * 4, kept=True)
     told = bench.play(6000)
     assert MEASURING_TRIALS <= len(bench.one.trials) <= MEASURING_TRIALS + 3
-    assert set(told[: MEASURING_TRIALS * OWN.trial_steps]) == {-1, 1}
+    assert set(told[: MEASURING_TRIALS * TRIAL_STEPS]) == {-1, 1}
     assert set(told[-2000:]) == {-1, 2}
 
 

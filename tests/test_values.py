@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from torch import nn
 
 from options.agent.settings import ValueSettings
 from options.agent.values import q_lambda
@@ -13,14 +14,17 @@ from options.agent.values.features import (
     Encoder,
     Inputs,
 )
-from options.agent.values.net import SetValues
-from options.agent.values.q_lambda import QTrainer, _forward, lambda_returns, start_weights
+from options.agent.values.net import SetValues, ValueNet
+from options.agent.values.q_lambda import QTrainer, lambda_returns
+from options.agent.values.q_net import QNet, duelling_mix
 from options.agent.values.replay import STEP, Replay, action_effects, dying_steps, stalls
+from options.approximators.modules import seeded, weights_of
 from options.kinds.bounce.shot_values import NOISE, GaussianProcess
 from rewards.scale import RewardScale
+from rollouts import UsageError
 from rollouts.scenes import DISPLAY, SETTLED, Scenes
 from rollouts.sets import SET_SIZE, WIDTH, scene_part
-from rollouts.settings import Settings
+from rollouts.settings import DEFAULTS, Settings
 from rollouts.storage.keys import restored, stored
 
 
@@ -34,22 +38,22 @@ from rollouts.storage.keys import restored, stored
     ids=["goes on", "ends", "times out"],
 )
 def test_hand_worked_returns(ends, known, expected):
-    own = ValueSettings(trace_decay=0.5)
     values, actions = np.array([[(1.0, 0), (2, 0), (4, 0)]]), np.zeros((1, 3), int)
     given = np.array([[1.0, 2, 9]]), 1 - np.array([ends]), np.array([known], bool)
     returns = lambda_returns(
-        values[:, :, None].repeat(2, 2), actions, *given, np.array([0.5, 0]), own
+        values[:, :, None].repeat(2, 2), actions, *given, np.array([0.5, 0]), 0.5
     )
     assert returns[0, :, 0].tolist() == expected
     assert returns[0, :, 1].tolist() == [1, 2]
 
 
-def test_a_return_that_goes_on_through_a_worse_action_is_lowered():
+def test_a_return_that_goes_on_through_a_worse_action_is_lowered(monkeypatch):
     """The second action has a gap of 1, and its own return is just what it was valued at."""
-    own = ValueSettings(trace_decay=0.5, trace_tolerance=1e9, advantage_gain=0, pessimism=0.4)
+    monkeypatch.setattr(q_lambda, "TRACE_TOLERANCE", 1e9)
+    monkeypatch.setattr(q_lambda, "ADVANTAGE_GAIN", 0)
     values, actions = np.array([[(0.0, 0), (3, 2), (2, 0)]]), np.array([[0, 1, 0]])
     flags = np.zeros((1, 3)), np.ones((1, 3)), np.ones((1, 3), bool)
-    returns = lambda_returns(values[:, :, None], actions, *flags, np.ones(1), own)
+    returns = lambda_returns(values[:, :, None], actions, *flags, np.ones(1), 0.5)
     assert returns.ravel().tolist() == pytest.approx([3 - 0.5 * 0.4, 2])
 
 
@@ -57,11 +61,9 @@ def test_a_stall_is_a_long_wait_for_this_game_and_ends_before_its_reward():
     steps = np.zeros(2000, STEP)
     steps["follows"][1:] = True
     steps["reward"][9:1000:10] = steps["reward"][1399::10] = 1
-    assert np.flatnonzero(stalls(steps, RewardScale(), ValueSettings())).tolist() == list(
-        range(1000, 1349)
-    )
+    assert np.flatnonzero(stalls(steps, RewardScale())).tolist() == list(range(1000, 1349))
     steps["reward"] = np.arange(2000) % 400 == 399
-    assert not stalls(steps, RewardScale(), ValueSettings()).any()
+    assert not stalls(steps, RewardScale()).any()
 
 
 def in_cells(cells):
@@ -72,10 +74,19 @@ def in_cells(cells):
     return Inputs(instances, np.zeros((len(cells), 1), np.float32))
 
 
+def new_trainer(effects, context=1, seed=0, **settings):
+    """A trainer of a new net, for actions that move the player by the (actions, 2) `effects`."""
+    config = ValueSettings(**settings)
+    with seeded(seed):
+        net = QNet(context, config.instance_hidden, config.hidden, duelling_mix(np.array(effects)))
+    return QTrainer(net, np.random.default_rng(seed), config)
+
+
 @pytest.mark.slow
-def test_a_corridor_is_learned_from_random_steps():
+def test_a_corridor_is_learned_from_random_steps(monkeypatch):
     """Action 0 goes left; 1 and 2 go right, but only 2 is rewarded for leaving by the right end."""
-    own = ValueSettings(short_discount=0.5, long_share=0.7, pessimism=0)
+    monkeypatch.setattr(q_lambda, "SHORT_DISCOUNT", 0.5)
+    monkeypatch.setattr(q_lambda, "PESSIMISM", 0)
     rng, steps, places = np.random.default_rng(0), np.zeros(3000, STEP), [2]
     steps["action"] = rng.integers(3, size=3000)
     for step in steps:
@@ -83,13 +94,12 @@ def test_a_corridor_is_learned_from_random_steps():
         step["reward"], step["ends"] = 50 * (after == 5 and step["action"] == 2), after == 5
         places.append(after % 5)
     steps["follows"][1:] = ~steps["ends"][:-1]
-    replay = Replay(7000, 1, own)
+    replay = Replay(7000, 1, ValueSettings())
     replay.add(in_cells(places[:-1]), steps)
-    weights = start_weights(1, np.array([(0, -1), (0, 1), (0, 1)]), rng, own)
-    trainer = QTrainer(weights, rng, own)
+    trainer = new_trainer([(0, -1), (0, 1), (0, 1)])
     for _ in range(30):
         trainer.train(replay, replay.signals(0), 4000, 0.9, 1e-3)
-    values = SetValues(None, weights).layers(in_cells(range(5)))[:, 0]
+    values = trainer.acting_net().predict(in_cells(range(5)))[:, 0]
     ahead = np.arange(4, -1, -1)
     np.testing.assert_allclose(values.max(axis=1), 0.7 * 0.9**ahead + 0.3 * 0.5**ahead, atol=0.05)
     assert values.argmax(axis=1).min() > 0
@@ -99,46 +109,122 @@ def test_a_corridor_is_learned_from_random_steps():
 def test_options_share_a_bounded_loss_by_weight_whatever_the_size_of_their_errors():
     """The weights add up to 5, so a full one gets 0.8 / 5 of the score's loss."""
     errors = np.array([[1, 1, 1, 2, 1, 1, 1, 1, 1]])
-    weights = q_lambda.loss_weights(errors, [1, 1, 1, 1, 0.9, 0.1, 0], ValueSettings())
+    weights = q_lambda.loss_weights(errors, [1, 1, 1, 1, 0.9, 0.1, 0], 0.2)
     np.testing.assert_allclose(weights, [0.5, 0.5, 0.16, 0.04, 0.16, 0.16, 0.144, 0.016, 0], 1e-5)
 
 
-def test_an_option_of_little_weight_is_learned_and_changes_the_shared_layers_less():
-    """Action 0 scores in cells 0 to 2, and action 1 brings the option's event in the odd ones."""
-    own, rng, steps = ValueSettings(), np.random.default_rng(0), np.zeros(2000, STEP)
-    cells, steps["action"] = rng.integers(6, size=2000), rng.integers(2, size=2000)
+def bandit():
+    """Action 0 scores in cells 0 to 2, and action 1 brings an option's event in the odd ones."""
+    rng, steps = np.random.default_rng(0), np.zeros(2000, STEP)
+    cells = rng.integers(6, size=2000)
+    steps["action"] = rng.integers(2, size=2000)
     steps["ends"] = True
     steps["reward"] = (steps["action"] == 0) & (cells < 3) & (rng.random(2000) < 0.8)
-    replay = Replay(5000, 1, own)
+    replay = Replay(5000, 1, ValueSettings())
     replay.add(in_cells(cells), steps)
     replay.option_rewards[:2000, 0] = (steps["action"] == 1) & (cells % 2 == 1)
+    return replay
 
-    def trained(weight):
-        rng = np.random.default_rng(1)
-        weights = start_weights(1, np.array([(0, -1), (0, 1)]), rng, own)
-        trainer = QTrainer(weights, rng, own)
-        trainer.reset_options([0])
-        for _ in range(8):
-            trainer.train(replay, replay.signals(0), 4000, 0.9, 1e-3, [weight])
-        return weights
 
-    none, little, full = map(trained, (0, 0.1, 1))
-    values = SetValues(None, little).layers(in_cells(range(6)))[:, 1]
+def trained_on_bandit(option_weight=1.0, phases=8, **settings):
+    replay, trainer = bandit(), new_trainer([(0, -1), (0, 1)], **settings)
+    trainer.reset_options([0])
+    for _ in range(phases):
+        trainer.train(replay, replay.signals(0), 4000, 0.9, 1e-3, [option_weight])
+    return trainer
+
+
+def test_an_option_of_little_weight_is_learned_and_changes_the_shared_layers_less():
+    none, little, full = (trained_on_bandit(weight).acting_net() for weight in (0, 0.1, 1))
+    values = little.predict(in_cells(range(6)))[:, 1]
     assert (values[:, 1] > 0.5).tolist() == [False, True] * 3
-    changes = [np.linalg.norm(net["each0"] - none["each0"]) for net in (little, full)]
-    assert changes[0] < changes[1]
+    first = [weights_of(net)["instance_layers.0.weight"] for net in (none, little, full)]
+    assert np.linalg.norm(first[1] - first[0]) < np.linalg.norm(first[2] - first[0])
 
 
-def test_play_and_training_compute_the_same_values_in_any_order_of_the_set():
+def saved(net):
+    """What a `ValueNet` with this net stores."""
+    model = ValueNet(1)
+    model.setup(1, SetValues(Encoder(*[np.zeros(1)] * 7), net))
+    return model.save()
+
+
+def test_a_layer_added_to_the_trunk_is_trained_averaged_saved_and_loaded(monkeypatch):
+    build, first_weights = QNet.__init__, []
+
+    def deeper(self, context, instance_hidden, hidden, *rest):
+        build(self, context, instance_hidden, hidden, *rest)
+        self.trunk.extend([nn.Linear(hidden, hidden), nn.LayerNorm(hidden), nn.ReLU()])
+        first_weights.append(self.trunk[-3].weight.detach().clone())
+
+    monkeypatch.setattr(QNet, "__init__", deeper)
+    net, cells = trained_on_bandit().acting_net(), in_cells(range(6))
+    assert (net.trunk[-3].weight - first_weights[0]).abs().max() > 1e-3
+    assert (net.predict(cells)[:, 0, 0] > 0.4).tolist() == [True] * 3 + [False] * 3
+    loaded = ValueNet.from_saved(1, DEFAULTS, *saved(net))
+    np.testing.assert_array_equal(loaded.values.net.predict(cells), net.predict(cells))
+
+    monkeypatch.undo()
+    with pytest.raises(UsageError, match=r"do not fit the net's layers.*trunk.5.weight"):
+        ValueNet.from_saved(1, DEFAULTS, *saved(net))
+
+
+def test_a_new_option_begins_at_zero_and_leaves_the_other_heads_as_they_were():
+    trainer, cells = trained_on_bandit(phases=1), in_cells(range(6))
+    before = trainer.acting_net().predict(cells)
+    trainer.reset_options([1])
+    after = trainer.acting_net().predict(cells)
+    assert before.all() and not after[:, 2].any()
+    np.testing.assert_allclose(after[:, :2], before, atol=1e-6)
+    np.testing.assert_allclose(trainer.acting_net([1]).predict(cells), before[:, 1:], atol=1e-6)
+    trainer.reset_options([0])
+    assert not trainer.acting_net().predict(cells)[:, 1].any()
+
+
+def test_the_prior_counts_for_the_score_and_for_no_option():
+    net = QNet(1, 4, 128, duelling_mix(np.array([(0, -1), (0, 1)])))
+    net.prior[:] = torch.tensor([2, 3])
+    trainer = QTrainer(net, np.random.default_rng(0), ValueSettings())
+    trainer.reset_options([0])
+    inputs = in_cells([0])._replace(context=np.ones((1, 1), np.float32))
+    np.testing.assert_allclose(trainer.acting_net().predict(inputs), [[[2, 3], [0, 0]]])
+    assert not trainer.acting_net([1]).predict(inputs).any()
+
+
+def test_values_do_not_depend_on_the_order_of_the_set_its_empty_rows_or_the_batch():
     rng = np.random.default_rng(0)
-    weights = start_weights(7, rng.normal(size=(5, 2)), rng, ValueSettings())
-    weights = {name: 0.3 * rng.standard_normal(w.shape, np.float32) for name, w in weights.items()}
-    instances = rng.standard_normal((3, SET_SIZE, INSTANCE_FEATURES), np.float32)
-    context = rng.standard_normal((3, 7), np.float32)
-    tensors = {name: torch.tensor(array) for name, array in weights.items()}
-    trained = _forward(tensors, torch.tensor(instances), torch.tensor(context))
-    played = SetValues(None, weights).layers(Inputs(instances[:, ::-1], context))[:, 0]
-    np.testing.assert_allclose(played, trained[:, 0], rtol=1e-3, atol=1e-3)
+    with seeded(0):
+        net = QNet(7, 16, 16, duelling_mix(rng.normal(size=(5, 2))), heads=3)
+        for weights in net.parameters():
+            nn.init.normal_(weights, std=0.3)
+    instances = rng.standard_normal((100, SET_SIZE, INSTANCE_FEATURES), np.float32)
+    instances[:, 5:] = 0
+    context = rng.standard_normal((100, 7), np.float32)
+    few = net.predict(Inputs(instances[:2, 5::-1].copy(), context[:2]))
+    np.testing.assert_allclose(few, net.predict(Inputs(instances, context))[:2], atol=1e-4)
+
+
+@pytest.mark.parametrize(("bits", "dtype"), [(16, torch.bfloat16), (32, torch.float32)])
+def test_the_setting_decides_the_precision_of_training_but_not_of_play(bits, dtype):
+    net, seen = QNet(1, 8, 128, duelling_mix(np.array([(0, -1), (0, 1)]))), []
+    net.trunk.register_forward_hook(lambda module, inputs, output: seen.append(output.dtype))
+    replay = bandit()
+    trainer = QTrainer(net, np.random.default_rng(0), ValueSettings(precision=bits))
+    trainer.train(replay, replay.signals(0), 64, 0.9, 1e-3)
+    assert set(seen) == {dtype}
+    trainer.acting_net().predict(in_cells([0]))
+    assert seen[-1] == torch.float32
+    with pytest.raises(UsageError, match="16 or 32"):
+        ValueSettings(precision=24)
+
+
+def test_a_stored_net_plays_with_the_epsilon_that_it_was_saved_with():
+    net = QNet(1, 4, 4, duelling_mix(np.array([(0, -1), (0, 1)])))
+    net.prior[:] = torch.tensor([0, 1])
+    inputs = in_cells([0])._replace(context=np.ones((1, 1), np.float32))
+    model = ValueNet(1, Settings({"values": {"play_epsilon": 0.5}}))
+    model.setup(1, SetValues(lambda states: inputs, net))
+    assert model.choose(np.zeros((1, 1)), None).probs.tolist() == [[[0.25, 0.75]]]
 
 
 def walk(dying):
@@ -153,15 +239,16 @@ def walk(dying):
 
 @pytest.mark.parametrize("dying", [0, 12, 40])
 def test_the_fatal_moment_is_where_actions_cease_to_matter(dying):
-    assert dying_steps(walk(dying), 64) == pytest.approx(dying, abs=1)
+    assert dying_steps(walk(dying)) == pytest.approx(dying, abs=1)
     assert np.sign(action_effects(walk(dying), 2)).tolist() == [[0, -1], [0, 1]]
 
 
 @pytest.mark.parametrize(("life_share", "cost"), [(0.25, 0.25 * (5 + 1) / (20 + 1)), (100, 1)])
 def test_rewards_are_in_units_of_their_median_and_a_life_costs_a_share_of_what_it_earns(
-    life_share, cost
+    life_share, cost, monkeypatch
 ):
-    steps, replay = walk(12), Replay(9000, 1, ValueSettings(life_share=life_share))
+    monkeypatch.setattr("options.agent.values.replay.LIFE_SHARE", life_share)
+    steps, replay = walk(12), Replay(9000, 1, ValueSettings())
     steps["reward"][:4] = 200, 200, 600, -200
     replay.add(in_cells([0] * 4000), steps)
     rewards, continuation, auxiliary, is_fitted = replay.signals(0)

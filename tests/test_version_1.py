@@ -66,22 +66,22 @@ def test_its_rollouts_read_as_they_were_written():
 
 
 @pytest.mark.slow
-def test_an_interrupted_network_goes_on_from_its_checkpoint(tmp_path):
+def test_an_interrupted_network_begins_again_from_the_stored_steps(tmp_path):
     run = stored_run(tmp_path, "interrupted-v1")
     flags = "--optimizer-form", "a2c", "--model-form", "linear", "--json"
-    outcome = command("train-edge", "--run-dir", run, *flags)
-    assert "Going on with Paddle->Ball" in outcome.err
-    assert outcome.json["env_steps"] == 5900  # the budget that it was first given
-    assert OptionChain.load(run).multi_option().model.progress["steps"] == 500 + (765 - 600)
+    outcome = command("train-edge", "--run-dir", run, "--train-edge", "Paddle->Ball", *flags)
+    assert "Going on" not in outcome.err
+    assert outcome.json["env_steps"] <= 5900  # the budget that it was first given
+    assert OptionChain.load(run).multi_option("Paddle->Ball").model.form == "linear"
 
 
 @pytest.mark.slow
-def test_an_interrupted_race_keeps_the_games_that_it_played(tmp_path):
+def test_an_interrupted_race_begins_again_from_the_stored_steps(tmp_path):
     run = stored_run(tmp_path, "interrupted-race-v1")
-    result = command("train-edge", "--run-dir", run, "--train-edge", "Ball->Reward", "--json").json
-    scores = {entry["strategy"]: entry["scores"] for entry in result["races"]["Ball->Reward"]}
-    assert scores["any bounce of Ball"][0] == 4
-    assert result["env_steps"] <= 7000
+    outcome = command("train-edge", "--run-dir", run, "--train-edge", "Ball->Reward", "--json")
+    assert "Going on" not in outcome.err
+    assert any(entry["scores"] for entry in outcome.json["races"]["Ball->Reward"])
+    assert outcome.json["env_steps"] <= 7000
 
 
 @pytest.mark.slow

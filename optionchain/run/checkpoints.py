@@ -11,7 +11,6 @@ from options.multi_option import MultiOption
 from options.storage import VERSION, load_edge, save_edge
 from options.training.curve import COLUMNS, Point
 from options.training.progress import Progress
-from options.version_1 import upgrade_progress
 from rollouts.storage.files import blaming, read_json, read_text, replacing, write_json
 from rollouts.storage.keys import as_json, restored, stored
 from rollouts.storage.run_folder import CURVE, LATEST, RunFolder
@@ -42,8 +41,7 @@ class Checkpoint:
             return False
         saved = read_json(self._path, "recipe", version=VERSION)
         with blaming(self._path):
-            saved = upgrade_progress(saved) if saved["format_version"] == 1 else saved
-            if saved["recipe"] != self._recipe:
+            if saved["format_version"] == 1 or saved["recipe"] != self._recipe:
                 return False
             self.progress, self._curve = restored(Progress, saved), _read_rows(self._place / CURVE)
         return True

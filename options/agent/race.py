@@ -7,7 +7,7 @@ from statistics import fmean
 
 import numpy as np
 
-from options.agent.settings import RaceSettings, ValueSettings
+from options.agent.settings import RaceSettings
 from options.agent.values.learner import ValueLearner
 from options.agent.values.net import ValueNet
 from options.budget import part
@@ -21,6 +21,21 @@ from options.training.shared import SharedEdge
 from options.training.task import EdgeTask
 from rollouts.envs.collector import collect_episode
 from rollouts.errors import UsageError
+
+MAX_STRATEGIES = 4
+"""The most strategies, of those that the edges below offer, that enter the race."""
+CONFIDENCE = 2.0
+"""Half the width, in standard errors, of the interval that says if a strategy may be the best."""
+CAUTION = 0.5
+"""The winner has the best mean score less so many standard errors."""
+REQUIRED_PROGRESS = {0.15: 0.0, 0.3: 0.3, 0.5: 0.6, 0.8: 0.8}
+"""By the share of its steps that are spent: the progress without which value learning stops.
+
+Progress is (score - worst game) / (best planner's mean - worst game)."""
+SHOWN_GAMES = 10
+"""The last training games that are reported for a value net that has no rival."""
+GAME_STEPS = 10_000
+"""Steps after which a training game is cut, if the value net has no rival."""
 
 GAME_SHARE = 1 / 12
 """The largest share of a race's steps for one game."""
@@ -41,7 +56,7 @@ class Candidate:
     description: str
     options: MultiOption
     scores: list[float]
-    """The scores of its games, in counted play with no exploration."""
+    """The scores of the strategy's games, in counted play with no exploration."""
     turns: int = 0
 
     @property
@@ -56,7 +71,7 @@ class Candidate:
 def pooled_spread(candidates: list[Candidate]) -> float:
     """The pooled standard deviation of the candidates' scores.
 
-    Its prior, worth one game, is a tenth of the range of all scores.
+    A prior, with the weight of one game, puts it at a tenth of the range of all scores.
     """
     played = [c.scores for c in candidates if c.scores]
     if not (span := np.ptp(np.concatenate([[0], *played]))):
@@ -65,16 +80,16 @@ def pooled_spread(candidates: list[Candidate]) -> float:
     return float(span * ((0.1**2 + squares) / (1 + sum(len(s) - 1 for s in played))) ** 0.5)
 
 
-def ranking(candidates: list[Candidate], config: RaceSettings) -> list[Candidate]:
+def ranking(candidates: list[Candidate]) -> list[Candidate]:
     """The candidates that have played, best lower confidence bound first; or all, if none has."""
     measured, spread = [c for c in candidates if c.scores], pooled_spread(candidates)
-    return sorted(measured, key=lambda c: -c.bound(-config.caution * spread)) or candidates
+    return sorted(measured, key=lambda c: -c.bound(-CAUTION * spread)) or candidates
 
 
-def rivals(candidates: list[Candidate], config: RaceSettings) -> list[Candidate]:
+def rivals(candidates: list[Candidate]) -> list[Candidate]:
     """The candidates that may yet turn out the best, the highest upper confidence bound first."""
     measured = [c for c in candidates if c.scores]
-    margin = config.confidence * pooled_spread(candidates)
+    margin = CONFIDENCE * pooled_spread(candidates)
     least = max((c.bound(-margin) for c in measured), default=0)
     return sorted((c for c in measured if c.bound(margin) > least), key=lambda c: -c.bound(margin))
 
@@ -87,7 +102,7 @@ def reward_per_game(rewards: np.ndarray, starts: np.ndarray) -> float:
 
 @contextmanager
 def racing(task: EdgeTask, steps: int) -> Iterator["Race"]:
-    """Begin a race of so many steps, or take up an interrupted one. Its games are cut short."""
+    """Begin a race of so many steps, or resume one. Games are cut short while it lasts."""
     progress, usual = task.progress, task.game.max_game_steps
     game_steps = min(task.budget.max_game_steps, max(part(GAME_SHARE, steps), 1))
     progress.race = progress.race or RaceState(game_steps, {})
@@ -105,8 +120,10 @@ class Race:
     """
 
     def __init__(self, task: EdgeTask, state: RaceState, steps: int) -> None:
-        self._task, self._state, self._ledger = task, state, task.ledger
-        self._config, self._end = task.settings[RaceSettings], self._ledger.spent + steps
+        self._task, self._state = task, state
+        self._config = task.settings[RaceSettings]
+        self._ledger = task.ledger
+        self._end = self._ledger.spent + steps
         self._learners: list[StrategyLearner] = []
         self.candidates: list[Candidate] = []
 
@@ -128,7 +145,8 @@ class Race:
                     self._learn_strategy(learner, part(STRATEGY_SHARE, self._left))
         is_won = state.value_steps is None and self._has_decisive_lead()
         if is_won:
-            state.value_steps, state.values_done = 0, True
+            state.value_steps = 0
+            state.values_done = True
         return is_won
 
     @property
@@ -145,7 +163,7 @@ class Race:
             state.value_steps = max(self._left - held_back, 0)
             state.left_before_values = self._left
         if not self._has_scores:
-            task.game.max_game_steps = task.settings[ValueSettings].game_steps
+            task.game.max_game_steps = GAME_STEPS
         played = min(max(state.left_before_values - self._left, 0), state.value_steps)
         best = max((c.bound(0) for c in planners), default=-np.inf)
         return ValueTraining(task, events, state.value_steps, played, best)
@@ -155,7 +173,7 @@ class Race:
         self._task.game.max_game_steps = self._state.game_steps
         name = f"learned values, after {values.played:,} steps"
         if not self._has_scores:
-            self._state.scores[name] = values.scores[-self._config.shown_games :]
+            self._state.scores[name] = values.scores[-SHOWN_GAMES:]
         self._enter({name: values.learner.snapshot()})
         self._save_leader()
         self._state.values_done = True
@@ -167,7 +185,7 @@ class Race:
                 f'The edges below "{self._task.edge.name}" offer no strategy of the form '
                 f'"{self._task.config.model_form}".'
             )
-        while len(in_doubt := rivals(self.candidates, self._config)) > 1 and self._can_play:
+        while len(in_doubt := rivals(self.candidates)) > 1 and self._can_play:
             if not (fresh := [c for c in in_doubt if c.turns < MAX_TURNS]):
                 break
             self._take_turn(fresh[0])
@@ -198,7 +216,7 @@ class Race:
 
     def finish(self) -> MultiOption:
         """Note every candidate's scores, and return the winner's options."""
-        ranked, progress = ranking(self.candidates, self._config), self._task.progress
+        ranked, progress = ranking(self.candidates), self._task.progress
         progress.race = None
         progress.race_results = tuple(RaceResult(c.description, c.form, c.scores) for c in ranked)
         return ranked[0].options
@@ -217,7 +235,7 @@ class Race:
 
     @property
     def _leader(self) -> Candidate:
-        return ranking(self.candidates, self._config)[0]
+        return ranking(self.candidates)[0]
 
     def _allows(self, model_form: str) -> bool:
         return self._task.config.model_form in (None, model_form)
@@ -243,7 +261,7 @@ class Race:
         ]
         return {
             name: MultiOption.of(model)
-            for name, model in offered[: self._config.max_strategies]
+            for name, model in offered[:MAX_STRATEGIES]
             if self._allows(model.form)
         }
 
@@ -260,7 +278,8 @@ class Race:
 
     def _take_turn(self, candidate: Candidate) -> None:
         """Play whole games, for at least half the steps at which a game is cut."""
-        task, cut, taken = self._task, self._state.game_steps, 0
+        task, cut = self._task, self._state.game_steps
+        taken = 0
         candidate.turns += 1
         task.use(candidate.options)
         while 2 * taken < cut <= self._left:
@@ -280,21 +299,21 @@ class Race:
 class ValueTraining:
     """The value net's part of a race, in phases between which objects and edges are reviewed.
 
-    It stops early if its games stay far behind the mean score `to_beat` of the best planner.
+    The training stops early if its games stay far behind `to_beat`, the best planner's mean score.
     """
 
     def __init__(
         self, task: EdgeTask, events: list[SharedEdge], steps: int, played: int, to_beat: float
     ) -> None:
-        """Of its `steps`, so many were `played` before an interruption."""
+        """Train for `steps` in all, of which so many were `played` before an interruption."""
         config, rollouts = task.settings[RaceSettings], task.data.rollouts()
         self._task, self._config, self._steps, self._to_beat = task, config, steps, to_beat
         self._worst = np.bincount(np.cumsum(rollouts.starts) - 1, rollouts.rewards).min()
-        self._stops = sorted({*config.reviews, *config.checks, 1})
+        self._stops = sorted({*config.reviews, *REQUIRED_PROGRESS, 1})
         """The shares of the steps at which play stops, and that are still to come."""
         self.played = played
         self.scores: list[float] = []
-        """The scores of its training games."""
+        """The scores of the value net's training games."""
         self.learner = ValueLearner(task, events, max(steps, 1), played)
         task.tracked.restart()
 
@@ -306,7 +325,8 @@ class ValueTraining:
             if (steps := int(share * self._steps) - self.played) <= 0:
                 continue
             scores = self.learner.play(steps, events)
-            self.played, self.scores = self.played + steps, self.scores + scores
+            self.played += steps
+            self.scores += scores
             if self._is_far_behind(share, scores):
                 return False
             if share in config.reviews and self.played - first >= config.review_steps:
@@ -315,8 +335,7 @@ class ValueTraining:
 
     def _is_far_behind(self, share: float, scores: list[float]) -> bool:
         """Whether the later half of the latest `scores` falls short at a check."""
-        required = dict(zip(self._config.checks, self._config.required, strict=True))
-        if not scores or share not in required or self._to_beat <= self._worst:
+        if not scores or share not in REQUIRED_PROGRESS or self._to_beat <= self._worst:
             return False
         lead = fmean(scores[len(scores) // 2 :]) - self._worst
-        return bool(lead < required[share] * (self._to_beat - self._worst))
+        return bool(lead < REQUIRED_PROGRESS[share] * (self._to_beat - self._worst))

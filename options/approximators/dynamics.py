@@ -5,33 +5,37 @@ from itertools import product
 
 import numpy as np
 
+from options.approximators.modules import weights_of
 from options.approximators.regressor import Regressor
-from options.settings import DynamicsSettings
-from rollouts.settings import Settings
+from rollouts.settings import Settings, StoredConstant
 from rollouts.storage.keys import array, key, restored, stored
 from rollouts.storage.stages import nest, unnest
 from rollouts.util.compiled import compiled
 
 MAX_INPUTS = 30_000_000
 """The most numbers that go into the net at a time, where there are many actions."""
+MAX_PLANS = StoredConstant("dynamics.max_plans", 250)
+"""The most sequences of actions that a planner tries in one step."""
+MAX_HORIZON = StoredConstant("dynamics.max_horizon", 4)
+"""The most steps in a sequence of actions that a planner tries."""
+EFFORT = StoredConstant("dynamics.effort", 0.2)
+"""What a pixel travelled costs a plan, in pixels of distance from its goal."""
 
 
 def horizon_for(num_choices: int, settings: Settings) -> int:
     """The most steps, from 2, for which every sequence of choices can be tried."""
-    own = settings[DynamicsSettings]
-    return max(
-        h for h in range(2, own.max_horizon + 1) if h == 2 or num_choices**h <= own.max_plans
-    )
+    horizons = range(2, settings.constant(MAX_HORIZON) + 1)
+    return max((h for h in horizons if num_choices**h <= settings.constant(MAX_PLANS)), default=2)
 
 
 def all_plans(num_choices: int, horizon: int) -> np.ndarray:
-    """(num_choices ** horizon, horizon): every sequence, grouped by first choice."""
+    """Every sequence of choices, (num_choices ** horizon, horizon), grouped by first choice."""
     return np.array(list(product(range(num_choices), repeat=horizon)))
 
 
 def effort(velocities: np.ndarray, settings: Settings) -> np.ndarray:
-    """(P,) costs of plans' (P, horizon, 2) velocities, so that none jitters or leans on a wall."""
-    return settings[DynamicsSettings].effort * np.linalg.norm(velocities, axis=2).sum(axis=1)
+    """The (P,) costs of plans' (P, horizon, 2) velocities, against jitter and pushing at a wall."""
+    return settings.constant(EFFORT) * np.linalg.norm(velocities, axis=2).sum(axis=1)
 
 
 @dataclass
@@ -40,19 +44,19 @@ class Dynamics:
 
     net: Regressor
     inputs: np.ndarray = array("inputs")
-    """(I,): the columns of a state that the net reads."""
+    """The (I,) columns of a state that the net reads."""
     position: np.ndarray = array("position")
-    """(2,): the columns that hold the object's position."""
+    """The (2,) columns that hold the object's position."""
     limits: np.ndarray = array("limits")
-    """(2, 2): the least and greatest row and column at which it was seen."""
+    """The least and the greatest (row, col) at which the object was seen, as (2, 2)."""
     num_choices: int = key("num_choices", read=int)
 
     @property
     def horizon(self) -> int:
-        return len(self.net.arrays["output_scale"]) // 2
+        return self.net.outputs // 2
 
     def predict(self, states: np.ndarray, plans: np.ndarray) -> np.ndarray:
-        """(N, D) states and (P, horizon) plans -> (N, P, horizon, 2) positions, in pixels."""
+        """Predict (N, P, horizon, 2) positions, in pixels, for (N, D) states and P plans."""
         features = states.take(self.inputs, axis=1)
         size = len(plans) * (len(self.inputs) + self.horizon * self.num_choices)
         if len(states) > (most := max(MAX_INPUTS // size, 1)):
@@ -67,11 +71,11 @@ class Dynamics:
         return (positions + moves).clip(*self.limits) - positions
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        return stored(self) | nest({"net": self.net.arrays})
+        return stored(self) | nest({"net": weights_of(self.net)})
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Dynamics":
-        return restored(cls, arrays, net=Regressor(unnest(arrays, "net")))
+        return restored(cls, arrays, net=Regressor.from_arrays(unnest(arrays, "net")))
 
 
 def encode(features: np.ndarray, plans: np.ndarray, num_choices: int) -> np.ndarray:
@@ -97,7 +101,7 @@ def _with_every_plan(features: np.ndarray, plans: np.ndarray, num_choices: int) 
 
 @compiled
 def _move(places: np.ndarray, moves: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    """(N, 2) places plus (N, P, horizon, 2) moves, kept within the limits."""
+    """Add (N, P, horizon, 2) moves to (N, 2) places, and keep the sums within the limits."""
     ends = np.empty(moves.shape)
     for n, p, t in np.ndindex(moves.shape[:3]):
         for axis in range(2):

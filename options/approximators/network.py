@@ -14,7 +14,7 @@ from torch.nn import functional
 from options.approximators import bodies
 from options.approximators.base import ActionChoice, OptionModel, required_goals, softmax
 from options.approximators.layout import INSTANCE_WIDTHS, Layout, Scaler
-from options.approximators.quick_net import QuickNet
+from options.approximators.modules import load_weights, seeded, weights_of
 from options.settings import NetworkSettings
 from rollouts.errors import UsageError
 from rollouts.storage.keys import array, key, restored, stored
@@ -82,7 +82,6 @@ class NetworkModel(OptionModel):
     """A learner's learning rate is multiplied by this."""
     net: OptionNet
     steering: Steering | None = None
-    _quick: QuickNet | None = None
     progress: dict[str, np.ndarray]
     """What its learner needs to go on from here, such as an optimiser's moments."""
 
@@ -99,8 +98,7 @@ class NetworkModel(OptionModel):
         self.draws, layout = blueprint.draws, blueprint.layout
         self.num_inputs = sum(layout.lengths) - 2 * layout.has_goal
         self.steers = steering is not None
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
+        with seeded(seed):
             body, outputs = self.body(layout, blueprint.width), blueprint.num_actions
             self.net = OptionNet(body, layout, self.num_options, 2 if steering else outputs)
 
@@ -119,7 +117,8 @@ class NetworkModel(OptionModel):
 
     def choose_for(self, inputs: np.ndarray) -> ActionChoice:
         """`choose`, for ready `inputs`. Positions are then relative to the controlled object."""
-        outputs = self._outputs(inputs)
+        with torch.inference_mode():
+            outputs = self.net(torch.tensor(inputs)).numpy().astype(float)
         if self.steering:  # the probabilities say which option below leads most nearly there
             offsets, velocities = self.steering.offsets(np.tanh(outputs)), self.steering.velocities
             gaps = (
@@ -131,19 +130,6 @@ class NetworkModel(OptionModel):
                 -outputs, self.settings[NetworkSettings].value_temperature
             )
         return ActionChoice(softmax(outputs))
-
-    def _outputs(self, inputs: np.ndarray) -> np.ndarray:
-        net = self.net
-        if len(inputs) > 1 or type(body := net.body) is not bodies.Perceptron:
-            with torch.inference_mode():
-                return net(torch.tensor(inputs)).numpy().astype(float)
-        if not self._quick or self._quick.address != net.head.weight.data_ptr():
-            self._quick = QuickNet(net.scaler, body, net.head, net.options)
-        return self._quick(inputs[0])
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy must not take along views of these weights."""
-        return vars(self) | {"_quick": None}
 
     def get_parameters(self) -> np.ndarray:
         """All weights as one vector."""
@@ -161,7 +147,7 @@ class NetworkModel(OptionModel):
         return other
 
     def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        weights = {name: tensor.numpy() for name, tensor in self.net.state_dict().items()}
+        weights = weights_of(self.net)
         steering = stored(self.steering) if self.steering else {}
         arrays = nest({"net": weights, "steering": steering, "progress": self.progress})
         return stored(self.blueprint), arrays
@@ -172,7 +158,7 @@ class NetworkModel(OptionModel):
             restored(Blueprint, content),
             steering=restored(Steering, steering) if steering else None,
         )
-        self.net.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
+        load_weights(self.net, weights)
         self.progress = unnest(arrays, "progress")
 
 

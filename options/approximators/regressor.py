@@ -1,32 +1,68 @@
-"""A small network for the planners: fitted with torch, run as a compiled function."""
+"""The small network that planners fit, such as to predict where an object goes."""
 
-from itertools import pairwise
+from collections.abc import Mapping
 
 import numpy as np
 import torch
-from torch.nn import functional
+from torch import nn
 
-from object_recognition.adam import Adam
-from options.settings import RegressorSettings
-from rollouts.settings import DEFAULTS, Settings
-from rollouts.util.compiled import compiled
+from options.approximators.modules import load_weights
 
-_PARAMETERS = ("w0", "w1", "w2", "b0", "b1", "b2", "skip")
+HIDDEN = 64
+"""Units in each hidden layer of a single net."""
+MEMBER_HIDDEN = 48
+"""Units in each hidden layer of a member of an ensemble."""
+BATCH = 256
+"""Samples in an update of a single net. Each member of an ensemble gets half as many."""
+LEARNING_RATE = 6e-3
+"""AdamW's peak learning rate, from which it falls linearly to 0."""
+WEIGHT_DECAY = 0.02
+"""AdamW's weight decay."""
+WARM_UP = 30
+"""Updates over which the learning rate rises to its peak."""
 
 
-class Regressor:
-    """A linear map plus two hidden layers that learn what it misses; or an ensemble of such.
+class EnsembleLinear(nn.Module):
+    """A linear layer for each member: (members, N, inputs) -> (members, N, outputs)."""
 
-    An ensemble's weights have a first axis of members. Each is fitted to batches of its own, and
-    the prediction is their mean.
+    def __init__(self, members: int, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(members, inputs, outputs))
+        self.bias = nn.Parameter(torch.zeros(members, 1, outputs))
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return torch.baddbmm(self.bias, inputs, self.weight)
+
+
+class Regressor(nn.Module):
+    """An ensemble of nets, each a linear map plus hidden layers that learn what the map misses.
+
+    Each member is fitted to batches of its own, and the prediction is the members' mean.
     """
 
-    def __init__(self, arrays: dict[str, np.ndarray]) -> None:
-        self.arrays = {name: np.ascontiguousarray(a, np.float32) for name, a in arrays.items()}
-        # Compiled code checks no index, so weights from a file must fit, or be refused here.
-        *stack, inputs, hidden = self.arrays["w0"].shape
-        for name, shape in _shapes(stack, inputs, hidden, len(arrays["output_scale"])).items():
-            self.arrays[name] = self.arrays[name].reshape(shape)
+    mean: torch.Tensor
+    spread: torch.Tensor
+    output_scale: torch.Tensor
+
+    def __init__(self, members: int, inputs: int, hidden: int, outputs: int) -> None:
+        super().__init__()
+        self.members, self.outputs = members, outputs
+        self.layers = nn.Sequential(
+            EnsembleLinear(members, inputs, hidden),
+            nn.ReLU(inplace=True),
+            EnsembleLinear(members, hidden, hidden),
+            nn.ReLU(inplace=True),
+            EnsembleLinear(members, hidden, outputs),
+        )
+        self.skip = nn.Parameter(torch.zeros(members, inputs, outputs))
+        self.register_buffer("mean", torch.zeros(inputs))
+        self.register_buffer("spread", torch.ones(inputs))
+        self.register_buffer("output_scale", torch.ones(outputs))
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        """(N, inputs), or (members, N, inputs) with rows for each -> (members, N, outputs)."""
+        scaled = ((inputs - self.mean) / self.spread).expand(self.members, -1, -1)
+        return torch.baddbmm(self.layers(scaled), scaled, self.skip) * self.output_scale
 
     @classmethod
     def start(
@@ -35,106 +71,49 @@ class Regressor:
         output_scale: np.ndarray,
         rng: np.random.Generator,
         members: int = 1,
-        settings: Settings = DEFAULTS,
     ) -> "Regressor":
-        """A net that predicts zero, for inputs like these (N, I), and outputs of about (O,)."""
-        own = settings[RegressorSettings]
-        hidden, stack = (own.member_hidden, (members,)) if members > 1 else (own.hidden, ())
-        sizes = [inputs.shape[1], hidden, hidden, len(output_scale)]
-        arrays = {
-            "mean": inputs.mean(axis=0),
-            "spread": np.maximum(inputs.std(axis=0), 1),
-            "output_scale": output_scale,
-            "skip": np.zeros((*stack, sizes[0], sizes[-1])),
-        }
-        for layer, shape in enumerate(pairwise(sizes)):
-            arrays[f"w{layer}"] = rng.normal(0, shape[0] ** -0.5, (*stack, *shape)) * (layer < 2)
-            arrays[f"b{layer}"] = np.zeros((*stack, 1, shape[1]))
-        return cls(arrays)
+        """A net that predicts zero, scaled for (N, I) `inputs` and for outputs of the (O,) size."""
+        hidden = MEMBER_HIDDEN if members > 1 else HIDDEN
+        net = cls(members, inputs.shape[1], hidden, len(output_scale))
+        net.mean[:] = torch.tensor(inputs.mean(axis=0))
+        net.spread[:] = torch.tensor(np.maximum(inputs.std(axis=0), 1))
+        net.output_scale[:] = torch.tensor(output_scale)
+        weights = [one.weight.detach() for one in net.layers if isinstance(one, EnsembleLinear)]
+        for weight in weights:
+            weight[:] = torch.tensor(rng.normal(0, weight.shape[1] ** -0.5, weight.shape))
+        weights[-1].zero_()
+        return net
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Regressor":
+        """Rebuild a net from what `weights_of` gave."""
+        members, inputs, hidden = arrays["layers.0.weight"].shape
+        net = cls(members, inputs, hidden, len(arrays["output_scale"]))
+        load_weights(net, arrays)
+        return net
 
     def predict(self, inputs: np.ndarray) -> np.ndarray:
-        """(N, I) -> (N, O)."""
-        net, x = self.arrays, np.ascontiguousarray(inputs, np.float32)
-        if x.shape[1:] != net["mean"].shape:
-            raise ValueError(f"Expected (N, {len(net['mean'])}) inputs, not {x.shape}.")
-        members = [net[name] if net[name].ndim == 3 else net[name][None] for name in _PARAMETERS]
-        return _predict(x, net["mean"], net["spread"], net["output_scale"], *members)
+        """The members' mean: (N, I) -> (N, O)."""
+        with torch.inference_mode():
+            outputs = self(torch.from_numpy(np.asarray(inputs, np.float32))).numpy()
+        return np.asarray(outputs.sum(axis=0) / self.members)
 
     def fit(
-        self,
-        inputs: np.ndarray,
-        targets: np.ndarray,
-        updates: int,
-        rng: np.random.Generator,
-        settings: Settings = DEFAULTS,
+        self, inputs: np.ndarray, targets: np.ndarray, updates: int, rng: np.random.Generator
     ) -> None:
-        """Go on from the present weights, towards the targets' median. NaN ones are skipped."""
-        own = settings[RegressorSettings]
-        # These tensors share memory with the arrays, so training updates both.
-        tensors = {name: torch.from_numpy(array) for name, array in self.arrays.items()}
-        optimizer = Adam([tensors[name].requires_grad_() for name in _PARAMETERS], own.weight_decay)
+        """Minimise the absolute error, from the present weights on. NaN targets are skipped."""
+        optimizer = torch.optim.AdamW(self.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
         tables = (
-            (inputs.astype(np.float32) - self.arrays["mean"]) / self.arrays["spread"],
+            inputs.astype(np.float32),
             np.nan_to_num(targets).astype(np.float32),
-            ~np.isnan(targets) / self.arrays["output_scale"],
+            ~np.isnan(targets) / self.output_scale.numpy(),
         )
-        members = self.arrays["skip"].shape[:-2]
-        size = (*members, own.batch // 2 if members else own.batch)
+        size = BATCH // 2 if self.members > 1 else BATCH
         for update in range(updates):
-            batch = rng.integers(len(inputs), size=size)
+            batch = rng.integers(len(inputs), size=(self.members, size))
             x, y, weights = (torch.from_numpy(table[batch]) for table in tables)
-            errors = functional.l1_loss(_forward(tensors, x), y, reduction="none")
-            pace = min(update / own.warm_up, 1 - update / updates)
-            optimizer.step((errors * weights).mean(), own.learning_rate * pace)
-
-
-def _shapes(stack: list[int], inputs: int, hidden: int, outputs: int) -> dict[str, tuple[int, ...]]:
-    shapes: dict[str, tuple[int, ...]] = {"mean": (inputs,), "spread": (inputs,)}
-    shapes["skip"] = (*stack, inputs, outputs)
-    for layer, (rows, cols) in enumerate(pairwise([inputs, hidden, hidden, outputs])):
-        shapes |= {f"w{layer}": (*stack, rows, cols), f"b{layer}": (*stack, 1, cols)}
-    return shapes
-
-
-def _forward(net: dict[str, torch.Tensor], x: torch.Tensor) -> torch.Tensor:
-    """`x` is standardised."""
-    hidden = (x @ net["w0"] + net["b0"]).clip(min=0)
-    hidden = (hidden @ net["w1"] + net["b1"]).clip(min=0)
-    return (hidden @ net["w2"] + net["b2"] + x @ net["skip"]) * net["output_scale"]
-
-
-@compiled
-def _predict(
-    inputs: np.ndarray,
-    mean: np.ndarray,
-    spread: np.ndarray,
-    scale: np.ndarray,
-    w0: np.ndarray,
-    w1: np.ndarray,
-    w2: np.ndarray,
-    b0: np.ndarray,
-    b1: np.ndarray,
-    b2: np.ndarray,
-    skip: np.ndarray,
-) -> np.ndarray:
-    """The mean of `_forward` over the members, for (N, I) inputs that are not yet standardised."""
-    x, outputs = np.empty_like(inputs), np.zeros((len(inputs), len(scale)), np.float32)
-    for n in range(len(x)):
-        for i in range(len(mean)):
-            x[n, i] = (inputs[n, i] - mean[i]) / spread[i]
-    for m in range(len(skip)):
-        hidden = _layer(_layer(x, w0[m], b0[m, 0]), w1[m], b1[m, 0])
-        bends, lines = np.dot(hidden, w2[m]), np.dot(x, skip[m])
-        for n in range(len(x)):
-            for o in range(len(scale)):
-                outputs[n, o] += (bends[n, o] + b2[m, 0, o] + lines[n, o]) * scale[o] / len(skip)
-    return outputs
-
-
-@compiled
-def _layer(x: np.ndarray, weights: np.ndarray, bias: np.ndarray) -> np.ndarray:
-    hidden = np.dot(x, weights)
-    for n in range(len(hidden)):
-        for h in range(len(bias)):
-            hidden[n, h] = max(hidden[n, h] + bias[h], np.float32(0))
-    return hidden
+            pace = min(update / WARM_UP, 1 - update / updates)
+            optimizer.param_groups[0]["lr"] = LEARNING_RATE * pace
+            optimizer.zero_grad()
+            ((self(x) - y).abs() * weights).mean().backward()
+            optimizer.step()

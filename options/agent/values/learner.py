@@ -5,10 +5,10 @@ import numpy as np
 from options.agent.settings import ValueSettings
 from options.agent.values.features import PLAYER_FEATURES
 from options.agent.values.mirrors import find_mirrors, useful_views
-from options.agent.values.net import ValueNet, choose_among
+from options.agent.values.net import OptionChooser, SetValues, ValueNet
 from options.agent.values.q_lambda import QTrainer
 from options.agent.values.replay import STEP, VISIT_CELLS, Replay, Signals, action_effects
-from options.agent.values.setup import new_values, value_state
+from options.agent.values.setup import new_encoder, new_net, value_state
 from options.agent.values.shared_options import SharedOptions
 from options.multi_option import MultiOption
 from options.play.monitor import Command
@@ -19,46 +19,76 @@ from options.training.task import EdgeTask
 from rollouts.envs.collector import collect
 from rollouts.scenes import Scenes
 
+TRAIN_EVERY = 256
+"""Steps played between two training phases."""
+EARLY_STEPS = 10_000
+"""For so many steps at first, when all is new, each training phase is done twice."""
+EARLIER_REPLAY_RATIO = 16
+"""Samples fitted, before any play, for each step that the run already had."""
+NEW_OPTION_PHASES = 6
+"""Extra training phases after an option is added to the net."""
+FIRST_DISCOUNT = 0.97
+"""The discount of the score at first, from which it rises linearly to `values.discount`."""
+DISCOUNT_SHARE = 0.5
+"""The share of the steps over which the discount rises."""
+LAST_RATE = 0.1
+"""The learning rate at the last step, as a share of `values.learning_rate`."""
+NOVELTY_SHARE = 0.7
+"""The share of the steps over which the bonus for rarely visited places fades to 0."""
+FIRST_EPSILON = 0.2
+"""The chance that a step begins a random hold at first. It falls to `values.last_epsilon`."""
+EPSILON_SHARE = 0.15
+"""The share of the steps over which epsilon would fall linearly to 0."""
+EARLY_HOLDS = 1.7, 60
+"""The Zipf exponent of a random hold's length, and its most steps, while epsilon falls."""
+LATE_HOLDS = 2.5, 8
+"""The Zipf exponent of a random hold's length, and its most steps, once epsilon has fallen."""
+
 
 class ValueLearner:
-    """Plays `task`'s game with values that it trains, for `steps` steps in all.
+    """Plays `task`'s game with a value net that it trains, for `steps` steps in all.
 
     It begins by fitting the run's steps so far, among them any `played` before an interruption.
     It explores by holding an action, or an option of the chain, for a heavy-tailed time. The
     options of the `events` learn from the same steps, explore too, and once kept may be chosen.
-    If the task's own edge is among those, its option plays in place of the values of the score.
+    If the task's own edge is among the events, its option plays in place of the score's values.
     """
 
     def __init__(
         self, task: EdgeTask, events: list[SharedEdge], steps: int, played: int = 0
     ) -> None:
         self._task, self._steps, self._played = task, steps, played
-        own = self._own = task.settings[ValueSettings]
-        self._state, tracks = value_state(task), task.data.tracks()
+        config = self._config = task.settings[ValueSettings]
+        self._chooser = OptionChooser.of(task.settings)
+        self._state = value_state(task)
         self._frame_size = task.data.objects.frame_size(task.game.spaces)
-        earlier = self._earlier_steps()
-        self._values = new_values(
-            task, self._state, action_effects(earlier, self._state.num_actions)
-        )
-        capacity = max(min(len(tracks) + steps, own.replay_steps), 2 * BATCH + 2)
-        self._replay = Replay(capacity, PLAYER_FEATURES + len(self._values.encoder.mean), own)
+        self._encoder = new_encoder(task, self._state)
+        tracks, earlier = task.data.tracks(), self._earlier_steps()
+        num_actions = self._state.num_actions
+
+        capacity = max(min(len(tracks) + steps, config.replay_steps), 2 * BATCH + 2)
+        self._replay = Replay(capacity, PLAYER_FEATURES + len(self._encoder.mean), config)
         done = 0
         for states, resp in self._state.batches(tracks, ()):
-            self._replay.add(self._values.encoder(states), earlier[done : done + len(states)])
-            done, self._num_inputs = done + len(states), int(resp.sum())
-        self._trainer = QTrainer(self._values.weights, task.rng, own)
+            self._replay.add(self._encoder(states), earlier[done : done + len(states)])
+            done += len(states)
+            self._num_inputs = int(resp.sum())
+
         self._mirrors, self._next_views = {}, 0
         # What a planner would forecast in a mirror cannot be known, nor a user's own parts.
-        if not (self._values.encoder.planner or task.config.parts):
+        if not (self._encoder.planner or task.config.parts):
             first = slice(task.budget.max_control_steps)
-            inputs = self._values.encoder(self._state.of(tracks[first])[0])
-            self._mirrors = find_mirrors(inputs, earlier[first], self._state.num_actions, own)
-        self._options = SharedOptions(self._replay, self._state.num_actions, task.rng, own)
+            inputs = self._encoder(self._state.of(tracks[first])[0])
+            self._mirrors = find_mirrors(inputs, earlier[first], num_actions)
+
+        net = new_net(task, self._encoder, action_effects(earlier, num_actions))
+        self._trainer = QTrainer(net, task.rng, config)
+        self._options = SharedOptions(self._replay, num_actions, task.rng, config)
         self._take_up(events)
-        self._held = self._dry = self._saved_trials = 0
+        self._held = self._idle_steps = self._saved_trials = 0
         self._step = np.zeros(1, STEP)
-        samples = (len(tracks) - played) * own.earlier_replay_ratio
-        self._train((samples + played * own.replay_ratio) // (own.train_every * own.replay_ratio))
+        samples = (len(tracks) - played) * EARLIER_REPLAY_RATIO + played * config.replay_ratio
+        self._train(samples // (TRAIN_EVERY * config.replay_ratio))
         if played >= steps:  # an interruption came at the very end
             self._hand_over_options()
 
@@ -66,14 +96,15 @@ class ValueLearner:
         """The net as it is now, with its weights averaged, and with the options that are kept."""
         options = self._options
         kept = {slot: one.edge.name for slot, one in enumerate(options.slots) if one and one.kept}
-        worths = {name: float(options.worths[slot]) for slot, name in kept.items()}
-        agent = self._model([0, *(1 + slot for slot in kept)], worths)
+        event_values = {name: float(options.event_values[slot]) for slot, name in kept.items()}
+        agent = self._model([0, *(1 + slot for slot in kept)], event_values)
         agent.model.shares = self._usage.shares(kept.values())
         return agent
 
-    def _model(self, layers: list[int], worths: dict[str, float] | None = None) -> MultiOption:
+    def _model(self, heads: list[int], event_values: dict[str, float] | None = None) -> MultiOption:
         model = ValueNet(1, self._task.settings)
-        model.setup(self._num_inputs, self._values.select(layers), worths)
+        values = SetValues(self._encoder, self._trainer.acting_net(heads))
+        model.setup(self._num_inputs, values, event_values)
         return MultiOption.of(model, self._state)
 
     def _take_up(self, events: list[SharedEdge]) -> bool:
@@ -85,7 +116,7 @@ class ValueLearner:
         self._usage = Usage()
         self._is_kept = np.array([bool(one and one.kept) for one in options.slots])
         edges = [one and one.edge for one in options.slots]
-        self._own_slot = edges.index(task.edge) if task.edge in edges else None
+        self._trained_slot = edges.index(task.edge) if task.edge in edges else None
         return bool(new)
 
     def play(self, steps: int, events: list[SharedEdge]) -> list[float]:
@@ -93,27 +124,30 @@ class ValueLearner:
 
         A game in which nothing has happened for long is given up.
         """
-        task, game, own, scores = self._task, self._task.game, self._own, []
-        self._train(own.option_spells * self._take_up(events))
+        task, game, patience = self._task, self._task.game, self._config.patience
+        scores = []
+        self._train(NEW_OPTION_PHASES if self._take_up(events) else 0)
         task.use(self.snapshot())
         for step in collect(task.tracked, self._act, steps):
-            lost = game.lives < self._lives
-            self._step["action"], self._step["reward"] = step.info["action"], step.reward
+            lost_life = game.lives < self._lives
+            self._step["action"] = step.info["action"]
+            self._step["reward"] = step.reward
             self._step["ends"] = step.terminated or task.executor.monitor.lost
             self._step["ends_game"] = step.terminated
-            self._step["loses_life"], self._step["follows"] = lost, game.steps > 1
+            self._step["loses_life"] = lost_life
+            self._step["follows"] = game.steps > 1
             self._replay.add(self._inputs, self._step)
             self._usage.add(self._running, step.reward)
             self._played += 1
             is_paid = step.reward and self._replay.scale.events(step.reward)
-            self._dry = 0 if is_paid or lost or step.done else self._dry + 1
-            if game.over or self._dry >= own.patience:
+            self._idle_steps = 0 if is_paid or lost_life or step.done else self._idle_steps + 1
+            if game.over or self._idle_steps >= patience:
                 scores.append(game.score)
-            if self._dry >= own.patience:
+            if self._idle_steps >= patience:
                 task.tracked.restart()
-                self._dry = 0
-            if self._played % own.train_every == 0:
-                self._train(own.first_spells if self._played <= own.first_steps else 1)
+                self._idle_steps = 0
+            if self._played % TRAIN_EVERY == 0:
+                self._train(2 if self._played <= EARLY_STEPS else 1)
         task.executor.monitor.called = None
         self._update()
         self._hand_over_options()
@@ -127,63 +161,68 @@ class ValueLearner:
 
     def _update(self) -> Signals:
         """Bring the options up to date. Returns `Replay.signals`."""
-        own, done = self._own, self._played / self._steps
-        signals = self._replay.signals(own.novelty * max(1 - done / own.novelty_share, 0))
+        done = self._played / self._steps
+        signals = self._replay.signals(self._config.novelty * max(1 - done / NOVELTY_SHARE, 0))
         self._options.update(signals.rewards, done)
         if (trials := sum(len(one.trials) for one in self._events)) != self._saved_trials:
             self._saved_trials = trials
             self._task.checkpoint(None)
         return signals
 
-    def _train(self, spells: int) -> None:
-        own, done = self._own, self._played / self._steps
+    def _train(self, phases: int) -> None:
+        """Bring the options and the mirrors up to date, train, and take the new net to act with."""
+        config, done = self._config, self._played / self._steps
         if self._played >= self._next_views:
             self._next_views = self._played + self._replay.size // 2
-            num_actions = self._state.num_actions
-            self._trainer.show(useful_views(self._replay, num_actions, self._mirrors, own))
+            self._trainer.show(useful_views(self._replay, self._state.num_actions, self._mirrors))
         signals = self._update()
-        discount = float(
-            np.interp(done, (0, own.discount_share), (own.first_discount, own.discount))
-        )
-        rate = own.learning_rate * min(1, own.last_rate + 2 * (1 - done))
+        discount = float(np.interp(done, (0, DISCOUNT_SHARE), (FIRST_DISCOUNT, config.discount)))
+        rate = config.learning_rate * min(1, LAST_RATE + 2 * (1 - done))
         weights = self._options.loss_weights(self._task.edge)
-        for _ in range(spells):
-            samples = own.train_every * own.replay_ratio
+        samples = TRAIN_EVERY * config.replay_ratio
+        for _ in range(phases):
             self._trainer.train(self._replay, signals, samples, discount, rate, weights)
+        self._net = self._trainer.acting_net()
 
     def _act(self, frame: np.ndarray) -> Command:
-        task, own, rng = self._task, self._own, self._task.rng
-        self._inputs, self._lives = (
-            self._values.encoder(task.executor.state()[0][None]),
-            task.game.lives,
-        )
+        """Follow an option that explores, or else a random hold, or else the greatest value."""
+        task, options, monitor = self._task, self._options, self._task.executor.monitor
+        self._inputs = self._encoder(task.executor.state()[0][None])
+        self._lives = task.game.lives
         scene = task.executor.history.tracker.scene
         assert scene
         self._locate(scene, self._step)
-        self._options.observe(scene)
+        options.observe(scene)
         self._running: str | None = None
-        task.executor.monitor.called = None
-        values, done = self._values.layers(self._inputs), self._played / self._steps
-        has_trials = self._options.slots and self._own_slot is None
-        if has_trials and (action := self._options.explore(values[0])) is not None:
-            task.executor.monitor.called = self._options.exploring
+        monitor.called = None
+        values = self._net.predict(self._inputs)
+        has_trials = options.slots and self._trained_slot is None
+        if has_trials and (action := options.explore(values[0])) is not None:
+            monitor.called = options.exploring
             return Command(None, action)
-        early = max(1 - done / own.epsilon_share, 0)
-        if not self._held and rng.random() < max(own.first_epsilon * early, own.last_epsilon):
-            longest = own.first_hold if early else own.last_hold
-            self._held = min(rng.zipf(own.first_zipf if early else own.last_zipf), longest)
-            self._random = self._random_command()
-        if self._held:
-            self._held -= 1
-            return self._random
-        if self._own_slot is not None:
-            task.executor.monitor.called = task.edge.name
-            return Command(None, int(values[0, 1 + self._own_slot].argmax()))
-        acting, calls = choose_among(values, self._options.worths * self._is_kept, own)
+        if command := self._random_hold():
+            return command
+        if self._trained_slot is not None:
+            monitor.called = task.edge.name
+            return Command(None, int(values[0, 1 + self._trained_slot].argmax()))
+        acting, calls = self._chooser(values, np.where(self._is_kept, options.event_values, 0.0))
         action = int(acting.argmax())
-        if calls[0, action] >= 0 and (called := self._options.slots[calls[0, action]]):
-            self._running = task.executor.monitor.called = called.edge.name
+        if calls[0, action] >= 0 and (called := options.slots[calls[0, action]]):
+            self._running = monitor.called = called.edge.name
         return Command(None, action)
+
+    def _random_hold(self) -> Command | None:
+        """The random command that is being held, if any. A hold begins with the chance epsilon."""
+        rng = self._task.rng
+        early = max(1 - self._played / self._steps / EPSILON_SHARE, 0)
+        if not self._held and rng.random() < max(FIRST_EPSILON * early, self._config.last_epsilon):
+            exponent, longest = EARLY_HOLDS if early else LATE_HOLDS
+            self._held = min(rng.zipf(exponent), longest)
+            self._random = self._random_command()
+        if not self._held:
+            return None
+        self._held -= 1
+        return self._random
 
     def _random_command(self) -> Command:
         """An action of the game, or an option of any edge above the lowest."""
@@ -194,19 +233,21 @@ class ValueLearner:
         return Command(None, int(rng.integers(self._state.num_actions)))
 
     def _earlier_steps(self) -> np.ndarray:
+        """The `STEP` (N,) of all the run's steps so far."""
         tracks, rollouts = self._task.data.tracks(), self._task.data.rollouts()
         assert tracks.scenes
         steps = np.zeros(len(tracks), STEP)
-        steps["action"], steps["reward"] = rollouts.actions, rollouts.rewards
-        steps["ends"], steps["follows"] = rollouts.terminated, ~rollouts.starts
-        steps["ends_game"] = rollouts.terminated
+        steps["action"] = rollouts.actions
+        steps["reward"] = rollouts.rewards
+        steps["follows"] = ~rollouts.starts
+        steps["ends"] = steps["ends_game"] = rollouts.terminated
         steps["ends"][:-1] |= self._task.edge.losses(tracks)[1:]
         steps["loses_life"][1:] = (np.diff(rollouts.lives) < 0) & steps["follows"][1:]
         self._locate(tracks.scenes, steps)
         return steps
 
     def _locate(self, scenes: Scenes, steps: np.ndarray) -> None:
-        """Note in `STEP` (N,) how the player moved, and where it is."""
+        """Fill in, for `STEP` (N,), how the player moved and in which cell of the frame it is."""
         player, cells = scenes.instances[:, 0], 0
         for axis, name in enumerate(("row", "col")):
             steps["move"][:, axis] = player[f"{name}_velocity"] + scenes.camera[:, axis]

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.optimize import linear_sum_assignment
 
-from options.agent.settings import ValueSettings
 from options.agent.values.features import (
     INSTANCE_FEATURES,
     ODD_INSTANCE_FEATURES,
@@ -24,7 +23,11 @@ from rollouts.scenes import CELLS
 
 MAX_VIEWS = 4
 MIN_HOLDS = 5
-"""For each action, the fewest steps at which one is held, for them to be paired."""
+"""Actions are paired only if each was held, on average, at so many steps or more."""
+MAX_MISMATCH = 0.8
+"""An axis has no mirror if opposite actions' responses differ by this share of their squares."""
+MAX_IMBALANCE = 0.55
+"""Play whose `imbalance` along an axis is this or more is not mirrored along it."""
 LATEST_STEPS = 30_000
 """The steps in which the balance of the play is measured."""
 LAG = 3
@@ -37,13 +40,13 @@ class View(NamedTuple):
     """How inputs and actions change in a mirror."""
 
     instance_signs: np.ndarray
-    """(INSTANCE_FEATURES,)."""
+    """The (INSTANCE_FEATURES,) factors, 1 or -1, of an instance's features."""
     context_columns: np.ndarray
-    """(C,): the column from which each is read."""
+    """For each of the C features of the context, the column from which it is read."""
     context_signs: np.ndarray
-    """(C,)."""
+    """The (C,) factors, 1 or -1, of the context's features."""
     actions: np.ndarray
-    """(actions,): the action that does the same in the mirror."""
+    """For each action, the action that does the same in the mirror."""
 
     def then(self, other: "View") -> "View":
         return View(
@@ -54,10 +57,8 @@ class View(NamedTuple):
         )
 
 
-def find_mirrors(
-    inputs: Inputs, steps: np.ndarray, num_actions: int, own: ValueSettings
-) -> dict[int, View]:
-    """By axis, for those along which the actions have opposites.
+def find_mirrors(inputs: Inputs, steps: np.ndarray, num_actions: int) -> dict[int, View]:
+    """The mirror of each axis along which the actions have opposites.
 
     The `STEP` (N,) must be of random play, since a chosen action depends on what is coming.
     """
@@ -69,23 +70,22 @@ def find_mirrors(
     moves, taken = np.tanh(steps["move"] / 2), np.eye(num_actions)[actions[held]]
     seen = np.hstack([moves, inputs.context[:, :PLAYER_FEATURES], inputs.instances.sum(axis=1)])
     later = sliding_window_view(seen[1:], LAG, axis=0).sum(axis=2)[held]
-    responses, mirrors = _responses(taken, seen[held], later), {}
+    responses = _responses(taken, seen[held], later)
+    mirrors = {}
     for axis, travel in enumerate(later[:, :2].T @ taken / (taken.sum(axis=0) + 1)):
         opposites, mismatch = pair_actions(responses, axis)
-        goes_both_ways = min(travel.max(), -travel.min()) > np.ptp(travel) / 10
+        goes_both_directions = min(travel.max(), -travel.min()) > np.ptp(travel) / 10
         has_pairs = responses[:, axis].any() and (opposites != np.arange(num_actions)).any()
-        if goes_both_ways and has_pairs and mismatch < own.max_mismatch:
+        if goes_both_directions and has_pairs and mismatch < MAX_MISMATCH:
             mirrors[axis] = _mirror(axis, opposites)
     return mirrors
 
 
-def useful_views(
-    replay: Replay, num_actions: int, mirrors: dict[int, View], own: ValueSettings
-) -> list[View]:
+def useful_views(replay: Replay, num_actions: int, mirrors: dict[int, View]) -> list[View]:
     """The plain view, and its reflections along each axis on which the latest play is balanced."""
     views = [plain_view(replay.context.shape[1], num_actions)]
     for axis, mirror in mirrors.items():
-        if imbalance(replay, axis) < own.max_imbalance:
+        if imbalance(replay, axis) < MAX_IMBALANCE:
             views += [view.then(mirror) for view in views]
     return views
 
@@ -97,8 +97,11 @@ def plain_view(context: int, num_actions: int) -> View:
 
 
 def imbalance(replay: Replay, axis: int) -> float:
-    """From 0 to 1: how far the player keeps to one side in the latest steps, or the instances to
-    one side of it, or to one direction. A mirror then shows what the agent will never meet."""
+    """How one-sided the latest play is along an axis, from 0 to 1.
+
+    The player may keep to one side, or the instances to one side of it or to one direction. A
+    mirror then shows what the agent will never meet.
+    """
     latest = slice(max(replay.size - LATEST_STEPS, 0), replay.size)
     features = replay.instances[latest][:, :, SIDE_AND_HEADING[axis]].sum(axis=1, dtype=float)
     features = np.column_stack([features, replay.context[latest, ODD_PLAYER_FEATURES[axis][0]]])
@@ -107,10 +110,11 @@ def imbalance(replay: Replay, axis: int) -> float:
 
 
 def pair_actions(responses: np.ndarray, axis: int) -> tuple[np.ndarray, float]:
-    """(actions,): for each, the one whose response is most like the mirror image of its own. And
-    the share of the responses' squares by which they then differ.
+    """Pair each action with the one whose response is most like the mirror image of its own.
 
-    `responses` is (actions, features): of the player's move, its features, and the instances'.
+    `responses` is (actions, features), over the player's move, the player's features and the
+    instances' features. Returns the (actions,) opposites, and the share of the responses' squares
+    by which the pairs differ.
     """
     signs = np.concatenate(
         [
@@ -125,8 +129,8 @@ def pair_actions(responses: np.ndarray, axis: int) -> tuple[np.ndarray, float]:
 
 
 def _responses(taken: np.ndarray, seen: np.ndarray, later: np.ndarray) -> np.ndarray:
-    """(actions, features): by ridge regression, how each of the (N, actions) one-hot actions
-    changes the (N, features) seen `later`, given those `seen` before.
+    """The (actions, features) responses, by ridge regression: how each of the (N, actions) one-hot
+    actions `taken` changes the (N, features) seen `later`, given those `seen` before.
 
     Every feature that clearly responds has the same spread, so firing counts as much as moving.
     """
@@ -139,7 +143,7 @@ def _responses(taken: np.ndarray, seen: np.ndarray, later: np.ndarray) -> np.nda
 
 
 def _mirror(axis: int, actions: np.ndarray) -> View:
-    """The context is the player, its surroundings, two last actions and the camera."""
+    """Mirror a context of the player, its surroundings, the two last actions and the camera."""
     cells = np.flip(np.arange(CELLS * CELLS * 3).reshape(CELLS, CELLS, 3), axis).ravel()
     parts = [np.arange(PLAYER_FEATURES), cells, actions.argsort(), actions.argsort(), np.arange(2)]
     firsts = np.cumsum([0, *map(len, parts)])

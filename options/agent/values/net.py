@@ -1,123 +1,106 @@
-"""Action values on a set of instances, for an edge into `Reward`."""
+"""`ValueNet`: the model that plays by the action values of a `QNet`, and saves and loads it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from options.agent.settings import ValueSettings
-from options.agent.values.features import Encoder, Inputs
-from options.agent.values.version_1 import PositionValues
+from options.agent.values.features import Encoder
+from options.agent.values.q_net import QNet
 from options.approximators.base import ActionChoice, Forecaster, OptionModel
+from options.approximators.modules import weights_of
 from options.kinds import kind_models
+from options.legacy.position_values import PositionValues
 from rollouts.edges import ACTION
+from rollouts.settings import Settings, StoredConstant
 from rollouts.storage.keys import restored, stored
 from rollouts.storage.stages import nest, unnest
 from rollouts.util.compiled import compiled
 from rollouts.util.plugins import look_up, name_in
 
-# Stored weights assume these numbers, so they are no settings.
-NORM_EPSILON = 1e-5
-SUM_SCALE = 0.25
-OUTPUTS = ("w2", "b2", "direct")
-"""The weights whose last axis holds one output layer after another."""
+TEMPERATURE = StoredConstant("values.temperature", 0.001)
+"""Temperature of the softmax that turns a trained net's values into probabilities."""
+PLAY_EPSILON = StoredConstant("values.play_epsilon", 0.002)
+"""The chance that a trained net takes a random action, so that it cannot loop for ever."""
+OPTION_WEIGHT = StoredConstant("values.option_weight", 0.3)
+"""The weight of an option's values, times its event value, beside the values of the score."""
+OPTION_BONUS = StoredConstant("values.option_bonus", 0.1)
+"""The share of an option's advantage that is added to the value of the option's best action."""
+MIN_ADVANTAGE = StoredConstant("values.min_stake", 0.02)
+"""The least advantage, in usual rewards, at which an option is chosen."""
 
 
 @dataclass(frozen=True)
 class SetValues:
-    """A deep set: one small net reads each instance, and its outputs are pooled by max and by sum.
-
-    Two hidden layers with layer norm follow. The sum also reaches the output directly, since what
-    instances are worth tends to add up. Actions that move the player alike share parts of their
-    value, through `mix`. The net corrects a fixed linear `prior`: that a miss costs a reward.
-    The first output layer is for the edge's own reward, and any others are for options of events.
-    It is fitted with torch, and run with NumPy.
-    """
+    """A `QNet` with the encoder of its inputs. Its first head is for the edge's own reward."""
 
     encoder: Encoder
-    weights: dict[str, np.ndarray]
+    net: QNet
 
     def __call__(self, states: np.ndarray) -> np.ndarray:
-        """(N, D) -> (N, actions), of the first output layer."""
-        return self.layers(self.encoder(states))[:, 0]
-
-    def layers(self, inputs: Inputs) -> np.ndarray:
-        """(N, output layers, actions)."""
-        weights = self.weights
-        each = np.maximum(np.maximum(inputs.instances @ weights["each0"], 0) @ weights["each1"], 0)
-        total = SUM_SCALE * each.sum(axis=1)
-        x = np.concatenate([each.max(axis=1), total], axis=1) @ weights["w0"]
-        x = _normalised(x + inputs.context @ weights["context"] + weights["b0"])
-        x = _normalised(x @ weights["w1"] + weights["b1"])
-        parts = x @ weights["w2"] + weights["b2"] + total @ weights["direct"]
-        values = parts.reshape(len(x), -1, len(weights["mix"])) @ weights["mix"]
-        values[:, 0] += inputs.context @ weights["prior"]
-        return values
-
-    def select(self, layers: Sequence[int]) -> "SetValues":
-        """A copy with only those output layers."""
-        weights, parts = {n: a.copy() for n, a in self.weights.items()}, len(self.weights["mix"])
-        columns = np.add.outer(parts * np.array(layers), np.arange(parts)).ravel()
-        weights |= {name: weights[name].take(columns, axis=-1) for name in OUTPUTS}
-        weights["prior"] *= layers[0] == 0
-        return replace(self, weights=weights)
+        """The (N, heads, actions) values of (N, D) states."""
+        return self.net.predict(self.encoder(states))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return nest({"encoder": stored(self.encoder), "net": self.weights})
+        return nest({"encoder": stored(self.encoder), "net": weights_of(self.net)})
 
 
-@compiled
-def _normalised(x: np.ndarray) -> np.ndarray:
-    """Layer norm and then ReLU, in place, of (N, units)."""
-    for row in x:
-        total = squares = 0.0
-        for value in row:
-            total, squares = total + value, squares + value * value
-        mean = total / len(row)
-        scale = (squares / len(row) - mean * mean + NORM_EPSILON) ** -0.5
-        for unit in range(len(row)):
-            row[unit] = max((row[unit] - mean) * scale, 0)
-    return x
+class OptionChooser(NamedTuple):
+    """Blends the values of the score with those of the options of events, one step at a time.
 
-
-def choose_among(
-    values: np.ndarray, worths: np.ndarray, own: ValueSettings
-) -> tuple[np.ndarray, np.ndarray]:
-    """The (N, actions) values by which to act, and the option that each action stands for, or -1.
-
-    `values` is (N, 1 + options, actions), and `worths` (options,). An action counts for its own
-    value, and for a part of the events that it leads to. An option runs for a step at a time, so
-    it has the value of its best action, with a bonus if much is at stake for it.
+    With e the event value of an option o, an action has the value
+    Q(s, a) + weight * sum over o of e * Q_o(s, a). An option's advantage is
+    e * (max Q_o - mean Q_o) - min_advantage. Where that is positive, the option's best action
+    stands for the option, and gains `bonus` times the advantage.
     """
-    acting, calls = np.empty(values[:, 0].shape), np.full(values[:, 0].shape, -1)
-    _choose_among(values, worths, own.option_weight, own.option_bonus, own.min_stake, acting, calls)
-    return acting, calls
+
+    weight: float
+    bonus: float
+    min_advantage: float
+
+    @classmethod
+    def of(cls, settings: Settings) -> "OptionChooser":
+        return cls(*map(settings.constant, (OPTION_WEIGHT, OPTION_BONUS, MIN_ADVANTAGE)))
+
+    def __call__(
+        self, values: np.ndarray, event_values: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The (N, actions) values by which to act, and the option that each stands for, or -1.
+
+        `values` is (N, 1 + options, actions), and `event_values` is (options,).
+        """
+        acting = values[:, 0].astype(float)
+        calls = np.full(acting.shape, -1)
+        _blend(values, event_values, self.weight, self.bonus, self.min_advantage, acting, calls)
+        return acting, calls
 
 
 @compiled
-def _choose_among(
+def _blend(
     values: np.ndarray,
-    worths: np.ndarray,
+    event_values: np.ndarray,
     weight: float,
     bonus: float,
-    min_stake: float,
+    min_advantage: float,
     acting: np.ndarray,
     calls: np.ndarray,
 ) -> None:
     for n in range(len(values)):
-        acting[n], stakes = values[n, 0], np.zeros(values.shape[2])
-        for option, worth in enumerate(worths):
-            own = values[n, 1 + option]
-            acting[n] += weight * worth * own
-            action, stake = own.argmax(), worth * (own.max() - own.mean()) - min_stake
-            if stake > stakes[action]:
-                stakes[action], calls[n, action] = stake, option
-        acting[n] += bonus * stakes
+        advantages = np.zeros(values.shape[2])
+        for option, event_value in enumerate(event_values):
+            of_option = values[n, 1 + option]
+            acting[n] += weight * event_value * of_option
+            action = of_option.argmax()
+            advantage = event_value * (of_option.max() - of_option.mean()) - min_advantage
+            if advantage > advantages[action]:
+                advantages[action] = advantage
+                calls[n, action] = option
+        acting[n] += bonus * advantages
 
 
 class ValueNet(OptionModel):
-    """Its actions are the game's own, so that one which moves nothing stays available."""
+    """Chooses among the game's own actions, so that an action which moves nothing is available."""
 
     form = "value-net"
     through = ACTION
@@ -126,25 +109,26 @@ class ValueNet(OptionModel):
         self,
         num_inputs: int,
         values: SetValues | PositionValues,
-        worths: Mapping[str, float] | None = None,
+        event_values: Mapping[str, float] | None = None,
     ) -> None:
-        """`worths` are by edge: one for each output layer but the first."""
-        self.num_inputs, self.values, self.worths = num_inputs, values, dict(worths or {})
-        self.draws, self.calls = isinstance(values, SetValues), tuple(self.worths)
+        """`event_values` are by the name of the edge, one for each head after the first."""
+        self.num_inputs, self.values = num_inputs, values
+        self.event_values = dict(event_values or {})
+        self.calls = tuple(self.event_values)
+        self.draws = isinstance(values, SetValues)
+        self._chooser = OptionChooser.of(self.settings)
+        self._temperature = self.settings.constant(TEMPERATURE)
+        self._epsilon = self.settings.constant(PLAY_EPSILON)
 
     def choose(self, states: np.ndarray, parameters: np.ndarray | None) -> ActionChoice:
-        """A rare random action keeps a game that has no chance in it from going round for ever."""
         self._refuse(parameters)
-        own, calls = self.settings[ValueSettings], None
-        if isinstance(self.values, SetValues) and self.calls:
-            layers = self.values.layers(self.values.encoder(states))
-            values, calls = choose_among(layers, np.array(list(self.worths.values())), own)
-        else:
-            values = self.values(states)
-        choice = ActionChoice.from_costs(-values[None], own.temperature if self.draws else 0.01)
-        epsilon = own.play_epsilon * self.draws
-        probs = (1 - epsilon) * choice.probs + epsilon / choice.probs.shape[2]
-        return ActionChoice(probs, choice.values, calls=None if calls is None else calls[None])
+        if isinstance(self.values, PositionValues):
+            return self.values.choose(states)
+        event_values = np.array(list(self.event_values.values()), float)
+        values, calls = self._chooser(self.values(states), event_values)
+        choice = ActionChoice.from_costs(-values[None], self._temperature)
+        probs = (1 - self._epsilon) * choice.probs + self._epsilon / values.shape[1]
+        return ActionChoice(probs, choice.values, calls=calls[None] if self.calls else None)
 
     def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         planner = self.values.encoder.planner
@@ -152,14 +136,15 @@ class ValueNet(OptionModel):
         return {
             "num_inputs": self.num_inputs,
             "reads_sets": isinstance(self.values, SetValues),
-            "worths": list(self.worths.items()),
+            "worths": list(self.event_values.items()),
             "shares": self.shares,
             "planner": content,
             "planner_form": name_in(kind_models, type(planner)) if planner else None,
         }, self.values.arrays() | nest({"planner": arrays})
 
     def load(self, content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-        self.shares, planner = tuple(map(tuple, content.get("shares", ()))), None
+        self.shares = tuple(map(tuple, content.get("shares", ())))
+        planner = None
         if content["planner"]:
             form = look_up("model form", content["planner_form"], kind_models, Forecaster)
             planner = form.from_saved(
@@ -167,7 +152,7 @@ class ValueNet(OptionModel):
             )
         if content["reads_sets"]:
             encoder = restored(Encoder, unnest(arrays, "encoder"), planner=planner)
-            values = SetValues(encoder, unnest(arrays, "net"))
+            values = SetValues(encoder, QNet.from_arrays(unnest(arrays, "net")))
             self.setup(content["num_inputs"], values, dict(content.get("worths", ())))
         else:
             self.setup(content["num_inputs"], PositionValues(arrays, planner))

@@ -1,4 +1,4 @@
-"""The options that share a value net: their rewards, their worth, their trials, and exploring."""
+"""The options that share a value net: their rewards, event values, trials and steering."""
 
 from collections import deque
 from typing import NamedTuple
@@ -15,58 +15,80 @@ from rollouts.envs.collector import random_policy
 from rollouts.scenes import Scenes, concatenate
 from rollouts.tracks import Tracks
 
-LEAST_STAKE, STAKE_RATE = 0.02, 0.002
-"""A smaller stake is noise. The mean square of an option's stakes follows them at that rate."""
+TRIAL_STEPS = 30
+"""Steps for which an option is tried, or steers."""
+MAX_TRIALS = 120
+"""An edge that so many trials leave undecided gets no more."""
+MEASURING_TRIALS = 10
+"""Trials that measure the success of an option which was kept without a test."""
 NEAR_PASSING_Z = 1.5
 """An edge whose trials are so many standard errors above chance is tried twice as often. It will
 take those trials in any case, and the run may end before it has had them."""
-LEAST_WORTH = 0.25
-"""For exploring, every event counts for so many usual rewards more than it is worth."""
-MEASURING_TRIALS = 10
-"""For an option that needs no test."""
+EXPLORING = 0.1
+"""The share of the steps in which kept options are measured, and that in which they first steer."""
+STEERING_SHARE = 0.5
+"""The share of the training over which steering fades to nothing."""
+LEAST_ADVANTAGE = 0.02
+"""An option's advantage, max Q - mean Q, is noise if it is smaller than this."""
+ADVANTAGE_RATE = 0.002
+"""The rate of the moving average of an option's squared advantages."""
+LEAST_EVENT_VALUE = 0.25
+"""In sharing out the steering, every event counts for so many usual rewards more than its value."""
+EVENT_DISCOUNT = 0.85
+"""The discount of the returns from which an event's value is measured."""
+EVENT_STEPS = 30_000
+"""The latest steps, in which the values of events are measured."""
 
 
 class _Begun(NamedTuple):
     shared: SharedEdge
     option: int
     step: int
-    """Its first, counted by `Replay.added`."""
+    """The trial's first step, counted by `Replay.added`."""
 
 
 class SharedOptions:
-    """Each has a slot: a column of `replay.option_rewards`, and an output layer of the net."""
+    """The options of events that the value net learns, each as a general value function.
+
+    Each option has a slot: a column of `replay.option_rewards`, and a head of the net.
+    """
 
     def __init__(
-        self, replay: Replay, num_actions: int, rng: np.random.Generator, own: ValueSettings
+        self, replay: Replay, num_actions: int, rng: np.random.Generator, config: ValueSettings
     ) -> None:
-        self._replay, self._rng, self._own = replay, rng, own
+        self._replay, self._rng, self._config = replay, rng, config
         self._at_random = random_policy(num_actions, rng)
         self.slots: list[SharedEdge | None] = []
-        self.worths = np.zeros(0)
-        """(slots,): what a unit of each one's reward adds to the return that is learned."""
+        self.event_values = np.zeros(0)
+        """For each slot, what a unit of its option's reward adds to the return of the score."""
         self._tested = np.zeros(0)
-        """(slots,): each one's share of the trials of undecided edges."""
+        """For each slot, its share of the trials of undecided edges."""
         self._shares = self._usual_squares = np.zeros(0)
         self._recent: list[np.ndarray] = []
-        self._begun, self._left, self._steers = deque[_Begun](), 0, False
+        self._begun = deque[_Begun]()
+        self._left = 0
+        self._steers = False
 
     def take_up(self, edges: list[SharedEdge], tracks: Tracks) -> list[int]:
-        """Learn these from now on, from all the run's steps. Returns the slots that are new.
+        """Learn these edges' options, from all the run's steps. Returns the new slots.
 
         A trial that runs is dropped. `update` must follow, before the next step.
         """
-        self.slots, new = [one if one in edges else None for one in self.slots], []
-        for one in edges[: self._own.max_options]:
+        self.slots = [one if one in edges else None for one in self.slots]
+        new = []
+        for one in edges[: self._config.max_options]:
             if one not in self.slots:
                 if None not in self.slots:
                     self.slots.append(None)
                 new.append(slot := self.slots.index(None))
-                self.slots[slot], reward = one, one.edge.rewards[0]
+                self.slots[slot] = one
+                reward = one.edge.rewards[0]
                 self._store(slot, reward, reward.get_trajectories(tracks), tracks.starts, 1)
         if self._left and not self._steers:
             self._begun.pop()
         self._begun = deque(trial for trial in self._begun if trial.shared in edges)
-        self._left, self._usual_squares = 0, np.full(len(self.slots), 4 * LEAST_STAKE**2)
+        self._left = 0
+        self._usual_squares = np.full(len(self.slots), 4 * LEAST_ADVANTAGE**2)
         return new
 
     def loss_weights(self, trained: Edge) -> list[float]:
@@ -81,11 +103,11 @@ class SharedOptions:
             if one and (one.edge is trained or one.edge.rewards[0].sign < 0):
                 weights[slot] = 1.0
             elif one:
-                weights[slot] = max(self._own.seeking_loss, self._tested[slot])
+                weights[slot] = max(self._config.seeking_loss, self._tested[slot])
         return weights
 
     def observe(self, scene: Scenes) -> None:
-        """Of the step that the replay gets next."""
+        """Note the scene of the step that the replay gets next."""
         self._recent.append(scene.instances)
 
     def update(self, rewards: np.ndarray, done: float) -> None:
@@ -93,7 +115,8 @@ class SharedOptions:
 
         `rewards` are the replay's, as they are learned, and `done` the share of the steps taken.
         """
-        replay, taken = self._replay, [(k, one) for k, one in enumerate(self.slots) if one]
+        replay = self._replay
+        taken = [(k, one) for k, one in enumerate(self.slots) if one]
         memory = max((one.edge.rewards[0].window for _, one in taken), default=1)
         if taken and len(self._recent) > memory:
             instances = concatenate(self._recent[-replay.size :])
@@ -101,7 +124,7 @@ class SharedOptions:
             for slot, one in taken:
                 self._store(slot, one.edge.rewards[0], instances, starts, memory)
         del self._recent[:-memory]
-        while self._begun and self._begun[0].step + self._own.trial_steps + memory < replay.added:
+        while self._begun and self._begun[0].step + TRIAL_STEPS + memory < replay.added:
             self._conclude(self._begun.popleft())
         if self.slots:
             self._appraise(rewards, done)
@@ -109,20 +132,20 @@ class SharedOptions:
     def explore(self, values: np.ndarray) -> int | None:
         """The action while an option is tried or steers, given (1 + slots, actions) values.
 
-        One that steers adds its values to those of the score, so it does not throw lives away.
+        An option that steers adds its values to those of the score, so that it wastes no lives.
         """
         options = values[1:]
         squares = np.square(options.max(axis=1) - options.sum(axis=1) / options.shape[1])
-        self._usual_squares += STAKE_RATE * (squares - self._usual_squares)
+        self._usual_squares += ADVANTAGE_RATE * (squares - self._usual_squares)
         if not self._left:
-            self._begin(squares / np.maximum(self._usual_squares, LEAST_STAKE**2))
+            self._begin(squares / np.maximum(self._usual_squares, LEAST_ADVANTAGE**2))
         if not self._left:
             return None
         self._left -= 1
         if self._running is None:
             return int(self._at_random(None))
         if self._steers:
-            return int((values[0] + self._own.steering * options[self._running]).argmax())
+            return int((values[0] + options[self._running]).argmax())
         return int(options[self._running].argmax())
 
     @property
@@ -132,17 +155,18 @@ class SharedOptions:
         return shared.edge.name if shared else None
 
     def _begin(self, readiness: np.ndarray) -> None:
-        """An option may begin where it can, and more readily where much is at stake for it.
+        """Perhaps begin an option, the more readily the larger its advantage is than usual.
 
         While its edge is not kept, a coin then decides whether it plays, or random actions do.
         """
-        chances = np.cumsum(self._shares * readiness) / self._own.trial_steps
+        chances = np.cumsum(self._shares * readiness) / TRIAL_STEPS
         slot = int(chances.searchsorted(self._rng.random(), side="right"))
         shared = self.slots[slot] if slot < len(self.slots) else None
         if not shared or not shared.edge.rewards[0].can_begin(self._recent[-1]):
             return
         option = 0 if shared.kept or self._rng.random() < 0.5 else CONTROL
-        self._left, self._running = self._own.trial_steps, slot if option == 0 else None
+        self._left = TRIAL_STEPS
+        self._running = slot if option == 0 else None
         self._steers = shared.kept and len(shared.trials) >= MEASURING_TRIALS
         if not self._steers:
             self._begun.append(_Begun(shared, option, self._replay.added))
@@ -150,43 +174,47 @@ class SharedOptions:
     def _store(
         self, slot: int, reward: Reward, instances: np.ndarray, starts: np.ndarray, first: int
     ) -> None:
-        """Of the latest steps, from the `first` on. An action earns what the next step shows."""
+        """Put a slot's rewards for the latest steps, from the `first` on, into the replay.
+
+        An action earns what the next step shows.
+        """
         replay = self._replay
-        earned = (reward.compute_reward(instances, starts) * ~starts)[first:]
+        earned = np.where(starts, 0, reward.compute_reward(instances, starts))[first:]
         count = min(len(earned), replay.size - 1)
         rows = slice(replay.size - 1 - count, replay.size - 1)
         replay.option_rewards[rows, slot] = earned[len(earned) - count :]
 
     def _conclude(self, trial: _Begun) -> None:
-        """Its events show a little later than what brought them about."""
+        """Record a finished trial. Events show `reward.lag` steps after what brought them about."""
         reward, replay = trial.shared.edge.rewards[0], self._replay
         first = max(replay.size - (replay.added - trial.step), 0)
-        rows = slice(first + reward.lag // 2, first + self._own.trial_steps + reward.lag)
+        rows = slice(first + reward.lag // 2, first + TRIAL_STEPS + reward.lag)
         payoff = float(replay.option_rewards[rows, self.slots.index(trial.shared)].sum())
         mode = 0 if (payoff != 0) == (reward.sign > 0) else -1
-        trial.shared.trials.append(Trial(trial.option, mode, payoff, steps=self._own.trial_steps))
+        trial.shared.trials.append(Trial(trial.option, mode, payoff, steps=TRIAL_STEPS))
 
     def _appraise(self, rewards: np.ndarray, done: float) -> None:
-        """An event's worth is the return from just before it, less the usual one.
+        """Measure the event values, and share out the steps for trials and for steering.
 
-        Kept options steer more often if their events are rare or worth much. Undecided ones are
+        An event's value is the mean return from just before it, less the mean of all returns.
+        Kept options steer more often if their events are rare or valuable. Undecided ones are
         tried more often the nearer they are to passing: equal shares would decide none of many.
         """
         from scipy.signal import lfilter  # slow, and play has no use for it
 
-        own, first = self._own, max(self._replay.size - self._own.worth_steps, 0)
-        returns = lfilter([1], [1, -own.worth_discount], rewards[first:][::-1])[::-1]
+        first = max(self._replay.size - EVENT_STEPS, 0)
+        returns = lfilter([1], [1, -EVENT_DISCOUNT], rewards[first:][::-1])[::-1]
         earned = self._replay.option_rewards[first : self._replay.size]
-        self.worths, kept, undecided, unmeasured = np.zeros((4, len(self.slots)))
+        self.event_values, kept, undecided, unmeasured = np.zeros((4, len(self.slots)))
         for slot, one in enumerate(self.slots):
             if not one:
                 continue
             reward, steps = one.edge.rewards[0], np.flatnonzero(earned[:, slot])
             gains = returns[np.maximum(steps - reward.lag, 0)] - returns.mean()
-            self.worths[slot] = np.clip(reward.sign * gains.sum() / (len(steps) + 5), 0, 1)
+            self.event_values[slot] = np.clip(reward.sign * gains.sum() / (len(steps) + 5), 0, 1)
             if not one.kept:
-                usual = own.trial_steps * len(steps) / len(earned)
-                one.is_given_up = not one.is_promising(usual, own.max_trials)
+                usual = TRIAL_STEPS * len(steps) / len(earned)
+                one.is_given_up = not one.is_promising(usual, MAX_TRIALS)
                 test = one.intervention()
                 if not (one.is_given_up or test.significant):
                     undecided[slot] = np.exp(max(test.z, 0))
@@ -194,10 +222,10 @@ class SharedOptions:
                 unmeasured[slot] = 1
             elif one.needs_trials and reward.sign > 0:
                 rarity = (1 + 100 * len(steps) / len(earned)) ** -0.5
-                kept[slot] = (LEAST_WORTH + self.worths[slot]) * rarity
-        left = max(1 - done / own.exploring_share, 0)
-        self._shares = own.exploring * left * kept / max(kept.sum(), LEAST_WORTH)
-        self._shares += own.exploring * unmeasured / max(unmeasured.sum(), 1)
+                kept[slot] = (LEAST_EVENT_VALUE + self.event_values[slot]) * rarity
+        left = max(1 - done / STEERING_SHARE, 0)
+        self._shares = EXPLORING * left * kept / max(kept.sum(), LEAST_EVENT_VALUE)
+        self._shares += EXPLORING * unmeasured / max(unmeasured.sum(), 1)
         self._tested = undecided / max(undecided.sum(), 1)
         is_near_passing = undecided > np.exp(NEAR_PASSING_Z)
-        self._shares += own.test_trials * self._tested * np.where(is_near_passing, 2, 1)
+        self._shares += self._config.test_trials * self._tested * np.where(is_near_passing, 2, 1)

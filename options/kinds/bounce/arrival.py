@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from changepoint.interaction import MIN_MOVE_IN_PLAY
+from options.approximators.modules import weights_of
 from options.approximators.regressor import Regressor
 from options.edge import Edge
 from options.state import EdgeState, motion_parts
@@ -108,12 +109,14 @@ class ArrivalModel:
         return Arrivals(straight.times + delay, straight.places + shift, *straight[2:])
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        return stored(self) | nest({"net": self.net.arrays if self.net else {}})
+        return stored(self) | nest({"net": weights_of(self.net) if self.net else {}})
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray], settings: Settings) -> "ArrivalModel":
         net = unnest(arrays, "net")
-        return restored(cls, arrays, settings=settings, net=Regressor(net) if net else None)
+        return restored(
+            cls, arrays, settings=settings, net=Regressor.from_arrays(net) if net else None
+        )
 
 
 @compiled
@@ -327,6 +330,6 @@ def fit_arrival_net(
     truth = np.stack([times, approaches.arrivals.places[coming]], axis=1)
     errors = (truth - np.stack(straight[:2], axis=1)[steps]) / straight.times[steps, None]
     x = arrival.features(experience.states, straight)[steps]
-    net = previous or Regressor.start(x, np.array([0.1, 1]), rng, settings=arrival.settings)
-    net.fit(x, errors, NET_UPDATES, rng, arrival.settings)
+    net = previous or Regressor.start(x, np.array([0.1, 1]), rng)
+    net.fit(x, errors, NET_UPDATES, rng)
     return net

@@ -4,16 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from options.approximators.base import Forecaster
+from options.approximators.base import ActionChoice, Forecaster
 from rollouts.storage.keys import array, restored, stored
 from rollouts.storage.stages import nest, unnest
 
 # Stored weights assume these numbers, so they are no settings.
 MAX_INPUT = 6.0
-"""Standard deviations. A jump across the screen says no more than this."""
+"""Inputs are clipped at so many standard deviations."""
 NORM_EPSILON = 1e-5
 MOTION_STEPS = NEAREST = 4
 NEAR_MARGIN = 4.0
+TEMPERATURE = 0.01
 
 
 @dataclass(frozen=True)
@@ -21,20 +22,20 @@ class _Encoder:
     """Turns states into what the net reads: the scene as the controlled object sees it."""
 
     objects: np.ndarray = array("objects")
-    """(steps, K, 3): the state's columns of each object's row, column and presence."""
+    """The state's (steps, K, 3) columns of each object's row, column and presence."""
     groups: np.ndarray = array("groups")
-    """(K,): 0 for single objects, the controlled one first; alike ones share a higher number."""
+    """Each object's group: 0 for single ones, the controlled first, and higher for alike ones."""
     actions: np.ndarray = array("actions")
-    """(A,): the columns of the last actions."""
+    """The columns of the last actions."""
     size: np.ndarray = array("size")
-    """(2,): the controlled object's height and width, which says what counts as near."""
+    """The controlled object's height and width, which says what counts as near."""
     planner_columns: np.ndarray = array("planner_columns")
     """The columns that make up the planner's own state."""
     planner: Forecaster | None = None
-    """Of an edge below, if any has one. Its forecasts are inputs."""
+    """The planner of an edge below, if any has one, whose forecasts are inputs."""
 
     def __call__(self, states: np.ndarray) -> np.ndarray:
-        """(N, D) -> float32 (N, F). The planner's chances of success come last."""
+        """Encode (N, D) states as float32 (N, F). The planner's chances of success come last."""
         seen = states[:, self.objects[-MOTION_STEPS:]]
         if self.groups.any():
             seen = np.take_along_axis(seen, self._nearest(seen[:, -1])[:, None, :, None], axis=2)
@@ -57,7 +58,7 @@ class _Encoder:
         )
 
     def _nearest(self, now: np.ndarray) -> np.ndarray:
-        """(N, objects kept), from (N, K, 3): the single objects, and the nearest of each group."""
+        """The objects to read at each of N steps: the single ones, and each group's nearest."""
         distances = np.square(now[..., :2] - now[:, :1, :2]).sum(axis=2) + 1e9 * (now[..., 2] == 0)
         kept = [np.flatnonzero(self.groups == 0)[None].repeat(len(now), axis=0)]
         for group in range(1, self.groups.max() + 1):
@@ -73,8 +74,11 @@ class PositionValues:
         self.encoder = restored(_Encoder, unnest(arrays, "encoder"), planner=planner)
         self.weights = unnest(arrays, "net")
 
-    def __call__(self, states: np.ndarray) -> np.ndarray:
-        """(N, D) -> (N, actions)."""
+    def choose(self, states: np.ndarray) -> ActionChoice:
+        return ActionChoice.from_costs(-self._values(states)[None], TEMPERATURE)
+
+    def _values(self, states: np.ndarray) -> np.ndarray:
+        """The (N, actions) values of (N, D) states."""
         weights = self.weights
         scaled = (self.encoder(states) - weights["mean"]) / weights["spread"]
         x = inputs = scaled.clip(-MAX_INPUT, MAX_INPUT)

@@ -1,0 +1,1 @@
+"""Code that only reads or plays what earlier releases stored."""
