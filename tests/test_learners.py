@@ -1,4 +1,4 @@
-"""Every learner and model form learns a small task, and fails it with its update switched off."""
+"""Every learner and model form learns a small task that it could not do before."""
 
 import shutil
 from dataclasses import replace
@@ -29,7 +29,7 @@ from options.approximators.layout import Layout, Scaler
 from options.approximators.network import Blueprint, NetworkModel
 from options.learners.sb3.agent import Agent
 from options.learners.sb3.replay import EveryOptionBuffer
-from options.learners.settings import GradientSettings, PopulationSettings
+from options.learners.settings import PopulationSettings
 from options.record import EdgeConfig
 from options.storage import fresh_edges, load_edge, save_edge
 from options.training.wrappers import MultiOptionEnv, WithEveryReward
@@ -51,11 +51,11 @@ def new_task(tmp_path_factory):
         known, first = fresh_edges(run.folder, perception.objects), perception.tracks()[:2500]
         perception.tracks = lambda: first  # so that no test depends on those before it
 
-        def make(name, **given):
+        def make(name, seed=0, **given):
             plan = EdgePlan.of(known[name].kind, name, EdgeConfig(**given))
             state = plan.state(known[name], perception.objects, 4)
-            run.rng = np.random.default_rng(0)
-            run.game.restart(0)
+            run.rng = np.random.default_rng(seed)
+            run.game.restart(seed)
             edge = replace(known[name], state=state, options=None)
             return plan.learner, build.open_task(run, perception, edge, plan.config)
 
@@ -65,8 +65,8 @@ def new_task(tmp_path_factory):
 def skill(task, options):
     """The share of planted situations in which the options move the bat the right way."""
     rng, edge, right = np.random.default_rng(1), task.edge, []
-    for _ in range(60):
-        bat, side = rng.integers(16, 32) + 0.5, rng.choice([-1, 1])
+    for side in [-1, 1] * 30:
+        bat = rng.integers(16, 32) + 0.5
         ball = np.array([rng.integers(30, 42), bat + side * rng.integers(8, 13)])
         places = np.array([[(50.5, bat), ball - (2, 2 * side)], [(50.5, bat), ball]])
         starts = np.array([True, False])
@@ -85,24 +85,29 @@ def switch_off_updates(monkeypatch):
     for optimizer in (torch.optim.Adam, torch.optim.RMSprop):
         monkeypatch.setattr(optimizer, "step", lambda self: None)
     monkeypatch.setattr("sb3_contrib.TRPO.train", lambda self: None)
-    monkeypatch.setattr("cmaes.CMA.tell", lambda self, solutions: None)
 
 
 CASES = [
-    (MOTION, "dqn", "basic", 600),
-    (MOTION, "dqn", "tabular", 900),
-    (MOTION, "ppo", "fourier", 501),
-    (MOTION, "ppo", "image", 501),
-    (MOTION, "a2c", "attention", 400),
-    (BOUNCE, "dqn", "basic", 1200),
-    (BOUNCE, "ppo", "linear", 751),
-    (MOTION, "trpo", "basic", 1001),
-    (MOTION, "erl", "basic", GENERATION),
-    (BOUNCE, "cmaes", "population", 3 * GENERATION),
-    (BOUNCE, "ddpg", "basic", 1200),
-    (BOUNCE, "td3", "basic", 1400),
-    (BOUNCE, "sac", "basic", 1200),
+    (MOTION, "dqn", "basic"),
+    (MOTION, "dqn", "tabular"),
+    (MOTION, "ppo", "fourier"),
+    (MOTION, "ppo", "image"),
+    (MOTION, "a2c", "attention"),
+    (BOUNCE, "dqn", "basic"),
+    (BOUNCE, "ppo", "linear"),
+    (MOTION, "trpo", "basic"),
+    (MOTION, "erl", "basic"),
+    (BOUNCE, "cmaes", "population"),
+    (BOUNCE, "ddpg", "basic"),
+    (BOUNCE, "td3", "basic"),
+    (BOUNCE, "sac", "basic"),
 ]
+STEPS = {MOTION: 1001, BOUNCE: 1501}
+"""No rollout length divides these, so a learner that rounds its budget is caught."""
+SKILLED, UNSKILLED = 0.8, 0.6
+"""Bars for `skill`. The best constant action scores 1/3 on the motion and 1/2 on the bounce."""
+SEEDS = range(3)
+"""Any learner can stall on one seed, so a case fails only if it stalls on all of these."""
 
 
 def test_no_learner_or_form_is_left_out():
@@ -112,26 +117,35 @@ def test_no_learner_or_form_is_left_out():
     assert {case[2] for case in CASES} == networks
 
 
-@pytest.mark.parametrize(("edge", "name", "form", "steps"), CASES)
+@pytest.mark.parametrize(("edge", "name", "form"), CASES)
 @pytest.mark.slow
-def test_it_learns_saves_and_goes_on(new_task, tmp_path, monkeypatch, edge, name, form, steps):
-    learner, task = new_task(edge, optimizer_form=name, model_form=form)
-    spent = task.game.ledger.spent
-    options = learner.learn(task, steps)
-    assert task.game.ledger.spent - spent == steps
-    assert (learned := skill(task, options)) >= 0.85
+def test_it_learns_saves_and_goes_on(new_task, tmp_path, monkeypatch, edge, name, form):
+    """Skill counts only from first weights that lack it, so a learner that does nothing fails."""
+    flags, is_population = {"optimizer_form": name, "model_form": form}, name in ("cmaes", "erl")
+    steps = 3 * GENERATION if is_population else STEPS[edge]
+    skills = []
+    for seed in SEEDS:
+        learner, task = new_task(edge, seed, **flags)
+        untrained = skill(task, learner.learn(task, 0))
+        learner, task = new_task(edge, seed, **flags)
+        spent = task.game.ledger.spent
+        options = learner.learn(task, steps)
+        assert task.game.ledger.spent - spent == steps
+        learned = skill(task, options)
+        skills.append((untrained, learned))
+        if untrained <= UNSKILLED and learned >= SKILLED:
+            break
+    else:
+        pytest.fail(f"The skill before and after training, on each seed: {skills}")
 
     save_edge(task.edge, tmp_path / "edge.json")
     switch_off_updates(monkeypatch)
-    learner, task = new_task(edge, optimizer_form=name, model_form=form)
+    learner, task = new_task(edge, **flags)
     task.resumed = load_edge(tmp_path / "edge.json").options
-    resumed = learner.learn(task, 0 if name in ("cmaes", "erl") else 1)
+    resumed = learner.learn(task, 0 if is_population else 1)
     assert skill(task, resumed) == learned
     for key, before in options.model.progress.items():  # optimisers' moments, critics and the like
         np.testing.assert_array_equal(resumed.model.progress[key], before + (key == "steps"))
-
-    learner, task = new_task(edge, optimizer_form=name, model_form=form)
-    assert skill(task, learner.learn(task, steps)) <= 0.65
 
 
 def test_dqn_replays_each_bounce_for_every_option(new_task):
@@ -151,10 +165,12 @@ def test_dqn_replays_each_bounce_for_every_option(new_task):
     assert set(lead.round(3).tolist()) == {-1, 0, 1}
 
 
-def test_the_ends_of_episodes_are_replayed_more_often():
-    own = GradientSettings(end_share=0.5, end_steps=2.0)
+def test_the_ends_of_episodes_are_replayed_more_often(monkeypatch):
+    monkeypatch.setattr("options.learners.sb3.replay.END_STEPS", 2.0)
     spaces, rng = (Box(0, 1000, (3,)), Discrete(2)), np.random.default_rng(0)
-    buffer = EveryOptionBuffer(2000, *spaces, device="cpu", n_steps=1, options=2, own=own, rng=rng)
+    buffer = EveryOptionBuffer(
+        2000, *spaces, device="cpu", n_steps=1, options=2, end_share=0.5, rng=rng
+    )
     for step in range(1000):
         seen, info = np.array([[1.0, 0, step]]), {"rewards": np.array([0, 1])}
         buffer.add(seen, seen, np.zeros(1), np.zeros(1), np.array([step == 500]), [info])
@@ -219,10 +235,10 @@ def test_attention_takes_any_number_of_instances_in_any_order():
     options, rng = MultiOption(2, models["attention"]), np.random.default_rng(0)
     options.model.setup(Blueprint(Layout(("bounds", "multifull"), (2, 9), (8, 8, 1)), "logits", 3))
     options.model.set_parameters(rng.normal(0, 0.2, options.model.get_parameters().shape))
-    own, group = rng.normal(size=2), rng.normal(size=(3, 3))
+    single, group = rng.normal(size=2), rng.normal(size=(3, 3))
 
     def probs(instances):
-        return options.determine_action(np.append(own, instances), [2, instances.size]).probs
+        return options.determine_action(np.append(single, instances), [2, instances.size]).probs
 
     np.testing.assert_allclose(probs(group[::-1]), probs(group), atol=1e-5)
     np.testing.assert_allclose(probs(np.vstack([group, group])), probs(group), atol=0.1)

@@ -9,7 +9,6 @@ from test_version_1 import STORED_RUN
 from options import OptionChain
 from options.distillation.fitting import Examples
 from options.distillation.recovery import displaced, with_recoveries
-from options.distillation.settings import DistillSettings
 from options.distillation.teacher import Teacher
 
 LEFT, STAY, RIGHT = range(3)
@@ -58,7 +57,7 @@ def test_copies_are_made_only_where_their_labels_hold(edge, flat, more_forms, co
     resp, rng = teacher.resp(chain.folder.spaces.frame_shape), np.random.default_rng(0)
     targets = np.eye(teacher.num_actions, dtype=np.float32)[np.zeros((50, 1), int)]
     recorded = Examples(rng.uniform(0, 40, (50, resp.sum())).astype(np.float32), targets)
-    result = with_recoveries(recorded, teacher, resp, DistillSettings(), rng)
+    result = with_recoveries(recorded, teacher, resp, 2, rng)
     assert len(result) == 50 * copies
     assert np.array_equal(result.inputs[:50], recorded.inputs)
     changed = (result.inputs[-50:] != recorded.inputs).any(axis=0)
@@ -73,4 +72,4 @@ def test_no_copies_are_made_above_a_kind_without_modes():
     resp, rng = teacher.resp(chain.folder.spaces.frame_shape), np.random.default_rng(0)
     teacher.through.rewards[0].modes = None
     recorded = Examples(np.ones((5, resp.sum())), np.ones((5, 1, 3)))
-    assert with_recoveries(recorded, teacher, resp, DistillSettings(), rng) is recorded
+    assert with_recoveries(recorded, teacher, resp, 2, rng) is recorded

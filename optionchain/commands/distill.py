@@ -22,7 +22,7 @@ from optionchain.run.run import Run, check_request, open_run
 from optionchain.run.saved import copy_stages, new_run, run_digest
 from options import OptionChain, models
 from options.distillation import labelling
-from options.distillation.dataset import SoftDataset, check_lambda
+from options.distillation.dataset import HELD_OUT_SHARE, SoftDataset, check_lambda
 from options.distillation.export import check_exportable, export_student
 from options.distillation.fitting import agreement
 from options.distillation.methods import FROM_ACTIONS, METHODS, Distillation
@@ -168,7 +168,7 @@ def _train_student(
     perception = perceive(run, roles=0, needs_steps=False)
     config = EdgeConfig(model_form=form)
     with build.training_task(run, perception, student, config, also=taught) as task:
-        held = dataset.held_out(settings.held_out_share, np.random.default_rng(seed))
+        held = dataset.held_out(HELD_OUT_SHARE, np.random.default_rng(seed))
         task.new_options(
             seen=np.hstack([a for a in (dataset.states, dataset.parameters) if a is not None]),
             through=ACTION if teacher.flat else taught.model.through,

@@ -18,6 +18,9 @@ from rollouts.storage.files import (
 from rollouts.storage.keys import key, restored, stored
 
 DEFAULT_LAMBDA = 0.01
+"""The default label smoothing: no action gets a probability above 1 - λ."""
+HELD_OUT_SHARE = 0.1
+"""The share of a dataset that a student is tested on, and not trained on."""
 
 
 def check_lambda(weighting_lambda: float, num_actions: int) -> None:
@@ -43,12 +46,15 @@ def smooth_weight(probs: np.ndarray, weighting_lambda: float = DEFAULT_LAMBDA) -
 
 @dataclass(frozen=True)
 class SoftDataset:
-    """N states. Only the first two fields are needed; docs/formats.md describes the file."""
+    """N states, with each option's action probabilities in each.
+
+    Only the first two fields are required. docs/formats.md describes the file.
+    """
 
     states: np.ndarray = key("states")
-    """float32 (N, D)."""
+    """float32 (N, D): the states."""
     soft_actions: np.ndarray = key("soft_actions")
-    """float32 (options, N, actions)."""
+    """float32 (options, N, actions): the teacher's probabilities."""
     parameters: np.ndarray | None = key("parameters", None)
     """(N, 2): each state's goal, if the edge takes one."""
     games: np.ndarray | None = key("games", None)
@@ -88,7 +94,8 @@ class SoftDataset:
         return replace(dataset, states=dataset.states.astype(np.float32, copy=False))
 
     def held_out(self, share: float, rng: np.random.Generator) -> np.ndarray:
-        """bool (N,): whole games that make up about that share, or else the end of the data."""
+        """Return a bool (N,) mask of whole games that make up about `share` of the data, or of the
+        end of the data if no games do."""
         end = np.arange(len(self)) >= (1 - share) * len(self)
         if self.games is None:
             return end

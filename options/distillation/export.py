@@ -63,7 +63,7 @@ def export_student(edge: Edge, objects: Objects, path: Path) -> None:
 
 
 class _Locator(nn.Module):
-    """What `Tracker` does for one single object."""
+    """Locates one single object in a frame, as `Tracker` does."""
 
     def __init__(self, model: ModelFocusCNN, size: tuple[int, int], level: int | None) -> None:
         super().__init__()
@@ -79,7 +79,7 @@ class _Locator(nn.Module):
         self.preference = nn.Buffer(torch.tensor(model.preference, dtype=torch.float64))
 
     def forward(self, picture: torch.Tensor) -> torch.Tensor:
-        """Float (C, H, W) -> row, column and presence."""
+        """Return the object's row, column and presence in a float (C, H, W) picture."""
         cells = self.net(functional.pad(picture * INPUT_SCALE, self.padding)[None])[0].flatten(1).T
         logits = cells[:, 0] + self.logit_mask
         best = (logits + (logits > self.sure_logit) * self.preference).argmax()[None]
@@ -100,7 +100,7 @@ class _Locator(nn.Module):
 
 
 class _Standing(nn.Module):
-    """`Grid.standing`."""
+    """Finds which of a grid's blocks are standing, as `Grid.standing` does."""
 
     def __init__(self, grid: Grid, settings: GridSettings) -> None:
         super().__init__()
@@ -138,7 +138,10 @@ class FlatAgent(nn.Module):
     def forward(
         self, frame: torch.Tensor, last_action: torch.Tensor, target: torch.Tensor | None = None
     ) -> torch.Tensor:
-        """uint8 (H, W, C), and the action before it or -1 for a new game -> (options, actions)."""
+        """Return the (options, actions) probabilities for a uint8 (H, W, C) frame.
+
+        `last_action` is the action before the frame, or -1 to begin a new game.
+        """
         goes_on, frame = last_action >= 0, frame.float()
         older, old = self.recent * goes_on
         now = torch.stack([locate(frame.permute(2, 0, 1)) for locate in self.locators])

@@ -5,27 +5,33 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from object_recognition.adam import Adam
 from options.approximators.network import NetworkModel
 from options.distillation.dataset import SoftDataset
 from options.distillation.settings import DistillSettings
 from rollouts.errors import UsageError
 
+BATCH_SIZE = 256
+"""Examples in one gradient update of a student."""
+WEIGHT_DECAY = 0.05
+"""The weight decay of a student's AdamW."""
+WARM_UP = 50
+"""Updates over which the learning rate rises. It then falls linearly to 0."""
 CHUNK = 4096
+"""Examples that go through the network at once while agreement is measured."""
 
 
 @dataclass(frozen=True)
 class Examples:
-    """N inputs of a network, and what each of its options should make of them."""
+    """N inputs of a network, with the target probabilities of each of its options."""
 
     inputs: np.ndarray
-    """float32 (N, inputs)."""
+    """float32 (N, inputs): the network's inputs."""
     targets: np.ndarray
-    """float32 (N, options, actions): probabilities, or zeros where an option is told nothing."""
+    """float32 (N, options, actions): probabilities, or zeros where an option has no label."""
 
     @classmethod
     def soft(cls, dataset: SoftDataset, model: NetworkModel, rows: np.ndarray) -> "Examples":
-        """The teacher's probabilities, on the bool (N,) `rows`."""
+        """Make examples of the teacher's probabilities, from the bool (N,) `rows`."""
         parameters = None if dataset.parameters is None else dataset.parameters[rows]
         targets = dataset.soft_actions[:, rows].transpose(1, 0, 2).astype(np.float32)
         return cls(model.inputs(dataset.states[rows], parameters), targets)
@@ -34,8 +40,11 @@ class Examples:
     def recorded(
         cls, dataset: SoftDataset, model: NetworkModel, rows: np.ndarray, places: np.ndarray | None
     ) -> "Examples":
-        """The recorded actions. Rollouts do not say which option played, so each step teaches the
-        option whose reward came next, or aims at the one of the (K, 2) `places` that was hit."""
+        """Make examples of the recorded actions, labelled in hindsight.
+
+        Whichever option was running, a step teaches the option whose reward came next. With (K, 2)
+        `places`, its goal is the place that was hit next.
+        """
         assert dataset.taken is not None and dataset.achieved is not None
         rows = rows & (dataset.taken >= 0) & (dataset.achieved >= 0)
         achieved, taken = dataset.achieved[rows], dataset.taken[rows]
@@ -55,22 +64,25 @@ class Examples:
 
 
 def fit(model: NetworkModel, examples: Examples, updates: int, rng: np.random.Generator) -> None:
-    """Go on from the present weights, by cross-entropy."""
+    """Minimise the cross-entropy to the targets, starting from the current weights."""
     if not len(examples):
         raise UsageError("No step of the data shows one of the edge's options at work.")
     inputs, targets = torch.from_numpy(examples.inputs), torch.from_numpy(examples.targets)
-    own = model.settings[DistillSettings]
-    optimizer = Adam(model.net.parameters(), own.weight_decay)
+    peak_rate = model.settings[DistillSettings].learning_rate * model.step_size
+    optimizer = torch.optim.AdamW(model.net.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
     for update in range(updates):
-        pace = min((update + 1) / own.warm_up, 1 - update / updates)
-        batch = torch.from_numpy(rng.integers(len(inputs), size=own.batch))
+        pace = min((update + 1) / WARM_UP, 1 - update / updates)
+        optimizer.param_groups[0]["lr"] = peak_rate * pace
+        batch = torch.from_numpy(rng.integers(len(inputs), size=BATCH_SIZE))
         log_probs, wanted = model.net(inputs[batch]).log_softmax(dim=2), targets[batch]
         loss = -(wanted * log_probs.transpose(0, 1)).sum() / wanted.sum()
-        optimizer.step(loss, own.learning_rate * model.step_size * pace)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
 
 
 def agreement(model: NetworkModel, examples: Examples) -> float | None:
-    """How often the student's best action is the best of the examples; None if there are none."""
+    """Return how often the student's best action is a target's best; None with no labels."""
     agreed = told = 0
     for first in range(0, len(examples), CHUNK):
         targets = examples.targets[first : first + CHUNK]

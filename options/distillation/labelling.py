@@ -53,7 +53,8 @@ def label_folder(
     run = chain.folder
     check_lambda(weighting_lambda, teacher.num_actions)
     folder = run.rollouts if rollouts is None else Path(rollouts)
-    is_own, dump = folder.resolve() == run.rollouts.resolve(), folder / FOCUS_DUMPS
+    is_runs_folder = folder.resolve() == run.rollouts.resolve()
+    dump = folder / FOCUS_DUMPS
     if dump.exists() and {path.stem for path in folder.iterdir()} == {dump.stem}:
         if teacher.needs_frames:
             raise UsageError(f'"{teacher.edge.name}" reads frames, and a dump alone has none.')
@@ -63,7 +64,7 @@ def label_folder(
     else:
         recorded = open_rollouts(folder)
         recorded.match_to(run.env.env_id, run.spaces)
-        if not is_own and dump.exists() and (lines := count_steps(dump)) != len(recorded):
+        if not is_runs_folder and dump.exists() and (lines := count_steps(dump)) != len(recorded):
             raise UsageError(
                 f"{folder} has {len(recorded)} frames, but {dump.name} has {lines} steps. Run "
                 "dump_focus again."
@@ -76,7 +77,7 @@ def label_folder(
         "env": run.env.env_id,
         "flatten": teacher.flat,
         "weighting_lambda": weighting_lambda,
-        "unpaid_steps": 0 if is_own else total,
+        "unpaid_steps": 0 if is_runs_folder else total,
     }
     rng = np.random.default_rng(seed)
     return replace(label(teacher, batches, total, weighting_lambda, rng), about=about)
@@ -89,15 +90,16 @@ def label(
     weighting_lambda: float,
     rng: np.random.Generator,
 ) -> SoftDataset:
-    """The dataset of `total` steps. Nothing grows with their number but the result itself."""
+    """Label `total` steps, a batch at a time, so that only the result grows with their number."""
     arrays: dict[str, np.ndarray] = {}
     probs = np.empty((len(teacher.edge.rewards), total, teacher.num_actions), np.float32)
     done = 0
     for tracks, lead, frames in batches:
         states, resp = teacher.state.of(tracks, frames)
-        goals, rows = teacher.draw_goals(tracks, rng), slice(done, done + len(tracks) - lead)
-        own = np.arange(lead, len(tracks))
-        asked = teacher.probs(tracks, frames, own, None if goals is None else goals[own])
+        goals = teacher.draw_goals(tracks, rng)
+        rows = slice(done, done + len(tracks) - lead)
+        fresh = np.arange(lead, len(tracks))
+        asked = teacher.probs(tracks, frames, fresh, None if goals is None else goals[fresh])
         probs[:, rows] = smooth_weight(asked, weighting_lambda)
         columns = {
             "states": states,
@@ -121,12 +123,14 @@ def label(
 def tracked_pieces(
     teacher: Teacher, tracks: Tracks, frames: Iterable[np.ndarray], first: int = 0
 ) -> Iterator[Piece]:
-    """Of steps that are tracked already, from step `first` on. `frames` begin at step 0."""
+    """Split tracked steps into batches, from step `first` on. `frames` begin at step 0."""
     return pieces(tracks, frames if teacher.needs_frames else None, teacher.memory, first)
 
 
 def _untracked_pieces(teacher: Teacher, rollouts: Rollouts) -> Iterator[Piece]:
-    size, frames, tracks = FRAME_BATCH if teacher.needs_frames else BATCH, rollouts.frames(), None
+    size = FRAME_BATCH if teacher.needs_frames else BATCH
+    frames = rollouts.frames()
+    tracks = None
     tracker = teacher.tracker()
     held: list[np.ndarray] = []
     for start in range(0, len(rollouts), size):
@@ -148,7 +152,7 @@ def _look_ahead(events: np.ndarray, starts: np.ndarray) -> None:
 
 
 def _outcomes(edge: Edge, tracks: Tracks) -> np.ndarray:
-    """(N,): `EdgeKind.outcomes`. Every step shows an agent's one option at work."""
+    """Return the (N,) `EdgeKind.outcomes`. For an agent, every step counts as a success."""
     if isinstance(edge, Agent):
         return np.zeros(len(tracks), int)
     return kind_of(edge).outcomes(edge, tracks)

@@ -7,9 +7,10 @@ import numpy as np
 
 from changepoint.modes import nearest_mode
 from options.distillation.fitting import Examples
-from options.distillation.settings import DistillSettings
 from options.distillation.teacher import Teacher
 
+RECOVERY_DISTANCE = 4.0
+"""The standard deviation of a copy's displacement, in steps of the controlled object."""
 INDEPENDENT_FORMS = ("bounds", "vel", "acc", "feature", "last_action", "multifull", "bin")
 """State forms in which a shift of one object changes no other object's columns."""
 
@@ -18,11 +19,14 @@ def with_recoveries(
     examples: Examples,
     teacher: Teacher,
     resp: np.ndarray,
-    own: DistillSettings,
+    copies: int,
     rng: np.random.Generator,
 ) -> Examples:
-    """Recorded `examples`, and displaced copies of them if the student's actions are the
-    controlled object's moves, and its state shows that object by its position alone."""
+    """Add `copies` displaced copies of each recorded example.
+
+    None are added unless the student's actions are the controlled object's moves, and its state
+    shows that object by its position alone.
+    """
     lowest, state = teacher.edge.stack()[0], teacher.state
     position = lowest.head, "bounds"
     if teacher.through is not lowest or position not in state.forms or not len(examples):
@@ -32,9 +36,9 @@ def with_recoveries(
     if any(form not in INDEPENDENT_FORMS for _, form in state.forms):
         return examples
     columns, velocities = state.columns(resp, position), lowest.modes.velocities
-    spread = own.recovery_distance * np.abs(velocities).max(axis=0)
+    spread = RECOVERY_DISTANCE * np.abs(velocities).max(axis=0)
     result = examples
-    for _ in range(own.recoveries):
+    for _ in range(copies):
         offsets = spread * rng.normal(size=(len(examples), 2))
         result += displaced(examples, columns, velocities, offsets)
     return result

@@ -1,4 +1,4 @@
-"""DAgger's labels: of what the student met, and of what it very nearly did. They cost no steps."""
+"""DAgger's labels, for the student's steps and for variations of them. They cost no steps."""
 
 from dataclasses import replace
 
@@ -8,52 +8,62 @@ from options.distillation.dataset import smooth_weight
 from options.distillation.fitting import Examples
 from options.distillation.labelling import tracked_pieces
 from options.distillation.settings import DistillSettings
-from options.distillation.teacher import Teacher
+from options.distillation.teacher import HEDGE_SHARE, Teacher
 from options.training.task import EdgeTask
 from rollouts.tracks import Tracks, differences
 
+VARIATION_STEPS = 40
+"""Steps for which each random displacement of the objects is held."""
+ORDINARY_SHARE = 0.1
+"""The share of the steps with no fatal action that are also labelled with the objects moved."""
+
 
 def relabel(task: EdgeTask, teacher: Teacher, first: int, weighting_lambda: float) -> Examples:
-    """Of the task's steps from `first` on. Few steps decide a game, so those are varied most."""
-    tracks, rng, own = task.data.tracks(), task.rng, task.settings[DistillSettings]
+    """Label the task's steps from `first` on, and variations of them with the objects moved.
+
+    Every step that has a fatal action is varied, since those few steps decide a game.
+    """
+    tracks, rng = task.data.tracks(), task.rng
     met = _ask(task, teacher, tracks, first, np.arange(len(tracks)) >= first)
     used = met.targets.max(axis=(0, 1)) > 0.5
     critical = np.zeros(len(tracks), bool)
     least = met.targets[..., used].min(axis=(1, 2), initial=1)
-    critical[first:] = least < own.hedge / 2 / max(used.sum(), 1)
-    if critical[first:].mean() > 0.5:  # this teacher does not tell the two apart
+    critical[first:] = least < HEDGE_SHARE / 2 / max(used.sum(), 1)
+    if critical[first:].mean() > 0.5:  # this teacher does not tell fatal actions from worse ones
         critical[:] = False
-    settled = np.arange(len(tracks)) % own.variation_steps >= teacher.state.memory
-    for _ in range(0 if teacher.needs_frames else own.variations):
-        chosen = settled & (critical | (rng.random(len(tracks)) < own.ordinary_share))
-        met += _ask(
-            task, teacher, _varied(tracks, teacher.singles, own.variation_steps, rng), first, chosen
-        )
+    settled = np.arange(len(tracks)) % VARIATION_STEPS >= teacher.state.memory
+    if not teacher.needs_frames:  # objects cannot be moved in a frame
+        for _ in range(task.settings[DistillSettings].variations):
+            chosen = settled & (critical | (rng.random(len(tracks)) < ORDINARY_SHARE))
+            varied = _varied(tracks, teacher.singles, VARIATION_STEPS, rng)
+            met += _ask(task, teacher, varied, first, chosen)
     return replace(met, targets=smooth_weight(met.targets, weighting_lambda))
 
 
 def _ask(
     task: EdgeTask, teacher: Teacher, tracks: Tracks, first: int, chosen: np.ndarray
 ) -> Examples:
-    """At the bool (N,) `chosen` steps."""
+    """Ask the teacher for labels at the bool (N,) `chosen` steps."""
     model, start = task.network, first
     inputs = [np.empty((0, model.blueprint.layout.pixels + model.blueprint.layout.columns))]
     probs = [np.empty((model.num_options, 0, teacher.num_actions))]
     for piece, lead, frames in tracked_pieces(
         teacher, tracks, task.data.rollouts().frames(), first
     ):
-        rows = lead + np.flatnonzero(chosen[start : (start := start + len(piece) - lead)])
+        stop = start + len(piece) - lead
+        rows = lead + np.flatnonzero(chosen[start:stop])
+        start = stop
         if len(rows):
             drawn = teacher.draw_goals(piece, task.rng)
             goals = None if drawn is None else drawn[rows]
             inputs.append(model.inputs(teacher.state.of(piece, frames)[0][rows], goals))
-            probs.append(teacher.probs(piece, frames, rows, goals, task.settings[DistillSettings]))
+            probs.append(teacher.probs(piece, frames, rows, goals, hedged=True))
     joined = np.concatenate(probs, axis=1, dtype=np.float32).transpose(1, 0, 2)
     return Examples(np.concatenate(inputs, dtype=np.float32), joined)
 
 
 def _varied(tracks: Tracks, names: list[str], hold: int, rng: np.random.Generator) -> Tracks:
-    """Each object is moved by up to about one of its own steps, for `hold` steps at a time."""
+    """Move each object at random by up to about one of its steps, for `hold` steps at a time."""
     positions = tracks.positions.copy()
     for name in names:
         if np.isnan(moves := np.abs(differences(path := tracks.path(name), tracks.starts))).all():

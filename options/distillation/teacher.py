@@ -7,13 +7,16 @@ import numpy as np
 from object_recognition.objects import Objects
 from object_recognition.tracker import Tracker
 from options.approximators.base import ActionChoice, softmax
-from options.distillation.settings import DistillSettings
 from options.edge import Edge
 from options.state import LAST_ACTION, EdgeState
 from rollouts.sets import SET_COLUMNS
 from rollouts.state import SCENE_FORMS
 from rollouts.tracks import Tracks
 
+HEDGE_SHARE = 0.6
+"""A DAgger label is (1 - this) x the planner's probabilities + this x a milder softmax."""
+HEDGE_TEMPERATURE = 2.0
+"""The temperature of the milder softmax in a DAgger label, in units of the planner's costs."""
 FLAT_FORMS = ("bounds", "vel", "acc", "feature")
 FLAT_STACK = 3
 """Steps in a flattened state. With the forms, it defines the columns of stored datasets."""
@@ -31,7 +34,7 @@ _COLUMNS = {
 
 
 def flat_state(edge: Edge, objects: Objects) -> EdgeState:
-    """All that an edge and those below it see: single objects, groups, scenes and the action."""
+    """Return the state of a flat student: all that an edge and the edges below it see."""
     names = sorted({*edge.objects, *(objects.singles if edge.reads_scenes else ())})
     forms = [(n, form) for n in names if n in objects.singles for form in FLAT_FORMS]
     forms += [(n, "multifull") for n in names if n in objects.associated]
@@ -63,7 +66,7 @@ class Teacher:
         )
 
     def tracker(self) -> Tracker:
-        """What follows all that the edge and its student read."""
+        """Make a tracker of every object that the edge and its student read."""
         return self._objects.tracker(
             [*self.edge.objects, *self.state.objects], self.edge.reads_scenes
         )
@@ -74,25 +77,29 @@ class Teacher:
         frames: np.ndarray,
         rows: np.ndarray,
         goals: np.ndarray | None,
-        hedging: DistillSettings | None = None,
+        hedged: bool = False,
     ) -> np.ndarray:
-        """(options, n, actions), at the (n,) steps `rows`, with (n, 2) `goals`.
+        """Return (options, n, actions) probabilities at the (n,) `rows`, for (n, 2) `goals`.
 
-        `frames` may be empty unless they are needed. A planner's probabilities shun a slightly
-        worse action just as they do a fatal one. With `hedging` they also say which is which.
+        `frames` may be empty unless they are needed. A planner gives a probability near zero both
+        to a slightly worse action and to a fatal one. `hedged` mixes in a softmax at a high
+        temperature, which tells the two apart.
         """
-        ask = _Asking(tracks, frames, rows, hedging)
+        ask = _Asking(tracks, frames, rows, hedged)
         return ask.flattened(self.edge, goals) if self.flat else ask.choice(self.edge, goals).probs
 
     def draw_goals(self, tracks: Tracks, rng: np.random.Generator) -> np.ndarray | None:
-        """(N, 2): for each step, one of the goals that are present; None if the edge takes none."""
+        """Draw (N, 2) goals, each present at its step. Returns None if the edge takes no goal."""
         if not self.edge.goals:
             return None
         standing = tracks.attributes[:, tracks.instances(self.edge.head)]
         return self.edge.goals.places[(standing + rng.random(standing.shape)).argmax(axis=1)]
 
     def taken(self, tracks: Tracks, frames: np.ndarray) -> np.ndarray:
-        """(N,): the recorded actions as its own. No action shows which goal was aimed at."""
+        """Translate the (N,) recorded actions into the edge's actions, or -1 where that fails.
+
+        No action shows which goal was aimed at, so above an edge with goals all are -1.
+        """
         if not self.through:
             return tracks.actions
         if any(edge.goals for edge in self.through.stack()):
@@ -100,13 +107,13 @@ class Teacher:
         return self.through.choices_in(tracks, lambda: frames)
 
     def resp(self, frame_shape: tuple[int, ...]) -> np.ndarray:
-        """The lengths of a state's parts."""
+        """Return the lengths of the parts of the student's state."""
         names, first = self.tracker().names, np.ones(1, bool)
         blank = Tracks.from_sightings(names, np.zeros((1, len(names), 2)), np.zeros(1, int), first)
         return self.state.of(blank, np.zeros((1, *frame_shape)))[1]
 
     def names(self, resp: np.ndarray) -> dict[str, np.ndarray]:
-        """What each column of a state, each option and each action means."""
+        """Name each column of a state, each option and each action."""
         columns, parts = [], self.state.forms * self.state.num_stack
         for index, ((name, form), length) in enumerate(zip(parts, resp.tolist(), strict=True)):
             age = self.state.num_stack - 1 - index // len(self.state.forms)
@@ -133,17 +140,15 @@ class _Asking:
     tracks: Tracks
     frames: np.ndarray
     rows: np.ndarray
-    hedging: DistillSettings | None
+    hedged: bool
 
     def choice(self, edge: Edge, goals: np.ndarray | None) -> ActionChoice:
         states, resp = edge.state.of(self.tracks, self.frames)
         choice = edge.trained_options.determine_action(states[self.rows], resp, goals)
-        if not self.hedging or not edge.model.values_are_risks or choice.values is None:
+        if not self.hedged or not edge.model.values_are_risks or choice.values is None:
             return choice
-        mild = softmax(choice.values / self.hedging.hedge_temperature)
-        return replace(
-            choice, probs=(1 - self.hedging.hedge) * choice.probs + self.hedging.hedge * mild
-        )
+        mild = softmax(choice.values / HEDGE_TEMPERATURE)
+        return replace(choice, probs=(1 - HEDGE_SHARE) * choice.probs + HEDGE_SHARE * mild)
 
     def flattened(self, edge: Edge, goals: np.ndarray | None) -> np.ndarray:
         choice, through = self.choice(edge, goals), edge.through
@@ -159,7 +164,7 @@ class _Asking:
         return np.einsum("onc,cna->ona", choice.probs, below)
 
     def _reach(self, lowest: Edge, positions: np.ndarray) -> np.ndarray:
-        """(n,): the game's actions that lead to (n, 2) positions."""
+        """Return the game's (n,) actions that lead to the (n, 2) `positions`."""
         if lowest.model.plans_reach:
             return self.choice(lowest, positions).actions[0]
         modes = lowest.modes.nearest_to(self.tracks.position(lowest.head)[self.rows], positions)

@@ -26,7 +26,7 @@ class PlanningLearner(Learner):
 
 
 class MpcLearner(PlanningLearner):
-    """Model-predictive control. It fits to all the run's steps, and so needs no checkpoint."""
+    """Model-predictive control. Its models are fitted to all steps, so it needs no checkpoint."""
 
     behavior_policies = ALL_POLICIES
 
@@ -49,7 +49,7 @@ class PlannerTraining:
     """
 
     options: MultiOption
-    """The latest planner. It is the final one once `play_round` has returned False."""
+    """The latest planner, which is final once `play_round` has returned False."""
 
     def __init__(self, task: EdgeTask, steps: int) -> None:
         self._task, self._kind, self._steps = task, kind_of(task.edge), steps

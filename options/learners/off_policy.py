@@ -16,7 +16,7 @@ from options.training.task import EdgeTask
 
 
 class OffPolicyLearner(Learner):
-    """It fits the option's values to all the run's steps, and so needs no checkpoint."""
+    """Fits the option's values to all the run's steps, and so needs no checkpoint."""
 
     trains_networks = False
 

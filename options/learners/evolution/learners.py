@@ -7,7 +7,7 @@ import numpy as np
 
 from options.approximators.network import NetworkModel
 from options.learners.evolution.members import MemberResult, generations, try_members
-from options.learners.settings import DqnSettings, PopulationSettings
+from options.learners.settings import PopulationSettings
 from options.multi_option import MultiOption
 from options.objective import Objective
 from options.settings import NetworkSettings
@@ -20,6 +20,20 @@ from rollouts.settings import Settings
 if TYPE_CHECKING:
     from options.learners.sb3.agent import Agent
 
+OPTION_SCALE = 0.05
+"""cmaes: the spread of one option's weights, relative to the weights that all options share."""
+BIAS_SCALE = 0.35
+"""cmaes: the spread of the biases, relative to the weights that all options share."""
+MAX_COVARIED = 300
+"""cmaes: with more weights than this, only the diagonal of the covariance is adapted."""
+FIRST_SPREAD = 0.02
+"""erl: the standard deviation of the first members' weights around the DQN's."""
+FIRST_EPSILON = 0.5
+"""erl: the chance of a random action in the first generation."""
+ELITES = 2
+"""erl: the number of best members that survive a generation without mutation."""
+JOIN_EVERY = 2
+"""erl: generations between two copies of the DQN's weights into the population."""
 Teams = Sequence[Sequence[np.ndarray]]
 """For each member, each agent's weights."""
 
@@ -38,18 +52,20 @@ class CmaesLearner(Learner):
     def learn(self, task: EdgeTask, steps: int) -> MultiOption:
         from cmaes import CMA, SepCMA
 
-        options, model, own = task.new_options(), task.network, task.settings[PopulationSettings]
+        options = task.new_options()
+        model, config = task.network, task.settings[PopulationSettings]
         # Above the lowest edge the options differ little, so each one's own weights vary less.
-        scales = _scales(model, own.option_scale if task.edge.below else 1, own.bias_scale)
+        scales = _scales(model, OPTION_SCALE if task.edge.below else 1)
         stored = model.progress
-        mean, sigma = model.get_parameters() / scales, float(stored.get("sigma", own.first_sigma))
+        mean = model.get_parameters() / scales
+        sigma = float(stored.get("sigma", config.first_sigma))
         seed = int(task.rng.integers(1 << 31))
-        search = (CMA if len(mean) <= own.max_covaried else SepCMA)(
-            mean, sigma, seed=seed, population_size=own.members
+        search = (CMA if len(mean) <= MAX_COVARIED else SepCMA)(
+            mean, sigma, seed=seed, population_size=config.members
         )
         search._C = stored.get("covariance", search._C)  # the package keeps its state by pickle
         for _ in generations(task, steps):
-            points = [search.ask() for _ in range(own.pairs)]
+            points = [search.ask() for _ in range(config.pairs)]
             points += [2 * search._mean - point for point in points]  # mirrored pairs cancel noise
             results = try_members(task, [point * scales for point in points], epsilon=0)
             search.tell([(p, -o.fitness) for p, o in zip(points, results, strict=True)])
@@ -62,20 +78,21 @@ class CmaesLearner(Learner):
         return options
 
 
-def _scales(model: NetworkModel, option_scale: float, bias_scale: float) -> np.ndarray:
-    """(weights,): how widely each is searched. Those of a body keep to their first size."""
+def _scales(model: NetworkModel, option_scale: float) -> np.ndarray:
+    """Return the (weights,) search scale of each weight. A body's weights stay near their initial
+    size."""
     net = model.net
     head = np.full((net.head.out_features, 1 + net.options, net.features), option_scale, float)
-    head[:, 0], head[:, 0, -1] = 1, bias_scale
+    head[:, 0], head[:, 0, -1] = 1, BIAS_SCALE
     body = [np.full(p.numel(), 0.1 / p.shape[-1] ** 0.5) for p in net.body.parameters()]
-    return np.concatenate([*body, head.ravel(), np.full(net.head.out_features, bias_scale)])
+    return np.concatenate([*body, head.ravel(), np.full(net.head.out_features, BIAS_SCALE)])
 
 
 class ErlLearner(Learner):
     """A population of Q-networks and a DQN learner play side by side, into one replay buffer.
 
-    The best members stay and have mutated children. What comes out is the member whose line has
-    done best, or the learner if that has done better.
+    The best members survive and have mutated children. The result is the member whose lineage has
+    the best average fitness, or the DQN if that is better.
     """
 
     behavior_policies = ALL_POLICIES
@@ -87,7 +104,7 @@ class ErlLearner(Learner):
         return settings[PopulationSettings].generation_steps
 
     def learn(self, task: EdgeTask, steps: int) -> MultiOption:
-        from options.learners.sb3.agent import Agent  # which takes seconds
+        from options.learners.sb3.agent import Agent  # slow to import
 
         def play(teams: Teams, epsilon: float) -> list[list[MemberResult]]:
             return [[one] for one in try_members(task, [vector for (vector,) in teams], epsilon)]
@@ -103,29 +120,37 @@ def evolve(
     steps: int,
     play: Callable[[Teams, float], list[list[MemberResult]]],
 ) -> None:
-    """The loop of `erl`. A member has weights for each agent's task, and so has the team of the
-    `learners`. `play` tries a generation with an epsilon, and gives each agent's result."""
+    """Run the loop of `erl`, with one task and one DQN learner for each agent.
+
+    A member holds weights for every agent. `play` tries a generation's members with an epsilon, and
+    returns each member's result for each agent.
+    """
 
     def learned() -> np.ndarray:
         return np.concatenate([learner.vector() for learner in learners])
 
     task, model, rng = tasks[0], tasks[0].network, tasks[0].rng
-    own, ends = task.settings[PopulationSettings], np.cumsum([len(a.vector()) for a in learners])
-    first = learned() + rng.normal(0, own.first_spread, (own.members - 1, ends[-1]))
+    config = task.settings[PopulationSettings]
+    ends = np.cumsum([len(a.vector()) for a in learners])
+    first = learned() + rng.normal(0, FIRST_SPREAD, (config.members - 1, ends[-1]))
     members = model.progress.get("members", first.astype(np.float32))
-    merits = model.progress.get("merits", np.zeros(own.members))  # the learner's is the last
+    merits = model.progress.get("merits", np.zeros(config.members))  # the DQN's merit is last
     generation = int(model.progress.get("generation", 0))
     for _ in generations(task, steps):
         players = np.vstack([members, learned()])
-        epsilon = task.settings[NetworkSettings].epsilon if generation else own.first_epsilon
+        epsilon = task.settings[NetworkSettings].epsilon if generation else FIRST_EPSILON
         results = play([np.split(player, ends[:-1]) for player in players], epsilon)
         fitness = np.array([sum(result.fitness for result in team) for team in results])
+        # A merit is a moving average of fitness above the mean, which children inherit.
         merits = (merits + fitness - fitness.mean()) / 2
         for index, learner in enumerate(learners):
             _replay(learner, [team[index] for team in results], task.settings)
-        players[-1], generation = learned(), generation + 1
-        champion = players[merits.argmax() if generation > own.join_every else -1]
-        members, merits = _breed(players, merits, generation % own.join_every == 0, own, rng)
+        players[-1] = learned()
+        generation += 1
+        champion = players[merits.argmax() if generation > JOIN_EVERY else -1]
+        members, merits = _breed(
+            players, merits, generation % JOIN_EVERY == 0, config.mutation, rng
+        )
         model.progress |= {"members": members, "merits": merits}
         model.progress["generation"] = np.array(generation)
         for each, learner, weights in zip(
@@ -138,15 +163,14 @@ def evolve(
 
 def _replay(agent: "Agent", results: list[MemberResult], settings: Settings) -> None:
     """Put everyone's steps into the learner's buffer, and train as if it had taken them."""
-    dqn, own = agent.algorithm, settings[DqnSettings]
+    dqn = agent.algorithm
     for step in (transition for result in results for transition in result.transitions):
         info = {"TimeLimit.truncated": step.truncated}
         arrays = step.observation, step.next_observation, step.action, step.reward, step.done
         dqn.replay_buffer.add(*(np.array([value]) for value in arrays), [info])
-    for _ in range(
-        max(settings[PopulationSettings].generation_steps // own.target_update_interval, 1)
-    ):
-        dqn.train(max(own.target_update_interval // own.train_freq, 1), own.batch_size)
+    interval = dqn.target_update_interval
+    for _ in range(max(settings[PopulationSettings].generation_steps // interval, 1)):
+        dqn.train(max(interval // dqn.train_freq.frequency, 1), dqn.batch_size)
         dqn.q_net_target.load_state_dict(dqn.q_net.state_dict())
 
 
@@ -154,16 +178,20 @@ def _breed(
     players: np.ndarray,
     merits: np.ndarray,
     join: bool,
-    own: PopulationSettings,
+    mutation: float,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The next members and merits, from (members, weights) players of which the learner is last."""
-    ranked, elites = np.argsort(-merits[:-1]), min(own.elites, len(players) - 2)
+    """Select by tournament and mutate. Returns the next members and their merits.
+
+    `players` is (members, weights), with the DQN last. If `join` is set, the DQN replaces a child.
+    """
+    ranked = np.argsort(-merits[:-1])
+    elites = min(ELITES, len(players) - 2)
     tournaments = rng.integers(len(ranked), size=(len(ranked) - elites, 2)).min(axis=1)
     parents = ranked[[*range(elites), *tournaments]]
     if join:
         parents[-1] = len(players) - 1
     members = players[parents]
     children = members[elites:-1] if join else members[elites:]
-    children *= 1 + own.mutation * rng.standard_normal(children.shape, np.float32)
+    children *= 1 + mutation * rng.standard_normal(children.shape, np.float32)
     return members, np.append(merits[parents], merits[-1])

@@ -26,7 +26,7 @@ from rollouts.storage.steps import Step
 
 @dataclass(frozen=True)
 class MemberJob:
-    """`edge.options` is the member."""
+    """All that a worker needs to play one member, whose weights are in `edge.options`."""
 
     env: EnvRecipe
     objects: Objects
@@ -48,7 +48,7 @@ class MemberResult:
 
 
 def generations(task: EdgeTask, steps: int) -> Iterator[None]:
-    """One for each that fits, by the ledger, into `steps` more."""
+    """Yield once for each whole generation that fits into `steps` more steps of the ledger."""
     assert task.game.ledger
     ledger, length = task.game.ledger, task.settings[PopulationSettings].generation_steps
     last = ledger.spent + steps

@@ -34,7 +34,7 @@ class MerlLearner(JointLearner):
         return settings[PopulationSettings].generation_steps
 
     def learn_jointly(self, tasks: Mapping[str, EdgeTask], steps: int) -> None:
-        from options.learners.sb3.agent import Agent  # which takes seconds
+        from options.learners.sb3.agent import Agent  # slow to import
 
         agents = []
         for task in tasks.values():
@@ -46,8 +46,8 @@ class MerlLearner(JointLearner):
 
 
 def option_reward(executor: Executor, game_reward: float) -> float:
-    """The shaped reward of whichever option the step fulfils, summed over the edges above the
-    lowest. An agent that has none learns from its score."""
+    """Sum, over the edges above the lowest, the shaped reward of the option that the step fulfils.
+    An agent with no such edge gets its shaped score."""
     edges = [edge for edge in executor.edge.lower_edges() if edge.below and not edge.goals]
     total = 0.0
     for monitor in (executor.monitors[edge.name] for edge in edges or [executor.edge]):
@@ -64,7 +64,7 @@ class TeammateResult(MemberResult):
 
 
 def _try_teams(tasks: Sequence[EdgeTask], teams: Teams, epsilon: float) -> list[list[MemberResult]]:
-    """As `try_members`. A team has weights for each agent."""
+    """Play one generation of teams, all from one seed. A team has weights for each agent."""
     seed = int(tasks[0].rng.integers(1 << 31))
     by_agent = zip(tasks, zip(*teams, strict=True), strict=True)
     jobs = [member_jobs(task, vectors, seed, epsilon) for task, vectors in by_agent]
@@ -93,15 +93,15 @@ def play_team(jobs: Sequence[MemberJob]) -> list[MemberResult]:
         steps = first.edge.settings[PopulationSettings].member_steps
         for step in collect(TrackedAgents(tracked), act, steps):
             for name in step.reward:
-                results[name].transitions.append(_own_part(step, name, tracked[name]))
+                results[name].transitions.append(_agent_transition(step, name, tracked[name]))
     for result in results.values():
         last = result.transitions[-1]
         result.transitions[-1] = last._replace(truncated=not last.terminated)
     return list(results.values())
 
 
-def _own_part(step: Transition, name: str, tracked: TrackedGame) -> Transition:
-    """As `MultiOptionEnv` would give it, for the edge's one option."""
+def _agent_transition(step: Transition, name: str, tracked: TrackedGame) -> Transition:
+    """Return one agent's part of a joint step, in the form that `MultiOptionEnv` gives."""
     before, after = (
         np.append(np.float32(1), s[name]) for s in (step.observation, step.next_observation)
     )

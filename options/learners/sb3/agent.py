@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Callable
 from dataclasses import asdict
-from functools import partial
 from typing import Any, cast
 
 import gymnasium as gym
@@ -29,6 +28,15 @@ from options.training.wrappers import WithEveryReward
 from rollouts.settings import Section
 from rollouts.storage.stages import nest, unnest
 
+CRITIC_LAYERS = (64,)
+"""The widths of a critic's hidden layers above the body."""
+ACTION_NOISE = 0.6
+"""Standard deviation of the exploration noise of ddpg and td3, whose actions span -1 to 1."""
+ACTOR_RATE = 0.1
+"""The learning rate of the actor of ddpg, td3 and sac, as a share of the critic's."""
+ACTOR_DELAY = 100
+"""Updates of the critic of ddpg, td3 and sac before the actor begins to learn."""
+
 
 class OptionFeatures(BaseFeaturesExtractor):
     """The body's features, once in the shared block and once in the running option's.
@@ -45,9 +53,8 @@ class OptionFeatures(BaseFeaturesExtractor):
             observations = torch.cat([observations["observation"], observations["desired_goal"]], 1)
         blocks = functional.pad(observations[:, : self._options], (1, 0), value=1.0)
         features = self.body(self.scaler(observations[:, self._options :]))
-        return (blocks[:, :, None] * functional.pad(features, (0, 1), value=1.0)[:, None]).flatten(
-            1
-        )
+        with_bias = functional.pad(features, (0, 1), value=1.0)
+        return (blocks[:, :, None] * with_bias[:, None]).flatten(1)
 
 
 class BehavingDQN(DQN):
@@ -62,15 +69,18 @@ class BehavingDQN(DQN):
         return self.behave(ActionChoice.from_costs(-values[None], self.temperature))[0], None
 
 
-ALGORITHMS: dict[str, tuple[Callable[..., Any], type[Section]]] = {
-    "dqn": (BehavingDQN, settings.DqnSettings),
-    "ppo": (PPO, settings.PpoSettings),
-    "a2c": (partial(A2C, normalize_advantage=True), settings.A2cSettings),
-    "trpo": (TRPO, settings.TrpoSettings),
-    "ddpg": (DDPG, settings.DdpgSettings),
-    "td3": (TD3, settings.Td3Settings),
-    "sac": (SAC, settings.SacSettings),
+_REPLAY = {"batch_size": 64, "train_freq": 4, "learning_starts": 400}
+_GAE = {"gae_lambda": 0.8}
+ALGORITHMS: dict[str, tuple[Callable[..., Any], type[Section], dict[str, Any]]] = {
+    "dqn": (BehavingDQN, settings.DqnSettings, {"train_freq": 4, "learning_starts": 100}),
+    "ppo": (PPO, settings.PpoSettings, _GAE | {"batch_size": 125, "n_epochs": 5}),
+    "a2c": (A2C, settings.A2cSettings, _GAE | {"n_steps": 25, "normalize_advantage": True}),
+    "trpo": (TRPO, settings.TrpoSettings, _GAE | {"n_steps": 250, "batch_size": 250}),
+    "ddpg": (DDPG, settings.DdpgSettings, _REPLAY),
+    "td3": (TD3, settings.Td3Settings, _REPLAY),
+    "sac": (SAC, settings.SacSettings, _REPLAY | {"ent_coef": "auto_0.02"}),
 }
+"""For each learner: the library's class, its settings, and its other arguments."""
 
 
 class _EachStep(BaseCallback):
@@ -86,18 +96,20 @@ class _EachStep(BaseCallback):
 
 
 class Agent:
-    """An algorithm whose acting network is `task.network`. It goes on from that model's `progress`.
+    """A Stable-Baselines3 algorithm whose acting network is `task.network`.
 
-    It will take at most `steps` steps. `changes` are arguments in place of those of its settings.
+    Training resumes from that model's `progress`, and takes at most `steps` steps. `changes`
+    override the algorithm's arguments.
     """
 
     def __init__(self, name: str, task: EdgeTask, env: gym.Env, steps: int, **changes: Any) -> None:
         self._task, self.model = task, task.network
-        self._own = own = task.settings[settings.GradientSettings]
-        (algorithm, section), of_kind = ALGORITHMS[name], task.settings[task.edge.kind.section]
-        arguments = asdict(task.settings[section]) | {"gamma": of_kind.discount} | changes
+        config = task.settings[settings.GradientSettings]
+        of_kind = task.settings[task.edge.kind.section]
+        algorithm, section, fixed = ALGORITHMS[name]
+        arguments = fixed | asdict(task.settings[section]) | {"gamma": of_kind.discount} | changes
         arguments["learning_rate"] *= self.model.step_size
-        critic = list(own.critic_hidden)
+        critic = list(CRITIC_LAYERS)
         policy: dict[str, Any] = {
             "features_extractor_class": OptionFeatures,
             "features_extractor_kwargs": {"net": self.model.net},
@@ -106,12 +118,10 @@ class Agent:
         if self.model.blueprint.output == "logits":
             policy |= {"ortho_init": False, "share_features_extractor": False}
         else:
-            size = own.buffer_megabytes * 1e6 / 8 / gym.spaces.flatdim(env.observation_space)
+            size = config.buffer_megabytes * 1e6 / 8 / gym.spaces.flatdim(env.observation_space)
             arguments["buffer_size"] = max(min(int(size), steps), 1000)
         if name in ("ddpg", "td3"):
-            arguments["action_noise"] = NormalActionNoise(np.zeros(2), np.full(2, own.action_noise))
-        if name == "sac":
-            arguments["ent_coef"] = f"auto_{own.sac_entropy}"
+            arguments["action_noise"] = NormalActionNoise(np.zeros(2), np.full(2, ACTION_NOISE))
         if hindsight := isinstance(env.observation_space, gym.spaces.Dict):
             arguments |= {
                 "replay_buffer_class": HerReplayBuffer,
@@ -120,14 +130,15 @@ class Agent:
                     "copy_info_dict": True,
                 },
                 "n_steps": 1,
-                "learning_starts": of_kind.timeout + 1,  # it samples only from ended episodes
+                "learning_starts": of_kind.timeout + 1,  # HER samples only ended episodes
             }
         if isinstance(env, WithEveryReward):
             options = self.model.num_options
             returns = {"n_steps": arguments["n_steps"], "gamma": arguments["gamma"]}
             arguments |= {
                 "replay_buffer_class": EveryOptionBuffer,
-                "replay_buffer_kwargs": returns | {"options": options, "own": own, "rng": task.rng},
+                "replay_buffer_kwargs": returns
+                | {"options": options, "end_share": config.end_share, "rng": task.rng},
                 "buffer_size": max(min(int(size), steps * options), 1000),
                 "n_steps": 1,  # the buffer sums the returns
                 "gradient_steps": options,
@@ -162,7 +173,7 @@ class Agent:
 
         algorithm, callback = self.algorithm, _EachStep(go_on, after_rollout)
         whole_rollouts = isinstance(algorithm, OnPolicyAlgorithm) and steps > 1
-        if whole_rollouts:  # one that is cut short gets no update, so the last takes what is left
+        if whole_rollouts:  # a partial rollout gets no update, so the last one is made longer
             if first := max(steps // algorithm.n_steps - 1, 0) * algorithm.n_steps:
                 algorithm.learn(first, callback)
             algorithm.n_steps = algorithm.rollout_buffer.buffer_size = steps - first
@@ -172,7 +183,7 @@ class Agent:
         store()
 
     def vector(self) -> np.ndarray:
-        """The acting network's weights, laid out as `NetworkModel.get_parameters` does."""
+        """Return the acting network's weights, in the order of `NetworkModel.get_parameters`."""
         body, head = self._acting()
         weights = [*body.parameters(), *head.parameters()]
         return nn.utils.parameters_to_vector(weights).detach().numpy()
@@ -193,13 +204,13 @@ class Agent:
         self.model.progress |= nest(arrays)
 
     def _pace_actor(self, optimizers: object) -> None:
-        """An actor that follows a raw critic runs into the ends of its range, and stays there."""
-        pace = self._own.actor_rate if self.algorithm._n_updates >= self._own.actor_delay else 0
+        """Delay and slow the actor, which an untrained critic would drive into saturation."""
+        pace = ACTOR_RATE if self.algorithm._n_updates >= ACTOR_DELAY else 0
         actor = self.algorithm.policy.actor.optimizer
         actor.param_groups[0]["lr"] = pace * self.algorithm.learning_rate
 
     def _resume(self) -> None:
-        """Without `progress`, only the acting network is known, and critics start afresh."""
+        """Restore critics and optimisers from `progress`. Without it, they start afresh."""
         progress = {name: torch.tensor(array) for name, array in self.model.progress.items()}
         stored = cast(Any, progress)
         if not unnest(stored, "policy"):

@@ -9,7 +9,6 @@ import numpy as np
 from options.approximators.network import Output
 from options.edge import Hypothesis
 from options.kind import EdgeKind
-from options.learners.settings import GradientSettings
 from options.multi_option import MultiOption
 from options.objective import Objective
 from options.settings import NetworkSettings
@@ -20,13 +19,16 @@ from options.training.task import EdgeTask
 from options.training.wrappers import MultiOptionEnv, WithEveryReward, WithGoals
 from rollouts.errors import UsageError
 
+EPSILON_STEPS = 1000
+"""Steps over which dqn's epsilon would fall linearly from 1 to 0. It stops at its final value."""
+
 
 class _Gradient(Learner):
     name: ClassVar[str]
     output: ClassVar[Output]
 
     def learn(self, task: EdgeTask, steps: int) -> MultiOption:
-        from options.learners.sb3.agent import Agent  # which takes seconds
+        from options.learners.sb3.agent import Agent  # slow to import
 
         options = task.new_options(self.output)
         model = task.network
@@ -43,7 +45,8 @@ class _Gradient(Learner):
         elif self.output == "values" and WithEveryReward.fits(task):
             env = WithEveryReward(env, task)
             _scale_gap(task)
-        agent, earlier = Agent(self.name, task, env, steps), int(model.progress.get("steps", 0))
+        agent = Agent(self.name, task, env, steps)
+        earlier = int(model.progress.get("steps", 0))
 
         def trained_for() -> int:
             return int(earlier + agent.algorithm.num_timesteps)
@@ -57,17 +60,19 @@ class _Gradient(Learner):
                 model.net.scaler.update(np.array(seen)[:, model.num_options :])
                 seen.clear()
 
-        falling = task.settings[GradientSettings].epsilon_steps
         agent.algorithm.behave = lambda choice: task.behave(
-            choice, max(1 - trained_for() / falling, shared.epsilon)
+            choice, max(1 - trained_for() / EPSILON_STEPS, shared.epsilon)
         )
         agent.learn(steps, store, after_rollout)
         return options
 
 
 def _scale_gap(task: EdgeTask) -> None:
-    """Have a new `basic` network read the gap from tail to head in touching distances. A pixel or
-    two of it decide a contact's mode, and its spread, the standard unit, is much of the screen."""
+    """Make a new `basic` network read the gap from tail to head in touching distances.
+
+    A pixel or two decide a contact's mode, and the usual unit, the gap's standard deviation, is
+    much of the screen.
+    """
     edge, objects, gap = task.edge, task.data.objects, (task.edge.tail, "prox")
     if task.resumed or task.config.normalize not in (None, "standard"):
         return
@@ -79,12 +84,14 @@ def _scale_gap(task: EdgeTask) -> None:
 
 
 class DqnLearner(_Gradient):
-    name, output, off_policy = "dqn", "values", True
+    name = "dqn"
+    output = "values"
+    off_policy = True
     behavior_policies = ALL_POLICIES
 
 
 class _OnPolicy(_Gradient):
-    """These learn only from actions that were drawn from their own probabilities."""
+    """Learners that can learn only from actions drawn from their current policy."""
 
     output = "logits"
     behavior_policies = ("esp",)
@@ -105,7 +112,8 @@ class TrpoLearner(_OnPolicy):
 class _Steering(_Gradient):
     """The action is a position for the lowest edge to reach, and exploring is noise on that."""
 
-    output, off_policy = "position", True
+    output = "position"
+    off_policy = True
 
     def model_forms(self, objective: Objective) -> tuple[str, ...]:
         is_lowest = isinstance(objective, EdgeKind) and not objective.stands_on

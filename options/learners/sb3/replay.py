@@ -6,7 +6,8 @@ import numpy as np
 from stable_baselines3.common.buffers import NStepReplayBuffer
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 
-from options.learners.settings import GradientSettings
+END_STEPS = 5.0
+"""Steps near an episode's end are drawn by a geometric distribution with this mean length."""
 
 
 class EveryOptionBuffer(NStepReplayBuffer):
@@ -17,12 +18,12 @@ class EveryOptionBuffer(NStepReplayBuffer):
         self,
         *arguments: Any,
         options: int,
-        own: GradientSettings,
+        end_share: float,
         rng: np.random.Generator,
         **keywords: Any,
     ) -> None:
         super().__init__(*arguments, **keywords | {"n_envs": options})
-        self._own, self._rng = own, rng
+        self._end_share, self._rng = end_share, rng
 
     def add(
         self,
@@ -39,12 +40,12 @@ class EveryOptionBuffer(NStepReplayBuffer):
         super().add(obs, next_obs, action, infos[0]["rewards"], done, infos * options)
 
     def sample(self, batch_size: int, env: Any = None) -> ReplayBufferSamples:
-        """The few steps before an episode's end decide its mode, and so are drawn more often."""
+        """Draw `end_share` of a batch from the ends of episodes, which decide the mode."""
         rows = self._rng.integers(0, self.size(), batch_size)
         ends = np.flatnonzero(self.dones[: self.size(), 0])
         if len(ends):
-            count = int(batch_size * self._own.end_share)
+            count = int(batch_size * self._end_share)
             chosen = self._rng.choice(ends, count)
-            earlier = self._rng.geometric(1 / self._own.end_steps, count) - 1
+            earlier = self._rng.geometric(1 / END_STEPS, count) - 1
             rows[:count] = (chosen - earlier).clip(0)
         return self._get_samples(rows, env)
