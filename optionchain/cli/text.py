@@ -83,7 +83,8 @@ def _objects(objects: dict[str, str]) -> list[str]:
     if not objects:
         return ["Objects: none"]
     names = list(objects)
-    lines, width = ["Objects:"], max(map(len, names[:MAX_DESCRIBED]))
+    lines = ["Objects:"]
+    width = max(map(len, names[:MAX_DESCRIBED]))
     for name in names[:MAX_DESCRIBED]:
         lines.append(f"  {name:{width}}  {objects[name]}")
     if rest := names[MAX_DESCRIBED:]:

@@ -53,7 +53,8 @@ def discover_chain(flags: DiscoverChainFlags) -> TrainingResult:
 def _discover_chain(request: RunRequest) -> TrainingResult:
     folder = request.existing_run()
     discovery = _discovery(request, folder)
-    given, config = discovery.edge_flags, EdgeConfig(**discovery.edge_flags)
+    given = discovery.edge_flags
+    config = EdgeConfig(**given)
     plans = discovery_plans(Configuration.of(request, folder).objectives, config)
     job = "discover-chain --no-options" if discovery.no_options else "discover-chain"
     job += f" {sorted(given.items())}" if given else ""

@@ -30,7 +30,7 @@ def check_student(teacher: Teacher, method: str, model_form: str) -> None:
 
 
 def check_out(out: Path, chain: OptionChain, recipe: dict[str, Any], origin: str) -> None:
-    """`out` must be new, or hold this very student, interrupted."""
+    """Refuse an `out` that is neither new nor the interrupted training of this same student."""
     if is_within(out, chain.folder.path):
         raise UsageError(f"--out must lie outside the teacher's folder, and {out} does not.")
     if not out.exists() or (out.is_dir() and not any(out.glob("[!.]*"))):

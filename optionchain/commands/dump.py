@@ -62,7 +62,8 @@ def dump_focus(flags: DumpFocusFlags) -> DumpResult:
         raise UsageError(f"{rollouts.folder} holds no steps.")
     dump = rollouts.folder / name
     csv = Path(flags.csv or dump.with_suffix(".csv"))
-    tracker, clip = found.tracker(), Clip(Path(flags.video or dump.with_suffix(".gif")), found)
+    tracker = found.tracker()
+    clip = Clip(Path(flags.video or dump.with_suffix(".gif")), found)
     present = _write(rollouts, tracker, folder.spaces.num_actions, dump, csv, clip)
     clip.save()
     counts = dict(zip(tracker.names, present.tolist(), strict=True))
@@ -78,7 +79,8 @@ def _write(
     rollouts: Rollouts, tracker: Tracker, num_actions: int, dump: Path, csv: Path, clip: Clip
 ) -> np.ndarray:
     """Track the objects frame by frame, and return in how many frames each was present."""
-    held, counts = np.zeros((len(tracker.names), 3)), np.zeros(len(tracker.names), int)
+    held = np.zeros((len(tracker.names), 3))  # each object's last row and column, and its presence
+    counts = np.zeros(len(tracker.names), int)
     units, classes = tracker.objects.units, tracker.objects.class_names
     supplied = tracker.supplied_in(rollouts, 0)
     with (
@@ -91,7 +93,8 @@ def _write(
                 tracker.reset()
             positions, confidences = tracker.see_with_confidences(frame, next(supplied))
             present = ~np.isnan(positions[:, 0])
-            held[present, :2], held[:, 2] = positions[present], present
+            held[present, :2] = positions[present]
+            held[:, 2] = present
             counts += present
             lines.add(held, rollouts.actions[t], rollouts.rewards[t], start, rollouts.terminated[t])
             add_rows(positions, confidences)

@@ -77,7 +77,8 @@ def edit_objects(flags: EditObjectsFlags) -> EditResult:
             corrections.set_player(player)
         for name in dropped:
             corrections.drop(name)
-        touched, renaming = {*dropped, *(n for pair in merged for n in pair)}, Renaming(renamed)
+        touched = {*dropped, *(name for pair in merged for name in pair)}
+        renaming = Renaming(renamed)
         edit = Edit(defined, definitions(found), touched, renaming)
         roles = _roles(folder.names, found, {other: name for name, other in merged})
         corrections.rename(renamed)
@@ -128,7 +129,9 @@ def _whole(given: Any) -> int:
     try:
         return round(float(given))
     except (OverflowError, TypeError, ValueError):
-        raise UsageError(f"--add takes a name and three numbers, and {given!r} is none.") from None
+        raise UsageError(
+            f"--add takes a name and three numbers, and {given!r} is not one."
+        ) from None
 
 
 def _roles(roles: Sequence[str], objects: Objects, merged_into: Mapping[str, str]) -> list[str]:

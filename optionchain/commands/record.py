@@ -47,7 +47,7 @@ class RecordingResult(ByAgent):
     steps: int
     games: int
     minari: dict[str, str] | None
-    """The `datasets_path` and the `dataset_id` with which Minari opens it."""
+    """The `datasets_path` and the `dataset_id` with which Minari opens the recording."""
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,8 @@ def record_rollouts(flags: RecordRolloutsFlags) -> RecordingResult:
         everyone = JointGame.around(game, first, watched)
         games = everyone.games
         play_at_random(everyone, [name for name in games if name not in players])
-        joint, recordings = JointGame({name: games[name] for name in players}), {}
+        joint = JointGame({name: games[name] for name in players})
+        recordings = {}
         for name, player in unfinished.items():
             truth = find_wrapper(games[name].env, TruePositions)
             recordings[name] = Recording(player.out, form, first.env_id, games[name].spaces, truth)
@@ -166,7 +167,7 @@ def _players(request: RunRequest, edge: str | None, out: Path) -> dict[str, _Pla
     trained = open_edge(request, edge) if edge else ()
     known = request.existing_run() if uses_run else None
     env = request.environment(known)
-    if agents := () if known else agents_of(env):
+    if not known and (agents := agents_of(env)):
         return {a: _Player(replace(env, agent=a), out / file_name(a)) for a in agents}
     return {env.agent or "": _Player(env, out, *trained)}
 

@@ -20,9 +20,10 @@ class SettingsResult:
 @command(ListSettingsFlags)
 def list_settings(flags: ListSettingsFlags) -> SettingsResult:
     """List the values that training would use: in `run_dir`, or in a new run."""
-    request, lines = RunRequest.of(vars(flags)), []
+    request = RunRequest.of(vars(flags))
     chosen = Configuration.of(request, request.required_run() if flags.run_dir else None).settings
     values = {section.section: asdict(chosen[section]) for section in SECTIONS}
+    lines = []
     for section in SECTIONS:
         lines += [f"# {section.__doc__}", f"[{section.section}]"]
         for setting in fields(section):
