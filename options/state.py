@@ -13,13 +13,15 @@ from rollouts.errors import UsageError
 from rollouts.state import MEMORY, SCENE_FORMS, GetState
 from rollouts.storage.keys import key
 from rollouts.tracks import Tracks
+from rollouts.util.compiled import compiled
+from rollouts.util.plugins import is_plugin
 
 MAX_STACK = 32
 BATCH, FRAME_BATCH = 2000, 32
 """Steps whose states are built at a time: without and with frames in them."""
 
 Parts = list[tuple[str, str]]
-"""Of a state: `(object, form)` pairs."""
+"""The parts of a state, as `(object, form)` pairs."""
 LAST_ACTION = ACTION, "last_action"
 
 
@@ -33,14 +35,15 @@ class Piece(NamedTuple):
     tracks: Tracks
     lead: int
     frames: np.ndarray
-    """Of all those steps, if they were asked for."""
+    """The frames of the lead and of the batch, if frames were asked for."""
 
 
 def pieces(
     tracks: Tracks, frames: Iterable[np.ndarray] | None, memory: int, first: int = 0
 ) -> Iterator[Piece]:
     """The steps from `first` on, a batch at a time. `frames` begin at step 0."""
-    size, begin = BATCH if frames is None else FRAME_BATCH, max(first - memory, 0)
+    size = BATCH if frames is None else FRAME_BATCH
+    begin = max(first - memory, 0)
     unread = islice(() if frames is None else frames, begin, None)
     held = list(islice(unread, first - begin))
     for start in range(first, len(tracks), size):
@@ -57,7 +60,7 @@ class EdgeState:
     forms: tuple[tuple[str, str], ...] = key("forms", read=lambda rows: tuple(map(tuple, rows)))
     num_stack: int = key("num_stack")
     num_actions: int = key("num_actions")
-    """Of the game, for the form `last_action`."""
+    """The number of the game's actions, which is the width of the form `last_action`."""
 
     def __post_init__(self) -> None:
         if not 1 <= self.num_stack <= MAX_STACK:
@@ -80,6 +83,11 @@ class EdgeState:
     def reads_scenes(self) -> bool:
         return any(form in SCENE_FORMS for _, form in self.forms)
 
+    @cached_property
+    def may_read_scenes(self) -> bool:
+        """Whether it reads scenes, or has a user's form, which might."""
+        return self.reads_scenes or any(is_plugin(form) for _, form in self.forms)
+
     @property
     def objects(self) -> set[str]:
         return {name for name, _ in self.forms} - {ACTION}
@@ -87,21 +95,19 @@ class EdgeState:
     def of(self, tracks: Tracks, frames: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Every step's state, (N, D), and the length of each part."""
         vectors, resp = self.reader.get_states(tracks, frames)
-        steps = np.arange(len(tracks))
-        game_start = np.maximum.accumulate(steps * tracks.starts)
-        rows = np.maximum(steps[:, None] + np.arange(1 - self.num_stack, 1), game_start[:, None])
-        return vectors[rows].reshape(len(tracks), -1), np.concatenate([resp] * self.num_stack)
+        states = _stacked(vectors, np.ascontiguousarray(tracks.starts, bool), self.num_stack)
+        return states, np.concatenate([resp] * self.num_stack)
 
     def batches(
         self, tracks: Tracks, frames: Iterable[np.ndarray]
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """`of`, a batch of steps at a time. `frames` are read only if they are needed."""
+        """Yield what `of` gives, a batch of steps at a time. `frames` are read only if needed."""
         for piece, lead, held in pieces(tracks, frames if self.needs_frames else None, self.memory):
             states, resp = self.of(piece, held)
             yield states[lead:], resp
 
     def columns(self, resp: np.ndarray, *parts: tuple[str, str]) -> np.ndarray:
-        """(num_stack, width): where the given `(object, form)` parts lie in a state."""
+        """The columns of a state that hold the `(object, form)` parts, as (num_stack, width)."""
         table = np.arange(resp.sum()).reshape(self.num_stack, -1)
         spans = np.split(table, resp[: len(self.forms)].cumsum(), axis=1)
         return np.hstack([spans[self.forms.index(part)] for part in parts])
@@ -110,3 +116,20 @@ class EdgeState:
         """The columns that make up a state of `other`, all of whose parts this one has."""
         steps = np.maximum(np.arange(-other.num_stack, 0), -self.num_stack)
         return self.columns(resp, *other.forms)[steps].ravel()
+
+
+@compiled
+def _stacked(vectors: np.ndarray, starts: np.ndarray, count: int) -> np.ndarray:
+    """Join each of (N, D) vectors to the `count - 1` before it in its game: (N, count * D)."""
+    steps, width = vectors.shape
+    states = np.empty((steps, count * width), np.float32)
+    game_start = 0
+    for t in range(steps):
+        if starts[t]:
+            game_start = t
+        for slot in range(count):
+            source = vectors[max(t + slot + 1 - count, game_start)]
+            place = states[t, slot * width :]
+            for column in range(width):
+                place[column] = source[column]
+    return states

@@ -1,9 +1,10 @@
-"""Factored states: vectors built from objects' positions."""
+"""Factored states: vectors built from objects' positions. Training and play both use this."""
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,131 +16,141 @@ from rollouts.scenes import Scenes
 from rollouts.sets import relative_sets, scene_part
 from rollouts.storage.files import PathLike
 from rollouts.tracks import Tracks
+from rollouts.util.compiled import compiled
 from rollouts.util.plugins import canonical, is_plugin, look_up
 
 MEMORY = 3
-"""Steps that the longest-looking form, `acc`, needs."""
+"""Steps that a state depends on. The form `acc` needs the most."""
+
+POSITION, ATTRIBUTE, OFFSET, VELOCITY, ACCELERATION, LAST_ACTION = range(6)
+"""The quantities that a column of a state may hold. `_read_columns` defines each."""
+_NO_OBJECT = -1
+"""Stands for `Action`, which has no column in the tracks."""
 
 
-@dataclass(frozen=True)
-class _Source:
-    """What a state form may read."""
+class _ColumnForm(NamedTuple):
+    """A state form that is read from positions, attributes and actions."""
 
-    tracks: Tracks
-    target: str
-    num_actions: int | None
-    frames: np.ndarray | None
-
-
-def _bounds(source: _Source, name: str) -> np.ndarray:
-    return source.tracks.position(name)
+    columns: tuple[tuple[int, int], ...]
+    """The quantity and the axis (0 for rows, 1 for columns) of each column that it gives."""
+    every_instance: bool = False
+    """Whether it gives those columns for each of the objects `name0`, `name1`, ..."""
 
 
-def _prox(source: _Source, name: str) -> np.ndarray:
-    return source.tracks.position(source.target) - source.tracks.position(name)
+_ArrayForm = Callable[[Tracks, str, str, np.ndarray | None], np.ndarray]
+"""Any other form: a function of the tracks, the object, the target and the frames."""
 
 
-def _feature(source: _Source, name: str) -> np.ndarray:
-    return source.tracks.attribute(name)[:, None]
-
-
-def _full(source: _Source, name: str) -> np.ndarray:
-    return np.hstack([_bounds(source, name), _feature(source, name)])
-
-
-def _difference(source: _Source, name: str, order: int) -> np.ndarray:
-    """Zero unless the object is present in all of the `order + 1` steps, within one game."""
-    values = source.tracks.position(name)
-    result = np.zeros(values.shape)
-    if name != ACTION:
-        present = source.tracks.attribute(name) != 0
-        valid = present[1:] & present[:-1] & ~source.tracks.starts[1:]
-        values = values[1:] - values[:-1]
-        if order == 2:
-            values, valid = values[1:] - values[:-1], valid[1:] & valid[:-1]
-        np.copyto(result[order:], values, where=valid[:, None])
-    return result
-
-
-def _last_action(source: _Source, name: str) -> np.ndarray:
-    if not source.num_actions:
-        raise UsageError('The form "last_action" needs GetState(..., num_actions=).')
-    tracks = source.tracks
-    if tracks.actions.max(initial=0) >= source.num_actions:
-        raise UsageError(
-            f"Action {tracks.actions.max()} does not fit {source.num_actions} actions."
-        )
-    one_hot = np.zeros((len(tracks), source.num_actions))
-    one_hot[1:] = tracks.actions[:-1, None] == np.arange(source.num_actions)
-    one_hot[tracks.starts] = 0
-    return one_hot
-
-
-def _raw(source: _Source, name: str) -> np.ndarray:
-    if source.frames is None:
+def _raw(tracks: Tracks, name: str, target: str, frames: np.ndarray | None) -> np.ndarray:
+    if frames is None:
         raise UsageError('The form "raw" needs frames.')
-    return source.frames.reshape(len(source.frames), -1)
+    return frames.reshape(len(frames), -1)
 
 
-def _of_scenes(source: _Source, form: str) -> np.ndarray:
-    return scene_part(source.tracks.scenes or Scenes.empty(len(source.tracks)), form)
+def _set(tracks: Tracks, name: str, *_: object) -> np.ndarray:
+    return relative_sets(tracks, name)
 
 
-_Form = Callable[[_Source, str], np.ndarray]
+def _scene_field(field: str, tracks: Tracks, *_: object) -> np.ndarray:
+    return scene_part(tracks.scenes or Scenes.empty(len(tracks)), field)
 
 
-def _of_every_instance(form: _Form, parts: slice) -> _Form:
-    """`parts` picks what `form` gives from an object's row, column and attribute."""
+def _users_form(
+    form: str, function: Callable[..., Any], tracks: Tracks, name: str, target: str, _: object
+) -> np.ndarray:
+    values = np.asarray(function(tracks, name, target), float)
+    if values.ndim != 2 or len(values) != len(tracks) or not np.isfinite(values).all():
+        raise UsageError(
+            f'The state form "{form}" must give finite numbers of the shape '
+            f"({len(tracks)}, columns), one row a step. It gave {values.shape}."
+        )
+    return values
 
-    def of_all(source: _Source, name: str) -> np.ndarray:
-        if name == ACTION:
-            return form(source, name)
-        tracks, columns = source.tracks, source.tracks.instances(name)
-        values = [*tracks.positions.transpose(2, 0, 1), tracks.attributes][parts]
-        return np.stack([table[:, columns] for table in values], axis=2).reshape(len(tracks), -1)
 
-    return of_all
-
-
-STATE_FORMS: dict[str, _Form] = {
-    "bounds": _bounds,
-    "prox": _prox,
-    "xprox": lambda source, name: _prox(source, name)[:, 1:],
-    "vel": lambda source, name: _difference(source, name, 1),
-    "acc": lambda source, name: _difference(source, name, 2),
-    "feature": _feature,
-    "last_action": _last_action,
-    "full": _full,
-    "multibounds": _of_every_instance(_bounds, slice(0, 2)),
-    "multifull": _of_every_instance(_full, slice(0, 3)),
-    "bin": _of_every_instance(_feature, slice(2, 3)),
+_BOUNDS = (POSITION, 0), (POSITION, 1)
+_FEATURE = ((ATTRIBUTE, 0),)
+STATE_FORMS: dict[str, _ColumnForm | _ArrayForm] = {
+    "bounds": _ColumnForm(_BOUNDS),
+    "prox": _ColumnForm(((OFFSET, 0), (OFFSET, 1))),
+    "xprox": _ColumnForm(((OFFSET, 1),)),
+    "vel": _ColumnForm(((VELOCITY, 0), (VELOCITY, 1))),
+    "acc": _ColumnForm(((ACCELERATION, 0), (ACCELERATION, 1))),
+    "feature": _ColumnForm(_FEATURE),
+    "last_action": _ColumnForm(((LAST_ACTION, 0),)),
+    "full": _ColumnForm(_BOUNDS + _FEATURE),
+    "multibounds": _ColumnForm(_BOUNDS, every_instance=True),
+    "multifull": _ColumnForm(_BOUNDS + _FEATURE, every_instance=True),
+    "bin": _ColumnForm(_FEATURE, every_instance=True),
     "raw": _raw,
-    "set": lambda source, name: relative_sets(source.tracks, name),
-    "surroundings": lambda source, name: _of_scenes(source, "surroundings"),
-    "camera": lambda source, name: _of_scenes(source, "camera"),
+    "set": _set,
+    "surroundings": partial(_scene_field, "surroundings"),
+    "camera": partial(_scene_field, "camera"),
 }
 SCENE_FORMS = ("set", "surroundings", "camera")
-"""Those that read `Tracks.scenes`."""
+"""The forms that read `Tracks.scenes`."""
 ACTION_FORMS = ("last_action", "surroundings", "camera")
-"""Those that belong to `Action`, and to no object."""
+"""The forms that belong to `Action`, and to no object."""
 
 
-def state_form(form: str) -> _Form:
-    """A built-in form; or `module:function`, which takes tracks, a name and the target."""
-    if found := STATE_FORMS.get(form):
-        return found
-    function = look_up("state form", form, STATE_FORMS)
+def _state_form(form: str) -> _ColumnForm | _ArrayForm:
+    """Look up a built-in form, or `module:function`, which takes tracks, a name and the target."""
+    found = look_up("state form", form, STATE_FORMS)
+    return partial(_users_form, form, found) if is_plugin(form) else found
 
-    def users_own(source: _Source, name: str) -> np.ndarray:
-        values = np.asarray(function(source.tracks, name, source.target), float)
-        if values.ndim != 2 or len(values) != len(source.tracks) or not np.isfinite(values).all():
-            raise UsageError(
-                f'The state form "{form}" must give finite numbers of the shape '
-                f"({len(source.tracks)}, columns), one row a step. It gave {values.shape}."
-            )
-        return values
 
-    return users_own if is_plugin(form) else function
+@compiled
+def _read_columns(
+    columns: np.ndarray,
+    positions: np.ndarray,
+    attributes: np.ndarray,
+    actions: np.ndarray,
+    starts: np.ndarray,
+) -> np.ndarray:
+    """Compute (N, D) values from tracks. Each of the (D, 4) `columns` is a quantity, an object (or
+    for `LAST_ACTION`, an action), an axis, and the object that an `OFFSET` is measured from."""
+    values = np.zeros((len(actions), len(columns)), np.float32)
+    for t in range(len(actions)):
+        for i in range(len(columns)):
+            quantity, k, axis = columns[i, 0], columns[i, 1], columns[i, 2]
+            if quantity == LAST_ACTION:
+                values[t, i] = t > 0 and not starts[t] and actions[t - 1] == k
+            elif quantity == ATTRIBUTE:
+                values[t, i] = actions[t] if k == _NO_OBJECT else attributes[t, k]
+            elif quantity == POSITION:
+                values[t, i] = _coordinate(positions, t, k, axis)
+            elif quantity == OFFSET:
+                target = _coordinate(positions, t, columns[i, 3], axis)
+                values[t, i] = target - _coordinate(positions, t, k, axis)
+            elif _is_followed(attributes, starts, t, k):
+                move = positions[t, k, axis] - positions[t - 1, k, axis]
+                if quantity == VELOCITY:
+                    values[t, i] = move
+                elif _is_followed(attributes, starts, t - 1, k):
+                    values[t, i] = move - (positions[t - 1, k, axis] - positions[t - 2, k, axis])
+    return values
+
+
+@compiled
+def _coordinate(positions: np.ndarray, t: int, k: int, axis: int) -> float:
+    return 0.0 if k == _NO_OBJECT else positions[t, k, axis]
+
+
+@compiled
+def _is_followed(attributes: np.ndarray, starts: np.ndarray, t: int, k: int) -> bool:
+    """Whether object `k` is present at step `t` and at the step before, within one game."""
+    if k == _NO_OBJECT or t == 0 or starts[t]:
+        return False
+    return attributes[t, k] != 0 and attributes[t - 1, k] != 0
+
+
+class _Layout(NamedTuple):
+    """Where the columns of a state come from, in tracks of the objects `names`."""
+
+    names: tuple[str, ...]
+    columns: np.ndarray
+    """The table that `_read_columns` takes, for all the parts that have a `_ColumnForm`."""
+    spans: list[slice]
+    """The rows of that table that belong to each part."""
 
 
 class GetState:
@@ -156,13 +167,14 @@ class GetState:
     ) -> None:
         if not state_forms:
             raise UsageError("A state needs at least one (object, form) pair.")
+        self._forms = [_state_form(form) for _, form in state_forms]
         for name, form in state_forms:
-            state_form(form)
             if form in ACTION_FORMS and name != ACTION:
                 raise UsageError(f'The form "{form}" belongs to "{ACTION}", not to "{name}".')
         self.target = target
         self.state_forms = [(name, canonical(form)) for name, form in state_forms]
         self.num_actions = num_actions
+        self._layout: _Layout | None = None
         self._recent: deque[dict[str, tuple[float, ...]]] = deque(maxlen=MEMORY)
 
     def get_states(
@@ -172,11 +184,63 @@ class GetState:
 
         `frames`, (N, H, W, C), is needed by the form `raw` alone.
         """
-        source = _Source(tracks, self.target, self.num_actions, frames)
-        parts = [state_form(form)(source, name) for name, form in self.state_forms]
-        return np.concatenate(parts, axis=1, dtype=np.float32), np.array(
-            [part.shape[1] for part in parts]
+        if self._layout is None or self._layout.names != tracks.names:
+            self._layout = self._layout_in(tracks)
+        self._check_actions(tracks)
+        values = _read_columns(
+            self._layout.columns,
+            np.ascontiguousarray(tracks.positions, float),
+            np.ascontiguousarray(tracks.attributes, float),
+            np.ascontiguousarray(tracks.actions, int),
+            np.ascontiguousarray(tracks.starts, bool),
         )
+        parts = [
+            form(tracks, name, self.target, frames) if callable(form) else values[:, span]
+            for (name, _), form, span in zip(
+                self.state_forms, self._forms, self._layout.spans, strict=True
+            )
+        ]
+        lengths = np.array([part.shape[1] for part in parts])
+        return np.concatenate(parts, axis=1, dtype=np.float32), lengths
+
+    def _layout_in(self, tracks: Tracks) -> _Layout:
+        columns: list[tuple[int, int, int, int]] = []
+        spans = []
+        for (name, _), form in zip(self.state_forms, self._forms, strict=True):
+            first = len(columns)
+            if isinstance(form, _ColumnForm):
+                columns += self._columns_of(tracks, name, form)
+            spans.append(slice(first, len(columns)))
+        return _Layout(tracks.names, np.array(columns, int).reshape(-1, 4), spans)
+
+    def _columns_of(
+        self, tracks: Tracks, name: str, form: _ColumnForm
+    ) -> list[tuple[int, int, int, int]]:
+        """The rows that one part adds to the table that `_read_columns` takes."""
+
+        def index(name: str) -> int:
+            return _NO_OBJECT if name == ACTION else tracks.index(name)
+
+        first_quantity = form.columns[0][0]
+        target = index(self.target) if first_quantity == OFFSET else _NO_OBJECT
+        if first_quantity == LAST_ACTION:
+            if not self.num_actions:
+                raise UsageError('The form "last_action" needs GetState(..., num_actions=).')
+            objects = list(range(self.num_actions))
+        elif form.every_instance and name != ACTION:
+            objects = tracks.instances(name).tolist()
+        else:
+            objects = [index(name)]
+        return [(quantity, k, axis, target) for k in objects for quantity, axis in form.columns]
+
+    def _check_actions(self, tracks: Tracks) -> None:
+        """Refuse tracks whose actions are unknown, or too high, if the state reads them."""
+        for name, form in self.state_forms:
+            if form == "last_action":
+                if (highest := tracks.actions.max(initial=0)) >= self.num_actions:
+                    raise UsageError(f"Action {highest} does not fit {self.num_actions} actions.")
+            elif name == ACTION and form in ("feature", "full", "multifull", "bin"):
+                tracks.attribute(ACTION)
 
     def get_state(
         self, objects: Mapping[str, Sequence[float]], frame: np.ndarray | None = None
@@ -236,6 +300,6 @@ def load_states(
 
 
 def compute_minmax(state: GetState, folder: PathLike, filename: str = FOCUS_DUMPS) -> np.ndarray:
-    """(2, D): the least and the greatest value of each column of the folder's states."""
+    """The least and the greatest value of each column of a folder's states, as (2, D)."""
     states, _ = load_states(state, folder, filename)
     return np.stack([states.min(axis=0), states.max(axis=0)])

@@ -19,7 +19,7 @@ class Tracks:
 
     names: tuple[str, ...]
     positions: np.ndarray
-    """(N, K, 2): row and column of each centre, in pixels. Absent objects keep their last."""
+    """(N, K, 2): row and column of each centre, in pixels. An absent object keeps its last."""
     attributes: np.ndarray
     """(N, K): 1 present, 0 absent."""
     actions: np.ndarray
@@ -27,9 +27,9 @@ class Tracks:
     starts: np.ndarray
     """(N,): True at the first step of each game."""
     rewards: np.ndarray | None = None
-    """(N,): what each action earned. Known of recorded steps, and not in play."""
+    """(N,): what each action earned. Only recorded steps have this, and play has not."""
     lives: np.ndarray | None = None
-    """(N,): those left after each action. The same holds."""
+    """(N,): the lives left after each action. Only recorded steps have this."""
     scenes: Scenes | None = None
     """Instances with their velocities, sizes and poses, and the camera, if they were tracked."""
 
@@ -39,12 +39,13 @@ class Tracks:
     ) -> "Tracks":
         """Build tracks from (N, K, 2) positions that are NaN where an object is absent."""
         present = ~np.isnan(sightings[:, :, 0])
-        last_seen = np.maximum.accumulate(present * np.arange(len(present))[:, None])
+        last_seen = np.maximum.accumulate(np.where(present, np.arange(len(present))[:, None], 0))
         held = sightings[last_seen, np.arange(len(names))]
-        return cls(tuple(names), np.where(np.isnan(held), 0, held), 1.0 * present, actions, starts)
+        positions = np.where(np.isnan(held), 0, held)
+        return cls(tuple(names), positions, present.astype(float), actions, starts)
 
     def extended(self, more: "Tracks") -> "Tracks":
-        """These tracks, one step or more, and then those of the same objects in the next steps."""
+        """Append the next steps of the same objects. These tracks must have a step already."""
         has_shown = np.maximum.accumulate(more.attributes != 0)[..., None]
         more = replace(more, positions=np.where(has_shown, more.positions, self.positions[-1]))
         pairs = zip(self._arrays, more._arrays, strict=True)
@@ -64,34 +65,35 @@ class Tracks:
         return Tracks(self.names, *parts)
 
     def position(self, name: str) -> np.ndarray:
-        """(N, 2) pixels. `Action` sits at 0 0."""
-        return np.zeros((len(self), 2)) if name == ACTION else self.positions[:, self._index(name)]
+        """An object's (N, 2) positions, in pixels. `Action` sits at (0, 0)."""
+        return np.zeros((len(self), 2)) if name == ACTION else self.positions[:, self.index(name)]
 
     def attribute(self, name: str) -> np.ndarray:
-        """(N,): presence or, for `Action`, the action about to be taken."""
+        """An object's presence, (N,); or for `Action`, the action about to be taken."""
         if name != ACTION:
-            return self.attributes[:, self._index(name)]
+            return self.attributes[:, self.index(name)]
         if (self.actions < 0).any():
             raise UsageError(f'These states hold no "{ACTION}" entry.')
         return self.actions
 
     def path(self, name: str) -> np.ndarray:
-        """(N, 2) pixels, NaN where the object is absent."""
+        """An object's (N, 2) positions, with NaN where it is absent."""
         return np.where(self.attribute(name)[:, None] != 0, self.position(name), np.nan)
 
     def instances(self, name: str) -> np.ndarray:
         """The columns of the objects `name0`, `name1`, ... in numeric order, or else of `name`."""
         numbered = _numbered(self.names, name)
-        return numbered if len(numbered) else np.array([self._index(name)])
+        return numbered if len(numbered) else np.array([self.index(name)])
 
-    def _index(self, name: str) -> int:
+    def index(self, name: str) -> int:
+        """The column of an object in `positions` and `attributes`."""
         if name not in self.names:
             raise unknown("object", name, [*self.names, ACTION])
         return self.names.index(name)
 
 
 def instance_names(name: str, count: int) -> list[str]:
-    """What `count` alike objects are called."""
+    """The names of `count` instances of a class: `name0`, `name1`, ..."""
     return [f"{name}{number}" for number in range(count)]
 
 

@@ -1,13 +1,14 @@
 """Play takes shortcuts for one step. Each must give what the definition for many steps gives."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
 from object_recognition.adam import Adam
-from options.play.newest_state import NewestState
+from options.play.history import History
 from options.state import EdgeState
 from rewards import BlockReward, BounceReward, PushReward
 from rewards.contact import ContactLine
@@ -40,10 +41,14 @@ def test_the_newest_state_is_the_last_of_all_states(tracks, num_stack):
     state = replace(state, forms=state.forms + tuple(("Action", form) for form in SCENE_FORMS))
     scenes = scenes_of_positions(tracks)
     scenes.surroundings[:] = np.random.default_rng(0).integers(256, size=scenes.surroundings.shape)
-    tracks, each = replace(tracks, scenes=scenes), [scenes[t : t + 1] for t in range(STEPS)]
-    newest = NewestState(state, tracks[:1], None)
-    windows = [slice(max(t - state.memory, 0), t) for t in range(1, STEPS + 1)]
-    rows = [newest(tracks[steps], None, each[steps]) for steps in windows]
+    tracks = replace(tracks, scenes=scenes)
+    tracker = SimpleNamespace(names=tracks.names, see=lambda frame, _: frame, reset=lambda: None)
+    history, rows = History(tracker, state.memory), []
+    for t, sightings in enumerate(np.stack([tracks.path(name) for name in tracks.names], axis=1)):
+        tracker.scene = scenes[t : t + 1]
+        history.add(sightings)
+        rows.append(history.state(state)[0])
+        history.actions[-1] = tracks.actions[t]
     np.testing.assert_array_equal(rows, state.of(tracks)[0])
 
 

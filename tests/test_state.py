@@ -41,6 +41,8 @@ HAND_WORKED = {
     ("Ball", "feature"): [[0], [1], [1], [0], [1], [1], [1]],
     ("Action", "feature"): [[action] for action in ACTIONS],
     ("Action", "last_action"): np.eye(6)[[5, 1, 2, 0, 3, 5, 1], :5],
+    ("Action", "prox"): [(0, 0), (5, 5), (7, 8), (7, 8), (11, 14), (30, 30), (31, 29)],
+    ("Action", "vel"): np.zeros((7, 2)),
     ("Paddle", "full"): [(*position, 1) for position in PADDLE],
 }
 
@@ -107,6 +109,19 @@ def test_mistakes_name_the_choices(folder):
         load_states(GetState("Ball", [("ball", "vel")]), folder)
     with pytest.raises(UsageError, match="holds no rollouts"):
         load_states(GetState("Ball", [("Ball", "raw")]), folder)
+
+
+def test_actions_that_a_state_cannot_hold_are_refused(folder):
+    with pytest.raises(UsageError, match="Action 3 does not fit 3 actions"):
+        load_states(GetState("Ball", [("Action", "last_action")], num_actions=3), folder)
+    with pytest.raises(UsageError, match='no "Action" entry'):
+        GetState("Ball", [("Action", "feature")]).get_state({"Ball": (1, 2, 1)})
+
+
+def test_a_state_finds_its_objects_again_when_their_order_changes():
+    state = GetState("Ball", [("Ball", "bounds")])
+    assert state.get_state({"Ball": (1, 2, 1), "Paddle": (3, 4, 1)})[0].tolist() == [1, 2]
+    assert state.get_state({"Paddle": (3, 4, 1), "Ball": (5, 6, 1)})[0].tolist() == [5, 6]
 
 
 def test_edges():

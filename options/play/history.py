@@ -6,7 +6,6 @@ from typing import Protocol
 import numpy as np
 
 from object_recognition.objects import Objects
-from options.play.newest_state import NewestState, with_scenes
 from options.state import EdgeState
 from rewards.base import Reward
 from rollouts.scenes import Scenes
@@ -20,17 +19,17 @@ class Tracking(Protocol):
 
     objects: Objects
     names: list[str]
-    """Of the single objects, and of every instance."""
+    """The names of the single objects, and of every instance of a class."""
 
     def see(self, frame: np.ndarray, supplied: Supplied | None = None) -> np.ndarray:
-        """(names, 2) positions in the next frame; NaN where absent."""
+        """Find the objects in the next frame: (names, 2) positions, NaN where absent."""
 
     def reset(self) -> None:
-        """The next frame is a game's first."""
+        """Forget the game so far, since the next frame is the first of a new one."""
 
     @property
     def scene(self) -> Scenes | None:
-        """Of the last frame, if it follows scenes."""
+        """The scene of the last frame, or None if this tracker does not follow scenes."""
 
 
 class History:
@@ -39,7 +38,6 @@ class History:
     def __init__(self, tracker: Tracking, memory: int) -> None:
         self.tracker, self.names, self._memory = tracker, tuple(tracker.names), memory
         self._starts = np.arange(memory) == 0
-        self._readers: dict[EdgeState, NewestState] = {}
         self.reset()
 
     def reset(self) -> None:
@@ -50,7 +48,7 @@ class History:
         self._scenes: deque[Scenes] = deque(maxlen=self._memory)
         self.tracker.reset()
         self.steps = 0
-        """The frames seen in this game."""
+        """The number of frames seen in this game."""
 
     def add(self, frame: np.ndarray, supplied: Supplied | None = None) -> None:
         """Take in the next uint8 (H, W, C) frame."""
@@ -62,27 +60,37 @@ class History:
         self.steps += 1
 
     def sighting(self, name: str) -> np.ndarray:
-        """(2,): where an object is now, or NaN."""
+        """An object's present (2,) position, or NaN if it is absent."""
         return self._sightings[self.names.index(name)]
 
-    def recent(self, steps: int | None = None) -> Tracks:
-        """The newest step has no action yet. The arrays are views, which the next frame changes."""
+    def recent(self, steps: int | None = None, with_scenes: bool = False) -> Tracks:
+        """The tracks of the last `steps` steps, or of all that are kept.
+
+        The newest step has no action yet. The arrays are views, which the next frame changes.
+        """
         count = min(self.steps, steps or self._memory, self._memory)
-        positions, present = self._positions[-count:], self._present[-count:]
-        return Tracks(self.names, positions, present, self.actions[-count:], self._starts[:count])
+        scenes = None
+        if with_scenes and self._scenes:
+            scenes = Scenes.joined(list(self._scenes)[-count:])
+        return Tracks(
+            self.names,
+            self._positions[-count:],
+            self._present[-count:],
+            self.actions[-count:],
+            self._starts[:count],
+            scenes=scenes,
+        )
 
     def seen_by(self, reward: Reward) -> Tracks:
-        """The steps that a reward needs."""
-        recent = self.recent(reward.window)
-        return with_scenes(recent, self._scenes) if reward.reads_scenes else recent
+        """The tracks that a reward needs in order to judge the present step."""
+        return self.recent(reward.window, reward.reads_scenes)
 
     def state(self, state: EdgeState) -> tuple[np.ndarray, np.ndarray]:
         """The present state, (D,), and the lengths of its parts."""
-        tracks = self.recent(state.memory)
+        tracks = self.recent(state.memory, state.may_read_scenes)
         frames = np.array(self._frames)[-len(tracks) :] if state.needs_frames else None
-        if (reader := self._readers.get(state)) is None:
-            reader = self._readers[state] = NewestState(state, tracks, frames)
-        return reader(tracks, frames, self._scenes), reader.resp
+        states, lengths = state.of(tracks, frames)
+        return states[-1].copy(), lengths
 
 
 @compiled
