@@ -20,9 +20,9 @@ from rollouts.envs.environments import (
     EnvSettings,
     Spaces,
     game_slug,
-    legacy_changes_frames,
     make_env,
 )
+from rollouts.legacy.frames import legacy_changes_frames
 from rollouts.errors import UsageError
 from rollouts.formats.folders import open_rollouts
 from rollouts.storage.agents_folder import AgentsFolder

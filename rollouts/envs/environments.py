@@ -15,7 +15,7 @@ import gymnasium as gym
 import numpy as np
 
 from rollouts.envs.domains import PARALLEL_DOMAINS
-from rollouts.envs.layouts import layout_of, legacy_layout
+from rollouts.envs.layouts import layout_of
 from rollouts.envs.masks import RefuseMasks, refuse_observed_mask
 from rollouts.envs.parallel import AgentEnv, SharedEnv, is_parallel
 from rollouts.envs.pictures import (
@@ -31,6 +31,7 @@ from rollouts.envs.pictures import (
 )
 from rollouts.envs.supplying import Supplying, WithoutPictures
 from rollouts.errors import UsageError
+from rollouts.legacy.layouts import legacy_layout
 from rollouts.storage.keys import key, restored
 from rollouts.supplied import INFO
 
@@ -529,14 +530,3 @@ def _pictures(env: gym.Env, settings: EnvSettings) -> Pictures:
     return Pictures(env, layout)
 
 
-def legacy_changes_frames(settings: EnvSettings) -> bool:
-    """Whether a `legacy` run reads other frames from this environment than a new run does."""
-
-    def frame_of_noise(legacy: bool) -> np.ndarray:
-        with make_env(replace(settings, legacy=legacy)) as env:
-            pictures = find_wrapper(env, Pictures)
-            space = picture_part((pictures.env if pictures else env).observation_space)
-        noise = np.random.default_rng(0).integers(2, size=space.shape).astype(space.dtype)
-        return pictures.layout.frame(noise) if pictures else as_frame(noise)
-
-    return not np.array_equal(frame_of_noise(legacy=True), frame_of_noise(legacy=False))

@@ -1,7 +1,7 @@
 """The one place where an environment is stepped, and where all that it gives is checked."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -16,10 +16,9 @@ from rollouts.storage.ledger import StepLedger
 from rollouts.storage.steps import Step
 from rollouts.supplied import Supplied
 
-_OLD_API = (
-    "{name} follows the old Gym API: {fault}. In Gymnasium, reset(seed=, options=) gives an "
-    "observation and an info, and step gives an observation, a reward, terminated, truncated and "
-    "an info."
+_API = (
+    "In Gymnasium, unlike the old Gym, reset(seed=, options=) gives an observation and an info, "
+    "and step gives an observation, a reward, terminated, truncated and an info."
 )
 
 
@@ -49,7 +48,7 @@ class Game:
         self.max_game_steps = max_game_steps
         self.listeners: list[Callable[[Step], None]] = []
         self.around_step: Callable[[], AbstractContextManager[None]] = nullcontext
-        """Encloses each step that this game leads, and so the other agents' parts of it."""
+        """A context around each `step`, which also holds the other agents' parts of that step."""
         self.restart(seed)
 
     @property
@@ -58,25 +57,14 @@ class Game:
 
     @property
     def objects(self) -> Supplied | None:
-        """Those in `frame`, if the user supplies them."""
+        """The objects in `frame`, if the user supplies them."""
         return self._supplying.objects if self._supplying else None
 
     def restart(self, seed: int | None = None) -> None:
         """Begin a new game."""
-        try:
-            given: Any = self.env.reset(seed=seed)
-        except TypeError as error:
-            if not str(error).endswith(("argument 'seed'", "argument 'options'")):
-                raise
-            raise UsageError(_OLD_API.format(name=self._name, fault=error)) from None
-        except ValueError as error:  # in a wrapper
-            if "values to unpack (expected 2" not in str(error):
-                raise
-            given = None
-        if not isinstance(given, tuple | list) or len(given) != 2:
-            raise UsageError(_OLD_API.format(name=self._name, fault="its reset gives no info"))
         self.steps = 0
-        self.frame, self.lives = self._frame(given[0]), self._lives(given[1])
+        picture, info = self._values("reset", self.env.reset(seed=seed), 2)
+        self.frame, self.lives = self._frame(picture), self._lives(info)
         self.reward = self.score = 0.0
         self.terminated = self.truncated = False
 
@@ -94,16 +82,11 @@ class Game:
             return self.take(action)
 
     def take(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        """`step`, once that is charged. One charge covers all the agents of a game."""
-        objects, option, self.option = self.objects, self.option, None
-        try:
-            given = self.env.step(action + self.spaces.first_action)
-            picture, reward, terminated, truncated, info = given
-        except ValueError as error:  # in any wrapper too
-            if "(expected 5, got 4)" not in str(error):
-                raise
-            fault = "its step gives four values, not five"
-            raise UsageError(_OLD_API.format(name=self._name, fault=fault)) from None
+        """Take a step that is charged already. One charge covers all the agents of a game."""
+        objects, option = self.objects, self.option
+        self.option = None
+        given = self.env.step(action + self.spaces.first_action)
+        picture, reward, terminated, truncated, info = self._values("step", given, 5)
         self.steps += 1
         self.lives, self.reward = self._lives(info), self._number("reward", reward)
         before, self.frame = self.frame, self._frame(picture)
@@ -117,6 +100,11 @@ class Game:
     def publish(self, step: Step) -> None:
         for listener in self.listeners:
             listener(step)
+
+    def _values(self, method: str, given: Any, count: int) -> Sequence[Any]:
+        if not isinstance(given, tuple | list) or len(given) != count:
+            raise UsageError(f"The {method} of {self._name} must give {count} values. {_API}")
+        return given
 
     def _frame(self, observation: Any) -> np.ndarray:
         try:
@@ -134,9 +122,9 @@ class Game:
         if not isinstance(info, Mapping):
             raise self._refusal(f"{info!r} as its info, which must be a dict.")
         lives = info.get("lives")
-        return (
-            0 if lives is None or not np.size(lives) else int(self._number('info["lives"]', lives))
-        )
+        if lives is None or not np.size(lives):
+            return 0
+        return int(self._number('info["lives"]', lives))
 
     def _number(self, what: str, value: Any) -> float:
         try:

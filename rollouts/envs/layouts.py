@@ -65,7 +65,7 @@ def layout_of(env: gym.Env, first_observation: Callable[[], Any]) -> PictureLayo
         )
     if shape[axis] == 4 and not layout.is_binary:
         planes = np.moveaxis(layout.crop(first_observation()), axis, 0)
-        if _is_new_stack(planes):
+        if is_new_stack(planes):
             return layout.then(Cut(axis, -1))
         if _is_opaque(planes):
             return layout.then(Cut(axis, 0, 3))
@@ -89,31 +89,7 @@ def _rearranged(wrapper: str, shape: Shape) -> UsageError:
     )
 
 
-def legacy_layout(env: gym.Env, first_observation: Callable[[], Any]) -> PictureLayout:
-    """`layout_of`, as it was for runs made before version 5 of run.json.
-
-    Three or four planes are colour unless they look like a stack, and of any other number the
-    last is taken.
-    """
-    picture = blank(picture_part(env.observation_space))
-    layout = PictureLayout(picture.shape)
-    if picture.ndim == 4:
-        layout, picture = layout.then(Cut(0, -1)), picture[-1]
-    if picture.ndim != 3 or is_board(picture):
-        return layout
-    axis = plane_axis(picture.shape)
-    count = picture.shape[axis]
-    is_stack = count not in (1, 3, 4)
-    if count > 1 and (stacker := find_wrapper(env, gym.wrappers.FrameStackObservation)):
-        frame = _picture_shape(stacker.env.observation_space)
-        is_stack |= len(frame) < 3 or 1 in frame
-    if count == 4 and not is_stack:
-        is_stack = _is_new_stack(np.moveaxis(layout.crop(first_observation()), axis, 0))
-        return layout.then(Cut(axis, -1) if is_stack else Cut(axis, 0, 3))
-    return layout.then(Cut(axis, -1)) if is_stack else layout
-
-
-def _is_new_stack(planes: np.ndarray) -> bool:
+def is_new_stack(planes: np.ndarray) -> bool:
     """Whether (4, H, W) planes are one picture, after copies of it or after blank padding."""
     is_padded = (planes == planes[-1]).all() or not planes[:-1].any()
     return bool(is_padded and np.ptp(planes[-1]) > 0)
@@ -135,19 +111,19 @@ def _is_binary(space: gym.Space) -> bool:
 
 def _layers(env: gym.Env) -> list[_Layer]:
     """List the wrappers from the outermost inwards, through Gymnasium's and then PettingZoo's."""
-    layers = [_Layer(env, _picture_shape(env.observation_space))]
+    layers = [_Layer(env, picture_shape(env.observation_space))]
     while isinstance(env, gym.Wrapper):
         env = env.env
-        layers.append(_Layer(env, _picture_shape(env.observation_space)))
+        layers.append(_Layer(env, picture_shape(env.observation_space)))
     if isinstance(env, AgentEnv):
         inner, agent = env.shared.env, env.shared.ids[env.agent]
         while agent in getattr(inner, "possible_agents", ()):
-            layers.append(_Layer(inner, _picture_shape(inner.observation_space(agent))))
+            layers.append(_Layer(inner, picture_shape(inner.observation_space(agent))))
             inner = vars(inner).get("env", vars(inner).get("aec_env"))
     return layers
 
 
-def _picture_shape(space: gym.Space) -> Shape:
+def picture_shape(space: gym.Space) -> Shape:
     """The shape of the one array in a space that may be a picture; () if there is none."""
     try:
         return picture_part(space).shape or ()

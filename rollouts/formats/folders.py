@@ -14,6 +14,7 @@ from rollouts.envs.environments import Spaces
 from rollouts.errors import UsageError
 from rollouts.formats.dumps import OBJECT_DUMPS, notes_path, read_lines, with_notes
 from rollouts.formats.minari import MinariRollouts, find_dataset
+from rollouts.legacy.chunks import objects_of_version_3
 from rollouts.storage.files import PathLike, blaming, damaged, read_arrays, read_json
 from rollouts.storage.steps import Rollouts, Step, decode_picture
 from rollouts.supplied import INFO, Supplied, SuppliedSteps
@@ -125,11 +126,8 @@ class ChunkRollouts(Rollouts):
         """The objects of each step of one chunk."""
         path = chunk_path(self.folder, index)
         names = tuple(read_arrays(path, "object_names")["object_names"].ravel().tolist())
-        if version_3 := read_arrays(path, "objects", optional=True):
-            table = version_3["objects"]
-            if table.shape != (self.chunks[index], len(names), 5):
-                raise damaged(path, f"its objects have the shape {table.shape}.")
-            return (Supplied(source, names, values) for values in table)
+        if version_3 := objects_of_version_3(path, self.chunks[index], names, source):
+            return version_3
         (counts,) = self._columns(index, "object_counts").values()
         indices, values = read_arrays(path, "object_indices", "object_values").values()
         are_whole = counts.dtype.kind == indices.dtype.kind == "i" and (counts >= 0).all()

@@ -11,6 +11,7 @@ import gymnasium as gym
 from rollouts.edges import edge_folder, edge_of_folder
 from rollouts.envs.environments import EnvSettings, Spaces
 from rollouts.errors import UsageError
+from rollouts.legacy.run_file import discoveries_before_version_5
 from rollouts.storage.files import (
     PathLike,
     blaming,
@@ -129,19 +130,9 @@ class RunFolder:
                 content.get("net_params"),
             )
         if "discoveries" not in content:
-            return replace(run, discoveries=run._discoveries_before_version_5())
+            found = discoveries_before_version_5(run.pending, run.hypotheses)
+            return replace(run, discoveries=tuple(restored(Discovery, flags) for flags in found))
         return run
-
-    def _discoveries_before_version_5(self) -> tuple[Discovery, ...]:
-        """Such a run names its flags only while it is interrupted, in the name of its job."""
-        job = str(read_json(self.pending).get("job")) if self.pending.exists() else ""
-        if not job.startswith("discover-chain"):
-            return (Discovery(),) if self.hypotheses.exists() else ()
-        words, bracket, flags = job.partition("[")
-        with blaming(self.pending):
-            named = dict(ast.literal_eval(bracket + flags)) if bracket else {}
-            note_stored(named)
-            return (Discovery("--no-options" in words, **named),)
 
     def save(self) -> None:
         content = {

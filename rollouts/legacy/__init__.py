@@ -1,0 +1,1 @@
+"""What only runs and rollouts of earlier formats need."""
