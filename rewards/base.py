@@ -20,16 +20,16 @@ class Reward(ABC):
     """
 
     form: ClassVar[str]
-    """That of its kind of edge."""
+    """The name of the reward's kind of edge, such as "bounce"."""
     reads_scenes: ClassVar[bool] = False
-    """Whether it watches `Tracks.scenes`, and needs no positions by name."""
+    """Whether the reward watches `Tracks.scenes`, and needs no positions by name."""
     sign: ClassVar[int] = 1
     """-1 if its option is to avoid the change."""
     window: int
     mode: int = 0
-    """The change that it rewards."""
+    """The number of the change that is rewarded."""
     modes: Modes | None = None
-    """Set if its changes are directions of motion."""
+    """The modes, if the changes are directions of motion."""
     parameter_minmax: np.ndarray | None = None
     """(2, P): the range of the parameter, for a reward that takes one."""
 
@@ -49,7 +49,7 @@ class Reward(ABC):
 
     @abstractmethod
     def describe(self) -> str:
-        """What it rewards, in words."""
+        """What is rewarded, in words."""
 
     @abstractmethod
     def determine_changed(
@@ -64,10 +64,10 @@ class Reward(ABC):
         self, trajectories: np.ndarray, starts: np.ndarray | None = None
     ) -> np.ndarray:
         """(N,): the reward for arriving at each step."""
-        return 1.0 * (self.determine_changed(trajectories, starts) == self.mode)
+        return (self.determine_changed(trajectories, starts) == self.mode).astype(float)
 
     def to_json(self) -> dict[str, Any]:
-        """By default its attributes, which must then be its constructor's arguments."""
+        """Store the reward: by default its attributes, which its constructor must then take."""
         arrays = [name for name, value in vars(self).items() if isinstance(value, np.ndarray)]
         return {"form": self.form, "arguments": as_json(vars(self)), "arrays": arrays}
 
@@ -86,7 +86,7 @@ class Reward(ABC):
         return np.hstack([tracks.path(name) for name in self.names])
 
     def changes_in(self, tracks: Tracks) -> np.ndarray:
-        """(N,): `determine_changed`, for tracks."""
+        """Apply `determine_changed` to tracks."""
         return self.determine_changed(self.get_trajectories(tracks), tracks.starts)
 
     def losses(self, tracks: Tracks) -> np.ndarray:
@@ -96,7 +96,7 @@ class Reward(ABC):
     def may_have_changed(self, recent: Tracks) -> bool:
         """False if a quick check shows no change at the last of these steps, all of one game.
 
-        It spares play most calls of `determine_changed`. A subclass does not inherit it.
+        The check spares play most calls of `determine_changed`. A subclass does not inherit it.
         """
         return True
 
@@ -137,7 +137,7 @@ def as_tracks(source: Tracks | PathLike) -> Tracks:
 
 
 def last_reward(reward: Reward, computed: np.ndarray) -> float:
-    """Of what its `compute_reward` gave. One NaN would spoil a network's weights for good."""
+    """The last of the `computed` rewards, checked: one NaN would spoil a network's weights."""
     if not np.isfinite(last := float(computed[-1])):
         raise UsageError(
             f"{type(reward).__name__}.compute_reward gave {last}, and a reward must be finite. "

@@ -19,7 +19,7 @@ def span_of(places: np.ndarray) -> float:
 
 
 class BlockReward(GoalReward):
-    """Its parameter is the (row, col) of a target block.
+    """Rewards a hit near a target block, whose (row, col) is the parameter.
 
     A hit gives (D - distance from the target to the block hit) / D, where D is the `span` of the
     blocks. Losing `tail` gives -1.
@@ -99,7 +99,7 @@ class BlockReward(GoalReward):
         starts: np.ndarray | None = None,
         parameters: np.ndarray | Sequence[float] | None = None,
     ) -> np.ndarray:
-        """(N,), for one (2,) target or (N, 2). With none, each hit's own block is the target."""
+        """The (N,) rewards for a (2,) target, or (N, 2). By default the block hit is the target."""
         paths, starts = self._checked(trajectories, starts, 2 + len(self.places))
         hits = self.determine_changed(paths, starts)
         targets = self.places[hits] if parameters is None else np.asarray(parameters, float)

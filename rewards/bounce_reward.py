@@ -47,7 +47,7 @@ class BounceReward(ChangepointReward):
     def sides(self) -> np.ndarray:
         """(modes,): which way along the line of contact each mode leaves, as -1, 0 or 1."""
         along = self.modes.headings @ self.contact.tangent
-        return np.sign(along) * (np.abs(along) > NOTICEABLE)
+        return np.where(np.abs(along) > NOTICEABLE, np.sign(along), 0)
 
     def of_any_mode(self) -> Self:
         modes = Modes(
@@ -81,7 +81,10 @@ class BounceReward(ChangepointReward):
         return cls(content["head"], content["tail"], contact, modes, content["mode"])
 
     def _velocities(self, paths: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        """Four sightings make a bounce: the head comes, comes no nearer, and then leaves."""
+        """The (N, 2) velocity at which the head leaves a bounce; NaN at all other steps.
+
+        Four sightings make a bounce: the head comes, comes no nearer, and then leaves.
+        """
         velocities = np.full((len(paths), 2), np.nan)
         head, tail = paths[:, :2], paths[:, 2:]
         seen = np.flatnonzero(~np.isnan(head[:, 0]))
@@ -102,7 +105,7 @@ class BounceReward(ChangepointReward):
 def bounce_rewards(
     tracks: Tracks, head: str, tail: str, touch: np.ndarray, settings: Settings = DEFAULTS
 ) -> list[Reward]:
-    """One reward for each way in which `head` leaves after a changepoint beside `tail`.
+    """One reward for each direction in which `head` leaves after a changepoint beside `tail`.
 
     `touch`, (2,), is the distance between their centres when they touch, along each axis.
     """
@@ -119,7 +122,7 @@ def bounce_rewards(
     contact = ContactLine(normal, depth, touch, least, settings.constant(LOST_AFTER), RESET_JUMP)
     precise = contact.is_precise(tail_path, tracks.starts)
     resolution = FINE_RESOLUTION if precise else config.resolution
-    # One that meets a wall at once seems to leave straight, which no option can bring about.
+    # A head that meets a wall at once seems to leave straight, which no option can bring about.
     onward = (look_ahead(head_path, tracks.starts, 3) - head_path)[turns.after] / 3
     speeds = np.linalg.norm(turns.outgoing, axis=1)
     steady = bounces & (np.linalg.norm(onward - turns.outgoing, axis=1) <= speeds / 3)
@@ -133,7 +136,7 @@ def bounce_rewards(
 
 
 def _are_jumps(turns: Turns, moves: np.ndarray, min_move: float) -> np.ndarray:
-    """(T,): the turns that are `RESET_JUMP` times faster than the head flies, by its (N, 2) moves.
+    """bool (T,): the turns that are `RESET_JUMP` times faster than the head's steady `moves`.
 
     A false sighting makes them, and at such a speed any place is within a step of the tail.
     """
@@ -144,7 +147,11 @@ def _are_jumps(turns: Turns, moves: np.ndarray, min_move: float) -> np.ndarray:
 
 
 def _normal(tail_path: np.ndarray, kick: np.ndarray) -> np.ndarray:
-    """Across the tail's line if it keeps to one, else along the head's total change of velocity."""
+    """The unit normal of the line of contact.
+
+    If the tail keeps to a line, the normal is across that. Otherwise it is along `kick`, the sum of
+    the head's changes of velocity beside the tail.
+    """
     places = tail_path[~np.isnan(tail_path[:, 0])]
     spans = np.ptp(np.quantile(places, [0.02, 0.98], axis=0), axis=0)
     if spans.min() < LEVEL * spans.max():  # a few false sightings would tilt a fitted line

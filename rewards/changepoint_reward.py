@@ -73,7 +73,7 @@ class ChangepointReward(Reward):
 
 
 def motion_rewards(tracks: Tracks, head: str, settings: Settings = DEFAULTS) -> list[Reward]:
-    """One reward for each way in which `head` moves between its changepoints."""
+    """One reward for each direction in which `head` moves between its changepoints."""
     path = tracks.path(head)
     velocities = mean_velocities(path, find_segments(path, tracks.starts, settings))
     velocities = velocities[~np.isnan(velocities[:, 0])]

@@ -46,11 +46,11 @@ MAX_HIDDEN = 20
 class Finding(NamedTuple):
     evidence: Evidence
     reward: EventReward
-    """With the mode and the delay that the data speak for most."""
+    """The reward, with the change and the delay for which the evidence is strongest."""
 
 
 class EventFinder:
-    """Weighs events in tracks that have scenes, rewards and lives."""
+    """Tests for events in tracks that have scenes, rewards and lives."""
 
     def __init__(self, tracks: Tracks, player: Participant, settings: Settings) -> None:
         self.settings = settings
@@ -64,27 +64,34 @@ class EventFinder:
         self._player = replace(player, size=(int(height), int(width)))
 
     def is_part(self, head: Participant) -> bool:
-        """Of the player."""
+        """Whether a class is a part of the player's own sprite."""
         return self._parts.issuperset(head.labels)
 
     def touch(self, head: Participant) -> Finding:
-        """What the player covers also loses its shape, so that is no mode."""
+        """Test whether the head vanishes or changes colour after the player touches it.
+
+        A change of shape does not count, since anything that the player covers changes shape.
+        """
         return self._change(TouchReward(self._player, head), (Change.VANISHES, Change.COLOUR))
 
     def hit(self, head: Participant, tail: Participant) -> Finding:
+        """Test whether the head changes in any way after the tail, a shot, touches it."""
         return self._change(HitReward(self._player, head, tail), tuple(Change))
 
     def avoid(self, head: Participant) -> Finding:
-        """The counter of lives falls well after the fatal moment."""
+        """Test whether touching the head costs a life, or throws the player back.
+
+        The counter of lives falls well after the fatal moment, so long delays are tried.
+        """
         reward = AvoidReward(self._player, head)
         contacts = reward.steps_in(self._events)
-        setbacks = {
+        harms = {
             "costs a life": (self._lost_lives, MAX_LIFE_DELAY),
             "throws it back": (self._thrown_back, 1),
         }
         tests = {
             change: self._test(contacts, steps, range(0, longest, 2), 2 * WINDOW).evidence
-            for change, (steps, longest) in setbacks.items()
+            for change, (steps, longest) in harms.items()
         }
         change = max(tests, key=lambda change: (tests[change].significant, tests[change].z))
         if tests["costs a life"].significant:  # after which the player is put back too
@@ -95,7 +102,10 @@ class EventFinder:
         )
 
     def spawn(self, head: Participant) -> Finding:
-        """The actions that fire are chosen on every other event, and tested on the rest."""
+        """Test whether some actions make the head appear at the player and leave it.
+
+        The actions that fire are chosen on every other event, and tested on the rest.
+        """
         reward, actions = SpawnReward(self._player, head), self.tracks.actions
         steps = np.flatnonzero(reward.steps_in(self._events))
         held_out, usual = np.isin(np.arange(len(actions)), steps[1::2]), np.bincount(actions)
@@ -110,13 +120,16 @@ class EventFinder:
         return Finding(best_of(best, tests, MIN_SPAWN_Z), reward)
 
     def spawn_share(self, head: Participant) -> float:
-        """Of the steps in which it appears, those in which it does so at the player, and leaves."""
+        """The share of the head's appearances in which it starts at the player and leaves it."""
         appears = (self._events.appearances & self._events.of_class(head.labels)).any(axis=1)
         fired = SpawnReward(self._player, head).steps_in(self._events)
         return float(np.count_nonzero(fired) / max(appears.sum(), 1))
 
     def ride(self, head: Participant) -> Finding:
-        """Only steps in which the actions ask for no move count, or a chase would be a ride."""
+        """Test whether the player moves with the head while it touches it.
+
+        Only steps in which the actions ask for no move count, or a chase would pass for a ride.
+        """
         events, is_idle = self._events, np.abs(self._asked).sum(axis=(0, 2)) == 0
         order = events.along_tracks(events.of_class(head.labels) & is_idle[:, None])
         series = events.at_player.ravel()[order], events.with_player.ravel()[order]
@@ -124,7 +137,7 @@ class EventFinder:
         return Finding(found.evidence, RideReward(self._player, head))
 
     def pays(self, reward: EventReward) -> bool:
-        """Whether the game's reward comes with its events."""
+        """Whether the game's reward comes with the events of `reward` more often than by chance."""
         assert self.tracks.rewards is not None
         steps, width = reward.steps_in(self._events), WINDOW
         delays = range(-reward.within - width, 1)
@@ -153,8 +166,10 @@ class EventFinder:
         return Finding(evidence, replace(reward, change=change.value, within=within))
 
     def _backwards(self, causes: np.ndarray, effects: np.ndarray, test: Coincidence) -> Coincidence:
-        """Few contacts change what has changed colour already. So where their `test` fails, ask
-        whether the changes come after contacts. Both are bool (S,)."""
+        """Test whether the `effects` come after `causes`, both bool (S,), once `test` has failed.
+
+        Few contacts change what has changed colour already, so the forward test may miss it.
+        """
         back = self._test(effects[::-1], causes[::-1], self._delays, WINDOW)
         if back.evidence.significant:
             return back
@@ -164,8 +179,10 @@ class EventFinder:
     def _hidden(
         self, vanishings: np.ndarray, members: np.ndarray, contacts: np.ndarray
     ) -> np.ndarray:
-        """bool (N, K): vanishings after a contact that another of the class soon makes good, on
-        the same course. The instance was only covered."""
+        """bool (N, K): the vanishings in which an instance was only covered.
+
+        These follow a contact, and another instance of the class soon appears on the same course.
+        """
         instances = self._events.instances
         hidden = self._events.first_after(contacts, vanishings, len(self._delays) + WINDOW)
         born, columns = np.nonzero(members & (instances["age"] == 0))
@@ -184,10 +201,11 @@ class EventFinder:
         while ago. What is covered for a moment does neither."""
         instances, span = self._events.instances.ravel(), 2 * WINDOW
         fields = ("red", "green", "blue") if change is Change.COLOUR else ("height", "width")
-        looks = np.column_stack([instances[name][order].astype(int) for name in fields])
+        features = np.column_stack([instances[name][order].astype(int) for name in fields])
         identities = instances["identity"][order]
         differs = (
-            np.abs(np.roll(looks, span, axis=0) - np.roll(looks, -span, axis=0)).max(axis=1) > 1
+            np.abs(np.roll(features, span, axis=0) - np.roll(features, -span, axis=0)).max(axis=1)
+            > 1
         )
         is_known = np.roll(identities, span) == identities
         return (differs & is_known) | (np.roll(identities, -span) != identities)
@@ -199,13 +217,13 @@ class EventFinder:
 
     @cached_property
     def _lost_lives(self) -> np.ndarray:
-        """bool (N,)."""
+        """bool (N,): the steps at which the counter of lives falls."""
         assert self.tracks.lives is not None
         return (np.diff(self.tracks.lives, prepend=0) < 0) & ~self.tracks.starts
 
     @cached_property
     def _moves(self) -> np.ndarray:
-        """(N, 2): the player's, into each step, with the camera's."""
+        """(N, 2): the player's move into each step, with the camera's move added."""
         player = self._scenes.instances[:, 0]
         return (
             np.column_stack([player["row_velocity"], player["col_velocity"]]) + self._scenes.camera
@@ -213,28 +231,31 @@ class EventFinder:
 
     @cached_property
     def _asked(self) -> np.ndarray:
-        """(SPAN + 1, N, 2): the way in which each of the last actions usually moves the player."""
+        """(SPAN + 1, N, 2): the direction in which each of the last actions moves the player."""
         actions = self.tracks.actions
         effects = clear_directions(mean_directions(actions, self._moves, actions.max() + 1))
         return np.array([np.roll(effects[actions], 1 + lag, axis=0) for lag in range(SPAN + 1)])
 
     @cached_property
-    def _recent_ways(self) -> np.ndarray:
+    def _recent_directions(self) -> np.ndarray:
         """(N, 2): -1, 0 or 1 for the player's motion over the last `SPAN` steps."""
         moved = sum(np.roll(self._moves, lag, axis=0) for lag in range(SPAN))
-        return np.sign(moved) * (np.abs(moved) >= SPAN * MIN_SPEED)
+        return np.where(np.abs(moved) >= SPAN * MIN_SPEED, np.sign(moved), 0)
 
     @cached_property
     def _drifts(self) -> np.ndarray:
-        """bool (N,): the player moves in a way that none of the last actions asked for."""
-        ways = self._recent_ways
-        return ((ways != 0) & (self._asked != ways).all(axis=0)).any(axis=1)
+        """bool (N,): the player moves in a direction that none of the last actions asked for."""
+        directions = self._recent_directions
+        return ((directions != 0) & (self._asked != directions).all(axis=0)).any(axis=1)
 
     @cached_property
     def _thrown_back(self) -> np.ndarray:
-        """bool (N,): it turns back, though none of the last actions asked for that. Of one
-        that hops or falls, that says nothing."""
-        ways, before = self._recent_ways, np.roll(self._recent_ways, SPAN, axis=0)
-        turns = ((ways * before < 0) & (self._asked != ways).all(axis=0)).any(axis=1)
-        obeys = self._drifts.sum() <= MAX_DRIFT * ways.any(axis=1).sum()
+        """bool (N,): the player turns back, though none of the last actions asked for that.
+
+        This is never true of a player that often drifts, as one does that hops or falls.
+        """
+        directions = self._recent_directions
+        before = np.roll(directions, SPAN, axis=0)
+        turns = ((directions * before < 0) & (self._asked != directions).all(axis=0)).any(axis=1)
+        obeys = self._drifts.sum() <= MAX_DRIFT * directions.any(axis=1).sum()
         return turns & ~np.roll(turns, 1) & obeys

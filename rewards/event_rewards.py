@@ -21,7 +21,7 @@ class Participant:
 
     name: str = key("name")
     labels: tuple[int, ...] = key("labels", read=tuple)
-    """Those that its instances have in a scene."""
+    """The labels that the participant's instances have in a scene."""
     size: tuple[int, int] = key("size", read=tuple)
     """The usual height and width, in pixels."""
 
@@ -60,7 +60,7 @@ class EventReward(Reward):
         """bool (N, K): the instances to which the event happens."""
 
     def steps_in(self, events: Events) -> np.ndarray:
-        """bool (N,)."""
+        """bool (N,): the steps at which the event happens to any instance."""
         return np.asarray(self.instances_in(events).any(axis=1))
 
     def determine_changed(
@@ -79,18 +79,20 @@ class EventReward(Reward):
         return np.where(self.determine_changed(trajectories, starts) == 0, float(self.sign), 0.0)
 
     def can_begin(self, trajectories: np.ndarray) -> bool:
-        """While the player and the head are in sight."""
+        """Whether the player and the head are both in sight."""
         player, others = trajectories[-1, 0], trajectories[-1, 1:]
         is_head = np.isin(others["label"], self.head.labels) & (others["height"] > 0)
         return bool(is_head.any() and not player["unseen"])
 
     def get_trajectories(self, source: Tracks | PathLike) -> np.ndarray:
-        """A dump holds positions alone, so it shows no change of colour or of shape."""
+        """The scenes' `INSTANCE` (N, K). Those of a dump show no change of colour or of shape."""
         tracks = as_tracks(source)
         if tracks.scenes:
             return tracks.scenes.instances
-        parties = filter(None, (self.player, self.head, self.tail))
-        instances = np.hstack([_from_positions(tracks, party) for party in parties])
+        participants = filter(None, (self.player, self.head, self.tail))
+        instances = np.hstack(
+            [_from_positions(tracks, participant) for participant in participants]
+        )
         instances["identity"] = np.arange(instances.shape[1])
         return instances.astype(INSTANCE)
 
@@ -114,11 +116,11 @@ class TouchReward(EventReward):
     form = "touch"
 
     def contacts_in(self, events: Events) -> np.ndarray:
-        """bool (N, K)."""
+        """bool (N, K): where a contact with an instance of the head begins."""
         return events.contacts(events.of_class(self.head.labels))
 
     def changes_of(self, events: Events, change: Change) -> np.ndarray:
-        """bool (N, K)."""
+        """bool (N, K): the instances that undergo `change`."""
         return events.changes(change)
 
     def instances_in(self, events: Events) -> np.ndarray:
@@ -130,7 +132,7 @@ class TouchReward(EventReward):
 
 
 class HitReward(TouchReward):
-    """The same, when something that the player has sent off touches it."""
+    """The head vanishes or changes after something that the player has fired touches it."""
 
     form = "hit"
 
@@ -139,7 +141,7 @@ class HitReward(TouchReward):
         return events.contacts(events.of_class(self.head.labels), events.of_class(self.tail.labels))
 
     def changes_of(self, events: Events, change: Change) -> np.ndarray:
-        """Those at the player are its own doing."""
+        """Leave out changes at the player, which the player caused and not its shot."""
         return events.changes(change) & ~events.at_player
 
     def describe(self) -> str:
@@ -147,7 +149,10 @@ class HitReward(TouchReward):
 
 
 class AvoidReward(EventReward):
-    """-1 when the player comes to touch the head. Lives are not known in play, and fall late."""
+    """Gives -1 when the player comes to touch the head.
+
+    The contact is punished in place of the lost life, which play cannot see and which comes late.
+    """
 
     form = "avoid"
     sign = -1
@@ -175,7 +180,7 @@ class SpawnReward(EventReward):
 
 
 class RideReward(EventReward):
-    """1 for each step in which the player touches the head and moves as that does."""
+    """Gives 1 for each step in which the player touches the head and moves along with it."""
 
     form = "ride"
 
@@ -186,17 +191,19 @@ class RideReward(EventReward):
         return self._paying(f"{self.player.name} rides on {self.head.name}")
 
 
-def _from_positions(tracks: Tracks, party: Participant) -> np.ndarray:
-    """`INSTANCE` (N, instances). One that is absent lingers, as it does in a tracker."""
-    columns, steps = tracks.instances(party.name), np.arange(len(tracks))[:, None]
+def _from_positions(tracks: Tracks, participant: Participant) -> np.ndarray:
+    """Build `INSTANCE` (N, instances) from positions. An absent one lingers, as in a tracker."""
+    columns, steps = tracks.instances(participant.name), np.arange(len(tracks))[:, None]
     present, places = tracks.attributes[:, columns] != 0, tracks.positions[:, columns]
     unseen = steps - np.maximum.accumulate(np.where(present, steps, -1 - HIDDEN))
     age = steps - 1 - np.maximum.accumulate(np.where(present, -1, steps))
-    moves = np.nan_to_num(differences(places, tracks.starts)) * (age > 0)[..., None]
+    moves = np.nan_to_num(differences(places, tracks.starts))
+    moves[age <= 0] = 0
     instances = np.zeros(present.shape, INSTANCE)
     instances["row"], instances["col"] = places.transpose(2, 0, 1)
     instances["row_velocity"], instances["col_velocity"] = moves.transpose(2, 0, 1)
-    instances["height"], instances["width"] = party.size[0] * (unseen <= HIDDEN), party.size[1]
-    instances["label"] = party.labels[0] if party.labels else -1
+    instances["height"] = np.where(unseen <= HIDDEN, participant.size[0], 0)
+    instances["width"] = participant.size[1]
+    instances["label"] = participant.labels[0] if participant.labels else -1
     instances["age"], instances["unseen"] = age.clip(0, 1000), unseen.clip(0, 1000)
     return instances

@@ -1,7 +1,7 @@
-"""Events: the changepoints in the presence, the look and the motion of a scene's instances.
+"""Events: the changepoints in the presence, appearance and motion of a scene's instances.
 
 Each table is (N, K), like `Scenes.instances`, whose first column is the player. No step looks
-ahead. Stored rewards assume every number here, so none is a setting.
+ahead. Stored rewards assume the thresholds of contacts and changes, so those must not change.
 """
 
 from enum import StrEnum
@@ -13,13 +13,15 @@ from rollouts.scenes import HIDDEN, colour_gap, positions_of, size_gap, sizes_of
 from rollouts.util.compiled import compiled
 
 MARGIN = 1.0
-"""Pixels between two boxes that still touch."""
+"""The widest gap, in pixels, between two boxes that count as touching."""
 SPAN = 4
 """Steps over which two motions are compared."""
-MIN_COLOUR_GAP, MIN_SIZE_GAP = 32, 0.5
-"""Of a change in colour, in grey levels; and of one in shape, by `size_gap`."""
+MIN_COLOUR_GAP = 32
+"""The least difference, in grey levels of any channel, that is a change of colour."""
+MIN_SIZE_GAP = 0.5
+"""The least `size_gap` that is a change of shape."""
 MIN_SPEED = 0.4
-"""Pixels a step, of an instance that moves."""
+"""The least speed, in pixels a step, at which an instance counts as moving."""
 PART_SHARE = 0.6
 """A class that touches the player in this share of its sightings is a part of the player."""
 PART_MOVES = 0.35
@@ -35,7 +37,10 @@ class Change(StrEnum):
 
 
 class Events:
-    """Of `INSTANCE` (N, K) with bool (N,) `starts`, for a player of a (2,) size in pixels."""
+    """Finds events among `INSTANCE` (N, K). Every method's table of bools is (N, K) too.
+
+    `starts`, bool (N,), marks each game's first step, and `player_size` is (2,), in pixels.
+    """
 
     def __init__(self, instances: np.ndarray, starts: np.ndarray, player_size: np.ndarray) -> None:
         self.instances, self._player_size = instances, np.asarray(player_size, float)
@@ -43,18 +48,20 @@ class Events:
         """The column that each instance had a step before, or -1."""
 
     def of_class(self, labels: tuple[int, ...]) -> np.ndarray:
-        """bool: the instances that have one of those labels, or had it a step before."""
+        """Mark the instances that have one of those labels, or had it a step before."""
         return _members(self.instances, self.previous, np.array(labels))
 
     def contacts(self, heads: np.ndarray, tails: np.ndarray | None = None) -> np.ndarray:
-        """bool: where one of the `heads` comes to touch one of the `tails`, or else the player.
-        What appears beside it has not come there."""
+        """Mark where one of the `heads` comes to touch one of the `tails`, or else the player.
+
+        An instance that is touching already when it first appears makes no contact.
+        """
         touching = self.at_player if tails is None else _touching(self.instances, heads, tails)
         return _onsets(touching, heads, self.previous)
 
     @cached_property
     def at_player(self) -> np.ndarray:
-        """bool: the instances that touch the player, or will within a step."""
+        """Mark the instances that touch the player, or will within a step."""
         return _at_player(self.instances, self._player_size)
 
     def take_in_parts(self) -> tuple[set[int], np.ndarray]:
@@ -62,7 +69,7 @@ class Events:
         that touch it in `PART_SHARE` of their sightings, or go with it in `PART_MOVES` of its
         moves.
 
-        Returns their labels, and its (2,) size.
+        Returns the labels of those classes, and the player's new (2,) size.
         """
         labels, touching = self.instances["label"][:, 1:], self.at_player[:, 1:]
         seen = (labels >= 0) & (self.instances["height"][:, 1:] > 0)
@@ -80,7 +87,7 @@ class Events:
         return set(parts.tolist()), self._player_size
 
     def changes(self, change: Change) -> np.ndarray:
-        """bool."""
+        """Mark the instances that undergo `change`."""
         return self._changes & (1 << list(Change).index(change)) > 0
 
     @cached_property
@@ -89,21 +96,21 @@ class Events:
 
     @cached_property
     def appearances(self) -> np.ndarray:
-        """bool: the instances that appeared two steps ago, and are still seen."""
+        """Mark the instances that appeared two steps ago, and are still seen."""
         return np.asarray((self.instances["age"] == 2) & (self.instances["unseen"] == 0))
 
     @cached_property
     def departures(self) -> np.ndarray:
-        """bool: the instances that appeared at the player two steps ago, and are leaving it."""
+        """Mark the instances that appeared at the player two steps ago, and are leaving it."""
         return _departures(self.instances, self.previous, self._player_size)
 
     @cached_property
     def with_player(self) -> np.ndarray:
-        """bool: the instances that have moved over the last `SPAN` steps, and the player alike."""
+        """Mark the instances that have moved over the last `SPAN` steps, and the player alike."""
         return _with_player(self.instances, self.previous)
 
     def first_after(self, causes: np.ndarray, effects: np.ndarray, within: int) -> np.ndarray:
-        """bool: of the `effects`, each instance's first `within` so many steps of a cause."""
+        """Mark each instance's first effect that comes at most `within` steps after a cause."""
         return _first_after(causes, effects, self.previous, within)
 
     def along_tracks(self, chosen: np.ndarray) -> np.ndarray:
@@ -117,8 +124,12 @@ class Events:
 def _previous(instances: np.ndarray, starts: np.ndarray) -> np.ndarray:
     previous = np.full(instances.shape, -1, np.int16)
     for t in range(1, len(instances)):
-        for k in range(1, 0 if starts[t] else instances.shape[1]):
-            for old in range(1, instances.shape[1] if instances[t, k]["height"] else 0):
+        if starts[t]:
+            continue
+        for k in range(1, instances.shape[1]):
+            if not instances[t, k]["height"]:
+                continue
+            for old in range(1, instances.shape[1]):
                 before = instances[t - 1, old]
                 if before["height"] and before["identity"] == instances[t, k]["identity"]:
                     previous[t, k] = old
@@ -140,8 +151,10 @@ def _members(instances: np.ndarray, previous: np.ndarray, labels: np.ndarray) ->
 
 @compiled
 def _touch(one: np.void, other: np.void, height: float, width: float) -> bool:
-    """Whether they touch, if the `other` is of that size, now or on their ways to the next step.
-    Things are often removed in the very step that brings them together."""
+    """Whether two instances touch, now or before the next step. `other` has the given size.
+
+    Things are often removed in the very step that brings them together.
+    """
     rows, cols = one["row"] - other["row"], one["col"] - other["col"]
     next_rows = rows + one["row_velocity"] - other["row_velocity"]
     next_cols = cols + one["col_velocity"] - other["col_velocity"]
@@ -158,7 +171,9 @@ def _at_player(instances: np.ndarray, size: np.ndarray) -> np.ndarray:
     touching = np.zeros(instances.shape, np.bool_)
     for t in range(len(instances)):
         player = instances[t, 0]
-        for k in range(1, instances.shape[1] if player["unseen"] <= 1 else 0):
+        if player["unseen"] > 1:
+            continue
+        for k in range(1, instances.shape[1]):
             one = instances[t, k]
             touching[t, k] = one["height"] > 0 and _touch(one, player, size[0], size[1])
     return touching
@@ -170,7 +185,9 @@ def _touching(instances: np.ndarray, heads: np.ndarray, tails: np.ndarray) -> np
     for t in range(len(instances)):
         for j in range(1, instances.shape[1]):
             tail = instances[t, j]
-            for k in range(1, instances.shape[1] if tails[t, j] and tail["unseen"] <= 1 else 0):
+            if not tails[t, j] or tail["unseen"] > 1:
+                continue
+            for k in range(1, instances.shape[1]):
                 if heads[t, k] and not tails[t, k]:
                     touching[t, k] |= _touch(instances[t, k], tail, tail["height"], tail["width"])
     return touching
@@ -178,7 +195,7 @@ def _touching(instances: np.ndarray, heads: np.ndarray, tails: np.ndarray) -> np
 
 @compiled
 def _onsets(touching: np.ndarray, heads: np.ndarray, previous: np.ndarray) -> np.ndarray:
-    """After two steps apart, so that a box that wavers at the rim makes one contact."""
+    """Mark touches that follow two steps apart, so that a wavering box makes only one contact."""
     onsets = np.zeros(touching.shape, np.bool_)
     for t in range(2, len(touching)):
         for k in range(touching.shape[1]):
@@ -197,11 +214,12 @@ def _changes(instances: np.ndarray, previous: np.ndarray) -> np.ndarray:
         for k in range(instances.shape[1]):
             if previous[t, k] >= 0:
                 one, before = instances[t, k], instances[t - 1, previous[t, k]]
-                bits[t, k] = (
-                    1 * (one["unseen"] == HIDDEN)
-                    + 2 * (colour_gap(one, before) >= MIN_COLOUR_GAP)
-                    + 4 * (size_gap(one, before) >= MIN_SIZE_GAP)
-                )
+                if one["unseen"] == HIDDEN:
+                    bits[t, k] |= 1
+                if colour_gap(one, before) >= MIN_COLOUR_GAP:
+                    bits[t, k] |= 2
+                if size_gap(one, before) >= MIN_SIZE_GAP:
+                    bits[t, k] |= 4
     return bits
 
 
@@ -229,16 +247,17 @@ def _with_player(instances: np.ndarray, previous: np.ndarray) -> np.ndarray:
     alike = np.zeros(instances.shape, np.bool_)
     for t in range(SPAN, len(instances)):
         player, was = instances[t, 0], instances[t - SPAN, 0]
-        for k in range(0 if player["unseen"] or was["unseen"] else instances.shape[1]):
+        if player["unseen"] or was["unseen"]:
+            continue
+        for k in range(instances.shape[1]):
             old = k
             for back in range(SPAN):
                 old = previous[t - back, old] if old >= 0 else -1
             if old >= 0:
                 one, before = instances[t, k], instances[t - SPAN, old]
                 rows, cols = one["row"] - before["row"], one["col"] - before["col"]
-                apart = abs(player["row"] - was["row"] - rows) + abs(
-                    player["col"] - was["col"] - cols
-                )
+                apart = abs(player["row"] - was["row"] - rows)
+                apart += abs(player["col"] - was["col"] - cols)
                 moved = abs(rows) + abs(cols)
                 alike[t, k] = moved >= SPAN * MIN_SPEED and apart <= 0.4 * moved
     return alike

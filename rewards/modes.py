@@ -1,4 +1,4 @@
-"""Modes: the ways in which an object was seen to move. Each defines one reward."""
+"""Modes: the directions in which an object was seen to move. Each defines one reward."""
 
 from dataclasses import dataclass
 

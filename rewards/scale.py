@@ -77,7 +77,7 @@ def _background(rewards: np.ndarray, baseline: float) -> float:
 
 
 def _major_size(sizes: np.ndarray) -> float:
-    """The size of reward from which on the (N,) `sizes` make up three quarters of their sum."""
+    """The size such that the (N,) `sizes` at or above it make up three quarters of their sum."""
     sizes = np.sort(sizes)
     sizes = np.minimum(sizes, sizes[-min(MIN_COUNT, len(sizes))])
     totals = np.cumsum(sizes)

@@ -14,7 +14,7 @@ from rollouts.tracks import Tracks
 
 
 class ScoreReward(Reward):
-    """Its trajectory is the reward itself, (N, 1), and its one change is that the score moves."""
+    """The game's score. A trajectory is the (N, 1) rewards, and a change is any nonzero one."""
 
     form: ClassVar[str] = "score"
     window = 1

@@ -60,7 +60,7 @@ def numbered_names(count: int, taken: Sequence[str]) -> list[str]:
 
 
 def group_name(taken: Sequence[str]) -> str:
-    """A name for alike objects that have no role. It ends in a letter, as their numbers follow."""
+    """A name for a class that has no role. Numbers follow, so it ends in a letter."""
     letters = (each for length in range(1, 4) for each in product(ascii_uppercase, repeat=length))
     names = ("Group" + "".join(each) for each in letters)
     return next(name for name in names if name.lower() not in map(str.lower, taken))

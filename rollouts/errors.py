@@ -9,7 +9,7 @@ class UsageError(ValueError):
 
 
 class TooLittleData(UsageError):
-    """The steps so far, or those that are left, are too few to train an edge. More may do."""
+    """Too few steps are recorded, or are left in the budget, to train an edge."""
 
 
 def unknown(
@@ -17,7 +17,7 @@ def unknown(
 ) -> UsageError:
     """Build the error for a name that is not among `choices`, suggesting the closest.
 
-    Where they are too many to list, those `shown` are listed in their place.
+    If the choices are too many to list, give `shown`, which is listed in their place.
     """
     by_lower_case = {choice.lower(): choice for choice in choices}
     close = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)

@@ -8,18 +8,18 @@ from rollouts.util.compiled import compiled
 
 INSTANCE = np.dtype(
     [
-        # The middle of its box, and its smoothed move per step on the screen, in pixels.
+        # The middle of the instance's box, and its smoothed move per step on the screen, in pixels.
         ("row", np.float32),
         ("col", np.float32),
         ("row_velocity", np.float32),
         ("col_velocity", np.float32),
-        # Its pose: the share of the box that it fills; the offset of its centroid from the middle,
+        # The pose: the share of the box that is filled; the centroid's offset from the middle,
         # as a share of the box; and the correlation of its pixels' rows and columns.
         ("fill", np.float32),
         ("row_lean", np.float32),
         ("col_lean", np.float32),
         ("slant", np.float32),
-        # It keeps its identity for as long as it is followed.
+        # An instance keeps its identity for as long as it is followed.
         ("identity", np.int32),
         # In pixels. A row of a table that holds no instance has a height of 0.
         ("height", np.int16),
@@ -45,9 +45,10 @@ DISPLAY = -2
 KEPT = 24
 """The instances of each step that tracks keep."""
 CELLS = 9
-"""Along each side of the surroundings."""
+"""The number of cells along each side of `Scenes.surroundings`."""
 ALIKE_MOVING, ALIKE_STILL = 10, 4
-"""The most look-alikes that come before all else, so that none crowd out the rest."""
+"""The most moving, and still, instances of one appearance that a scene keeps, so that no class
+crowds out the rest."""
 SETTLED = 12
 """Steps without a change after which an instance counts as still."""
 HIDDEN = 2
@@ -59,7 +60,7 @@ class Scenes:
     """N steps, as seen from the anchor: the player or, where there is none, the frame's centre."""
 
     instances: np.ndarray
-    """`INSTANCE` (N, KEPT): the anchor, and then those that matter most to it."""
+    """`INSTANCE` (N, KEPT): the anchor, and then the instances that matter most to it."""
     surroundings: np.ndarray
     """uint8 (N, CELLS, CELLS, 3): mean colours around the anchor, which show walls and ladders."""
     camera: np.ndarray
@@ -119,7 +120,9 @@ def most_relevant(instances: np.ndarray, anchor: np.void, count: int) -> np.ndar
         found += 1
         for other in chosen[:found]:
             alike += _look_alike(one, instances[other])
-        for index in range(len(instances) if alike >= ALIKE_STILL else 0):
+        if alike < ALIKE_STILL:
+            continue
+        for index in range(len(instances)):
             is_full = alike >= ALIKE_MOVING or instances[index]["still"] >= SETTLED
             if is_full and _look_alike(one, instances[index]):
                 distances[index] = np.inf
@@ -143,22 +146,22 @@ def colour_gap(a: np.void, b: np.void) -> np.integer:
 
 @compiled
 def size_gap(a: np.void, b: np.void) -> float:
-    """From 0, for boxes of one size, up to 2. A pixel more or less counts for little."""
+    """How much two boxes differ in size: |a - b| / (max(a, b) + 2), summed over both sides."""
     heights, widths = max(a["height"], b["height"]) + 2, max(a["width"], b["width"]) + 2
     return abs(a["height"] - b["height"]) / heights + abs(a["width"] - b["width"]) / widths
 
 
 def concatenate(tables: list[np.ndarray]) -> np.ndarray:
-    """Of instances. NumPy would compare the fields of each table, which takes far longer."""
+    """Join tables of instances as bytes. NumPy would compare their fields, which is slow."""
     as_bytes = np.dtype((np.void, INSTANCE.itemsize))
     return np.concatenate([table.view(as_bytes) for table in tables]).view(INSTANCE)
 
 
 def positions_of(instances: np.ndarray) -> np.ndarray:
-    """(..., 2): rows and columns."""
+    """The instances' rows and columns, as (..., 2)."""
     return np.stack([instances["row"], instances["col"]], axis=-1).astype(float)
 
 
 def sizes_of(instances: np.ndarray) -> np.ndarray:
-    """(..., 2): heights and widths."""
+    """The instances' heights and widths, as (..., 2)."""
     return np.stack([instances["height"], instances["width"]], axis=-1).astype(int)

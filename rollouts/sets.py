@@ -16,24 +16,29 @@ SET_COLUMNS = (
     *("present", "row", "col", "row_velocity", "col_velocity", "height", "width"),
     *("fill", "row_lean", "col_lean", "slant", "red", "green", "blue", "label", "still", "unseen"),
 )
-"""Of each. The first instance's row and column are in the frame, and the others' relative to it."""
+"""The columns that describe each instance of a set. The first instance's position is in the frame,
+and the others' are relative to it."""
 WIDTH = len(SET_COLUMNS)
 
 
 def relative_sets(tracks: Tracks, name: str) -> np.ndarray:
-    """float32 (N, (1 + SET_SIZE) * WIDTH). `Action` stands for the scenes' anchor."""
+    """The set of instances around the object `name`, as float32 (N, (1 + SET_SIZE) * WIDTH).
+
+    `Action` stands for the scenes' anchor, which is the player.
+    """
     if not tracks.scenes and name == ACTION and tracks.names:
         name = tracks.names[0]
     scenes = tracks.scenes or scenes_of_positions(tracks)
     if name == ACTION:
         return scene_part(scenes, "set")
-    sets, present = np.zeros((len(tracks), 1 + SET_SIZE, WIDTH), np.float32), tracks.attribute(name)
+    sets = np.zeros((len(tracks), 1 + SET_SIZE, WIDTH), np.float32)
+    present = tracks.attribute(name)
     _describe_around(scenes.instances, tracks.position(name).copy(), present != 0, sets)
     return sets.reshape(len(tracks), -1)
 
 
 def scene_part(scenes: Scenes, form: str) -> np.ndarray:
-    """(N, columns): the "set" of the anchor, its "surroundings", or the "camera"."""
+    """The (N, columns) values of a state form: the anchor's "set", "surroundings" or "camera"."""
     if form != "set":
         return getattr(scenes, form).reshape(len(scenes.camera), -1)
     sets = np.zeros((len(scenes.camera), 1 + SET_SIZE, WIDTH), np.float32)
@@ -41,26 +46,27 @@ def scene_part(scenes: Scenes, form: str) -> np.ndarray:
     return sets.reshape(len(sets), -1)
 
 
-def scenes_of_positions(tracks: Tracks, looks: Mapping[str, np.void] | None = None) -> Scenes:
-    """For tracks that hold only positions, as a dump's do. The first object is the anchor.
+def scenes_of_positions(tracks: Tracks, appearances: Mapping[str, np.void] | None = None) -> Scenes:
+    """Build scenes from tracks that hold only positions. The first object is the anchor.
 
-    Objects are of one class if their names differ only in a last number. Each gets any of the
-    `looks` under its name or its class's, and else is one pixel of no colour.
+    Objects are of one class if their names differ only in a last number. Each takes the entry of
+    `appearances` under its name or its class's, and otherwise is one pixel of no colour.
     """
     classes = [re.sub(r"\d+$", "", name) for name in tracks.names]
     instances = np.zeros((len(tracks), max(len(classes), 1)), INSTANCE)
     for column, (name, shared) in enumerate(zip(tracks.names, classes, strict=True)):
         one, present = instances[:, column], tracks.attributes[:, column] != 0
-        one["height"], one["width"], one["fill"], one["label"] = 1, 1, 1, classes.index(shared)
-        if looks and (name in looks or shared in looks):
-            one[:] = looks[name if name in looks else shared]
+        one["height"] = one["width"] = one["fill"] = 1
+        one["label"] = classes.index(shared)
+        if appearances and (name in appearances or shared in appearances):
+            one[:] = appearances[name if name in appearances else shared]
         moves = np.nan_to_num(differences(tracks.path(name), tracks.starts))
         one["row"], one["col"] = tracks.positions[:, column].T
         one["row_velocity"], one["col_velocity"] = moves.T
         one["identity"], one["age"], one["unseen"] = column, SETTLED, ~present
-        one["still"] = SETTLED * ~moves.any(axis=1)
+        one["still"] = np.where(moves.any(axis=1), 0, SETTLED)
         if column:
-            one["height"] *= present
+            one["height"][~present] = 0
     blank = (
         np.zeros((len(tracks), CELLS, CELLS, 3), np.uint8),
         np.zeros((len(tracks), 2), np.float32),
@@ -79,41 +85,34 @@ def _describe_around(
     instances: np.ndarray, positions: np.ndarray, present: np.ndarray, sets: np.ndarray
 ) -> None:
     for t in range(len(instances)):
-        others, own, least = instances[t].copy(), np.zeros(1, INSTANCE), np.inf
-        found = -1
+        others, anchor = instances[t].copy(), np.zeros(1, INSTANCE)
+        found, least = -1, np.inf
         for index, one in enumerate(others):
             rows, cols = abs(one["row"] - positions[t, 0]), abs(one["col"] - positions[t, 1])
             if 2 * rows < one["height"] and 2 * cols < one["width"] and rows + cols < least:
                 found, least = index, rows + cols
         if found >= 0 and present[t]:
-            own[0] = others[found]
+            anchor[0] = others[found]
             others[found]["height"] = 0
-        own[0]["row"], own[0]["col"], own[0]["unseen"] = (
-            positions[t, 0],
-            positions[t, 1],
-            not present[t],
-        )
-        _describe(own[0], others, sets[t])
+        anchor[0]["row"], anchor[0]["col"] = positions[t, 0], positions[t, 1]
+        anchor[0]["unseen"] = not present[t]
+        _describe(anchor[0], others, sets[t])
 
 
 @compiled
-def _describe(own: np.void, others: np.ndarray, table: np.ndarray) -> None:
-    _fill(table[0], own, 0.0, 0.0)
-    table[0, 0] = own["unseen"] == 0
-    for row, index in enumerate(most_relevant(others, own, SET_SIZE)):
-        _fill(table[1 + row], others[index], own["row"], own["col"])
+def _describe(anchor: np.void, others: np.ndarray, table: np.ndarray) -> None:
+    _fill(table[0], anchor, 0.0, 0.0)
+    table[0, 0] = anchor["unseen"] == 0
+    for row, index in enumerate(most_relevant(others, anchor, SET_SIZE)):
+        _fill(table[1 + row], others[index], anchor["row"], anchor["col"])
 
 
 @compiled
 def _fill(row: np.ndarray, one: np.void, from_row: float, from_col: float) -> None:
-    """In the order of `SET_COLUMNS`."""
+    """Describe one instance in a row of a set, in the order of `SET_COLUMNS`."""
     row[0], row[1], row[2] = 1, one["row"] - from_row, one["col"] - from_col
-    row[3], row[4], row[5], row[6] = (
-        one["row_velocity"],
-        one["col_velocity"],
-        one["height"],
-        one["width"],
-    )
+    row[3], row[4] = one["row_velocity"], one["col_velocity"]
+    row[5], row[6] = one["height"], one["width"]
     row[7], row[8], row[9], row[10] = one["fill"], one["row_lean"], one["col_lean"], one["slant"]
     row[11], row[12], row[13], row[14] = one["red"], one["green"], one["blue"], one["label"]
     row[15], row[16] = min(one["still"], SETTLED), min(one["unseen"], SETTLED)

@@ -30,7 +30,7 @@ class Supplied(NamedTuple):
 
     @classmethod
     def of(cls, source: str, content: Any) -> "Supplied":
-        """From `{name: (row, col, attribute)}`, checked."""
+        """Check and convert `{name: (row, col, attribute)}`."""
         where = 'info["objects"]' if source == INFO else f"The result of {source}.detect"
         if not isinstance(content, Mapping):
             raise UsageError(
@@ -56,11 +56,11 @@ class SuppliedSteps(NamedTuple):
     names: list[str]
     """Each name once, in the order in which they were first listed."""
     counts: np.ndarray
-    """(N,): the entries of each step."""
+    """(N,): the number of entries of each step."""
     indices: np.ndarray
     """(S,): the place of each entry's name among `names`."""
     values: np.ndarray
-    """(S, 5), as in `Supplied`."""
+    """(S, 5): each entry's numbers, as in `Supplied.values`."""
 
     @classmethod
     def of(cls, steps: Iterable[Supplied]) -> "SuppliedSteps":
@@ -122,21 +122,24 @@ class Detector:
     def __init__(self, source: str) -> None:
         if not is_plugin(source):
             raise UsageError(f'--objects takes "{INFO}" or "module:Name", not "{source}".')
-        own = look_up("detector", source, {})
-        if not all(callable(getattr(own, method, None)) for method in ("reset", "detect")):
+        detector_class = look_up("detector", source, {})
+        if not all(callable(getattr(detector_class, name, None)) for name in ("reset", "detect")):
             raise UsageError(f'The detector "{source}" must be a class with reset and detect.')
         try:
-            self._source, self._own = source, own()
+            self._source, self._detector = source, detector_class()
         except TypeError as error:
             raise UsageError(f'The detector "{source}" must need no argument: {error}') from None
 
     def reset(self) -> None:
-        self._own.reset()
+        self._detector.reset()
 
     def __call__(self, frame: np.ndarray) -> Supplied:
-        """Of a uint8 (H, W, C) frame. The user's class gets a copy, and a grey one as (H, W)."""
+        """Detect the objects in a uint8 (H, W, C) frame.
+
+        The user's class gets a copy of the frame, and gets a grey frame as (H, W).
+        """
         picture = frame[:, :, 0] if frame.shape[2] == 1 else frame
-        return Supplied.of(self._source, self._own.detect(picture.copy()))
+        return Supplied.of(self._source, self._detector.detect(picture.copy()))
 
 
 @dataclass(frozen=True)
@@ -149,7 +152,7 @@ class Units:
     """The user's position of pixel (0, 0)."""
 
     def to_pixels(self, positions: np.ndarray) -> np.ndarray:
-        """Of (..., 2). They are rounded finely, so that equal moves stay equal in any unit."""
+        """Convert (..., 2) positions, rounded to 1/256 pixel so that equal moves stay equal."""
         return np.round((positions - self.origin) * (256 * self.scale)) / 256
 
     def from_pixels(self, positions: np.ndarray) -> np.ndarray:
@@ -157,7 +160,7 @@ class Units:
 
     @property
     def decimals(self) -> int:
-        """Those that give a hundredth of a pixel."""
+        """The decimal places, in the user's unit, that resolve a hundredth of a pixel."""
         return 2 + max(math.ceil(math.log10(self.scale)), 0)
 
 

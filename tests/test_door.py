@@ -73,11 +73,6 @@ def giving(**changes):
     return Giving(lambda *given: tuple((dict(zip(names, given, strict=True)) | changes).values()))
 
 
-class Unseeded(Rally):
-    def reset(self):
-        return super().reset()
-
-
 class Uninformative(Rally):
     def reset(self, *, seed=None, options=None):
         return super().reset(seed=seed)[0]
@@ -175,10 +170,8 @@ FAULTS = {
     "not float64": lambda: giving(frame=np.zeros(SHAPE)),
     "from 0 to 1": lambda: shown(lambda frame: frame.astype(np.float32), Box(0, 255, SHAPE)),
     "one picture, not 2 (left, right)": lambda: in_dict(("left", "right")),
-    "four values": lambda: Giving(lambda *given: given[:4]),
-    "unexpected keyword argument 'seed'": Unseeded,
-    "gives no info": Uninformative,
-    "its reset gives no info": lambda: TransformObservation(Uninformative(), np.copy, None),
+    "must give 5 values": lambda: Giving(lambda *given: given[:4]),
+    "must give 2 values": Uninformative,
     "mode": lambda: gym.make("ALE/Breakout-v5", mode=99),
 }
 

@@ -22,9 +22,9 @@ from rollouts.envs.environments import (
     game_slug,
     make_env,
 )
-from rollouts.legacy.frames import legacy_changes_frames
 from rollouts.errors import UsageError
 from rollouts.formats.folders import open_rollouts
+from rollouts.legacy.frames import legacy_changes_frames
 from rollouts.storage.agents_folder import AgentsFolder
 from rollouts.storage.keywords import (
     by_name,

@@ -14,12 +14,12 @@ from rollouts.supplied import Supplied
 
 
 class Executor:
-    """Follows one game for one edge and those it uses. Call `observe` and `carry_out` in turn."""
+    """Follows one game for an edge and the edges below it. Alternate `observe` and `carry_out`."""
 
     def __init__(
         self, tracker: Tracking, edge: Edge, rng: np.random.Generator, least_memory: int = 0
     ) -> None:
-        """`least_memory` is in steps, for other options that may play in the edge's place."""
+        """`least_memory` is the fewest steps to keep, for other options that may share the game."""
         self.edge, self.rng = edge, rng
         memory = max(
             max(e.state.memory, e.rewards[0].window, e.settings.constant(LOST_AFTER) + 2)
@@ -37,7 +37,7 @@ class Executor:
 
     @property
     def monitor(self) -> Monitor:
-        """That of its own edge."""
+        """The monitor of the executor's top edge."""
         return self.monitors[self.edge.name]
 
     def observe(self, frame: np.ndarray, supplied: Supplied | None = None) -> None:
@@ -47,20 +47,20 @@ class Executor:
             monitor.observe()
 
     def state(self) -> tuple[np.ndarray, np.ndarray]:
-        """Its own edge's present state, (D,), and the lengths of its parts."""
+        """The top edge's present state, (D,), and the lengths of its parts."""
         return self.history.state(self.edge.state)
 
     def decide(self, command: Command) -> Command:
         """What an edge's option asks of the level below it."""
         assert command.edge
-        own = self.monitors[command.edge]
+        commanded = self.monitors[command.edge]
         for monitor in self.monitors.values():
-            if other := monitor.intercept(own.edge):
+            if other := monitor.intercept(commanded.edge):
                 return other
-        return own.act(command)
+        return commanded.act(command)
 
     def running(self, command: Command) -> tuple[str, int] | None:
-        """As `Step.option`, after the command was carried out."""
+        """The edge and the option that acted, for `Step.option`. Call this after `carry_out`."""
         if self.monitor.called:
             return self.monitor.called, 0
         if command.edge:
@@ -120,8 +120,10 @@ class TrackedGame:
     def step(
         self, command: Command, on_behalf_of: Command | None = None
     ) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        """`info` has the game's `action`. The step is recorded as that of the command's option, or
-        of one above that has given it."""
+        """Carry out a command for one step. `info["action"]` is the game's action that was taken.
+
+        The step is recorded under the option of `on_behalf_of`, or else under that of `command`.
+        """
         action = self.executor.carry_out(command)
         self.game.option = self.executor.running(on_behalf_of or command)
         frame, reward, terminated, truncated, _ = self.game.step(action)

@@ -14,7 +14,7 @@ States = dict[str, np.ndarray]
 
 
 class TrackedAgents:
-    """An episode is a game, and ends when all have left it."""
+    """Several agents' tracked games. An episode is one game, and ends when all have left it."""
 
     def __init__(self, tracked: Mapping[str, TrackedGame]) -> None:
         self.tracked = tracked
@@ -33,8 +33,10 @@ class TrackedAgents:
         return {name: self.tracked[name].executor.state()[0] for name in self._joint.frames}, {}
 
     def step(self, commands: Mapping[str, Command]) -> tuple[States, Any, bool, bool, Any]:
-        """The states and the rewards are of those that were playing, and so are the game's
-        `actions` in `info`. Any other's command is left out."""
+        """Carry out the commands of the agents that are still playing, and ignore any others.
+
+        The states, the rewards and `info["actions"]` are dicts with an entry for each such agent.
+        """
         playing, actions = {name: self.tracked[name] for name in self._joint.frames}, {}
         for name, one in playing.items():
             actions[name] = one.executor.carry_out(commands[name])

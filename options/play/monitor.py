@@ -33,27 +33,27 @@ class Episode(NamedTuple):
     """An episode of an option that came to its end, as the learning curve counts it."""
 
     reward: float
-    """The option's own, summed, without any shaping."""
+    """The sum of the option's rewards, without any shaping."""
     success: bool | None
-    """Whether it ended as the option asked. None on an edge into `Reward`."""
+    """Whether the episode ended as the option asked. None on an edge into `Reward`."""
     contact: bool | None
-    """Whether it ended in a bounce, a push or a hit. None where there are none."""
+    """Whether the episode ended in a bounce, a push or a hit. None if the edge has no contacts."""
 
 
 class Trial(NamedTuple):
-    """The same, as evidence: the option was drawn at random, so this was an intervention."""
+    """An episode as evidence for an edge. Its option was drawn at random: an intervention."""
 
     option: int
     mode: int
-    """The mode that it ended in, or the goal that it hit; or -1."""
+    """The mode that the episode ended in, or the goal that was hit; or -1."""
     payoff: float
-    """The reward of its last step."""
+    """The reward of the episode's last step."""
     chance: float | None = None
     """With a goal: the reward of the same hit, on average over the goals it might have had."""
     steps: int = 0
-    """How long it took."""
+    """The length of the episode."""
     options: int = 0
-    """How many the edge had then, since modes are found again between rounds."""
+    """The number of options that the edge had then, since modes are found again between rounds."""
 
 
 class Executing(Protocol):
@@ -79,7 +79,7 @@ class Monitor:
         self.config = edge.settings[edge.kind.section]
         self._mode, self._mode_step = -1, 0
         self.called: str | None = None
-        """The one of its model's `calls` that chose the last action."""
+        """The edge, among the model's `calls`, whose option chose the last action."""
 
     # What happened.
 
@@ -103,7 +103,7 @@ class Monitor:
         return any(self.executor.monitors[edge.name].lost for edge in self.edge.uses)
 
     def ending(self, elapsed: int) -> Ending | None:
-        """Of an episode that has run for `elapsed` steps."""
+        """Why an episode that has run for `elapsed` steps ends now; None if it goes on."""
         if self.mode >= 0:
             return Ending.CONTACT
         if self.lost:
@@ -111,7 +111,7 @@ class Monitor:
         return Ending.TIMEOUT if elapsed >= self.config.timeout else None
 
     def is_done(self, elapsed: int) -> bool:
-        """Whether whoever gave it a command should choose again."""
+        """Whether the running option is over, so that the level above should choose again."""
         return self.ending(elapsed) is not None
 
     # What to do.
@@ -125,12 +125,12 @@ class Monitor:
         return Command(self.edge.name, int(self.executor.rng.integers(len(self.edge.rewards))))
 
     def available_goals(self) -> np.ndarray:
-        """(goals, 2): those that can be asked for now."""
+        """The goals that can be asked for now, as (goals, 2) positions."""
         reward = self.edge.rewards[0]
         return reward.get_possible_parameters(reward.get_trajectories(self.history.recent(1))[-1])
 
     def draw_goal(self) -> np.ndarray:
-        """(2,): one of those available, at random; or of all, if none is."""
+        """Draw a (2,) goal from the available ones, or from all if none is available."""
         goals = self.available_goals()
         if not len(goals):
             goals = self.edge.rewards[0].get_possible_parameters()
@@ -175,11 +175,11 @@ class Monitor:
         return None
 
     def failures(self, edge: Edge) -> int:
-        """How often the usual choice of that edge's model has failed: see `OptionModel.decide`."""
+        """How often the usual choice of `edge`'s model has failed: see `OptionModel.decide`."""
         return 0
 
     def perturb(self, probs: np.ndarray, model: OptionModel) -> np.ndarray:
-        """A model's (actions,) probabilities, before the most probable is taken."""
+        """Change a model's (actions,) probabilities, before the most probable action is taken."""
         return probs
 
     # Episodes, for training and for tests.
@@ -188,7 +188,7 @@ class Monitor:
         """Called when an option's environment is reset."""
 
     def reward(self, command: Command, game_reward: float) -> float:
-        """For arriving at the present step."""
+        """The option's reward for arriving at the present step."""
         reward = self.edge.rewards[command.option]
         if self.mode < 0 and type(reward).compute_reward is Reward.compute_reward:
             return 0.0  # as on most steps: that method rewards nothing but a change
@@ -199,35 +199,38 @@ class Monitor:
         )
 
     def shaped(self, reward: float, command: Command) -> float:
-        """What a network learns from. A contact comes once in a hundred steps, which is too seldom,
-        so the edge whose tail the network moves adds its `bonus`."""
+        """The shaped reward that a network learns from.
+
+        A contact comes once in a hundred steps, which is too seldom to learn from. So the edge
+        whose tail the network moves adds its `bonus`.
+        """
         moved = self.edge
         while moved.below and moved.below is not self.edge.through:
             moved = moved.below
         return reward + self.executor.monitors[moved.name].bonus()
 
     def bonus(self) -> float:
-        """For a change of any mode, and for how much the tail's last move closed the gap."""
-        own, edge = self.edge.settings[NetworkSettings], self.edge
+        """The shaping reward: for a change of any mode, and for the tail's nearing the head."""
+        config, edge = self.edge.settings[NetworkSettings], self.edge
         closed = 0.0
         if edge.below and edge.kind.single_head and edge.below.kind.single_head:
             recent = self.history.recent(2)
             apart = self.distances(recent.path(edge.head)[-1] - recent.path(edge.tail))
             closed = float(np.nan_to_num(-np.diff(np.maximum(apart, 0.5)).sum()))
-        return own.contact_bonus * (self.mode >= 0) + own.approach_bonus * closed
+        return config.contact_bonus * (self.mode >= 0) + config.approach_bonus * closed
 
     def distances(self, gaps: np.ndarray) -> np.ndarray:
-        """(N,): (N, 2) gaps from the tail to the head, in touching distances."""
+        """The lengths of (N, 2) gaps from the tail to the head, in units of touching distance."""
         touch = self.history.tracker.objects.touch(self.edge.head, self.edge.tail)
         return np.linalg.norm(gaps / touch, axis=1)
 
     def episode(self, command: Command, total_reward: float) -> Episode:
-        """The one that has just ended."""
+        """Sum up the episode that has just ended, for the learning curve."""
         asked = command.option
         if self.edge.goals and command.goal is not None:
             asked = np.linalg.norm(self.edge.goals.places - command.goal, axis=1).argmin()
         return Episode(total_reward, bool(self.mode == asked), self.mode >= 0)
 
     def trial(self, command: Command, last_reward: float) -> Trial | None:
-        """The episode that has just ended; None if it says nothing about the option."""
+        """The episode that has just ended, as evidence; None if it says nothing of the option."""
         return Trial(command.option, self.mode, last_reward)

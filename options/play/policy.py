@@ -15,7 +15,10 @@ from rollouts.supplied import INFO, Detector, Supplied
 
 
 class Policy:
-    """Made by `OptionChain.policy`. With no command fixed, it draws one whenever one ends."""
+    """Plays an edge. `OptionChain.policy` makes one.
+
+    Unless an option or a parameter is fixed, a random one is drawn whenever the last one ends.
+    """
 
     def __init__(self, executor: Executor, spaces: Spaces, fixed: Command | None) -> None:
         self._executor, self._spaces = executor, spaces
@@ -39,7 +42,7 @@ class Policy:
 
     @property
     def description(self) -> str | None:
-        """Of that option, in words."""
+        """What the option that chose the last action does, in words."""
         if self.edge not in self._executor.monitors:
             return self.edge
         rewards = self._executor.monitors[self.edge].edge.rewards
@@ -74,7 +77,7 @@ class Policy:
         return self.act_on(picture, None)
 
     def act_on(self, frame: np.ndarray, supplied: Supplied | None) -> int:
-        """`act`, for what a `Game` has checked already."""
+        """Like `act`, for a frame and objects that a `Game` has checked already."""
         self._executor.observe(frame, supplied)
         return self._executor.carry_out(self._runner()) + self._spaces.first_action
 
@@ -91,7 +94,7 @@ class Policy:
 
 
 def acting_in(game: Game, policy: Policy) -> Callable[[np.ndarray], int]:
-    """A policy, as the collector needs it."""
+    """Adapt a policy to `collect`: reset it for each game, and record which option acts."""
 
     def act(frame: np.ndarray) -> int:
         if not game.steps:

@@ -5,8 +5,10 @@ from collections.abc import Iterable
 
 
 class Usage:
-    """By edge; None stands for the game's own actions. A reward counts for what was running when
-    it came, and a penalty for nothing."""
+    """Counts steps and rewards by edge. The edge None stands for the game's own actions.
+
+    A reward counts for the edge that was running when it came. Negative rewards are left out.
+    """
 
     def __init__(self) -> None:
         self.steps, self.rewards = Counter[str | None](), defaultdict[str | None, float](float)

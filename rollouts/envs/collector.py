@@ -45,7 +45,7 @@ def collect(env: Playable, act: Callable[[Any], Any], steps: int) -> Iterator[Tr
 
 
 def collect_episode(env: Playable, act: Callable[[Any], Any], steps: int) -> Iterator[Transition]:
-    """`collect`, up to the end of one episode."""
+    """Like `collect`, but stop at the end of the first episode."""
     for transition in collect(env, act, steps):
         yield transition
         if transition.done:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from importlib import import_module
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
@@ -41,7 +41,7 @@ MAX_NOOP_FRAMES = 30
 MAX_GAME_STEPS = 27_000
 PARALLEL_ATARI = "PettingZoo/"
 ALE_KEYWORDS = ("mode", "difficulty", "render_mode")
-"""Those that an `ALE/` id may be given. Any other would change the protocol, or the game."""
+"""The keywords that an `ALE/` id may be given. Any other would change the protocol or the game."""
 
 
 @dataclass(frozen=True)
@@ -55,13 +55,14 @@ class EnvSettings:
     max_pool: bool = key("max_pool", False)
     """For `ALE/` ids, whether a frame is the maximum of its step's last two."""
     splits_stacks: bool = key("splits_stacks", False)
-    """Whether a stack of three grey frames gives its newest. Format 1 takes it for colour."""
+    """Whether a stack of three grey frames gives its newest, or is taken for one colour picture.
+    A run of format 1 does the latter, and so does a run that imports rollouts of such pictures."""
     kwargs: str = key("kwargs", "{}")
     """The keywords that the environment is made with, as JSON."""
     objects: str | None = key("objects", None)
     """What replaces vision: "info", or a detector as `module:Name`."""
     agent: str | None = key("agent", None)
-    """In a parallel environment, the one whose view is meant."""
+    """In a parallel environment, the agent whose view is meant."""
     legacy: bool = field(default=False, compare=False, metadata={"key": "legacy", "read": None})
     """Whether the run was made before version 5 of run.json. It keeps the frames that it was
     trained on, by `legacy_layout`, and action masks are ignored."""
@@ -107,7 +108,7 @@ class EnvSettings:
 
     @property
     def title(self) -> str:
-        """Its id, with any keywords."""
+        """The environment's id, with any keywords."""
         return f"{self.env_id} {self.kwargs}" if self.keywords else self.env_id
 
     def atari_keywords(self) -> dict[str, Any]:
@@ -128,7 +129,7 @@ class EnvSettings:
         return self.env_id.rpartition(":")[2].startswith(("ALE/", PARALLEL_ATARI))
 
     def caution(self) -> str | None:
-        """For an Atari game under an old id, which is not played by the protocol."""
+        """A warning if this is an Atari game under an old id, which the protocol does not cover."""
         if not (played := self._old_atari()):
             return None
         game = played["game"].title().replace("_", "")
@@ -251,7 +252,7 @@ def _no_images(name: str, cause: UsageError) -> str:
 
 
 def game_of(env_id: str) -> str:
-    """`Pong`, for both `ALE/Pong-v5` and `PongNoFrameskip-v4`."""
+    """The game in an id: `Pong`, for both `ALE/Pong-v5` and `PongNoFrameskip-v4`."""
     return re.sub(r"^.*[:/]|(-ram)?(NoFrameskip|Deterministic)?-v\d+$", "", env_id)
 
 
@@ -262,8 +263,8 @@ def game_slug(env_id: str) -> str:
 
 
 def name_of_env(env: gym.Env) -> str:
-    if isinstance(own := env.unwrapped, AgentEnv):
-        return f"{own.shared.name} ({own.agent})"
+    if isinstance(view := env.unwrapped, AgentEnv):
+        return f"{view.shared.name} ({view.agent})"
     return env.spec.id if env.spec else type(env.unwrapped).__name__
 
 
@@ -331,23 +332,23 @@ def agent_env(shared: SharedEnv, settings: EnvSettings) -> gym.Env:
 
 
 def make_parallel_env(settings: EnvSettings) -> Any:
-    """A PettingZoo `ParallelEnv`."""
+    """Make a PettingZoo `ParallelEnv`."""
     with _explaining(settings):
-        if not is_parallel(env := _parallel_or_own(settings)):
+        if not is_parallel(env := _parallel_or_users_env(settings)):
             raise UsageError(f"{settings.env_id} is no PettingZoo parallel environment.")
         return env
 
 
 def agents_of(settings: EnvSettings) -> tuple[str, ...]:
-    """Their names, if it is a parallel environment. Most ids tell without being made."""
+    """The agents' names, or () unless the environment is parallel. Most ids need not be made."""
     with _explaining(settings):
-        if (env := _parallel_or_own(settings)) is None:
+        if (env := _parallel_or_users_env(settings)) is None:
             return ()
         with closing(env):
             return tuple(SharedEnv(env, settings.env_id).ids) if is_parallel(env) else ()
 
 
-def _parallel_or_own(settings: EnvSettings) -> Any:
+def _parallel_or_users_env(settings: EnvSettings) -> Any:
     """A parallel environment of ours, or whatever a user's function gives; else None."""
     env_id = settings.env_id
     try:
@@ -370,7 +371,10 @@ def _parallel_or_own(settings: EnvSettings) -> Any:
 
 
 def _drawing(env: Any, settings: EnvSettings) -> Any:
-    """Some draw their observations only with a render mode, as `cooperative_pong_v6` does."""
+    """Make a parallel environment again with the render mode "rgb_array", if it offers that.
+
+    Some draw their observations only with a render mode, as `cooperative_pong_v6` does.
+    """
     has_mode = "render_mode" in settings.keywords or getattr(env, "render_mode", None)
     modes = getattr(env, "metadata", {}).get("render_modes", ())
     if has_mode or settings.objects == INFO or "rgb_array" not in modes:
@@ -389,9 +393,8 @@ def _from_function(settings: EnvSettings, **more: Any) -> Any:
     function = getattr(import_module(module), name, None) if module else None
     if not callable(function) or any(name in (s.id, s.name) for s in gym.registry.values()):
         return None
-    if not isinstance(env := function(**settings.keywords | more), gym.Env) and not is_parallel(
-        env
-    ):
+    env = function(**settings.keywords | more)
+    if not isinstance(env, gym.Env) and not is_parallel(env):
         raise UsageError(
             f"{settings.env_id} must return a Gymnasium environment, or a PettingZoo parallel one "
             f"as parallel_env does, not {env!r}."
@@ -437,7 +440,7 @@ def _made(settings: EnvSettings, **more: Any) -> gym.Env:
 
 
 def _register_namespace(namespace: str) -> None:
-    """Some packages leave that to an entry point, which Gymnasium no longer loads."""
+    """Register a package's ids through its entry point, which Gymnasium no longer loads."""
     if namespace and all(spec.namespace != namespace for spec in gym.registry.values()):
         for point in entry_points(group="gymnasium.envs", name=namespace):
             point.load()()
@@ -528,5 +531,3 @@ def _pictures(env: gym.Env, settings: EnvSettings) -> Pictures:
     find_layout = legacy_layout if settings.legacy else layout_of
     layout = find_layout(env, first_observation)
     return Pictures(env, layout)
-
-

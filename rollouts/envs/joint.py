@@ -26,28 +26,28 @@ class JointGame:
 
     def __init__(self, games: dict[str, Game]) -> None:
         self.games, self._first = games, next(iter(games.values()))
-        own = self._first.env.unwrapped
-        self._actors = own.shared.actors if isinstance(own, AgentEnv) else {}
+        view = self._first.env.unwrapped
+        self._actors = view.shared.actors if isinstance(view, AgentEnv) else {}
 
     @classmethod
     def around(
         cls, game: Game, settings: EnvSettings, wrap: Callable[[gym.Env], gym.Env] = lambda env: env
     ) -> Self:
-        """From the game of one agent, which has just begun. Each other's environment is wrapped."""
-        if not isinstance(own := game.env.unwrapped, AgentEnv):
+        """Build it from one agent's `game`, which has just begun. `wrap` wraps the others' envs."""
+        if not isinstance(view := game.env.unwrapped, AgentEnv):
             return cls({"": game})
-        games = {own.agent: game}
-        own.shared.followers[own.agent] = game
-        for name in own.shared.ids:
-            if name != own.agent:
-                env = wrap(agent_env(own.shared, replace(settings, agent=name)))
+        games = {view.agent: game}
+        view.shared.followers[view.agent] = game
+        for name in view.shared.ids:
+            if name != view.agent:
+                env = wrap(agent_env(view.shared, replace(settings, agent=name)))
                 games[name] = Game(env, None, max_game_steps=game.max_game_steps)
-                own.shared.followers[name] = games[name]
-        return cls({name: games[name] for name in own.shared.ids})
+                view.shared.followers[name] = games[name]
+        return cls({name: games[name] for name in view.shared.ids})
 
     @property
     def frames(self) -> dict[str, np.ndarray]:
-        """Of the agents that are still playing."""
+        """The frame of each agent that is still playing."""
         return {name: game.frame for name, game in self.games.items() if not game.over}
 
     def set_actor(self, name: str, act: Actor) -> None:
@@ -75,7 +75,7 @@ class JointGame:
         return self.frames, {}
 
     def step(self, actions: Mapping[str, int]) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        """An action for each of `frames`. The rewards are by agent. It ends when all have left."""
+        """Take an action for each agent of `frames`. The game is over when all have left it."""
         leader, *others = actions
         self._actors.update({name: partial(int, actions[name]) for name in others})
         self.games[leader].step(actions[leader])

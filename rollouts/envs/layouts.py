@@ -14,8 +14,6 @@ from rollouts.envs.pictures import (
     Cut,
     PictureLayout,
     blank,
-    find_wrapper,
-    is_board,
     picture_part,
     plane_axis,
 )
@@ -142,8 +140,8 @@ def _wrapper_cuts(layers: list[_Layer]) -> tuple[list[Cut], str | None]:
         if outer.shape == inner.shape:
             continue
         if not rearranger:
-            if len(inner.shape) > 1 and (own := _undoing(outer.env, inner.shape)):
-                cuts = [own, *cuts]
+            if len(inner.shape) > 1 and (undo := _undoing(outer.env, inner.shape)):
+                cuts = [undo, *cuts]
                 continue
             if not cuts:
                 continue

@@ -90,7 +90,7 @@ class _LatestMask:
         return _without_mask(observation), _without_mask(info)
 
     def allowed(self, action: int) -> int:
-        """`action`, or if that is forbidden the first action that is not."""
+        """Give `action` if the mask allows it, and otherwise the first action that it allows."""
         if self._allowed[action - self._first] or not self._allowed.any():
             return action
         return self._first + int(self._allowed.argmax())

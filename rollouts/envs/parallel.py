@@ -21,7 +21,7 @@ class Follower(Protocol):
 
 
 def is_parallel(env: object) -> bool:
-    """By its API, so that PettingZoo need not be installed to ask."""
+    """Whether `env` has PettingZoo's parallel API. PettingZoo need not be installed to ask."""
     return hasattr(env, "possible_agents") and not hasattr(env, "agent_iter")
 
 
@@ -35,7 +35,7 @@ class SharedEnv:
     def __init__(self, env: Any, name: str) -> None:
         self.env, self.name = env, name
         self.ids = {str(agent): agent for agent in env.possible_agents}
-        """The environment's own, by name."""
+        """The environment's own id for each agent, by the agent's name."""
         if len({name.lower() for name in self.ids if name}) < max(len(env.possible_agents), 1):
             raise UsageError(
                 f"{name} has the agents {env.possible_agents}. Each needs a name of its own, which "
@@ -89,12 +89,12 @@ class SharedEnv:
             raise gym.error.ResetNeeded(f"{leader} has left the game. Call reset.")
         actions = {name: action if name == leader else self._act(name) for name in self._playing}
         given = self.env.step(
-            {self.ids[name]: own + int(self.actions(name).start) for name, own in actions.items()}
+            {self.ids[name]: one + int(self.actions(name).start) for name, one in actions.items()}
         )
         observations, rewards, terminations, truncations, infos = self._dicts(
             given, "step", "observations", "rewards", "terminations", "truncations", "infos"
         )
-        self._observations |= observations  # one that leaves may get no last one
+        self._observations |= observations  # an agent that leaves may get no last observation
         self._infos |= infos
         self.unread = {}
         for name in actions:
@@ -105,9 +105,9 @@ class SharedEnv:
             self.unread[name] = self._observations[agent], *outcome, self._infos.get(agent, {})
             if terminated or truncated:
                 self._playing.remove(name)
-        for name, own in actions.items():
+        for name, taken in actions.items():
             if name != leader and name in self.followers:
-                self.followers[name].take(own)
+                self.followers[name].take(taken)
 
     def actions(self, name: str) -> Any:
         """An agent's action space."""

@@ -28,7 +28,10 @@ class SeededEmulator(BaseParallelWrapper):
 
 
 class ParallelAtari(BaseParallelWrapper):
-    """They come at one frame a step. `info["lives"]` counts the life that is being played."""
+    """Adds frame skipping, pooling, sticky actions and an idle start to a PettingZoo Atari game.
+
+    `info["lives"]` includes the life that is being played.
+    """
 
     def __init__(self, settings: EnvSettings) -> None:
         games = {
@@ -38,7 +41,7 @@ class ParallelAtari(BaseParallelWrapper):
         }
         if settings.env_id not in games:
             raise unknown("environment", settings.env_id, games)
-        roms = {"auto_rom_install_path": str(Path(ale_py.__file__).parent)}  # it brings none
+        roms = {"auto_rom_install_path": str(Path(ale_py.__file__).parent)}  # it has no ROMs
         keywords = roms | settings.keywords | settings.atari_keywords()
         super().__init__(pettingzoo.make("parallel", games[settings.env_id], **keywords).unwrapped)
         self._settings, self._rng = settings, np.random.default_rng()
@@ -75,7 +78,7 @@ class ParallelAtari(BaseParallelWrapper):
                 break
         self.env.agents = [agent for agent in self.env.agents if not truncations[agent]]
         pooled = 2 if self._settings.max_pool else 1
-        observations = {a: np.maximum(own[-pooled:][0], own[-1]) for a, own in frames.items()}
+        observations = {a: np.maximum(seen[-pooled:][0], seen[-1]) for a, seen in frames.items()}
         return observations, rewards, terminations, truncations, self._infos(observations)
 
     def _infos(self, agents: dict[str, Any]) -> dict[str, dict[str, int]]:

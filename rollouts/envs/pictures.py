@@ -69,7 +69,7 @@ class PictureLayout:
     """Where the newest picture lies in an environment's observations."""
 
     shape: tuple[int, ...] = key("shape", read=tuple)
-    """Of an observation, or of the one picture among its parts."""
+    """The shape of an observation, or of the one picture among its parts."""
     cuts: tuple[Cut, ...] = key("cuts", (), read=lambda cuts: tuple(Cut(*cut) for cut in cuts))
     """The slices that, one after another, leave only that picture."""
     is_binary: bool = key("binary", False)
@@ -138,13 +138,13 @@ def _converted(picture: np.ndarray) -> np.ndarray:
 
 
 def is_board(observation: Any) -> bool:
-    """Whether it is bool (rows, cols, kinds), as in MinAtar."""
+    """Whether an observation is bool (rows, cols, kinds), as in MinAtar."""
     is_boolean = isinstance(observation, np.ndarray) and observation.dtype == bool
     return is_boolean and observation.ndim == 3 and max(observation.shape[:2]) <= MAX_BOARD_SIDE
 
 
 def _drawn(board: np.ndarray) -> np.ndarray:
-    """A cell has the colour of the first of its planes that is set."""
+    """Draw a board. A cell has the colour of the first of its planes that is set."""
     shown = np.where(board.any(axis=2), 1 + board.argmax(axis=2), 0)
     return _palette(board.shape[2])[np.kron(shown, CELL)]
 
@@ -166,7 +166,7 @@ def plane_axis(shape: tuple[int, ...]) -> int:
 
 
 def find_wrapper(env: gym.Env, kind: type[W]) -> W | None:
-    """The outermost of that kind."""
+    """Find the outermost wrapper of a kind around `env`."""
     while isinstance(env, gym.Wrapper):
         if isinstance(env, kind):
             return env
@@ -175,14 +175,14 @@ def find_wrapper(env: gym.Env, kind: type[W]) -> W | None:
 
 
 def picture_part(observation: Any) -> Any:
-    """The one picture among the parts of a dict or a `Dict` space. Anything else is its own."""
+    """The one picture among the parts of a dict or a `Dict` space. Anything else is returned."""
     if isinstance(observation, Mapping):
         return _pictures(observation)[picture_key(observation)]
     return observation
 
 
 def picture_key(parts: Mapping[str, Any]) -> str:
-    """Of the one picture among an observation's parts; `outer/inner` if they are nested."""
+    """The key of the one picture among an observation's parts; `outer/inner` if it is nested."""
     pictures = _pictures(parts)
     if len(pictures) != 1:
         listed = ", ".join(map(str, pictures or parts))

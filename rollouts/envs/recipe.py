@@ -16,11 +16,11 @@ _LIBRARIES = ("gymnasium.", "ale_py.", "rollouts.")
 
 @dataclass(frozen=True)
 class EnvRecipe:
-    """Carries what only this process knows. Workers get a script's own classes by value."""
+    """What a worker needs to make an environment. A script's own classes travel by value."""
 
     settings: EnvSettings
     specs: tuple[EnvSpec, ...]
-    """The environment may make any other that the script has registered."""
+    """Everything that the script has registered, since the environment may make any of it."""
     defined: dict[str, Callable[..., Any]]
     """The script's own function for the environment, and its own detector, by name."""
 

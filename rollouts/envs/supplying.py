@@ -27,14 +27,14 @@ class Supplying(gym.Wrapper, gym.utils.RecordConstructorArgs):
         observation, info = self.env.reset(seed=seed, options=options)
         if self._detector:
             self._detector.reset()
-        return observation, self._look(observation, info)
+        return observation, self._find_objects(observation, info)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        return observation, reward, terminated, truncated, self._look(observation, info)
+        return observation, reward, terminated, truncated, self._find_objects(observation, info)
 
-    def _look(self, observation: Any, info: dict[str, Any]) -> dict[str, Any]:
-        """Gives the `info`, with a detector's objects in the place of the environment's."""
+    def _find_objects(self, observation: Any, info: dict[str, Any]) -> dict[str, Any]:
+        """Set `objects`, and give the `info`, with any detector's objects put into it."""
         if self._detector:
             self.objects = self._detector(as_frame(observation))
             entries = map(tuple, self.objects.values.tolist())

@@ -30,11 +30,11 @@ from rollouts.tracks import Tracks
 FOCUS_DUMPS = "focus_dumps.txt"
 OBJECT_DUMPS = "object_dumps.txt"
 VERSION = 2
-"""Of the JSON file. Version 1 has no `units`."""
+"""The format version of a dump's JSON file. Version 1 has no `units`."""
 MAX_LINE = 1_000_000
-"""In characters."""
+"""The longest line that a dump may have, in characters."""
 MAX_TITLES = 100
-"""Those next above the first step are checked for being steps."""
+"""This many title lines above the first step are checked, in case they are damaged steps."""
 MAX_OBJECTS = 10_000
 MAX_ACTIONS = 100_000
 
@@ -42,7 +42,7 @@ _NUMBER = r"([-+]?(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?\d++)?)"
 _ENTRY = re.compile(rf"[\s,;]*+(\w++) *: *{_NUMBER} +{_NUMBER} +{_NUMBER}(?=[\s,;]|$)")
 _LOOKS_LIKE_DATA = re.compile(rf"\w: *{_NUMBER}(?:,\d+)? +[-+.\d]")
 _REMAINS = re.compile(r"\x00|\A[\s\d:]*+\.\d++(?:\s++\d++\.\d++)++\s*+\Z")
-"""Of a step: zeroed bytes, or only its last numbers."""
+"""Matches what damage may leave of a step's line: zeroed bytes, or only its last numbers."""
 _SEPARATORS = " \t\n,;"
 
 
@@ -58,7 +58,7 @@ class Dump:
     terminated: np.ndarray | None = None
     """(N,): True where the action ended the game, if the JSON file says."""
     env_id: str | None = None
-    """Where it was recorded, if the JSON file says."""
+    """The environment that the dump was recorded in, if the JSON file says."""
 
 
 def notes_path(path: Path) -> Path:
@@ -79,7 +79,7 @@ class DumpWriter:
     def add(
         self, objects: np.ndarray, action: int, reward: float, start: bool, ended: bool
     ) -> None:
-        """`objects` is (names, 3): rows and columns in pixels, and attributes."""
+        """Write a step. `objects` is (names, 3): rows and columns in pixels, and attributes."""
         objects = np.column_stack([self._units.from_pixels(objects[:, :2]), objects[:, 2]])
         objects = objects.round(self._units.decimals)
         for index in np.flatnonzero((objects != self._last).any(axis=1)).tolist():
@@ -89,7 +89,9 @@ class DumpWriter:
         self._file.write(f"{''.join(self._entries)}{ACTION}:0.0 0.0 {float(action)}\t\n")
         if start:
             self.notes["game_starts"].append(self.steps)
-        self.notes.setdefault("game_ends", []).extend([self.steps] if ended else [])
+        game_ends = self.notes.setdefault("game_ends", [])
+        if ended:
+            game_ends.append(self.steps)
         if reward:
             self.notes["reward_steps"].append(self.steps)
             self.notes["rewards"].append(float(reward))
@@ -123,7 +125,7 @@ def read_dump(path: Path) -> Dump:
 
 
 def read_lines(path: Path, actions_only: bool = False) -> Dump:
-    """What the text of a dump says, or all of that but the objects."""
+    """Read a dump's text without its JSON file. `actions_only` leaves out the objects."""
     names: tuple[str, ...] = ()
     numbers, taken = array("d"), array("q")
     for where, entries in _steps(path):
@@ -208,7 +210,7 @@ def _lines(path: Path) -> Iterator[tuple[str, str]]:
 
 
 def _check_titles(titles: Iterable[tuple[str, str]], first_step: str) -> None:
-    """Refuse one that is more like a damaged step: to skip that would shift all the others."""
+    """Refuse a title that seems to be a damaged step. To skip it would shift all later steps."""
     names = "|".join(re.findall(r"(\w++) *:", first_step))
     number = rf"(?:{_NUMBER}|nan|-?inf)"
     rest = rf"\s*:\s*(?:{number}\s*)?\Z|\W+{number}[\s,;]+{number}"

@@ -22,11 +22,11 @@ from rollouts.tracks import Tracks
 
 INDEX = "rollouts.json"
 VERSION = 4
-"""Of the index. The chunks of version 1 have no lives, and those before 3 no options or objects.
-Those of version 3 hold the objects as one table of steps by names."""
+"""The format version of the index. Chunks of version 1 have no lives, and those before 3 no options
+or objects. Chunks of version 3 hold the objects as one table of steps by names."""
 PNGS_PER_FOLDER = 2000
 HYPE_BREAKOUT_ACTIONS = np.array([0, 0, 1, 2])
-"""HyPE's own Breakout has two no-ops, left and right. These are the same in MiniBreakout."""
+"""HyPE's Breakout has two no-ops, left and right. This maps them to MiniBreakout's actions."""
 
 
 def chunk_path(folder: Path, index: int) -> Path:
@@ -87,7 +87,7 @@ class ChunkRollouts(Rollouts):
                     yield frame.reshape(self.spaces.frame_shape).copy()
 
     def steps(self) -> Iterator[Step]:
-        """Each with the frame after it, if that was stored."""
+        """Read every step, with the frame after it where that was stored."""
         frames, first = self.frames(), 0
         for index, count in enumerate(self.chunks):
             stored = read_arrays(chunk_path(self.folder, index), "final_steps", "final_frames")
@@ -155,7 +155,7 @@ class ChunkRollouts(Rollouts):
 
 
 class PngRollouts(Rollouts):
-    """A HyPE folder. Of its `object_dumps.txt` the positions serve only `--objects info`."""
+    """A HyPE folder. The positions in its `object_dumps.txt` serve only `--objects info`."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -178,7 +178,7 @@ class PngRollouts(Rollouts):
         self.knows_actions = notes_path(folder / OBJECT_DUMPS).exists()
 
     def match_to(self, env_id: str, spaces: Spaces) -> None:
-        """A palette is read as colour, though it may hold only greys."""
+        """Also read all-grey colour frames as grey, and map the actions of HyPE's own Breakout."""
         first, is_theirs = self._read(0), not self.knows_actions
         if spaces.frame_shape[2] == 1 and _is_grey(first):
             self.spaces = replace(self.spaces, frame_shape=(*first.shape[:2], 1))

@@ -57,7 +57,7 @@ def _objects_in(info: Mapping[str, Any]) -> dict[str, np.ndarray]:
 
 
 def _entry(given: Any) -> np.ndarray:
-    """(3,): without any height and width."""
+    """An object's (3,) row, column and attribute, without any height and width."""
     numbers = np.array((0, 0, 0) if given is None else given, float).ravel()
     return numbers[:3] if len(numbers) == 5 else numbers.reshape(3)
 
@@ -66,7 +66,7 @@ def _entry(given: Any) -> np.ndarray:
 def writing_hype(
     folder: Path, env_id: str, spaces: Spaces, positions: Iterator[Mapping[str, Any]] | None = None
 ) -> Iterator[Callable[[Step], None]]:
-    """Give a function that appends a step. Those that it took are kept, however the block ends.
+    """Give a function that appends a step. The steps are kept, however the block ends.
 
     `positions` gives each step's true objects.
     """

@@ -157,7 +157,7 @@ class MinariRollouts(Rollouts):
         self.knows_actions = count > 0
 
     def match_to(self, env_id: str, spaces: Spaces) -> None:
-        """Others' datasets may name the same game by another of its ids."""
+        """Also check the game that the dataset names, which may be under another of its ids."""
         is_other = self._spec_id and game_of(self._spec_id).lower() != game_of(env_id).lower()
         if is_other and _is_one_game(env_id):
             raise UsageError(f"{self.folder} was recorded on {self._spec_id}, not on {env_id}.")

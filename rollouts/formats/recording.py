@@ -57,7 +57,7 @@ def _is_scrap(path: Path) -> bool:
 
 
 class Recording:
-    """Use `add` within `running`. Only the format "hype" stores the `truth`."""
+    """Records into a folder: call `add` within `running`. Only "hype" stores the `truth`."""
 
     def __init__(
         self, folder: Path, form: str, env_id: str, spaces: Spaces, truth: TruePositions | None
@@ -96,7 +96,7 @@ class Recording:
             shutil.rmtree(self._chunks)
 
     def _positions(self) -> Iterator[dict[str, Any]]:
-        """Of the steps that are stored."""
+        """Read the true positions of the steps that are stored."""
         if self._truth and self.recorder.steps:
             path, count = self._chunks / POSITIONS, 0
             with reading_text(path) as file, blaming(path):

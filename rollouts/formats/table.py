@@ -48,7 +48,7 @@ def writing_table(
 
 
 def _step_cells(rollouts: Rollouts) -> Iterator[tuple[str, str]]:
-    """Of each step: the text before an object's cells, and that after them."""
+    """For each step, give the text before an object's cells and the text after them."""
     game = -1
     for t, running in enumerate(rollouts.options()):
         game += int(rollouts.starts[t])

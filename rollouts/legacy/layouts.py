@@ -7,7 +7,15 @@ import gymnasium as gym
 import numpy as np
 
 from rollouts.envs.layouts import is_new_stack, picture_shape
-from rollouts.envs.pictures import Cut, PictureLayout, blank, find_wrapper, is_board, picture_part, plane_axis
+from rollouts.envs.pictures import (
+    Cut,
+    PictureLayout,
+    blank,
+    find_wrapper,
+    is_board,
+    picture_part,
+    plane_axis,
+)
 
 
 def legacy_layout(env: gym.Env, first_observation: Callable[[], Any]) -> PictureLayout:
@@ -32,5 +40,3 @@ def legacy_layout(env: gym.Env, first_observation: Callable[[], Any]) -> Picture
         is_stack = is_new_stack(np.moveaxis(layout.crop(first_observation()), axis, 0))
         return layout.then(Cut(axis, -1) if is_stack else Cut(axis, 0, 3))
     return layout.then(Cut(axis, -1)) if is_stack else layout
-
-

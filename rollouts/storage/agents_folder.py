@@ -26,7 +26,7 @@ def file_name(agent: str) -> str:
 
 @dataclass(frozen=True)
 class AgentsFolder:
-    """docs/formats.md describes each file."""
+    """The folder of a run of several agents. docs/formats.md describes each file."""
 
     path: Path
     env: EnvSettings
@@ -34,7 +34,7 @@ class AgentsFolder:
 
     @classmethod
     def find(cls, folder: PathLike | None) -> "AgentsFolder | None":
-        """None if there is no run, or that of one agent."""
+        """Open the run in `folder`. None if there is no run, or if it has only one agent."""
         if folder is None or not (file := Path(folder, RUN_FILE)).exists():
             return None
         content = read_json(file, "env", version=VERSION)
@@ -69,20 +69,20 @@ class AgentsFolder:
         return self.path / "reward_products.json"
 
     def owns(self, path: Path) -> bool:
-        """As `RunFolder.owns`."""
-        own = self.path / RUN_FILE, self.ledger, self.pending, self._rewards, self.path / AGENTS
-        return is_within(path, *own)
+        """Whether writing to `path` could overwrite one of the run's files."""
+        files = self.path / RUN_FILE, self.ledger, self.pending, self._rewards, self.path / AGENTS
+        return is_within(path, *files)
 
     def are_opposed(self, agent: str, other: str) -> bool:
-        """Whether one's reward has, on the whole, been the other's loss."""
+        """Whether the sum, over the steps so far, of two agents' rewards multiplied is negative."""
         products = self._products()
         return products.get(agent, {}).get(other, 0) + products.get(other, {}).get(agent, 0) < 0
 
     def add_reward_products(self, agent: str, more: dict[str, float]) -> None:
-        """By other agent: the sum, over some steps, of its reward times this one's."""
+        """Add, for each other agent, the sum over new steps of its reward times `agent`'s."""
         products = self._products()
         known = products.get(agent, {})
-        products[agent] = {other: known.get(other, 0) + own for other, own in more.items()}
+        products[agent] = {other: known.get(other, 0) + total for other, total in more.items()}
         write_json(self._rewards, {"products": products})
 
     def _products(self) -> dict[str, dict[str, float]]:

@@ -18,12 +18,12 @@ from rollouts.storage.keys import as_json
 from rollouts.util.trust import note_stored
 
 FORMAT_VERSION = 1
-"""Of every file whose reader and writer name no later `version`."""
+"""The format version of every file whose reader and writer name no later `version`."""
 
 PARTIAL = ".partial-"
-"""Begins the name of a file while it is being written."""
+"""The prefix of a file's name while it is being written."""
 LOCK_FILE = ".lock"
-"""In a run folder or a recording's, while a process works there."""
+"""The file that marks a run folder, or a recording's, while a process works there."""
 
 PathLike = str | os.PathLike[str]
 
@@ -40,7 +40,7 @@ _TITLES = re.compile(r'\A(?:(?![ \t]*+[{\["]).*+\n)++(?=[ \t]*+\{)')
 
 
 def is_within(path: Path, *places: Path) -> bool:
-    """Whether it is one of the `places`, or lies inside one."""
+    """Whether `path` is one of the `places`, or lies inside one."""
     return any(path.resolve().is_relative_to(place.resolve()) for place in places)
 
 

@@ -27,7 +27,7 @@ class StepLedger:
             self.spent = int(read_json(path, "env_steps")["env_steps"]) if path.exists() else 0
         self.cap = self.spent
         self.listeners: list[Callable[[int], None]] = []
-        """Each hears of every count that is written."""
+        """Functions that are called with every count that is written."""
         self.reserved = self.spent
 
     @property

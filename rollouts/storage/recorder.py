@@ -60,11 +60,11 @@ class Recorder:
         self._changes = 0
         self._last: Step | None = None
         self.recovered = self._take_unlisted_chunks()
-        """The steps that the folder held and its index lacked."""
+        """The number of steps that the folder held and its index lacked."""
 
     @property
     def steps(self) -> int:
-        """How many the folder holds, with those in hand."""
+        """The number of steps in the folder, with those that are not written yet."""
         return sum(self._chunks) + sum(map(len, self._full)) + len(self._rows)
 
     @property
@@ -75,12 +75,8 @@ class Recorder:
         if step.start:
             self._keep_final_frame()
         if self._is_full and self._joint:
-            self._full, self._rows, self._last, self._changes = (
-                [*self._full, self._rows],
-                [],
-                None,
-                0,
-            )
+            self._full.append(self._rows)
+            self._begin_chunk()
         elif self._is_full:
             self._forget_written(self._write(self.folder))
         pixels = step.frame.ravel()
@@ -122,7 +118,13 @@ class Recorder:
         return chunks
 
     def _forget_written(self, chunks: list[int]) -> None:
-        self._chunks, self._full, self._rows, self._last, self._changes = chunks, [], [], None, 0
+        self._chunks, self._full = chunks, []
+        self._begin_chunk()
+
+    def _begin_chunk(self) -> None:
+        self._rows = []
+        self._last = None
+        self._changes = 0
 
     def _arrays(self, rows: list[_Row]) -> dict[str, np.ndarray]:
         """The content of a chunk file."""
@@ -158,7 +160,10 @@ class Recorder:
         return self._read
 
     def _take_unlisted_chunks(self) -> int:
-        """They would be written over. An index may be lost, or older than the last chunk."""
+        """Add to the index any chunks on disk that it lacks, and count their steps.
+
+        An index may be lost, or be older than the last chunk, which would then be written over.
+        """
         listed = self.steps
         for path in sorted(self.folder.glob("chunk??????.npz"))[len(self._chunks) :]:
             if path != (expected := chunk_path(self.folder, len(self._chunks))):

@@ -1,6 +1,5 @@
 """Where things lie in a run folder, and which environment it belongs to."""
 
-import ast
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -86,7 +85,7 @@ def _is_registered(env_id: str) -> bool:
 
 @dataclass(frozen=True)
 class RunFolder:
-    """docs/formats.md describes each file."""
+    """The folder of a run of one agent. docs/formats.md describes each file."""
 
     path: Path
     env: EnvSettings
@@ -94,13 +93,13 @@ class RunFolder:
     names: tuple[str, ...]
     """The names for objects, by role."""
     seed: int | None = None
-    """Of the command that made it, where that is known."""
+    """The seed of the command that made the run, where that is known."""
     origin: str | None = None
     """A digest of the run that it was started or distilled from, as that run then was."""
     discoveries: tuple[Discovery, ...] = ()
-    """The methods by which `discover_chain` has worked on it. The last one holds."""
+    """The methods by which `discover_chain` has worked on the run. The last one is in force."""
     net_params: dict[str, Any] | None = None
-    """The layers of its focus models, if the user gave them."""
+    """The layers of the run's focus models, if the user gave them."""
 
     @classmethod
     def open(cls, folder: PathLike) -> "RunFolder":
@@ -231,13 +230,13 @@ class RunFolder:
         return sorted(edge_of_folder(p.parent.name) for p in self.edges.glob("*/edge.json"))
 
     def owns(self, path: Path) -> bool:
-        """Whether a file of the user's could take the place of one of the run's."""
-        own = (
+        """Whether writing to `path` could overwrite one of the run's files."""
+        files = (
             *(self.path / RUN_FILE, self.ledger, self.settings, self.imports, self.pending),
             *(self.timeline, self.student, self.hypotheses, self.evaluation, self.transfer),
             *(self.rollouts, self.objects.parent, self.edges, self.versions, self.draft),
         )
-        return is_within(path, *own)
+        return is_within(path, *files)
 
     def check_spaces(self, spaces: Spaces) -> None:
         """Refuse an environment that no longer is what it was when the run was made."""

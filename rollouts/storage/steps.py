@@ -19,7 +19,7 @@ from rollouts.errors import UsageError
 from rollouts.supplied import INFO, Detector, Supplied
 
 _PNG_DEPTH, _PNG_COLOUR_TYPE = 24, 25
-"""Where a PNG file has those two bytes."""
+"""The offsets, in a PNG file, of the bytes that give its bit depth and its colour type."""
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,9 @@ class Step:
     next_frame: np.ndarray | None
     """The frame after the action, where known. It is stored only if no step follows from it."""
     lives: int = 0
-    """After the action; 0 where the game has none."""
+    """The lives left after the action; 0 where the game has none."""
     objects: Supplied | None = None
-    """Those in `frame`, if the user supplies them."""
+    """The objects in `frame`, if the user supplies them."""
     option: tuple[str, int] | None = None
     """The edge and the option that chose the action. The option is -1 if it was given a goal."""
 
@@ -48,12 +48,12 @@ class Rollouts(ABC):
 
     folder: Path
     env_id: str | None
-    """Where they were recorded, if the folder says."""
+    """The environment that the steps were recorded in, if the folder says."""
     spaces: Spaces
     actions: np.ndarray
-    """(N,), from 0."""
+    """(N,): the action of each step, numbered from 0."""
     rewards: np.ndarray
-    """(N,)."""
+    """(N,): what each action earned."""
     starts: np.ndarray
     """(N,): True at the first step of each game."""
     terminated: np.ndarray
@@ -64,7 +64,7 @@ class Rollouts(ABC):
 
     @cached_property
     def lives(self) -> np.ndarray:
-        """(N,): those left after each action; 0 where the game or the format has none."""
+        """(N,): the lives left after each action; 0 where the game or the format has none."""
         return np.zeros(len(self), int)
 
     def __len__(self) -> int:
@@ -89,7 +89,7 @@ class Rollouts(ABC):
         return repeat(None, len(self))
 
     def objects(self, source: str, start: int = 0) -> Iterator[Supplied]:
-        """From step `start` on: as they were stored, or else as a detector finds them now."""
+        """Each step's objects from `start` on: as stored, or else as a detector finds them now."""
         if stored := self._stored_objects(source, start):
             return stored
         if source == INFO:
@@ -109,7 +109,7 @@ class Rollouts(ABC):
         return None
 
     def match_to(self, env_id: str, spaces: Spaces) -> None:
-        """Read them from now on as that environment's. Refuse any that cannot have come from it."""
+        """Treat the steps as those of an environment, or refuse them if they cannot be its."""
         if self.env_id not in (None, env_id):
             raise UsageError(
                 f"{self.folder} was recorded on {self.env_id}, not on {env_id}. Use --env "
@@ -132,7 +132,7 @@ class Rollouts(ABC):
             )
 
     def check_rewards(self) -> None:
-        """Refuse what nothing can be learned from."""
+        """Refuse rewards that are NaN or infinite."""
         if len(odd := np.flatnonzero(~np.isfinite(self.rewards))):
             raise UsageError(
                 f"{self.folder} holds a reward of {self.rewards[odd[0]]}, at step {odd[0]}. "
@@ -168,7 +168,7 @@ def decode_picture(content: bytes) -> np.ndarray:
 
 
 def _from_16_bits(content: bytes) -> np.ndarray:
-    """An array of ints that was saved as it was has levels up to 255, and is not scaled."""
+    """Decode a 16-bit PNG. One with no level over 255 was saved from ints, and is not scaled."""
     is_colour = content[_PNG_COLOUR_TYPE] & 2
     flags = cv2.IMREAD_ANYDEPTH | (cv2.IMREAD_COLOR if is_colour else cv2.IMREAD_GRAYSCALE)
     levels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)

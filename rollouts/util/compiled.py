@@ -23,7 +23,7 @@ KEPT_VERSIONS = 4
 _FASTMATH = {"contract", "reassoc"}
 """Lets sums be fused and reordered. Infinities and NaN keep their meaning."""
 _LIBRARIES = ("numpy", "numba")
-"""Their functions count by name and release, so their code is not read."""
+"""Libraries whose functions are identified by name and release, so that their code is not read."""
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:

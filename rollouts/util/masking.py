@@ -17,7 +17,7 @@ _SECRET_TEXTS = [
     re.compile(pattern)
     for pattern in (
         r"://([^\s/]+)@",  # a URL's user and password
-        r"^([^\s:/@]+:[^\s/]+)@",  # the same, with no scheme
+        r"^([^\s:/@]+:[^\s/]+)@",  # a user and a password, with no scheme
         r"\b(?:Bearer|Basic) ([\w.~+/=-]{8,})",
         r"\b((?:sk-|hf_|gh[pousr]_|github_pat_|glpat-|xox[abps]-|AKIA|AIza|eyJ)[\w.-]{10,})",
     )

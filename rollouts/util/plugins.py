@@ -13,7 +13,7 @@ def is_plugin(name: str) -> bool:
 
 
 def canonical(name: str) -> str:
-    """Built-in names may be typed in any letter case. Python's may not."""
+    """Put a built-in name in lower case. A `module:Name` keeps its letter case."""
     return name if is_plugin(name) else name.lower()
 
 
@@ -53,7 +53,7 @@ def plugin_name(part: Any) -> str:
 
 
 def name_in(table: Mapping[str, Any], part: Any) -> str:
-    """What `look_up` finds a class or a function by. A user's own is trusted from here on."""
+    """The name by which `look_up` finds a class or a function. A user's own becomes trusted."""
     for name, known in table.items():
         if known is part:
             return name

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 from rollouts.errors import UsageError
 
 MAX_DEATHS = 3
-"""A worker may die by chance. If this many do in one `map`, the job itself kills them."""
+"""A worker may die by chance. After this many deaths in one `map`, the job is to blame."""
 PATIENCE = 30
 """Seconds to wait for a scheduler, and for its first worker."""
 
@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 
 
 class Workers:
-    """A job carries all that it needs, its seed included, so it does not matter who runs it.
+    """Runs jobs. A job carries all that it needs, its seed included, so any worker may run it.
 
     Args:
         count: local processes. With 1, jobs run in this one.

@@ -45,7 +45,7 @@ def check_render_mode(render_mode: str | None) -> None:
 
 
 class BoxWorld(gym.Env[np.ndarray, Any], ABC):
-    """`info["objects"]` holds each object's true (row, col, present), as on a line of a dump."""
+    """A game of boxes. `info["objects"]` holds each one's true (row, col, present)."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012
 

@@ -15,9 +15,9 @@ CEILING, FLOOR = 12, 72
 PADDLES = {"left": Box(36, 10, 12, 2), "right": Box(36, 74, 12, 2)}
 PADDLE_MOVES = (0, -4, 4)
 BALL_SPEED = 4
-"""Columns a step."""
+"""The ball's speed, in columns a step."""
 BALL_SLOPES = (-3, -2, -1, 1, 2, 3)
-"""Rows a step."""
+"""The ball's possible vertical speeds, in rows a step."""
 GAME_STEPS = 300
 WALL_GREY, BALL_GREY, PADDLE_GREYS = 70, 255, {"left": 140, "right": 195}
 
@@ -91,7 +91,7 @@ class MiniDoubles(ParallelEnv):
         return self.paddles["right" if self.right > 0 else "left"]
 
     def _arrives(self, ball: Box) -> bool:
-        """Whether it is in the step that takes it to the receiver's face."""
+        """Whether the ball is in the step that takes it to the receiver's face."""
         paddle = self._receiver()
         face = paddle.left - ball.width if self.right > 0 else paddle.left + paddle.width
         return 0 <= (ball.left - face) * np.sign(self.right) < BALL_SPEED
@@ -133,7 +133,7 @@ class MiniDoubles(ParallelEnv):
 
 
 def _flown(ball: Box, down: int, right: int) -> tuple[Box, int]:
-    """One step on, and its new slope."""
+    """The ball after one more step, and its new vertical speed."""
     if not CEILING <= ball.top + down <= FLOOR - ball.height:
         down = -down
     return ball.moved(down, right), down

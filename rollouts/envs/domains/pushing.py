@@ -15,13 +15,13 @@ MARGIN = 14
 APART = 15
 """The least distance between two centres at the start."""
 GREYS = {"Target": 90, "Block": 170, "Gripper": 255}
-"""In the order of drawing."""
+"""Each object's grey level, in the order of drawing."""
 
 
 class Pushing(BoxWorld):
     """Stay, up, down, left or right. The game ends, with 1, when the block is on the target.
 
-    That is when its centre lies within the target. A block pushed against a wall stays beside it.
+    The block's centre must lie within the target. A block pushed against a wall stays beside it.
     """
 
     def __init__(self, render_mode: str | None = None) -> None:
