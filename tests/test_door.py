@@ -23,6 +23,8 @@ from options.play.policy import Policy
 from rewards import BounceReward
 from rollouts import open_rollouts
 from rollouts.envs.environments import Spaces
+from rollouts.envs.game import Game
+from rollouts.errors import UsageError
 
 SHAPE = (HEIGHT, WIDTH, 3)
 
@@ -170,7 +172,6 @@ FAULTS = {
     "not float64": lambda: giving(frame=np.zeros(SHAPE)),
     "from 0 to 1": lambda: shown(lambda frame: frame.astype(np.float32), Box(0, 255, SHAPE)),
     "one picture, not 2 (left, right)": lambda: in_dict(("left", "right")),
-    "must give 5 values": lambda: Giving(lambda *given: given[:4]),
     "must give 2 values": Uninformative,
     "mode": lambda: gym.make("ALE/Breakout-v5", mode=99),
 }
@@ -182,6 +183,16 @@ def test_a_fault_is_refused_with_its_cause(tmp_path, cause):
     outcome = command("train-focus", "--env", env, "--run-dir", tmp_path / "run")
     assert outcome.status == 2
     assert cause in outcome.err
+
+
+def test_a_step_of_the_old_gym_is_explained_with_or_without_a_wrapper():
+    old = Giving(lambda *given: given[:4])
+    old.steps = 20
+    with pytest.raises(UsageError, match=r"must give 5 values.*old Gym"):
+        Game(old, 0).step(0)
+    with pytest.raises(ValueError, match="unpack") as caught:
+        Game(gym.wrappers.TimeLimit(old, 10), 0).step(0)
+    assert "old Gym" in caught.value.__notes__[0]
 
 
 def test_what_is_too_large_to_train_on_is_refused_before_any_step(tmp_path):

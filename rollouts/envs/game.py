@@ -63,7 +63,7 @@ class Game:
     def restart(self, seed: int | None = None) -> None:
         """Begin a new game."""
         self.steps = 0
-        picture, info = self._values("reset", self.env.reset(seed=seed), 2)
+        picture, info = self._call("reset", 2, seed=seed)
         self.frame, self.lives = self._frame(picture), self._lives(info)
         self.reward = self.score = 0.0
         self.terminated = self.truncated = False
@@ -85,8 +85,8 @@ class Game:
         """Take a step that is charged already. One charge covers all the agents of a game."""
         objects, option = self.objects, self.option
         self.option = None
-        given = self.env.step(action + self.spaces.first_action)
-        picture, reward, terminated, truncated, info = self._values("step", given, 5)
+        given = self._call("step", 5, action + self.spaces.first_action)
+        picture, reward, terminated, truncated, info = given
         self.steps += 1
         self.lives, self.reward = self._lives(info), self._number("reward", reward)
         before, self.frame = self.frame, self._frame(picture)
@@ -101,7 +101,14 @@ class Game:
         for listener in self.listeners:
             listener(step)
 
-    def _values(self, method: str, given: Any, count: int) -> Sequence[Any]:
+    def _call(self, method: str, count: int, *arguments: Any, **keywords: Any) -> Sequence[Any]:
+        """Call the environment's `reset` or `step`, which must give `count` values."""
+        try:
+            given = getattr(self.env, method)(*arguments, **keywords)
+        except (TypeError, ValueError) as error:
+            if not self.steps and not isinstance(error, UsageError):
+                error.add_note(_API)
+            raise
         if not isinstance(given, tuple | list) or len(given) != count:
             raise UsageError(f"The {method} of {self._name} must give {count} values. {_API}")
         return given
