@@ -6,7 +6,8 @@ Each function is imported when it is first used, so that importing this package 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
+# ruff: noqa: F401
+if TYPE_CHECKING:  # for editors and type checkers
     from optionchain.commands.discover import discover_chain
     from optionchain.commands.distill import distill, generate_soft_dataset
     from optionchain.commands.dump import dump_focus
@@ -36,23 +37,7 @@ _HOMES = {
     "trust": "rollouts.util.trust",
     "write_report": "optionchain.commands.report",
 }
-
-__all__ = [
-    "UsageError",
-    "discover_chain",
-    "distill",
-    "dump_focus",
-    "edit_objects",
-    "evaluate",
-    "generate_soft_dataset",
-    "get_reward",
-    "record_rollouts",
-    "sweep",
-    "train_edge",
-    "train_focus",
-    "trust",
-    "write_report",
-]
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,7 @@
 
 The field `max_steps` is both the flag `--max-steps`, which `cli/arguments.py` derives from it, and
 the keyword `max_steps` of the command's function. The first classes are groups that several
-commands share. The others have one command each, and their docstrings are shown by `--help`.
+commands share. Each other class is one command's, and `--help` shows its docstring and `example`.
 
 This module imports nothing heavy, so that `--help` is quick.
 """
@@ -39,6 +39,7 @@ def list_flag(default: Any, metavar: str, about: str, **options: Any) -> Any:
 class Flags:
     """The flag that every command takes."""
 
+    example = ""
     trust: str | Sequence[str] = list_flag(
         (), "module:name", "allow a run to import and call this code, from now on"
     )
@@ -181,6 +182,7 @@ class TeacherFlags(ReadingFlags):
 class TrainFocusFlags(TrainingFlags, RunFlags):
     """Find the objects and train their focus models."""
 
+    example = "--env ALE/Pong-v5"
     seed: int | None = flag(None, "N", "the random seed (default: the run's, or 0)")
 
 
@@ -188,11 +190,14 @@ class TrainFocusFlags(TrainingFlags, RunFlags):
 class DiscoverChainFlags(DiscoveryFlags, TrainFocusFlags):
     """Find the objects and what affects what, and train an agent that scores."""
 
+    example = "--env ALE/Pong-v5"
+
 
 @dataclass(frozen=True)
 class GetRewardFlags(KindFlags, TrainFocusFlags):
     """Find an edge's changepoints, modes and rewards."""
 
+    example = '--train-edge "Paddle->Ball"'
     train_edge: str | None = flag(None, "EDGE", '"Tail->Head", in quotes (default: the second)')
     _: KW_ONLY
     reward_form: Part | None = flag(
@@ -207,6 +212,7 @@ class GetRewardFlags(KindFlags, TrainFocusFlags):
 class TrainEdgeFlags(TensorBoardFlags, WorkerFlags, GetRewardFlags):
     """Train an edge, first building whatever it needs that is missing."""
 
+    example = '--train-edge "Paddle->Ball"'
     optimizer_form: Part | None = flag(
         None,
         "FORM",
@@ -244,6 +250,7 @@ class TrainEdgeFlags(TensorBoardFlags, WorkerFlags, GetRewardFlags):
 class EvaluateFlags(WorkerFlags, PoolingFlags, RunFlags):
     """Play whole games with a trained chain. Nothing is learned."""
 
+    example = "--episodes 3 --video play.gif"
     train_edge: str | None = flag(None, "EDGE", '"Tail->Head", in quotes (default: the top edge)')
     _: KW_ONLY
     episodes: int = flag(10, "N", "games to play")
@@ -262,6 +269,7 @@ class EvaluateFlags(WorkerFlags, PoolingFlags, RunFlags):
 class RecordRolloutsFlags(PoolingFlags, RunFlags):
     """Record random play, or with --train-edge a trained edge's."""
 
+    example = "--out my_rollouts --max-steps 3000"
     train_edge: str | None = flag(None, "EDGE", '"Tail->Head", in quotes (default: random play)')
     _: KW_ONLY
     out: Location = flag(REQUIRED, "DIR", "a new or empty folder")
@@ -275,6 +283,7 @@ class RecordRolloutsFlags(PoolingFlags, RunFlags):
 class EditObjectsFlags(FolderFlags):
     """Correct a run's objects. Each flag but --player may be given several times."""
 
+    example = "--rename Ball Puck"
     player: str | None = flag(None, "NAME", "the object that the actions steer")
     rename: Mapping[str, str] | Sequence[Any] = flag(
         (), ("OLD", "NEW"), "rename an object, which keeps its edges", nargs=2, action="append"
@@ -296,6 +305,7 @@ class EditObjectsFlags(FolderFlags):
 class DumpFocusFlags(ReadingFlags):
     """Write the objects' positions into a rollout folder: a dump, a CSV and a GIF."""
 
+    example = "--record-rollouts my_rollouts"
     focus_dumps_name: str = flag("focus_dumps.txt", "NAME", "the dump's file name")
     csv: Location | None = flag(None, "FILE", "the tidy table (default: beside the dump)")
     video: Location | None = flag(None, "FILE", "a GIF, objects marked (default: beside the dump)")
@@ -305,6 +315,7 @@ class DumpFocusFlags(ReadingFlags):
 class SoftDatasetFlags(TeacherFlags):
     """Write what each option of an edge would do, in each recorded state."""
 
+    example = '--train-edge "Paddle->Ball" --out soft.npz'
     out: Location = flag(REQUIRED, "FILE", "an .npz file")
 
 
@@ -312,6 +323,7 @@ class SoftDatasetFlags(TeacherFlags):
 class DistillFlags(TensorBoardFlags, SettingsFlags, TeacherFlags):
     """Train one small network to play as an edge, or the whole chain, does."""
 
+    example = "--out runs/student --flatten --export student.pt2"
     out: Location = flag(REQUIRED, "DIR", "a new run folder for the student")
     max_steps: int | None = flag(
         None, "N", f"cap on the student's total steps (default: {DEFAULT_STEPS})"
@@ -326,6 +338,7 @@ class DistillFlags(TensorBoardFlags, SettingsFlags, TeacherFlags):
 class SweepFlags(WorkerFlags, DiscoveryFlags):
     """Train and evaluate many environments and seeds, into one table."""
 
+    example = "--suite atari100k --seeds 0 1 2 --out runs/atari --workers 2"
     env: Part | Sequence[Part] | None = list_flag(
         None, "ID", "Gymnasium ids, module:Id or module:function", group="games"
     )
@@ -340,6 +353,7 @@ class SweepFlags(WorkerFlags, DiscoveryFlags):
 class ReportFlags(Flags):
     """Write one HTML page on a run, on several compared, or on sweeps' results."""
 
+    example = "--run-dir runs/breakout --out report.html"
     run_dir: Location | Sequence[Location] | None = list_flag(
         None,
         "DIR",
@@ -362,6 +376,7 @@ class ReportFlags(Flags):
 class ListSettingsFlags(SettingsFlags):
     """Print every setting with its meaning, as TOML that --settings reads."""
 
+    example = "--set bounce.miss_cost=8"
     run_dir: Location | None = flag(
         None, "DIR", "show this run's values in place of the defaults", alias="--changepoint-dir"
     )

@@ -211,8 +211,8 @@ def test_each_command_has_a_script_and_an_example_that_parses(name):
         f'run_command("{name}")' in (ROOT / "scripts" / f"{name.replace('-', '_')}.py").read_text()
     )
     parser = build_parser(name, "optionchain")
-    assert COMMANDS[name].example in parser.format_help()
-    parser.parse_args(shlex.split(COMMANDS[name].example))
+    assert COMMANDS[name].flags.example in parser.format_help()
+    parser.parse_args(shlex.split(COMMANDS[name].flags.example))
 
 
 def test_help_imports_nothing_heavy():

@@ -12,57 +12,22 @@ class Command(NamedTuple):
     flags: type[flags.Flags]
     function: str
     """The function as `module:name`. It is imported only to run it, so that `--help` is quick."""
-    example: str
 
 
 COMMANDS = {
-    "discover-chain": Command(
-        flags.DiscoverChainFlags, "optionchain:discover_chain", "--env ALE/Pong-v5"
-    ),
-    "train-edge": Command(
-        flags.TrainEdgeFlags, "optionchain:train_edge", '--train-edge "Paddle->Ball"'
-    ),
-    "evaluate": Command(
-        flags.EvaluateFlags, "optionchain:evaluate", "--episodes 3 --video play.gif"
-    ),
-    "record-rollouts": Command(
-        flags.RecordRolloutsFlags,
-        "optionchain:record_rollouts",
-        "--out my_rollouts --max-steps 3000",
-    ),
-    "train-focus": Command(flags.TrainFocusFlags, "optionchain:train_focus", "--env ALE/Pong-v5"),
-    "edit-objects": Command(
-        flags.EditObjectsFlags, "optionchain:edit_objects", "--rename Ball Puck"
-    ),
-    "get-reward": Command(
-        flags.GetRewardFlags, "optionchain:get_reward", '--train-edge "Paddle->Ball"'
-    ),
-    "dump-focus": Command(
-        flags.DumpFocusFlags, "optionchain:dump_focus", "--record-rollouts my_rollouts"
-    ),
-    "generate-soft-dataset": Command(
-        flags.SoftDatasetFlags,
-        "optionchain:generate_soft_dataset",
-        '--train-edge "Paddle->Ball" --out soft.npz',
-    ),
-    "distill": Command(
-        flags.DistillFlags,
-        "optionchain:distill",
-        "--out runs/student --flatten --export student.pt2",
-    ),
-    "sweep": Command(
-        flags.SweepFlags,
-        "optionchain:sweep",
-        "--suite atari100k --seeds 0 1 2 --out runs/atari --workers 2",
-    ),
-    "report": Command(
-        flags.ReportFlags, "optionchain:write_report", "--run-dir runs/breakout --out report.html"
-    ),
-    "settings": Command(
-        flags.ListSettingsFlags,
-        "optionchain.commands.settings:list_settings",
-        "--set bounce.miss_cost=8",
-    ),
+    "discover-chain": Command(flags.DiscoverChainFlags, "optionchain:discover_chain"),
+    "train-edge": Command(flags.TrainEdgeFlags, "optionchain:train_edge"),
+    "evaluate": Command(flags.EvaluateFlags, "optionchain:evaluate"),
+    "record-rollouts": Command(flags.RecordRolloutsFlags, "optionchain:record_rollouts"),
+    "train-focus": Command(flags.TrainFocusFlags, "optionchain:train_focus"),
+    "edit-objects": Command(flags.EditObjectsFlags, "optionchain:edit_objects"),
+    "get-reward": Command(flags.GetRewardFlags, "optionchain:get_reward"),
+    "dump-focus": Command(flags.DumpFocusFlags, "optionchain:dump_focus"),
+    "generate-soft-dataset": Command(flags.SoftDatasetFlags, "optionchain:generate_soft_dataset"),
+    "distill": Command(flags.DistillFlags, "optionchain:distill"),
+    "sweep": Command(flags.SweepFlags, "optionchain:sweep"),
+    "report": Command(flags.ReportFlags, "optionchain:write_report"),
+    "settings": Command(flags.ListSettingsFlags, "optionchain.commands.settings:list_settings"),
 }
 
 _OPTIONS_BY_TYPE: dict[object, dict[str, Any]] = {
@@ -82,7 +47,7 @@ def build_parser(name: str, prog: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog=prog,
         description=command.flags.__doc__,
-        epilog=f"example:\n  {prog} {command.example}",
+        epilog=f"example:\n  {prog} {command.flags.example}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,
