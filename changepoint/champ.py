@@ -12,14 +12,15 @@ from changepoint.segment_models import ACCELERATING, STEADY, STILL, SegmentModel
 from rollouts.errors import UsageError
 
 PIXEL_NOISE = 0.3
-"""The deviation that rounding to whole pixels leaves, or to any other step, in those steps."""
+"""The standard deviation of the error that rounding to whole pixels leaves, in pixels."""
 GRACE = 2
 """Steps that a particle gets to prove itself before it can be dropped."""
 NOISE_SAMPLE = 5000
+"""The most samples from which the noise is estimated."""
 PRIOR_RANGE = (3, 1e4)
 """Limits on a typical step, in units of the noise."""
 FIRST_TABLE_AGES = 512
-"""The search starts again with longer tables if a segment outlasts these."""
+"""The segment length that the first tables cover. A longer segment restarts the search."""
 _EQUAL = 1e-9
 """The share of the range within which two samples differ only by the error of floats."""
 
@@ -29,11 +30,11 @@ class Segments:
     """S stretches of a trajectory, in order. Gaps belong to none."""
 
     starts: np.ndarray
-    """(S,): the first index of each."""
+    """(S,) indices of each segment's first sample."""
     stops: np.ndarray
-    """(S,): one past the last."""
+    """(S,) indices just past each segment's last sample."""
     models: np.ndarray
-    """(S,): the name of the segment model that fits each best."""
+    """(S,) names of the segment model that fits each segment best."""
 
 
 class CHAMP:
@@ -144,7 +145,7 @@ class CHAMP:
 
 
 def _least_noise(samples: np.ndarray, seen: np.ndarray, joined: np.ndarray) -> float:
-    """For samples whose range is 1: what rounding to their resolution leaves.
+    """The noise that rounding to their resolution leaves in samples whose range is 1.
 
     A few levels are no sign of rounding, so the resolution is at most a tenth of the range. Samples
     that were not rounded count as resolved to a tenth of their usual step.

@@ -10,7 +10,7 @@ from rollouts.errors import UsageError
 
 
 def as_numbers(given: Any, what: str) -> np.ndarray:
-    """A copy as floats, with NaN for what is masked."""
+    """Copy an array as floats, with NaN where it is masked. `what` names it in errors."""
     try:
         array = np.ma.asanyarray(given) if np.ma.isMaskedArray(given) else np.asarray(given)
         if array.dtype.kind not in "biufO":

@@ -36,7 +36,7 @@ def coincidence_test(
     Chance is the same count, at its own best delay, when the causes are shifted in time. So the
     search for the delay is allowed for.
     """
-    test, steps = settings[EvidenceSettings], np.flatnonzero(causes)
+    steps = np.flatnonzero(causes)
     if not len(steps):
         return Coincidence(NO_DATA, delays[0])
     follows = np.any([np.roll(effects, -step) for step in range(width)], axis=0)
@@ -46,15 +46,18 @@ def coincidence_test(
 
     shifts = null_shifts(len(causes), NULL_SHIFTS)
     null, found = np.array([counts(shift).max() for shift in shifts]), counts(0)
-    evidence = _binomial_evidence(int(found.max()), null, len(steps), test)
+    evidence = _binomial_evidence(int(found.max()), null, len(steps), settings[EvidenceSettings])
     return Coincidence(evidence, delays[found.argmax()])
 
 
 def _binomial_evidence(
-    observed: int, null: np.ndarray, trials: int, test: EvidenceSettings
+    observed: int, null: np.ndarray, trials: int, config: EvidenceSettings
 ) -> Evidence:
-    """By the signed root of the deviance, which suits small counts. Events that come in bursts
-    spread the `null` more than a binomial's, and count for so much less."""
+    """Test a count of successes against the counts by chance in `null`.
+
+    z = ±√(binomial deviance / dispersion), which suits small counts. The dispersion is the variance
+    of `null` over that of a binomial, and at least 1, so events that come in bursts count for less.
+    """
     rate, chance = observed / trials, (null.mean() + 0.25) / (trials + 0.5)
     deviance = (
         2 * trials * (xlogy(rate, rate / chance) + xlogy(1 - rate, (1 - rate) / (1 - chance)))
@@ -63,7 +66,7 @@ def _binomial_evidence(
     z = float(np.sign(rate - chance) * np.sqrt(max(deviance, 0) / dispersion))
     odds = MIN_ODDS_RATIO * chance / (1 - chance)
     needed = max(odds / (1 + odds), chance + MIN_RELIABILITY)
-    holds = bool(z >= test.min_z and rate >= needed and observed >= test.min_contacts)
+    holds = bool(z >= config.min_z and rate >= needed and observed >= config.min_contacts)
     most = (observed + 2 * (dispersion * observed) ** 0.5 + 3) / trials
     return Evidence(float(observed), float(null.mean()), z, holds, holds or bool(most < needed))
 
@@ -82,13 +85,16 @@ def best_of(best: Evidence, modes: Sequence[Evidence], min_z: float) -> Evidence
 def control_false_discoveries(
     tests: Sequence[Evidence], settings: Settings = DEFAULTS
 ) -> list[Evidence]:
-    """Benjamini and Yekutieli's procedure, which bears tests that depend on each other. What was
-    significant alone, and is not among all these, becomes undecided. A user's test that passes
-    under `min_z` has a scale of its own, and stays as it is."""
+    """Apply Benjamini and Yekutieli's procedure, which allows tests that depend on each other.
+
+    A test that was significant alone, and is not among all the tests, becomes undecided. A user's
+    test that passes with a z under `min_z` has a scale of its own, and is left as it is.
+    """
     from scipy.stats import false_discovery_control  # slow, and play has no use for it
 
-    config, z = settings[EvidenceSettings], np.nan_to_num([test.z for test in tests])
-    adjusted = false_discovery_control(ndtr(-z), method="by") * (z >= config.min_z)
+    config = settings[EvidenceSettings]
+    z = np.nan_to_num([test.z for test in tests])
+    adjusted = np.where(z >= config.min_z, false_discovery_control(ndtr(-z), method="by"), 0)
     rate = config.false_discovery_rate
     return [
         replace(test, significant=False, decided=False) if test.significant and q > rate else test

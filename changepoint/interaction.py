@@ -21,8 +21,10 @@ MAX_HIDDEN = 2
 """Steps for which an object may be out of sight as it turns. Stored bounce rewards assume it."""
 CLEAR_Z = 1.65
 """Standard deviations by which one option clearly beats chance: 5%, one-sided."""
-_STILL, _TURNS = 4, 9
-"""Among the outcomes of an action."""
+_STILL = 4
+"""The outcome of an action after which an object does not move. Directions are 0 to 8."""
+_TURNS = 9
+"""The outcome of an action after which an object changes its pose on the spot."""
 NULL_SHIFTS = 100
 """How many shifts in time make up the null distribution of a permutation test."""
 MIN_INFORMATION = 0.05
@@ -61,7 +63,7 @@ class Evidence:
 
 
 NO_DATA = Evidence(0.0, 0.0, 0.0, False, decided=False)
-"""Of a test that had nothing to count."""
+"""The evidence of a test that had nothing to count."""
 
 
 @dataclass(frozen=True)
@@ -73,9 +75,9 @@ class Turns:
     after: np.ndarray
     """(T,): the first step of the new one."""
     incoming: np.ndarray
-    """(T, 2) pixels a step."""
+    """(T, 2) velocities before the turns, in pixels a step."""
     outgoing: np.ndarray
-    """(T, 2) pixels a step."""
+    """(T, 2) velocities after the turns, in pixels a step."""
 
 
 def control_evidence(
@@ -106,19 +108,23 @@ def response_evidence(
     outcomes[(outcomes == _STILL) & (turns > MIN_POSE_CHANGE)] = _TURNS
     last = _directions(differences(path, starts))
     outcomes[last < 0] = -1
-    return _information_evidence(actions, outcomes, 1 * (last == _STILL), settings)
+    return _information_evidence(actions, outcomes, (last == _STILL).astype(int), settings)
 
 
 def _directions(moves: np.ndarray) -> np.ndarray:
-    """(N,): one of nine for each of (N, 2) moves, or -1 for NaN."""
-    signs = np.sign(moves) * (np.abs(moves) > MIN_MOVE)
+    """The (N,) direction of each of (N, 2) moves: 3 (row sign + 1) + column sign + 1; -1 for
+    NaN."""
+    signs = np.where(np.abs(moves) <= MIN_MOVE, 0, np.sign(moves))
     return np.nan_to_num((signs + 1) @ (3, 1), nan=-1).astype(int)
 
 
 def _information_evidence(
     actions: np.ndarray, outcomes: np.ndarray, given: np.ndarray, settings: Settings
 ) -> Evidence:
-    """Between (N,) actions and outcomes, where those are known, `given` a 0 or a 1."""
+    """Test the conditional mutual information I(action; outcome | given) of N steps.
+
+    An outcome of -1 is unknown, and is left out. `given` is 0 or 1.
+    """
     seen, shape = outcomes >= 0, (actions.max() + 1, 2, _TURNS + 1)
     cells = given[seen] * shape[2] + outcomes[seen]
 
@@ -134,6 +140,7 @@ def _information_evidence(
 
 
 def champ_with(settings: Settings) -> CHAMP:
+    """Make the CHAMP that segments positions in pixels."""
     return CHAMP(typical_length=settings[ChampSettings].typical_length, min_noise=PIXEL_NOISE)
 
 
@@ -157,7 +164,7 @@ def find_turns(path: np.ndarray, starts: np.ndarray, settings: Settings = DEFAUL
 
 
 def near_tail(turns: Turns, head: np.ndarray, tail: np.ndarray, touch: np.ndarray) -> np.ndarray:
-    """(T,): whether the head was within a step of touching the tail, on both sides of each turn.
+    """Whether the head was within a step of touching the tail on both sides of each of T turns.
 
     `touch`, (2,), is the distance between their centres when they touch, along each axis.
     """
@@ -175,17 +182,17 @@ def bounce_evidence(
     settings: Settings = DEFAULTS,
 ) -> Evidence:
     """How many of the head's turns in full flight happen beside the tail. Both paths are (N, 2)."""
-    turns, test = find_turns(head, starts, settings), settings[EvidenceSettings]
+    turns, config = find_turns(head, starts, settings), settings[EvidenceSettings]
     flying = np.linalg.norm([turns.incoming, turns.outgoing], axis=2).min(axis=0) > MIN_PUSH
 
     def bounces(shifted: np.ndarray) -> float:
         return float((flying & near_tail(turns, head, shifted, touch)).sum())
 
-    return permutation_test(bounces, tail, test.min_contacts, settings)
+    return permutation_test(bounces, tail, config.min_contacts, settings)
 
 
 def beside(head: np.ndarray, tail: np.ndarray, touch: np.ndarray) -> np.ndarray:
-    """bool (N,): whether two (N, 2) paths touch, give or take a quarter."""
+    """Whether two (N, 2) paths touch in each step, with a margin of a quarter and a pixel."""
     return np.asarray((np.abs(head - tail) <= 1.25 * touch + 1).all(axis=1))
 
 
@@ -203,7 +210,7 @@ def push_evidence(
     settings: Settings = DEFAULTS,
 ) -> Evidence:
     """How many of the head's moves are away from a tail beside it, if most of them are."""
-    moves, test = differences(head, starts), settings[EvidenceSettings]
+    moves, config = differences(head, starts), settings[EvidenceSettings]
     # An object seems to shift a little as it is covered. One that is pushed keeps up.
     pace = np.linalg.norm(differences(tail, starts), axis=1)
     moved = np.linalg.norm(moves, axis=1) > np.maximum(MIN_PUSH, pace / 2)
@@ -212,9 +219,9 @@ def push_evidence(
         away = (moves[moved] * (head[moved] - shifted[moved])).sum(axis=1) > 0
         return float((away & beside(head[moved], shifted[moved], touch)).sum())
 
-    if 2 * pushes(tail) <= moved.sum():  # it has a life of its own
-        return Evidence(0.0, 0.0, 0.0, False, decided=bool(moved.sum() >= test.min_contacts))
-    return permutation_test(pushes, tail, test.min_contacts, settings)
+    if 2 * pushes(tail) <= moved.sum():  # the head mostly moves by itself
+        return Evidence(0.0, 0.0, 0.0, False, decided=bool(moved.sum() >= config.min_contacts))
+    return permutation_test(pushes, tail, config.min_contacts, settings)
 
 
 def removal_evidence(
@@ -238,10 +245,10 @@ def removal_evidence(
 def trial_evidence(
     treated: np.ndarray, control: np.ndarray, settings: Settings = DEFAULTS, analyses: int = 1
 ) -> Evidence:
-    """Welch's test of whether trials with the options earned more than trials by chance.
+    """Welch's test of whether trials with the options earned more than the control's trials.
 
-    Each group gets the variance of one more trial, as far off as the rewards of both spread, so
-    that a few equal results prove nothing. It may be one of so many `analyses` at growing samples.
+    Each group gets the variance of one more trial, as far off as the range of all rewards, so that
+    a few equal results prove nothing. `analyses` is how often the growing samples may be tested.
     """
     if not len(treated) or not len(control):
         return NO_DATA
@@ -250,7 +257,7 @@ def trial_evidence(
     groups = treated / spread, control / spread
     variance = sum((g.var() + 1 / (len(g) + 1) / 2) / len(g) for g in groups)
     gain, deviation = groups[0].mean() - groups[1].mean(), max(groups[0].std(), groups[1].std())
-    # Of a rare event, half as many again would matter.
+    # Where the control seldom succeeds, a gain of 50% matters, however small it is.
     least = min(MIN_EFFECT * deviation, abs(groups[1].mean()) / 2)
     z, *verdict = _judged(gain, variance**0.5, least, settings, analyses)
     return Evidence(float(treated.mean()), float(control.mean()), z, *verdict)
@@ -279,15 +286,18 @@ def choice_evidence(
 
 
 def needed_z(settings: Settings, analyses: int) -> float:
-    """To pass a test of trials. Each look gets an equal share of the chance of an error."""
+    """The z that passes a test of trials, with Bonferroni's correction for so many interim
+    analyses."""
     return float(-ndtri(ndtr(-settings[EvidenceSettings].min_trial_z) / analyses))
 
 
 def _judged(
     gain: float, error: float, least: float, settings: Settings, analyses: int
 ) -> tuple[float, bool, bool]:
-    """`Evidence.z`, `significant` and `decided`, for a gain with its standard error, where the
-    `least` would matter."""
+    """Give `Evidence.z`, `significant` and `decided` for a gain with its standard error.
+
+    A gain that is not significant is decided once gain + needed z * error < `least`.
+    """
     z, needed = float(gain / error), needed_z(settings, analyses)
     is_too_small = gain + needed * error < least
     return z, bool(z >= needed), bool(z >= needed or is_too_small)
@@ -295,7 +305,7 @@ def _judged(
 
 def onset_cause(actions: np.ndarray, active: np.ndarray, starts: np.ndarray) -> int | None:
     """The action after which bool (N,) `active` turns true more often than by chance, if any."""
-    onsets = 1.0 * (differences(1.0 * active, starts) == 1)
+    onsets = (differences(active.astype(float), starts) == 1).astype(float)
     best, highest = None, MIN_ONSET_Z
     for delay in range(1, MAX_ONSET_DELAY + 1):
         outcomes = look_ahead(onsets, starts, delay)
@@ -312,7 +322,7 @@ def onset_cause(actions: np.ndarray, active: np.ndarray, starts: np.ndarray) -> 
 
 
 def null_shifts(steps: int, count: int) -> np.ndarray:
-    """(count,): the shifts in time, of a series of so many `steps`, that make a test's null."""
+    """The `count` shifts in time that make a test's null, for a series of so many `steps`."""
     return np.linspace(0.1 * steps, 0.9 * steps, count).astype(int)
 
 
@@ -324,14 +334,15 @@ def permutation_test(
 ) -> Evidence:
     """Compare `statistic(cause)` with its values when the (N, ...) `cause` is shifted in time.
 
-    To be significant it must also reach `least`, which is above 0, and every one of those values.
-    If it is not, it is undecided until chance is so large that twice as much can be ruled out.
+    To be significant, the statistic must lie `min_z` deviations above the mean of those values, and
+    reach both their maximum and `least`, which is above 0. Otherwise the test is undecided until it
+    can rule out twice that mean.
     """
-    test = settings[EvidenceSettings]
+    config = settings[EvidenceSettings]
     shifts = null_shifts(len(cause), NULL_SHIFTS)
     null = np.array([statistic(np.roll(cause, shift, axis=0)) for shift in shifts])
     observed, chance = float(statistic(cause)), float(null.mean())
     z = float((observed - chance) / max(null.std(), least / 10))
-    passes = bool(z >= test.min_z and observed >= max(least, null.max()))
-    most = observed + test.min_z * null.std() + least
+    passes = bool(z >= config.min_z and observed >= max(least, null.max()))
+    most = observed + config.min_z * null.std() + least
     return Evidence(observed, chance, z, passes, decided=passes or bool(most < 2 * chance))

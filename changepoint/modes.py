@@ -9,6 +9,7 @@ from changepoint.checks import as_numbers, check_positive, check_whole
 from rollouts.errors import TooLittleData, UsageError
 
 MAX_SAMPLES = 2000
+"""The most samples to which the mixture is fitted."""
 
 
 class ModeClustering:
@@ -17,8 +18,8 @@ class ModeClustering:
     Args:
         resolution: differences of about this size, in the features' units, do not make a mode.
         min_share: a cluster with a smaller share of the samples, or a single one, is noise.
-        max_modes: the most that can be found.
-        seed: of the mixture's start.
+        max_modes: the most modes that can be found.
+        seed: the seed of the mixture's initialisation.
 
     After `fit`: `centres_` (modes, D), sorted by their last column and then the earlier ones, and
     `converged_`.
@@ -69,7 +70,7 @@ class ModeClustering:
         return self
 
     def predict(self, features: np.ndarray) -> np.ndarray:
-        """(N,): the mode of each of (N, D) features."""
+        """The (N,) mode of each row of (N, D) features."""
         if not hasattr(self, "centres_"):
             raise UsageError("This ModeClustering has no modes yet. Call fit first.")
         features, fitted = _as_features(features), self.centres_.shape[1]
@@ -92,6 +93,6 @@ def _as_features(given: np.ndarray) -> np.ndarray:
 
 
 def nearest_mode(features: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """(N,): the index of the nearest of (modes, D) centres, or -1 for a row with NaN."""
+    """The (N,) index of the nearest of (modes, D) centres to each row, or -1 for a row with NaN."""
     distances = np.square(features[:, None] - centres).sum(axis=2)
     return np.where(np.isnan(distances[:, 0]), -1, distances.argmin(axis=1))

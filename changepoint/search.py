@@ -25,11 +25,11 @@ class Tables(NamedTuple):
     precisions: np.ndarray
     """(ages, models): half the inverse variance of a prediction."""
     surprises: np.ndarray
-    """(ages, models): half its log variance."""
+    """(ages, models): half the log variance of a prediction."""
     log_exactly: np.ndarray
     """(ages,): the log chance that a segment ends at that age."""
     log_at_least: np.ndarray
-    """(ages,): the log chance that it gets to that age."""
+    """(ages,): the log chance that a segment reaches that age."""
 
 
 def least_squares_tables(

@@ -6,14 +6,14 @@ from changepoint.champ import Segments
 
 
 def mean_velocities(path: np.ndarray, segments: Segments) -> np.ndarray:
-    """(S, D) pixels a step, over each whole segment; NaN for a single sample."""
+    """The (S, D) velocity over each whole segment, in pixels a step; NaN for a single sample."""
     return _velocities(path, segments.starts, segments.stops)
 
 
 def end_velocities(
     path: np.ndarray, segments: Segments, samples: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(S, D) pixels a step, over so many `samples`: as each segment ends, and as it begins."""
+    """The (S, D) velocities over each segment's last `samples` samples, and over its first."""
     starts, stops = segments.starts, segments.stops
     return (
         _velocities(path, np.maximum(stops - samples, starts), stops),
@@ -22,7 +22,7 @@ def end_velocities(
 
 
 def headings(velocities: np.ndarray, rest_speed: float) -> np.ndarray:
-    """(N, D) velocities as unit vectors; zero where the speed is `rest_speed` or less."""
+    """Turn (N, D) velocities into unit vectors, or zero where the speed is `rest_speed` or less."""
     speeds = np.linalg.norm(velocities, axis=-1, keepdims=True)
     return velocities / np.where(speeds <= rest_speed, np.inf, speeds)
 

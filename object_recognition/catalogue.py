@@ -17,6 +17,7 @@ from rollouts.settings import Settings
 from rollouts.storage.keys import key, restored, stored
 
 _HUES = {15: "red", 42: "orange", 70: "yellow", 165: "green", 195: "cyan", 255: "blue"}
+"""Colour names, each by the hue in degrees at which it ends."""
 _HUES |= {300: "purple", 345: "pink", 361: "red"}
 """Each name holds below so many degrees."""
 COUNT_QUANTILE = 0.98
@@ -32,15 +33,17 @@ def colour_name(colour: Sequence[int]) -> str:
 
 @dataclass(frozen=True)
 class ObjectClass:
+    """Alike objects, such as all the cars of one colour."""
+
     labels: tuple[int, ...] = key("labels", read=tuple)
-    """Those that the classifier gives its instances."""
+    """The labels that the classifier gives the class's instances."""
     count: int = key("count")
     """The most instances that show at once."""
     size: tuple[int, int] = key("size", read=tuple)
     """The usual height and width, in pixels."""
     colour: tuple[int, int, int] = key("colour", read=tuple)
     motion: tuple[bool, bool] = key("motion", read=tuple)
-    """Whether it travels up and down, and whether sideways."""
+    """Whether the class travels up and down, and whether it travels sideways."""
 
     @classmethod
     def of(cls, found: Survey, labels: Sequence[int]) -> "ObjectClass":
@@ -48,9 +51,9 @@ class ObjectClass:
         lasting = rows[seen.lengths[rows] > 1] if (seen.lengths[rows] > 1).any() else rows
         at_once = np.unique(seen.steps[lasting], return_counts=True)[1]
         members, moved = seen.instances[rows], rows[seen.travels[rows] & seen.moved[rows]]
-        moving = seen.instances[
-            moved if len(moved) >= MIN_MOVE_SHARE * len(rows) / 4 else moved[:0]
-        ]
+        if len(moved) < MIN_MOVE_SHARE * len(rows) / 4:
+            moved = moved[:0]
+        moving = seen.instances[moved]
         height, width, red, green, blue = (
             int(np.median(members[name])) for name in ("height", "width", "red", "green", "blue")
         )
@@ -60,15 +63,15 @@ class ObjectClass:
         return cls(tuple(labels), count, (height, width), (red, green, blue), motion)
 
     def describe(self, has_colour: bool = True) -> str:
-        """Such as "green, 8x7, moves sideways"."""
-        ways = {(True, True): "moves", (True, False): "moves up and down"}
-        ways |= {(False, True): "moves sideways", (False, False): "stands still"}
-        words = f"{self.size[0]}x{self.size[1]}, {ways[self.motion]}"
+        """Describe the class in words, such as "green, 8x7, moves sideways"."""
+        directions = {(True, True): "moves", (True, False): "moves up and down"}
+        directions |= {(False, True): "moves sideways", (False, False): "stands still"}
+        words = f"{self.size[0]}x{self.size[1]}, {directions[self.motion]}"
         return f"{colour_name(self.colour)}, {words}" if has_colour else words
 
     @property
     def instance(self) -> np.void:
-        """One that looks as its members usually do."""
+        """An `INSTANCE` with the class's usual size and colour."""
         one = np.zeros(1, INSTANCE)[0]
         one["height"], one["width"] = self.size
         one["red"], one["green"], one["blue"] = self.colour
@@ -78,23 +81,25 @@ class ObjectClass:
 
 @dataclass
 class Catalogue:
+    """What finds a game's instances and labels them, and the classes that have names."""
+
     segmenter: Segmenter
     classifier: Classifier
     classes: dict[str, ObjectClass] = field(default_factory=dict)
-    """By name. A single object that has a focus model is among them too."""
+    """The classes by name. A single object that has a focus model is among them too."""
     unnamed: int = 0
-    """Classes for which `classes.max_classes` left no name. They are tracked all the same."""
+    """How many classes `classes.max_classes` left without a name. Scenes still show them."""
     overflow: float = 0
     """The greatest share of a survey's blobs for which `proposals.max_instances` left no room."""
     is_full: bool = False
     """Whether a survey has met more appearances than `MAX_APPEARANCES`."""
     is_closed: bool = False
-    """If so it names no class, as in a run of format 1, whose dumps keep their columns."""
+    """Whether no new class gets a name, as in a run of format 1, whose dumps keep their columns."""
     ignored: tuple[int, ...] = ()
     """The labels that the user has dropped. They never get a name again."""
     palette: np.ndarray = field(default_factory=lambda: np.zeros((0, 7), int))
-    """(P, 7), after a transfer to new looks: a label, a colour that it has now, and the colour that
-    it had before. Scenes show the latter, which is what the carried value nets know."""
+    """(P, 7) rows after a transfer to a game with other colours: a label, a colour that it has now,
+    and the colour that it had before. Scenes show the latter, which the value nets know."""
     resets_numbers: bool = True
     """Whether each game numbers the instances of a class afresh. False in objects stored before
     version 4, whose agents play with the numbers that the game before left."""
@@ -105,15 +110,17 @@ class Catalogue:
 
     @classmethod
     def blank(cls, frame_size: tuple[int, ...], settings: Settings) -> "Catalogue":
-        """For supplied objects, which are never looked for."""
+        """A catalogue for supplied objects, which are never searched for in frames."""
         segmenter = Segmenter(settings, 0, np.zeros(frame_size, np.uint32))
         return cls(segmenter, Classifier.blank(frame_size))
 
     def name_new(
         self, found: Survey, taken: Sequence[str], fixed: Collection[str], has_grid: bool = False
     ) -> list[str]:
-        """Take up a survey's classes, and give the names that are new. Those `fixed` stay as is."""
-        self.classifier, new = found.classifier, list[str]()
+        """Adopt a survey's classes, and return the new names. The `fixed` names stay as they
+        are."""
+        self.classifier = found.classifier
+        new: list[str] = []
         self.overflow = max(
             self.overflow, found.seen.dropped / max(found.seen.dropped + len(found.labels), 1)
         )
@@ -128,7 +135,7 @@ class Catalogue:
             if label in self.ignored:
                 continue
             name, now = owners.get(label), ObjectClass.of(found, [label])
-            if not name and not any(now.motion) and has_grid:  # what is left of it, most likely
+            if not name and not any(now.motion) and has_grid:  # most likely a part of the grid
                 continue
             if name and (name in fixed or now.count <= self.classes[name].count):
                 continue
@@ -145,7 +152,10 @@ class Catalogue:
         return new
 
     def yield_to_grid(self, name: str, size: tuple[int, int], kept: Collection[str]) -> None:
-        """Classes that never travel and are as high or as wide as a grid's instances are of it."""
+        """Merge the classes that are pieces of a grid into one, under the grid's name.
+
+        Such a class never travels, and is as high or as wide as a cell. The `kept` classes stay.
+        """
         alike = {
             other: known
             for other, known in self.classes.items()
@@ -160,7 +170,7 @@ class Catalogue:
             self.classes[name] = replace(next(iter(alike.values())), labels=labels)
 
     def dropped(self) -> list[str]:
-        """What had to be left out, in sentences."""
+        """Sentences that say what vision had to leave out."""
         notes = []
         if self.overflow:
             notes.append(
@@ -195,12 +205,9 @@ class Catalogue:
         cls, content: Mapping[str, Any], arrays: Mapping[str, np.ndarray], settings: Settings
     ) -> "Catalogue":
         background = arrays["background"].astype(np.uint32)
-        tolerance, shows_vanishing = (
-            int(content["tolerance"]),
-            content.get("shows_vanishing", False),
-        )
+        shows_vanishing = content.get("shows_vanishing", False)
         return cls(
-            Segmenter(settings, tolerance, background, shows_vanishing),
+            Segmenter(settings, int(content["tolerance"]), background, shows_vanishing),
             Classifier(arrays["appearances"].reshape(-1, 6), arrays["view"].reshape(2, 2)),
             {name: restored(ObjectClass, each) for name, each in content["classes"].items()},
             content["unnamed"],

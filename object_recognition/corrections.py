@@ -22,11 +22,12 @@ from rollouts.settings import Settings
 from rollouts.storage.steps import Rollouts
 
 SURVEYED_STEPS = 2000
-"""At the rollouts' start. Half as many at their end, and around a step that the user points at."""
+"""Steps that a correction surveys at the rollouts' start. It surveys half as many at their end, and
+half as many around a step that the user points at."""
 
 
 def no_objects(rollouts: Rollouts, settings: Settings) -> Objects:
-    """For a run that found none, so that they can be added."""
+    """Make empty `Objects` for a run that found none, so that the user can add some."""
     found = survey(rollouts, _first_steps(rollouts), settings)
     catalogue, identity = Catalogue(found.segmenter, found.classifier), secrets.token_hex(8)
     return Objects(ModelCollectionDAG(), {}, identity, settings=settings, catalogue=catalogue)
@@ -36,11 +37,13 @@ class Corrections:
     """Each method changes `objects` in place, or refuses."""
 
     def __init__(self, objects: Objects, rollouts: Rollouts | None) -> None:
-        self.objects, self._recorded, self._rng = objects, rollouts, np.random.default_rng(0)
+        self.objects = objects
+        self._recorded = rollouts
+        self._rng = np.random.default_rng(0)
         objects.is_edited = True
 
     def rename(self, names: dict[str, str]) -> None:
-        """All at once, so two may swap."""
+        """Replace old names by new ones, all at once, so that two objects may swap theirs."""
         objects = self.objects
         for old, new in names.items():
             self._check_known(old)
@@ -50,7 +53,7 @@ class Corrections:
         objects.rename(names)
 
     def drop(self, name: str) -> None:
-        """Scenes still show it, as they do scenery."""
+        """Take an object's name away. Scenes still show the object, as they show scenery."""
         self._check_known(name)
         objects = self.objects
         objects.seeks_grid &= name not in objects.grids
@@ -59,13 +62,14 @@ class Corrections:
         objects.forget(name)
 
     def merge(self, name: str, other: str) -> None:
-        """The `other` is another look of the first, or more of them."""
+        """Make `other` a part of `name`: another appearance of it, or more instances of its
+        class."""
         catalogue, objects = self._catalogue("--merge"), self.objects
         for each in (name, other):
             self._check_known(each)
             if each in objects.grids or each not in catalogue.classes:
                 raise UsageError(
-                    f"{each} cannot be merged: it is found by its place, not its look."
+                    f"{each} cannot be merged: it is found by its place, not its appearance."
                 )
         if name == other:
             raise UsageError(f"--merge needs two objects, and was given {name} twice.")
@@ -93,7 +97,7 @@ class Corrections:
         objects.player = name if is_player else objects.player
 
     def add(self, name: str, step: int, row: int, col: int) -> None:
-        """All that looks like the thing at that pixel. One that shows singly gets a focus model."""
+        """Name the class of the thing at a pixel. A class that shows singly gets a focus model."""
         catalogue, objects = self._catalogue("--add"), self.objects
         _check_distinct([*objects.names, name], [name])
         blob = self._blob_at(step, row, col)
@@ -133,7 +137,7 @@ class Corrections:
     @cached_property
     def _rollouts(self) -> Rollouts:
         if not self._recorded:
-            raise UsageError("The run holds no recorded steps to learn the object's look from.")
+            raise UsageError("The run holds no recorded steps to learn the appearance from.")
         return self._recorded
 
     def _catalogue(self, flag: str) -> Catalogue:
@@ -150,7 +154,7 @@ class Corrections:
             raise unknown("object", name, self.objects.names)
 
     def _survey(self, around: int = 0) -> Survey:
-        """The catalogue takes up its classes, so that their labels hold."""
+        """Survey some steps, and give the catalogue the new classifier, so that the labels hold."""
         catalogue, steps = self.objects.catalogue, np.arange(len(self._rollouts))
         assert catalogue
         is_near = np.abs(steps - around) < SURVEYED_STEPS // 4
@@ -161,7 +165,8 @@ class Corrections:
         return found
 
     def _blob_at(self, step: int, row: int, col: int) -> np.ndarray:
-        """`INSTANCE` (1,): the smallest whose box holds the pixel, or else comes within one."""
+        """The smallest blob whose box holds a pixel, or comes within one of it, as `INSTANCE`
+        (1,)."""
         assert self.objects.catalogue
         (height, width), steps = self.objects.catalogue.frame_size, len(self._rollouts)
         if not (0 <= step < steps and 0 <= row < height and 0 <= col < width):
@@ -181,7 +186,7 @@ class Corrections:
         return blobs[order[:1]]
 
     def _singles_at(self, step: int, blob: np.ndarray) -> list[str]:
-        """Some have no class."""
+        """The single objects whose focus models point at a blob. Some of those have no class."""
         tracker = self.objects.tracker(self.objects.singles)
         gaps = np.abs(tracker.see(next(self._rollouts.frames(step))) - positions_of(blob))
         return [name for name, gap in zip(tracker.names, gaps, strict=True) if gap.max() <= 1]

@@ -13,7 +13,7 @@ from rollouts.tracks import differences
 Old = TypeVar("Old", bound=Hashable)
 New = TypeVar("New", bound=Hashable)
 BACKGROUND_COLOURS = 32
-"""The most that a background's palette holds."""
+"""The most colours that a background's palette holds."""
 _COLOUR = ("red", "green", "blue")
 COLOUR_SLACK = 24
 """Grey levels within which a colour counts as unchanged from one run to the other."""
@@ -22,11 +22,11 @@ SAME_COLOUR_BONUS = 0.4
 
 
 class Profile(NamedTuple):
-    """Of an object or a class, in random play."""
+    """How an object or a class behaves in random play, and its colour."""
 
     behaviour: list[float]
-    """How many show, how large they are, how fast they go along each axis, and where. Each part is
-    scaled so that a difference of 1 is large."""
+    """Features for the number of instances, their size, their speed along each axis, and their
+    place. Each feature is scaled so that a difference of 1 is large."""
     colour: list[int]
 
     @classmethod
@@ -38,7 +38,7 @@ class Profile(NamedTuple):
         colour: Sequence[int],
         frame_size: Sequence[int],
     ) -> "Profile | None":
-        """For a (N, 2) path, NaN where absent. None if it never shows twice in a row."""
+        """The profile of a (N, 2) path, NaN where absent. None if it never shows twice in a row."""
         moves = np.abs(differences(path, starts))
         if not len(moves := moves[~np.isnan(moves[:, 0])]):
             return None
@@ -82,7 +82,8 @@ class Profile(NamedTuple):
 def match(
     old: Mapping[Old, Profile], new: Mapping[New, Profile], config: MatchingSettings
 ) -> dict[Old, New]:
-    """The pairs whose behaviour differs least in all. Some may be left without a partner."""
+    """Pair old and new classes, by Hungarian matching of their behaviour. Some may stay
+    unpaired."""
     costs = np.zeros((len(old), len(new)))
     for row, before in enumerate(old.values()):
         for column, now in enumerate(new.values()):
@@ -97,8 +98,10 @@ def match(
 
 
 def background_palette(old: np.ndarray, new: np.ndarray) -> np.ndarray:
-    """(n, 2, 3): the commonest colours of a packed (H, W) background, each with the one that an
-    older background mostly has in its place."""
+    """Pair the commonest colours of a packed (H, W) background with those of an older one.
+
+    Each of the (n, 2, 3) pairs is a new colour, and the colour that was mostly in its place.
+    """
     colours, counts = np.unique(new, return_counts=True)
     pairs = []
     for colour in colours[np.argsort(-counts, kind="stable")[:BACKGROUND_COLOURS]]:

@@ -31,11 +31,11 @@ from rollouts.tracks import Tracks, instance_names
 
 T = TypeVar("T")
 VERSION = 4
-"""Of `objects.json`. Version 1 has no catalogue and no settings, and only it has crowds. Those
-before 3 are never supplied, edited or transferred. Those before 4 lack the catalogue's
-`shows_vanishing` and `resets_numbers`, and renumber no supplied group."""
+"""The version of `objects.json`. Version 1 has no catalogue and no settings: see `legacy/`. Objects
+before version 3 are never supplied, edited or transferred. Objects before version 4 lack the
+catalogue's `shows_vanishing` and `resets_numbers`, and renumber no supplied group."""
 _CATALOGUE = "_catalogue"
-"""Among the weights. No object can have this name."""
+"""The name of the catalogue's arrays in the weights file. No object can have this name."""
 
 
 @dataclass
@@ -44,23 +44,24 @@ class Objects:
 
     models: ModelCollectionDAG
     measured_sizes: dict[str, tuple[int, int]]
-    """Usual height and width, in pixels, of the `singles`, and of one of a crowd or a grid."""
+    """The usual height and width, in pixels, of each of the `singles`, and of a cell of each
+    grid."""
     identity: str
     """Set when the objects are found, and kept through refits and additions: edges stay fresh."""
     grids: dict[str, Grid] = field(default_factory=dict)
     levels: dict[str, int] = field(default_factory=dict)
     """The grey level of each single object that is a plain box of one grey."""
     settings: Settings = DEFAULTS
-    """Those that the objects were found with, and are tracked with."""
+    """The settings that the objects were found with, and are tracked with."""
     catalogue: Catalogue | None = None
     player: str | None = None
     """The single object that the actions steer; None if none was found."""
     supply: Supply | None = None
-    """Set if the user supplies them. There are then no focus models."""
+    """What is known of objects that the user supplies, which have no focus models; else None."""
     is_edited: bool = False
-    """If so, they are never searched for afresh."""
+    """Whether the user has corrected the objects. If so, they are never searched for afresh."""
     seeks_grid: bool = True
-    """False once the user has dropped one."""
+    """Whether new play is searched for a grid. False once the user has dropped one."""
 
     @property
     def singles(self) -> list[str]:
@@ -69,7 +70,7 @@ class Objects:
 
     @property
     def units(self) -> Units:
-        """Of the positions in dumps, and of those that a user asks an option for."""
+        """The unit of the positions in dumps, and of those that a user asks an option for."""
         return self.supply.units if self.supply else PIXELS
 
     def frame_size(self, spaces: Spaces) -> tuple[int, ...]:
@@ -94,9 +95,9 @@ class Objects:
         """For each single object and each instance: the name of its class."""
         counts = self.counts
         return {
-            own: name
+            each: name
             for name in self.names
-            for own in (instance_names(name, counts[name]) if name in counts else [name])
+            for each in (instance_names(name, counts[name]) if name in counts else [name])
         }
 
     @property
@@ -116,24 +117,24 @@ class Objects:
 
     @property
     def sizes(self) -> dict[str, tuple[int, int]]:
-        """Of one of each name."""
+        """The height and width, in pixels, of each single object and of one instance of each
+        group."""
         return self.measured_sizes | {name: known.size for name, known in self.classes.items()}
 
     def role(self, name: str) -> str | None:
         return "the player" if name == self.player else None
 
     def describe(self, name: str) -> str:
-        """Its look, as far as that is known."""
+        """Describe an object's appearance in words, as far as it is known."""
         if self.catalogue and name in self.catalogue.classes and name not in self.grids:
             return replace(self.catalogue.classes[name], size=self.sizes[name]).describe(
                 has_colour=not self.supply
             )
-        return "{}x{}".format(*self.sizes[name]) + ", stands until it vanishes" * (
-            name in self.grids
-        )
+        size = "{}x{}".format(*self.sizes[name])
+        return f"{size}, stands until it vanishes" if name in self.grids else size
 
     def touch(self, a: str, b: str) -> np.ndarray:
-        """(2,): rows and columns between the centres of two objects when they touch."""
+        """The (2,) rows and columns between the centres of two objects when they touch."""
         sizes = self.measured_sizes if {a, b} <= self.measured_sizes.keys() else self.sizes
         return touching_distance(sizes[a], sizes[b])
 
@@ -145,7 +146,7 @@ class Objects:
 
     def set_single(self, name: str, proposal: ObjectProposal, model: ModelFocusCNN) -> None:
         """Give an object, new or not, a focus model that is yet to be trained on that proposal."""
-        self.set_models({own: self.models[own] for own in self.models.names} | {name: model})
+        self.set_models({each: self.models[each] for each in self.models.names} | {name: model})
         self.measured_sizes[name] = proposal.size
         self.levels.pop(name, None)
         if proposal.level is not None:
@@ -157,7 +158,7 @@ class Objects:
             self.models.add_model(name, model)
 
     def on_cpu(self) -> "Objects":
-        """For a worker, which may have no GPU. These objects stay where they are."""
+        """These objects with their models on the CPU, for a worker. The originals are not moved."""
         if all(self.models[name].device.type == "cpu" for name in self.models.names):
             return self
         models = deepcopy(self.models)
@@ -166,10 +167,11 @@ class Objects:
         return replace(self, models=models)
 
     def with_scenes(self, tracks: Tracks) -> Tracks:
-        """For tracks from a dump: each object has its usual look, and there is no scenery."""
+        """Give scenes to tracks from a dump: each object has its usual appearance, with no
+        scenery."""
         known = self.catalogue.classes if self.catalogue else {}
-        looks = {name: each.instance for name, each in known.items()}
-        scenes = scenes_of_positions(tracks, looks)
+        appearances = {name: each.instance for name, each in known.items()}
+        scenes = scenes_of_positions(tracks, appearances)
         anchor = np.zeros((len(tracks), 1), INSTANCE)
         if self.player in tracks.names:
             column = tracks.names.index(self.player)
@@ -179,7 +181,7 @@ class Objects:
             anchor["unseen"], others = SETTLED, scenes.instances
         else:
             return replace(tracks, scenes=scenes)
-        others["height"] *= others["unseen"] == 0
+        others["height"][others["unseen"] != 0] = 0
         instances = np.hstack([anchor, others]).astype(INSTANCE)
         return replace(tracks, scenes=replace(scenes, instances=instances))
 
@@ -322,7 +324,7 @@ def check_shapes(
 
 
 def touching_distance(a: tuple[int, int], b: tuple[int, int]) -> np.ndarray:
-    """(2,): rows and columns between the centres of two objects of these sizes when they touch."""
+    """The (2,) rows and columns between the centres of two touching objects of these sizes."""
     return np.add(a, b) / 2
 
 

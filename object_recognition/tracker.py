@@ -22,25 +22,26 @@ _NOWHERE = np.full(2, np.nan)
 
 
 class Sighting(NamedTuple):
-    """Of one frame."""
+    """What a tracker saw in one frame."""
 
     positions: np.ndarray
-    """(names, 2); NaN where absent."""
+    """(names, 2) positions; NaN where absent."""
     scene: Scenes | None
 
 
 class Tracker:
-    """Follows the `wanted` objects and groups, by default all, with the objects' own settings.
+    """Follows the `wanted` objects and groups, by default all, with the objects' stored settings.
 
-    `names` lists the single objects that have focus models, then the instances of the classes
-    and of the grids. With `scenes`, each frame also gives a `scene`.
+    `names` lists the single objects that have focus models, then the instances of the classes and
+    of the grids. With `scenes`, each frame also gives a `scene`.
     """
 
     def __init__(
         self, objects: "Objects", wanted: Sequence[str] | None = None, scenes: bool = False
     ) -> None:
         wanted = objects.names if wanted is None else wanted
-        self.objects, self._player = objects, objects.player if scenes else None
+        self.objects = objects
+        self._player = objects.player if scenes else None
         singles = [name for name in objects.singles if name in wanted or name == self._player]
         boxes = {n: (*objects.sizes[n], level) for n, level in objects.levels.items()}
         self.singles = SingleDetector(objects.models, singles, boxes)
@@ -70,26 +71,26 @@ class Tracker:
 
     @property
     def labels_instances(self) -> bool:
-        """Whether it follows scenes or a class, and so has `instances`."""
+        """Whether the tracker follows scenes or a class, and so has `instances`."""
         return self._instances is not None
 
     @property
     def instances(self) -> np.ndarray:
-        """`INSTANCE` (n,): all that the last frame showed. It must follow scenes or a class."""
+        """The `INSTANCE` (n,) of all that the last frame showed, if it `labels_instances`."""
         assert self._instances
         return self._instances.tracker.instances
 
     @property
     def focused(self) -> Sequence[str]:
-        """The objects that it finds with focus models."""
+        """The names of the objects that are found with focus models."""
         return self.singles.names
 
     def doubts(self) -> list[bool]:
-        """For each of those, whether its model saw two candidates in the last frame."""
+        """For each `focused` object, whether its model saw two candidates in the last frame."""
         return self.singles.doubts()
 
     def reset(self) -> None:
-        """The next frame is a game's first."""
+        """Prepare for a game's first frame."""
         if self._instances:
             self._instances.reset()
         self._reset_numbers()
@@ -105,8 +106,8 @@ class Tracker:
             self._instances.refresh()
 
     def see(self, frame: np.ndarray, supplied: Supplied | None = None) -> np.ndarray:
-        """(names, 2) positions in a uint8 (H, W, C) frame; NaN where absent. Vision never reads
-        what is `supplied`."""
+        """Find the (names, 2) positions in a uint8 (H, W, C) frame; NaN where absent. Vision never
+        reads what is `supplied`."""
         found = [self.singles.see(frame)]
         if self._instances:
             instances = self._instances.see(frame)
@@ -114,14 +115,14 @@ class Tracker:
                 self._numbered = self._numbering(instances)
                 found.append(self._numbered)
             if self._with_scenes:
-                self._look_from_player(found[0])
+                self._make_scene(found[0])
         for grid in self._grids:
             found.append(
                 np.where(grid.standing(frame, self.objects.settings)[:, None], grid.places, np.nan)
             )
         return np.concatenate(found)
 
-    def _look_from_player(self, positions: np.ndarray) -> None:
+    def _make_scene(self, positions: np.ndarray) -> None:
         """Make the `scene`, given the (singles, 2) positions."""
         assert self._instances
         player = positions[self.names.index(self._player)] if self._player else _NOWHERE
@@ -132,7 +133,7 @@ class Tracker:
         return self.objects.measured_sizes[self._player] if self._player else (0, 0)
 
     def relabel(self, tracks: Tracks, log: InstanceLog, last_frame: np.ndarray) -> Tracks:
-        """Tracks that it made, as the classes of its last `refresh` would have made them.
+        """Remake this tracker's tracks, as the classes of its last `refresh` would have made them.
 
         `log` has those steps' `instances`. Afterwards it goes on from the last step, whose frame
         is given.
@@ -165,17 +166,17 @@ class Tracker:
     ) -> tuple[np.ndarray, np.ndarray]:
         """`see`, and (names,) confidences from 0 to 1 that the objects are there."""
         positions = self.see(frame)
-        found = [self.singles.confidences(), 1.0 * ~np.isnan(self._numbered[:, 0])]
+        found = [self.singles.confidences(), (~np.isnan(self._numbered[:, 0])).astype(float)]
         return positions, np.concatenate(found + [grid.confidences(frame) for grid in self._grids])
 
     def supplied_in(self, rollouts: Rollouts, first: int) -> Iterator[Supplied | None]:
-        """What `see` needs beside each of their frames, from step `first` on."""
+        """What `see` needs beside each of the rollouts' frames, from step `first` on."""
         return repeat(None)
 
     def sight(
         self, frame: np.ndarray, is_start: bool, supplied: Supplied | None = None
     ) -> Sighting:
-        """Of a recorded frame."""
+        """See a recorded frame, after a reset if it is a game's first."""
         if is_start:
             self.reset()
         return Sighting(self.see(frame, supplied), self.scene)
@@ -183,21 +184,22 @@ class Tracker:
     def sightings(
         self, rollouts: Rollouts, first: int, frames: Iterable[np.ndarray]
     ) -> Iterator[Sighting]:
-        """Of `frames`, which are the rollouts' from step `first` on."""
+        """See each of `frames`, which are the rollouts' from step `first` on."""
         return map(self.sight, frames, rollouts.starts[first:], self.supplied_in(rollouts, first))
 
     def follow(self, rollouts: Rollouts, first: int, frames: Iterable[np.ndarray]) -> Tracks:
-        """`sightings`, as tracks."""
+        """Make tracks of `frames`, which are the rollouts' from step `first` on."""
         return self.tracks_of(list(self.sightings(rollouts, first, frames)), rollouts, first)
 
     def tracks_of(self, seen: Sequence[Sighting], rollouts: Rollouts, first: int) -> Tracks:
-        """Of the rollouts' steps from `first` on."""
+        """Make tracks, with rewards and lives, of sightings of the rollouts' steps from `first`
+        on."""
         steps = slice(first, first + len(seen))
         tracks = self.joined(seen, rollouts.actions[steps], rollouts.starts[steps])
         return replace(tracks, rewards=rollouts.rewards[steps], lives=rollouts.lives[steps])
 
     def joined(self, seen: Sequence[Sighting], actions: np.ndarray, starts: np.ndarray) -> Tracks:
-        """Of N sightings, with their (N,) actions and starts of games."""
+        """Make tracks of N sightings, with their (N,) actions and starts of games."""
         positions = np.reshape([one.positions for one in seen], (len(seen), len(self.names), 2))
         scenes = [one.scene for one in seen if one.scene]
         tracks = Tracks.from_sightings(self.names, positions, actions, starts)

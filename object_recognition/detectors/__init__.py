@@ -1,1 +1,1 @@
-"""Finding single objects, instances of classes, crowds and grids in one frame."""
+"""Finding single objects, instances of classes and grids in one frame."""

@@ -17,17 +17,17 @@ class Grid:
     """K numbered instances, row by row."""
 
     places: np.ndarray = array("places")
-    """(K, 2): their centres, in pixels."""
+    """(K, 2) centres of the cells, in pixels."""
     size: np.ndarray = array("size")
-    """(2,): the rows and columns that are read of each."""
+    """(2,) height and width of the box that is read at each cell."""
     templates: np.ndarray = array("looks")
-    """(K, pixels, C): each one's levels while it stands."""
+    """(K, pixels, C) levels of each cell while it stands."""
     ground: np.ndarray = array("ground")
-    """(C,): the background's colour, which shows once it is gone."""
+    """(C,) colour of the background, which shows once a cell is gone."""
 
     @classmethod
     def at(cls, places: np.ndarray, size: np.ndarray) -> "Grid":
-        """Of supplied objects, whose pixels are never read."""
+        """Make a grid of supplied objects, whose pixels are never read."""
         return cls(places, size, np.zeros((len(places), int(size.prod()), 0)), np.zeros(0))
 
     @cached_property
@@ -41,15 +41,15 @@ class Grid:
 
     @cached_property
     def halfway(self) -> np.ndarray:
-        """(K, pixels): half the distance from each template to the ground, in grey levels."""
+        """Half the distance from each template to the ground, (K, pixels), in grey levels."""
         return np.abs(self.templates - self.ground).sum(axis=2) / 2
 
     def standing(self, frame: np.ndarray, settings: Settings) -> np.ndarray:
-        """bool (K,), for a uint8 (H, W, C) frame. One that is merely covered still stands."""
+        """Which of the K cells stand in a uint8 (H, W, C) frame. A covered cell still stands."""
         return self.confidences(frame) >= settings[GridSettings].min_presence
 
     def confidences(self, frame: np.ndarray) -> np.ndarray:
-        """(K,), from 0 to 1: the share of each one's pixels that does not look like the ground."""
+        """The (K,) share of each cell's pixels that does not look like the ground."""
         # Compiled code checks no index.
         if any(have < need for have, need in zip(frame.shape, self._least_shape, strict=False)):
             raise UsageError(f"The grid does not fit into a frame of the shape {frame.shape}.")
@@ -61,7 +61,7 @@ class Grid:
 def _bare(
     frame: np.ndarray, rows: np.ndarray, cols: np.ndarray, ground: np.ndarray, halfway: np.ndarray
 ) -> np.ndarray:
-    """(K,): how many of each one's (K, pixels) places differ from the ground by under `halfway`."""
+    """Count, for each of K cells, the pixels that differ from the ground by under `halfway`."""
     counts = np.zeros(len(rows))
     for k in range(len(rows)):
         count = 0

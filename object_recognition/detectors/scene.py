@@ -22,15 +22,20 @@ from rollouts.scenes import (
 from rollouts.util.compiled import compiled
 
 CELL_SIDE = 1 / 30
-"""Of a cell of the surroundings, in the frame's longer sides. Stored weights assume it."""
+"""The side of a cell of the surroundings, as a share of the frame's longer side. Stored weights
+assume it."""
 PALETTE_SLACK = 24
 """Grey levels within which a colour is that of a row of the palette."""
 MAX_GROWTH = 3
-"""A blob whose height plus width is more times the player's is something that it stands before."""
+"""A blob is not the player if its height plus width is over so many times the player's."""
 
 
 class SceneDetector:
-    """Call `refresh` after the catalogue has changed."""
+    """Follows and labels instances, and makes scenes of them.
+
+    A scene's first instance, the anchor, stands for the player. Call `refresh` after the catalogue
+    has changed.
+    """
 
     def __init__(self, catalogue: Catalogue, tracker: InstanceTracker | None = None) -> None:
         self._catalogue = catalogue
@@ -55,16 +60,17 @@ class SceneDetector:
         self._anchor = self._first_anchor.copy()
 
     def see(self, frame: np.ndarray) -> np.ndarray:
-        """`INSTANCE` (n,), with their labels, in a uint8 (H, W, C) frame."""
+        """Find the labelled `INSTANCE` (n,) in a uint8 (H, W, C) frame."""
         classify(instances := self.tracker.see(frame), *self._classes)
         return instances
 
     def scene(self, player: np.ndarray, size: tuple[int, int]) -> Scenes:
-        """Of the last frame, in which a player of that size was at a (2,) position, or NaN."""
-        scene, tracker, palette = Scenes.empty(1), self.tracker, self._catalogue.palette
+        """Make the last frame's scene, for a player of that size at a (2,) position, or at NaN."""
+        scene = Scenes.empty(1)
+        tracker, palette = self.tracker, self._catalogue.palette
         anchor = self._anchor[0]
         _choose(tracker.instances, anchor, player[0], player[1], size, palette, scene.instances[0])
-        _look_around(tracker.pixels, anchor, palette, scene.surroundings[0])
+        _sample_surroundings(tracker.pixels, anchor, palette, scene.surroundings[0])
         scene.camera[0] = tracker.camera
         return scene
 
@@ -118,7 +124,7 @@ class Numbering:
         self._last = np.full((len(self._owners), 2), np.nan)
 
     def __call__(self, instances: np.ndarray) -> np.ndarray:
-        """(numbers, 2) positions; NaN where absent."""
+        """The (numbers, 2) position of the instance that has each number; NaN where absent."""
         found = np.full(self._last.shape, np.nan)
         self.dropped += _number(
             *(instances, positions_of(instances), self._class_of_label, self._owners),
@@ -138,12 +144,16 @@ def _number(
     frame_size: np.ndarray,
     found: np.ndarray,
 ) -> int:
-    numbers, held, dropped = np.full(len(instances), -1), np.zeros(len(owners), np.bool_), 0
+    numbers = np.full(len(instances), -1)
+    held = np.zeros(len(owners), np.bool_)
+    dropped = 0
     classes = np.full(len(instances), -1)
     for index, one in enumerate(instances):
         if 0 <= one["label"] < len(class_of_label) and not one["unseen"]:
             classes[index] = class_of_label[one["label"]]
-        for number in range(len(owners) if classes[index] >= 0 else 0):
+        if classes[index] < 0:
+            continue
+        for number in range(len(owners)):
             if identities[number] == one["identity"] and owners[number] == classes[index]:
                 numbers[index], held[number] = number, True
     for index in range(len(instances)):
@@ -175,43 +185,44 @@ def _distance(position: np.ndarray, last: np.ndarray, frame_size: np.ndarray) ->
 def _move_anchor(
     anchor: np.void, instances: np.ndarray, row: float, col: float, largest: int
 ) -> int:
-    """Put it where the player is, with the pose of the instance there, whose index it gives or -1.
+    """Move the anchor to the player, with the pose of the instance there. Return its index, or -1.
 
-    Where the player was not found, it goes on with the instance that it was, or else stays put.
+    If the player was not found, the anchor follows the instance that it was, or else stays put.
     """
-    own, least = -1, np.inf
+    player_index, least = -1, np.inf
     for index, one in enumerate(instances):
         if one["unseen"] or one["height"] + one["width"] > largest:
             continue
         if np.isnan(row) and one["identity"] == anchor["identity"]:
-            own, row, col = index, one["row"], one["col"]
+            player_index, row, col = index, one["row"], one["col"]
             break
         rows, cols = abs(one["row"] - row), abs(one["col"] - col)
         miss = max(2 * rows / (one["height"] + 2), 2 * cols / (one["width"] + 2))
         if miss <= 1 and rows + cols < least:
-            own, least = index, rows + cols
+            player_index, least = index, rows + cols
     if np.isnan(row):
         anchor["row_velocity"] = anchor["col_velocity"] = 0
         anchor["unseen"] = min(anchor["unseen"] + 1, SETTLED)
         return -1
-    follows = anchor["unseen"] == 0
-    anchor["row_velocity"] = follows * (row - anchor["row"])
-    anchor["col_velocity"] = follows * (col - anchor["col"])
+    if anchor["unseen"] == 0:
+        anchor["row_velocity"], anchor["col_velocity"] = row - anchor["row"], col - anchor["col"]
+    else:
+        anchor["row_velocity"] = anchor["col_velocity"] = 0
     moved = max(abs(anchor["row_velocity"]), abs(anchor["col_velocity"])) > 0.5
-    anchor["row"], anchor["col"], anchor["unseen"], anchor["identity"] = row, col, 0, -1
+    anchor["row"], anchor["col"] = row, col
+    anchor["unseen"] = 0
+    anchor["identity"] = -1
     anchor["still"] = 0 if moved else min(anchor["still"] + 1, MAX_COUNT)
-    if own >= 0:
-        one = instances[own]
-        anchor["identity"], anchor["label"], anchor["age"] = (
-            one["identity"],
-            one["label"],
-            one["age"],
-        )
+    if player_index >= 0:
+        one = instances[player_index]
+        anchor["identity"] = one["identity"]
+        anchor["label"] = one["label"]
+        anchor["age"] = one["age"]
         anchor["height"], anchor["width"], anchor["fill"] = one["height"], one["width"], one["fill"]
         anchor["row_lean"], anchor["col_lean"] = one["row_lean"], one["col_lean"]
         anchor["red"], anchor["green"], anchor["blue"] = one["red"], one["green"], one["blue"]
         anchor["slant"] = one["slant"]
-    return own
+    return player_index
 
 
 @compiled
@@ -225,10 +236,10 @@ def _choose(
     kept: np.ndarray,
 ) -> None:
     """Move the anchor to a player of that place and size, and fill a scene's (KEPT,) instances."""
-    own = _move_anchor(anchor, instances, row, col, MAX_GROWTH * (size[0] + size[1]))
+    player_index = _move_anchor(anchor, instances, row, col, MAX_GROWTH * (size[0] + size[1]))
     kept[0], count = anchor, 1
     for index in most_relevant(instances, anchor, KEPT):
-        if index != own and count < KEPT:
+        if index != player_index and count < KEPT:
             kept[count] = instances[index]
             count += 1
     if len(palette):
@@ -298,22 +309,26 @@ def _recolour(instances: np.ndarray, palette: np.ndarray) -> None:
 def _former_colour(
     red: int, green: int, blue: int, label: int, palette: np.ndarray
 ) -> tuple[np.int64, np.int64, np.int64]:
-    """By the nearest row of `Catalogue.palette`, of which one of the same label wins a near tie.
-    A colour that is like none stays, so that a new class does not pass for a known one."""
+    """The colour before a transfer, from the nearest row of `Catalogue.palette`.
+
+    A row with the same label wins a near tie. A colour that is like no row's stays as it is, so
+    that a new class does not pass for a known one.
+    """
     former, least = (np.int64(red), np.int64(green), np.int64(blue)), np.inf
     for row in palette:
         gap = max(abs(row[1] - red), abs(row[2] - green), abs(row[3] - blue))
-        cost = gap + PALETTE_SLACK / 2 * (row[0] != label)
+        cost = gap + (0.0 if row[0] == label else PALETTE_SLACK / 2)
         if gap <= PALETTE_SLACK and cost < least:
             former, least = (row[4], row[5], row[6]), cost
     return former
 
 
 @compiled
-def _look_around(
+def _sample_surroundings(
     pixels: np.ndarray, anchor: np.void, palette: np.ndarray, cells: np.ndarray
 ) -> None:
-    """Each cell's colour is the mean of 16 samples. Beyond the frame all is black."""
+    """Fill the cells around the anchor, each with the mean of 16 pixels. Beyond the frame is
+    black."""
     height, width = pixels.shape
     step = max(CELL_SIDE * max(height, width), 2) / 4
     for i in range(CELLS):

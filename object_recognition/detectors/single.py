@@ -32,7 +32,7 @@ class SingleDetector:
         self._confidences = dict.fromkeys(self.names, 0.0)
 
     def see(self, frame: np.ndarray) -> np.ndarray:
-        """(names, 2) positions in a uint8 (H, W, C) frame; NaN where absent."""
+        """Find the (names, 2) positions in a uint8 (H, W, C) frame; NaN where absent."""
         positions = np.full((len(self._focus), 2), np.nan)
         for position, (name, focus) in zip(positions, self._focus.items(), strict=True):
             model = focus.model
@@ -55,7 +55,7 @@ class SingleDetector:
         return list(self._doubts.values())
 
     def confidences(self) -> np.ndarray:
-        """(names,), from 0 to 1: how sure each model was of its best cell in the last frame."""
+        """How sure each model was of its best cell in the last frame, from 0 to 1."""
         return np.array(list(self._confidences.values()))
 
 

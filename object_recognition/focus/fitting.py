@@ -48,7 +48,7 @@ def fit_focus(
         patches += [
             maker.around(*hard[i]) for i in rng.integers(len(hard), size=HARD_NEGATIVE_PATCHES)
         ]
-        # Laid out by channel once, as the net reads them, and not again for each batch.
+        # The net reads channels first. Transposing once here spares doing so for each batch.
         planes = np.array([patch.pixels.transpose(2, 0, 1) for patch in patches], order="C")
         targets = _targets(model, patches)
         losses = np.ones(len(patches))  # as last measured: hard patches are drawn more often
@@ -69,12 +69,12 @@ def fit_focus(
 def _hard_negative(model: ModelFocusCNN, example: Example) -> tuple[Example, np.ndarray]:
     """The example, with its best-scoring place away from the object."""
     logits = model.score_frames(example.frame[None])[..., 0].ravel() + model.logit_mask
-    own = np.abs(model.centres - example.blob.centre).max(axis=1) <= 1.5 * model.stride
-    return example, model.centres[np.where(own, -np.inf, logits).argmax()]
+    is_object = np.abs(model.centres - example.blob.centre).max(axis=1) <= 1.5 * model.stride
+    return example, model.centres[np.where(is_object, -np.inf, logits).argmax()]
 
 
 def _targets(model: ModelFocusCNN, patches: list[Patch]) -> list[np.ndarray]:
-    """The arguments of `_loss`, for all the patches, which have `side` cells a side.
+    """The arguments of `_loss`, for all the patches.
 
     The cell that holds a centre is a positive, and far ones are negatives. Those between are not
     classified. Any cell that is not a negative must regress the offset to the centre.
@@ -98,9 +98,11 @@ def _loss(
     label_mask: torch.Tensor,
     offset_mask: torch.Tensor,
 ) -> torch.Tensor:
-    """(N,). `offsets`, (N, rows, cols, 2), is from each cell to the nearest object, in cells.
+    """Each of N patches' loss: cross-entropy of the cells' logits, plus Huber loss of their
+    offsets.
 
-    The last three are (N, rows, cols), of 0 and 1.
+    `offsets`, (N, rows, cols, 2), is from each cell to the nearest object, in cells. The labels and
+    the masks are (N, rows, cols), of 0 and 1.
     """
     logits, predicted = scores.split([1, 2], dim=-1)
     classification = functional.binary_cross_entropy_with_logits(

@@ -25,7 +25,9 @@ def _copy_changes(
         differs, now, before = False, new[row], old[row]
         for index in range(len(now)):  # with no branch in it, this is vectorised
             differs |= now[index] != before[index]
-        for col in range(width if differs else 0):
+        if not differs:
+            continue
+        for col in range(width):
             changed = False
             for c in range(channels):
                 if frame[row, col, c] != last[row, col, c]:
@@ -106,7 +108,8 @@ class IncrementalFocus:
         self._update(np.argwhere(np.ones(model.padded_shape[:2])).copy())
 
     def scores(self, frame: np.ndarray) -> np.ndarray:
-        """(cells, 3): what `score_frames` gives for one uint8 (H, W, C) frame, until the next."""
+        """The (cells, 3) `score_frames` of one uint8 (H, W, C) frame. The next call overwrites
+        them."""
         frame = self.model.check_frames(frame[None])[0]
         self._update(_copy_changes(plain(frame), self.frame, self.maps[0], self.model.margin))
         return self.maps[-1].reshape(-1, 3)

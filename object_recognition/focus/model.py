@@ -18,7 +18,7 @@ from rollouts.errors import UsageError, unknown
 from rollouts.storage.files import PathLike, blaming, check_version, parse_json
 
 INPUT_SCALE = 1 / 64
-"""From grey levels to the net's inputs. Stored weights assume it."""
+"""The factor from grey levels to the net's inputs. Stored weights assume it."""
 LEAK = 0.1
 """The slope of the activation below zero. Stored weights assume it."""
 PREFERENCE = 1000.0
@@ -44,7 +44,7 @@ class Focus:
     positions: np.ndarray
     """(N, 2): row and column of its centre, in pixels; NaN where it is absent."""
     confidence: np.ndarray
-    """(N,), from 0 to 1."""
+    """(N,) probabilities that the object is at the best cell."""
 
     @property
     def present(self) -> np.ndarray:
@@ -111,11 +111,11 @@ class ModelFocusCNN(nn.Module):
         self.usual_region: Region | None = None
         """Where proposals have shown the object."""
         self.preference = np.zeros(len(self.centres), np.float32)
-        """(cells,): added to a logit above `sure_logit`."""
+        """(cells,) bonus that each cell's logit gets if it is above `sure_logit`."""
         self.sure_logit = float(logit(max(self.net_params["threshold"], 0.5)))
 
     def widen_usual_region(self, corners: np.ndarray) -> None:
-        """Let it hold (N, 2) positions too."""
+        """Widen the usual region so that it holds (N, 2) positions too."""
         corners = np.vstack([corners, np.reshape(self.usual_region or (), (-1, 2))])
         low, high = corners.min(axis=0), corners.max(axis=0)
         self.usual_region = float(low[0]), float(low[1]), float(high[0]), float(high[1])
@@ -137,7 +137,7 @@ class ModelFocusCNN(nn.Module):
         return self.receptive_field + (cells - 1) * self.stride
 
     def cell_centres(self, rows: int, cols: int) -> np.ndarray:
-        """(rows, cols, 2): the centre of each cell, in pixels from the first cell's corner."""
+        """The (rows, cols, 2) centre of each cell, in pixels from the first cell's corner."""
         return np.indices((rows, cols)).transpose(1, 2, 0) * self.stride + (self.stride - 1) / 2
 
     def in_region(self, positions: np.ndarray) -> np.ndarray:
@@ -160,7 +160,10 @@ class ModelFocusCNN(nn.Module):
         return batch
 
     def score_cells(self, pixels: np.ndarray) -> torch.Tensor:
-        """uint8 (N, h, w, C), unpadded -> (N, rows, columns, 3): a logit and an offset in cells."""
+        """Score uint8 (N, h, w, C) pixels, without padding.
+
+        The result is (N, rows, columns, 3): a logit, and the offset to the object in cells.
+        """
         planes = np.multiply(pixels.transpose(0, 3, 1, 2), np.float32(INPUT_SCALE), order="C")
         return self.net(torch.from_numpy(planes).to(self.device)).permute(0, 2, 3, 1)
 
@@ -178,7 +181,7 @@ class ModelFocusCNN(nn.Module):
         scores = self.score_frames(frames)
         cells = scores.reshape(len(scores), len(self.centres), 3)
         logits = cells[..., 0].astype(float) + self.logit_mask
-        best = (logits + (logits > self.sure_logit) * self.preference).argmax(axis=1)
+        best = (logits + np.where(logits > self.sure_logit, self.preference, 0)).argmax(axis=1)
         chosen = cells[np.arange(len(scores)), best].astype(float)
         positions = self.centres[best] + chosen[:, 1:] * self.stride
         confidence = expit(chosen[:, 0])
@@ -234,10 +237,10 @@ def _checked(given: Any) -> dict[str, Any]:
 
 
 def _from_hype(given: Mapping[str, Any]) -> dict[str, Any]:
-    """HyPE gives the number of layers as `filter`, and a list for each of their settings.
+    """Convert HyPE's layout, which has the number of layers as `filter`, and a list for each size.
 
-    Its last layer is a heat map of one channel. Here a head follows that also gives an offset, so
-    that layer is as wide as the widest. Padding and activations are always this model's own.
+    HyPE's last layer is a heat map of one channel. Here a head follows that also gives an offset,
+    so that layer becomes as wide as the widest. HyPE's padding and activations are ignored.
     """
     given = _with_defaults(given, dict.fromkeys((*_HYPE_KEYS, "threshold")), "net_params")
     columns = {ours: given[key] for key, ours in _HYPE_KEYS.items() if ours and given[key]}

@@ -34,12 +34,12 @@ MIN_VISIBLE = 0.25
 
 @dataclass(frozen=True)
 class Blob:
-    """A patch of one frame."""
+    """The pixels of one object in one frame."""
 
     top: int
     left: int
     mask: np.ndarray
-    """bool (height, width): its pixels within its box."""
+    """bool (height, width) mask of the blob's pixels within its box."""
     colour: tuple[int, ...]
 
     @property
@@ -48,7 +48,7 @@ class Blob:
 
     @cached_property
     def centre(self) -> np.ndarray:
-        """(2,): the middle of the box. Pixel (0, 0) is centred on (0, 0)."""
+        """The (2,) middle of the box. Pixel (0, 0) is centred on (0, 0)."""
         return np.add((self.top, self.left), np.subtract(self.size, 1) / 2)
 
     def crop(self, frame: np.ndarray) -> np.ndarray:
@@ -62,17 +62,17 @@ class Example:
     frame: np.ndarray
     blob: Blob
     others: np.ndarray
-    """(n, 2, 2): the centre and the size of each."""
+    """(n, 2, 2) centres and sizes of the other objects."""
 
 
 @dataclass(frozen=True)
 class Patch:
     pixels: np.ndarray
-    """uint8 (side, side, C)."""
+    """The uint8 (side, side, C) pixels that the net sees."""
     corner: np.ndarray
     """(2,): the frame position of the first cell's first pixel."""
     centres: np.ndarray
-    """(2, 2): frame positions of the real object, and of a pasted one or else the same again."""
+    """(2, 2) frame positions of the real object and of a pasted one, or of the real one twice."""
 
 
 class PatchMaker:
@@ -129,7 +129,7 @@ class PatchMaker:
         return patch
 
     def negative(self) -> Patch:
-        """Another object, or any place at all."""
+        """A patch around another object, or around a random place."""
         example = self.pick()
         if len(example.others) and self.rng.random() < 0.2:
             return self.around(example, self._other(example)[0])
@@ -171,7 +171,8 @@ class PatchMaker:
         return patch
 
     def _trimmed(self, blob: Blob) -> Blob:
-        """At times, a box that is shorter: as where no pooling smears it, or once it shrinks."""
+        """At times, shorten a box, as happens when pooling does not smear it, or when it
+        shrinks."""
         if not self.is_box or self.rng.random() >= TRIM_PROBABILITY:
             return blob
         cuts = self.rng.integers(np.array(blob.size) // 3 + 1)

@@ -51,11 +51,11 @@ REFIT_LEARNING_RATE = 4e-3
 
 
 class Detections(NamedTuple):
-    """K objects in N frames."""
+    """What the focus models of K objects found in N frames."""
 
     names: Sequence[str]
     positions: np.ndarray
-    """(N, K, 2), NaN where absent."""
+    """(N, K, 2) positions, NaN where absent."""
     doubts: np.ndarray
     """(N, K): True where the model also took something else for the object."""
 
@@ -73,12 +73,14 @@ class FocusTrainer:
         minor: Collection[str] = (),
         settings: Settings = DEFAULTS,
     ) -> None:
-        self.models, self.rng, self.minor = models, rng, minor
+        self.models = models
+        self.rng = rng
+        self.minor = minor
         self._config = settings[FocusSettings]
         self._examples: dict[str, list[Example]] = defaultdict(list)
 
     def rounds(self, name: str) -> int:
-        """Of an object's first training."""
+        """How many rounds an object's first training has."""
         return self._config.minor_rounds if name in self.minor else self._config.rounds
 
     def fit(
@@ -127,14 +129,15 @@ class FocusTrainer:
             self._collect(name, rollouts, found, proposal, chosen)
             _widen(self.models[name], proposal.instances[have_changed(proposal.instances)])
             is_exact = proposal.is_box and name not in self.minor
-            if 1 - right.mean() > (MAX_ERROR_RATE if is_exact else MINOR_MAX_ERROR_RATE):
+            max_error_rate = MAX_ERROR_RATE if is_exact else MINOR_MAX_ERROR_RATE
+            if 1 - right.mean() > max_error_rate:
                 maker = PatchMaker(self.models[name], self._examples[name], self.rng)
                 fit_focus(maker, self._config.refit_rounds, REFIT_LEARNING_RATE)
                 refitted.append(name)
         return refitted
 
     def agrees(self, proposal: ObjectProposal, path: np.ndarray) -> np.ndarray:
-        """bool (n,): whether a (steps, 2) path is where each of its instances is."""
+        """Whether a (steps, 2) path is at each of a proposal's n instances, as bool (n,)."""
         share = 0 if proposal.is_box else SPRITE_TOLERANCE
         allowed = np.maximum(share * np.array(proposal.size), TOLERANCE)
         return (np.abs(path[proposal.steps] - positions_of(proposal.instances)) <= allowed).all(1)
@@ -166,8 +169,11 @@ def _widen(model: ModelFocusCNN, instances: np.ndarray) -> None:
 
 
 def _without_scenery(proposal: ObjectProposal, model: ModelFocusCNN) -> ObjectProposal:
-    """Where the object has never been, what stands still only looks like it. And a plain box that
-    is thicker than its motion could smear it is another thing, or is merged with one."""
+    """Drop from a proposal the instances that only look like the model's object.
+
+    Such an instance stands still where the object has never been. Or it is a plain box that is
+    thicker than motion could smear it, and so is another thing, or is merged with one.
+    """
     found = proposal.instances
     kept = have_changed(found) | model.is_usual(positions_of(found))
     if proposal.is_box:
@@ -180,10 +186,10 @@ def _without_scenery(proposal: ObjectProposal, model: ModelFocusCNN) -> ObjectPr
 def _example(frame: np.ndarray, instance: np.ndarray, segmenter: Segmenter) -> Example:
     parts = segmenter(packed(frame))
     boxes = np.stack([positions_of(parts.blobs), sizes_of(parts.blobs)], axis=1)
-    own = int(
+    index = int(
         np.abs(boxes - (positions_of(instance), sizes_of(instance))).sum(axis=(1, 2)).argmin()
     )
-    top, left = (boxes[own, 0] - (boxes[own, 1] - 1) / 2).round().astype(int).tolist()
+    top, left = (boxes[index, 0] - (boxes[index, 1] - 1) / 2).round().astype(int).tolist()
     colour = instance[["red", "green", "blue"]].tolist()[: frame.shape[2]]
-    is_other = (np.arange(len(boxes)) != own) & (parts.blobs["still"] == 0)
-    return Example(frame, Blob(top, left, parts.mask(own), colour), boxes[is_other])
+    is_other = (np.arange(len(boxes)) != index) & (parts.blobs["still"] == 0)
+    return Example(frame, Blob(top, left, parts.mask(index), colour), boxes[is_other])

@@ -42,7 +42,8 @@ class DataAssociation:
         self._moves = np.zeros_like(self._last)
 
     def __call__(self, peaks: np.ndarray) -> np.ndarray:
-        """(n, 2) positions in any order -> (K, 2), NaN for the instances not among them."""
+        """Put (n, 2) positions into the (K, 2) order of the instances, with NaN for those
+        absent."""
         from scipy.optimize import linear_sum_assignment  # slow, and most runs have no crowd
 
         gaps = np.abs((self._last + self._moves)[:, None] - peaks) / self._usual_move
@@ -65,7 +66,7 @@ class CrowdDetector:
         self._found = crowd.initial_positions
 
     def see(self, frame: np.ndarray) -> np.ndarray:
-        """(K, 2) positions in a uint8 (H, W, C) frame; NaN where absent."""
+        """Find the (K, 2) positions in a uint8 (H, W, C) frame; NaN where absent."""
         model, cells, count = self._model, self._focus.scores(frame), len(self._found)
         best = np.flatnonzero(cells[:, 0] > logit(model.net_params["threshold"]))
         best = best[np.argsort(-cells[best, 0])[: 8 * count]]
@@ -75,7 +76,7 @@ class CrowdDetector:
         return self._found
 
     def confidences(self) -> np.ndarray:
-        """(K,), for the last frame: that of the surest cell that points to each instance.
+        """The (K,) confidence of the surest cell that points to each instance in the last frame.
 
         An absent one gets that of the surest cell that points to none.
         """

@@ -25,17 +25,18 @@ class InstanceTracker:
         self._patience = segmenter.settings.constant(PATIENCE)
         self._max_move = segmenter.settings[ProposalSettings].max_move
         self.dropped = 0
-        """The blobs so far for which a frame had no room."""
+        """How many blobs there have been for which a frame had no room."""
         self.reset()
 
     def reset(self) -> None:
-        """The next frame does not follow from the last."""
+        """Forget all instances, since the next frame does not follow from the last."""
         self.instances = np.zeros(0, INSTANCE)
         self.camera = (0, 0)
         self.pixels: np.ndarray | None = None
 
     def see(self, frame: np.ndarray) -> np.ndarray:
-        """`INSTANCE` (n,) for a uint8 (H, W, C) frame: its blobs, then those missed just now."""
+        """Find the `INSTANCE` (n,) of a uint8 (H, W, C) frame: its blobs, then those just
+        missed."""
         before, self.pixels = self.pixels, packed(frame)
         blobs, runs, dropped = self._segmenter(self.pixels)
         self.dropped += dropped
@@ -48,8 +49,8 @@ class InstanceTracker:
 
     @property
     def matchable(self) -> np.ndarray:
-        """The `instances` that a blob may go on from. They come first, and any others are listed
-        only to show that they have vanished."""
+        """The `instances` that a blob may be matched with. They come first, and any others are
+        listed only to show that they have vanished."""
         if self._patience >= HIDDEN:
             return self.instances
         return self.instances[: np.count_nonzero(self.instances["unseen"] <= self._patience)]
@@ -67,7 +68,7 @@ class InstanceTracker:
 def _match(
     blobs: np.ndarray, known: np.ndarray, camera: tuple[int, int], max_move: float, slack: int
 ) -> np.ndarray:
-    """(n,): the index among the `known` of each blob, or -1. The cheapest pairs are taken first."""
+    """The (n,) index among the `known` of each blob, or -1. The cheapest pairs are taken first."""
     origins, pairs, costs = _candidates(blobs, known, camera, max_move, slack)
     _take_pairs(pairs[costs.argsort(kind="stable")], origins, len(known))
     return origins
@@ -82,16 +83,25 @@ def _candidates(
     origins, taken = np.full(len(blobs), -1), np.zeros(len(known), np.intp)
     last, left = 0, len(blobs)
     for index, blob in enumerate(blobs):  # most come in the same order as before
-        for old in range(last, min(last + 24, len(known)) if camera == (0, 0) else 0):
+        if camera != (0, 0):
+            break
+        for old in range(last, min(last + 24, len(known))):
             one = known[old]
             rests = one["row_velocity"] == 0 and one["col_velocity"] == 0
             is_there = blob["row"] == one["row"] and blob["col"] == one["col"]
             if rests and is_there and size_gap(blob, one) == 0:
-                origins[index], taken[old], last, left = old, 1, old + 1, left - 1
+                origins[index] = old
+                taken[old] = 1
+                last = old + 1
+                left -= 1
                 break
-    pairs, costs, count = np.empty((left * len(known), 2), np.intp), np.empty(left * len(known)), 0
+    pairs = np.empty((left * len(known), 2), np.intp)
+    costs = np.empty(len(pairs))
+    count = 0
     for index, blob in enumerate(blobs):
-        for old in range(len(known) if origins[index] < 0 else 0):
+        if origins[index] >= 0:
+            continue
+        for old in range(len(known)):
             cost = np.inf if taken[old] else _cost(blob, known[old], camera, max_move, slack)
             if cost < np.inf:
                 pairs[count, 0], pairs[count, 1], costs[count] = index, old, cost
@@ -111,7 +121,11 @@ def _take_pairs(pairs: np.ndarray, origins: np.ndarray, known: int) -> None:
 def _cost(
     blob: np.void, one: np.void, camera: tuple[int, int], max_move: float, slack: int
 ) -> float:
-    """Of taking a blob for an instance, in shares of `max_move`; infinite if it cannot be that."""
+    """The cost of matching a blob with an instance, or infinity if they cannot be the same thing.
+
+    The cost adds the distance from where the instance was expected, in shares of `max_move`, to
+    penalties for a change of size, a change of colour, and steps out of sight.
+    """
     rows, cols = blob["row"] - one["row"], blob["col"] - one["col"]
     if max(abs(rows), abs(cols)) > max_move:
         return np.inf
@@ -121,7 +135,7 @@ def _cost(
     miss = min(ahead, with_scenery + 0.5, abs(rows) + abs(cols) + 1)
     resized, recoloured = size_gap(blob, one), colour_gap(blob, one)
     speed = abs(one["row_velocity"]) + abs(one["col_velocity"])
-    near = size / 2 + max_move / 10 + speed * (resized == 0)
+    near = size / 2 + max_move / 10 + (speed if resized == 0 else 0.0)
     if recoloured > slack and (miss > near or resized > 0.6):
         return np.inf
     if resized > 1.1 or (one["age"] > 0 and miss > size + speed + max_move / 4):
@@ -139,7 +153,11 @@ def _carry_over(
     kept_for: int,
     slack: int,
 ) -> tuple[np.ndarray, int]:
-    """The blobs with their histories, then those that may only flicker; and the identities used."""
+    """Give the blobs the histories of their origins, and append the instances that may only
+    flicker.
+
+    Also returns how many identities have been used.
+    """
     missed, found = np.full(len(known), 1), np.zeros(len(blobs) + len(known), INSTANCE)
     for index in range(len(blobs)):
         found[index] = blobs[index]
@@ -148,15 +166,18 @@ def _carry_over(
             blob["identity"] = identities
             identities += 1
             continue
-        one, missed[origins[index]] = known[origins[index]], 0
-        steps, rate = one["unseen"] + 1, 0.6 if one["age"] else 1.0
+        one = known[origins[index]]
+        missed[origins[index]] = 0
+        steps = one["unseen"] + 1
+        rate = 0.6 if one["age"] else 1.0
         rows, cols = (blob["row"] - one["row"]) / steps, (blob["col"] - one["col"]) / steps
         blob["row_velocity"] = _smoothed(one["row_velocity"], rows, rate)
         blob["col_velocity"] = _smoothed(one["col_velocity"], cols, rate)
         blob["identity"], blob["label"] = one["identity"], one["label"]
         blob["age"] = min(one["age"] + 1, MAX_COUNT)
-        is_scenery, blob["still"] = blob["still"] > 0 and one["still"] >= SETTLED, 0
-        if is_scenery:  # of which something in front hides more or less
+        is_scenery = blob["still"] > 0 and one["still"] >= SETTLED
+        blob["still"] = 0
+        if is_scenery:  # it only seems to move, as something in front hides a part of it
             blob["row_velocity"] = blob["col_velocity"] = 0
         posed = abs(blob["fill"] - one["fill"]) + abs(blob["slant"] - one["slant"]) / 4
         posed += abs(blob["row_lean"] - one["row_lean"]) + abs(blob["col_lean"] - one["col_lean"])

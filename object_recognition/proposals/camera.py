@@ -9,11 +9,11 @@ from rollouts.settings import Settings, StoredConstant
 from rollouts.util.compiled import compiled
 
 CELLS = 12
-"""Along each side of the frame. Each gives one corner at most."""
+"""The frame is cut into so many cells along each side. Each cell gives one corner at most."""
 RADIUS = 3
-"""Of a block, in pixels."""
+"""The radius of the block that is matched at a corner, in pixels."""
 MAX_MISMATCHES = 5
-"""Of a block's pixels. Frame pooling smears an edge differently from one step to the next."""
+"""The most pixels in which matching blocks differ, since frame pooling smears edges unevenly."""
 MAX_SCROLL = StoredConstant("proposals.max_scroll", 0.08)
 """The camera's longest move in one step, as a share of the frame's longer side."""
 MIN_CORNERS = StoredConstant("proposals.min_corners", 8)
@@ -65,9 +65,10 @@ class CameraEstimator:
 def _corners(
     pixels: np.ndarray, before: np.ndarray, runs: np.ndarray, tolerance: int
 ) -> tuple[np.ndarray, int]:
-    """(n, 3): a row, a column, and whether the block there has changed; and how many have.
+    """Find corners, and count those whose block has changed.
 
-    Each cell gives its first pixel that differs from those to its left and above it.
+    Each of the (n, 3) corners is a row, a column, and whether its block has changed. A cell's
+    corner is its first pixel that differs from those to its left and above it.
     """
     height, width = pixels.shape
     corners, is_done = np.empty((CELLS**2, 3), np.intp), np.zeros(CELLS**2, np.intp)
@@ -81,13 +82,16 @@ def _corners(
             if not is_done[cell]:
                 stood = _matches(pixels, before, row, col, np.intp(0), np.intp(0), tolerance)
                 corners[count, 0], corners[count, 1], corners[count, 2] = row, col, not stood
-                is_done[cell], count, changed = 1, count + 1, changed + (not stood)
+                is_done[cell] = 1
+                count += 1
+                if not stood:
+                    changed += 1
     return corners[:count], changed
 
 
 @cache
 def _shifts(reach: int, diagonal: bool) -> np.ndarray:
-    """(n, 2), the shortest first."""
+    """The (n, 2) shifts to try, the shortest first."""
     shifts = np.indices((2 * reach + 1,) * 2).reshape(2, -1).T - reach
     shifts = shifts[shifts.any(axis=1) & (diagonal | ~shifts.all(axis=1))]
     return shifts[np.abs(shifts).sum(axis=1).argsort(kind="stable")]
@@ -97,7 +101,8 @@ def _shifts(reach: int, diagonal: bool) -> np.ndarray:
 def _best_shift(
     pixels: np.ndarray, before: np.ndarray, corners: np.ndarray, shifts: np.ndarray, tolerance: int
 ) -> tuple[int, int, int]:
-    """Its rows and columns, and the number of corners that it explains."""
+    """The rows and columns of the shift that explains the most corners, and how many it
+    explains."""
     (height, width), votes = pixels.shape, np.zeros(len(shifts), np.intp)
     for n in range(len(corners)):
         row, col = corners[n, 0], corners[n, 1]

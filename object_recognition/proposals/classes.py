@@ -16,7 +16,7 @@ from rollouts.scenes import DISPLAY, INSTANCE, SCENERY, SETTLED, colour_gap, pos
 from rollouts.storage.keys import array
 from rollouts.util.compiled import compiled
 
-_LOOKS = ("height", "width", "red", "green", "blue")
+_APPEARANCE = ("height", "width", "red", "green", "blue")
 MAX_APPEARANCES = 600
 """The most appearances that are told apart, the commonest first."""
 MIN_MOVES = 12
@@ -46,32 +46,33 @@ class Classifier:
 
     @property
     def prototypes(self) -> np.ndarray:
-        """`INSTANCE` (A,)."""
+        """The appearances, as `INSTANCE` (A,)."""
         prototypes = np.zeros(len(self.appearances), INSTANCE)
-        for name, column in zip((*_LOOKS, "label"), self.appearances.T, strict=True):
+        for name, column in zip((*_APPEARANCE, "label"), self.appearances.T, strict=True):
             prototypes[name] = column
         return prototypes
 
     def differs_from(self, other: "Classifier") -> bool:
         """Whether the two may give an instance different labels."""
-        has_same_looks = np.array_equal(self.appearances, other.appearances)
-        return not (has_same_looks and np.array_equal(self.view, other.view))
+        is_alike = np.array_equal(self.appearances, other.appearances)
+        return not (is_alike and np.array_equal(self.view, other.view))
 
     def with_class_of(
         self, blob: np.ndarray, slack: int, size_slack: float
     ) -> tuple["Classifier", int]:
-        """In which an `INSTANCE` (1,) has a class and is in view; and its label, maybe new."""
+        """A classifier in which an `INSTANCE` (1,) is in view and has a label; and that label."""
         view, (place,) = self.view, positions_of(blob)
         view = np.array([np.minimum(view[0], place - 1), np.maximum(view[1], place + 1)])
         table, nearest = self.appearances, _nearest(blob[0], self.prototypes, slack, size_slack)
         if nearest >= 0 and table[nearest, -1] >= 0:
             return Classifier(table, view), int(table[nearest, -1])
         label = int(table[:, -1].max(initial=-1)) + 1
-        row = [*(int(blob[0][name]) for name in _LOOKS), label]
+        row = [*(int(blob[0][name]) for name in _APPEARANCE), label]
         return Classifier(np.vstack([row, table]), view), label
 
     def extended(self, seen: Sightings, segmenter: Segmenter) -> tuple["Classifier", np.ndarray]:
-        """With what is new in `seen`; and the (S,) label of each sighting. Old labels stay."""
+        """Add the appearances that are new in `seen`, and label its S sightings. Old labels
+        stay."""
         view = _narrowed(self.view, seen)
         in_game = seen.keeps_moving | ((seen.positions > view[0]) & (seen.positions < view[1])).all(
             1
@@ -93,7 +94,7 @@ class Classifier:
             else:
                 label, unused = unused, unused + 1
             labels[members & (labels < 0)] = label
-        table = np.column_stack([prototypes[name] for name in (*_LOOKS, "label")]).astype(int)
+        table = np.column_stack([prototypes[name] for name in (*_APPEARANCE, "label")]).astype(int)
         given = np.full(len(in_game), DISPLAY)
         given[in_game] = np.append(labels, SCENERY)[shown]
         return Classifier(table, view), given
@@ -132,9 +133,10 @@ def _nearest(one: np.void, prototypes: np.ndarray, slack: int, size_slack: float
 def _appearances(
     instances: np.ndarray, known: np.ndarray, segmenter: Segmenter
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The `known` prototypes and new ones; and (n,) that of each instance, or -1."""
+    """The `known` prototypes with new ones added; and the (n,) prototype of each instance, or
+    -1."""
     keys = np.zeros(len(instances), np.int64)
-    for name in _LOOKS:
+    for name in _APPEARANCE:
         keys = keys << 12 | instances[name] // (1 if name in ("height", "width") else 8)
     _, firsts, inverse, counts = np.unique(keys, True, True, True)
     order = np.argsort(-counts, kind="stable")
@@ -148,7 +150,7 @@ def _appearances(
 
 @compiled
 def _cluster(
-    looks: np.ndarray,
+    candidates: np.ndarray,
     order: np.ndarray,
     prototypes: np.ndarray,
     count: int,
@@ -159,20 +161,21 @@ def _cluster(
     for index in order:
         if (
             count < len(prototypes)
-            and _nearest(looks[index], prototypes[:count], slack, size_slack) < 0
+            and _nearest(candidates[index], prototypes[:count], slack, size_slack) < 0
         ):
-            prototypes[count] = looks[index]
+            prototypes[count] = candidates[index]
             count += 1
-    nearest = np.empty(len(looks), np.intp)
-    for index, one in enumerate(looks):
+    nearest = np.empty(len(candidates), np.intp)
+    for index, one in enumerate(candidates):
         nearest[index] = _nearest(one, prototypes[:count], slack, size_slack)
     return count, nearest
 
 
 def _linked(shown: np.ndarray, tracks: np.ndarray, count: int) -> np.ndarray:
-    """(count,): a group for each appearance, given the (n,) appearances shown in (n,) tracks.
+    """Group `count` appearances, given the (n,) appearances that were shown in (n,) tracks.
 
-    Each links to one other at most, so that what two objects make as they touch cannot join them.
+    An appearance links to one other at most, so that the blob of two touching objects cannot join
+    their classes.
     """
     tracks, shown = tracks[shown >= 0], shown[shown >= 0]
     if not len(shown):

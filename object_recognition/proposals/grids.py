@@ -27,7 +27,7 @@ from rollouts.tracks import differences, look_ahead
 MIN_GROUND_SHARE = 0.05
 """A colour that fills less of a game's first frame is that of some object, and not the ground."""
 MIN_CLUSTER_SHARE = 0.2
-"""Of the alike holes, the share that must lie together. Scattered ones are of no grid."""
+"""The share of the alike holes that must lie together. Scattered holes are of no grid."""
 RETURN_STEPS = 64
 """A cell that shows again within so many steps was only covered."""
 SEARCH_STEPS = 24_000
@@ -52,9 +52,9 @@ class _Hole(NamedTuple):
     centre: tuple[float, float]
     size: tuple[int, int]
     colour: tuple[float, ...]
-    """Of the ground that it shows."""
+    """The colour of the ground that the hole shows."""
     plain: bool
-    """Whether it is all of that colour."""
+    """Whether all of the hole has that colour."""
 
 
 class _Start:
@@ -66,7 +66,7 @@ class _Start:
         self.contrast = min_contrast + int(NOISE_MARGIN * noise)
 
     def differs(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        """bool (H, W): where two frames differ in any channel."""
+        """The bool (H, W) pixels at which two frames differ in any channel."""
         return reduce(cv2.max, cv2.split(cv2.absdiff(a, b))) > self.contrast
 
     def share_of(self, colour: np.ndarray) -> float:
@@ -202,7 +202,7 @@ def _alike(holes: list[_Hole], contrast: int) -> tuple[tuple[int, int], list[_Ho
 
 
 def _largest_cluster(centres: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Of (n, 2) holes, the most that lie together. Score digits leave holes too, far off."""
+    """The largest cluster among (n, 2) holes. A score's digits leave holes too, far off."""
     for axis in (0, 1):
         centres = centres[np.argsort(centres[:, axis])]
         far = np.diff(centres[:, axis]) > MAX_GAP * size[axis]

@@ -21,7 +21,7 @@ REGION = np.dtype(
 
 
 def packed(frame: np.ndarray) -> np.ndarray:
-    """uint8 (H, W, C) -> uint32 (H, W), with red in the lowest byte."""
+    """Pack a uint8 (H, W, C) frame into uint32 (H, W), with red in the lowest byte."""
     code = cv2.COLOR_RGB2RGBA if frame.shape[2] == 3 else cv2.COLOR_GRAY2RGBA
     return cv2.cvtColor(plain(frame), code).view("<u4")[:, :, 0]
 
@@ -39,11 +39,14 @@ def find_runs(pixels: np.ndarray, tolerance: int) -> tuple[np.ndarray, np.ndarra
     A run ends at a pixel that differs from its mean by more than `tolerance` in some channel.
     """
     height, width = pixels.shape
-    runs, firsts, count = np.empty(height * width, RUN), np.zeros(height + 1, np.intp), 0
+    runs = np.empty(height * width, RUN)
+    firsts = np.zeros(height + 1, np.intp)
+    count = 0
     for row in range(height):
         line, col = pixels[row], 0
         while col < width:
-            start, red, green, blue = col, 0, 0, 0
+            start = col
+            red = green = blue = 0
             while col < width:
                 pixel, length = line[col], col - start
                 r, g, b = channels(pixel)
@@ -65,7 +68,7 @@ def find_runs(pixels: np.ndarray, tolerance: int) -> tuple[np.ndarray, np.ndarra
 
 @compiled
 def root(parents: np.ndarray, index: int) -> int:
-    """Of a tree in a union-find forest."""
+    """The root of an element's tree in a union-find forest."""
     while parents[index] != index:
         parents[index] = parents[parents[index]]
         index = parents[index]
@@ -74,7 +77,7 @@ def root(parents: np.ndarray, index: int) -> int:
 
 @compiled
 def find_regions(runs: np.ndarray, firsts: np.ndarray, tolerance: int) -> np.ndarray:
-    """The (m,) regions, in reading order. Each run is given the number of its own."""
+    """Join runs into (m,) regions, in reading order, and give each run its region's number."""
     parents = np.empty(len(runs), np.intp)
     for index in range(len(runs)):
         parents[index] = index

@@ -31,7 +31,7 @@ from rollouts.settings import Settings, StoredConstant
 from rollouts.util.compiled import compiled
 
 NEIGHBOURS = 6
-"""Of a region, the most that are looked at."""
+"""The most neighbours of a region that are considered."""
 TOLERANCES = StoredConstant("proposals.tolerances", (6, 12, 18, 26, 36, 48))
 """Grey levels within which colours may count as one. The least that suits a game is used."""
 STABLE_SHARE = 0.75
@@ -63,11 +63,11 @@ MAX_SIZE_GAP = StoredConstant("classes.max_size_gap", 0.3)
 
 
 class Limits(NamedTuple):
-    """The settings of segmentation, in the pixels and grey levels of one game."""
+    """The thresholds of segmentation, in the pixels and grey levels of one game."""
 
     tolerance: int
     faint: int
-    """Grey levels from the ground beside it up to which a region may be ringing."""
+    """Grey levels from the neighbouring ground up to which a region may be JPEG's ringing."""
     is_clean: bool
     overshoot: int
     max_side: float
@@ -82,14 +82,14 @@ class Limits(NamedTuple):
 
 class Segmentation(NamedTuple):
     blobs: np.ndarray
-    """`INSTANCE` (n,), in reading order, with nothing of their history."""
+    """`INSTANCE` (n,), in reading order, without any history."""
     runs: np.ndarray
-    """`RUN`. The `region` of each is its blob's index, or -1."""
+    """The frame's `RUN` array. The `region` of each run is its blob's index, or -1."""
     dropped: int
-    """The smallest blobs, for which there was no room."""
+    """How many of the smallest blobs there was no room for."""
 
     def mask(self, index: int) -> np.ndarray:
-        """bool (height, width): a blob's pixels within its box."""
+        """The bool (height, width) mask of a blob's pixels within its box."""
         runs = self.runs[self.runs["region"] == index]
         blob, top, left = self.blobs[index], runs["row"].min(), runs["start"].min()
         mask = np.zeros((blob["height"], blob["width"]), bool)
@@ -154,13 +154,13 @@ class Segmenter:
         )
 
     def is_ground(self, instance: np.void) -> bool:
-        """Whether it has the commonest colour of the background, as a hole in a wall has."""
+        """Whether an instance has the background's median colour, as a hole in a wall has."""
         colour = np.median(self.background.view(np.uint8).reshape(-1, 4)[:, :3], axis=0)
-        own = [instance[name] for name in ("red", "green", "blue")]
-        return bool(np.abs(colour - own).max() <= self.tolerance)
+        levels = [instance[name] for name in ("red", "green", "blue")]
+        return bool(np.abs(colour - levels).max() <= self.tolerance)
 
     def __call__(self, pixels: np.ndarray) -> Segmentation:
-        """Of a `packed` frame. Blobs that are part of the background count as still."""
+        """Segment a `packed` frame. Blobs that are part of the background count as still."""
         if pixels.shape != self.background.shape:  # compiled code checks no index
             raise UsageError(f"Expected frames of {self.background.shape} px, not {pixels.shape}.")
         limits = self.limits
@@ -173,7 +173,7 @@ class Segmenter:
         _join_smears(regions, small, neighbours, parents, boxes, limits)
         _join_thin(regions, small, neighbours, borders, parents, boxes, limits)
         _join_close(runs, firsts, regions, small, parents, boxes, limits)
-        areas = boxes["area"] * (small & (parents == np.arange(len(parents))))
+        areas = np.where(small & (parents == np.arange(len(parents))), boxes["area"], 0)
         kept = np.flatnonzero(areas >= limits.min_area)
         if dropped := max(len(kept) - limits.max_blobs, 0):
             kept = np.sort(kept[np.argsort(-areas[kept], kind="stable")[: limits.max_blobs]])
@@ -181,7 +181,7 @@ class Segmenter:
 
 
 def median_frame(frames: Sequence[np.ndarray]) -> np.ndarray:
-    """Of uint8 (H, W, C) frames. Of two middle levels, it takes the higher."""
+    """The median of uint8 (H, W, C) frames. Between two middle levels it takes the higher."""
     return np.sort(np.stack(frames, axis=-1), kind="stable")[..., len(frames) // 2].copy()
 
 
@@ -243,15 +243,15 @@ def _drop_ground_showing(
 
     What lies within its own blur is no hole, though in a grey frame some ground may have its level.
     """
-    grounds, count, showing = np.empty(len(small), np.intp), 0, np.zeros(len(small), np.bool_)
-    for index in range(len(small)):
-        grounds[count], count = index, count + (not small[index])
+    grounds = np.flatnonzero(~small)
+    showing = np.zeros(len(small), np.bool_)
     for index, region in enumerate(regions):
         if not small[index]:
             continue
         enclosed = outline = 0
         for slot in range(NEIGHBOURS):
-            other, outline = neighbours[index, slot], outline + borders[index, slot]
+            other = neighbours[index, slot]
+            outline += borders[index, slot]
             if other < 0 or not small[other]:
                 continue
             if not _fades_from(region, other, regions, small, neighbours, limits):
@@ -259,7 +259,7 @@ def _drop_ground_showing(
         if 2 * region["area"] <= limits.min_thin * outline:  # a ring or a curve
             region["thick"] = False
         if 2 * enclosed > outline:
-            for ground in grounds[:count]:
+            for ground in grounds:
                 showing[index] |= colour_gap(region, regions[ground]) <= limits.tolerance
         if not showing[index]:
             showing[index] = _is_ground_blur(index, regions, small, neighbours, borders, limits)
@@ -286,7 +286,8 @@ def _is_ground_blur(
         if other < 0 or small[other]:
             elsewhere += border
         elif border > longest:
-            first, second, longest, next_longest = other, first, border, longest
+            second, next_longest = first, longest
+            first, longest = other, border
         elif border > next_longest:
             second, next_longest = other, border
     if first >= 0 and _is_ringing(region, regions[first], limits):
@@ -302,7 +303,7 @@ def _is_ground_blur(
 
 @compiled
 def _is_ringing(region: np.void, ground: np.void, limits: Limits) -> bool:
-    """Whether it is faint and slight, as JPEG's ringing is."""
+    """Whether a region is faint and slight, as JPEG's ringing is."""
     if colour_gap(region, ground) > limits.faint or _is_drawn(region, limits):
         return False
     return not region["thick"] or region["area"] <= 2 * limits.thin**2
@@ -310,20 +311,24 @@ def _is_ringing(region: np.void, ground: np.void, limits: Limits) -> bool:
 
 @compiled
 def _is_drawn(region: np.void, limits: Limits) -> bool:
-    """Whether it is a box in a clean frame, and more than a line or a speck."""
+    """Whether a region is a box in a clean frame, and more than a line or a speck."""
     height, width = region["bottom"] - region["top"], region["right"] - region["left"]
     return limits.is_clean and min(height, width) > 1 and region["area"] == height * width > 4
 
 
 @compiled
 def _blend_error(region: np.void, a: np.void, b: np.void) -> float:
-    """Grey levels between its colour and the nearest weighted mean of two others."""
+    """Grey levels between a region's colour and the nearest weighted mean of two others."""
     red, green, blue = a["red"] - b["red"], a["green"] - b["green"], a["blue"] - b["blue"]
-    own = region["red"] - b["red"], region["green"] - b["green"], region["blue"] - b["blue"]
-    weight = (own[0] * red + own[1] * green + own[2] * blue) / max(red**2 + green**2 + blue**2, 1)
+    offset = region["red"] - b["red"], region["green"] - b["green"], region["blue"] - b["blue"]
+    weight = (offset[0] * red + offset[1] * green + offset[2] * blue) / max(
+        red**2 + green**2 + blue**2, 1
+    )
     weight = min(max(weight, 0.0), 1.0)
     return max(
-        abs(own[0] - weight * red), abs(own[1] - weight * green), abs(own[2] - weight * blue)
+        abs(offset[0] - weight * red),
+        abs(offset[1] - weight * green),
+        abs(offset[2] - weight * blue),
     )
 
 
@@ -355,7 +360,7 @@ def _fades_from(
 
 @compiled
 def _lies_between(region: np.void, a: np.void, b: np.void, tolerance: int) -> bool:
-    """Whether each channel of its colour lies between those of two others."""
+    """Whether each channel of a region's colour lies between those of two others."""
     red = abs(2 * region["red"] - a["red"] - b["red"]) - abs(a["red"] - b["red"])
     green = abs(2 * region["green"] - a["green"] - b["green"]) - abs(a["green"] - b["green"])
     blue = abs(2 * region["blue"] - a["blue"] - b["blue"]) - abs(a["blue"] - b["blue"])
@@ -364,7 +369,7 @@ def _lies_between(region: np.void, a: np.void, b: np.void, tolerance: int) -> bo
 
 @compiled
 def _join(a: int, b: int, parents: np.ndarray, boxes: np.ndarray, limits: Limits) -> None:
-    """Two thick regions of different colours stay apart, whatever lies between them."""
+    """Join two regions into one blob, unless both are thick and their colours differ."""
     a, b = root(parents, a), root(parents, b)
     whole, part = boxes[min(a, b)], boxes[max(a, b)]
     if whole["thick"] and part["thick"] and colour_gap(whole, part) > limits.tolerance:
@@ -393,24 +398,25 @@ def _join_smears(
     ground's. Such a region joins the object, and takes its colour. A thin one whose colour is
     any blend of the two is blur, and is marked as a `fringe`."""
     for index, region in enumerate(regions):
-        for own in neighbours[index]:
-            if own < 0 or not small[own] or not small[index]:
+        for core in neighbours[index]:
+            if core < 0 or not small[core] or not small[index]:
                 continue
-            may_blur = not region["thick"] and region["usual"] == regions[own]["usual"]
+            may_blur = not region["thick"] and region["usual"] == regions[core]["usual"]
             for ground in neighbours[index]:
                 if ground < 0 or small[ground]:
                     continue
-                if may_blur and _lies_between(region, regions[own], regions[ground], 2):
+                if may_blur and _lies_between(region, regions[core], regions[ground], 2):
                     region["fringe"] = True
-                if _mixes(region, regions[own], regions[ground]):
+                if _mixes(region, regions[core], regions[ground]):
                     for one in (region, boxes[index]):
-                        one["red"], one["green"] = regions[own]["red"], regions[own]["green"]
-                        one["blue"] = regions[own]["blue"]
-                    _join(index, np.intp(own), parents, boxes, limits)
+                        one["red"], one["green"] = regions[core]["red"], regions[core]["green"]
+                        one["blue"] = regions[core]["blue"]
+                    _join(index, np.intp(core), parents, boxes, limits)
 
 
 @compiled
 def _mixes(region: np.void, a: np.void, b: np.void) -> bool:
+    """Whether each channel of a region's colour is that of `a` or of `b`, and not all are `b`'s."""
     return (
         (region["red"] == a["red"] or region["red"] == b["red"])
         and (region["green"] == a["green"] or region["green"] == b["green"])
@@ -459,7 +465,9 @@ def _join_close(
 ) -> None:
     """Pieces of one colour join across small gaps, and so do specks of any."""
     gap = limits.max_gap
-    for row in range(len(firsts) - 1 if gap else 0):
+    if not gap:
+        return
+    for row in range(len(firsts) - 1):
         for near in range(max(row - gap - 1, 0), row + 1):
             first = firsts[near]
             for run in runs[firsts[row] : firsts[row + 1]]:
@@ -499,11 +507,9 @@ def _describe(
     for run in runs:
         run["region"] = numbers[run["region"]]
         if run["region"] >= 0:
-            box, sums, length = (
-                boxes[kept[run["region"]]],
-                moments[run["region"]],
-                run["stop"] - run["start"],
-            )
+            box = boxes[kept[run["region"]]]
+            sums = moments[run["region"]]
+            length = run["stop"] - run["start"]
             row = (run["row"] + 0.5 - box["top"]) / (box["bottom"] - box["top"]) - 0.5
             col = (run["start"] + length / 2 - box["left"]) / (box["right"] - box["left"]) - 0.5
             sums[0] += length * row
@@ -512,7 +518,8 @@ def _describe(
     blobs = np.zeros(len(kept), INSTANCE)
     for index in range(len(kept)):
         box = boxes[kept[index]]
-        blob, colour, sums, area = blobs[index], colours[index], moments[index], box["area"]
+        blob, colour, sums = blobs[index], colours[index], moments[index]
+        area = box["area"]
         blob["height"], blob["width"] = box["bottom"] - box["top"], box["right"] - box["left"]
         blob["row"] = (box["top"] + box["bottom"] - 1) / 2
         blob["col"] = (box["left"] + box["right"] - 1) / 2
@@ -521,5 +528,5 @@ def _describe(
         blob["slant"] = 12 * (sums[2] / area - sums[0] * sums[1] / area**2)
         blob["red"], blob["green"] = round(colour[0] / colour[3]), round(colour[1] / colour[3])
         blob["blue"], blob["label"] = round(colour[2] / colour[3]), SCENERY
-        blob["still"] = SETTLED * box["usual"]
+        blob["still"] = SETTLED if box["usual"] else 0
     return blobs

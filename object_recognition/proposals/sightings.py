@@ -25,20 +25,20 @@ class Sightings:
     """S sightings in N steps, track by track and then in order of time."""
 
     instances: np.ndarray
-    """`INSTANCE` (S,)."""
+    """The `INSTANCE` (S,) that were seen."""
     steps: np.ndarray
-    """(S,): the place of each among the steps examined."""
+    """(S,) indices of the sightings' steps, among the steps examined."""
     stands_free: np.ndarray
-    """bool (S,): whether one colour lies all around its box."""
+    """bool (S,): whether one colour lies all around each sighting's box."""
     camera: np.ndarray
-    """(N, 2)."""
+    """(N, 2) moves of the camera into each step."""
     frame_size: tuple[int, ...]
     dropped: int
-    """Blobs for which a frame had no room."""
+    """How many blobs the frames had no room for."""
 
     @classmethod
     def of(cls, rollouts: Rollouts, steps: np.ndarray, segmenter: Segmenter) -> "Sightings":
-        """In the given steps, which rise and come in runs."""
+        """Follow all instances through the given steps, which rise and come in consecutive runs."""
         tracker, found, free, camera = InstanceTracker(segmenter), [], [], []
         is_first = rollouts.starts[steps] | (np.diff(steps, prepend=-2) > 1)
         for first, frame in zip(is_first, rollouts.frames_at(steps), strict=True):
@@ -71,30 +71,30 @@ class Sightings:
 
     @cached_property
     def tracks(self) -> np.ndarray:
-        """(S,): the number of each one's track, from 0. A track is cut where its area jumps, since
-        two things that become one blob may swap their identities."""
+        """The (S,) number of each sighting's track, from 0. A track is cut where its area jumps,
+        since two things that become one blob may swap their identities."""
         areas = np.log(self.sizes.prod(axis=1) * self.instances["fill"] + 4)
         jumps = np.abs(np.diff(areas, prepend=0)) > np.log(MAX_AREA_JUMP)
         return np.cumsum(jumps | (np.diff(self.instances["identity"], prepend=-1) != 0)) - 1
 
     @cached_property
     def firsts(self) -> np.ndarray:
-        """(tracks,): where each begins."""
+        """The index of each track's first sighting."""
         return np.flatnonzero(np.diff(self.tracks, prepend=-1))
 
     @cached_property
     def lengths(self) -> np.ndarray:
-        """(S,): the sightings in each one's track."""
+        """The (S,) length of each sighting's track."""
         return np.bincount(self.tracks)[self.tracks]
 
     @cached_property
     def changed(self) -> np.ndarray:
-        """bool (S,): whether it has just moved or changed, other than with the scenery."""
+        """Whether each sighting has just moved or changed, other than with the scenery."""
         return have_changed(self.instances)
 
     @cached_property
     def moved(self) -> np.ndarray:
-        """bool (S,): whether it has just moved as a whole, with little change of size."""
+        """Whether each sighting has just moved as a whole, with little change of size."""
         moves = np.abs(np.diff(self.positions, axis=0, prepend=0))
         growth = np.abs(np.diff(self.sizes, axis=0, prepend=0))
         keeps_size = (growth <= 1 + self.sizes / 4).all(axis=1)
@@ -102,8 +102,9 @@ class Sightings:
 
     @cached_property
     def spans(self) -> np.ndarray:
-        """(S,): pixels that its track covers on the screen. Both ends of its box must, since one
-        alone moves as a gauge grows, or as something passes in front."""
+        """The (S,) pixels that each sighting's track covers on the screen. Both ends of the box
+        must cover them, since one end alone moves as a gauge grows, or as something passes in
+        front."""
         spans = [
             np.maximum.reduceat(ends, self.firsts) - np.minimum.reduceat(ends, self.firsts)
             for ends in (self.positions - self.sizes / 2, self.positions + self.sizes / 2)
@@ -116,31 +117,32 @@ class Sightings:
 
     @cached_property
     def travels(self) -> np.ndarray:
-        """bool (S,): whether its track goes somewhere of its own accord."""
+        """Whether each sighting's track goes somewhere by itself, and not just with the camera."""
         changes = np.bincount(self.tracks, self.changed)[self.tracks]
         scrolling = np.bincount(self.tracks, self.camera[self.steps].any(axis=1))[self.tracks]
         return (self.spans >= self.min_span) & (changes >= np.maximum(scrolling / 2, 2))
 
     @cached_property
     def keeps_moving(self) -> np.ndarray:
-        """bool (S,): whether its track travels, and often. A score's digits shift now and then."""
+        """Whether each sighting's track travels and moves often, unlike the digits of a score."""
         moves = np.bincount(self.tracks, self.moved)[self.tracks]
         return self.travels & (moves >= np.maximum(self.lengths / 10, 3))
 
     @cached_property
     def rests(self) -> np.ndarray:
-        """bool (S,): whether it has stood in its place on the screen for a while."""
+        """Whether each sighting has stood in its place on the screen for a while."""
         return (self.instances["still"] >= MIN_REST_STEPS) & (self.spans < 2)
 
 
 def have_changed(instances: np.ndarray) -> np.ndarray:
-    """bool (n,): which have just moved or changed their pose. A first sighting shows neither."""
+    """Which of n instances have just moved or changed their pose. A first sighting has not."""
     return np.asarray((instances["still"] == 0) & (instances["age"] > 0))
 
 
 @compiled
 def _stand_free(instances: np.ndarray, pixels: np.ndarray, tolerance: int) -> np.ndarray:
-    """bool (n,): whether the packed (H, W) pixels just outside each one's box are of one colour."""
+    """Whether the packed (H, W) pixels just outside each of n instances' boxes are of one
+    colour."""
     free = np.zeros(len(instances), np.bool_)
     for index, one in enumerate(instances):
         top = round(one["row"] - (one["height"] + 1) / 2)

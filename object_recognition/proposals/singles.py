@@ -15,7 +15,7 @@ Region = tuple[float, float, float, float]
 """Top, left, bottom and right limits of an object's centre, in pixels."""
 BOX_FILL = 0.8
 """A sprite that fills more of its box is a plain rectangle. Smear takes two corners off one."""
-STEADY_LOOK = 2 / 3
+STEADY_APPEARANCE = 2 / 3
 """The share of its places in which a class has one size and colour, unless it blurs or smears."""
 MAX_COOCCURRENCE = 0.2
 """A single object shows twice in at most so many frames for each in which it shows once."""
@@ -23,24 +23,27 @@ MAX_COOCCURRENCE = 0.2
 
 @dataclass(frozen=True)
 class ObjectProposal:
-    """One object, in n of the steps examined."""
+    """A candidate for a single object, with the n steps in which it is plain to see."""
 
     steps: np.ndarray
-    """(n,), rising: their places among those steps."""
+    """(n,) rising indices among the steps that were examined."""
     instances: np.ndarray
-    """`INSTANCE` (n,)."""
+    """The `INSTANCE` (n,) that the object was in those steps."""
     labels: tuple[int, ...]
-    """Of its classes."""
+    """The labels of the object's classes."""
     region: Region | None = None
-    """Where it lives, if only its place tells it from a look-alike."""
+    """The part of the frame where the object lives, if only its place tells it from a
+    look-alike."""
 
     def __len__(self) -> int:
         return len(self.steps)
 
     @cached_property
     def size(self) -> tuple[int, int]:
-        """The height and width that it has in the most places. Pooling smears it as it moves, and
-        it may rest for long where a wall hides a part of it. A sprite has its median size."""
+        """The height and width that a box has in the most places, or a sprite's median size.
+
+        Places count, and not steps, since a box may rest for long where a wall hides a part of it.
+        """
         boxes = np.unique(
             np.hstack([sizes_of(self.instances), positions_of(self.instances)]), axis=0
         )
@@ -53,12 +56,12 @@ class ObjectProposal:
 
     @property
     def is_box(self) -> bool:
-        """Whether it is a plain rectangle, whose centre is beyond doubt."""
+        """Whether the object is a plain rectangle, whose centre is beyond doubt."""
         return bool(np.median(self.instances["fill"]) > BOX_FILL)
 
     @property
     def level(self) -> int | None:
-        """Its grey level, if it is nearly always the same plain box of one grey."""
+        """The object's grey level, if it is nearly always the same plain box of one grey."""
         found, level = self.instances, int(np.median(self.instances["red"]))
         same = (sizes_of(found) == self.size).all(axis=1) & (found["fill"] == 1)
         for name in ("red", "green", "blue"):
@@ -66,26 +69,26 @@ class ObjectProposal:
         return level if same.mean() >= 0.9 else None
 
     def path(self, steps: int) -> np.ndarray:
-        """(steps, 2) centres, NaN where it was not proposed."""
+        """The (steps, 2) centres of the object, NaN where it was not proposed."""
         path = np.full((steps, 2), np.nan)
         path[self.steps] = positions_of(self.instances)
         return path
 
     def poses(self, steps: int) -> np.ndarray:
-        """(steps, 4), NaN where it was not proposed."""
+        """The (steps, 4) fill, leans and slant of the object, NaN where it was not proposed."""
         poses = np.full((steps, 4), np.nan)
         poses[self.steps] = self.instances[["fill", "row_lean", "col_lean", "slant"]].tolist()
         return poses
 
     def joined(self, other: "ObjectProposal") -> "ObjectProposal":
-        """With another look of the same object, in the steps that this one lacks."""
+        """Add another appearance of the same object, in the steps that this proposal lacks."""
         steps, kept = np.unique(np.append(self.steps, other.steps), return_index=True)
         instances = np.append(self.instances, other.instances)[kept]
         return replace(self, steps=steps, instances=instances, labels=self.labels + other.labels)
 
 
 def propose_singles(seen: Sightings, labels: np.ndarray) -> list[ObjectProposal]:
-    """One for each class that shows once a frame, or once in each lane; the most seen first.
+    """Propose each class that shows once a frame, or once in each lane; the most seen first.
 
     `labels`, (S,), are the sightings' classes. Look-alikes that never move are passed over.
     """
@@ -104,8 +107,8 @@ def propose_singles(seen: Sightings, labels: np.ndarray) -> list[ObjectProposal]
 def propose_one(
     seen: Sightings, labels: np.ndarray, chosen: Sequence[int]
 ) -> ObjectProposal | None:
-    """For a user who says that the `chosen` classes are one object, whether it moves or not. None
-    if several often show at once."""
+    """Propose the `chosen` classes as one object, moving or not, because a user says so. None if
+    several often show at once."""
     members = [np.flatnonzero(labels == label) for label in chosen]
     whole = [rows[_is_whole(seen, rows)] for rows in members if len(rows)]
     if not whole or not len(rows := np.concatenate(whole)):
@@ -115,8 +118,8 @@ def propose_one(
 
 
 def propose_fixed(seen: Sightings, labels: np.ndarray) -> list[ObjectProposal]:
-    """Things that keep their place on the screen for most steps, though they change their pose or
-    the view moves. They belong to no class that travels."""
+    """Propose the things that keep their place on the screen for most steps, though they change
+    their pose or the view moves. They belong to no class that travels."""
     is_fixed = (seen.spans < seen.min_span) & (seen.lengths >= MIN_REST_STEPS)
     if seen.camera.any(axis=1).mean() < 0.05:
         is_fixed &= np.bincount(seen.tracks, seen.changed)[seen.tracks] > 0.05 * seen.lengths
@@ -132,15 +135,23 @@ def propose_fixed(seen: Sightings, labels: np.ndarray) -> list[ObjectProposal]:
 
 
 def _is_whole(seen: Sightings, rows: np.ndarray) -> np.ndarray:
-    """bool (n,): those of a usual size, or of one in which the class was seen to move.
+    """Which of n sightings of a class show the whole object, and nothing else, as bool (n,).
 
-    A usual size shows in many places. Two objects that touch, and an object half behind a wall,
-    change their size as they move. So they give no label, rather than one that is wrong by over
-    half a pixel: if no look is steady, as in a resized frame, a pixel more or less counts, unless
-    rare and at rest. A smaller size counts in the open: if it is the commonest, since pooling
-    smears a box unless it rests; or if a box has shrunk, and rests with nothing beside it.
-    A sprite that is no box may change its size with every step that it walks, so any common size
-    counts in which it has not gained many pixels.
+    Two objects that touch, and an object half behind a wall, change their size as they move. Their
+    centres would be wrong training labels, so a sighting counts only in one of these cases.
+
+    (1) Its size is usual, which is to say seen in many places, or the class was seen to move in
+    that size.
+
+    (2) Its size is the commonest, and shows in the open: pooling smears a box unless it rests.
+
+    (3) No appearance is steady, as in a resized frame, and its size is within a pixel of a usual
+    one, and it is not both rare and at rest.
+
+    (4) It is a box that has shrunk, and rests in the open with nothing beside it.
+
+    (5) It is a sprite, whose size may change with every step, in a common size in which it has not
+    gained many pixels.
     """
     _, examples, sizes, counts = np.unique(
         seen.sizes[rows] @ (4096, 1), return_index=True, return_inverse=True, return_counts=True
@@ -158,8 +169,8 @@ def _is_whole(seen: Sightings, rows: np.ndarray) -> np.ndarray:
     is_usual |= (counts == counts.max()) & (places >= 3) & (2 * open_places >= places)
     whole = (is_usual | has_moved)[sizes]
     colours = [seen.instances[name][rows[firsts]] for name in ("red", "green", "blue")]
-    _, looks = np.unique(np.column_stack([sizes[firsts], *colours]), axis=0, return_counts=True)
-    if looks.max() < STEADY_LOOK * looks.sum():
+    _, variants = np.unique(np.column_stack([sizes[firsts], *colours]), axis=0, return_counts=True)
+    if variants.max() < STEADY_APPEARANCE * variants.sum():
         is_likely = seen.changed[rows] | (2 * counts >= counts.max())[sizes]
         for usual in seen.sizes[rows[examples[is_usual]]]:
             whole |= is_likely & (np.abs(seen.sizes[rows] - usual) <= 1).all(axis=1)
@@ -172,9 +183,10 @@ def _is_whole(seen: Sightings, rows: np.ndarray) -> np.ndarray:
 
 
 def _in_the_open(seen: Sightings, rows: np.ndarray, whole: np.ndarray, usual: int) -> np.ndarray:
-    """bool (n,): those smaller than number `usual`, though nothing that stays put can hide them.
+    """Which of n sightings are smaller than sighting `usual`, where no fixed thing can hide them.
 
-    The bool (n,) `whole` have covered their box, and a pixel beyond each side that falls short.
+    A place is open if the bool (n,) `whole` sightings have covered the box, and a pixel beyond each
+    side that falls short.
     """
     sizes = seen.sizes[rows].astype(int)
     starts = np.round(seen.positions[rows] - (sizes - 1) / 2).astype(int) + 1
@@ -191,7 +203,7 @@ def _in_the_open(seen: Sightings, rows: np.ndarray, whole: np.ndarray, usual: in
 def _alone(
     seen: Sightings, rows: np.ndarray, label: int, region: Region | None
 ) -> ObjectProposal | None:
-    """Those sightings as one object, unless several often show at once."""
+    """Propose the sightings `rows` as one object, unless several often show at once."""
     steps, firsts, counts = np.unique(seen.steps[rows], return_index=True, return_counts=True)
     alone = counts == 1
     if not alone.any() or (~alone).sum() > MAX_COOCCURRENCE * alone.sum():
@@ -228,7 +240,7 @@ def _with_rests(seen: Sightings, rows: np.ndarray, moving: ObjectProposal) -> Ob
 
 
 def _without_copies(seen: Sightings, proposal: ObjectProposal) -> ObjectProposal:
-    """With a region that leaves out look-alikes which stand elsewhere, such as life icons."""
+    """Limit a proposal's region so as to leave out look-alikes elsewhere, such as life icons."""
     size, found = np.array(proposal.size), proposal.instances
     alike = seen.rests & (np.abs(seen.sizes - size) <= size / 4 + 1).all(axis=1)
     for name in ("red", "green", "blue"):

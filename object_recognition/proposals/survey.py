@@ -18,15 +18,17 @@ BACKGROUND_FRAMES = 61
 
 @dataclass(frozen=True)
 class Survey:
+    """All that vision finds, without labels, in N steps."""
+
     steps: np.ndarray
-    """(N,): those that were examined."""
+    """The (N,) steps that were examined."""
     segmenter: Segmenter
     classifier: Classifier
     seen: Sightings
     labels: np.ndarray
-    """(S,): of the sightings."""
+    """The (S,) label of each sighting."""
     singles: list[ObjectProposal]
-    """The most seen first."""
+    """The candidates for single objects, the most seen first."""
 
 
 def survey(
@@ -36,7 +38,10 @@ def survey(
     segmenter: Segmenter | None = None,
     classifier: Classifier | None = None,
 ) -> Survey:
-    """Of the given steps, which rise and come in runs. It goes on from what is given of another."""
+    """Survey the given steps, which rise and come in consecutive runs.
+
+    Given the segmenter and the classifier of an earlier survey, it keeps that survey's labels.
+    """
     if not segmenter:
         every = math.ceil(len(steps) / BACKGROUND_FRAMES)
         sample = list(rollouts.frames_at(steps[::every]))

@@ -16,11 +16,12 @@ from rollouts.storage.steps import Rollouts
 from rollouts.supplied import PIXELS, SuppliedSteps, Units
 from rollouts.tracks import differences
 
-MIN_SHARING_NAMES, MIN_TURNOVER = 32, 4
-"""The names of a group share columns if there are more than so many of them, and so many times
-more than ever show at once. That is the case with serial numbers."""
+MIN_SHARING_NAMES = 32
+"""The names of a group, such as serial numbers, share columns only if there are more than this."""
+MIN_TURNOVER = 4
+"""The names of a group share columns only if there are so many times more than show at once."""
 MAX_COLUMNS = 1000
-"""A sample may have more only if many of them are present at once."""
+"""The most columns of a sample, unless many of them are present at once."""
 MIN_PIXEL_SPEED = 0.4
 """Positions whose slowest usual move is shorter than this are not taken for pixels."""
 MIN_SPAN = 48
@@ -40,23 +41,23 @@ class Sample:
     """
 
     names: list[str]
-    """Of the columns. A shared one has the name with the highest number that it held."""
+    """The columns' names. A shared column has the name with the highest number that it held."""
     is_shared: np.ndarray
-    """bool (K,)."""
+    """bool (K,): whether several names take turns in each column."""
     paths: np.ndarray
-    """(N, K, 2), NaN where absent."""
+    """(N, K, 2) positions, NaN where absent."""
     attributes: np.ndarray
-    """(N, K)."""
+    """(N, K) attributes, 0 where absent."""
     sizes: np.ndarray
-    """(N, K, 2), NaN where absent or not given."""
+    """(N, K, 2) heights and widths, NaN where absent or not given."""
     starts: np.ndarray
-    """bool (N,)."""
+    """bool (N,): whether each step is a game's first."""
     lost_lives: np.ndarray
     """bool (N,): whether the step's action cost a life, or ended the game."""
 
     @classmethod
     def of(cls, rollouts: Rollouts, source: str, steps: slice) -> "Sample":
-        """In the user's unit."""
+        """Read the objects of some recorded steps, in the user's unit."""
         first, stop, _ = steps.indices(len(rollouts))
         listed = SuppliedSteps.of(islice(rollouts.objects(source, first), stop - first))
         present = listed.values[:, 2] != 0
@@ -81,12 +82,12 @@ class Sample:
 
     @cached_property
     def moves(self) -> np.ndarray:
-        """(N, K, 2): into each step."""
+        """The (N, K, 2) moves into each step."""
         return differences(self.paths, self.starts)
 
     @cached_property
     def distances(self) -> np.ndarray:
-        """(N, K): those moves, along the axis on which they are longest; 0 where unknown."""
+        """The (N, K) length of each move along its longer axis; 0 where unknown."""
         return np.nan_to_num(np.abs(self.moves).max(axis=2))
 
     def classes(self, apart: Collection[str] = ()) -> dict[str, list[int]]:
@@ -131,7 +132,7 @@ class Sample:
         return all(game.sum(axis=0).max() <= 1 for game in games)
 
     def speed(self, columns: Sequence[int]) -> float:
-        """The usual length of their moves; 0 if they only ever jump to another place."""
+        """The usual length of the columns' moves; 0 if they only ever jump to another place."""
         distances = self.distances[:, columns]
         goes_on = (distances[1:] > 0) & (distances[:-1] > 0)
         is_steady = (distances > 0).mean() > 0.05 or 3 * goes_on.sum() > (distances > 0).sum()
@@ -150,13 +151,13 @@ def _columns(
         stem, number = split_name(names[index])
         if number is not None and sightings[index] <= times[-1] / 4:  # so it is not the player
             groups[stem].append(index)
-    has_own, sharing = sightings > 0, []
+    has_column, sharing = sightings > 0, []
     for members in (group for group in groups.values() if len(group) > MIN_SHARING_NAMES):
         rows = np.flatnonzero(np.isin(indices, members))
         if len(members) > MIN_TURNOVER * np.bincount(times[rows]).max():
-            has_own[members] = False
+            has_column[members] = False
             sharing.append(rows)
-    headings, columns = list(compress(names, has_own)), (np.cumsum(has_own) - 1)[indices]
+    headings, columns = list(compress(names, has_column)), (np.cumsum(has_column) - 1)[indices]
     for rows in sharing:
         slots, first = Slots(), len(headings)
         for at_once in np.split(rows, np.cumsum(np.bincount(times[rows]))):
@@ -164,7 +165,7 @@ def _columns(
         for column in range(first, columns[rows].max() + 1):
             held = (names[index] for index in np.unique(indices[rows[columns[rows] == column]]))
             headings.append(max(held, key=lambda name: split_name(name)[1] or 0))
-    return headings, np.arange(len(headings)) >= has_own.sum(), columns
+    return headings, np.arange(len(headings)) >= has_column.sum(), columns
 
 
 def choose_units(

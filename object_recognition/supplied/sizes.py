@@ -15,10 +15,11 @@ from object_recognition.settings import SuppliedSettings
 from object_recognition.supplied.sample import Sample
 
 Classes = Mapping[str, Sequence[int]]
-"""The columns of each."""
+"""The sample's columns of each class, by name."""
 MAX_TAILS = 8
-"""Of a class, the instances that are tried as the cause."""
+"""The most instances of a class that are tried as the cause of a changepoint."""
 BINS = 64
+"""The box sizes that the scan tries along each axis."""
 MIN_CONTACTS = 4
 """The fewest changepoints, or blocks of a wall, from which a size is estimated."""
 MIN_EVIDENCE = 12.0
@@ -26,6 +27,8 @@ MIN_EVIDENCE = 12.0
 
 
 class ContactBox(NamedTuple):
+    """The box around one object within which it affects another."""
+
     evidence: float
     """A log-likelihood ratio, in nats."""
     touch: np.ndarray
@@ -33,7 +36,7 @@ class ContactBox(NamedTuple):
 
 
 class SizeFinder:
-    """For a sample in pixels, on a frame whose longer side has `side` of them."""
+    """Estimates sizes from a sample in pixels, on a frame whose longer side has `side` of them."""
 
     def __init__(
         self, sample: Sample, side: int, max_move: float, config: SuppliedSettings
@@ -51,8 +54,11 @@ class SizeFinder:
     def sizes(
         self, classes: Classes, player: str | None, known: Mapping[str, tuple[int, int]]
     ) -> dict[str, tuple[int, int]]:
-        """Of each class: as `known`; as the user gives it; from the spacing of a wall; from its
-        contacts with the player, or else with whatever removes it; or a default."""
+        """The size of each class, from the first source that gives one.
+
+        The sources are `known`; the user's sizes; the spacing of a wall; contacts with the player;
+        contacts with whatever removes the class; and a default.
+        """
         found = {name: np.array(size, float) for name, size in known.items()}
         for name, columns in classes.items():
             if name not in found and (size := self._plain_size(columns)) is not None:
@@ -77,10 +83,12 @@ class SizeFinder:
         return {name: (int(height), int(width)) for name, (height, width) in whole.items()}
 
     def with_player(self, heads: Sequence[int], player: Sequence[int]) -> ContactBox | None:
-        """The clearest of: they turn, they vanish, a setback follows, or the player is carried."""
+        """The clearest contact at which the heads turn, vanish, cost a life or carry the player."""
         lost_lives = self._sample.lost_lives[1:-1, None]
-        own, theirs = self._moves[2:, player], self._moves[2:, heads]
-        carries = (np.abs(theirs - own) < 0.01).all(axis=2) & (theirs != 0).any(axis=2)
+        player_moves, head_moves = self._moves[2:, player], self._moves[2:, heads]
+        carries = (np.abs(head_moves - player_moves) < 0.01).all(axis=2) & (head_moves != 0).any(
+            axis=2
+        )
         contacts = (
             self.bounce(heads, player),
             self._removal(heads, player),
@@ -90,7 +98,8 @@ class SizeFinder:
         return max(filter(None, contacts), key=lambda contact: contact.evidence, default=None)
 
     def bounce(self, heads: Sequence[int], tails: Sequence[int]) -> ContactBox | None:
-        """Or a push. What starts from rest is touched only as it moves off."""
+        """The contact of a bounce or a push. What starts from rest is touched only as it moves
+        off."""
         gaps = self._gaps(heads, tails, ahead=False)
         rests = (self._moves[1:-2, heads] == 0).all(axis=2, keepdims=True)
         return self._scan(np.where(rests, gaps[:, 1:], gaps[:, :-1]), self._turns[:-1, heads])
@@ -121,10 +130,11 @@ class SizeFinder:
         )
 
     def _gaps(self, heads: Sequence[int], tails: Sequence[int], ahead: bool) -> np.ndarray:
-        """(2, N - 2, heads, 2): to the nearest tail, as it is and shifted in time.
+        """The (2, N - 2, heads, 2) gaps to the nearest tail, as it was and shifted in time.
 
-        With `ahead`, a step later if both go on, since
-        a thing is often removed in the very step that brings the two together."""
+        With `ahead` they are extrapolated by a step, since a thing is often removed in the very
+        step that brings the two together.
+        """
         paths, tails = self._sample.paths[1:-1], tails[:MAX_TAILS]
         head, tail = paths[:, heads], paths[:, tails]
         if ahead:
@@ -137,7 +147,8 @@ class SizeFinder:
         return np.take_along_axis(gaps, nearest[..., None, None], axis=3)[:, :, :, 0]
 
     def _scan(self, gaps: np.ndarray, events: np.ndarray) -> ContactBox | None:
-        """Of what `_gaps` gives for n steps and k heads, and their bool (n, k) events."""
+        """Find the best box, from the `_gaps` of n steps and k heads and their bool (n, k)
+        events."""
         step = max(self._side / 4 / BINS, 0.5)
         gain = self._gains(gaps[0] / step, events) - self._gains(gaps[1] / step, events)
         best = np.unravel_index(gain.argmax(), gain.shape)
@@ -146,7 +157,7 @@ class SizeFinder:
         return ContactBox(float(gain[best]), step * np.array(best))
 
     def _gains(self, gaps: np.ndarray, events: np.ndarray) -> np.ndarray:
-        """(BINS, BINS): Kulldorff's statistic for a Bernoulli model, for a box of each size."""
+        """Kulldorff's Bernoulli scan statistic for a box of each size, as (BINS, BINS)."""
         known = np.isfinite(gaps[:, :, 0])
         cells = np.minimum(np.ceil(gaps[known] - 1e-6), BINS).astype(int) @ (BINS + 1, 1)
         events = np.broadcast_to(events, known.shape)[known]

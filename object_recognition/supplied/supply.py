@@ -19,7 +19,7 @@ from rollouts.supplied import Units
 @dataclass(frozen=True)
 class SuppliedClass:
     name: str = key("name")
-    """The user's own, whatever the run has renamed it to. A group's has no number."""
+    """The name that the user supplies, even if the run has renamed it. A group's has no number."""
     is_group: bool = key("is_group")
     size: tuple[int, int] = key("size", read=tuple)
     """Height and width, in pixels, of any instance that comes without its own."""
@@ -35,11 +35,11 @@ class Supply:
     in_picture: bool = key("in_picture")
     """Whether the positions are pixels of the game's frames. If not, pictures are drawn."""
     max_move: float = key("max_move")
-    """Pixels. What moves further in a step has vanished, and another has taken its name."""
+    """The longest move in a step, in pixels. After a longer one, a name is another object's."""
     classes: list[SuppliedClass] = key(
         "classes", read=lambda rows: [restored(SuppliedClass, row) for row in rows]
     )
-    """By label."""
+    """The classes, in the order of their labels."""
 
     def identify(self, name: str) -> tuple[int, int | None]:
         """The label of a user's name, or `SCENERY` if it is new; and its number in any group."""
@@ -64,9 +64,9 @@ class Slots:
     def assign(
         self, present: Sequence[str], owned: Collection[int] = (), limit: float = math.inf
     ) -> np.ndarray:
-        """(n,): the numbers of the n names that are present at the next step.
+        """Give (n,) numbers to the n names that are present at the next step.
 
-        None gets or keeps a number that is `owned` by another object. A name whose number is not
+        No name gets or keeps a number that is `owned` by another object. A name whose number is not
         under `limit` asks again at each step.
         """
         kept = {name: n for name, n in self._numbers.items() if n < limit and n not in owned}
@@ -83,7 +83,8 @@ def split_name(name: str) -> tuple[str, int | None]:
 
 
 def colour_of(name: str) -> tuple[int, int, int]:
-    """A bright one, the same in every run. The value net tells classes apart by it."""
+    """A bright colour for a name, the same in every run. The value net tells classes apart by
+    it."""
     hue, saturation, value, _ = (byte / 255 for byte in zlib.crc32(name.encode()).to_bytes(4))
     red, green, blue = colorsys.hsv_to_rgb(hue, 0.4 + 0.6 * saturation, 0.6 + 0.4 * value)
     return int(255 * red), int(255 * green), int(255 * blue)

@@ -22,19 +22,19 @@ if TYPE_CHECKING:
     from object_recognition.objects import Objects
 
 
-class _Look(NamedTuple):
+class _Identity(NamedTuple):
     """What a name says about its object."""
 
     instance: np.ndarray
     """`INSTANCE` (1,), with its label, size and colour."""
     label: int
     number: int
-    """In its group; 0 for a single object."""
+    """The object's number in its group; 0 for a single object."""
     max_attribute: float
 
 
 class _Listing(NamedTuple):
-    """Of the n names that a step lists."""
+    """What is known of the n names that a step lists."""
 
     instances: np.ndarray
     """`INSTANCE` (n,), with their labels, sizes and colours."""
@@ -55,14 +55,17 @@ class SuppliedTracker(Tracker):
         self, objects: "Objects", supply: Supply, wanted: Sequence[str] | None, scenes: bool
     ) -> None:
         assert objects.catalogue
-        self.objects, self._supply, self._player = objects, supply, objects.player
-        self.names, self.scene, self._dropped = [], None, 0
+        self.objects, self._supply = objects, supply
+        self._player = objects.player
+        self.names = []
+        self.scene = None
+        self._dropped = 0
         self._columns: dict[int, list[int]] = {}
-        for own, name in objects.class_names.items():
+        for instance, name in objects.class_names.items():
             if wanted is None or name in wanted or (scenes and name == objects.player):
                 label = objects.catalogue.classes[name].labels[0]
                 self._columns.setdefault(label, []).append(len(self.names))
-                self.names.append(own)
+                self.names.append(instance)
         self._instances = self._numbering = None
         if scenes:
             self._named = _NamedInstances(objects.catalogue.segmenter)
@@ -88,7 +91,7 @@ class SuppliedTracker(Tracker):
 
     def refresh(self) -> None:
         self._listing = lru_cache(maxsize=256)(self._list)
-        self._look = lru_cache(maxsize=4096)(self._look_of)
+        self._identity = lru_cache(maxsize=4096)(self._identity_of)
 
     def see(self, frame: np.ndarray, supplied: Supplied | None = None) -> np.ndarray:
         if supplied is None:
@@ -116,39 +119,39 @@ class SuppliedTracker(Tracker):
                 *(listing.max_attributes, self._supply.units.scale),
             )
             self._named.follow(blobs, listing.keys[present], self._supply.max_move)
-            self._look_from_player(positions)
+            self._make_scene(positions)
         return positions
 
     def see_with_confidences(
         self, frame: np.ndarray, supplied: Supplied | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         positions = self.see(frame, supplied)
-        return positions, 1.0 * ~np.isnan(positions[:, 0])
+        return positions, (~np.isnan(positions[:, 0])).astype(float)
 
     def supplied_in(self, rollouts: Rollouts, first: int) -> Iterator[Supplied | None]:
         return rollouts.objects(self._supply.source, first)
 
     def _list(self, names: tuple[str, ...]) -> _Listing:
-        looks, count = [self._look(name) for name in names], len(names)
-        instances = concatenate([np.zeros(0, INSTANCE), *(look.instance for look in looks)])
+        listed, count = [self._identity(name) for name in names], len(names)
+        instances = concatenate([np.zeros(0, INSTANCE), *(each.instance for each in listed)])
         listing = _Listing(
             instances,
             np.array([zlib.crc32(name.encode()) for name in names], np.int64),
             np.full(count, -1),
-            np.array([look.max_attribute for look in looks], float),
+            np.array([each.max_attribute for each in listed], float),
             np.zeros(count, bool),
             {},
         )
         slotted, grids = defaultdict(list), self._grid_labels()
-        for index, look in enumerate(looks):
-            if not (columns := self._columns.get(look.label)):
+        for index, each in enumerate(listed):
+            if not (columns := self._columns.get(each.label)):
                 continue
-            if look.number < len(columns) and not self._supply.classes[look.label].is_renumbered:
-                listing.columns[index] = columns[look.number]
-            elif look.label in grids:
+            if each.number < len(columns) and not self._supply.classes[each.label].is_renumbered:
+                listing.columns[index] = columns[each.number]
+            elif each.label in grids:
                 listing.is_unnumbered[index] = True
             else:
-                slotted[look.label].append(index)
+                slotted[each.label].append(index)
         listing.slotted.update({label: np.array(each) for label, each in slotted.items()})
         return listing
 
@@ -158,18 +161,18 @@ class SuppliedTracker(Tracker):
         labels = (self.objects.catalogue.classes[name].labels[0] for name in self.objects.grids)
         return {label for label in labels if not self._supply.classes[label].is_renumbered}
 
-    def _look_of(self, name: str) -> _Look:
+    def _identity_of(self, name: str) -> _Identity:
         label, number = self._supply.identify(name)
         known = self._supply.classes[label] if label != SCENERY else None
         one = np.zeros(1, INSTANCE)
         one["label"], one["height"], one["width"] = label, *(known.size if known else (2, 2))
         colour = colour_of(known.name if known else split_name(name)[0])
         one["red"], one["green"], one["blue"] = colour
-        return _Look(one, label, number or 0, known.max_attribute if known else 1)
+        return _Identity(one, label, number or 0, known.max_attribute if known else 1)
 
 
 class _NamedInstances(InstanceTracker):
-    """An instance goes on from the one that had its name."""
+    """An instance tracker that matches each object with the instance that had its name."""
 
     def reset(self) -> None:
         super().reset()
@@ -189,20 +192,23 @@ class _NamedInstances(InstanceTracker):
 
 @compiled
 def _placed(
-    looks: np.ndarray,
+    listed: np.ndarray,
     places: np.ndarray,
     values: np.ndarray,
     max_attributes: np.ndarray,
     scale: float,
 ) -> np.ndarray:
-    """Those of (n,) `looks` that are present. An attribute shows as the share of its box that an
-    instance fills."""
-    blobs, count = looks.copy(), 0
-    for index in range(len(looks)):
+    """Give the present ones among `INSTANCE` (n,) their positions and sizes.
+
+    An attribute shows as the share of its box that an instance fills.
+    """
+    blobs, count = listed.copy(), 0
+    for index in range(len(listed)):
         if values[index, 2] == 0:
             continue
-        blobs[count] = looks[index]
-        one, count = blobs[count], count + 1
+        blobs[count] = listed[index]
+        one = blobs[count]
+        count += 1
         one["row"], one["col"] = places[index, 0], places[index, 1]
         one["fill"] = min(max(values[index, 2] / max_attributes[index], -1), 1)
         if not np.isnan(values[index, 3] + values[index, 4]):
@@ -215,7 +221,7 @@ def _placed(
 def _origins(
     blobs: np.ndarray, keys: np.ndarray, known: np.ndarray, known_keys: np.ndarray, max_move: float
 ) -> np.ndarray:
-    """(n,): the index among the `known` of each blob, or -1."""
+    """The (n,) index among the `known` of each blob, or -1."""
     origins = np.full(len(blobs), -1)
     for index, blob in enumerate(blobs):
         for old in range(len(known)):

@@ -66,17 +66,19 @@ def _search(run: Run, roles: int, hope_for_contact: bool) -> NamedProposals:
     best, has_own_kinds = None, bool(run.configuration.own_kinds)
     must_touch = roles > 1 and not has_own_kinds
     while True:
-        given = run.folder.names, run.configuration.settings, roles > 1 or has_own_kinds
-        named = name_objects(run.recorder.read(), *given)
+        needs_second = roles > 1 or has_own_kinds
+        named = name_objects(
+            run.recorder.read(), run.folder.names, run.configuration.settings, needs_second
+        )
         best = named if named.singles or not (best and best.singles) else best
         if not named.lack or (named.singles and roles < 2 and not hope_for_contact):
             return named
         is_promising = named.singles and (must_touch or named.promising)
-        worth = run.budget.max_random_steps if is_promising else run.budget.max_control_steps
-        if run.explore(worth):
+        step_limit = run.budget.max_random_steps if is_promising else run.budget.max_control_steps
+        if run.explore(step_limit):
             continue
         if must_touch or not best.found or len(best.singles) < roles:
-            raise run.not_found(named.lack, worth)
+            raise run.not_found(named.lack, step_limit)
         return best
 
 
@@ -101,14 +103,15 @@ def _train_focus(run: Run, named: NamedProposals) -> Perception:
 def train_focus_models(
     run: Run, objects: Objects, found: Survey, singles: Mapping[str, ObjectProposal]
 ) -> Perception:
-    """New ones, for those proposals of a survey. It saves the objects, with an identity."""
+    """Train a new focus model on each of a survey's proposals, and save the objects."""
     for name, proposal in singles.items():
         objects.set_single(name, proposal, _new_model(run, proposal.size, proposal.region))
     objects.identity = objects.identity or digest(run.rng.bytes(16))
     if shared := shared_models(run, _trainer(run, objects), singles, found.steps):
         say(f"Another agent has focus models for {', '.join(shared)}, which are shared.")
         objects.set_models({name: objects.models[name] for name in objects.models.names} | shared)
-    trainer, singles = _trainer(run, objects), {n: p for n, p in singles.items() if n not in shared}
+    trainer = _trainer(run, objects)
+    singles = {n: p for n, p in singles.items() if n not in shared}
     with progress("Training focus models", sum(map(trainer.rounds, singles))) as advance:
         trainer.fit(run.recorder.read(), found, singles, advance)
     objects.save(run.folder.objects)

@@ -36,8 +36,11 @@ class NewAppearances:
     ) -> None:
         assert objects.catalogue
         self._old = objects.catalogue
-        self._objects, self._profiles, self._rollouts = objects, profiles, rollouts
-        self._config, self._starts = settings[MatchingSettings], rollouts.starts[:steps]
+        self._objects = objects
+        self._profiles = profiles
+        self._rollouts = rollouts
+        self._config = settings[MatchingSettings]
+        self._starts = rollouts.starts[:steps]
         self.found = found = survey(rollouts, np.arange(steps), settings)
         player, _ = find_player(found, rollouts.actions[:steps], self._starts, settings)
         self.singles = self._match_singles(player if objects.player else None)
@@ -56,7 +59,7 @@ class NewAppearances:
     def differ(self) -> bool:
         """Whether the ground or a class has another colour, or a focus model misses its object."""
         known, pairs = self._old.classes, [self._palette[0]]
-        pairs += [(self._look(n).colour, known[n].colour) for n in self._labels if n in known]
+        pairs += [(self._class_now(n).colour, known[n].colour) for n in self._labels if n in known]
         if any(np.abs(np.subtract(*pair)).max() > COLOUR_SLACK for pair in pairs):
             return True
         frames = self._rollouts.frames_at(self.found.steps)
@@ -68,13 +71,15 @@ class NewAppearances:
         return False
 
     def take_up(self) -> dict[str, list[str]]:
-        """Give the objects their new looks under their old names and labels, all but their focus
-        models. Returns what each looked like, and looks like now."""
+        """Give the objects their new appearances under their old names and labels.
+
+        The focus models are left as they are. Returns each object's old and new description.
+        """
         objects, old = self._objects, self._old
         before = {name: objects.describe(name) for name in (*self.singles, *self._labels)}
         classes, rows = dict(old.classes), [[SCENERY, *pair.ravel()] for pair in self._palette]
         for name in [name for name in self._labels if name in classes]:
-            known, now = classes[name], self._look(name)
+            known, now = classes[name], self._class_now(name)
             classes[name] = replace(known, colour=now.colour, size=now.size)
             rows.append([known.labels[0], *now.colour, *known.colour])
         objects.catalogue = replace(
@@ -89,14 +94,14 @@ class NewAppearances:
         objects.measured_sizes |= {name: proposal.size for name, proposal in self.singles.items()}
         return {name: [words, objects.describe(name)] for name, words in before.items()}
 
-    def _look(self, name: str) -> ObjectClass:
+    def _class_now(self, name: str) -> ObjectClass:
         return ObjectClass.of(self.found, self._labels[name])
 
     def _match_singles(self, player: ObjectProposal | None) -> dict[str, ObjectProposal]:
         objects, found = self._objects, self.found
         singles = {str(objects.player): player} if player else {}
-        its = player.instances["identity"] if player else np.empty(0)
-        others = [one for one in found.singles if one.instances["identity"][0] not in its]
+        identities = player.instances["identity"] if player else np.empty(0)
+        others = [one for one in found.singles if one.instances["identity"][0] not in identities]
         new = {index: p for index, one in enumerate(others) if (p := self._profile(one))}
         names = (name for name in objects.singles if name not in singles)
         old = {name: self._profiles[name] for name in names if name in self._profiles}
@@ -110,7 +115,10 @@ class NewAppearances:
         return Profile.of_path(path, self._starts, proposal.size, colour, found.seen.frame_size)
 
     def _relabelled(self, old: Catalogue) -> Classifier:
-        """Rewards know classes by their labels. One that has not shown yet keeps its old look."""
+        """The new classifier with the old labels, by which rewards know the classes.
+
+        A class that has not shown yet keeps its old appearance.
+        """
         former, table = old.classifier.appearances, self.found.classifier.appearances.copy()
         labels = table[:, -1].copy()
         table[labels >= 0, -1] += former[:, -1].max(initial=-1) + 1
@@ -122,7 +130,7 @@ class NewAppearances:
         return Classifier(np.vstack([table, kept]), self.found.classifier.view)
 
     def _repainted(self, grid: Grid, frame: np.ndarray) -> Grid:
-        """In its old places, as a game's first uint8 (H, W, C) frame shows them."""
+        """A grid in its old places, with the colours of a game's first uint8 (H, W, C) frame."""
         new, old = self._palette[:, :, : len(grid.ground)].transpose(1, 0, 2)
         ground = new[np.abs(old - grid.ground).sum(axis=1).argmin()].astype(np.float32)
         templates = frame[pixels_at(grid.places, grid.size)].astype(np.float32)
@@ -130,7 +138,7 @@ class NewAppearances:
 
 
 def _chained(palette: np.ndarray, earlier: np.ndarray) -> np.ndarray:
-    """After a second transfer, the nets still know the colours from before the first."""
+    """Map a palette to the colours from before an `earlier` transfer, which the nets still know."""
     if len(earlier):
         gaps = np.abs(palette[:, None, 4:] - earlier[:, 1:4]).sum(axis=2)
         palette[:, 4:] = earlier[(gaps + (palette[:, :1] != earlier[:, 0])).argmin(axis=1), 4:]

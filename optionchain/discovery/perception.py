@@ -36,13 +36,15 @@ class _NextFrame(NamedTuple):
 
 
 class Perception:
-    """To an edge's task, this is both the tracker of its game and the data of its run.
+    """Tracks the objects in the game as it is played, and keeps the tracks of all the run's steps.
 
-    Classes can have hundreds of instances, so it follows by name only those that are asked for.
+    A class can have hundreds of instances, so only those that are asked for are followed by name.
     """
 
     def __init__(self, run: Run, objects: Objects, trainer: FocusTrainer) -> None:
-        self._run, self.objects, self._trainer = run, objects, trainer
+        self._run = run
+        self.objects = objects
+        self._trainer = trainer
         self._followed: tuple[set[str], bool] | None = None
         self._reviewed = 0
         self.watched: set[str] = set()
@@ -100,7 +102,7 @@ class Perception:
         return self._next if self._next and self._next.step == self._run.recorder.steps else None
 
     def see(self, frame: np.ndarray, supplied: Supplied | None = None) -> np.ndarray:
-        """Look at the frame that the game will act on next, and spare `tracks` a second look."""
+        """See the frame that the game will act on next, and keep the result for `tracks`."""
         step = self._run.recorder.steps
         if not self._waiting:
             self._next = _NextFrame(step, frame, supplied)
@@ -122,7 +124,7 @@ class Perception:
         if steps:
             rollouts = self.rollouts()
             if not all(step in self._seen for step in steps):
-                self._look_again(rollouts, steps.start)
+                self._see_recorded(rollouts, steps.start)
             new = [self._seen.pop(step) for step in steps]
             self._doubts += [doubts for _, doubts in new]
             more = self._tracker.tracks_of([seen for seen, _ in new], rollouts, steps.start)
@@ -130,7 +132,7 @@ class Perception:
         return self._tracks
 
     def common_tracks(self) -> Tracks:
-        """Of the steps that the run had when this was first asked, before any learner played."""
+        """The tracks of the steps that the run had at the first call, before any learner played."""
         self._common_steps = self._common_steps or self._run.recorder.steps
         return self.tracks()[: self._common_steps]
 
@@ -179,7 +181,8 @@ class Perception:
         self.tracks()
 
     def grid_name(self, has_role: bool) -> str:
-        """The third name for a grid that an edge may lead to, and a group's name otherwise."""
+        """The name for a grid: the run's third role if it `has_role`, and a group's name
+        otherwise."""
         names, others = self._run.folder.names, set(self.objects.names) - set(self.objects.grids)
         return names[2] if has_role and names[2:] else group_name([*names, *others])
 
@@ -216,7 +219,7 @@ class Perception:
         places = np.broadcast_to(grid.places, (*standing.shape, 2))
         others = slice(len(self.names) - len(grid.places))
         has_same_names = tracks.names[others] == tuple(self.names[others])
-        if has_same_names and not self._tracker.labels_instances:  # those need no second look
+        if has_same_names and not self._tracker.labels_instances:  # reuse the other tracks
             self._doubts = doubts
             self._tracks = replace(
                 tracks,
@@ -226,7 +229,7 @@ class Perception:
             )
 
     def _catalogue(self) -> Catalogue:
-        """Objects of format 1 get one when it is first needed. Their names stay as they are."""
+        """The objects' catalogue, which those of format 1 get when it is first needed."""
         if not self.objects.catalogue:
             if not self._run.recorder.steps:
                 self._run.explore_first()
@@ -245,7 +248,7 @@ class Perception:
         chosen = single if self.objects.is_edited else ()
         return {*chosen, *self.objects.measured_sizes, *followed, *self.reserved, *named}
 
-    def _look_again(self, rollouts: Rollouts, first: int) -> None:
+    def _see_recorded(self, rollouts: Rollouts, first: int) -> None:
         """See the recorded steps from `first` on."""
         self._tracker.reset()
         sightings = self._tracker.sightings(rollouts, first, rollouts.frames(first))

@@ -19,8 +19,9 @@ MAX_SHARED_FRAMES = 0.1
 def find_player(
     found: Survey, actions: np.ndarray, starts: np.ndarray, settings: Settings
 ) -> tuple[ObjectProposal | None, list[Evidence]]:
-    """In a survey of (N,) steps of random play. It also gives each candidate's evidence."""
-    steps, camera = len(actions), found.seen.camera
+    """Find the player in a survey of N steps of random play, and give each candidate's evidence."""
+    steps = len(actions)
+    camera = found.seen.camera
     fixed = propose_fixed(found.seen, found.labels)
     candidates = [
         proposal
@@ -32,30 +33,36 @@ def find_player(
         response_evidence(actions, one.path(steps), one.poses(steps), starts, settings)
         for one in candidates
     ]
-    told = np.array([test.observed - test.chance if test.significant else 0 for test in tests])
+    information = np.array(
+        [test.observed - test.chance if test.significant else 0 for test in tests]
+    )
     view = control_evidence(actions, np.cumsum(camera, axis=0), starts, settings)
-    if fixed and view.significant and view.observed - view.chance > told.max(initial=0):
+    if fixed and view.significant and view.observed - view.chance > information.max(initial=0):
         return _most_central(fixed, found), tests
-    if told.any():
+    if information.any():
         # A missile follows the action closely too, but is seldom there; a shadow is smaller.
-        merits = told * [len(one) * np.prod(one.size) ** 0.1 for one in candidates]
-        first, *others = np.argsort(-merits, kind="stable")[: np.count_nonzero(told)]
+        merits = information * [len(one) * np.prod(one.size) ** 0.1 for one in candidates]
+        first, *others = np.argsort(-merits, kind="stable")[: np.count_nonzero(information)]
         player = candidates[first]
         for index in others:
             other = candidates[index]
             apart = np.isin(other.steps, player.steps).mean() < MAX_SHARED_FRAMES
-            if apart and 2 * told[index] > told[first] and _similar_size(other, player):
+            if (
+                apart
+                and 2 * information[index] > information[first]
+                and _similar_size(other, player)
+            ):
                 player = player.joined(other)
         return player, tests
     return None, tests
 
 
 def _with_scenery(proposal: ObjectProposal, camera: np.ndarray, starts: np.ndarray) -> float:
-    """The cosine between its moves and those of the scenery. That follows the actions too."""
+    """The cosine between a proposal's moves and the scenery's, which may follow the actions too."""
     moves = differences(proposal.path(len(starts)), starts)
     known = ~np.isnan(moves[:, 0])
-    own, scenery = moves[known].ravel(), -camera[known].ravel()
-    return float(own @ scenery / max(np.linalg.norm(own) * np.linalg.norm(scenery), 1e-9))
+    moves, scenery = moves[known].ravel(), -camera[known].ravel()
+    return float(moves @ scenery / max(np.linalg.norm(moves) * np.linalg.norm(scenery), 1e-9))
 
 
 def _similar_size(a: ObjectProposal, b: ObjectProposal) -> bool:
@@ -63,8 +70,11 @@ def _similar_size(a: ObjectProposal, b: ObjectProposal) -> bool:
 
 
 def _most_central(fixed: list[ObjectProposal], found: Survey) -> ObjectProposal | None:
-    """A view that the actions move is on the player, if that shows at all. Icons lie at its rim,
-    and a mere line in the middle is a gunsight."""
+    """If actions scroll the camera, the player is the fixed object nearest the centre.
+
+    None if that object lies at the frame's rim, as an icon does, or is a mere line, as a gunsight
+    is.
+    """
     size = np.array(found.seen.frame_size)
 
     def off_centre(proposal: ObjectProposal) -> float:

@@ -21,7 +21,7 @@ NO_PLAYER_ADVICE = (
     "scrolls. edit_objects can --add it as the --player, and --objects can supply it."
 )
 MIN_STEPS = 100
-"""Fewer show nothing."""
+"""The fewest steps in which objects are searched for."""
 FEW_CLASSES = 5
 """Objects without a role get a focus model only in a game with at most so many classes."""
 MAX_OTHERS = 2
@@ -35,19 +35,19 @@ PROMISING_Z = 1.5
 @dataclass
 class NamedProposals:
     found: Survey | None
-    """None if nothing at all was seen."""
+    """The survey, or None if nothing at all was seen."""
     singles: dict[str, ObjectProposal] = field(default_factory=dict)
-    """The player first, if there is one."""
+    """The proposals by name, with the player first, if there is one."""
     lack: str | None = None
-    """Set if nothing follows the action, or if nothing is bounced or pushed by what does."""
+    """A sentence that says what is missing: a player, or something that it bounces or pushes."""
     promising: bool = False
-    """Whether more play is likely to show that."""
+    """Whether more random play is likely to show the missing bounce or push."""
 
 
 def name_objects(
     rollouts: Rollouts, names: tuple[str, ...], settings: Settings, needs_second: bool
 ) -> NamedProposals:
-    """The player, what that bounces or pushes most, and in a game of few classes the rest.
+    """Name the player, what it bounces or pushes most, and in a game of few classes the others.
 
     Edges are tested later, on the tracks that the focus models give.
     """
@@ -64,7 +64,8 @@ def name_objects(
         )
 
     def held(proposal: ObjectProposal) -> np.ndarray:
-        """Two objects that touch may make one blob, so each is taken to be where it last was."""
+        """A proposal's path, held where it was last seen, since touching objects may make one
+        blob."""
         sightings = proposal.path(steps)[:, None]
         return Tracks.from_sightings(["it"], sightings, actions, starts).position("it")
 
@@ -106,7 +107,7 @@ def name_objects(
 
 
 def _has_copies(proposal: ObjectProposal, others: list[ObjectProposal]) -> bool:
-    """Whether its class has more than two, each in a lane. Those are tracked as a class."""
+    """Whether a proposal's class has over two, each in a lane. Those are tracked as a class."""
     return sum(other.labels == proposal.labels for other in others) > 2
 
 

@@ -19,8 +19,10 @@ MIN_AGREEMENT = 0.97
 def shared_models(
     run: Run, trainer: FocusTrainer, singles: Mapping[str, ObjectProposal], steps: np.ndarray
 ) -> dict[str, ModelFocusCNN]:
-    """For each proposal, from a survey of those `steps`: a model that finds it in this agent's own
-    frames, if any does. `--net-params` asks for new ones."""
+    """For each proposal of a survey of those `steps`, another agent's model that finds it, if any.
+
+    Nothing is shared if `--net-params` asks for new models.
+    """
     shared = {}
     for other in run.others:
         folder, rollouts = other.folder, run.recorder.read()

@@ -33,16 +33,16 @@ JUMP_FACTOR = 3.0
 
 
 def find_supplied(run: Run, source: str) -> Objects:
-    """From random play, which goes on for a while if it has shown no player or no contact."""
+    """Set up supplied objects from random play, which goes on until it shows a player's contact."""
     run.explore_first()
-    worth = run.budget.max_control_steps
+    step_limit = run.budget.max_control_steps
     while True:
         sample = Sample.of(run.recorder.read(), source, slice(run.budget.max_random_steps))
         found = _objects_of(run, source, sample) if sample.names else None
-        if (found and found[2]) or not run.explore(worth):
+        if (found and found[2]) or not run.explore(step_limit):
             break
     if not found:
-        raise run.not_found(f"--objects {source} gave no object that was present.", worth)
+        raise run.not_found(f"--objects {source} gave no object that was present.", step_limit)
     objects, roles, _ = found
     say(f"Found {', '.join(objects.names)}.")
     run.folder = replace(run.folder, names=roles)
@@ -52,7 +52,7 @@ def find_supplied(run: Run, source: str) -> Objects:
 
 
 def _objects_of(run: Run, source: str, sample: Sample) -> tuple[Objects, tuple[str, ...], bool]:
-    """With their names by role, and whether the player was seen to touch anything."""
+    """The sample's objects, their names by role, and whether the player touched anything."""
     settings, frame_shape = run.configuration.settings, run.folder.spaces.frame_shape
     asked = run.request.names or ()
     units, canvas = choose_units(sample, frame_shape)
@@ -65,7 +65,9 @@ def _objects_of(run: Run, source: str, sample: Sample) -> tuple[Objects, tuple[s
     fastest = max(map(sample.speed, classes.values()))
     max_move = max(settings[ProposalSettings].max_move * max(size), JUMP_FACTOR * fastest)
     objects = Objects(
-        *(ModelCollectionDAG(), {}, digest(run.rng.bytes(16))),
+        ModelCollectionDAG(),
+        {},
+        digest(run.rng.bytes(16)),
         settings=settings,
         catalogue=Catalogue.blank(size, settings),
         player=player,
@@ -82,12 +84,10 @@ def _objects_of(run: Run, source: str, sample: Sample) -> tuple[Objects, tuple[s
 
 
 def _player(run: Run, sample: Sample) -> str | None:
-    """Of those that are mostly there, the one whose motion tells most about the actions."""
-    actions, settings = (
-        run.recorder.read().actions[: len(sample.starts)],
-        run.configuration.settings,
-    )
-    presence, told = (sample.attributes != 0).mean(axis=0), {}
+    """The object that is mostly present, and whose motion tells most about the actions."""
+    actions = run.recorder.read().actions[: len(sample.starts)]
+    settings = run.configuration.settings
+    presence, information = (sample.attributes != 0).mean(axis=0), {}
     candidates = (presence > 0.25) & sample.distances.any(axis=0) & ~sample.is_shared
     for column in np.flatnonzero(candidates):
         tests = (
@@ -95,15 +95,15 @@ def _player(run: Run, sample: Sample) -> str | None:
             for series in (sample.paths, sample.moves)
         )
         if gains := [test.observed - test.chance for test in tests if test.significant]:
-            told[sample.names[column]] = presence[column] * max(gains)
-    return max(told, key=told.__getitem__, default=None)
+            information[sample.names[column]] = presence[column] * max(gains)
+    return max(information, key=information.__getitem__, default=None)
 
 
 def _roles(
     objects: Objects, sample: Sample, classes: Classes, finder: SizeFinder, asked: tuple[str, ...]
 ) -> tuple[str, ...]:
-    """After those `asked` for: what turns beside the player most clearly, and the largest group
-    that never moves."""
+    """The names by role: those `asked` for, then what turns beside the player most clearly, and
+    then the largest group that never moves."""
 
     def merit(name: str) -> tuple[float, float]:
         contact = finder.bounce(classes[name], classes[asked[0]])
@@ -123,7 +123,7 @@ def _roles(
 def _add_classes(
     objects: Objects, sample: Sample, classes: Classes, has_singles: bool
 ) -> SizeFinder:
-    """Those that the run lacks. Only with `has_singles` can one be moved or bounced."""
+    """Add the classes that the run lacks. Only with `has_singles` can one be moved or bounced."""
     supply, catalogue, settings = objects.supply, objects.catalogue, objects.settings
     assert supply and catalogue
     finder = SizeFinder(
@@ -222,8 +222,8 @@ class SuppliedPerception(Perception):
             self._track_again()  # a new class changes its instances' labels, sizes and colours
 
     def find_grid(self, name: str) -> None:
-        """A group that never moves, and vanishes beside a single object other than the player. It
-        keeps its own name."""
+        """Make a grid of a group that never moves, and vanishes beside a single object other than
+        the player. The grid keeps the group's name."""
         objects = self.objects
         movers = [single for single in objects.singles if single != objects.player]
         fixed = [n for n, c in objects.classes.items() if c.count > 1 and not any(c.motion)]
