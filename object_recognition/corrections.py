@@ -137,7 +137,9 @@ class Corrections:
     @cached_property
     def _rollouts(self) -> Rollouts:
         if not self._recorded:
-            raise UsageError("The run holds no recorded steps to learn the appearance from.")
+            raise UsageError(
+                "The run holds no recorded steps to learn the object's appearance from."
+            )
         return self._recorded
 
     def _catalogue(self, flag: str) -> Catalogue:
