@@ -17,9 +17,8 @@ from rollouts.settings import Settings
 from rollouts.storage.keys import key, restored, stored
 
 _HUES = {15: "red", 42: "orange", 70: "yellow", 165: "green", 195: "cyan", 255: "blue"}
-"""Colour names, each by the hue in degrees at which it ends."""
 _HUES |= {300: "purple", 345: "pink", 361: "red"}
-"""Each name holds below so many degrees."""
+"""Colour names, each by the hue in degrees at which it ends."""
 COUNT_QUANTILE = 0.98
 """A class gets as many numbers as this quantile of its instances per frame."""
 

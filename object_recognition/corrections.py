@@ -34,7 +34,7 @@ def no_objects(rollouts: Rollouts, settings: Settings) -> Objects:
 
 
 class Corrections:
-    """Each method changes `objects` in place, or refuses."""
+    """The edits that a user can make. Each method changes `objects` in place, or refuses."""
 
     def __init__(self, objects: Objects, rollouts: Rollouts | None) -> None:
         self.objects = objects

@@ -92,7 +92,7 @@ class Objects:
 
     @property
     def class_names(self) -> dict[str, str]:
-        """For each single object and each instance: the name of its class."""
+        """The name of the class of each single object and each instance."""
         counts = self.counts
         return {
             each: name
@@ -158,7 +158,7 @@ class Objects:
             self.models.add_model(name, model)
 
     def on_cpu(self) -> "Objects":
-        """These objects with their models on the CPU, for a worker. The originals are not moved."""
+        """The objects with their models on the CPU, for a worker. The originals are not moved."""
         if all(self.models[name].device.type == "cpu" for name in self.models.names):
             return self
         models = deepcopy(self.models)

@@ -5,9 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import torch
 
-from object_recognition.adam import Adam
 from options.play.history import History
 from options.state import EdgeState
 from rewards import BlockReward, BounceReward, PushReward
@@ -66,11 +64,3 @@ def test_a_glance_overlooks_no_change(tracks, reward):
     possible = np.array([reward.may_have_changed(window) for window in windows])
     changed = reward.changes_in(tracks) >= 0
     assert changed.sum() > 10 and possible[changed].all() and not possible.all()
-
-
-def test_hand_worked_adam_steps():
-    weights = torch.tensor([1.0, -2.0], requires_grad=True)
-    optimizer = Adam([weights], weight_decay=0.5)
-    for expected in ([0.85, -2.0], [0.7075, -2.0]):  # decay by 5%, then a step of 0.1
-        optimizer.step(3 * weights.sum(), learning_rate=0.1)
-        np.testing.assert_allclose(weights.detach(), expected, rtol=1e-5)

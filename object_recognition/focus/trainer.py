@@ -57,7 +57,7 @@ class Detections(NamedTuple):
     positions: np.ndarray
     """(N, K, 2) positions, NaN where absent."""
     doubts: np.ndarray
-    """(N, K): True where the model also took something else for the object."""
+    """(N, K) flags of the frames in which a model also took something else for its object."""
 
 
 class FocusTrainer:

@@ -36,7 +36,7 @@ class Classifier:
     """Gives instances their labels."""
 
     appearances: np.ndarray = array("appearances")
-    """(A, 6): the height, width, red, green, blue and label of each."""
+    """(A, 6): the height, width, red, green, blue and label of each appearance."""
     view: np.ndarray = array("view")
     """(2, 2): the least and the greatest row and column of the game. Beyond lies the display."""
 

@@ -82,7 +82,7 @@ class Limits(NamedTuple):
 
 class Segmentation(NamedTuple):
     blobs: np.ndarray
-    """`INSTANCE` (n,), in reading order, without any history."""
+    """The blobs as `INSTANCE` (n,), in reading order, without any history."""
     runs: np.ndarray
     """The frame's `RUN` array. The `region` of each run is its blob's index, or -1."""
     dropped: int

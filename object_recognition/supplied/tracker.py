@@ -26,7 +26,7 @@ class _Identity(NamedTuple):
     """What a name says about its object."""
 
     instance: np.ndarray
-    """`INSTANCE` (1,), with its label, size and colour."""
+    """An `INSTANCE` (1,) with the object's label, size and colour."""
     label: int
     number: int
     """The object's number in its group; 0 for a single object."""
@@ -37,14 +37,14 @@ class _Listing(NamedTuple):
     """What is known of the n names that a step lists."""
 
     instances: np.ndarray
-    """`INSTANCE` (n,), with their labels, sizes and colours."""
+    """The objects as `INSTANCE` (n,), with their labels, sizes and colours."""
     keys: np.ndarray
     """(n,): a checksum of each name."""
     columns: np.ndarray
     """(n,): each one's place among the tracker's `names`, or -1."""
     max_attributes: np.ndarray
     is_unnumbered: np.ndarray
-    """bool (n,): its class is a grid that is followed, and has no place for its number."""
+    """(n,) flags of the objects in a followed grid that has no cell for their number."""
     slotted: dict[int, np.ndarray]
     """By label, the indices of the names that take a free column of their group: all of a
     renumbered group's, and those whose numbers lie past the last column."""
