@@ -12,8 +12,8 @@ from rollouts.storage.keys import array, key, restored, stored
 from rollouts.storage.stages import nest, unnest
 from rollouts.util.compiled import compiled
 
-MAX_INPUTS = 30_000_000
-"""The most numbers that go into the net at a time, where there are many actions."""
+MAX_INPUTS = 1_000_000
+"""The most numbers that go into the net at a time, which bounds the memory that it takes."""
 MAX_PLANS = StoredConstant("dynamics.max_plans", 250)
 """The most sequences of actions that a planner tries in one step."""
 MAX_HORIZON = StoredConstant("dynamics.max_horizon", 4)

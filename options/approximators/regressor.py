@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from options.approximators.modules import load_weights
+from options.approximators.numpy_forward import NumpyForward
 
 HIDDEN = 64
 """Units in each hidden layer of a single net."""
@@ -58,6 +59,7 @@ class Regressor(nn.Module):
         self.register_buffer("mean", torch.zeros(inputs))
         self.register_buffer("spread", torch.ones(inputs))
         self.register_buffer("output_scale", torch.ones(outputs))
+        self._numpy_forward = NumpyForward()
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         """(N, inputs), or (members, N, inputs) with rows for each -> (members, N, outputs)."""
@@ -94,9 +96,7 @@ class Regressor(nn.Module):
 
     def predict(self, inputs: np.ndarray) -> np.ndarray:
         """The members' mean: (N, I) -> (N, O)."""
-        with torch.inference_mode():
-            outputs = self(torch.from_numpy(np.asarray(inputs, np.float32))).numpy()
-        return np.asarray(outputs.sum(axis=0) / self.members)
+        return np.asarray(self._numpy_forward(self, inputs).sum(axis=0) / self.members)
 
     def fit(
         self, inputs: np.ndarray, targets: np.ndarray, updates: int, rng: np.random.Generator

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from options.agent.values.features import INSTANCE_FEATURES, Inputs
 from options.approximators.modules import load_weights, seeded
+from options.approximators.numpy_forward import NumpyForward
 from rollouts.moves import clear_directions
 
 SUM_SCALE = 0.25
@@ -58,6 +59,7 @@ class QNet(nn.Module):
         self.heads = DuellingHeads(hidden + instance_hidden, heads, mix)
         self.register_buffer("prior", torch.zeros(context, len(mix)))
         self.register_buffer("prior_shares", torch.eye(heads, 1))
+        self._numpy_forward = NumpyForward()
 
     def forward(
         self,
@@ -81,12 +83,11 @@ class QNet(nn.Module):
                 x = x + view_bias.to(x.dtype)
             features = torch.cat([self.trunk(x), total], dim=1)
         prior = (context @ self.prior)[:, None]
-        return torch.addcmul(self.heads(features.float()), prior, self.prior_shares)
+        return self.heads(features.float()) + prior * self.prior_shares
 
     def predict(self, inputs: Inputs) -> np.ndarray:
         """The (N, heads, actions) values for what the encoder gave."""
-        with torch.inference_mode():
-            return np.asarray(self(*map(torch.from_numpy, inputs)).numpy())
+        return self._numpy_forward(self, *inputs)
 
     def recombine_heads(self, shares: np.ndarray) -> None:
         """Replace the heads by weighted sums of them, given as (new heads, present heads).
@@ -97,6 +98,7 @@ class QNet(nn.Module):
         self.prior_shares = matrix @ self.prior_shares
         self.heads.weight = nn.Parameter(torch.tensordot(matrix, self.heads.weight.detach(), 1))
         self.heads.bias = nn.Parameter(matrix @ self.heads.bias.detach())
+        self._numpy_forward = NumpyForward()
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "QNet":
@@ -154,5 +156,7 @@ def _linear(inputs: int, outputs: int, gain: float = 1, bias: bool = True) -> nn
 
 
 def _max_over_set(each: torch.Tensor) -> torch.Tensor:
-    """(N, set size, units) -> (N, units). Pooling is much quicker than `max`, forward and back."""
+    """(N, set size, units) -> (N, units). On a batch, pooling is much quicker than `amax`."""
+    if len(each) == 1:
+        return each.amax(dim=1)
     return functional.max_pool2d(each[:, None].permute(0, 3, 1, 2), (1, each.shape[1])).flatten(1)
