@@ -1,1 +1,1 @@
-"""The agent that maximises the game's score: what it sees, the value net, and the race."""
+"""The agent that maximises the game's score: its objective, the value net, and the race."""

@@ -13,7 +13,7 @@ from rollouts.util.compiled import compiled
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
-    """Over the last axis. NumPy takes many times as long on the tiny arrays of one step."""
+    """Softmax over the last axis. It is compiled, since NumPy is slow on one step's tiny arrays."""
     rows = np.array(logits, float, order="C")
     _normalise(rows.reshape(-1, rows.shape[-1]))
     return rows
@@ -22,7 +22,8 @@ def softmax(logits: np.ndarray) -> np.ndarray:
 @compiled
 def _normalise(rows: np.ndarray) -> None:
     for row in rows:
-        top, total = row.max(), 0.0
+        top = row.max()
+        total = 0.0
         for i in range(len(row)):
             row[i] = np.exp(row[i] - top)
             total += row[i]
@@ -31,7 +32,7 @@ def _normalise(rows: np.ndarray) -> None:
 
 
 def required_goals(parameters: np.ndarray | None) -> np.ndarray:
-    """(N, 2): the parameters of an option that cannot do without a goal."""
+    """Check and return the (N, 2) parameters of an option that cannot do without a goal."""
     if parameters is None or parameters.shape[1] != 2:
         raise UsageError("This option needs parameters: the (row, col) of the block to hit.")
     return parameters
@@ -42,13 +43,13 @@ class ActionChoice:
     """What each option would do in each of N states. Actions are the edge's own."""
 
     probs: np.ndarray
-    """(options, N, actions)."""
+    """The (options, N, actions) probabilities."""
     values: np.ndarray | None = None
-    """(options, N, actions), higher being better, where the model has them."""
+    """The (options, N, actions) values, higher being better, if the model has any."""
     positions: np.ndarray | None = None
-    """(options, N, 2), from a model whose action is a (row, col) for the option "reach"."""
+    """The (options, N, 2) positions, if the model acts by giving the option "reach" a goal."""
     calls: np.ndarray | None = None
-    """(options, N, actions): the one of `OptionModel.calls` that an action stands for, or -1."""
+    """For (options, N, actions), the index in `OptionModel.calls` that each stands for, or -1."""
 
     @classmethod
     def from_costs(cls, costs: np.ndarray, temperature: float) -> "ActionChoice":
@@ -57,7 +58,7 @@ class ActionChoice:
 
     @property
     def actions(self) -> np.ndarray:
-        """(options, N): the most probable actions."""
+        """The (options, N) most probable actions."""
         return self.probs.argmax(axis=-1)
 
     @property
@@ -71,24 +72,24 @@ class OptionModel(ABC):
     """Chooses actions for all the options of one edge. A learner fills it in, or `load` does."""
 
     form: ClassVar[str]
-    """Its name in the table `models`."""
+    """The model's name in the table `models`."""
     num_inputs: int | None = None
-    """The length of the states that it reads; None until it has been trained."""
+    """The length of the states that the model reads; None until it has been trained."""
     through: str | None = None
-    """Set if its actions are not the options of the edge into its tail: the name of another edge
-    that it uses, or `Action` for the game's own."""
+    """The edge whose options are the model's actions, or `Action` for the game's own actions.
+    None stands for the edge into the tail."""
     calls: tuple[str, ...] = ()
-    """The edges whose one option it may choose, besides its actions. It holds a copy of each."""
+    """The edges of events whose options the model may choose. It holds a copy of each option."""
     shares: tuple[tuple[str, float, float], ...] = ()
-    """Each of those, with its share of the steps and of the rewards at the end of training."""
+    """Each edge in `calls`, with its share of the steps and of the rewards late in training."""
     draws: bool = False
-    """Whether its action is drawn from its probabilities, rather than being the most probable."""
+    """Whether the action is drawn from the probabilities, rather than being the most probable."""
     steers: bool = False
-    """Whether its action is a position for the lowest edge to reach."""
+    """Whether the model's action is a position for the lowest edge to reach."""
     plans_reach: ClassVar[bool] = False
-    """Whether it takes any position as a goal."""
+    """Whether the model takes any position as a goal."""
     values_are_risks: ClassVar[bool] = False
-    """Whether its values tell a fatal action from one that is merely worse."""
+    """Whether the model's values tell a fatal action from one that is merely worse."""
     settings: Settings = DEFAULTS
 
     def __init__(self, num_options: int, settings: Settings = DEFAULTS) -> None:
@@ -102,7 +103,7 @@ class OptionModel(ABC):
         content: dict[str, Any],
         arrays: dict[str, np.ndarray],
     ) -> Self:
-        """From what `save` gave."""
+        """Rebuild a model from what `save` gave."""
         model = cls(num_options)
         model.settings = settings
         model.load(content, arrays)
@@ -136,7 +137,7 @@ class OptionModel(ABC):
 
     @abstractmethod
     def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """All that it has learned: what goes into JSON, and the arrays."""
+        """All that the model has learned: what goes into JSON, and the arrays."""
 
     @abstractmethod
     def load(self, content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
@@ -147,10 +148,12 @@ class Forecaster(OptionModel):
     """A planner whose view of what is coming can be an input of a value net."""
 
     @abstractmethod
-    def forecast(self, states: np.ndarray, own: np.ndarray, near: np.ndarray) -> list[np.ndarray]:
+    def forecast(
+        self, states: np.ndarray, position: np.ndarray, near: np.ndarray
+    ) -> list[np.ndarray]:
         """Features of (N, D) states, each (N,) or (N, F). The last is (N, actions): the best
         chance of success after each of its actions.
 
-        `own`, (N, 2), is the controlled object's position, and `near`, (2,) or (N, 2), what
-        counts as near.
+        `position`, (N, 2), is that of the controlled object. `near`, (2,) or (N, 2), is the
+        distance in pixels that counts as near.
         """

@@ -1,4 +1,4 @@
-"""The bodies of the network models. Each turns (N, inputs), scaled, into (N, features)."""
+"""The bodies of the network models. Each turns (N, inputs), once scaled, into (N, features)."""
 
 import math
 from itertools import combinations
@@ -11,17 +11,19 @@ from options.approximators.layout import Layout
 
 # Stored weights assume these numbers, so they are no settings.
 SHARPNESS = 5.0
-"""Inputs are also squashed this steeply, so that small offsets count."""
+"""A body also reads tanh(SHARPNESS * input), so that small offsets count."""
 FOURIER_ORDER = 4
+"""The number of frequencies along each input, in the Fourier basis."""
 MAX_PAIRED = 16
 """With more inputs than this, the Fourier basis leaves out their pairs."""
 TABLE_ROWS = 2003
-"""A prime, as cells beyond it share rows."""
+"""Rows of the tabular form's table. It is a prime, since cells are hashed into the rows."""
 MAX_BINS = 12
+"""The most bins along one input, in the tabular form."""
 
 
 class Squashed(nn.Module):
-    """Little more than each input's sign. With milder inputs, a search is far less reliable."""
+    """A steep tanh of each input, nearly its sign. Evolution is less reliable with a mild one."""
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         return torch.tanh(2.5 * SHARPNESS * inputs)
@@ -41,7 +43,7 @@ class Perceptron(nn.Module):
 
 
 class FourierBasis(nn.Module):
-    """Waves along each input, and along the sum and the difference of each pair."""
+    """Sines and cosines along each input, and along the sum and the difference of each pair."""
 
     frequencies: torch.Tensor
 
@@ -59,7 +61,7 @@ class FourierBasis(nn.Module):
 
 
 class Cells(nn.Module):
-    """One-hot: the cell of a grid over the inputs, with as many bins a side as the table allows."""
+    """The one-hot cell of a grid over the inputs, with as many bins as the table allows."""
 
     strides: torch.Tensor
 

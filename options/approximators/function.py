@@ -11,8 +11,10 @@ from rollouts.util.plugins import look_up
 
 
 class FunctionModel(OptionModel):
-    """It reads the states of the model that it replaces, each followed by any goal, and has its
-    actions."""
+    """Calls a function with the states of the model that it replaces, each followed by any goal.
+
+    The function gives the probabilities of that model's actions.
+    """
 
     form = "function"
 
@@ -40,7 +42,7 @@ class FunctionModel(OptionModel):
         return ActionChoice(probs / totals)
 
     def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        raise NotImplementedError("It only plays.")
+        raise NotImplementedError("A function can play, but it is neither saved nor loaded.")
 
     def load(self, content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-        raise NotImplementedError("It only plays.")
+        raise NotImplementedError("A function can play, but it is neither saved nor loaded.")

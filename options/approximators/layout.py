@@ -18,8 +18,9 @@ NORMALIZATIONS = ("standard", "minmax", "running")
 MAX_SIDE = 56
 """Frames are made grey, and shrunk by a whole factor until no side is longer."""
 MIN_SPREAD = 0.5
+"""The least number by which a column is divided, so that a constant one stays small."""
 MAX_INPUT = 6.0
-"""In spreads. A jump across the screen says no more than this."""
+"""Scaled inputs are clipped at this size, so that a jump across the screen does not dominate."""
 INSTANCE_WIDTHS = {"multibounds": 2, "multifull": 3, "bin": 1}
 SIGNED_FORMS = ("prox", "xprox", "vel", "acc")
 PARAMETER = "parameter"
@@ -52,7 +53,7 @@ class Layout:
 
     @cached_property
     def parts(self) -> list[tuple[str, int, int]]:
-        """Of each part but the frames: its form, its length, and the length of one instance."""
+        """The form, the length and the length of one instance, for each part but the frames."""
         named = zip(self.forms, self.lengths, strict=True)
         return [(f, length, INSTANCE_WIDTHS.get(f, length)) for f, length in named if f != "raw"]
 
@@ -73,7 +74,7 @@ class Layout:
         return int(np.prod(self.picture_shape))
 
     def without_frames(self, rows: np.ndarray) -> np.ndarray:
-        """(N, D + P) -> (N, columns)."""
+        """Drop the pixels from (N, D + P) states and parameters, which leaves (N, columns)."""
         return rows[:, ~self._is_raw] if self.pixels else rows
 
     @cached_property
@@ -81,7 +82,7 @@ class Layout:
         return np.repeat(np.equal(self.forms, "raw"), self.lengths)
 
     def inputs(self, rows: np.ndarray) -> np.ndarray:
-        """(N, D + P) states and parameters -> float32 (N, pixels + columns)."""
+        """Turn (N, D + P) states and parameters into float32 (N, pixels + columns)."""
         rows = rows.astype(np.float32, copy=False)
         if not self.pixels:
             return rows

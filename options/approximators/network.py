@@ -29,11 +29,11 @@ class Steering:
     """Turns two outputs from -1 to 1 into a position near the controlled object."""
 
     columns: np.ndarray = array("columns")
-    """(2,): the state's columns of its position."""
+    """The state's two columns that hold the controlled object's position."""
     velocities: np.ndarray = array("drives")
-    """(options below, 2), in pixels a step."""
+    """The (options, 2) velocity that each option below gives the object, in pixels a step."""
     LOOK_AHEAD: ClassVar[int] = 2
-    """An output of 1 is as far as it moves in this many steps."""
+    """An output of 1 is as far as the object moves in this many steps."""
 
     def offsets(self, outputs: np.ndarray) -> np.ndarray:
         return outputs * self.LOOK_AHEAD * np.abs(self.velocities).max(axis=0)
@@ -50,7 +50,7 @@ class Blueprint:
     output: Output = key("output")
     num_actions: int = key("num_actions")
     width: int = key("width", 64)
-    """Of hidden layers."""
+    """Units in a hidden layer."""
     depth: int = key("depth", 2)
     """Hidden layers of the form "basic"."""
     draws: bool = key("draws", False)
@@ -68,7 +68,7 @@ class OptionNet(nn.Module):
             nn.init.zeros_(weights)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        """(N, inputs) -> (options, N, outputs)."""
+        """The (options, N, outputs) outputs for (N, inputs)."""
         features = functional.pad(self.body(self.scaler(inputs)), (0, 1), value=1.0)
         blocks = functional.linear(features, self.head.weight.view(-1, self.features))
         blocks = blocks.view(len(inputs), -1, 1 + self.options).permute(2, 0, 1)
@@ -83,7 +83,7 @@ class NetworkModel(OptionModel):
     net: OptionNet
     steering: Steering | None = None
     progress: dict[str, np.ndarray]
-    """What its learner needs to go on from here, such as an optimiser's moments."""
+    """What the model's learner needs to go on from here, such as an optimiser's moments."""
 
     def __init_subclass__(cls) -> None:
         if "form" not in vars(cls):
@@ -95,15 +95,17 @@ class NetworkModel(OptionModel):
 
     def setup(self, blueprint: Blueprint, seed: int = 0, steering: Steering | None = None) -> None:
         self.blueprint, self.steering, self.progress = blueprint, steering, {}
-        self.draws, layout = blueprint.draws, blueprint.layout
-        self.num_inputs = sum(layout.lengths) - 2 * layout.has_goal
+        self.draws = blueprint.draws
+        layout = blueprint.layout
+        self.num_inputs = sum(layout.lengths[:-1] if layout.has_goal else layout.lengths)
         self.steers = steering is not None
         with seeded(seed):
-            body, outputs = self.body(layout, blueprint.width), blueprint.num_actions
-            self.net = OptionNet(body, layout, self.num_options, 2 if steering else outputs)
+            body = self.body(layout, blueprint.width)
+            outputs = 2 if steering else blueprint.num_actions
+            self.net = OptionNet(body, layout, self.num_options, outputs)
 
     def inputs(self, states: np.ndarray, parameters: np.ndarray | None) -> np.ndarray:
-        """(N, D) states and (N, 2) goals -> what `net` reads."""
+        """Turn (N, D) states and (N, 2) goals into what `net` reads."""
         if not self.blueprint.layout.has_goal:
             self._refuse(parameters)
             return self.blueprint.layout.inputs(states)
@@ -202,7 +204,7 @@ class ImageModel(NetworkModel):
 
 
 class PopulationModel(NetworkModel):
-    """Few enough weights to be searched. It plays as the population's mean member."""
+    """A net with few enough weights for evolution. It plays as the population's mean member."""
 
     form = "population"
     step_size = 8.0
@@ -218,7 +220,7 @@ class AttentionModel(NetworkModel):
         return bodies.ObjectAttention(layout, width // 2)
 
     def for_parts(self, resp: np.ndarray) -> OptionModel:
-        """The same weights, for states whose groups have other numbers of instances."""
+        """A model with these weights, for states whose groups have other numbers of instances."""
         layout = self.blueprint.layout
         lengths = (*resp.tolist(), 2) if layout.has_goal else tuple(resp.tolist())
         if lengths == layout.lengths or len(lengths) != len(layout.lengths):

@@ -30,7 +30,6 @@ class NumpyForward:
     """
 
     def __init__(self) -> None:
-        self._last_shapes: list[tuple[int, ...]] = []
         self._recorded_shapes: list[tuple[int, ...]] = []
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
@@ -40,11 +39,9 @@ class NumpyForward:
     def __call__(self, module: nn.Module, *inputs: np.ndarray) -> np.ndarray:
         """`module` must be the same in every call."""
         shapes = [array.shape for array in inputs]
-        is_repeated = shapes == self._last_shapes
-        self._last_shapes = shapes
         if shapes != self._recorded_shapes:
             tensors = [torch.tensor(array, dtype=torch.float32) for array in inputs]
-            if not is_repeated or sum(array.size for array in inputs) > MAX_RECORDED:
+            if sum(array.size for array in inputs) > MAX_RECORDED:
                 with torch.no_grad():
                     return np.asarray(module(*tensors).numpy())
             with torch.no_grad(), _Recorder() as recorder:

@@ -17,7 +17,7 @@ class Preferences(OptionModel):
     def of(
         cls, resp: np.ndarray, through: str, values: np.ndarray, columns: np.ndarray | None = None
     ) -> "Preferences":
-        """For states with parts of the lengths `resp`, over the choices of the edge `through`."""
+        """Prefer among the edge `through`'s choices, in states with parts of the lengths `resp`."""
         model = cls(1)
         model.setup(int(resp.sum()), values, np.empty(0, int) if columns is None else columns)
         model.through = through

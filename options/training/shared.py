@@ -13,27 +13,30 @@ from rewards import SpawnReward
 
 CONTROL = -1
 """The `option` of a trial in which a coin chose random actions in its place."""
-LOOKS = 20
-"""Trials stop as soon as they pass. That is allowed for as so many separate looks at them."""
+INTERIM_TESTS = 20
+"""Trials stop as soon as they pass, so the test is corrected as if it were made so many times."""
 FIRST_TRIALS = 20
-"""Any edge gets these, since its option may bring about what the agent seldom does."""
+"""Trials that every edge gets, since its option may bring about what the agent seldom does."""
 PROMISE = 0.7
-"""Trials that hold n events are hoped to add so many standard errors, times the root of n."""
+"""Further trials that hold n events are hoped to add PROMISE * sqrt(n) to the test's z score."""
 
 
 @dataclass(eq=False)
 class SharedEdge:
-    """The search makes it and judges it. The learner fills in the last three fields."""
+    """An edge of events whose option is a head of the agent's value net.
+
+    The search proposes and judges it. The learner fills in `options`, `trials` and `is_given_up`.
+    """
 
     edge: Edge
     kept: bool = False
-    """Until it is, its option plays only in trials."""
+    """Whether the edge has passed its test. Until then its option plays only in trials."""
     is_frozen: bool = False
-    """Whether an earlier command saved it. The net learns its option anew, but the file stays."""
+    """Whether an earlier command saved the edge. Its option is learned anew, but not saved."""
     options: MultiOption | None = None
     trials: list[Trial] = field(default_factory=list)
     is_given_up: bool = False
-    """Whether it is undecided, and further trials are unlikely to change that."""
+    """Whether the edge is undecided, and further trials are unlikely to change that."""
 
     @property
     def needs_trials(self) -> bool:
@@ -43,15 +46,17 @@ class SharedEdge:
     def intervention(self) -> Evidence:
         treated = [trial.payoff for trial in self.trials if trial.option != CONTROL]
         control = [trial.payoff for trial in self.trials if trial.option == CONTROL]
-        return trial_evidence(np.array(treated), np.array(control), self.edge.settings, LOOKS)
+        return trial_evidence(
+            np.array(treated), np.array(control), self.edge.settings, INTERIM_TESTS
+        )
 
     def is_promising(self, usual_events: float, max_trials: int) -> bool:
-        """Whether it may yet pass. The agent's own play has `usual_events` in a trial's steps."""
+        """Whether the edge may yet pass, if usual play has `usual_events` in a trial's steps."""
         if len(self.trials) < min(FIRST_TRIALS, max_trials):
             return True
         events = max(usual_events, float(np.mean([abs(trial.payoff) for trial in self.trials])))
         hope = PROMISE * (events * max(max_trials - len(self.trials), 0)) ** 0.5
-        return self.intervention().z + hope >= needed_z(self.edge.settings, LOOKS)
+        return self.intervention().z + hope >= needed_z(self.edge.settings, INTERIM_TESTS)
 
     def stats(self) -> OptionStats:
         modes = [trial.mode for trial in self.trials if trial.option != CONTROL]

@@ -20,16 +20,18 @@ PRESENT = 20
 """The feature that is 1 for any instance. It serves as the bias."""
 ODD_INSTANCE_FEATURES = ([0, 1, 2, 4, 5, 7, 8, 9], [10, 11, 12, 14, 15, 17, 18, 19])
 ODD_PLAYER_FEATURES = ([0, 1, 2, 4, 5, 6, 8, 10, 25], [12, 13, 14, 16, 17, 18, 20, 22, 25])
-"""Those that change their sign when the rows, or the columns, of the frame are reversed."""
+"""The features that change their sign when the rows, or the columns, of the frame are reversed."""
 SIDE_AND_HEADING = ([2, 4], [12, 14])
-"""Of an instance, along each axis: its offset from the player, and its velocity."""
-_NEARNESS, _STILLNESS, _IS_GAUGE = [3, 13], 24, 27
+"""For each axis, the features of an instance's offset from the player, and of its velocity."""
+_NEARNESS = [3, 13]
+_STILLNESS = 24
+_IS_GAUGE = 27
 _TOUCHING = 1.9
 """The nearness along an axis at a gap of a quarter of a unit. With none it is 2."""
 CODE = 9
-"""Random Fourier features of a colour. They tell colours apart, yet bear noise."""
+"""The number of random Fourier features of a colour, which tell colours apart despite noise."""
 MAX_INPUT = 6.0
-"""Standard deviations. A jump across the screen says no more than this."""
+"""The context is clipped at so many standard deviations, so that no jump dominates it."""
 _ROW, _VELOCITY, _SIZE, _FILL, _LEAN, _SLANT, _COLOUR, _LABEL, _STILL, _UNSEEN = map(
     SET_COLUMNS.index,
     (
@@ -49,31 +51,33 @@ _ROW, _VELOCITY, _SIZE, _FILL, _LEAN, _SLANT, _COLOUR, _LABEL, _STILL, _UNSEEN =
 
 class Inputs(NamedTuple):
     instances: np.ndarray
-    """float32 (N, SET_SIZE, INSTANCE_FEATURES). A row with no instance is all 0."""
+    """The float32 (N, SET_SIZE, INSTANCE_FEATURES) set. A row with no instance is all 0."""
     context: np.ndarray
-    """float32 (N, C): the player, and then the `Encoder.others`, standardised."""
+    """The float32 (N, C) context: the player, and then the `Encoder.others`, standardised."""
 
 
 @dataclass(frozen=True)
 class Encoder:
+    """Turns an edge's states into the value net's `Inputs`."""
+
     sets: np.ndarray = array("sets")
-    """(2, columns): where a state has the set of the step before, and of this one."""
+    """The (2, columns) columns of a state that hold the set of the step before, and of this one."""
     others: np.ndarray = array("others")
     """The columns that are read as they are: surroundings, camera, last actions, a user's own."""
     planner_columns: np.ndarray = array("planner_columns")
     frame_size: np.ndarray = array("frame_size")
     code: np.ndarray = array("code")
-    """(CODE, 4): a frequency for each channel, and a phase."""
+    """The (CODE, 4) Fourier features of colours: a frequency for each channel, and a phase."""
     mean: np.ndarray = array("mean")
     scale: np.ndarray = array("scale")
-    """For the others, and then for the planner's forecasts."""
+    """The `others` and the planner's forecasts are standardised as (x - mean) * scale."""
     planner: Forecaster | None = None
-    """Of an edge below, if any has one."""
+    """The planner of an edge below, if any has one, whose forecasts are inputs."""
     reads_gauges: bool = key("reads_gauges", False, bool)
     """Before version 3 of `edge.json`, a gauge had the features of any other instance."""
 
     def __call__(self, states: np.ndarray) -> Inputs:
-        """Of (N, D) states."""
+        """Encode (N, D) states as the net's inputs."""
         instances = np.zeros((len(states), SET_SIZE, INSTANCE_FEATURES), np.float32)
         context = np.zeros((len(states), PLAYER_FEATURES + len(self.mean)), np.float32)
         firsts = self.sets[:, 0].copy()
@@ -83,7 +87,7 @@ class Encoder:
         return Inputs(instances, context)
 
     def unscaled(self, states: np.ndarray) -> np.ndarray:
-        """(N, others and forecasts). The planner's chances of success come last."""
+        """The (N, F) `others` and forecasts. The planner's chances of success come last."""
         if not self.planner:
             return states[:, self.others]
         player = states[:, self.sets[1, :WIDTH]]
@@ -95,7 +99,7 @@ class Encoder:
 
 
 def touching(instances: np.ndarray) -> np.ndarray:
-    """(N,): how many of `Inputs.instances` have lately moved, and touch the player."""
+    """Count, at each of N steps, the `Inputs.instances` that move and touch the player."""
     touches = instances[:, :, _NEARNESS].min(axis=2) > _TOUCHING
     moves = (instances[:, :, _STILLNESS] < 1) & (instances[:, :, _IS_GAUGE] == 0)
     return np.asarray((touches & moves).sum(axis=1))
@@ -133,18 +137,22 @@ def _player(
     out: np.ndarray,
 ) -> None:
     for axis in range(2):
-        place, own = one[_ROW + axis] - (frame_size[axis] - 1) / 2, out[12 * axis :]
-        own[0] = 4 * place / frame_size[axis]
-        own[1] = _squash(one[_VELOCITY + axis] / (3 * unit))
-        own[2] = _squash(before[_VELOCITY + axis] / (3 * unit))
-        own[3] = np.log(max(one[_SIZE + axis], 1) / (8 * unit))
-        own[4] = _squash(12 * one[_LEAN + axis])
-        own[5] = _squash(12 * before[_LEAN + axis])
+        along = out[12 * axis :]
+        place = one[_ROW + axis] - (frame_size[axis] - 1) / 2
+        along[0] = 4 * place / frame_size[axis]
+        along[1] = _squash(one[_VELOCITY + axis] / (3 * unit))
+        along[2] = _squash(before[_VELOCITY + axis] / (3 * unit))
+        along[3] = np.log(max(one[_SIZE + axis], 1) / (8 * unit))
+        along[4] = _squash(12 * one[_LEAN + axis])
+        along[5] = _squash(12 * before[_LEAN + axis])
         for octave in range(3):
             phase = place / (4 * unit * 2**octave)
-            own[6 + 2 * octave], own[7 + 2 * octave] = 0.6 * np.sin(phase), 0.6 * np.cos(phase)
-    out[24], out[25] = 2 * one[_FILL] - 1, _squash(4 * one[_SLANT])
-    out[26], out[27] = min(one[_UNSEEN], 2) / 2, one[_STILL] / SETTLED
+            along[6 + 2 * octave] = 0.6 * np.sin(phase)
+            along[7 + 2 * octave] = 0.6 * np.cos(phase)
+    out[24] = 2 * one[_FILL] - 1
+    out[25] = _squash(4 * one[_SLANT])
+    out[26] = min(one[_UNSEEN], 2) / 2
+    out[27] = one[_STILL] / SETTLED
     _colour(one, code, out[28:])
 
 
@@ -159,49 +167,61 @@ def _instance(
 ) -> None:
     distance = speed = closing = 0.0
     for axis in range(2):
-        offset, own = one[_ROW + axis] / unit, out[10 * axis :]
+        along = out[10 * axis :]
+        offset = one[_ROW + axis] / unit
         velocity = one[_VELOCITY + axis] / unit
         relative = velocity - player[_VELOCITY + axis] / unit
         gap = max(abs(offset) - (one[_SIZE + axis] + player[_SIZE + axis]) / (2 * unit), 0)
-        own[0], own[1], own[2] = offset / 60, _squash(offset / 4), _squash(offset / 16)
-        own[3] = 2 * np.exp(-gap / 5)
-        own[4], own[5] = _squash(velocity / 2), 0.5 * _squash(relative / 3)
-        own[6] = 0.7 * np.log(one[_SIZE + axis] / (6 * unit))
-        own[7] = 0.5 * _squash(8 * one[_LEAN + axis])
-        own[8] = (one[_ROW + axis] + player[_ROW + axis] + 0.5) / frame_size[axis] - 0.5
-        own[9] = _squash((offset + 6 * velocity) / 12)
-        distance, speed = distance + offset**2, speed + velocity**2
+        along[0] = offset / 60
+        along[1] = _squash(offset / 4)
+        along[2] = _squash(offset / 16)
+        along[3] = 2 * np.exp(-gap / 5)
+        along[4] = _squash(velocity / 2)
+        along[5] = 0.5 * _squash(relative / 3)
+        along[6] = 0.7 * np.log(one[_SIZE + axis] / (6 * unit))
+        along[7] = 0.5 * _squash(8 * one[_LEAN + axis])
+        along[8] = (one[_ROW + axis] + player[_ROW + axis] + 0.5) / frame_size[axis] - 0.5
+        along[9] = _squash((offset + 6 * velocity) / 12)
+        distance = distance + offset**2
+        speed = speed + velocity**2
         closing -= offset * velocity
-    # When it will be nearest to where the player is now, and how near.
+    # When the instance will be nearest to where the player is now, and how near.
     time = max(closing, 0) / (speed + 0.05)
     miss = np.sqrt(max(distance - time * max(closing, 0), 0))
-    out[PRESENT], out[21] = 1, 3 * np.exp(-np.sqrt(distance) / 20)
-    out[22], out[23] = (
-        2 * np.exp(-miss / 10 - time / 15),
-        _squash(closing / (np.sqrt(distance) + 1)),
-    )
-    out[_STILLNESS], out[25] = one[_STILL] / SETTLED, min(one[_UNSEEN], 1)
-    out[26], out[_IS_GAUGE] = one[_FILL] - 0.5, one[_LABEL] == DISPLAY
+    out[PRESENT] = 1
+    out[21] = 3 * np.exp(-np.sqrt(distance) / 20)
+    out[22] = 2 * np.exp(-miss / 10 - time / 15)
+    out[23] = _squash(closing / (np.sqrt(distance) + 1))
+    out[_STILLNESS] = one[_STILL] / SETTLED
+    out[25] = min(one[_UNSEEN], 1)
+    out[26] = one[_FILL] - 0.5
+    out[_IS_GAUGE] = one[_LABEL] == DISPLAY
     _colour(one, code, out[28:])
 
 
 @compiled
 def _gauge(one: np.ndarray, unit: float, code: np.ndarray, out: np.ndarray) -> None:
-    """Its length counts, finely, and its offset from the player is noise. A mirror changes none."""
+    """Encode a gauge by its length, finely, and not by its place. No mirror changes these."""
     length = max(one[_SIZE], one[_SIZE + 1]) / unit
     for axis in range(2):
         out[10 * axis + 6] = 0.7 * np.log(one[_SIZE + axis] / (6 * unit))
-    out[3], out[13], out[21] = length / 16, np.sin(length / 4), np.cos(length / 4)
-    out[22], out[23] = np.sin(length / 10), np.cos(length / 10)
+    out[3] = length / 16
+    out[13] = np.sin(length / 4)
+    out[21] = np.cos(length / 4)
+    out[22] = np.sin(length / 10)
+    out[23] = np.cos(length / 10)
     out[25] = _squash((one[_VELOCITY] + one[_VELOCITY + 1]) / (2 * unit))
-    out[PRESENT], out[_IS_GAUGE] = 1, 1
+    out[PRESENT] = 1
+    out[_IS_GAUGE] = 1
     _colour(one, code, out[28:])
 
 
 @compiled
 def _colour(one: np.ndarray, code: np.ndarray, out: np.ndarray) -> None:
     red, green, blue = one[_COLOUR], one[_COLOUR + 1], one[_COLOUR + 2]
-    out[0], out[1], out[2] = red / 128 - 1, green / 128 - 1, blue / 128 - 1
+    out[0] = red / 128 - 1
+    out[1] = green / 128 - 1
+    out[2] = blue / 128 - 1
     for k in range(CODE):
         out[3 + k] = 0.8 * np.cos(
             code[k, 0] * red + code[k, 1] * green + code[k, 2] * blue + code[k, 3]
@@ -210,5 +230,5 @@ def _colour(one: np.ndarray, code: np.ndarray, out: np.ndarray) -> None:
 
 @compiled
 def _squash(x: float) -> float:
-    """Like tanh, and several times as quick."""
+    """A sigmoid like tanh, and several times as quick."""
     return x / np.sqrt(1 + x * x)
