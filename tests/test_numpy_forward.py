@@ -7,10 +7,13 @@ import pytest
 import torch
 from torch import nn
 
+from options import models
 from options.agent.values.features import INSTANCE_FEATURES
 from options.agent.values.q_net import QNet, duelling_mix
 from options.approximators import numpy_forward
+from options.approximators.layout import Layout
 from options.approximators.modules import seeded
+from options.approximators.network import Blueprint
 from options.approximators.numpy_forward import NumpyForward
 from options.approximators.regressor import Regressor
 
@@ -55,3 +58,16 @@ def test_a_recording_follows_new_inputs_and_weights_and_a_copy_follows_its_own(n
             results.append((forward(net, *(x.numpy() for x in inputs)), net(*inputs)))
     for given, expected in results:
         np.testing.assert_allclose(given, expected, atol=1e-4)
+
+
+def test_one_state_gives_what_a_batch_gives_even_as_the_weights_are_replaced():
+    model, rng = models["basic"](3), np.random.default_rng(0)
+    model.setup(Blueprint(Layout(("vel", "multifull"), (2, 6), (8, 8, 1)), "values", 4, depth=3))
+    states = rng.normal(0, 9, (5, 8)).astype(np.float32)
+    for _ in range(2):
+        model.set_parameters(rng.normal(0, 0.2, model.get_parameters().shape))
+        for seen in (states, states / 9):
+            model.net.scaler.fit(seen)
+            alone = [model.choose(state[None], None).values[:, 0] for state in states]
+            together = model.choose(states, None).values
+            np.testing.assert_allclose(np.stack(alone, axis=1), together, atol=1e-4)

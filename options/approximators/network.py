@@ -15,6 +15,7 @@ from options.approximators import bodies
 from options.approximators.base import ActionChoice, OptionModel, required_goals, softmax
 from options.approximators.layout import INSTANCE_WIDTHS, Layout, Scaler
 from options.approximators.modules import load_weights, seeded, weights_of
+from options.approximators.numpy_forward import NumpyForward
 from options.settings import NetworkSettings
 from rollouts.errors import UsageError
 from rollouts.storage.keys import array, key, restored, stored
@@ -66,6 +67,7 @@ class OptionNet(nn.Module):
         self.head = nn.Linear((1 + options) * self.features, outputs)
         for weights in self.head.parameters():
             nn.init.zeros_(weights)
+        self._recordings: dict[int, NumpyForward] = {}
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         """The (options, N, outputs) outputs for (N, inputs)."""
@@ -73,6 +75,16 @@ class OptionNet(nn.Module):
         blocks = functional.linear(features, self.head.weight.view(-1, self.features))
         blocks = blocks.view(len(inputs), -1, 1 + self.options).permute(2, 0, 1)
         return blocks[0] + self.head.bias + blocks[1:]
+
+    def predict(self, inputs: np.ndarray) -> np.ndarray:
+        """`forward` on an array. Only a perceptron is recorded: a user's body may branch."""
+        if len(inputs) > 1 or type(self.body) is not bodies.Perceptron:
+            with torch.inference_mode():
+                return np.asarray(self(torch.tensor(inputs)).numpy())
+        address = self.head.weight.data_ptr()  # `set_parameters` moves the weights in memory
+        if address not in self._recordings:
+            self._recordings = {address: NumpyForward()}
+        return self._recordings[address](self, inputs)
 
 
 class NetworkModel(OptionModel):
@@ -119,8 +131,7 @@ class NetworkModel(OptionModel):
 
     def choose_for(self, inputs: np.ndarray) -> ActionChoice:
         """`choose`, for ready `inputs`. Positions are then relative to the controlled object."""
-        with torch.inference_mode():
-            outputs = self.net(torch.tensor(inputs)).numpy().astype(float)
+        outputs = self.net.predict(inputs).astype(float)
         if self.steering:  # the probabilities say which option below leads most nearly there
             offsets, velocities = self.steering.offsets(np.tanh(outputs)), self.steering.velocities
             gaps = (

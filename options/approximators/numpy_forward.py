@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import expit
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
@@ -123,10 +124,28 @@ def _standardise_rows(x: np.ndarray, eps: float, out: np.ndarray) -> None:
             out[n, unit] = (value - mean) * scale
 
 
+def _clamp(out: np.ndarray, x: np.ndarray, least: float, most: float) -> Calls:
+    return [partial(np.maximum, x, least, out=out), partial(np.minimum, out, most, out=out)]
+
+
+def _silu(out: np.ndarray, x: np.ndarray, inplace: bool) -> Calls:
+    return [lambda: np.multiply(x, expit(x), out)]
+
+
+def _pad(out: np.ndarray, x: np.ndarray, pad: list[int], mode: str, value: Any) -> Calls:
+    if len(pad) != 2 or pad[0] != 0 or pad[1] < 0 or mode != "constant":
+        raise TypeError
+    return [partial(out.fill, value or 0), partial(np.copyto, out[..., : x.shape[-1]], x)]
+
+
 _IN_NUMPY: dict[Any, Callable[..., Calls]] = {
     functional.linear: lambda out, x, weight, bias=None: _affine(out, bias, x, weight.T),
     functional.relu: lambda out, x, inplace: [partial(np.maximum, x, np.zeros_like(x), out=out)],
     functional.layer_norm: _layer_norm,
+    functional.silu: _silu,
+    functional.pad: _pad,
+    torch.tanh: lambda out, x: [partial(np.tanh, x, out)],
+    Tensor.clamp: _clamp,
     torch.baddbmm: _affine,
     torch.cat: lambda out, parts, dim: [partial(np.concatenate, parts, dim, out)],
     Tensor.sum: lambda out, x, *, dim: [partial(np.add.reduce, x, dim, None, out)],
