@@ -110,7 +110,7 @@ class AimAllowance(Allowance):
     """An edge into blocks learns from few steps, but its trials are rare, so its test is long."""
 
     SHARE, MIN_STEPS, MAX_SHARE = 0.1, 6000, 1 / 3
-    """Its share of the budget, its least steps, and its largest share of the remaining ones."""
+    """The edge's share of the budget, its least steps, and its largest share of those left."""
 
     def steps(self, cap: int, left: int, trains_network: bool) -> int:
         return min(max(part(self.SHARE, cap), self.MIN_STEPS), part(self.MAX_SHARE, left))

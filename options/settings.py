@@ -21,10 +21,14 @@ class NetworkSettings(Section):
     section = "network"
     width: int = number(64, "Units in a hidden layer.", least=4, most=4096)
     depth: int = number(2, 'Hidden layers of the form "basic".', least=1, most=32)
-    value_temperature: float = positive(0.02, "Turns action values into probabilities.")
+    value_temperature: float = positive(
+        0.02, "The temperature of the softmax that turns action values into probabilities."
+    )
     epsilon: float = share(0.05, "The chance of a random action, under a behaviour policy.")
     contact_bonus: float = number(0.5, "Shaping: the reward for a contact of any mode.")
-    approach_bonus: float = number(0.2, "Shaping: for nearing the head by one touching distance.")
+    approach_bonus: float = number(
+        0.2, "Shaping: the reward for nearing the head by one touching distance."
+    )
     checkpoint_steps: int = count(500, "Steps between two checkpoints.")
 
 

@@ -39,7 +39,7 @@ class Section:
     """Settings that belong together. A value out of range is refused as the section is made."""
 
     section: ClassVar[str]
-    """Its name in `--set SECTION.NAME=VALUE`."""
+    """The section's name in `--set SECTION.NAME=VALUE`."""
 
     def __post_init__(self) -> None:
         for setting in fields(self):

@@ -38,7 +38,7 @@ def take_over(run: Run) -> Perception | None:
     transfer, perception = Transfer.read(run.folder), None
     if transfer and transfer.looks is None:
         run.explore_first()
-        perception = _look(run, transfer)
+        perception = _compare_appearances(run, transfer)
     return perception if _has_agent(run) else try_carried_edges(run, perception)
 
 
@@ -83,18 +83,20 @@ def practise(run: Run, perception: Perception, agent: Edge) -> None:
         perception.review()
 
 
-def _look(run: Run, transfer: Transfer) -> Perception | None:
+def _compare_appearances(run: Run, transfer: Transfer) -> Perception | None:
     """Compare the objects' appearances with those in the other run, and train new focus models if
     they differ. Returns a `Perception` only in that case."""
     objects, perception, transfer.looks = Objects.load(run.folder.objects), None, {}
     steps = min(run.recorder.steps, run.budget.max_random_steps)
     if not objects.supply and steps >= MIN_STEPS:
         settings = run.configuration.settings
-        looks = NewAppearances(objects, transfer.profiles, run.recorder.read(), steps, settings)
-        if looks.differ():
-            transfer.looks = looks.take_up()
+        appearances = NewAppearances(
+            objects, transfer.profiles, run.recorder.read(), steps, settings
+        )
+        if appearances.differ():
+            transfer.looks = appearances.take_up()
             say(f"The game looks different. Found again: {', '.join(transfer.looks) or 'nothing'}.")
-            perception = train_focus_models(run, objects, looks.found, looks.singles)
+            perception = train_focus_models(run, objects, appearances.found, appearances.singles)
     transfer.save(run.folder)
     return perception
 

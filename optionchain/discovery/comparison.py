@@ -37,7 +37,7 @@ class Comparison:
     reason: str
 
     def to_json(self) -> dict[str, Any]:
-        """Its fields, and a `summary` in words."""
+        """The comparison's fields, and a `summary` in words."""
         old, new = (
             score_text(fmean(figures)) if figures else "not measured"
             for figures in (self.old, self.new)

@@ -52,8 +52,10 @@ class EventSearch:
         command made them before it was interrupted."""
         for edge in edges:
             verdict = self._verdicts.passed_before.get(edge.record.identity)
-            is_own = verdict and self._run.resumed and edge.record.env_steps > self._run.began_at
-            self.edges.append(SharedEdge(edge, kept=True, is_frozen=not is_own))
+            is_unfinished = (
+                verdict and self._run.resumed and edge.record.env_steps > self._run.began_at
+            )
+            self.edges.append(SharedEdge(edge, kept=True, is_frozen=not is_unfinished))
             if verdict:
                 self._verdicts.record(verdict)
 
