@@ -18,7 +18,7 @@ from rollouts.envs.environments import EnvSettings, make_parallel_env
 PONG = "PettingZoo/pong_v3"
 LEARNERS = ("race", "maddpg", "merl")
 PONG_SIDES = {"first_0": 1, "second_0": -1}
-"""Of each agent's paddle, from the middle of the screen."""
+"""The side of the screen on which each agent's paddle is: 1 for right, -1 for left."""
 
 
 def measure_pong(seed: int, episodes: int, steps: int, run_dir: Path) -> Row:
@@ -33,7 +33,7 @@ def measure_pong(seed: int, episodes: int, steps: int, run_dir: Path) -> Row:
 
 
 def _is_pong_chain(chain: OptionChain) -> bool:
-    """Its one edge from `Action` is into its own paddle, which bounces what crosses the court."""
+    """Whether the chain moves only this agent's paddle, and bounces what crosses the court."""
     edges, tracks = [chain.edge(name) for name in chain.edges], chain.tracks()
     moved = [edge.head for edge in edges if edge.tails == (ACTION,) and not isinstance(edge, Agent)]
     bounced = [edge.head for edge in edges if edge.kind.form == "bounce"]

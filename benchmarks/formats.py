@@ -19,7 +19,7 @@ STEPS = 3000
 
 
 def measure_formats(steps: int = STEPS, env_id: str = DEFAULT_ENV) -> list[Row]:
-    """For each format: whether random play comes back as it was, its size, and the seconds."""
+    """Check that random play comes back from each format unchanged, and give size and time."""
     rows = []
     for form in FORMATS:
         with tempfile.TemporaryDirectory() as scratch:

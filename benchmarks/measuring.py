@@ -1,4 +1,4 @@
-"""What the parts are made of: commands that are timed, and rows of the table."""
+"""Helpers for the parts: running and timing commands, and making rows of the table."""
 
 import json
 import os
@@ -48,7 +48,10 @@ def timed_training(
 
 
 def find_run(env_id: str, seed: int, runs: Path, any_seed: bool = False) -> Path:
-    """With `any_seed`, a lone run serves whatever its seed: for parts that report one seed."""
+    """Find the environment's run with that seed in `runs`.
+
+    With `any_seed`, an environment's only run is accepted whatever its seed.
+    """
     folders = [RunFolder.open(path.parent) for path in sorted(runs.rglob(RUN_FILE))]
     found = [folder for folder in folders if folder.env.env_id == env_id]
     if len(found) > 1 or not any_seed:
@@ -61,7 +64,7 @@ def find_run(env_id: str, seed: int, runs: Path, any_seed: bool = False) -> Path
 
 
 def timed(name: str, *flags: object) -> Row:
-    """Run a command as a process of its own, start-up included. Gives its result too."""
+    """Run a command in a new process. Returns its JSON result, with its time and memory."""
     if not hasattr(os, "wait4"):
         raise UsageError("The benchmark measures memory in a way that needs Linux or macOS.")
     words, started = [name, "--json", *map(str, flags)], time.perf_counter()

@@ -26,10 +26,11 @@ ARCADE_GRAPH = {
 """The form and the head of each true edge."""
 ARCADE_STEPS = 50_000
 PLAYED_STEPS = 2000
-"""Of each option, of random play and of each constant action."""
+"""Steps played by each option, by random play and by each constant action."""
 FACTOR, MIN_EVENTS = 2, 5
-"""An option counts if it changes the number of events by that factor, and the larger of the two
-numbers is at least so many."""
+"""An option is skilled if it changes the number of events by `FACTOR`, against the best baseline,
+and the larger of the two numbers is at least `MIN_EVENTS`.
+"""
 
 Behaviour = Callable[[Game], Callable[[np.ndarray], int]]
 
@@ -38,7 +39,9 @@ def arcade_graph(chain: OptionChain) -> list[tuple[str, str]]:
     """The form of each edge below `Reward`, and what its head truly is, known by its grey."""
     assert chain.objects.catalogue
     names = {level: name for name, (level, _, _) in APPEARANCES.items()}
-    true = {own: names.get(c.colour[0], own) for own, c in chain.objects.catalogue.classes.items()}
+    true = {
+        name: names.get(c.colour[0], name) for name, c in chain.objects.catalogue.classes.items()
+    }
     edges = (chain.edge(name) for name in chain.edges)
     return [
         (edge.kind.form, true.get(edge.head, edge.head))
@@ -93,9 +96,11 @@ def skill_rows(runs: list[Row]) -> list[Row]:
     return rows
 
 
-def _option_row(edge: Edge, own: Tracks, baselines: list[Tracks]) -> Row:
+def _option_row(edge: Edge, played: Tracks, baselines: list[Tracks]) -> Row:
     reward = edge.rewards[0]
-    events, *others = (int((reward.changes_in(tracks) >= 0).sum()) for tracks in (own, *baselines))
+    events, *others = (
+        int((reward.changes_in(tracks) >= 0).sum()) for tracks in (played, *baselines)
+    )
     baseline = max(others) if reward.sign > 0 else min(others)
     more, fewer = (events, baseline) if reward.sign > 0 else (baseline, events)
     counts = more >= max(FACTOR * fewer, MIN_EVENTS)
@@ -115,7 +120,7 @@ def _option(chain: OptionChain, edge: Edge, seed: int) -> Behaviour:
 
 
 def _play(chain: OptionChain, edges: list[Edge], behaviour: Behaviour, seed: int) -> Tracks:
-    """With all that the rewards of those edges watch."""
+    """Play the behaviour, and track every object that the edges' rewards read."""
     tracker = chain.objects.tracker([name for edge in edges for name in edge.objects], scenes=True)
     seen, actions, starts = [], [], []
     with chain.make_env() as env:

@@ -20,6 +20,7 @@ from options.distillation.methods import METHODS
 from options.play.executor import Executor, Runner
 from rollouts import open_rollouts
 from rollouts.envs.domains import MINI_BREAKOUT
+from rollouts.envs.environments import DEFAULT_ENV
 from rollouts.scenes import Scenes
 
 TIMED_STEPS, REPEATS = 1500, 3
@@ -48,8 +49,11 @@ class _Replay:
 
 
 def decision_seconds(run_dir: Path, frames: list[np.ndarray]) -> Row:
-    """The mean time, in the best of a few passes, of the top edge's `model` on one state, and of
-    a `whole` step but for vision: the state, the ends of options, serving and the edges below."""
+    """CPU seconds per decision, as the best of a few passes over the frames.
+
+    `model` is the top edge's model on one state. `whole` is a whole step without vision: making the
+    state, ending options, serving, and the edges below.
+    """
     chain = OptionChain.load(run_dir)
     edge = chain.edge()
     tracker = edge.tracker(chain.objects)
@@ -80,7 +84,7 @@ def _latest_frames(run_dir: Path) -> list[np.ndarray]:
 
 
 def _record_teacher(teacher: Path, seed: int, steps: int, root: Path) -> tuple[object, ...]:
-    """Gives the flags with which `distill` learns from the recording, and `steps` further steps."""
+    """Record the teacher. Returns `distill`'s flags to learn from that and `steps` more."""
     shown, dataset = root / "shown", root / "shown.npz"
     given = "--run-dir", teacher, "--seed", seed
     length = min(DEMONSTRATED_STEPS, steps // 2)
@@ -90,10 +94,10 @@ def _record_teacher(teacher: Path, seed: int, steps: int, root: Path) -> tuple[o
     return *given, "--dataset", dataset, "--max-steps", length + steps
 
 
-def measure_students(env_id: str, seed: int, episodes: int, steps: int, root: Path) -> Row:
-    """On Breakout: the teacher of `train_edge`, its default and flat students, and its clone."""
+def measure_students(seed: int, episodes: int, steps: int, root: Path) -> Row:
+    """Compare a teacher from `train_edge` with its default, flat and cloned students."""
     teacher = root / "teacher"
-    runs = {"teacher": timed_training("train-edge", env_id, seed, steps, teacher)}
+    runs = {"teacher": timed_training("train-edge", DEFAULT_ENV, seed, steps, teacher)}
     for name, flags in (("student", []), ("flat student", ["--flatten"])):
         runs[name] = timed(
             "distill", "--run-dir", teacher, "--out", root / name, "--seed", seed, *flags
@@ -111,18 +115,22 @@ def student_rows(seeds: list[Row]) -> list[Row]:
     rows = [table_row("Teacher: score", (runs["teacher"]["mean"] for runs in seeds), ".0f")]
     for name, has_target in (("student", True), ("flat student", False)):
         pairs = [(runs[name], runs["teacher"]) for runs in seeds]
-        shares = (own["mean"] / teacher["mean"] for own, teacher in pairs)
+        shares = (student["mean"] / teacher["mean"] for student, teacher in pairs)
         rows += [
-            table_row(f"The {name}: score", (own["mean"] for own, _ in pairs), ".0f"),
+            table_row(f"The {name}: score", (student["mean"] for student, _ in pairs), ".0f"),
             table_row(
                 f"The {name}: share of its teacher's", shares, ".0%", 0.9 if has_target else None
             ),
             table_row(
-                f"The {name}: CPU seconds to train", (own["cpu_seconds"] for own, _ in pairs), ".0f"
+                f"The {name}: CPU seconds to train",
+                (student["cpu_seconds"] for student, _ in pairs),
+                ".0f",
             ),
         ]
         for key, what in (("model", "its model"), ("whole", "a whole step but for vision")):
-            ratios = (own["decision"][key] / teacher["decision"][key] for own, teacher in pairs)
+            ratios = (
+                student["decision"][key] / teacher["decision"][key] for student, teacher in pairs
+            )
             most = 0.2 if has_target and key == "model" else None
             rows.append(
                 table_row(
@@ -133,7 +141,7 @@ def student_rows(seeds: list[Row]) -> list[Row]:
 
 
 def measure_methods(seed: int, episodes: int, steps: int, root: Path) -> Row:
-    """On MiniBreakout. All learn from the same recording of the teacher's play."""
+    """Compare every method on MiniBreakout. All learn from one recording of the teacher."""
     teacher = root / "teacher"
     runs = {"teacher": timed_training("train-edge", MINI_BREAKOUT, seed, steps, teacher)}
     given = _record_teacher(teacher, seed, steps, root)

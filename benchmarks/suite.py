@@ -17,6 +17,7 @@ from benchmarks import (
     recipes,
     skills,
     students,
+    timing,
     transfer,
     vision,
 )
@@ -32,7 +33,7 @@ from rollouts.util.workers import Workers
 
 DEFAULT_PARTS = (
     *("breakout", "variants", "champ", "arcade", *chains.CASES, "objects"),
-    *("learners", "recipe", "students", "methods", "formats"),
+    *("learners", "recipe", "students", "methods", "formats", "timing"),
 )
 PARTS_ON_TRAINED_RUNS = ("skills", "transfer", "vision")
 """The parts that measure the Atari runs in the folder `--runs`."""
@@ -113,6 +114,10 @@ def _training_parts(request: Request) -> dict[str, Part]:
             for seed in request.seeds
         }
 
+    def first_seed(name: str, measure: Callable[..., Any], steps: int) -> dict[str, Measure]:
+        steps = request.max_steps or steps
+        return {name: partial(measure, request.seeds[0], request.episodes, steps)}
+
     def each_case(
         name: str, measure: Callable[..., Any], cases: Sequence[str], steps: int
     ) -> dict[str, Measure]:
@@ -146,7 +151,7 @@ def _training_parts(request: Request) -> dict[str, Part]:
             each_case("other-env", recipes.measure_environment, recipes.ENVIRONMENTS, short),
             recipes.environment_rows,
         ),
-        "agents-pong": Part(each_seed("pong", agents.measure_pong, long), agents.pong_rows),
+        "agents-pong": Part(first_seed("pong", agents.measure_pong, long), agents.pong_rows),
         "agents-doubles": Part(
             each_case("doubles", agents.measure_doubles, agents.LEARNERS, long), agents.doubles_rows
         ),
@@ -159,13 +164,15 @@ def _training_parts(request: Request) -> dict[str, Part]:
             learners.recipe_rows,
         ),
         "students": Part(
-            each_case("students", students.measure_students, [DEFAULT_ENV], short),
-            students.student_rows,
+            first_seed("students", students.measure_students, short), students.student_rows
         ),
         "methods": Part(
-            each_seed("methods", students.measure_methods, short), students.method_rows
+            first_seed("methods", students.measure_methods, short), students.method_rows
         ),
         "formats": Part({"formats": lambda _: formats.measure_formats()}, lambda jobs: jobs[0]),
+        "timing": Part(
+            {"timing": partial(timing.measure_timing, request.seeds[0])}, timing.timing_rows
+        ),
     }
 
 

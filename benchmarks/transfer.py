@@ -15,7 +15,7 @@ class Variant(NamedTuple):
     kept: float | None = None
     """The target for the share of its score that the chain keeps with no step."""
     regained: float | None = None
-    """The same after `STEPS`."""
+    """The target for the share of its score that the chain has after `STEPS` of training."""
 
 
 VARIANTS = {
@@ -44,19 +44,19 @@ def measure_transfer(source: Path, game: str, seed: int, episodes: int, folder: 
 
 
 def transfer_rows(runs: list[Row]) -> list[Row]:
-    """A share is of the means over the seeds."""
+    """Each share is the variant's mean score over the seeds, divided by the game's."""
     rows = []
     for game in dict.fromkeys(run["game"] for run in runs):
-        own = [run for run in runs if run["game"] == game]
-        whole = sum(run["source"] for run in own)
-        rows.append(table_row(f"{game}: score", (run["source"] for run in own), ".1f"))
+        seeds = [run for run in runs if run["game"] == game]
+        whole = sum(run["source"] for run in seeds)
+        rows.append(table_row(f"{game}: score", (run["source"] for run in seeds), ".1f"))
         for name, variant in VARIANTS[game].items():
             for start, words, least in (
                 ("none", "with no step", variant.kept),
                 ("transfer", f"after {STEPS:,} steps", variant.regained),
                 ("nothing", f"after {STEPS:,} steps from nothing", None),
             ):
-                what, scores = f"{game}, {name}, {words}", [run[name][start] for run in own]
+                what, scores = f"{game}, {name}, {words}", [run[name][start] for run in seeds]
                 rows.append(table_row(f"{what}: score", scores, ".1f"))
                 rows.append(table_row(f"{what}: share", [sum(scores) / (whole or 1)], ".0%", least))
     return rows

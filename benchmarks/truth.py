@@ -20,20 +20,20 @@ HOLD = 3
 """Steps for which a paddle option is held before its motion is judged."""
 NAMES = ("Paddle", "Ball")
 TOLERANCE = 2.0
-"""Pixels, in a straight line."""
+"""Pixels from the true centre within which a sighting is right."""
 BRICK_ROWS = (55, 95)
 """Rows of the ball's centre at which it overlaps the rows of bricks."""
 PADDLE_ROW = 190.5
 PADDLE_COLUMNS = (16, 150)
 PADDLE_SPEED = 23
-"""Pixels a step."""
+"""Pixels that Breakout's paddle moves in a step."""
 NEAR = 6
 """Rows from MiniBreakout's paddle within which a ball that turns upwards was returned."""
 BRICKS = np.array([(59.5 + 6 * row, 11.5 + 8 * col) for row in range(6) for col in range(18)])
 
 
 def true_positions(game: Game) -> np.ndarray:
-    """(2, 2): the centres of the paddle and the ball. The ball's is NaN if it is not drawn."""
+    """The (2, 2) centres of the paddle and the ball. The ball's is NaN if it is not drawn."""
     return _positions_in(game.env.unwrapped)
 
 
@@ -50,7 +50,7 @@ class PooledCentres(gym.Wrapper):
     """Goes inside `MaxPool`, whose frame shows each object in two places at once."""
 
     centres: np.ndarray
-    """(2, 2): midway between those, or the one place where it is drawn only once."""
+    """The (2, 2) centres: midway between an object's two places, or its only one."""
 
     def step(self, action: int) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         before = _positions_in(self.unwrapped)
@@ -61,7 +61,7 @@ class PooledCentres(gym.Wrapper):
 
 
 def standing_bricks(frame: np.ndarray) -> np.ndarray:
-    """bool (108,): which of `BRICKS` are drawn. The ball cannot cover both ends of a gap."""
+    """Which of `BRICKS` are drawn, as bool (108,). The ball cannot hide both ends of one."""
     rows, cols = BRICKS.astype(int).T
     return np.asarray(frame[rows, cols - 3].any(axis=1) & frame[rows, cols + 4].any(axis=1))
 
@@ -79,13 +79,13 @@ class TrackedPlay:
     """N steps of an edge. Row t is the state before action t."""
 
     truth: np.ndarray
-    """(N, 2, 2): as `true_positions`."""
+    """The (N, 2, 2) centres from `true_positions`."""
     drawn: np.ndarray
-    """(N, 2, 2): the same, as the frame shows them. They differ if it is pooled."""
+    """The (N, 2, 2) centres as the frame shows them, which differ if it is pooled."""
     seen: np.ndarray
-    """(N, 2, 2): the same, from the focus models."""
+    """The (N, 2, 2) centres that the focus models found."""
     options: np.ndarray
-    """(N,): the option that was running."""
+    """The option that was running at each step, (N,)."""
 
 
 def track_play(chain: OptionChain, steps: int, seed: int, edge: str | None = None) -> TrackedPlay:
@@ -111,7 +111,10 @@ def watch_pooling(env: gym.Env) -> PooledCentres | None:
 
 
 def f_score(truth: np.ndarray, seen: np.ndarray) -> float:
-    """Of (N, 2) positions, NaN where absent. A sighting in the wrong place counts both ways."""
+    """The F-score of (N, 2) sightings, NaN where absent.
+
+    A sighting in the wrong place counts as both a false alarm and a miss.
+    """
     hits = (np.linalg.norm(truth - seen, axis=1) <= TOLERANCE).sum()
     return float(2 * hits / max((~np.isnan(truth[:, 0])).sum() + (~np.isnan(seen[:, 0])).sum(), 1))
 
@@ -141,7 +144,7 @@ def bounce_scores(chain: OptionChain, play: TrackedPlay) -> dict[str, float]:
 
 
 def return_rates(chain: OptionChain, edge: str, steps: int, seed: int) -> dict[str, float]:
-    """Of MiniBreakout's balls that came down: the shares `returned`, and returned `as_asked`.
+    """The shares of MiniBreakout's falling balls that were `returned`, and returned `as_asked`.
 
     With the lowest edge, this is the floor that random options set. Any mode then counts as asked
     for, by its chance of being drawn.
@@ -170,16 +173,16 @@ def paddle_scores(chain: OptionChain, holds: int, seed: int) -> dict[str, float]
         game = Game(env, seed)
         for _ in range(holds):
             option = rng.integers(len(rewards))
-            way = np.round(chain.edge(edge).modes.headings[option, 1])
+            direction = np.round(chain.edge(edge).modes.headings[option, 1])
             columns = [true_positions(game)[0, 1]]
             policies[option].reset()
             steps = rng.choice([1, HOLD])  # single steps vary where the holds begin
             for _ in collect(game, policies[option].act, steps):
                 columns.append(true_positions(game)[0, 1])
-            span = columns[0], columns[0] + way * HOLD * PADDLE_SPEED
+            span = columns[0], columns[0] + direction * HOLD * PADDLE_SPEED
             if steps == HOLD and PADDLE_COLUMNS[0] < min(span) <= max(span) < PADDLE_COLUMNS[1]:
                 move = columns[-1] - columns[-2]
-                outcomes[option].append(np.sign(move) * (abs(move) > TOLERANCE) == way)
+                outcomes[option].append(np.sign(move) * (abs(move) > TOLERANCE) == direction)
     return {
         r.describe(): float(np.mean(o or [False])) for r, o in zip(rewards, outcomes, strict=True)
     }

@@ -40,7 +40,7 @@ class Box(NamedTuple):
     height: int
 
     def holds(self, positions: np.ndarray) -> np.ndarray:
-        """bool (...,) for (..., 2) positions."""
+        """Whether each of (..., 2) positions lies within the widened box."""
         low = np.array([self.top, self.left]) - MARGIN
         high = low + (self.height, self.width) + 2 * MARGIN
         return np.asarray(((positions >= low) & (positions <= high)).all(axis=-1))
@@ -54,7 +54,7 @@ class Truth:
         self._game, self._name = game, name
 
     def boxes(self) -> list[Box]:
-        """Of the game's present frame."""
+        """The true boxes in the game's present frame."""
         if not self._game.steps:
             self._objects = self._ocatari.init_objects(self._name, False)
         memory = cast(ale_py.AtariEnv, self._game.env.unwrapped).ale.getRAM().astype(int)
@@ -79,25 +79,27 @@ def watch(
 
 
 def score_vision(run_dir: Path, name: str, seed: int = 0) -> Row:
-    """The share of steps with a true player in which the focus model's last sighting is within its
-    box; and, of the other things that move, precision, recall and F-score."""
+    """Score how often the player is found, and the precision and recall of other movers.
+
+    The player counts as found if the focus model's last sighting is within its true box.
+    """
     chain, player = OptionChain.load(run_dir), PLAYERS.get(name, "Player")
     held, inside, still = np.full(2, np.nan), [], dict[int, tuple[Box, int]]()
     hits = true = seen = 0
     for boxes, sighting, instances in watch(chain, name, seed):
         if len(sighting.positions) and not np.isnan(sighting.positions[0, 0]):
             held = sighting.positions[0]
-        own = next((box for box in boxes if box.category == player), None)
-        if own:
-            inside.append(own.holds(held))
+        player_box = next((box for box in boxes if box.category == player), None)
+        if player_box:
+            inside.append(player_box.holds(held))
         before, still = still, {}
         for box in boxes:
             old, steps = before.get(box.slot, (box, SETTLED))
             still[box.slot] = box, steps + 1 if old[2:4] == box[2:4] else 0
-        moving = [box for box, steps in still.values() if steps < SETTLED and box is not own]
+        moving = [box for box, steps in still.values() if steps < SETTLED and box is not player_box]
         found = instances[(instances["label"] >= 0) & (instances["still"] < SETTLED)]
         places = positions_of(found[found["unseen"] == 0])
-        places = places[~own.holds(places)] if own else places
+        places = places[~player_box.holds(places)] if player_box else places
         fits = np.reshape([box.holds(places) for box in moving], (len(moving), len(places)))
         hits += int(fits[linear_sum_assignment(fits, maximize=True)].sum())
         true, seen = true + len(moving), seen + len(places)

@@ -10,6 +10,8 @@ from test_version_1 import DATA, STORED_RUN
 from benchmarks.command_line import main
 from benchmarks.measuring import find_run
 from benchmarks.suite import Request, run_benchmark
+from benchmarks.timing import timing_rows
+from benchmarks.timing.commands import commands
 from benchmarks.truth import (
     BRICKS,
     f_score,
@@ -19,6 +21,7 @@ from benchmarks.truth import (
     watch_pooling,
 )
 from benchmarks.variants import VARIANTS, variant_id
+from optionchain.cli.arguments import COMMANDS
 from options import OptionChain
 from rollouts.envs.environments import EnvSettings, make_env
 from rollouts.envs.game import Game
@@ -90,6 +93,20 @@ def test_a_bad_flag_is_refused_before_anything_is_measured(flags, message, capsy
     monkeypatch.setattr("benchmarks.suite.Workers", None)
     assert main(flags.split()) == 2
     assert message in capsys.readouterr().err
+
+
+def test_timing_leaves_out_no_command():
+    assert {*commands(inputs=None), "settings"} == set(COMMANDS)
+
+
+def test_timing_flags_a_call_that_grows_faster_than_its_input():
+    def timing(seconds):
+        baseline = {"baseline": "reading", "baseline_seconds": 2}
+        return {"call": "f", "sizes": [1, 10], "seconds": seconds, **baseline}
+
+    rows = timing_rows([[timing([1, 10]), timing([1, 28])]])
+    assert [row["met"] for row in rows if row["target"]] == [True, False]
+    assert [row["measured"] for row in rows if "over reading" in row["what"]] == ["5.0", "14.0"]
 
 
 def test_true_positions_are_where_the_pixels_are():

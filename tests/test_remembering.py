@@ -199,7 +199,7 @@ def test_runs_that_differ_in_more_than_their_seeds_form_no_group():
         seeded(1, origin="another run"),
         seeded(1, net_params={"threshold": 0.25}),
         seeded(1, in_bits(QUICKEST_PRECISION)),  # beside a precision that is not known
-        replace(seeded(1), own_kinds=["my_parts:Kind"]),
+        replace(seeded(1), user_kinds=["my_parts:Kind"]),
         replace(seeded(1), imports=["some rollouts"]),
     ):
         assert not together(seeded(0), other)

@@ -1,1 +1,1 @@
-"""One self-contained HTML page on a run, on several, or on sweeps' results. `page` fills it."""
+"""A self-contained HTML page on one run, on several, or on sweeps' results. Begin at `page.py`."""

@@ -13,10 +13,10 @@ from optionchain.report.scores import CONFIDENCE
 
 RESAMPLES = 2000
 THRESHOLDS = np.linspace(0, 8, 321)
-"""The normalised scores of a performance profile."""
+"""The normalised scores at which a performance profile is computed."""
 
 Runs = Sequence[np.ndarray]
-"""Each may have leading axes, of resamples, which a statistic keeps."""
+"""Each game's scores. Seeds are the last axis; a statistic keeps any axis of resamples."""
 
 
 def _game_means(runs: Runs) -> np.ndarray:
@@ -44,14 +44,15 @@ def above_human(runs: Runs) -> int:
 
 
 def profile(runs: Runs) -> np.ndarray:
-    """(thresholds,): the share of runs that score more than each, with all games weighed alike."""
-    return sum((seeds[..., None] > THRESHOLDS).mean(axis=-2) for seeds in runs) / np.array(
-        len(runs)
-    )
+    """The (thresholds,) shares of runs that score above `THRESHOLDS`, averaged over games."""
+    return np.mean([(seeds[..., None] > THRESHOLDS).mean(axis=-2) for seeds in runs], axis=0)
 
 
 def interval(statistic: Callable[[Runs], np.ndarray], runs: Runs) -> np.ndarray | None:
-    """Low and high percentiles, with each game's seeds drawn again; if all have two or more."""
+    """The statistic's bootstrap interval, from resampling the seeds within each game.
+
+    Returns None unless every game has two seeds or more.
+    """
     if min(map(len, runs)) < 2:
         return None
     rng = np.random.default_rng(0)

@@ -14,13 +14,19 @@ from optionchain.report import clips
 from optionchain.report.saved_run import SavedRun
 from rollouts.scenes import DISPLAY
 
-SURVEYED_STEPS, FRAMES, LISTED = 300, 3, 8
+SURVEYED_STEPS = 300
+"""Candidates are looked for in this many of the run's first steps."""
+FRAMES = 3
+"""The number of frames that are shown."""
+LISTED = 8
+"""The most unnamed candidates that are listed."""
 UNNAMED = "#aab2be"
+"""The colour of the box around a candidate that is no named object."""
 
 
 @dataclass(frozen=True)
 class Unnamed:
-    look: str
+    appearance: str
     step: int
     row: int
     col: int
@@ -29,14 +35,14 @@ class Unnamed:
 @dataclass(frozen=True)
 class Candidates:
     frames: dict[int, str]
-    """By step: a picture, as a `data:` address."""
+    """Each shown frame as a `data:` address, by its step."""
     unnamed: list[Unnamed]
-    """In those: one of each look, those that move first."""
+    """One unnamed candidate of each appearance in the shown frames, the moving ones first."""
     cause: str | None
 
     @classmethod
     def of(cls, run: SavedRun) -> "Candidates | None":
-        """None if the run has no frames, or no vision."""
+        """Survey the run's first steps. Returns None if it has no frames or uses no vision."""
         rollouts, objects = run.rollouts, run.objects
         if not rollouts or run.folder.env.objects:
             return None
@@ -57,7 +63,7 @@ class Candidates:
 def _colours(
     found: Survey, objects: Objects | None, frames: dict[int, np.ndarray]
 ) -> dict[int, str]:
-    """For each sighting in those steps: the mark of its object, or `UNNAMED`."""
+    """The box colour of each sighting in `frames`, by its row in `found.seen`."""
     rows = np.flatnonzero(np.isin(found.seen.steps, list(frames)))
     colours = dict.fromkeys(rows.tolist(), UNNAMED)
     if not objects:
@@ -79,12 +85,11 @@ def _marked(frame: np.ndarray, found: Survey, step: int, colours: dict[int, str]
     picture, zoom = clips.enlarged(frame)
     for row, colour in colours.items():
         if found.seen.steps[row] == step:
-            centre, half = (
-                (found.seen.positions[row] + 0.5) * zoom,
-                found.seen.sizes[row] * zoom / 2,
-            )
+            centre = (found.seen.positions[row] + 0.5) * zoom
+            half = found.seen.sizes[row] * zoom / 2
             corners = np.array([centre - half - 3, centre + half + 2], int)[:, ::-1].tolist()
-            cv2.rectangle(picture, corners[0], corners[1], getrgb(colour), 1 + (colour != UNNAMED))
+            thickness = 1 if colour == UNNAMED else 2
+            cv2.rectangle(picture, corners[0], corners[1], getrgb(colour), thickness)
     return clips.still(picture)
 
 
@@ -92,26 +97,28 @@ def _unnamed(found: Survey, colours: dict[int, str]) -> list[Unnamed]:
     seen, listed = found.seen, dict[str, Unnamed]()
     rows = [row for row in colours if colours[row] == UNNAMED and found.labels[row] != DISPLAY]
     for row in sorted(rows, key=lambda row: not seen.travels[row]):
-        one, way = seen.instances[row], "moves" if seen.travels[row] else "stays in its place"
+        one = seen.instances[row]
+        motion = "moves" if seen.travels[row] else "stays in its place"
         colour = colour_name(one[["red", "green", "blue"]].tolist())
-        look = f"{colour}, {one['height']}x{one['width']}, {way}"
+        appearance = f"{colour}, {one['height']}x{one['width']}, {motion}"
         place = seen.positions[row].round().astype(int).tolist()
-        listed.setdefault(look, Unnamed(look, int(seen.steps[row]), *place))
+        listed.setdefault(appearance, Unnamed(appearance, int(seen.steps[row]), *place))
     return list(listed.values())[:LISTED]
 
 
 def _cause(run: SavedRun) -> str | None:
-    """Of a run that has found little."""
+    """The likely reason why the run has found few objects, or None if it has found enough."""
     assert run.rollouts
     if len(run.rollouts) < MIN_STEPS:
         return "The run has too few steps to find anything."
-    if not run.objects or not run.objects.player:
-        cause = f"No player was found. {NO_PLAYER_ADVICE}"
+    if not run.objects:
         stopped = "The run has saved no objects: its command was interrupted, or ended in an error."
-        return cause if run.objects else f"{stopped} {NO_PLAYER_ADVICE}"
+        return f"{stopped} {NO_PLAYER_ADVICE}"
+    if not run.objects.player:
+        return f"No player was found. {NO_PLAYER_ADVICE}"
     if len(run.objects.names) == 1:
         return (
-            "Only the player was found. Random play may not have shown the rest. Or that stands "
-            "still, and was taken for scenery: edit_objects can --add it."
+            "Only the player was found. Random play may not have shown the other objects. An "
+            "object that stands still is taken for scenery: edit_objects can --add it."
         )
     return None

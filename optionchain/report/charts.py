@@ -24,10 +24,10 @@ COLOURS = (
     *("#2563eb", "#e8710a", "#12926b", "#c2368f", "#7c5ce0"),
     *("#b08900", "#0e9bb5", "#d13b3b", "#66788a"),
 )
-"""Of options, of stages and of groups of runs, each counted from the first."""
+"""The colours of options, of stages and of groups of runs, in order."""
 INK, MUTED, RULE = "#1c2430", "#5b6676", "#e3e7ed"
 WIDTH = 5.0
-"""Inches. Two charts fit side by side on a desktop, and one can be read on a phone."""
+"""A chart's width in inches. Two fit side by side on a desktop, and one on a phone."""
 STYLE: dict = {
     "font.size": 10.5,
     "svg.hashsalt": "optionchain",  # so that the same run gives the same page
@@ -60,7 +60,10 @@ def colour(index: int) -> str:
 def learning_curve(
     games: Games, spans: Sequence[tuple[int, int, int]], published: Published | None
 ) -> str:
-    """Each training game's score. `spans` are the stages: first step, last step and colour."""
+    """Plot each training game's score over the stages.
+
+    `spans` holds each stage's first step, last step and colour index.
+    """
     figure, axes = _score_axes(published)
     for first, last, index in spans:
         axes.axvspan(first, last, color=colour(index), alpha=0.09, linewidth=0)
@@ -83,7 +86,10 @@ def learning_curve(
 def group_curves(
     curves: dict[int, tuple[np.ndarray, Estimate]], published: Published | None
 ) -> str:
-    """By the number of its colour, each group's (points,) steps and its mean score there."""
+    """Plot each group's mean score against steps.
+
+    `curves` maps a group's colour index to its (points,) steps and its scores there.
+    """
     figure, axes = _score_axes(published)
     for index, (steps, score) in curves.items():
         axes.plot(steps, score.mean, color=colour(index), lw=1.8)
@@ -100,7 +106,11 @@ def group_curves(
 def performance_profiles(
     ours: dict[int, tuple[np.ndarray, np.ndarray | None]], published: dict[str, np.ndarray]
 ) -> str:
-    """(thresholds,) shares: ours by the number of their colour, with any (2, thresholds) band."""
+    """Plot the share of runs above each normalised score.
+
+    `ours` maps a colour index to (thresholds,) shares and their (2, thresholds) interval, if any.
+    `published` maps an agent's name to its shares.
+    """
     figure = Figure((WIDTH, 3.7))
     axes = figure.subplots()
     for (agent, shares), style in zip(published.items(), cycle((":", "--", "-."))):
@@ -121,7 +131,10 @@ def performance_profiles(
 
 @matplotlib.rc_context(STYLE)
 def game_scores(ours: dict[str, np.ndarray], agent: str, published: dict[str, np.ndarray]) -> str:
-    """Normalised scores by game of the suite, the best first: (seeds,) of ours, (1,) of `agent`."""
+    """Plot each game's normalised scores, the best game first.
+
+    `ours` has (seeds,) scores for each game, and `published` the (1,) score of `agent`.
+    """
     games = sorted(ours, key=lambda game: -ours[game].mean())
     figure = Figure((2 * WIDTH, 4.3))
     axes = figure.subplots()
@@ -148,7 +161,7 @@ def game_scores(ours: dict[str, np.ndarray], agent: str, published: dict[str, np
 
 @matplotlib.rc_context(STYLE)
 def edge_curve(curve: dict[str, np.ndarray]) -> str:
-    """A panel for each kind of column that `spending.edge_curves` found."""
+    """Plot an edge's training curve, with a panel for each of `CURVE_PANELS` that has data."""
     panels = {title: lines for title, lines in CURVE_PANELS.items() if lines.keys() & curve.keys()}
     figure = Figure((WIDTH, 0.8 + 1.2 * len(panels)))
     column = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
@@ -171,9 +184,10 @@ def edge_curve(curve: dict[str, np.ndarray]) -> str:
 def trajectory(
     frame: np.ndarray, path: np.ndarray, starts: np.ndarray, first: int, changes: np.ndarray
 ) -> str:
-    """An (N, 2) path from step `first`, on its frame and against time, with (C,) changepoints.
+    """Draw an (N, 2) path on its frame and against time, with (C,) changepoints marked.
 
-    The line breaks where the object is absent, and at the bool (N,) `starts` of games.
+    The path begins at step `first`. The line breaks where the object is absent, and at the
+    bool (N,) `starts` of games.
     """
     steps = first + np.arange(len(path))
     line = np.insert(np.column_stack([steps, path]), np.flatnonzero(starts), np.nan, axis=0)
@@ -199,7 +213,7 @@ def trajectory(
 
 @matplotlib.rc_context(STYLE)
 def mode_arrows(modes: Modes, velocities: np.ndarray, labels: np.ndarray) -> str:
-    """Each mode's usual velocity, over (S, 2) measured ones with their (S,) modes."""
+    """Draw each mode's velocity as an arrow, over (S, 2) measured velocities and their modes."""
     figure = Figure((3.5, 3.5))
     axes = figure.subplots()
     reach = 1.45 * max(modes.speeds.max(), 1)
@@ -214,7 +228,7 @@ def mode_arrows(modes: Modes, velocities: np.ndarray, labels: np.ndarray) -> str
         badge = {"boxstyle": "circle,pad=0.2", "color": colour(mode)}
         axes.text(col, row, str(mode), color="white", ha="center", va="center", bbox=badge, size=9)
     axes.set(xlim=(-reach, reach), ylim=(reach, -reach), aspect="equal")
-    axes.set(xlabel="columns a step", ylabel="rows a step")
+    axes.set(xlabel="columns per step", ylabel="rows per step")
     axes.locator_params(nbins=5)
     return _svg(figure)
 

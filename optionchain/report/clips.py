@@ -20,18 +20,18 @@ TRAIL = 6
 """Steps for which an object's path stays drawn."""
 LAST_FRAME_MS = 900
 MARK_COLOURS = ("#00e5ff", "#ffe600", "#ff5cf4", "#5cff6b", "#ff9d2e", "#9db4ff", "#ffffff")
-"""Of the objects, in order. They are bright, since they are drawn on the game."""
+"""The colours of the objects' marks, in order. Bright colours stand out on a game."""
 
 
 @dataclass(frozen=True)
 class Clip:
     moving: str
     still: str
-    """One frame of it, for readers who have asked their browser for less motion."""
+    """One frame of the clip, for readers who have asked their browser for less motion."""
     first: int
     last: int
     shown: int
-    """Steps of the run: its first, its last, and that of `still`."""
+    """The step that `still` shows. Like `first` and `last`, it counts from the run's start."""
 
 
 def data_address(kind: str, content: bytes) -> str:
@@ -39,7 +39,7 @@ def data_address(kind: str, content: bytes) -> str:
 
 
 def mark_colours(objects: Objects) -> dict[str, str]:
-    """Colours repeat where there are many classes, but never the first, which is the player's."""
+    """Each object's colour. Colours may repeat, except the first, which is the player's."""
     first, *others = MARK_COLOURS
     return dict(zip(objects.names, chain([first], cycle(others)), strict=False))
 
@@ -53,7 +53,7 @@ def columns_of(footage: Footage, objects: Objects, name: str) -> np.ndarray:
 
 
 def still(frame: np.ndarray) -> str:
-    """A uint8 (H, W, C) frame as it is."""
+    """Encode a uint8 (H, W, C) frame as a PNG `data:` address."""
     return data_address("png", iio.imwrite("<bytes>", in_colour(frame), extension=".png"))
 
 
@@ -62,14 +62,17 @@ def in_colour(frame: np.ndarray) -> np.ndarray:
 
 
 def enlarged(frame: np.ndarray) -> tuple[np.ndarray, float]:
-    """In colour, and as near to `SIDE` as a whole factor goes; with that factor."""
+    """Scale a frame, in colour, to at most `SIDE` pixels. Returns it and the factor.
+
+    A frame that is enlarged gets a whole factor, so that its pixels stay square.
+    """
     zoom = SIDE // max(frame.shape) or SIDE / max(frame.shape)
     nearest = cv2.INTER_NEAREST
     return cv2.resize(in_colour(frame), None, fx=zoom, fy=zoom, interpolation=nearest), zoom
 
 
 def crop(footage: Footage, objects: Objects, name: str) -> str | None:
-    """The object at the middle one of its sightings. None if it is never seen."""
+    """A picture of the object, from halfway through its sightings. None if it is never seen."""
     columns = columns_of(footage, objects, name)
     sightings = np.argwhere(footage.tracks.attributes[:, columns])
     if not len(sightings):
@@ -93,7 +96,10 @@ def clip(
     milliseconds: int,
     rewarded: np.ndarray | None = None,
 ) -> Clip:
-    """The footage with the named objects marked, and a border on the bool (N,) `rewarded` steps."""
+    """Animate the footage with the named objects marked.
+
+    The bool (N,) `rewarded` steps get a green border.
+    """
     pictures = [
         marked(frame, footage[max(step - TRAIL, 0) : step + 1], objects, names)
         for step, frame in enumerate(footage.frames())
@@ -120,9 +126,11 @@ def clip(
 
 
 def marked(frame: np.ndarray, lately: Footage, objects: Objects, names: list[str]) -> np.ndarray:
-    """The last frame of `lately`, enlarged and in colour: a box around each object that moves,
-    the trail of each with a focus model, a dot on each instance of a grid, and a ring where
-    one has just gone."""
+    """Enlarge `frame`, the last of the footage `lately`, and mark the named objects on it.
+
+    An object that moves gets a box, and a single object also its trail. An instance of a grid gets
+    a dot, or a ring if it has just vanished.
+    """
     picture, zoom = enlarged(frame)
     tracks, colours = lately.tracks, mark_colours(objects)
     for name in names:

@@ -1,4 +1,4 @@
-"""Several runs: which are seeds of one experiment, and what those give together."""
+"""Grouping runs that are seeds of one experiment, and averaging over each group."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ class Evaluation:
     distinct_games: int = 0
     cut_short: int = 0
     problem: str | None = None
-    """Why it played none. A report shows this, so it names the run's folder without its path."""
+    """Why the run played no game. A report shows this, so the run's path is cut to its name."""
 
     def __post_init__(self) -> None:
         if self.problem and (folder := Path(self.run_dir)).is_absolute():
@@ -34,7 +34,7 @@ class Evaluation:
 
 
 def ranked(evaluations: Sequence[Evaluation]) -> list[Evaluation]:
-    """By environment, the best first, and last those that could not play."""
+    """Sort by environment and then by score, the best first. Runs that could not play go last."""
     return sorted(evaluations, key=lambda each: (each.env, each.mean is None, -(each.mean or 0)))
 
 
@@ -44,16 +44,16 @@ class Group:
 
     runs: list[SavedRun]
     evaluations: list[Evaluation]
-    """One for each run."""
+    """The evaluation of each of `runs`."""
 
     @property
     def score(self) -> Estimate | None:
-        """None unless every run has one: leaving out a seed would bias the rest."""
+        """The mean over seeds. None if a run has no score, since the rest would be biased."""
         scores = [each.mean for each in self.evaluations if each.mean is not None]
         return Estimate.of(scores) if len(scores) == len(self.runs) else None
 
     def curve(self) -> tuple[np.ndarray, Estimate] | None:
-        """(points,) steps that all the runs cover, and the mean of their running means there."""
+        """The (points,) steps that every run covers, and the runs' mean training score at each."""
         games = [run.games for run in self.runs]
         if not all(games):
             return None
@@ -66,7 +66,7 @@ class Group:
 
 
 def group_runs(evaluated: Sequence[tuple[SavedRun, Evaluation]]) -> list[Group]:
-    """Each run joins the first group with all of whose runs it agrees. The best comes first."""
+    """Put each run in the first group whose experiment it repeats. The best group comes first."""
     groups: list[Group] = []
     for run, evaluation in evaluated:
         home = next((g for g in groups if all(_other_seed(run, other) for other in g.runs)), None)
@@ -81,8 +81,8 @@ def group_runs(evaluated: Sequence[tuple[SavedRun, Evaluation]]) -> list[Group]:
 def _other_seed(a: SavedRun, b: SavedRun) -> bool:
     """Whether two runs are the same experiment with different seeds.
 
-    One seed may keep an edge that another rejects. That is a result and no setting, so below the
-    top only the kinds of edge that both have are compared.
+    One seed may keep an edge that another rejects. Such a difference is a result and not a
+    setting, so below the top edge only the kinds of edge that both runs have are compared.
     """
     ours, theirs = ({type(e.kind): _training(e) for e in run.edges} for run in (a, b))
     return (
@@ -101,13 +101,13 @@ def _began_alike(a: SavedRun, b: SavedRun) -> bool:
 
 
 def _training(edge: Edge) -> tuple[object, ...]:
-    """How an edge was trained. If it has not recorded its precision, no default stands in."""
+    """How an edge was trained. An unrecorded precision is None, and not the default."""
     precision = edge.settings.values.get("values", {}).get("precision")
     return edge.record.config, edge.settings.in_full(SECTIONS).values, precision
 
 
 def _experiment(run: SavedRun) -> tuple[object, ...]:
-    """All that defines a run, but for its seed and the training of its edges."""
+    """Everything that defines a run, except its seed and how its edges were trained."""
     folder, student, transfer, objects = run.folder, run.student, run.transfer, run.objects
     return (
         run.env,
@@ -116,7 +116,7 @@ def _experiment(run: SavedRun) -> tuple[object, ...]:
         folder.discoveries,
         folder.net_params,
         folder.origin,
-        run.own_kinds,
+        run.user_kinds,
         run.imports,
         objects and (objects.is_edited, objects.settings.in_full(VISION).values),
         student and (student.method, student.flatten, student.teacher, student.teacher_steps),

@@ -19,11 +19,13 @@ from rollouts.settings import DEFAULTS
 from rollouts.tracks import differences
 
 SHORT_STRETCH, LONG_STRETCH = 400, 1500
-"""The steps that are tracked at a time, however long the run is. Only contacts need many."""
+"""Steps of stored play that are tracked for one exhibit. Contacts are rare, so need the longer."""
 OVERLAY_STEPS = 120
+"""Steps in the clip that marks every object."""
 PATH_STEPS = 80
+"""Steps in the chart of an object's path."""
 OVERLAY_MS, OPTION_MS = 66, 130
-"""Milliseconds a frame. The first is Atari's own pace."""
+"""Milliseconds per frame of the objects' clip, at Atari's pace, and of an option's clip."""
 MOTION_CLIP, CONTACT_CLIP = (5, 0), (12, 5)
 """Steps that an option's clip shows before and after its reward."""
 
@@ -34,8 +36,10 @@ class ObjectCard:
     colour: str
     crop: str | None
     presence: float | None
-    """The share of the tracked steps in which it is seen: any one of a class, or an average
-    instance of a grid or a crowd."""
+    """The share of the tracked steps in which the object is seen.
+
+    A class counts as seen if any instance is. A grid or a crowd gets the mean over its instances.
+    """
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ class EdgeCard:
     edge: Edge
     options: list[OptionCard]
     modes: str | None
-    """A chart, for an edge that has modes."""
+    """A chart of the edge's modes, if it has any."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ class Exhibits:
     objects: list[ObjectCard] = field(default_factory=list)
     paths: list[PathCard] = field(default_factory=list)
     edges: list[EdgeCard] = field(default_factory=list)
-    """Of all but the edges into `Reward`."""
+    """A card for each edge, except the agents."""
     overlay: Clip | None = None
 
     @classmethod
@@ -97,8 +101,8 @@ class Exhibits:
             _object_cards(everything, objects),
             [card for name in objects.singles if (card := _path_card(name, everything, champ))],
             [
-                _edge_card(edge, [own, *(f for f in everything if f is not own)], objects)
-                for edge, own in zip(edges, trials, strict=True)
+                _edge_card(edge, [trial, *(f for f in everything if f is not trial)], objects)
+                for edge, trial in zip(edges, trials, strict=True)
             ],
             clips.clip(
                 best[max(stop - OVERLAY_STEPS, 0) : stop], objects, objects.names, OVERLAY_MS
@@ -120,7 +124,7 @@ def _object_cards(footage: list[Footage], objects: Objects) -> list[ObjectCard]:
 
 
 def _path_card(name: str, footage: list[Footage], champ: CHAMP) -> PathCard | None:
-    """CHAMP sees a whole stretch, to judge the noise, and the chart shows a piece of it."""
+    """Chart a piece of the object's path. CHAMP is given the whole, to estimate the noise."""
     whole = next((piece for piece in footage if piece.tracks.attribute(name).any()), None)
     if whole is None:
         return None
@@ -134,7 +138,10 @@ def _path_card(name: str, footage: list[Footage], champ: CHAMP) -> PathCard | No
 
 
 def _edge_card(edge: Edge, footage: list[Footage], objects: Objects) -> EdgeCard:
-    """`footage` is searched in order, and the first piece gives the dots among the modes."""
+    """Find a clip for each option, searching `footage` in order.
+
+    The first piece of footage also gives the measured velocities in the chart of modes.
+    """
     reach = CONTACT_CLIP if edge.uses or isinstance(edge, EventEdge) else MOTION_CLIP
     all_stats: list[OptionStats | None] = [*edge.stats] or [None] * len(edge.rewards)
     options = [

@@ -12,7 +12,7 @@ from rollouts.edges import ACTION, get_edge
 
 STALE = "stale"
 NODE_WIDTH, NODE_HEIGHT, PITCH = 132, 38, 88
-"""In the units of the SVG, as all that follows. `PITCH` is from one node to the next."""
+"""Sizes of a node in SVG units, like all lengths here. `PITCH` is the distance between nodes."""
 BULGE = 24
 """How far an arc swings out for each node that it goes down or up."""
 LABEL_ROOM = 30
@@ -24,7 +24,7 @@ class Link:
 
     name: str
     statistic: str
-    """What its evidence counts."""
+    """What the edge's evidence counts."""
     status: str
     reason: str
     evidence: Evidence | None
@@ -38,22 +38,26 @@ class Arrow:
     path: str
     """SVG path data."""
     label_at: tuple[float, float]
-    """x and y."""
+    """The x and y of the arrow's label."""
 
 
 @dataclass(frozen=True)
 class Graph:
-    """Nodes stand in one column, at x = 0, so that the graph fits a phone and no arrow crosses a
-    node. The chain runs straight down; its other edges swing left, and those not kept right."""
+    """The drawing of a run's edges.
+
+    Nodes stand in one column, at x = 0, so that the graph fits a phone and no arrow crosses a node.
+    An edge to the next node runs straight down. Other trained edges curve to the left, and edges
+    that were not kept to the right.
+    """
 
     links: list[Link]
     nodes: dict[str, float]
-    """The y of each one's centre."""
+    """The y of each node's centre."""
     reached: set[str]
     """The nodes that a kept edge leads to or from."""
     arrows: list[Arrow]
     box: tuple[float, float, float, float]
-    """Left, top, width and height."""
+    """The drawing's left, top, width and height."""
 
     @classmethod
     def of(cls, run: SavedRun) -> "Graph":
@@ -75,7 +79,7 @@ class Graph:
 
 
 def _links(run: SavedRun) -> list[Link]:
-    """A verdict speaks for an edge only while that has the very options that were tested."""
+    """List the run's edges. One that was retrained since its test is shown as untested."""
     tested = {verdict.identity: verdict for verdict in run.hypotheses if verdict.kept}
     links = []
     for edge in run.edges:
@@ -86,10 +90,8 @@ def _links(run: SavedRun) -> list[Link]:
 
 
 def _judged(verdict: Verdict, status: str) -> Link:
-    tests, statistic = (
-        (verdict.evidence, verdict.intervention, verdict.choice),
-        kind_class(verdict.kind).statistic,
-    )
+    tests = verdict.evidence, verdict.intervention, verdict.choice
+    statistic = kind_class(verdict.kind).statistic
     return Link(verdict.edge, statistic, status, verdict.reason, *tests)
 
 
@@ -106,13 +108,14 @@ def _untested(edge: Edge, status: str, run: SavedRun) -> Link:
 
 
 def _arrow(link: Link, start: float, end: float) -> Arrow:
-    """From the node whose centre is at y = `start` to that at `end`."""
+    """Lay out an arrow from the node at y = `start` to the node at y = `end`."""
     middle = (start + end) / 2
     is_dropped = link.status in (REJECTED, UNDECIDED)
     if not is_dropped and end - start == PITCH:
         return Arrow(link, f"M0 {start + NODE_HEIGHT / 2} V{end - NODE_HEIGHT / 2}", (26, middle))
     side = 1 if is_dropped else -1
-    x, bulge = side * NODE_WIDTH / 2, side * BULGE * (0.6 + abs(end - start) / PITCH)
+    x = side * NODE_WIDTH / 2
+    bulge = side * BULGE * (0.6 + abs(end - start) / PITCH)
     pull = x + bulge / 0.75  # a cubic curve goes three quarters of the way to its control points
     # Arcs leave below a node's middle and arrive above it, so that the two do not merge.
     start, end = start + NODE_HEIGHT / 5, end - NODE_HEIGHT / 5

@@ -19,13 +19,16 @@ from optionchain.report.standings import Headline, Standing
 from rollouts.util.masking import masked
 
 BEST_AGENT = "BBF"
-"""By its IQM over games."""
+"""The published agent with the highest IQM over games."""
 PROFILED_AGENTS = ("SPR", "DIAMOND", BEST_AGENT)
 SHRUNKEN = "Published agents look at a shrunken frame, and optionchain at the full 210x160 one."
 
 
 def render_page(runs: list[SavedRun], evaluations: list[Evaluation]) -> str:
-    """Runs are compared if they have an evaluation each. The agents of one run have none."""
+    """Render the runs, and compare them if `evaluations` has one for each.
+
+    The agents of one multi-agent run come with no evaluations, and are not compared.
+    """
     views = [_view(run) for run in runs]
     comparisons = _comparisons(list(zip(runs, evaluations, strict=True))) if evaluations else []
     template = _templates().get_template("page.html")
@@ -76,7 +79,7 @@ def _profiles(standings: Sequence[Standing]) -> str | None:
 
 
 def _view(run: SavedRun) -> dict[str, Any]:
-    """What `run.html` is given."""
+    """The values that the template `run.html` needs."""
     spending, published = Spending.of(run), published_for(run.folder.env)
     curve = charts.learning_curve(run.games, spending.spans(), published) if run.games else None
     return {
@@ -92,7 +95,7 @@ def _view(run: SavedRun) -> dict[str, Any]:
 
 
 def _comparisons(evaluated: list[tuple[SavedRun, Evaluation]]) -> list[dict[str, Any]]:
-    """What `comparison.html` is given: one for each environment, whose scores share an axis."""
+    """The values that the template `comparison.html` needs, for each environment."""
     comparisons = []
     for env in dict.fromkeys(run.env for run, _ in evaluated):
         groups = group_runs([(run, games) for run, games in evaluated if run.env == env])

@@ -22,7 +22,7 @@ TUNING_GAMES = (
 
 @dataclass(frozen=True)
 class Reference:
-    """Of one game."""
+    """One game's scores for random play, for a human and for each published agent."""
 
     random: float
     human: float
@@ -52,7 +52,7 @@ def _read_references() -> dict[str, Reference]:
 REFERENCES = _read_references()
 AGENTS = tuple(REFERENCES["Pong"].agents)
 _STICKY = {("Breakout", 0.25): Published(298.4, "BBF")}
-"""By game and chance of sticky actions. docs/benchmarks.md gives the source."""
+"""Published scores by game and probability of sticky actions. docs/benchmarks.md has the source."""
 
 
 def game_of(env_id: str) -> str | None:

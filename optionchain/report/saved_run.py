@@ -1,4 +1,4 @@
-"""Everything that a report reads of one run folder, whatever state that is in."""
+"""Everything that a report reads from one run folder, finished or not."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -64,21 +64,21 @@ class SavedRun:
     env_steps: int
     objects: Objects | None
     edges: list[Edge]
-    """Those that are trained and not stale, the lowest first."""
+    """The edges that are trained and not stale, the lowest first."""
     stale: list[Edge]
     hypotheses: list[Verdict]
     """The verdicts of `discover_chain`, if that has run."""
     message: str | None
-    """Why it ended without an agent."""
+    """Why `discover_chain` ended without an agent, if it did."""
     rollouts: Rollouts | None
     games: Games
     transfer: Transfer | None
     evaluation: KeptEvaluation | None
-    """If it is of an edge as that still is."""
-    own_kinds: list[str]
+    """The last kept evaluation, unless its edge has been retrained since."""
+    user_kinds: list[str]
     """The user's kinds of edge, as `module:Class`."""
     imports: list[str]
-    """The digests of the rollouts that it was given."""
+    """The digests of the rollouts that were imported into the run."""
 
     @classmethod
     def open(cls, path: Path) -> "SavedRun":
@@ -115,17 +115,17 @@ class SavedRun:
 
     @property
     def record(self) -> EdgeRecord:
-        """That of the top edge, which speaks for the run."""
+        """The top edge's record, whose seed and budget are shown as the run's."""
         return self.top.record if self.top else EdgeRecord((), EdgeConfig())
 
     @property
     def student(self) -> Student | None:
-        """Set if this run was distilled from another."""
+        """How this run was distilled from another, if it was."""
         return next((edge.record.student for edge in self.edges if edge.record.student), None)
 
     @property
     def winning_scores(self) -> list[float]:
-        """Of the strategy that won the race into `Reward`, if there was one."""
+        """The scores of the strategy that won the agent's race, if there was one."""
         return self.record.race[0].scores if self.record.race else []
 
     @property
@@ -142,9 +142,9 @@ class SavedRun:
 
     @property
     def training_score(self) -> float | None:
-        """The mean of the race's winner; without a race, that of the last training games.
+        """The mean score of the race's winner or, without a race, of the last training games.
 
-        Those are cut short, so runs are never compared by this.
+        Training games are cut short, so runs are never compared by this score.
         """
         scores = self.winning_scores or self.games.last_scores().tolist()
         return sum(scores) / len(scores) if scores else None

@@ -17,14 +17,14 @@ LAST_SHARE = 0.2
 
 @dataclass(frozen=True)
 class Games:
-    """G training games, in order. One that was still being played at the end is left out."""
+    """A run's G training games, in order. A last game that is unfinished is left out."""
 
     ends: np.ndarray
-    """(G,): the steps that the run had stored when each stopped."""
+    """The run's step count when each game stopped, (G,)."""
     scores: np.ndarray
-    """(G,), unclipped."""
+    """Each game's unclipped score, (G,)."""
     whole: np.ndarray
-    """bool (G,): True where the game ended by itself, and was not cut short."""
+    """Whether each game ended by itself and was not cut short, bool (G,)."""
 
     @classmethod
     def of(cls, rollouts: Rollouts | None) -> "Games":
@@ -38,7 +38,7 @@ class Games:
         return len(self.ends)
 
     def running_mean(self) -> np.ndarray:
-        """(G,): at each game, the mean of it and of those that ended shortly before."""
+        """At each game, the mean score of the games within the last `SMOOTHING` of the steps."""
         firsts = np.searchsorted(self.ends, self.ends - SMOOTHING * self.ends.max(initial=0))
         totals = np.append(0, np.cumsum(self.scores))
         return (totals[1:] - totals[firsts]) / (np.arange(len(self)) + 1 - firsts)
@@ -53,7 +53,7 @@ class Estimate:
 
     mean: np.ndarray
     margin: np.ndarray | None
-    """Half the width of its interval. One seed gives none."""
+    """Half the width of the mean's confidence interval. None with one seed."""
 
     @classmethod
     def of(cls, values: Sequence[float] | np.ndarray) -> "Estimate":

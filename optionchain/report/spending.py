@@ -14,7 +14,7 @@ from rollouts.storage.run_folder import CURVE
 
 CURVE_COLUMNS = ("env_steps", "success_rate", "contact_rate", "mean_reward", "game_score")
 SLACK = 0.02
-"""The share of the steps that a timeline may lack, and still say when each stage began."""
+"""The share of the steps that a timeline may lack before its stages are no longer drawn."""
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,9 @@ class Stage:
 @dataclass(frozen=True)
 class Spending:
     stages: list[Stage]
-    """In order. Names may repeat."""
+    """The run's stages, in order. Names may repeat."""
     unexplained: int
-    """Steps of the ledger that belong to none of them."""
+    """Steps in the ledger that belong to no stage."""
     timed: bool
     """Whether the run kept a timeline. If not, the stages follow from when edges were saved."""
 
@@ -45,7 +45,7 @@ class Spending:
         return sum(stage.seconds for stage in self.stages)
 
     def totals(self) -> list[Stage]:
-        """One for each name, in the order of their first turns."""
+        """Sum the stages that have the same name, in the order of their first appearance."""
         totals: dict[str, Stage] = {}
         for stage in self.stages:
             before = totals.get(stage.name, Stage(stage.name, 0))
@@ -54,7 +54,7 @@ class Spending:
         return list(totals.values())
 
     def spans(self) -> list[tuple[int, int, int]]:
-        """Each stage's first step, its last, and its place in `totals`; none if that is unsure."""
+        """Each stage's first step, last step and index in `totals`. Empty if those are unknown."""
         names, ends = [s.name for s in self.totals()], np.cumsum([s.env_steps for s in self.stages])
         if not self.stages or (self.timed and self.unexplained > SLACK * ends[-1]):
             return []
@@ -71,7 +71,7 @@ def _read_timeline(path: Path) -> list[Stage]:
 
 
 def _between_edges(run: SavedRun) -> list[Stage]:
-    """An edge is charged for all the steps since the one that was saved before it."""
+    """Stages for a run with no timeline: an edge gets the steps since the previous was saved."""
     if run.student:  # its lower edges were charged to the teacher
         return [Stage("Distillation", run.env_steps)]
     stages, spent = [], 0
@@ -83,7 +83,10 @@ def _between_edges(run: SavedRun) -> list[Stage]:
 
 
 def edge_curves(run: SavedRun) -> dict[str, dict[str, np.ndarray]]:
-    """By edge, those of the `CURVE_COLUMNS` that hold a value, (rows,); NaN for an empty cell."""
+    """Each edge's training curve, as (rows,) arrays by column. An empty cell is NaN.
+
+    Columns with no value at all are left out.
+    """
     paths = sorted(run.folder.edges.glob(f"*/{CURVE}"))
     curves = {edge_of_folder(path.parent.name): _read_curve(path) for path in paths}
     drawn = [item for item in curves.items() if "env_steps" in item[1] and len(item[1]) > 1]

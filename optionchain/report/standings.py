@@ -1,4 +1,4 @@
-"""What the rows of `results.csv` say of each label, game by game and in all."""
+"""Summaries of `results.csv` for each label: game by game, and over all games."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,7 +16,7 @@ from rollouts.errors import UsageError
 from rollouts.util.masking import masked
 
 FULL_BUDGET = 0.9
-"""The share of a budget that counts as all of it. A run may stop a little short."""
+"""A run that used this share of its budget counts as having used all of it."""
 _DEPARTURES: tuple[tuple[Callable[[Row], object], str], ...] = (
     (lambda row: row.sticky, "had sticky actions, and published agents had none"),
     (lambda row: row.max_pool is False, "saw frames without pooling (--no-max-pool)"),
@@ -25,7 +25,7 @@ _DEPARTURES: tuple[tuple[Callable[[Row], object], str], ...] = (
     (lambda row: "--record-rollouts" in row.flags, "began from given play (--record-rollouts)"),
     (lambda row: row.no_options, "were trained without options (--no-options)"),
 )
-"""Each way for a row to depart from the plain method and protocol, and its caveat."""
+"""Tests for a row that departs from the default method or protocol, each with its caveat."""
 
 
 @dataclass(frozen=True)
@@ -60,19 +60,19 @@ class Headline:
 
 @dataclass(frozen=True)
 class Summary(Headline):
-    """Of one label, as `report --json` gives it."""
+    """One label's aggregates, costs and caveats, as `report --json` gives them."""
 
     label: str
-    """With the version, if the label's rows are of several experiments."""
+    """The label, followed by the version if its rows come from several experiments."""
     setup: str
     runs: int
     missing_games: list[str]
     other_envs: dict[str, float]
     """The raw mean of each environment that has no published score."""
     cpu_over_emulation: float | None
-    """In the median environment."""
+    """Training's CPU time over that of bare emulation, in the median environment."""
     peak_gib: float | None
-    """Of the run that took most."""
+    """The highest peak memory of any run."""
     caveats: list[str]
 
 
@@ -118,9 +118,9 @@ class Standing:
             is_edited = row.env_version and len(versions[row.env] - {""}) > 1
             name = f"{row.env_version}: {row.env}" if is_edited else row.env
             by_name[game_of(row.env) or name].append(row)
-        for name, own in by_name.items():
-            if len({row.seed for row in own}) < len(own):
-                ids = " and ".join(sorted({row.env for row in own}))
+        for name, seeds in by_name.items():
+            if len({row.seed for row in seeds}) < len(seeds):
+                ids = " and ".join(sorted({row.env for row in seeds}))
                 raise UsageError(f'"{label}" has one seed of {name} twice, as {ids}. Keep one.')
         envs = [
             EnvResult(name, REFERENCES[name] if game_of(seeds[0].env) else None, seeds)
@@ -134,16 +134,16 @@ class Standing:
 
     @property
     def setup(self) -> str:
-        """How its runs were trained, as far as the rows say."""
+        """How the label's runs were trained, as far as the rows say."""
         return "; ".join(sorted({_setup_of(row) for row in self.rows} - {""}))
 
     @property
     def games(self) -> list[EnvResult]:
-        """Those of Atari 100k."""
+        """The environments that are games of Atari 100k."""
         return [env for env in self.envs if env.reference]
 
     def normalised(self) -> dict[str, np.ndarray]:
-        """By game, (seeds,) scores."""
+        """Each game's (seeds,) human-normalised scores."""
         return {
             env.name: np.array([env.reference.normalised(row.mean) for row in env.rows])
             for env in self.envs
@@ -151,7 +151,7 @@ class Standing:
         }
 
     def published(self, agent: str) -> dict[str, np.ndarray]:
-        """A published agent's on the same games, (1,) each."""
+        """A published agent's (1,) human-normalised score on each of the label's games."""
         return {
             env.name: np.array([env.reference.normalised(env.reference.agents[agent])])
             for env in self.envs
@@ -192,7 +192,7 @@ class Standing:
         return caveats
 
     def _caveats_on_steps(self) -> list[str]:
-        """The suite's games are held to the published budget, and any runs to each other's."""
+        """Caveats for runs whose steps differ from the published budget, or from each other's."""
         caveats, published = [], f"and published agents {STEPS:,}."
         in_suite = [row.env_steps for game in self.games for row in game.rows if row.env_steps]
         least, most = min(in_suite, default=STEPS), max(in_suite, default=STEPS)
@@ -215,7 +215,7 @@ def _setup_of(row: Row) -> str:
 
 
 def _experiments(label: str, rows: Sequence[Row]) -> list[Standing]:
-    """Pool a label's rows, unless they were trained in different ways or repeat a pair."""
+    """Pool a label's rows, or split them by version if they differ in setup or repeat a run."""
     by_version, versions_of_pair = defaultdict(list), defaultdict(set)
     for row in rows:
         by_version[row.version.lower()].append(row)
@@ -227,13 +227,13 @@ def _experiments(label: str, rows: Sequence[Row]) -> list[Standing]:
     if len(by_version) == 1 or (len(setups) < 2 and not repeats):
         return [Standing.of(label, rows)]
     return [
-        Standing.of(f"{label} ({version or 'no version'})", own)
-        for version, own in by_version.items()
+        Standing.of(f"{label} ({version or 'no version'})", version_rows)
+        for version, version_rows in by_version.items()
     ]
 
 
 def read_standings(paths: Sequence[Path]) -> list[Standing]:
-    """One for each experiment of a label. Where files disagree on a row, each is kept apart."""
+    """Read a standing for each experiment. Files that disagree on a row are kept apart."""
     by_label: dict[str, dict[Path, list[Row]]] = defaultdict(lambda: defaultdict(list))
     for path in paths:
         if not (rows := read_results(path)):
@@ -242,13 +242,13 @@ def read_standings(paths: Sequence[Path]) -> list[Standing]:
             by_label[row.label][path].append(row)
     standings = []
     for label, by_file in by_label.items():
-        rows = [row for own in by_file.values() for row in own]
+        rows = [row for file_rows in by_file.values() for row in file_rows]
         merged = {row.key: row for row in rows}
         if all(merged[row.key] == row for row in rows):
             standings += _experiments(label, list(merged.values()))
         else:
-            for path, own in by_file.items():
-                standings += _experiments(f"{label} ({path})", own)
+            for path, file_rows in by_file.items():
+                standings += _experiments(f"{label} ({path})", file_rows)
     return standings
 
 
