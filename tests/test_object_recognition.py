@@ -204,6 +204,14 @@ def brightest_spot_model():
     return model
 
 
+def test_a_long_batch_keeps_every_frame_in_order():
+    frames = np.zeros((19, 20, 20, 1), np.uint8)
+    frames[np.arange(19), np.arange(19), 3] = 255
+    found = brightest_spot_model()(frames)
+    assert found.positions.tolist() == [[row, 3] for row in range(19)]
+    assert found.confidence.shape == (19,)
+
+
 def test_a_detection_in_the_usual_region_beats_a_stronger_one_elsewhere():
     models, frames = ModelCollectionDAG(), np.zeros((2, 20, 20, 1), np.uint8)
     models.add_model("A", model := brightest_spot_model())

@@ -29,7 +29,7 @@ ARRAY_STEPS = (10_000, 10_000 * FACTOR)
 """Rows given to the functions of arrays, which are quick."""
 HELD_FRAMES = (100, 100 * FACTOR)
 """Frames given to the focus models, which take them all in one array."""
-ENOUGH_SECONDS = 0.2
+ENOUGH_SECONDS = 0.1
 """A quick call is repeated for this long, and its least time is kept."""
 STORED_RUNS = ("v4/events", "v4/supplied", "grid-v1", "pushing-v1")
 """Runs in tests/data. Between them they have every class of reward that Breakout's run lacks."""

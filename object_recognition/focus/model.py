@@ -23,6 +23,8 @@ LEAK = 0.1
 """The slope of the activation below zero. Stored weights assume it."""
 PREFERENCE = 1000.0
 """Added to the logit of a detection in the usual region, so that it beats any other."""
+FRAMES_AT_ONCE = 8
+"""A longer batch is scored in pieces of this many frames, which fit the processor's cache."""
 MAX_LAYERS = 32
 """The most layers that `net_params` may ask for."""
 MAX_CHANNELS = 1024
@@ -178,6 +180,17 @@ class ModelFocusCNN(nn.Module):
 
     def forward(self, frames: np.ndarray) -> Focus:
         """Find the object in uint8 frames, (N, H, W, C) or (N, H, W). One frame is a batch of 1."""
+        batch = self.check_frames(frames)
+        if len(batch) <= FRAMES_AT_ONCE:
+            return self._locate(batch)
+        starts = range(0, len(batch), FRAMES_AT_ONCE)
+        pieces = [self._locate(batch[start : start + FRAMES_AT_ONCE]) for start in starts]
+        return Focus(
+            np.concatenate([piece.positions for piece in pieces]),
+            np.concatenate([piece.confidence for piece in pieces]),
+        )
+
+    def _locate(self, frames: np.ndarray) -> Focus:
         scores = self.score_frames(frames)
         cells = scores.reshape(len(scores), len(self.centres), 3)
         logits = cells[..., 0].astype(float) + self.logit_mask
