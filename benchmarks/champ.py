@@ -6,8 +6,8 @@ from importlib.util import find_spec
 import numpy as np
 
 from benchmarks.measuring import Row, table_row
+from benchmarks.planted import f1_score, planted_path
 from changepoint import CHAMP
-from changepoint.planted import f1_score, planted_path
 from rollouts.errors import UsageError
 
 STEPS = 100_000

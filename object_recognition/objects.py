@@ -234,7 +234,7 @@ class Objects:
             "supply": self.supply,
             "edited": self.is_edited,
             "seeks_grid": self.seeks_grid,
-            "settings": self.settings.in_full(SECTIONS).values,
+            "settings": self.settings.in_full(SECTIONS).with_constants(),
         }
         arrays = {name: weights_of(model) for name, model in models.items()}
         arrays |= {name: stored(grid) for name, grid in self.grids.items()}

@@ -41,10 +41,11 @@ def save_edge(edge: Edge, path: Path) -> None:
         "through": edge.model.through,
         "tallies": edge.stats,
         "notes": edge.record,
-        "settings": edge.settings.values,
+        "settings": edge.settings.with_constants(),
     }
-    if as_json(edge.model.settings.values) != as_json(edge.settings.values):
-        content["model_settings"] = edge.model.settings.values  # as an earlier format may have
+    of_model = edge.model.settings.with_constants()
+    if as_json(of_model) != as_json(content["settings"]):  # as an earlier format may have
+        content["model_settings"] = of_model
     save_stage(path, content, arrays, VERSION)
 
 

@@ -84,14 +84,21 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class StoredConstant(Generic[T]):
-    """A constant that acts in play, and that some releases stored with a run, as a setting.
+    """A constant that acts in play, and is therefore saved with every edge and with the objects.
 
-    Read it with `settings.constant(...)`, so that such a run plays with the value that it has.
+    Read it with `settings.constant(...)`, so that a run plays with the value that it stored.
     """
 
     name: str
-    """The `section.name` under which it was stored."""
+    """The `section.name` under which the constant is stored."""
     value: T
+
+    def __post_init__(self) -> None:
+        STORED_CONSTANTS[self.name] = self.value
+
+
+STORED_CONSTANTS: dict[str, Any] = {}
+"""The value of every `StoredConstant`, by its name."""
 
 
 class Settings:
@@ -113,6 +120,14 @@ class Settings:
         """The value that was stored under a constant's name, or else the constant's own."""
         section, _, name = constant.name.partition(".")
         return cast(T, self.values.get(section, {}).get(name, constant.value))
+
+    def with_constants(self) -> Values:
+        """The values to save with an edge or the objects: these, and every `StoredConstant`."""
+        values = {section: dict(stored) for section, stored in self.values.items()}
+        for full_name, value in sorted(STORED_CONSTANTS.items()):
+            section, _, name = full_name.partition(".")
+            values.setdefault(section, {}).setdefault(name, value)
+        return values
 
     def check_names(self, sections: Iterable[type[Section]]) -> None:
         """Refuse a name that none of the `sections` has, suggesting the closest."""

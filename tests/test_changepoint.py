@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import multivariate_normal
 
+from benchmarks.planted import f1_score, planted_path
 from changepoint import CHAMP, ModeClustering, SegmentModel
 from changepoint.champ import Segments
 from changepoint.interaction import control_evidence, onset_cause
-from changepoint.planted import f1_score, planted_path
 from changepoint.transforms import end_velocities, headings, mean_velocities
 from rollouts import UsageError
 

@@ -6,6 +6,7 @@ Every later release must open it all, and play it alike. Never make it again.
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from conftest import command, contents
@@ -13,7 +14,10 @@ from freeze_v4 import all_actions_taken
 
 from optionchain.sweeps.results import read_results
 from options import OptionChain, edge_kinds
+from options.agent.values.net import PLAY_EPSILON
 from options.kinds import EventKind
+from options.storage import load_edge, save_edge
+from rollouts.settings import DEFAULTS
 
 DATA = Path(__file__).parent / "data" / "v4"
 ACTIONS = json.loads((DATA / "actions.json").read_text())
@@ -71,3 +75,31 @@ def test_an_interrupted_training_goes_on(tmp_path):
     assert "Going on with Ball->Reward" in outcome.err
     assert 9000 < outcome.json["env_steps"] <= 10_000
     assert command("evaluate", "--run-dir", run, "--episodes", 1, "--json").json["mean"] >= 12
+
+
+def test_retired_names_are_passed_over_in_a_file_and_refused_if_they_are_set():
+    printed = command("settings", "--settings", DATA / "settings.toml")
+    assert "are retired" in printed.err and "pessimism" in printed.err
+    assert "differ" not in printed.err
+    refused = command("settings", "--set", "values.pessimism=0.9")
+    assert (refused.status, "values.pessimism" in refused.err) == (2, True)
+
+
+def test_a_run_keeps_its_retired_settings_of_play_and_names_those_of_training(tmp_path):
+    run = released_run(tmp_path, "supplied")
+    saved = json.loads((run / "settings.json").read_text())
+    saved["changes"]["values"] |= {"pessimism": 0.9, "play_epsilon": 0.5}
+    (run / "settings.json").write_text(json.dumps(saved))
+    outcome = command("train-focus", "--run-dir", run)
+    assert "constants now: values.pessimism." in outcome.err
+    changes = json.loads((run / "settings.json").read_text())["changes"]["values"]
+    assert (changes["play_epsilon"], "pessimism" in changes) == (0.5, False)
+
+
+def test_an_edge_is_saved_with_the_constants_that_act_in_its_play(tmp_path):
+    edge = OptionChain.load(DATA / "supplied").edge()
+    edge.kind.settings = edge.model.settings = DEFAULTS
+    save_edge(edge, tmp_path / "edge.json")
+    changed = SimpleNamespace(name=PLAY_EPSILON.name, value=0.9)  # as if the code were edited
+    assert load_edge(tmp_path / "edge.json").settings.constant(changed) == 0.002
+    assert DEFAULTS.constant(changed) == 0.9

@@ -9,6 +9,7 @@ import numpy as np
 
 import optionchain
 from benchmarks.measuring import ROOT, Row
+from benchmarks.planted import planted_path
 from benchmarks.timing.inputs import (
     EDGE,
     EMULATION,
@@ -19,7 +20,6 @@ from benchmarks.timing.inputs import (
     cpu_seconds,
 )
 from changepoint import CHAMP, ModeClustering
-from changepoint.planted import planted_path
 from object_recognition import ModelCollectionDAG, ModelFocusCNN, remove_mean
 from options import OptionChain, behavior_policies, generate_soft_dataset, smooth_weight
 from rewards import DrilReward, GailReward

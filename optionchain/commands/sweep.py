@@ -69,7 +69,7 @@ def sweep(flags: SweepFlags) -> SweepResult:
     checked = [_checked_environment(replace(request, env=env_id), source) for env_id in envs]
     objects = checked[0].objects
     cells = setup_cells(training | {"objects": objects}, configuration, source)
-    plugins = plugin_names([objects, *configuration.own_kinds, *edge_forms.values()], source)
+    plugins = plugin_names([objects, *configuration.user_kinds, *edge_forms.values()], source)
     prepared = [prepare(each, plugins) for each in checked]
     local = next((each for each in prepared if not each.recipe), None)
     if local and (request.workers > 1 or request.scheduler):

@@ -63,10 +63,10 @@ def perceive(
 def _search(run: Run, roles: int, hope_for_contact: bool) -> NamedProposals:
     """Play at random, a stretch at a time, for as long as that may show what is missing."""
     run.explore_first()
-    best, has_own_kinds = None, bool(run.configuration.own_kinds)
-    must_touch = roles > 1 and not has_own_kinds
+    best, has_user_kinds = None, bool(run.configuration.user_kinds)
+    must_touch = roles > 1 and not has_user_kinds
     while True:
-        needs_second = roles > 1 or has_own_kinds
+        needs_second = roles > 1 or has_user_kinds
         named = name_objects(
             run.recorder.read(), run.folder.names, run.configuration.settings, needs_second
         )

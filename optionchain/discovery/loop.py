@@ -24,7 +24,8 @@ from options.agent.race import racing
 from options.edge import Hypothesis
 from options.intervention import intervene
 from options.kinds import EventKind
-from options.learners.mpc import PlannerTraining
+from options.learners.mpc import MpcLearner, PlannerTraining
+from options.learners.race import RaceLearner
 from options.multi_option import MultiOption
 from options.training.task import EdgeTask
 from rollouts.edges import REWARD, get_edge
@@ -139,7 +140,7 @@ class Loop:
     def _learn_options(self, task: EdgeTask, plan: EdgePlan) -> MultiOption:
         """A planner's rounds show new objects and modes. Other learners train in one go."""
         steps = build.learning_steps(task)
-        if plan.config.optimizer_form != "mpc":
+        if type(plan.learner) is not MpcLearner:
             return plan.learner.learn(task, steps)
         training = PlannerTraining(task, steps)
         while training.play_round():
@@ -166,7 +167,7 @@ class Loop:
         steps = run.ledger.remaining
         with build.training(run, perception, plan, hypothesis, steps, load_weights) as task:
             if not build.has_learned(task):
-                if plan.config.optimizer_form != "race":
+                if type(plan.learner) is not RaceLearner:
                     build.end_learning(task, plan.learner.learn(task, build.learning_steps(task)))
                 elif winner := self._race(task, events, reconsider):
                     build.end_learning(task, winner)

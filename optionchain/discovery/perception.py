@@ -60,7 +60,7 @@ class Perception:
     @property
     def usual(self) -> list[str]:
         """The objects that a kind of edge may ask about. A user's own may ask about any."""
-        unasked = () if self._run.configuration.own_kinds else self.objects.classes
+        unasked = () if self._run.configuration.user_kinds else self.objects.classes
         return [name for name in self.objects.names if name not in unasked]
 
     def follow(self, names: Sequence[str], scenes: bool = False) -> None:

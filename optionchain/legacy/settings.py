@@ -1,18 +1,19 @@
 """The names that an earlier release had as settings, and that are constants now."""
 
 import json
-import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from optionchain.run.display import say
 from rollouts.errors import UsageError
-from rollouts.settings import Values
+from rollouts.settings import STORED_CONSTANTS, Values
 from rollouts.storage.keys import as_json
 
 _RELEASED = json.loads(Path(__file__).with_name("released_settings.json").read_text("utf-8"))
 """Every setting of commit 4e98826 with its default, by section."""
+_WHERE = "Each constant stands in the code, beside its use."
 
 
 def without_retired(given: Values, current: Values, is_file: bool) -> dict[str, dict[str, Any]]:
@@ -32,13 +33,35 @@ def without_retired(given: Values, current: Values, is_file: bool) -> dict[str, 
                 kept.setdefault(section, {})[name] = value
     changed = ", ".join(name for name, is_changed in retired.items() if is_changed)
     if changed and not is_file:
-        raise UsageError(f"These settings are retired, and are constants now: {changed}.")
+        raise UsageError(f"These settings are retired, and are constants now: {changed}. {_WHERE}")
     if retired:
-        say(
-            textwrap.fill(
-                f"These settings are retired, and passed over: {', '.join(retired)}.", 100
-            )
-        )
+        notice = f"{len(retired)} settings of this file are retired, and are passed over"
+        say(f"{notice}: {_by_section(retired)}.")
     if changed:
-        say(f"Of those, your values for these differ from the constants that hold now: {changed}.")
+        say(f"Your values for these differ from the constants that hold now: {changed}. {_WHERE}")
     return kept
+
+
+def split_ineffective(stored: Values, current: Values) -> tuple[Values, list[str]]:
+    """Split a run's `stored` values into those that still act, and the names of the others.
+
+    Those others are retired settings of training, for which constants hold now.
+    """
+    effective: dict[str, dict[str, Any]] = {}
+    others = []
+    for section, values in stored.items():
+        for name, value in values.items():
+            if name in current.get(section, {}) or f"{section}.{name}" in STORED_CONSTANTS:
+                effective.setdefault(section, {})[name] = value
+            else:
+                others.append(f"{section}.{name}")
+    return effective, others
+
+
+def _by_section(names: Iterable[str]) -> str:
+    """Full names of settings, written as `section: name, name; section: name`."""
+    sections = groupby(names, key=lambda name: name.partition(".")[0])
+    return "; ".join(
+        f"{section}: {', '.join(name.partition('.')[2] for name in group)}"
+        for section, group in sections
+    )

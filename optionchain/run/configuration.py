@@ -11,7 +11,8 @@ from typing import Any
 
 from changepoint.settings import SECTIONS as CHANGEPOINT
 from object_recognition.settings import SECTIONS as VISION
-from optionchain.legacy.settings import without_retired
+from optionchain.legacy.settings import split_ineffective, without_retired
+from optionchain.run.display import say
 from optionchain.run.request import RunRequest
 from optionchain.run.settings import AgentSettings
 from options import EdgeKind, Learner, edge_kinds, learning_algorithms
@@ -42,10 +43,12 @@ SECTIONS: tuple[type[Section], ...] = (
 class Configuration:
     settings: Settings
     """The settings, with every value written out."""
-    own_kinds: tuple[str, ...]
+    user_kinds: tuple[str, ...]
     """The user's own kinds of edge, as `module:Class`."""
     changes: dict[str, dict[str, Any]]
     """The values that the user chose. The others are the defaults that the run began with."""
+    retired: tuple[str, ...] = ()
+    """The settings of training that the user had changed in the run, and that are constants now."""
 
     @classmethod
     def of(cls, request: RunRequest, folder: RunFolder | None) -> "Configuration":
@@ -54,18 +57,17 @@ class Configuration:
         saved: dict[str, Any] = {"changes": {}, "edge_kinds": [], "values": {}}
         if folder and folder.settings.exists():
             saved |= read_json(folder.settings, "changes", "edge_kinds", version=VERSION)
-        usual, is_file = (
-            DEFAULTS.in_full(SECTIONS).values,
-            not isinstance(request.settings, Mapping),
-        )
+        usual = DEFAULTS.in_full(SECTIONS).values
+        is_file = not isinstance(request.settings, Mapping)
         given = _overlaid(
             without_retired(_by_section(_from_table(request)), usual, is_file),
             without_retired(_by_section(_from_assignments(request)), usual, is_file=False),
         )
         Settings(given).check_names(SECTIONS)
         with blaming(folder.settings if folder else Path()):
-            before = _overlaid(saved["values"], saved["changes"])
-            changes = _overlaid(saved["changes"])
+            before, _ = split_ineffective(_overlaid(saved["values"], saved["changes"]), usual)
+            chosen_before, retired = split_ineffective(saved["changes"], usual)
+        changes = _overlaid(chosen_before)
         settings = Settings(_overlaid(before, given)).in_full(SECTIONS)
         for section, values in given.items():
             chosen = changes.setdefault(section, {})
@@ -79,22 +81,28 @@ class Configuration:
                     chosen[name] = value
         names = [name_of(kind, edge_kinds) for kind in request.edge_kinds] or saved["edge_kinds"]
         built_in = *edge_kinds, ScoreObjective.form
-        own_kinds = tuple(name for name in dict.fromkeys(names) if name not in built_in)
-        _check_kinds(own_kinds)
-        return cls(settings, own_kinds, {s: values for s, values in changes.items() if values})
+        user_kinds = tuple(name for name in dict.fromkeys(names) if name not in built_in)
+        _check_kinds(user_kinds)
+        changes = {section: values for section, values in changes.items() if values}
+        return cls(settings, user_kinds, changes, tuple(retired))
 
     @property
     def kinds(self) -> list[EdgeKind]:
-        return [kind_class(name)(self.settings) for name in (*edge_kinds, *self.own_kinds)]
+        return [kind_class(name)(self.settings) for name in (*edge_kinds, *self.user_kinds)]
 
     @property
     def objectives(self) -> list[EdgeKind | ScoreObjective]:
         """All that a learner may be asked to train: the `kinds`, and the agent's objective."""
         return [*self.kinds, ScoreObjective(self.settings)]
 
+    def mention_retired(self) -> None:
+        """Tell the user which of the run's changed settings have no effect on further training."""
+        if self.retired:
+            say(f"This run had changed settings that are constants now: {', '.join(self.retired)}.")
+
     def save(self, folder: RunFolder) -> None:
         content = {
-            "edge_kinds": self.own_kinds,
+            "edge_kinds": self.user_kinds,
             "changes": self.changes,
             "values": self.settings.values,
         }

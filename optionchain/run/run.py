@@ -198,6 +198,7 @@ def open_run(request: RunRequest, job: str, taken_elsewhere: int = 0) -> Iterato
             )
 
         folder.save()
+        configuration.mention_retired()
         configuration.save(folder)
         if pending.get("job") != job:
             drop_draft(folder)

@@ -42,7 +42,7 @@ def training_keywords(
         "record_rollouts": str(rollouts.absolute()) if rollouts else None,
         "net_params": check_net_params(request.net_params) if request.net_params else None,
         "settings": settings,
-        "edge_kinds": list(configuration.own_kinds),
+        "edge_kinds": list(configuration.user_kinds),
     }
 
 

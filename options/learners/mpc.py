@@ -36,6 +36,10 @@ class MpcLearner(PlanningLearner):
         return ()
 
     def learn(self, task: EdgeTask, steps: int) -> MultiOption:
+        """Train straight through, for a user's own learner that builds on this one.
+
+        The discovery loop plays these rounds itself, and reviews the objects between them.
+        """
         training = PlannerTraining(task, steps)
         while training.play_round():
             pass

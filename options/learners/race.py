@@ -11,7 +11,7 @@ from options.training.task import EdgeTask
 
 
 class RaceLearner(PlanningLearner):
-    """Runs a `Race` straight through. The discovery loop runs one with reviews in between."""
+    """Races the chain's planning strategies against the value net."""
 
     def model_forms(self, objective: Objective) -> tuple[str, ...]:
         if not isinstance(objective, ScoreObjective):
@@ -20,6 +20,10 @@ class RaceLearner(PlanningLearner):
         return *dict.fromkeys(offered), ValueNet.form
 
     def learn(self, task: EdgeTask, steps: int) -> MultiOption:
+        """Race straight through, for a user's own learner that builds on this one.
+
+        The discovery loop runs the race itself, and finds edges of events along the way.
+        """
         with racing(task, steps) as race:
             race.try_strategies()
             if race.needs_values:

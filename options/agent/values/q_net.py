@@ -48,7 +48,8 @@ class QNet(nn.Module):
         )
         self.from_set = _linear(2 * instance_hidden, hidden, gain=0.5)
         self.from_context = _linear(context, hidden, bias=False)
-        # To make the net deeper, add layers here. Nothing else needs to change.
+        # To make the net deeper, add layers here. Nothing else needs to change, but a stored run
+        # opens only with the layers that it was trained with.
         self.trunk = nn.Sequential(
             nn.LayerNorm(hidden, elementwise_affine=False),
             nn.ReLU(inplace=True),
