@@ -3,6 +3,9 @@
 Between two steps of a game torch's code leaves the processor's cache, and a forward pass then takes
 several times as long as the same arithmetic in NumPy. So the calls that the module's own `forward`
 makes are recorded once, and repeated in NumPy on the same memory. No net is written a second time.
+
+Without it, 15,000 steps of `discover_chain` on Asterix take 24% more CPU time, and 20,000 steps on
+Breakout take 11% more.
 """
 
 from collections.abc import Callable, Sequence
