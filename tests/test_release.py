@@ -4,12 +4,15 @@ Every later release must open it all, and play it alike. Never make it again.
 """
 
 import json
+import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from conftest import command, contents
+from conftest import ROOT, command, contents
 from freeze_v4 import all_actions_taken
 
 from optionchain.sweeps.results import read_results
@@ -103,3 +106,10 @@ def test_an_edge_is_saved_with_the_constants_that_act_in_its_play(tmp_path):
     changed = SimpleNamespace(name=PLAY_EPSILON.name, value=0.9)  # as if the code were edited
     assert load_edge(tmp_path / "edge.json").settings.constant(changed) == 0.002
     assert DEFAULTS.constant(changed) == 0.9
+
+
+def test_what_a_run_saves_does_not_depend_on_what_was_imported_before():
+    code = "import optionchain.run.run, rollouts.settings as s; print(*s.STORED_CONSTANTS)"
+    known = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT).split()
+    source = "".join(path.read_text("utf-8") for path in ROOT.glob("[!.]*/**/*.py"))
+    assert set(known) == set(re.findall(r'= StoredConstant\(\s*"([\w.]+)"', source))

@@ -10,12 +10,12 @@ from scipy.special import expit, logit
 
 from object_recognition.focus.incremental import IncrementalFocus
 from object_recognition.focus.model import ModelFocusCNN
-from rollouts.settings import Settings, StoredConstant
+from rollouts.settings import Settings
 from rollouts.storage.keys import array
 
-SUPPRESSION_DISTANCE = StoredConstant("crowd.suppression_distance", 0.75)
+SUPPRESSION_DISTANCE = 0.75
 """Object sizes within which non-maximum suppression merges two detections."""
-MAX_JUMP = StoredConstant("crowd.max_jump", 10.0)
+MAX_JUMP = 10.0
 """Usual moves along an axis beyond which a match in data association costs no more."""
 
 
@@ -61,8 +61,9 @@ class CrowdDetector:
 
     def __init__(self, crowd: Crowd, size: tuple[int, int], settings: Settings) -> None:
         self._model, self._focus = crowd.model, IncrementalFocus(crowd.model)
-        self._radius = settings.constant(SUPPRESSION_DISTANCE) * np.array(size)
-        self._associate = DataAssociation(crowd, settings.constant(MAX_JUMP))
+        stored = settings.values.get("crowd", {})
+        self._radius = stored.get("suppression_distance", SUPPRESSION_DISTANCE) * np.array(size)
+        self._associate = DataAssociation(crowd, stored.get("max_jump", MAX_JUMP))
         self._found = crowd.initial_positions
 
     def see(self, frame: np.ndarray) -> np.ndarray:
