@@ -358,14 +358,14 @@ def test_a_row_has_the_keywords_objects_and_settings_that_it_inherits(fake, tmp_
     replace(folder, env=replace(folder.env, kwargs='{"max_episode_steps": 50}')).save()
     saved = json.loads(folder.settings.read_text())
     saved["changes"]["bounce"] = {"miss_cost": 8.5}
-    saved["changes"]["retired"] = {"changed": 3}
-    saved["values"]["retired"] = {"changed": 3, "usual": 4}
+    saved["changes"]["values"] |= {"play_epsilon": 0.5, "pessimism": 0.9}  # both are retired
     folder.settings.write_text(json.dumps(saved))
     [row] = optionchain.sweep(env=folder.env.env_id, from_run=source, out=tmp_path).rows
     assert (row.env, row.objects) == (f'{folder.env.env_id} {{"max_episode_steps": 50}}', "info")
-    assert {"bounce.miss_cost=8.5", "retired.changed=3"} <= set(row.settings.split())
-    assert "retired.usual" not in row.settings
-    assert "retired" not in fake.flags["settings"]  # `discover_chain` would refuse it
+    assert {"bounce.miss_cost=8.5", "values.play_epsilon=0.5"} <= set(row.settings.split())
+    assert "pessimism" not in row.settings  # it acted in training, and has no effect now
+    assert "values.temperature" not in row.settings  # retired, but never changed
+    assert "play_epsilon" not in fake.flags["settings"]["values"]  # it would be refused
 
 
 def test_the_report_shows_no_secret_of_a_released_table(tmp_path):
