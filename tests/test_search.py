@@ -11,6 +11,7 @@ from truth import start_run, true_positions
 
 import optionchain
 from changepoint import Evidence
+from optionchain.discovery.open_search import OpenSearch
 from optionchain.discovery.plan import EdgePlan
 from optionchain.discovery.proposals import Proposal, one_for_each_head, strongest
 from options import Hypothesis, OptionChain, edge_kinds
@@ -265,6 +266,25 @@ def test_an_undecided_edge_is_taken_up_when_later_play_shows_it(tmp_path):
     stages = [stage["name"] for stage in json.loads((run / "timeline.json").read_text())["stages"]]
     assert stages.index("Paddle->Reward") < stages.index("Paddle->Ball")
     assert not (run / "edges" / "Paddle-to-Reward").exists()
+
+
+def test_a_stronger_false_edge_does_not_take_a_reconsidered_true_one_down(monkeypatch):
+    """An agent that follows the ball makes the actions seem to move it."""
+    false, true = proposal("changepoint", 4.9, "Action"), proposal("bounce", 4.1, "Paddle")
+    monkeypatch.setattr("optionchain.discovery.open_search.weigh_all", lambda *_: [false, true])
+    verdicts = []
+    search = SimpleNamespace(
+        _run=SimpleNamespace(ledger=SimpleNamespace(spent=10, remaining=90, cap=100)),
+        _undecided={},
+        _kinds=[],
+        _perception=None,
+        _verdicts=SimpleNamespace(record=verdicts.append),
+        _objection=lambda one: "it follows" if one is false else None,
+        _screen=lambda one: one,
+    )
+    assert OpenSearch.reconsider(search)
+    assert [(one.hypothesis.name, one.z) for one in search._reopened] == [("Paddle->Ball", 4.1)]
+    assert [(one.edge, one.reason) for one in verdicts] == [("Action->Ball", "it follows")]
 
 
 @pytest.mark.slow

@@ -141,8 +141,14 @@ class OpenSearch:
             for hypothesis in kind.candidates(self._objects, self.kept)
             if (hypothesis.tail, hypothesis.head) in pairs
         ]
-        weighed = one_for_each_head(weigh_all(self._perception, candidates))
-        self._reopened = list(filter(None, map(self._screen, weighed)))
+        # Objections come before merging, or a false edge would take a true one down with it.
+        standing = []
+        for proposal in weigh_all(self._perception, candidates):
+            if proposal.holds and (reason := self._objection(proposal)):
+                self._verdicts.record(proposal.refusal(reason))
+            else:
+                standing.append(proposal)
+        self._reopened = list(filter(None, map(self._screen, one_for_each_head(standing))))
         return bool(self._reopened)
 
     def _carried(self) -> Iterator[Edge]:
@@ -190,11 +196,10 @@ class OpenSearch:
             if not evidence.decided and evidence.observed:  # following its head is costly
                 self._undecided[hypothesis.name] = hypothesis, self._run.ledger.spent + 1
             return None
-        siblings = [pair for pair in self._evidence.items() if type(pair[0].kind) is type(kind)]
-        tracks, trained = self._perception.tracks(), self._trained_edge(proposal)
+        trained = self._trained_edge(proposal)
         passed = self._verdicts.passed_before.get(trained.record.identity) if trained else None
         known = self._verdicts.before_interruption.get(hypothesis.name)
-        if reason := kind.objection(tracks, self._objects, hypothesis, evidence, siblings):
+        if reason := self._objection(proposal):
             self._verdicts.record(proposal.refusal(reason))
         elif trained and passed:
             self.keep(proposal, trained, passed)
@@ -203,6 +208,14 @@ class OpenSearch:
         else:
             return replace(proposal, plan=self._plans[kind.form], trained=trained)
         return None
+
+    def _objection(self, proposal: Proposal) -> str | None:
+        """The reason for which a proposal's kind rejects it in spite of its evidence, if any."""
+        kind, tracks = proposal.kind, self._perception.tracks()
+        siblings = [pair for pair in self._evidence.items() if type(pair[0].kind) is type(kind)]
+        return kind.objection(
+            tracks, self._objects, proposal.hypothesis, proposal.evidence, siblings
+        )
 
     def _trained_edge(self, proposal: Proposal) -> Edge | None:
         """The run's own edge in a proposal's place, unless another learner was named for it."""
