@@ -9,7 +9,7 @@ from torch import nn
 
 from changepoint.interaction import CLEAR_Z, Evidence, trial_evidence
 from object_recognition.objects import Objects
-from options.approximators.base import Forecaster, OptionModel
+from options.approximators.base import OptionModel
 from options.budget import growing_rounds
 from options.edge import Edge, Hypothesis, Serve
 from options.multi_option import MultiOption
@@ -205,9 +205,9 @@ class EdgeKind(Objective, ABC):
     def strategy_learner(self, task: EdgeTask, edge: Edge) -> StrategyLearner | None:
         return None
 
-    def forecaster(self, edge: Edge) -> Forecaster | None:
-        """A model of this edge whose forecasts a value net can read."""
-        return None
+    def lends_planner(self, edge: Edge) -> bool:
+        """Whether a strategy can plan with this edge's model, and so reads this edge's state."""
+        return False
 
     # Recorded play.
 

@@ -8,6 +8,7 @@ from options.approximators.base import OptionModel
 from options.edge import Agent, Edge, Serve
 from options.kinds import kind_name
 from options.legacy.edge_format_1 import upgrade_edge
+from options.legacy.value_nets import OldValueNet
 from options.legacy.weights import upgrade_weights
 from options.multi_option import MultiOption
 from options.record import EdgeRecord, OptionStats
@@ -28,6 +29,7 @@ VERSION = 4
 
 def save_edge(edge: Edge, path: Path) -> None:
     learned, arrays = edge.model.save()
+    is_old = isinstance(edge.model, OldValueNet)
     content = {
         "head": edge.head,
         "tail": edge.tail,
@@ -36,7 +38,7 @@ def save_edge(edge: Edge, path: Path) -> None:
         "state": edge.trained_options.state or edge.state,
         "rewards": rewards_to_json(edge.rewards),
         "serve": edge.serve,
-        "model_form": name_in(models, type(edge.model)),
+        "model_form": OldValueNet.form if is_old else name_in(models, type(edge.model)),
         "model": learned,
         "through": edge.model.through,
         "tallies": edge.stats,
@@ -56,6 +58,8 @@ def load_edge(path: Path) -> Edge:
             content = upgrade_edge(content, path)
         settings, rewards = Settings(content["settings"]), rewards_from_json(content["rewards"])
         form = look_up(f"model form in {path}:", content["model_form"], models, OptionModel)
+        if form is models[OldValueNet.form] and "reads_sets" in content["model"]:
+            form = OldValueNet
         trained_with = (
             Settings(content["model_settings"]) if "model_settings" in content else settings
         )

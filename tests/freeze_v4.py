@@ -92,6 +92,12 @@ def make_planners(out):
     interrupt(out / "interrupted", 900, "--train-edge Ball->Reward --max-steps 10000")
 
 
+def make_forecasting(out):
+    """A value net on sets that also reads a bounce planner's forecasts."""
+    flags = f"--env toy:Rally-v0 --max-steps 5000 --model-form value-net --set {SMALL_NET}"
+    command("train-edge", out / "forecasting", f"--train-edge Ball->Reward {flags}")
+
+
 def make_table_and_settings(out):
     flags = f"--env toy:RallyListed-v0 --objects info --seeds 0 1 --max-steps 600 --out {out}/sweep"
     assert main(["sweep", "--episodes", "2", *flags.split()]) == 0
@@ -113,5 +119,6 @@ if __name__ == "__main__":
     make_supplied(folder)
     make_agents(folder)
     make_planners(folder)
+    make_forecasting(folder)
     make_table_and_settings(folder)
     note_actions(folder)

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from conftest import contents
 from gymnasium.utils.env_checker import check_env
-from PIL import Image
 
 import optionchain
 from benchmarks.skills import ARCADE_GRAPH, arcade_graph
@@ -122,29 +121,8 @@ def test_an_option_is_stored_and_teaches(form, arcade, tmp_path):
             assert (dataset.achieved == 0).mean() > 0.3
 
 
-def test_the_agent_calls_options_and_says_which(arcade, tmp_path):
-    chain, video = arcade[0], tmp_path / "play.gif"
-    flags = {"run_dir": chain.folder.path, "episodes": 1, "max_steps": 300}
-    result = optionchain.evaluate(video=video, **flags)
-    shares = {option["edge"]: option["play"] for option in result.option_shares}
-    assert shares[edge_of(chain, "touch").name] > 0
-    assert sum(shares.values()) < 1
-    assert Image.open(video).n_frames > 50
-
-    policy, env, running = chain.policy(), chain.make_env(), set()
-    frame, _ = env.reset(seed=0)
-    for _ in range(100):
-        frame = env.step(policy.act(frame))[0]
-        running.add((policy.edge, policy.description))
-    assert len(running) > 1
-    assert running <= {(None, None), *((e, chain.rewards(e)[0].describe()) for e in chain.edges)}
-
-    page = optionchain.write_report(run_dir=chain.folder.path, out=tmp_path / "report.html")
-    assert "share of the score" in (tmp_path / "report.html").read_text("utf-8"), page
-
-
 @pytest.mark.parametrize("learner", ["values", "ppo"])
-def test_a_named_edge_is_trained_again_and_makes_the_agent_stale(learner, arcade, tmp_path):
+def test_a_named_edge_is_trained_again_and_leaves_the_agent_fresh(learner, arcade, tmp_path):
     run, name = (
         shutil.copytree(arcade[0].folder.path, tmp_path / "run"),
         edge_of(arcade[0], "hit").name,
@@ -153,7 +131,7 @@ def test_a_named_edge_is_trained_again_and_makes_the_agent_stale(learner, arcade
         shutil.rmtree(run / "edges" / edge_folder(name))
     flags = {"run_dir": run, "max_steps": STEPS + 1000, "optimizer_form": learner}
     result = optionchain.train_edge(name, set=["budget.trial_share=0.4"], **flags)
-    assert result.stale_edges == ["Paddle->Reward"]
+    assert result.stale_edges == []
     assert result.options[name][0]["beats_chance"] is not None
     assert OptionChain.load(run).edge(name).num_actions == 6
 

@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from conftest import ROOT, command, contents
 from freeze_v4 import all_actions_taken
@@ -42,6 +43,7 @@ def test_the_stored_runs_hold_what_format_1_could_not():
     assert {form for form, kind in edge_kinds.items() if issubclass(kind, EventKind)} <= kinds
     assert chains["events"].edge().reads_scenes and chains["events"].edge().model.calls
     assert chains["pooled"].folder.env.max_pool and chains["pooled"].objects.catalogue.classes
+    assert chains["forecasting"].edge().model.encoder.planner
     assert chains["supplied"].objects.supply
     assert chains["agents"].agents == ["left", "right"]
 
@@ -69,6 +71,33 @@ def test_a_stored_run_is_evaluated_and_reported_without_a_change(name, tmp_path)
     assert command("evaluate", *flags, "--json").json["edge"].endswith("->Reward")
     assert command("report", *flags, "--out", tmp_path / "report.html").status == 0
     assert contents(run) == contents(DATA / name)
+
+
+def test_a_stored_agent_calls_options_and_says_which(tmp_path):
+    run = released_run(tmp_path, "events")
+    chain = OptionChain.load(run)
+    policy, env, running = chain.policy(), chain.make_env(), set()
+    frame, _ = env.reset(seed=0)
+    for _ in range(100):
+        frame = env.step(policy.act(frame))[0]
+        running.add((policy.edge, policy.description))
+    assert len(running) > 1
+    assert running <= {(None, None), *((e, chain.rewards(e)[0].describe()) for e in chain.edges)}
+
+    flags = "--run-dir", run, "--episodes", 1, "--max-steps", 200
+    played = command("evaluate", *flags, "--json").json["option_shares"]
+    assert 0 < sum(option["play"] for option in played) < 1
+    command("report", *flags, "--out", tmp_path / "report.html")
+    assert "share of the score" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_stored_value_net_is_saved_again_whole(tmp_path):
+    edge = OptionChain.load(DATA / "events").edge()
+    save_edge(edge, tmp_path / "edge.json")
+    again = load_edge(tmp_path / "edge.json").model
+    states = np.random.default_rng(0).integers(1, 50, (20, again.num_inputs)).astype(np.float32)
+    assert (again.calls, again.shares) == (edge.model.calls, edge.model.shares)
+    assert (again.choose(states, None).values == edge.model.choose(states, None).values).all()
 
 
 @pytest.mark.slow

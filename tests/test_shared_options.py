@@ -1,4 +1,4 @@
-"""The trials and the exploring of options that share a value net, on planted values and events."""
+"""The trials of options that share a value net, on planted values and events."""
 
 from types import SimpleNamespace
 
@@ -19,12 +19,12 @@ from rollouts.settings import DEFAULTS
 
 CONFIG = ValueSettings(test_trials=0.5)
 VALUES = np.array([[0.0, -5, 0.5, 0.6], [0, 1, 0.8, 0]])
-"""The option likes action 1 best, which the score abhors. Action 2 suits both."""
+"""The option likes action 1 best, which the score abhors."""
 
 
 @pytest.fixture(autouse=True)
 def explore_often(monkeypatch):
-    monkeypatch.setattr("options.agent.values.shared_options.EXPLORING", 0.5)
+    monkeypatch.setattr("options.agent.values.shared_options.MEASURING_SHARE", 0.5)
 
 
 class Bench:
@@ -53,7 +53,7 @@ class Bench:
 
     def take_up(self):
         self.options.take_up([self.one, *self.rivals], SimpleNamespace(starts=np.ones(1, bool)))
-        self.options.update(np.zeros(self.replay.size), 0)
+        self.options.update()
 
     def record(self, action):
         step = np.zeros(1, STEP)
@@ -61,7 +61,7 @@ class Bench:
         self.replay.add(Inputs(np.zeros((1, SET_SIZE, INSTANCE_FEATURES)), np.zeros((1, 1))), step)
         self.happened = self.rng.random() < self.chances[action]
 
-    def play(self, steps, done=0):
+    def play(self, steps):
         """The actions that it was told, with -1 where it was left to take action 3."""
         told = []
         for _ in range(steps):
@@ -72,7 +72,7 @@ class Bench:
             told.append(-1 if action is None else action)
             self.record(told[-1])
             if self.replay.size % 50 == 0:
-                self.options.update(np.zeros(self.replay.size), done)
+                self.options.update()
         return np.array(told)
 
 
@@ -131,13 +131,6 @@ def test_undecided_edges_share_one_full_weight_in_the_loss():
     assert bench.options.loss_weights(None) == [0.1, 0.5, 0.5, 0]
 
 
-def test_an_option_that_is_kept_late_is_still_measured_and_does_not_steer():
-    bench = Bench([0.1] * 4, kept=True)
-    told = bench.play(4000, done=0.9)
-    assert len(bench.one.trials) >= MEASURING_TRIALS
-    assert (told[-1000:] == -1).all()
-
-
 def test_an_edge_that_is_near_to_passing_is_tried_more_often():
     def steps_in_trials(successes):
         """Six trials of each arm are planted, and no later one is counted."""
@@ -145,7 +138,7 @@ def test_an_edge_that_is_near_to_passing_is_tried_more_often():
         payoffs = {0: [1] * successes + [0] * (6 - successes), CONTROL: [0] * 6}
         bench.one.trials = [Trial(arm, 0, one) for arm in payoffs for one in payoffs[arm]]
         bench.take_up()
-        bench.options.update = lambda rewards, done: None
+        bench.options.update = lambda: None
         return (bench.play(30_000) >= 0).mean()
 
     # Trials begin at 0.5 or 1 in 30 of the steps between them.
@@ -176,12 +169,12 @@ def test_a_hazard_that_yields_its_place_in_a_full_net_is_not_proposed_for_touchi
     assert [hypothesis.head for _, hypothesis in search._open(touch, [])] == ["Coin"]
 
 
-def test_a_kept_option_is_measured_alone_and_then_steers_with_the_score_in_mind():
+def test_a_kept_option_is_measured_and_then_plays_no_more():
     bench = Bench([0.02] * 4, kept=True)
     told = bench.play(6000)
     assert MEASURING_TRIALS <= len(bench.one.trials) <= MEASURING_TRIALS + 3
     assert set(told[: MEASURING_TRIALS * TRIAL_STEPS]) == {-1, 1}
-    assert set(told[-2000:]) == {-1, 2}
+    assert set(told[-2000:]) == {-1}
 
 
 def test_a_trial_that_a_pause_cuts_short_does_not_count():

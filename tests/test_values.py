@@ -14,7 +14,7 @@ from options.agent.values.features import (
     Encoder,
     Inputs,
 )
-from options.agent.values.net import SetValues, ValueNet
+from options.agent.values.net import ValueNet
 from options.agent.values.q_lambda import QTrainer, lambda_returns
 from options.agent.values.q_net import QNet, duelling_mix
 from options.agent.values.replay import STEP, Replay, action_effects, dying_steps, stalls
@@ -145,7 +145,7 @@ def test_an_option_of_little_weight_is_learned_and_changes_the_shared_layers_les
 def saved(net):
     """What a `ValueNet` with this net stores."""
     model = ValueNet(1)
-    model.setup(1, SetValues(Encoder(*[np.zeros(1)] * 7), net))
+    model.setup(1, Encoder(*[np.zeros(1)] * 6), net)
     return model.save()
 
 
@@ -162,7 +162,7 @@ def test_a_layer_added_to_the_trunk_is_trained_averaged_saved_and_loaded(monkeyp
     assert (net.trunk[-3].weight - first_weights[0]).abs().max() > 1e-3
     assert (net.predict(cells)[:, 0, 0] > 0.4).tolist() == [True] * 3 + [False] * 3
     loaded = ValueNet.from_saved(1, DEFAULTS, *saved(net))
-    np.testing.assert_array_equal(loaded.values.net.predict(cells), net.predict(cells))
+    np.testing.assert_array_equal(loaded.net.predict(cells), net.predict(cells))
 
     monkeypatch.undo()
     with pytest.raises(UsageError, match=r"do not fit the net's layers.*trunk.5.weight"):
@@ -179,16 +179,6 @@ def test_a_new_option_begins_at_zero_and_leaves_the_other_heads_as_they_were():
     np.testing.assert_allclose(trainer.acting_net([1]).predict(cells), before[:, 1:], atol=1e-6)
     trainer.reset_options([0])
     assert not trainer.acting_net().predict(cells)[:, 1].any()
-
-
-def test_the_prior_counts_for_the_score_and_for_no_option():
-    net = QNet(1, 4, 128, duelling_mix(np.array([(0, -1), (0, 1)])))
-    net.prior[:] = torch.tensor([2, 3])
-    trainer = QTrainer(net, np.random.default_rng(0), ValueSettings())
-    trainer.reset_options([0])
-    inputs = in_cells([0])._replace(context=np.ones((1, 1), np.float32))
-    np.testing.assert_allclose(trainer.acting_net().predict(inputs), [[[2, 3], [0, 0]]])
-    assert not trainer.acting_net([1]).predict(inputs).any()
 
 
 def test_values_do_not_depend_on_the_order_of_the_set_its_empty_rows_or_the_batch():
@@ -220,10 +210,10 @@ def test_the_setting_decides_the_precision_of_training_but_not_of_play(bits, dty
 
 def test_a_stored_net_plays_with_the_epsilon_that_it_was_saved_with():
     net = QNet(1, 4, 4, duelling_mix(np.array([(0, -1), (0, 1)])))
-    net.prior[:] = torch.tensor([0, 1])
+    net.heads.bias.data[0, -1] = 1
     inputs = in_cells([0])._replace(context=np.ones((1, 1), np.float32))
     model = ValueNet(1, Settings({"values": {"play_epsilon": 0.5}}))
-    model.setup(1, SetValues(lambda states: inputs, net))
+    model.setup(1, lambda states: inputs, net)
     assert model.choose(np.zeros((1, 1)), None).probs.tolist() == [[[0.25, 0.75]]]
 
 
@@ -267,7 +257,7 @@ def encoded(others, player_cols, reads_gauges=True):
     for name, values in ({"height": 4, "width": 4, "age": 30, "fill": 1} | others).items():
         other[name] = values
     sets, none = np.tile(np.arange(width), (2, 1)), np.empty(0, int)
-    parts = sets, none, none, np.array([210.0, 160]), np.zeros((CODE, 4)), none, none
+    parts = sets, none, np.array([210.0, 160]), np.zeros((CODE, 4)), none, none
     return Encoder(*parts, reads_gauges=reads_gauges)(scene_part(scenes, "set"))
 
 
@@ -291,7 +281,7 @@ def test_a_gauge_shows_its_length_wherever_the_player_is_and_in_any_mirror():
 
 
 def test_a_stored_net_reads_gauges_only_if_it_was_trained_to():
-    arrays = stored(Encoder(*[np.zeros(1)] * 7, reads_gauges=True))
+    arrays = stored(Encoder(*[np.zeros(1)] * 6, reads_gauges=True))
     assert restored(Encoder, arrays).reads_gauges
     del arrays["reads_gauges"]  # as in format 2
     assert not restored(Encoder, arrays).reads_gauges

@@ -1,6 +1,6 @@
 """Training one edge, once its objects and the edges that it uses are there."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
@@ -106,7 +106,7 @@ def _follow(perception: Perception, edge: Edge, states: list[EdgeState]) -> None
     names |= {n for n in perception.usual if n in perception.watched or not isinstance(edge, Agent)}
     is_raced = edge.record.config.optimizer_form == "race"
     # Scenes slow every step, and where a planner is far ahead the race has no use for them.
-    has_planner = any(kind_of(lower).forecaster(lower) for lower in edge.lower_edges())
+    has_planner = any(kind_of(lower).lends_planner(lower) for lower in edge.lower_edges())
     scenes = (is_raced and not has_planner) or any(s.reads_scenes for s in states)
     perception.follow(list(names), scenes or edge.reads_scenes)
 
@@ -223,12 +223,11 @@ def measure(task: EdgeTask) -> None:
     task.edge.stats = kind.option_stats(task, progress.measured_from)
 
 
-def save(run: Run, task: EdgeTask, evidence: Evidence | None, called: Sequence[Edge] = ()) -> Edge:
-    """Make a trained edge part of the run. An agent also uses the edges that it has `called`."""
+def save(run: Run, task: EdgeTask, evidence: Evidence | None) -> Edge:
+    """Make a trained edge part of the run."""
     edge = task.edge
     edge.record = replace(
         edge.record,
-        built_from=(*edge.record.built_from, *(one.record.identity for one in called)),
         identity=_new_identity(run, edge),
         evidence=evidence,
         env_steps=run.ledger.spent,

@@ -90,10 +90,6 @@ class EventSearch:
         for one in [one for one in self._passed if one.options and one in self.edges]:
             self._verdicts.record(replace(self._passed.pop(one), identity=one.edge.record.identity))
 
-    def called_by(self, agent: Edge) -> list[Edge]:
-        """The kept edges whose options a trained agent may choose."""
-        return [one.edge for one in self.edges if one.kept and one.edge.name in agent.model.calls]
-
     def _judge(self, one: SharedEdge, proposal: Proposal) -> None:
         verdict = proposal.by_trials(Intervention(one.intervention()))
         if verdict.kept:

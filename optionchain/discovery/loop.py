@@ -174,7 +174,7 @@ class Loop:
                 else:
                     return False
         events.save()
-        build.save(run, task, None, events.called_by(task.edge))
+        build.save(run, task, None)
         return True
 
     def _race(

@@ -68,7 +68,7 @@ class ScoreObjective(Objective):
         lower = hypothesis.lower_edges()
         if hypothesis.depth < 3:
             objects = [edge.head for edge in lower]
-        planned = [edge for edge in lower if kind_of(edge).forecaster(edge)]
+        planned = [edge for edge in lower if kind_of(edge).lends_planner(edge)]
         borrowed = [part for edge in planned for part in edge.state.forms]
         return [*self.network_state(hypothesis, objects, ""), *borrowed, LAST_ACTION]
 

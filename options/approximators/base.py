@@ -79,7 +79,7 @@ class OptionModel(ABC):
     """The edge whose options are the model's actions, or `Action` for the game's own actions.
     None stands for the edge into the tail."""
     calls: tuple[str, ...] = ()
-    """The edges of events whose options the model may choose. It holds a copy of each option."""
+    """The edges of events among whose options a value net of an earlier release chooses."""
     shares: tuple[tuple[str, float, float], ...] = ()
     """Each edge in `calls`, with its share of the steps and of the rewards late in training."""
     draws: bool = False
@@ -142,18 +142,3 @@ class OptionModel(ABC):
     @abstractmethod
     def load(self, content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         """The inverse of `save`."""
-
-
-class Forecaster(OptionModel):
-    """A planner whose view of what is coming can be an input of a value net."""
-
-    @abstractmethod
-    def forecast(
-        self, states: np.ndarray, position: np.ndarray, near: np.ndarray
-    ) -> list[np.ndarray]:
-        """Features of (N, D) states, each (N,) or (N, F). The last is (N, actions): the best
-        chance of success after each of its actions.
-
-        `position`, (N, 2), is that of the controlled object. `near`, (2,) or (N, 2), is the
-        distance in pixels that counts as near.
-        """

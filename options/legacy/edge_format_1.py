@@ -24,7 +24,7 @@ def upgrade_edge(content: dict[str, Any], path: Path) -> dict[str, Any]:
         "kind": content["rewards"][0]["form"],
         "other_tails": content.get("other_tails", []),
         "through": levels.get(level),
-        "model": model | {"planner_form": "contact-planner", "reads_sets": False},
+        "model": model | {"reads_sets": False},
         "notes": notes | {"built_from": [notes["built_from"]]},
         "settings": {"bounce": {"loop_offset": 0.0, "hidden_share": 0.0}},
     }

@@ -4,16 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from options.approximators.base import ActionChoice, Forecaster
-from rollouts.storage.keys import array, restored, stored
-from rollouts.storage.stages import nest, unnest
+from options.approximators.base import ActionChoice
+from options.kinds.bounce.planner import ContactPlanner
+from options.legacy.forecasts import NEAR_MARGIN, forecast
+from rollouts.storage.keys import array, restored
+from rollouts.storage.stages import unnest
 
 # Stored weights assume these numbers, so they are no settings.
 MAX_INPUT = 6.0
 """Inputs are clipped at so many standard deviations."""
 NORM_EPSILON = 1e-5
 MOTION_STEPS = NEAREST = 4
-NEAR_MARGIN = 4.0
 TEMPERATURE = 0.01
 
 
@@ -31,7 +32,7 @@ class _Encoder:
     """The controlled object's height and width, which says what counts as near."""
     planner_columns: np.ndarray = array("planner_columns")
     """The columns that make up the planner's own state."""
-    planner: Forecaster | None = None
+    planner: ContactPlanner | None = None
     """The planner of an edge below, if any has one, whose forecasts are inputs."""
 
     def __call__(self, states: np.ndarray) -> np.ndarray:
@@ -52,7 +53,7 @@ class _Encoder:
             states[:, self.actions],
         ]
         if self.planner:
-            parts += self.planner.forecast(states[:, self.planner_columns], places[:, -1, 0], near)
+            parts += forecast(self.planner, states[:, self.planner_columns], places[:, -1, 0], near)
         return np.concatenate(
             [part.reshape(len(states), -1) for part in parts], axis=1, dtype=np.float32
         )
@@ -70,7 +71,7 @@ class _Encoder:
 class PositionValues:
     """Two hidden layers with layer norm, and a linear `prior`."""
 
-    def __init__(self, arrays: dict[str, np.ndarray], planner: Forecaster | None) -> None:
+    def __init__(self, arrays: dict[str, np.ndarray], planner: ContactPlanner | None) -> None:
         self.encoder = restored(_Encoder, unnest(arrays, "encoder"), planner=planner)
         self.weights = unnest(arrays, "net")
 
@@ -88,6 +89,3 @@ class PositionValues:
             x /= np.sqrt((x * x).sum(axis=1, keepdims=True) / x.shape[1] + NORM_EPSILON)
             x = np.maximum(x * weights[f"gain{layer}"] + weights[f"shift{layer}"], 0)
         return (x @ weights["w2"] + weights["b2"]) @ weights["mix"] + inputs @ weights["prior"]
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return nest({"encoder": stored(self.encoder), "net": self.weights})

@@ -41,7 +41,6 @@ def _value_net(old: Arrays) -> Arrays:
         "heads.bias": old["b2"].reshape(heads, -1),
         "heads.mix": old["mix"].T,
         "prior": old["prior"],
-        "prior_shares": np.eye(heads, 1, dtype=np.float32),
     }
 
 

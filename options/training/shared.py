@@ -30,7 +30,7 @@ class SharedEdge:
 
     edge: Edge
     kept: bool = False
-    """Whether the edge has passed its test. Until then its option plays only in trials."""
+    """Whether the edge has passed its test."""
     is_frozen: bool = False
     """Whether an earlier command saved the edge. Its option is learned anew, but not saved."""
     options: MultiOption | None = None

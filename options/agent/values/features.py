@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from options.approximators.base import Forecaster
 from rollouts.scenes import DISPLAY, SETTLED
 from rollouts.sets import SET_COLUMNS, SET_SIZE, WIDTH
 from rollouts.storage.keys import array, key
@@ -64,15 +63,12 @@ class Encoder:
     """The (2, columns) columns of a state that hold the set of the step before, and of this one."""
     others: np.ndarray = array("others")
     """The columns that are read as they are: surroundings, camera, last actions, a user's own."""
-    planner_columns: np.ndarray = array("planner_columns")
     frame_size: np.ndarray = array("frame_size")
     code: np.ndarray = array("code")
     """The (CODE, 4) Fourier features of colours: a frequency for each channel, and a phase."""
     mean: np.ndarray = array("mean")
     scale: np.ndarray = array("scale")
-    """The `others` and the planner's forecasts are standardised as (x - mean) * scale."""
-    planner: Forecaster | None = None
-    """The planner of an edge below, if any has one, whose forecasts are inputs."""
+    """The `others` are standardised as (x - mean) * scale."""
     reads_gauges: bool = key("reads_gauges", False, bool)
     """Before version 3 of `edge.json`, a gauge had the features of any other instance."""
 
@@ -87,15 +83,8 @@ class Encoder:
         return Inputs(instances, context)
 
     def unscaled(self, states: np.ndarray) -> np.ndarray:
-        """The (N, F) `others` and forecasts. The planner's chances of success come last."""
-        if not self.planner:
-            return states[:, self.others]
-        player = states[:, self.sets[1, :WIDTH]]
-        near = player[:, _SIZE : _SIZE + 2] / 2 + 4
-        forecasts = self.planner.forecast(
-            states[:, self.planner_columns], player[:, _ROW : _ROW + 2], near
-        )
-        return np.column_stack([states[:, self.others], *forecasts])
+        """The (N, F) `others` of (N, D) states."""
+        return states[:, self.others]
 
 
 def touching(instances: np.ndarray) -> np.ndarray:

@@ -5,14 +5,13 @@ import numpy as np
 from options.agent.settings import ValueSettings
 from options.agent.values.features import PLAYER_FEATURES
 from options.agent.values.mirrors import find_mirrors, useful_views
-from options.agent.values.net import OptionChooser, SetValues, ValueNet
+from options.agent.values.net import ValueNet
 from options.agent.values.q_lambda import QTrainer
 from options.agent.values.replay import STEP, VISIT_CELLS, Replay, Signals, action_effects
 from options.agent.values.setup import new_encoder, new_net, value_state
 from options.agent.values.shared_options import SharedOptions
 from options.multi_option import MultiOption
 from options.play.monitor import Command
-from options.play.usage import Usage
 from options.state import BATCH
 from options.training.shared import SharedEdge
 from options.training.task import EdgeTask
@@ -50,7 +49,7 @@ class ValueLearner:
 
     It begins by fitting the run's steps so far, among them any `played` before an interruption.
     It explores by holding an action, or an option of the chain, for a heavy-tailed time. The
-    options of the `events` learn from the same steps, explore too, and once kept may be chosen.
+    options of the `events` learn from the same steps, and play only in their trials.
     If the task's own edge is among the events, its option plays in place of the score's values.
     """
 
@@ -59,7 +58,6 @@ class ValueLearner:
     ) -> None:
         self._task, self._steps, self._played = task, steps, played
         config = self._config = task.settings[ValueSettings]
-        self._chooser = OptionChooser.of(task.settings)
         self._state = value_state(task)
         self._frame_size = task.data.objects.frame_size(task.game.spaces)
         self._encoder = new_encoder(task, self._state)
@@ -75,8 +73,7 @@ class ValueLearner:
             self._num_inputs = int(resp.sum())
 
         self._mirrors, self._next_views = {}, 0
-        # What a planner would forecast in a mirror cannot be known, nor a user's own parts.
-        if not (self._encoder.planner or task.config.parts):
+        if not task.config.parts:  # how a user's own parts look in a mirror is not known
             first = slice(task.budget.max_control_steps)
             inputs = self._encoder(self._state.of(tracks[first])[0])
             self._mirrors = find_mirrors(inputs, earlier[first], num_actions)
@@ -92,19 +89,11 @@ class ValueLearner:
         if played >= steps:  # an interruption came at the very end
             self._hand_over_options()
 
-    def snapshot(self) -> MultiOption:
-        """The net as it is now, with its weights averaged, and with the options that are kept."""
-        options = self._options
-        kept = {slot: one.edge.name for slot, one in enumerate(options.slots) if one and one.kept}
-        event_values = {name: float(options.event_values[slot]) for slot, name in kept.items()}
-        agent = self._model([0, *(1 + slot for slot in kept)], event_values)
-        agent.model.shares = self._usage.shares(kept.values())
-        return agent
-
-    def _model(self, heads: list[int], event_values: dict[str, float] | None = None) -> MultiOption:
+    def snapshot(self, head: int = 0) -> MultiOption:
+        """The net as it is now, with its weights averaged, as a model that acts by one head: 0 for
+        the score, and 1 + k for the option in slot k."""
         model = ValueNet(1, self._task.settings)
-        values = SetValues(self._encoder, self._trainer.acting_net(heads))
-        model.setup(self._num_inputs, values, event_values)
+        model.setup(self._num_inputs, self._encoder, self._trainer.acting_net([head]))
         return MultiOption.of(model, self._state)
 
     def _take_up(self, events: list[SharedEdge]) -> bool:
@@ -113,8 +102,6 @@ class ValueLearner:
         task, options = self._task, self._options
         if new := options.take_up(events, task.data.tracks()):
             self._trainer.reset_options(new)
-        self._usage = Usage()
-        self._is_kept = np.array([bool(one and one.kept) for one in options.slots])
         edges = [one and one.edge for one in options.slots]
         self._trained_slot = edges.index(task.edge) if task.edge in edges else None
         return bool(new)
@@ -137,7 +124,6 @@ class ValueLearner:
             self._step["loses_life"] = lost_life
             self._step["follows"] = game.steps > 1
             self._replay.add(self._inputs, self._step)
-            self._usage.add(self._running, step.reward)
             self._played += 1
             is_paid = step.reward and self._replay.scale.events(step.reward)
             self._idle_steps = 0 if is_paid or lost_life or step.done else self._idle_steps + 1
@@ -157,13 +143,13 @@ class ValueLearner:
         """Give each edge of events its option as it is now."""
         for slot, one in enumerate(self._options.slots):
             if one:
-                one.options = self._model([1 + slot])
+                one.options = self.snapshot(1 + slot)
 
     def _update(self) -> Signals:
         """Bring the options up to date. Returns `Replay.signals`."""
         done = self._played / self._steps
         signals = self._replay.signals(self._config.novelty * max(1 - done / NOVELTY_SHARE, 0))
-        self._options.update(signals.rewards, done)
+        self._options.update()
         if (trials := sum(len(one.trials) for one in self._events)) != self._saved_trials:
             self._saved_trials = trials
             self._task.checkpoint(None)
@@ -193,7 +179,6 @@ class ValueLearner:
         assert scene
         self._locate(scene, self._step)
         options.observe(scene)
-        self._running: str | None = None
         monitor.called = None
         values = self._net.predict(self._inputs)
         has_trials = options.slots and self._trained_slot is None
@@ -205,11 +190,7 @@ class ValueLearner:
         if self._trained_slot is not None:
             monitor.called = task.edge.name
             return Command(None, int(values[0, 1 + self._trained_slot].argmax()))
-        acting, calls = self._chooser(values, np.where(self._is_kept, options.event_values, 0.0))
-        action = int(acting.argmax())
-        if calls[0, action] >= 0 and (called := options.slots[calls[0, action]]):
-            self._running = monitor.called = called.edge.name
-        return Command(None, action)
+        return Command(None, int(values[0, 0].argmax()))
 
     def _random_hold(self) -> Command | None:
         """The random command that is being held, if any. A hold begins with the chance epsilon."""

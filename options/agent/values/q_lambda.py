@@ -148,7 +148,7 @@ class QTrainer:
         self._view_biases = torch.zeros(MAX_VIEWS - 1, config.hidden, requires_grad=True)
         self._view_codes = torch.eye(MAX_VIEWS)[:, 1:]
         self._restart_optimizer()
-        self.show([plain_view(*net.prior.shape)])
+        self.show([plain_view(net.from_context.in_features, len(net.heads.mix))])
 
     def acting_net(self, heads: Sequence[int] | None = None) -> QNet:
         """A copy of the averaged net, whose head 0 is the score's, and 1 + k that of option k.

@@ -29,11 +29,6 @@ class QNet(nn.Module):
     predicts the discounted sum of another signal, such as the events of an option.
     """
 
-    prior: torch.Tensor
-    """(context, actions): a fixed linear guess at the score's values, which the net corrects."""
-    prior_shares: torch.Tensor
-    """(heads, 1): 1 for a head of the score, to which the prior is added, and 0 for any other."""
-
     def __init__(
         self, context: int, instance_hidden: int, hidden: int, mix: np.ndarray, heads: int = 1
     ) -> None:
@@ -58,8 +53,6 @@ class QNet(nn.Module):
             nn.ReLU(inplace=True),
         )
         self.heads = DuellingHeads(hidden + instance_hidden, heads, mix)
-        self.register_buffer("prior", torch.zeros(context, len(mix)))
-        self.register_buffer("prior_shares", torch.eye(heads, 1))
         self._numpy_forward = NumpyForward()
 
     def forward(
@@ -72,7 +65,7 @@ class QNet(nn.Module):
         """(N, set size, INSTANCE_FEATURES) and (N, context) -> float32 (N, heads, actions).
 
         The hidden layers compute in bfloat16 if `instances` has that type. Training also gives a
-        bool (N, 1) `context_mask`, where False hides the context from all but the prior, and an
+        bool (N, 1) `context_mask`, where False hides the context, and an
         (N, hidden) `view_bias`, which tells the trunk in which mirror a sample is seen.
         """
         with torch.autocast("cpu", enabled=instances.dtype == torch.bfloat16):
@@ -83,8 +76,7 @@ class QNet(nn.Module):
             if view_bias is not None:
                 x = x + view_bias.to(x.dtype)
             features = torch.cat([self.trunk(x), total], dim=1)
-        prior = (context @ self.prior)[:, None]
-        return self.heads(features.float()) + prior * self.prior_shares
+        return self.heads(features.float())
 
     def predict(self, inputs: Inputs) -> np.ndarray:
         """The (N, heads, actions) values for what the encoder gave."""
@@ -96,7 +88,6 @@ class QNet(nn.Module):
         This selects, copies or blends heads. A row of zeros gives a head that predicts 0.
         """
         matrix = torch.tensor(shares, dtype=torch.float32)
-        self.prior_shares = matrix @ self.prior_shares
         self.heads.weight = nn.Parameter(torch.tensordot(matrix, self.heads.weight.detach(), 1))
         self.heads.bias = nn.Parameter(matrix @ self.heads.bias.detach())
         self._numpy_forward = NumpyForward()
@@ -105,7 +96,7 @@ class QNet(nn.Module):
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "QNet":
         """Rebuild a net from what `weights_of` gave."""
         hidden, pooled = arrays["from_set.weight"].shape
-        context, heads = len(arrays["prior"]), len(arrays["heads.bias"])
+        context, heads = arrays["from_context.weight"].shape[1], len(arrays["heads.bias"])
         with seeded(0):
             net = cls(context, pooled // 2, hidden, arrays["heads.mix"], heads)
         load_weights(net, arrays)

@@ -1,4 +1,4 @@
-"""The options that share a value net: their rewards, event values, trials and steering."""
+"""The options that share a value net: their rewards, and their trials."""
 
 from collections import deque
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from rollouts.scenes import Scenes, concatenate
 from rollouts.tracks import Tracks
 
 TRIAL_STEPS = 30
-"""Steps for which an option is tried, or steers."""
+"""Steps for which an option is tried."""
 MAX_TRIALS = 120
 """An edge that so many trials leave undecided gets no more."""
 MEASURING_TRIALS = 10
@@ -24,20 +24,14 @@ MEASURING_TRIALS = 10
 NEAR_PASSING_Z = 1.5
 """An edge whose trials are so many standard errors above chance is tried twice as often. It will
 take those trials in any case, and the run may end before it has had them."""
-EXPLORING = 0.1
-"""The share of the steps in which kept options are measured, and that in which they first steer."""
-STEERING_SHARE = 0.5
-"""The share of the training over which steering fades to nothing."""
+MEASURING_SHARE = 0.1
+"""The share of the steps for the trials of such options."""
 LEAST_ADVANTAGE = 0.02
 """An option's advantage, max Q - mean Q, is noise if it is smaller than this."""
 ADVANTAGE_RATE = 0.002
 """The rate of the moving average of an option's squared advantages."""
-LEAST_EVENT_VALUE = 0.25
-"""In sharing out the steering, every event counts for so many usual rewards more than its value."""
-EVENT_DISCOUNT = 0.85
-"""The discount of the returns from which an event's value is measured."""
 EVENT_STEPS = 30_000
-"""The latest steps, in which the values of events are measured."""
+"""The latest steps, in which the usual rate of an event is measured."""
 
 
 class _Begun(NamedTuple):
@@ -59,15 +53,12 @@ class SharedOptions:
         self._replay, self._rng, self._config = replay, rng, config
         self._at_random = random_policy(num_actions, rng)
         self.slots: list[SharedEdge | None] = []
-        self.event_values = np.zeros(0)
-        """For each slot, what a unit of its option's reward adds to the return of the score."""
         self._tested = np.zeros(0)
         """For each slot, its share of the trials of undecided edges."""
         self._shares = self._usual_squares = np.zeros(0)
         self._recent: list[np.ndarray] = []
         self._begun = deque[_Begun]()
         self._left = 0
-        self._steers = False
 
     def take_up(self, edges: list[SharedEdge], tracks: Tracks) -> list[int]:
         """Learn these edges' options, from all the run's steps. Returns the new slots.
@@ -84,7 +75,7 @@ class SharedOptions:
                 self.slots[slot] = one
                 reward = one.edge.rewards[0]
                 self._store(slot, reward, reward.get_trajectories(tracks), tracks.starts, 1)
-        if self._left and not self._steers:
+        if self._left:
             self._begun.pop()
         self._begun = deque(trial for trial in self._begun if trial.shared in edges)
         self._left = 0
@@ -110,11 +101,8 @@ class SharedOptions:
         """Note the scene of the step that the replay gets next."""
         self._recent.append(scene.instances)
 
-    def update(self, rewards: np.ndarray, done: float) -> None:
-        """Work out the options' rewards in the latest steps, and what follows from them.
-
-        `rewards` are the replay's, as they are learned, and `done` the share of the steps taken.
-        """
+    def update(self) -> None:
+        """Work out the options' rewards in the latest steps, and what follows from them."""
         replay = self._replay
         taken = [(k, one) for k, one in enumerate(self.slots) if one]
         memory = max((one.edge.rewards[0].window for _, one in taken), default=1)
@@ -126,14 +114,10 @@ class SharedOptions:
         del self._recent[:-memory]
         while self._begun and self._begun[0].step + TRIAL_STEPS + memory < replay.added:
             self._conclude(self._begun.popleft())
-        if self.slots:
-            self._appraise(rewards, done)
+        self._share_out_trials()
 
     def explore(self, values: np.ndarray) -> int | None:
-        """The action while an option is tried or steers, given (1 + slots, actions) values.
-
-        An option that steers adds its values to those of the score, so that it wastes no lives.
-        """
+        """The action while an option is tried, given (1 + slots, actions) values."""
         options = values[1:]
         squares = np.square(options.max(axis=1) - options.sum(axis=1) / options.shape[1])
         self._usual_squares += ADVANTAGE_RATE * (squares - self._usual_squares)
@@ -144,8 +128,6 @@ class SharedOptions:
         self._left -= 1
         if self._running is None:
             return int(self._at_random(None))
-        if self._steers:
-            return int((values[0] + options[self._running]).argmax())
         return int(options[self._running].argmax())
 
     @property
@@ -167,9 +149,7 @@ class SharedOptions:
         option = 0 if shared.kept or self._rng.random() < 0.5 else CONTROL
         self._left = TRIAL_STEPS
         self._running = slot if option == 0 else None
-        self._steers = shared.kept and len(shared.trials) >= MEASURING_TRIALS
-        if not self._steers:
-            self._begun.append(_Begun(shared, option, self._replay.added))
+        self._begun.append(_Begun(shared, option, self._replay.added))
 
     def _store(
         self, slot: int, reward: Reward, instances: np.ndarray, starts: np.ndarray, first: int
@@ -193,39 +173,21 @@ class SharedOptions:
         mode = 0 if (payoff != 0) == (reward.sign > 0) else -1
         trial.shared.trials.append(Trial(trial.option, mode, payoff, steps=TRIAL_STEPS))
 
-    def _appraise(self, rewards: np.ndarray, done: float) -> None:
-        """Measure the event values, and share out the steps for trials and for steering.
-
-        An event's value is the mean return from just before it, less the mean of all returns.
-        Kept options steer more often if their events are rare or valuable. Undecided ones are
-        tried more often the nearer they are to passing: equal shares would decide none of many.
-        """
-        from scipy.signal import lfilter  # slow, and play has no use for it
-
-        first = max(self._replay.size - EVENT_STEPS, 0)
-        returns = lfilter([1], [1, -EVENT_DISCOUNT], rewards[first:][::-1])[::-1]
-        earned = self._replay.option_rewards[first : self._replay.size]
-        self.event_values, kept, undecided, unmeasured = np.zeros((4, len(self.slots)))
+    def _share_out_trials(self) -> None:
+        """Give each slot its share of the steps. An undecided edge gets more, the nearer it is to
+        passing: equal shares would decide none of many."""
+        earned = self._replay.option_rewards[: self._replay.size][-EVENT_STEPS:]
+        undecided, unmeasured = np.zeros((2, len(self.slots)))
         for slot, one in enumerate(self.slots):
-            if not one:
-                continue
-            reward, steps = one.edge.rewards[0], np.flatnonzero(earned[:, slot])
-            gains = returns[np.maximum(steps - reward.lag, 0)] - returns.mean()
-            self.event_values[slot] = np.clip(reward.sign * gains.sum() / (len(steps) + 5), 0, 1)
-            if not one.kept:
-                usual = TRIAL_STEPS * len(steps) / len(earned)
+            if one and one.kept:
+                unmeasured[slot] = len(one.trials) < MEASURING_TRIALS
+            elif one:
+                usual = TRIAL_STEPS * np.count_nonzero(earned[:, slot]) / len(earned)
                 one.is_given_up = not one.is_promising(usual, MAX_TRIALS)
                 test = one.intervention()
                 if not (one.is_given_up or test.significant):
                     undecided[slot] = np.exp(max(test.z, 0))
-            elif len(one.trials) < MEASURING_TRIALS:
-                unmeasured[slot] = 1
-            elif one.needs_trials and reward.sign > 0:
-                rarity = (1 + 100 * len(steps) / len(earned)) ** -0.5
-                kept[slot] = (LEAST_EVENT_VALUE + self.event_values[slot]) * rarity
-        left = max(1 - done / STEERING_SHARE, 0)
-        self._shares = EXPLORING * left * kept / max(kept.sum(), LEAST_EVENT_VALUE)
-        self._shares += EXPLORING * unmeasured / max(unmeasured.sum(), 1)
         self._tested = undecided / max(undecided.sum(), 1)
         is_near_passing = undecided > np.exp(NEAR_PASSING_Z)
-        self._shares += self._config.test_trials * self._tested * np.where(is_near_passing, 2, 1)
+        self._shares = self._config.test_trials * self._tested * np.where(is_near_passing, 2, 1)
+        self._shares += MEASURING_SHARE * unmeasured / max(unmeasured.sum(), 1)

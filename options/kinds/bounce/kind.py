@@ -1,6 +1,7 @@
 """`BounceKind`: an edge such as `Paddle->Ball`, with one option for each outgoing direction."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 from torch import nn
@@ -131,17 +132,15 @@ class BounceKind(EdgeKind):
         return {name: Preferences.of(task.resp, edge.name, row) for name, row in values.items()}
 
     def strategy_learner(self, task: EdgeTask, edge: Edge) -> ShotLearner | None:
-        planner = self.forecaster(edge)
-        if not planner or edge.stack()[0].state.needs_frames:
+        if not self.lends_planner(edge) or edge.stack()[0].state.needs_frames:
             return None
-        return ShotLearner(task, edge, planner)
+        return ShotLearner(task, edge, cast(ContactPlanner, edge.model))
 
-    def forecaster(self, edge: Edge) -> ContactPlanner | None:
-        """Return the edge's planner, unless its state has forms such as `prox`, which are relative
-        to this edge's head and so cannot be a part of another edge's state."""
+    def lends_planner(self, edge: Edge) -> bool:
+        """Forms such as `prox` are relative to this edge's head, so no other edge can read them."""
         if any(form in ("prox", "xprox") or is_plugin(form) for _, form in edge.state.forms):
-            return None
-        return edge.model if isinstance(edge.model, ContactPlanner) else None
+            return False
+        return isinstance(edge.model, ContactPlanner)
 
     def exported_override(self, edge: Edge, singles: list[str]) -> nn.Module | None:
         if not edge.serve or edge.serve.action is None:

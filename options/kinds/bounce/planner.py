@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from options.approximators.base import ActionChoice, Forecaster
+from options.approximators.base import ActionChoice, OptionModel
 from options.approximators.dynamics import Dynamics, all_plans, effort
 from options.kinds.bounce.arrival import ArrivalModel, Arrivals
 from options.kinds.bounce.delays import Delays
@@ -37,7 +37,7 @@ class Aims:
     """The tail's usual place along the normal, which matters if it is free to leave the line."""
 
 
-class ContactPlanner(Forecaster):
+class ContactPlanner(OptionModel):
     """Tries every short sequence of the options below, and scores the contact that each makes."""
 
     form = "contact-planner"
@@ -97,39 +97,12 @@ class ContactPlanner(Forecaster):
 
         return self.plan(states, values, 1)
 
-    def forecast(
-        self, states: np.ndarray, player: np.ndarray, near: np.ndarray
-    ) -> list[np.ndarray]:
-        coming, tangent = self.arrival.extrapolate(states), self.arrival.axes[1]
-        gap = coming.places - player @ tangent
-        return [
-            coming.times,
-            np.exp(-np.abs(coming.times) / 3),
-            coming.places,
-            gap,
-            np.tanh(gap / (near @ np.abs(tangent))),
-            self._bounce_chances(states, coming),
-        ]
-
-    def _bounce_chances(self, states: np.ndarray, arrivals: Arrivals) -> np.ndarray:
-        """Return the (N, actions) best chance of a bounce after each action; 1 if far off."""
-        chances = np.ones((len(states), self.dynamics.num_choices))
-        due = arrivals.times - self.outcome.lead
-        near = np.flatnonzero((due > 0) & (due <= self.dynamics.horizon))
-        if not len(near):
-            return chances
-        for rows in np.array_split(near, len(near) // 256 + 1):
-            ahead = self.dynamics.predict(states[rows], self.plans)
-            logs = self.outcome.log_bounce(self._meet(states[rows], ahead, arrivals.take(rows)))
-            chances[rows] = np.exp(logs.reshape(len(rows), chances.shape[1], -1).max(axis=2))
-        return chances
-
     def foresee(self, states: np.ndarray) -> tuple[Contacts, Arrivals]:
         """Predict the contact that each of `plans` would make in each state, and the arrivals."""
         arrivals = self.arrival.predict(states)
-        return self._meet(states, self.dynamics.predict(states, self.plans), arrivals), arrivals
+        return self.meet(states, self.dynamics.predict(states, self.plans), arrivals), arrivals
 
-    def _meet(self, states: np.ndarray, ahead: np.ndarray, arrivals: Arrivals) -> Contacts:
+    def meet(self, states: np.ndarray, ahead: np.ndarray, arrivals: Arrivals) -> Contacts:
         """Work out how each plan meets the head, from its (N, P, horizon, 2) tail positions."""
         tangent = self.arrival.axes[1]
         now = states[:, None, None, self.dynamics.position].repeat(len(self.plans), 1)
@@ -171,7 +144,7 @@ class ContactPlanner(Forecaster):
 
         if (soon := arrivals.times - self.outcome.lead <= self.dynamics.horizon).any():
             close = arrivals.take(soon)
-            costs[:, soon] -= values(self._meet(states[soon], ahead[soon], close), close)
+            costs[:, soon] -= values(self.meet(states[soon], ahead[soon], close), close)
 
         by_first = costs.reshape(num_options, len(states), self.dynamics.num_choices, -1)
         return ActionChoice.from_costs(by_first.min(axis=3), self._temperature)
