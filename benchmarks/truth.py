@@ -12,9 +12,9 @@ from options import OptionChain
 from options.play.policy import acting_in
 from rollouts.envs.collector import collect
 from rollouts.envs.domains.mini_breakout import MiniBreakout
-from rollouts.envs.environments import MaxPool
 from rollouts.envs.game import Game
 from rollouts.envs.pictures import find_wrapper
+from rollouts.envs.protocol import MaxPool
 
 HOLD = 3
 """Steps for which a paddle option is held before its motion is judged."""

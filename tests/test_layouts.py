@@ -7,9 +7,15 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, MultiBinary, MultiDiscrete
-from gymnasium.wrappers import FrameStackObservation, TransformAction, TransformObservation
+from gymnasium.wrappers import (
+    FrameStackObservation,
+    TimeLimit,
+    TransformAction,
+    TransformObservation,
+)
 from pettingzoo.utils import BaseParallelWrapper, aec_to_parallel, parallel_to_aec
 from pettingzoo.utils.wrappers import AgentIndicatorParallelV1, FrameStackV3
+from sb3_contrib.common.wrappers import ActionMasker
 from test_version_1 import stored_run
 from toy import HEIGHT, WIDTH, Rally
 from toy_agents import Tug
@@ -85,19 +91,22 @@ def grey():
 class OwnStack(gym.ObservationWrapper):
     """Grey frames on the last axis, stacked by hand."""
 
-    def __init__(self, count=4, blank=False):
-        super().__init__(Rally())
+    def __init__(self, count=4, blank=False, env=None):
+        super().__init__(env or Rally())
         self.count, self.blank = count, blank
         self.observation_space = Box(0, 255, (*self.env.observation_space.shape[:2], count), "u1")
 
     def reset(self, **keywords):
         frame, info = self.env.reset(**keywords)
-        self.frames = [frame[:, :, 1] * (not self.blank)] * self.count
+        self.frames = [self.grey(frame) * (not self.blank)] * self.count
         return self.observation(frame), info
 
     def observation(self, frame):
-        self.frames = [*self.frames[1:], frame[:, :, 1]]
+        self.frames = [*self.frames[1:], self.grey(frame)]
         return np.dstack(self.frames)
+
+    def grey(self, frame):
+        return frame if frame.ndim == 2 else frame[:, :, 1]
 
 
 class Board(Rally):
@@ -150,6 +159,14 @@ def thin_stack(count):
     return FrameStackObservation(shown(green(), np.atleast_3d), count)
 
 
+def reddish(frame):
+    return np.dstack([frame, frame // 2, frame // 4])
+
+
+def red_of_green(frame):
+    return reddish(frame[:, :, 1])
+
+
 def newest(frames):
     return frames[-1]
 
@@ -173,6 +190,12 @@ READABLE = {
     ),
     "two, squeezed": (lambda: shown(thin_stack(2), np.squeeze), green),
     "three, squeezed": (lambda: shown(thin_stack(3), np.squeeze), green),
+    "three, joined": (lambda: shown(thin_stack(3), np.dstack), green),
+    "three by hand": (lambda: OwnStack(3, env=green()), green),
+    "three by hand, first": (lambda: shown(OwnStack(3, True, green()), planes_first), green),
+    "three by hand, stacked": (lambda: FrameStackObservation(OwnStack(3, env=green()), 2), green),
+    "three by hand, for agents": (lambda: Shown(grey(), lambda one: np.dstack([one] * 3)), grey),
+    "grey, then coloured": (lambda: shown(green(), reddish), lambda: shown(Rally(), red_of_green)),
     "four, joined": (lambda: shown(thin_stack(4), np.dstack), green),
     "the newest, picked": (lambda: shown(FrameStackObservation(Rally(), 3), newest), Rally),
     "the newest grey, picked": (lambda: shown(thin_stack(3), newest), green),
@@ -239,7 +262,12 @@ REARRANGED = {
     ),
     "colour first": lambda: shown(FrameStackObservation(Rally(), 3), planes_first),
     "made grey": lambda: shown(FrameStackObservation(Rally(), 3), lambda frames: frames[..., 1]),
-    "joined": lambda: shown(thin_stack(3), np.dstack),
+    "made grey, with time last": lambda: shown(
+        FrameStackObservation(Rally(), 3), lambda frames: np.dstack(frames[..., 1])
+    ),
+    "planes first, made grey": lambda: shown(
+        FrameStackObservation(shown(Rally(), planes_first), 3), lambda frames: frames[:, 1]
+    ),
     "three of four": lambda: shown(FrameStackObservation(green(), 4), lambda frames: frames[1:]),
     "side by side": lambda: shown(FrameStackObservation(green(), 2), np.hstack),
 }
@@ -275,6 +303,7 @@ def test_an_rgba_game_is_never_open_twice(using, game, legacy):
 UNCERTAIN = {
     "RGBA with a transparent": lambda: shown(Rally(), lambda frame: frame[:, :, [0, 1, 2, 1]]),
     "6 planes": lambda: OwnStack(6),
+    "3 planes": lambda: shown(OwnStack(3, env=green()), np.zeros_like),
     "2 planes": lambda: OwnStack(2),
     "4 planes": lambda: shown(OwnStack(), np.zeros_like),
     "four axes": lambda: shown(Rally(), lambda frame: np.stack([frame] * 4).transpose(3, 0, 1, 2)),
@@ -382,6 +411,11 @@ class Masked(gym.Wrapper):
         return frame, {"action_mask": self.mask} if self.time >= self.since else {}
 
 
+def asked_mask():
+    """A game whose mask comes only from the method that sb3-contrib's wrapper adds."""
+    return TimeLimit(ActionMasker(Masked(since=99), lambda env: env.mask), 99)
+
+
 class MaskedAgents(Steady):
     """Only the first agent has a mask. It forbids going left, which is its action -1."""
 
@@ -400,9 +434,14 @@ def test_a_mask_is_refused(using, tmp_path, keywords):
         optionchain.record_rollouts(env=ENV, out=tmp_path, max_steps=10)
 
 
-@pytest.mark.parametrize("observed", [False, True])
-def test_the_advised_wrapper_obeys_a_mask(using, tmp_path, observed):
-    using(lambda: ReplaceMaskedActions(Masked(observed)))
+def test_a_mask_that_must_be_asked_for_is_refused(using):
+    with pytest.raises(UsageError, match=r"action_masks\(\).*masks\.ReplaceMaskedActions,"):
+        make_env(using(asked_mask))
+
+
+@pytest.mark.parametrize("make", [Masked, lambda: Masked(observed=True), asked_mask])
+def test_the_advised_wrapper_obeys_a_mask(using, tmp_path, make):
+    using(lambda: ReplaceMaskedActions(make()))
     rollouts = open_rollouts(optionchain.record_rollouts(env=ENV, out=tmp_path, max_steps=60).out)
     is_allowed = rollouts.actions != np.arange(60) % 20 % rollouts.spaces.num_actions
     assert rollouts.rewards.min() == 0 and not is_allowed.all()

@@ -8,8 +8,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rollouts.envs.environments import MAX_GAME_STEPS, Spaces, name_of_env
+from rollouts.envs.adapting import Spaces, name_of_env
 from rollouts.envs.pictures import as_frame, find_wrapper
+from rollouts.envs.protocol import MAX_GAME_STEPS
 from rollouts.envs.supplying import Supplying
 from rollouts.errors import UsageError
 from rollouts.storage.ledger import StepLedger

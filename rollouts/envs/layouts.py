@@ -32,14 +32,14 @@ class _Layer(NamedTuple):
 def layout_of(env: gym.Env, first_observation: Callable[[], Any]) -> PictureLayout:
     """Find where the newest picture lies in `env`'s observations, or raise a `UsageError`.
 
-    `first_observation` gives one from a reset, and is called only for four planes that no known
-    wrapper explains.
+    `first_observation` gives one from a reset. It is called only for three or four planes that
+    could be either one picture or a stack.
     """
-    space = picture_part(env.observation_space)
-    cuts, rearranger = _wrapper_cuts(_layers(env))
+    space, layers = picture_part(env.observation_space), _layers(env)
+    cuts, rearranger, is_picked = _wrapper_cuts(layers)
     layout = PictureLayout(space.shape or (), tuple(cuts), _is_binary(space))
     shape = layout.crop(blank(space)).shape
-    if rearranger and (layout.is_binary or _planes(shape) != 4):  # four are looked at below
+    if rearranger and not is_picked and (layout.is_binary or _planes(shape) != 4):
         raise _rearranged(rearranger, shape)
     is_unknown_stack = len(shape) == 4
     if is_unknown_stack:
@@ -54,28 +54,38 @@ def layout_of(env: gym.Env, first_observation: Callable[[], Any]) -> PictureLayo
             )
         return layout
     axis = plane_axis(shape)
-    if shape[axis] in (1, 3):
+    count = shape[axis]
+    if count == 1 or (count == 3 and not rearranger and not _was_grey(layers)):
         return layout
-    if is_unknown_stack:
+    if is_unknown_stack and count != 3:
         raise UsageError(
             "Its observations have four axes, and neither their space nor a known wrapper tells "
             "which is time and which is colour."
         )
-    if shape[axis] == 4 and not layout.is_binary:
+    if count == 3 or (count == 4 and not layout.is_binary):
         planes = np.moveaxis(layout.crop(first_observation()), axis, 0)
-        if is_new_stack(planes):
+        if count == 3 and not _is_padded(planes):
+            return layout
+        # Three equal planes from a stack in colour may also be one frame that has only greys.
+        if is_new_stack(planes) and not (count == 3 and rearranger):
             return layout.then(Cut(axis, -1))
-        if _is_opaque(planes):
+        if count == 4 and _is_opaque(planes):
             return layout.then(Cut(axis, 0, 3))
     if rearranger:
         raise _rearranged(rearranger, shape)
     advice = "Frames need no stacking here, since velocities come from tracked positions."
-    if shape[axis] == 4:
+    if count == 4:
         advice += " If they are RGBA with a transparent background, drop the alpha plane."
     raise UsageError(
-        f"Its observations have {shape[axis]} planes, in the shape {shape}, and neither their "
-        f"space nor a known wrapper tells which of those are the newest picture. {advice}"
+        f"Its observations have {count} planes, in the shape {shape}, and neither their space nor "
+        f"a known wrapper tells which of those are the newest picture. {advice}"
     )
+
+
+def _was_grey(layers: list[_Layer]) -> bool:
+    """Whether wrappers have turned a grey picture into three planes of the same size."""
+    grey, triple = ({_sides(s) for _, s in layers if _planes(s) == count} for count in (1, 3))
+    return bool(grey & triple)
 
 
 def _rearranged(wrapper: str, shape: Shape) -> UsageError:
@@ -88,9 +98,13 @@ def _rearranged(wrapper: str, shape: Shape) -> UsageError:
 
 
 def is_new_stack(planes: np.ndarray) -> bool:
-    """Whether (4, H, W) planes are one picture, after copies of it or after blank padding."""
-    is_padded = (planes == planes[-1]).all() or not planes[:-1].any()
-    return bool(is_padded and np.ptp(planes[-1]) > 0)
+    """Whether (N, H, W) planes are a stack at a reset, whose newest picture shows something."""
+    return _is_padded(planes) and bool(np.ptp(planes[-1]) > 0)
+
+
+def _is_padded(planes: np.ndarray) -> bool:
+    """Whether all but the last of (N, H, W) planes are copies of the last, or are blank."""
+    return bool((planes == planes[-1]).all() or not planes[:-1].any())
 
 
 def _is_opaque(planes: np.ndarray) -> bool:
@@ -129,47 +143,37 @@ def picture_shape(space: gym.Space) -> Shape:
         return ()
 
 
-def _wrapper_cuts(layers: list[_Layer]) -> tuple[list[Cut], str | None]:
+def _wrapper_cuts(layers: list[_Layer]) -> tuple[list[Cut], str | None, bool]:
     """Find the cuts that take away what wrappers have added: older frames, and agents' indicators.
 
-    If an unknown wrapper has rearranged those, there are no cuts, and its name comes second.
+    If an unknown wrapper has rearranged those, its name comes second. The third value says whether
+    the shape of one frame was left.
     """
     cuts: list[Cut] = []
-    rearranger, frame = None, layers[-1].shape
+    rearranger, is_picked, frame = None, False, layers[-1].shape
     for inner, outer in pairwise(reversed(layers)):
         if outer.shape == inner.shape:
             continue
-        if not rearranger:
+        if is_picked or not rearranger:
             if len(inner.shape) > 1 and (undo := _undoing(outer.env, inner.shape)):
                 cuts = [undo, *cuts]
                 continue
             if not cuts:
                 continue
-            frame = _cut_shape(inner.shape, cuts)
+            frame = PictureLayout(inner.shape, tuple(cuts)).crop(np.empty(inner.shape, bool)).shape
             if cuts := _followed(cuts, inner.shape, outer.shape):
                 continue
             rearranger = type(outer.env).__name__
-        if _is_one_frame(outer.shape, inner.shape, frame):
-            rearranger = None
-    return cuts, rearranger
-
-
-def _cut_shape(shape: Shape, cuts: list[Cut]) -> Shape:
-    """The shape that `cuts` leave of an array."""
-    return PictureLayout(shape, tuple(cuts)).crop(np.broadcast_to(0, shape)).shape
+        is_picked = _is_one_frame(outer.shape, inner.shape, frame)
+    return cuts, rearranger, is_picked
 
 
 def _followed(cuts: list[Cut], inner: Shape, outer: Shape) -> list[Cut]:
     """Carry `cuts` through an unknown wrapper that turns the shape `inner` into `outer`. There are
     none if the shapes do not tell where the cut axes have gone."""
-    if outer == tuple(side for side in inner if side != 1):
-        axes, squeezed = list(inner), []
-        for cut in cuts:
-            if axes[cut.axis] != 1:
-                squeezed.append(cut._replace(axis=cut.axis - axes[: cut.axis].count(1)))
-            if cut.stop is None:
-                del axes[cut.axis]
-        return squeezed
+    # Each grey frame of a stack has become a plane.
+    if cuts == [Cut(0, -1)] and _planes(inner[1:]) == 1 and _planes(outer) == inner[0] > 1:
+        return [Cut(plane_axis(outer), -1)]
     # Time is still first, if that axis has kept a length that no other had.
     if cuts == [Cut(0, -1)] and len(outer) > 2 and outer[0] == inner[0] not in inner[1:]:
         return cuts

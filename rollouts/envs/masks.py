@@ -7,9 +7,12 @@ import gymnasium as gym
 import numpy as np
 
 from rollouts.envs.parallel import AgentEnv
+from rollouts.envs.pictures import find_wrapper
 from rollouts.errors import UsageError
 
 MASK = "action_mask"
+MASK_METHOD = "action_masks"
+"""The method by which sb3-contrib's `MaskablePPO` asks an environment for its mask."""
 
 
 class RefuseMasks(gym.Wrapper, gym.utils.RecordConstructorArgs):
@@ -31,23 +34,24 @@ class RefuseMasks(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def _checked(self, given: Any) -> Any:
         if isinstance(given, tuple | list) and given and _mask_in(given[-1]) is not None:
-            raise _refusal(self.env, self._name, "info")
+            raise _refusal(self.env, self._name, f'an "{MASK}" in its info')
         return given
 
 
-def refuse_observed_mask(env: gym.Env, name: str) -> None:
-    """Raise a `UsageError` if the observation space declares an action mask."""
+def refuse_declared_mask(env: gym.Env, name: str) -> None:
+    """Raise a `UsageError` if an action mask is in the observation space, or comes by a method."""
     if _mask_in(env.observation_space) is not None:
-        raise _refusal(env, name, "observations")
+        raise _refusal(env, name, f'an "{MASK}" in its observations')
+    if env.has_wrapper_attr(MASK_METHOD) and not find_wrapper(env, ReplaceMaskedActions):
+        raise _refusal(env, name, f"the method {MASK_METHOD}()")
 
 
-def _refusal(env: gym.Env, name: str, place: str) -> UsageError:
+def _refusal(env: gym.Env, name: str, mask: str) -> UsageError:
     has_agents = isinstance(env.unwrapped, AgentEnv)
     wrapper = ReplaceMaskedActionsParallel if has_agents else ReplaceMaskedActions
     return UsageError(
-        f'{name} has an "{MASK}" in its {place}, and optionchain chooses among all actions. Wrap '
-        f"it in {__name__}.{wrapper.__name__}, which replaces each forbidden action with an "
-        "allowed one."
+        f"{name} has {mask}, and optionchain chooses among all actions. Wrap it in "
+        f"{__name__}.{wrapper.__name__}, which replaces each forbidden action with an allowed one."
     )
 
 
@@ -71,50 +75,48 @@ def _without_mask(parts: Any) -> Any:
     return gym.spaces.Dict(kept) if isinstance(parts, gym.Space) else kept
 
 
-class _LatestMask:
-    """One player's latest action mask."""
+def _allowed(action: int, mask: Any, actions: Any) -> int:
+    """Give `action` if there is no mask or it allows that, and otherwise the first that it allows.
 
-    def __init__(self, actions: Any) -> None:
-        self._first, self._count = int(actions.start), int(actions.n)
-        self._allowed = np.ones(self._count, bool)
-
-    def take_from(self, observation: Any, info: Any) -> tuple[Any, Any]:
-        """Keep the mask that either holds, and give both back without it."""
-        mask = _mask_in({"observation": observation, "info": info})
-        self._allowed = np.ones(self._count, bool) if mask is None else np.asarray(mask, bool)
-        if self._allowed.shape != (self._count,):
-            raise UsageError(
-                f'An "{MASK}" must have the shape ({self._count},), one entry for each action, '
-                f"not {self._allowed.shape}."
-            )
-        return _without_mask(observation), _without_mask(info)
-
-    def allowed(self, action: int) -> int:
-        """Give `action` if the mask allows it, and otherwise the first action that it allows."""
-        if self._allowed[action - self._first] or not self._allowed.any():
-            return action
-        return self._first + int(self._allowed.argmax())
+    `actions` is the `Discrete` space.
+    """
+    allowed = np.ones(actions.n, bool) if mask is None else np.asarray(mask, bool)
+    if allowed.shape != (actions.n,):
+        raise UsageError(
+            f'An "{MASK}" must have the shape ({actions.n},), one entry for each action, not '
+            f"{allowed.shape}."
+        )
+    if allowed[action - actions.start] or not allowed.any():
+        return action
+    return int(actions.start + allowed.argmax())
 
 
 class ReplaceMaskedActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
-    """Takes the first allowed action in place of one that the game's `action_mask` forbids.
+    """Takes the first allowed action in place of one that the game's action mask forbids.
 
-    The mask may be in the info or in a `Dict` observation, and is removed from both.
+    The mask comes from the method `action_masks()`, or is the `action_mask` in the info or in a
+    `Dict` observation. It is removed from both of those.
     """
 
     def __init__(self, env: gym.Env) -> None:
         gym.utils.RecordConstructorArgs.__init__(self)
         gym.Wrapper.__init__(self, env)
         self.observation_space = _without_mask(env.observation_space)
-        self._mask = _LatestMask(env.action_space)
 
     def reset(self, **keywords: Any) -> tuple[Any, dict[str, Any]]:
-        return self._mask.take_from(*self.env.reset(**keywords))
+        return self._unmasked(*self.env.reset(**keywords))
 
     def step(self, action: int) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self.env.step(self._mask.allowed(action))
-        observation, info = self._mask.take_from(observation, info)
+        if self.has_wrapper_attr(MASK_METHOD):
+            action = _allowed(action, self.get_wrapper_attr(MASK_METHOD)(), self.action_space)
+        action = _allowed(action, self._mask, self.action_space)
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        observation, info = self._unmasked(observation, info)
         return observation, reward, terminated, truncated, info
+
+    def _unmasked(self, observation: Any, info: Any) -> tuple[Any, Any]:
+        self._mask = _mask_in({"observation": observation, "info": info})
+        return _without_mask(observation), _without_mask(info)
 
 
 class ReplaceMaskedActionsParallel:
@@ -124,7 +126,6 @@ class ReplaceMaskedActionsParallel:
         self.env = env
         agents = env.possible_agents
         self._spaces = {agent: _without_mask(env.observation_space(agent)) for agent in agents}
-        self._masks = {agent: _LatestMask(env.action_space(agent)) for agent in agents}
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -138,12 +139,17 @@ class ReplaceMaskedActionsParallel:
         return self._unmasked(*self.env.reset(seed=seed, options=options))
 
     def step(self, actions: dict[Any, int]) -> Any:
-        allowed = {agent: self._masks[agent].allowed(action) for agent, action in actions.items()}
+        allowed = {
+            agent: _allowed(action, self._masks.get(agent), self.env.action_space(agent))
+            for agent, action in actions.items()
+        }
         observations, rewards, terminations, truncations, infos = self.env.step(allowed)
         observations, infos = self._unmasked(observations, infos)
         return observations, rewards, terminations, truncations, infos
 
     def _unmasked(self, observations: dict[Any, Any], infos: dict[Any, Any]) -> tuple[Any, Any]:
-        for agent, mask in self._masks.items():
-            mask.take_from(observations.get(agent), infos.get(agent))
+        self._masks = {
+            agent: _mask_in({"observation": observations.get(agent), "info": infos.get(agent)})
+            for agent in self._spaces
+        }
         return _without_mask(observations), _without_mask(infos)

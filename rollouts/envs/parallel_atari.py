@@ -9,7 +9,7 @@ import numpy as np
 import pettingzoo
 from pettingzoo.utils import BaseParallelWrapper
 
-from rollouts.envs.environments import FRAMESKIP, MAX_NOOP_FRAMES, PARALLEL_ATARI, EnvSettings
+from rollouts.envs.protocol import FRAMESKIP, MAX_NOOP_FRAMES, PARALLEL_ATARI, EnvSettings
 from rollouts.errors import unknown
 
 MAX_SEED = 2**31 - 1
