@@ -1,12 +1,18 @@
 """The learners that keep a population: CMA-ES, and evolutionary reinforcement learning."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from options.approximators.network import NetworkModel
-from options.learners.evolution.members import MemberResult, generations, try_members
+from options.learners.evolution.members import (
+    MemberResult,
+    Play,
+    generations,
+    play_alone,
+    try_members,
+)
 from options.learners.settings import PopulationSettings
 from options.multi_option import MultiOption
 from options.objective import Objective
@@ -34,20 +40,20 @@ ELITES = 2
 """erl: the number of best members that survive a generation without mutation."""
 JOIN_EVERY = 2
 """erl: generations between two copies of the DQN's weights into the population."""
-Teams = Sequence[Sequence[np.ndarray]]
-"""For each member, each agent's weights."""
 
 
-class CmaesLearner(Learner):
+class _PopulationLearner(Learner):
+    def min_steps(self, settings: Settings) -> int:
+        return settings[PopulationSettings].generation_steps
+
+
+class CmaesLearner(_PopulationLearner):
     """The `cmaes` package searches the weights. The model that comes out is the mean member."""
 
     behavior_policies = ("esp", "egp")
 
     def model_forms(self, objective: Objective) -> tuple[str, ...]:
         return "population", "linear", "fourier", "basic"
-
-    def min_steps(self, settings: Settings) -> int:
-        return settings[PopulationSettings].generation_steps
 
     def learn(self, task: EdgeTask, steps: int) -> MultiOption:
         from cmaes import CMA, SepCMA
@@ -67,8 +73,8 @@ class CmaesLearner(Learner):
         for _ in generations(task, steps):
             points = [search.ask() for _ in range(config.pairs)]
             points += [2 * search._mean - point for point in points]  # mirrored pairs cancel noise
-            results = try_members(task, [point * scales for point in points], epsilon=0)
-            search.tell([(p, -o.fitness) for p, o in zip(points, results, strict=True)])
+            results = try_members([task], [[point * scales] for point in points], 0, play_alone)
+            search.tell([(p, -o.fitness) for p, (o,) in zip(points, results, strict=True)])
             if not np.isfinite([*search._mean, search._sigma, search._C.sum()]).all():
                 task.say("CMA-ES reached NaN, and stops early with its last good mean.")
                 break
@@ -88,7 +94,7 @@ def _scales(model: NetworkModel, option_scale: float) -> np.ndarray:
     return np.concatenate([*body, head.ravel(), np.full(net.head.out_features, BIAS_SCALE)])
 
 
-class ErlLearner(Learner):
+class ErlLearner(_PopulationLearner):
     """A population of Q-networks and a DQN learner play side by side, into one replay buffer.
 
     The best members survive and have mutated children. The result is the member whose lineage has
@@ -100,31 +106,17 @@ class ErlLearner(Learner):
     def model_forms(self, objective: Objective) -> tuple[str, ...]:
         return *NETWORK_FORMS, "population"
 
-    def min_steps(self, settings: Settings) -> int:
-        return settings[PopulationSettings].generation_steps
-
     def learn(self, task: EdgeTask, steps: int) -> MultiOption:
         from options.learners.sb3.agent import Agent  # slow to import
 
-        def play(teams: Teams, epsilon: float) -> list[list[MemberResult]]:
-            return [[one] for one in try_members(task, [vector for (vector,) in teams], epsilon)]
-
         options = task.new_options("values")
-        evolve([task], [Agent("dqn", task, MultiOptionEnv.of(task), steps)], steps, play)
+        evolve([task], [Agent("dqn", task, MultiOptionEnv.of(task), steps)], steps, play_alone)
         return options
 
 
-def evolve(
-    tasks: Sequence[EdgeTask],
-    learners: Sequence["Agent"],
-    steps: int,
-    play: Callable[[Teams, float], list[list[MemberResult]]],
-) -> None:
-    """Run the loop of `erl`, with one task and one DQN learner for each agent.
-
-    A member holds weights for every agent. `play` tries a generation's members with an epsilon, and
-    returns each member's result for each agent.
-    """
+def evolve(tasks: Sequence[EdgeTask], learners: Sequence["Agent"], steps: int, play: Play) -> None:
+    """Run the loop of `erl`, with one task and one DQN learner for each agent. A member holds
+    weights for every agent."""
 
     def learned() -> np.ndarray:
         return np.concatenate([learner.vector() for learner in learners])
@@ -139,7 +131,7 @@ def evolve(
     for _ in generations(task, steps):
         players = np.vstack([members, learned()])
         epsilon = task.settings[NetworkSettings].epsilon if generation else FIRST_EPSILON
-        results = play([np.split(player, ends[:-1]) for player in players], epsilon)
+        results = try_members(tasks, [np.split(one, ends[:-1]) for one in players], epsilon, play)
         fitness = np.array([sum(result.fitness for result in team) for team in results])
         # A merit is a moving average of fitness above the mean, which children inherit.
         merits = (merits + fitness - fitness.mean()) / 2

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -26,7 +25,7 @@ from rollouts.storage.steps import Step
 
 @dataclass(frozen=True)
 class MemberJob:
-    """All that a worker needs to play one member, whose weights are in `edge.options`."""
+    """All that a worker needs to play one agent of a member. Its weights are in `edge.options`."""
 
     env: EnvRecipe
     objects: Objects
@@ -47,46 +46,39 @@ class MemberResult:
         return sum(transition.reward for transition in self.transitions)
 
 
+Play = Callable[[Sequence[MemberJob]], list[MemberResult]]
+"""Plays one member, given a job for each of its agents, and returns a result for each."""
+
+
 def generations(task: EdgeTask, steps: int) -> Iterator[None]:
     """Yield once for each whole generation that fits into `steps` more steps of the ledger."""
-    assert task.game.ledger
-    ledger, length = task.game.ledger, task.settings[PopulationSettings].generation_steps
-    last = ledger.spent + steps
-    while ledger.spent + length <= last:
+    last = task.ledger.spent + steps
+    while task.ledger.spent + task.settings[PopulationSettings].generation_steps <= last:
         yield
 
 
 def try_members(
-    task: EdgeTask, vectors: Sequence[np.ndarray], epsilon: float
-) -> list[MemberResult]:
-    """Play a generation's weights. All start from the same seed, so that luck cancels out."""
-    jobs = member_jobs(task, vectors, int(task.rng.integers(1 << 31)), epsilon)
-    return [result for (result,) in play_jobs([task], play_member, jobs)]
-
-
-def member_jobs(
-    task: EdgeTask, vectors: Sequence[np.ndarray], seed: int, epsilon: float
-) -> list[MemberJob]:
-    behavior = task.config.behavior_policy
-    assert behavior
-    members = (MultiOption.of(task.network.with_parameters(vector)) for vector in vectors)
-    edges = (replace(task.edge, options=member) for member in members)
-    env, objects = EnvRecipe.of(task.env), task.data.objects.on_cpu()
-    return [MemberJob(env, objects, edge, seed, behavior, epsilon) for edge in edges]
-
-
-def play_jobs(
-    tasks: Sequence[EdgeTask], play: Callable[[Any], list[MemberResult]], jobs: Sequence[Any]
+    tasks: Sequence[EdgeTask],
+    members: Sequence[Sequence[np.ndarray]],
+    epsilon: float,
+    play: Play,
 ) -> list[list[MemberResult]]:
-    """Charge and record a generation. `play` gives a job's result for each agent's task."""
-    first, ledger = tasks[0], tasks[0].game.ledger
-    assert ledger
+    """Play, charge and record a generation, and return each member's result for each agent.
+
+    There is a task for each agent, and a member holds weights for each. All members start from the
+    same seed, so that luck cancels out.
+    """
+    first = tasks[0]
+    seed, steps = int(first.rng.integers(1 << 31)), first.settings[PopulationSettings].member_steps
+    by_agent = zip(tasks, zip(*members, strict=True), strict=True)
+    jobs = list(zip(*(_jobs(*agent, seed, epsilon) for agent in by_agent), strict=True))
     first.tracked.restart()
-    steps = first.settings[PopulationSettings].member_steps
-    ledger.charge(len(jobs) * steps)
-    played = list(first.workers.map(play, jobs, lambda: ledger.overrun(steps)))
+    first.ledger.charge(len(jobs) * steps)
+    played = list(first.workers.map(play, jobs, lambda: first.ledger.overrun(steps)))
     for task, results in zip(tasks, zip(*played, strict=True), strict=True):
         for result in results:
+            last = result.transitions[-1]
+            result.transitions[-1] = last._replace(truncated=not last.terminated)
             for episode in result.episodes:
                 task.curve.add_episode(episode)
             for step in result.steps:  # recorded as the run's own
@@ -96,7 +88,21 @@ def play_jobs(
     return played
 
 
-def play_member(job: MemberJob) -> list[MemberResult]:
+def _jobs(
+    task: EdgeTask, vectors: Sequence[np.ndarray], seed: int, epsilon: float
+) -> list[MemberJob]:
+    """Make one agent's job for each member's weights."""
+    behavior = task.config.behavior_policy
+    assert behavior
+    members = (MultiOption.of(task.network.with_parameters(vector)) for vector in vectors)
+    edges = (replace(task.edge, options=member) for member in members)
+    env, objects = EnvRecipe.of(task.env), task.data.objects.on_cpu()
+    return [MemberJob(env, objects, edge, seed, behavior, epsilon) for edge in edges]
+
+
+def play_alone(jobs: Sequence[MemberJob]) -> list[MemberResult]:
+    """Play a member that is a single agent, in episodes of its options."""
+    (job,) = jobs
     model, result, rng = job.edge.model, MemberResult(), np.random.default_rng(job.seed)
     assert isinstance(model, NetworkModel)
     behave, action_rng = behavior_policies[job.behavior_policy], rng.spawn(1)[0]
@@ -113,6 +119,5 @@ def play_member(job: MemberJob) -> list[MemberResult]:
             tracked, range(model.num_options), on_episode=result.episodes.append
         )
         steps = job.edge.settings[PopulationSettings].member_steps
-        *earlier, last = collect(MultiOptionEnv(proxy, model), act, steps)
-    result.transitions = [*earlier, last._replace(truncated=not last.terminated)]
+        result.transitions += collect(MultiOptionEnv(proxy, model), act, steps)
     return [result]

@@ -10,6 +10,7 @@ from torch import nn
 from torch.nn import functional
 
 from options.approximators.bodies import Perceptron
+from options.approximators.modules import seeded, weights_of
 from options.approximators.network import NetworkModel
 from options.learners.joint.base import JointLearner
 from options.learners.settings import MaddpgSettings
@@ -155,8 +156,7 @@ class Maddpg:
         self._actors, self._config, self._rng = actors, config, rng
         sizes = [actor.blueprint.num_actions for actor in actors]
         seen = sum(actor.blueprint.layout.columns for actor in actors) + sum(sizes)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(rng.integers(1 << 31)))
+        with seeded(int(rng.integers(1 << 31))):
             self.critics = [
                 nn.Sequential(
                     Perceptron(seen - size, CRITIC_WIDTH, 2), nn.Linear(CRITIC_WIDTH, size)
@@ -215,8 +215,7 @@ class Maddpg:
 
     def store(self) -> None:
         for actor, critic in zip(self._actors, self.critics, strict=True):
-            weights = {name: array.numpy().copy() for name, array in critic.state_dict().items()}
-            actor.progress = nest({"critic": weights})
+            actor.progress = copy.deepcopy(nest({"critic": weights_of(critic)}))
 
     def _states(
         self, inputs: Sequence[torch.Tensor], playing: Sequence[torch.Tensor]

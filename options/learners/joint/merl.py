@@ -1,13 +1,11 @@
 """MERL (Khadka et al., arXiv 1906.07315): `erl` for a team."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from options.learners.evolution.learners import ErlLearner, Teams, evolve
-from options.learners.evolution.members import MemberJob, MemberResult, member_jobs, play_jobs
+from options.learners.evolution.learners import ErlLearner, evolve
+from options.learners.evolution.members import MemberJob, MemberResult
 from options.learners.joint.base import JointLearner
 from options.learners.settings import MerlSettings, PopulationSettings
 from options.play.executor import Executor, TrackedGame
@@ -21,17 +19,11 @@ from rollouts.edges import ACTION
 from rollouts.envs.collector import Transition, collect
 from rollouts.envs.game import Game
 from rollouts.envs.joint import JointGame
-from rollouts.settings import Settings
 
 
-class MerlLearner(JointLearner):
+class MerlLearner(JointLearner, ErlLearner):
     """Teams are selected on the sum of their agents' scores. Beside them each agent's DQN learns
     from its own `option_reward`, and those learners join the population as a team."""
-
-    behavior_policies = ErlLearner.behavior_policies
-
-    def min_steps(self, settings: Settings) -> int:
-        return settings[PopulationSettings].generation_steps
 
     def learn_jointly(self, tasks: Mapping[str, EdgeTask], steps: int) -> None:
         from options.learners.sb3.agent import Agent  # slow to import
@@ -41,8 +33,7 @@ class MerlLearner(JointLearner):
             task.new_options("values", through=ACTION)
             discount = task.settings[MerlSettings].discount
             agents.append(Agent("dqn", task, MultiOptionEnv.of(task), steps, gamma=discount))
-        team = list(tasks.values())
-        evolve(team, agents, steps, partial(_try_teams, team))
+        evolve(list(tasks.values()), agents, steps, play_team)
 
 
 def option_reward(executor: Executor, game_reward: float) -> float:
@@ -56,22 +47,14 @@ def option_reward(executor: Executor, game_reward: float) -> float:
     return total
 
 
-@dataclass
 class TeammateResult(MemberResult):
     @property
     def fitness(self) -> float:
         return sum(step.reward for step in self.steps)
 
 
-def _try_teams(tasks: Sequence[EdgeTask], teams: Teams, epsilon: float) -> list[list[MemberResult]]:
-    """Play one generation of teams, all from one seed. A team has weights for each agent."""
-    seed = int(tasks[0].rng.integers(1 << 31))
-    by_agent = zip(tasks, zip(*teams, strict=True), strict=True)
-    jobs = [member_jobs(task, vectors, seed, epsilon) for task, vectors in by_agent]
-    return play_jobs(tasks, play_team, list(zip(*jobs, strict=True)))
-
-
 def play_team(jobs: Sequence[MemberJob]) -> list[MemberResult]:
+    """Play a member that is a team, in whole games."""
     by_name = {job.env.settings.agent or "": job for job in jobs}
     results = {name: TeammateResult() for name in by_name}
     first, rng = jobs[0], np.random.default_rng(jobs[0].seed)
@@ -94,9 +77,6 @@ def play_team(jobs: Sequence[MemberJob]) -> list[MemberResult]:
         for step in collect(TrackedAgents(tracked), act, steps):
             for name in step.reward:
                 results[name].transitions.append(_agent_transition(step, name, tracked[name]))
-    for result in results.values():
-        last = result.transitions[-1]
-        result.transitions[-1] = last._replace(truncated=not last.terminated)
     return list(results.values())
 
 

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any, cast
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -211,8 +211,7 @@ class Agent:
 
     def _resume(self) -> None:
         """Restore critics and optimisers from `progress`. Without it, they start afresh."""
-        progress = {name: torch.tensor(array) for name, array in self.model.progress.items()}
-        stored = cast(Any, progress)
+        stored: Any = {name: torch.tensor(array) for name, array in self.model.progress.items()}
         if not unnest(stored, "policy"):
             self._acting()[1].load_state_dict(self.model.net.head.state_dict())
             for name in ("q_net", "actor"):
@@ -224,8 +223,8 @@ class Agent:
             state = optimizer.state_dict()
             moments = {i: unnest(stored, f"{name}.{i}") for i in state["param_groups"][0]["params"]}
             optimizer.load_state_dict(state | {"state": {i: m for i, m in moments.items() if m}})
-        if "entropy.log_ent_coef" in progress:
-            self.algorithm.log_ent_coef.data.copy_(progress["entropy.log_ent_coef"])
+        if "entropy.log_ent_coef" in stored:
+            self.algorithm.log_ent_coef.data.copy_(stored["entropy.log_ent_coef"])
 
     def _acting(self) -> tuple[nn.Module, nn.Module]:
         """The body and the head that choose actions."""
