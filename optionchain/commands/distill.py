@@ -77,8 +77,7 @@ def generate_soft_dataset(flags: SoftDatasetFlags) -> DatasetResult:
     chain, edge = open_edge(request, flags.train_edge)
     if out.suffix != ".npz" or is_within(out, chain.folder.rollouts):
         raise UsageError(f"--out must end in .npz and lie outside the run's rollouts, not {out}.")
-    teacher = Teacher(edge, chain.objects, flags.flatten)
-    dataset = _label(chain, teacher, request, flags.weighting_lambda)
+    dataset = _label(chain, edge, request, flags.weighting_lambda, flags.flatten)
     dataset.save(out)
     options, states, actions = dataset.soft_actions.shape
     return DatasetResult(str(out), edge.name, states, dataset.states.shape[1], options, actions)
@@ -111,7 +110,7 @@ def distill(flags: DistillFlags) -> DistillResult:
     }
     origin = _origin(chain, weighting_lambda, flags.dataset, request.record_rollouts)
     check_out(out, chain, recipe, origin)
-    data = data or _label(chain, teacher, request, weighting_lambda)
+    data = data or _label(chain, edge, request, weighting_lambda, flat)
     check_dataset(data, teacher, chain, method)
     uncharged = int(data.about.get("unpaid_steps", 0))
     if flags.max_steps is not None and uncharged > flags.max_steps:
@@ -130,7 +129,7 @@ def distill(flags: DistillFlags) -> DistillResult:
         student = Student(edge.record.identity, method, flat, form, teacher_steps, held_out)
         task.edge.record = replace(task.edge.record, student=student)
         if export:
-            export_student(task.edge, chain.objects, Path(export))
+            export_student(task.edge, task.network, chain.objects, Path(export))
         build.save(run, task, None)
         run.folder.student.unlink()
     return DistillResult(
@@ -188,11 +187,11 @@ def _train_student(
 
 
 def _label(
-    chain: OptionChain, teacher: Teacher, request: RunRequest, weighting_lambda: float
+    chain: OptionChain, edge: Edge, request: RunRequest, weighting_lambda: float, flatten: bool
 ) -> SoftDataset:
-    say(f"Asking {teacher.edge.name} what it would do.")
-    return labelling.label_folder(
-        chain, teacher, request.record_rollouts, weighting_lambda, request.seed
+    say(f"Asking {edge.name} what it would do.")
+    return labelling.generate_soft_dataset(
+        chain, edge.name, request.record_rollouts, weighting_lambda, flatten, request.seed
     )
 
 

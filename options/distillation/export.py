@@ -12,7 +12,6 @@ from object_recognition.focus.model import INPUT_SCALE, ModelFocusCNN
 from object_recognition.objects import Objects
 from object_recognition.settings import GridSettings
 from options.approximators.network import NetworkModel
-from options.distillation.teacher import flat_state
 from options.edge import Agent, Edge
 from options.kind import kind_of
 from rollouts.errors import UsageError
@@ -42,12 +41,8 @@ def check_exportable(edge: Edge, objects: Objects, path: Path) -> None:
         )
 
 
-def export_student(edge: Edge, objects: Objects, path: Path) -> None:
+def export_student(edge: Edge, model: NetworkModel, objects: Objects, path: Path) -> None:
     """Write a flat student with `torch.export`. docs/distillation.md shows how to run it."""
-    check_exportable(edge, objects, path)
-    model = edge.model
-    if not isinstance(model, NetworkModel) or edge.state != flat_state(edge, objects):
-        raise UsageError(f'"{edge.name}" is no flat student. Make one with distill --flatten.')
     frame = torch.zeros(model.blueprint.layout.frame_shape, dtype=torch.uint8)
     inputs = (frame, torch.tensor(-1), torch.zeros(2)) if edge.goals else (frame, torch.tensor(-1))
     agent = copy.deepcopy(FlatAgent(edge, model, objects)).cpu()

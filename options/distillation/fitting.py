@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from options.approximators.network import NetworkModel
-from options.distillation.dataset import SoftDataset
 from options.distillation.settings import DistillSettings
 from rollouts.errors import UsageError
 
@@ -28,32 +27,6 @@ class Examples:
     """float32 (N, inputs): the network's inputs."""
     targets: np.ndarray
     """float32 (N, options, actions): probabilities, or zeros where an option has no label."""
-
-    @classmethod
-    def soft(cls, dataset: SoftDataset, model: NetworkModel, rows: np.ndarray) -> "Examples":
-        """Make examples of the teacher's probabilities, from the bool (N,) `rows`."""
-        parameters = None if dataset.parameters is None else dataset.parameters[rows]
-        targets = dataset.soft_actions[:, rows].transpose(1, 0, 2).astype(np.float32)
-        return cls(model.inputs(dataset.states[rows], parameters), targets)
-
-    @classmethod
-    def recorded(
-        cls, dataset: SoftDataset, model: NetworkModel, rows: np.ndarray, places: np.ndarray | None
-    ) -> "Examples":
-        """Make examples of the recorded actions, labelled in hindsight.
-
-        Whichever option was running, a step teaches the option whose reward came next. With (K, 2)
-        `places`, its goal is the place that was hit next.
-        """
-        assert dataset.taken is not None and dataset.achieved is not None
-        rows = rows & (dataset.taken >= 0) & (dataset.achieved >= 0)
-        achieved, taken = dataset.achieved[rows], dataset.taken[rows]
-        targets = np.zeros((len(taken), *dataset.soft_actions.shape[::2]), np.float32)
-        targets[np.arange(len(taken)), achieved if places is None else 0, taken] = 1
-        return cls(
-            model.inputs(dataset.states[rows], None if places is None else places[achieved]),
-            targets,
-        )
 
     def __len__(self) -> int:
         return len(self.inputs)

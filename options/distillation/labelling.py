@@ -39,18 +39,7 @@ def generate_soft_dataset(
         seed: draws the goals of an edge that takes them.
     """
     chain = chain if isinstance(chain, OptionChain) else OptionChain.load(chain)
-    teacher = Teacher(chain.edge(edge), chain.objects, flatten)
-    return label_folder(chain, teacher, rollouts, weighting_lambda, seed)
-
-
-def label_folder(
-    chain: OptionChain,
-    teacher: Teacher,
-    rollouts: PathLike | None,
-    weighting_lambda: float,
-    seed: int,
-) -> SoftDataset:
-    run = chain.folder
+    teacher, run = Teacher(chain.edge(edge), chain.objects, flatten), chain.folder
     check_lambda(weighting_lambda, teacher.num_actions)
     folder = run.rollouts if rollouts is None else Path(rollouts)
     is_runs_folder = folder.resolve() == run.rollouts.resolve()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
@@ -55,16 +56,30 @@ class Distillation:
         return self.task.settings[DistillSettings]
 
     def soft(self, rows: np.ndarray) -> Examples:
-        return Examples.soft(self.dataset, self.task.network, rows)
+        """Make examples of the teacher's probabilities, from the dataset's bool (N,) `rows`."""
+        dataset = self.dataset
+        parameters = None if dataset.parameters is None else dataset.parameters[rows]
+        targets = dataset.soft_actions[:, rows].transpose(1, 0, 2).astype(np.float32)
+        return Examples(self.task.network.inputs(dataset.states[rows], parameters), targets)
 
     def recorded(self, rows: np.ndarray) -> Examples:
-        goals = self.task.edge.goals
-        return Examples.recorded(
-            self.dataset, self.task.network, rows, goals.places if goals else None
-        )
+        """Make examples of the recorded actions, labelled in hindsight.
 
+        Whichever option was running, a step teaches the option whose reward came next. On an edge
+        with goals, its goal is the one that was hit next.
+        """
+        dataset, goals = self.dataset, self.task.edge.goals
+        assert dataset.taken is not None and dataset.achieved is not None
+        rows = rows & (dataset.taken >= 0) & (dataset.achieved >= 0)
+        achieved, taken = dataset.achieved[rows], dataset.taken[rows]
+        targets = np.zeros((len(taken), *dataset.soft_actions.shape[::2]), np.float32)
+        targets[np.arange(len(taken)), 0 if goals else achieved, taken] = 1
+        parameters = goals.places[achieved] if goals else None
+        return Examples(self.task.network.inputs(dataset.states[rows], parameters), targets)
+
+    @cached_property
     def demonstrations(self) -> Examples:
-        """Return the recorded examples and their recovery examples, for bc, GAIL and DRIL."""
+        """The recorded examples and their recovery examples, for bc, GAIL and DRIL."""
         recorded = self.recorded(self.rows)
         return with_recoveries(
             recorded, self.teacher, self.task.resp, self.config.recoveries, self.task.rng
@@ -99,7 +114,7 @@ def soft(job: Distillation) -> None:
 
 def bc(job: Distillation) -> None:
     job.hide_controlled_motion()
-    job.fit(job.demonstrations(), EPOCHS)
+    job.fit(job.demonstrations, EPOCHS)
 
 
 def dagger(job: Distillation) -> None:
@@ -121,7 +136,7 @@ def gail(job: Distillation) -> None:
     """GAIL, starting from a clone, since PPO alone needs far more steps than a student has."""
     job.hide_controlled_motion()
     if not job.task.resumed:
-        job.fit(job.demonstrations(), EPOCHS, job.config.gail_cloning_share)
+        job.fit(job.demonstrations, EPOCHS, job.config.gail_cloning_share)
     _imitate(job, GailReward, 0, learning_rate=job.config.gail_learning_rate)
 
 
@@ -154,7 +169,7 @@ def _imitate(
     """PPO on a reward that is computed a rollout at a time, just before each update."""
     from options.learners.sb3.agent import Agent  # slow to import
 
-    task, model, expert = job.task, job.task.network, job.demonstrations()
+    task, model, expert = job.task, job.task.network, job.demonstrations
     options, actions = expert.targets.any(axis=2), expert.targets.sum(axis=1).argmax(axis=1)
     observations = np.hstack([options, expert.inputs], dtype=np.float32)
 

@@ -35,7 +35,7 @@ def relabel(task: EdgeTask, teacher: Teacher, first: int, weighting_lambda: floa
     if not teacher.needs_frames:  # objects cannot be moved in a frame
         for _ in range(task.settings[DistillSettings].variations):
             chosen = settled & (critical | (rng.random(len(tracks)) < ORDINARY_SHARE))
-            varied = _varied(tracks, teacher.singles, VARIATION_STEPS, rng)
+            varied = _varied(tracks, teacher.singles, rng)
             met += _ask(task, teacher, varied, first, chosen)
     return replace(met, targets=smooth_weight(met.targets, weighting_lambda))
 
@@ -62,19 +62,19 @@ def _ask(
     return Examples(np.concatenate(inputs, dtype=np.float32), joined)
 
 
-def _varied(tracks: Tracks, names: list[str], hold: int, rng: np.random.Generator) -> Tracks:
-    """Move each object at random by up to about one of its steps, for `hold` steps at a time."""
+def _varied(tracks: Tracks, names: list[str], rng: np.random.Generator) -> Tracks:
+    """Move each object at random by up to about one of its steps, for `VARIATION_STEPS` each."""
     positions = tracks.positions.copy()
     for name in names:
         if np.isnan(moves := np.abs(differences(path := tracks.path(name), tracks.starts))).all():
             continue
-        spans = len(tracks) // hold + 1
+        spans = len(tracks) // VARIATION_STEPS + 1
         offsets = (
             rng.normal(size=(spans, 2))
             * rng.random((spans, 1))
             * np.nanquantile(moves, 0.95, axis=0)
         )
-        moved = path + offsets.repeat(hold, axis=0)[: len(path)]
+        moved = path + offsets.repeat(VARIATION_STEPS, axis=0)[: len(path)]
         moved = moved.clip(np.nanmin(path, axis=0), np.nanmax(path, axis=0))
         np.copyto(positions[:, tracks.names.index(name)], moved, where=~np.isnan(moved))
     return replace(tracks, positions=positions)
