@@ -4,9 +4,8 @@ from typing import cast
 
 import numpy as np
 
-from options.edge import Edge
 from options.kinds.bounce.monitor import BounceMonitor
-from options.play.monitor import Command, Executing, Monitor, Trial
+from options.play.monitor import Command, Monitor, Trial
 from rollouts.settings import StoredConstant
 
 MAX_BOUNCES_WITHOUT_HIT = StoredConstant("block.max_bounces_without_hit", 2)
@@ -14,10 +13,7 @@ MAX_BOUNCES_WITHOUT_HIT = StoredConstant("block.max_bounces_without_hit", 2)
 
 
 class BlockMonitor(Monitor):
-    def __init__(self, edge: Edge, executor: Executing) -> None:
-        super().__init__(edge, executor)
-        self._bounces_without_hit = 0
-        self._max_bounces_without_hit = edge.settings.constant(MAX_BOUNCES_WITHOUT_HIT)
+    _bounces_without_hit = 0
 
     @property
     def _bounce(self) -> BounceMonitor:
@@ -35,7 +31,7 @@ class BlockMonitor(Monitor):
 
     def act(self, command: Command) -> Command:
         """Play a random bounce if aiming keeps missing, since the game may be in a loop."""
-        is_stuck = self._bounces_without_hit >= self._max_bounces_without_hit
+        is_stuck = self._bounces_without_hit >= self.edge.settings.constant(MAX_BOUNCES_WITHOUT_HIT)
         if is_stuck and self.edge.through is self.edge.below:
             return self._bounce.random_option()
         return super().act(command)

@@ -15,6 +15,7 @@ from options.kinds.bounce.arrival import (
     Arrivals,
     bounce_reward_of,
     find_approaches,
+    mirror,
     straight_arrival,
 )
 from options.training.task import EdgeTask
@@ -86,7 +87,6 @@ class AimPlanner(OptionModel):
     def setup(self, num_inputs: int, arrival: ArrivalModel, targets: Targets) -> None:
         self.num_inputs, self.arrival, self.targets = num_inputs, arrival, targets
         self._span = span_of(targets.places)
-        self._temperature = self.settings.constant(TEMPERATURE)
 
     def choose(self, states: np.ndarray, parameters: np.ndarray | None) -> ActionChoice:
         goals = required_goals(parameters)
@@ -95,7 +95,7 @@ class AimPlanner(OptionModel):
         hits = targets.landings(self.arrival, arrivals.places, angles, states[:, targets.columns])
         misses = np.linalg.norm(targets.places[hits] - goals[:, None], axis=2) / self._span
         values = (1 - misses) * (hits >= 0) @ targets.outcomes.T + targets.outcomes.sum(axis=1) - 1
-        return ActionChoice.from_costs(-values[None], self._temperature)
+        return ActionChoice.from_costs(-values[None], self.settings.constant(TEMPERATURE))
 
     def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         arrays = nest({"arrival": self.arrival.to_arrays(), "gallery": stored(self.targets)})
@@ -126,9 +126,7 @@ def _fly(
         slope = np.tan(angles[n, a])
         for flown in range(max(int(nearest - floor), 0), int(2 * ceiling - floor - nearest) + 1):
             depth = ceiling - abs(floor + flown - ceiling)
-            place = high - abs(
-                (starts[n] + slope * flown - low) % (2 * (high - low)) - (high - low)
-            )
+            place = mirror(starts[n] + slope * flown, low, high)
             least = touch[1]
             for k in range(len(places)):
                 if standing[n, k] and abs(places[k, 0] - depth) < touch[0]:

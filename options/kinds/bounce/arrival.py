@@ -76,13 +76,6 @@ class ArrivalModel:
     """The head's latest positions are smoothed by a straight line, fitted as far back as no
     residual exceeds this share of the head's step. 0 turns smoothing off."""
 
-    def __post_init__(self) -> None:
-        self._limits = (
-            self.settings.constant(MAX_ARRIVAL_TIME),
-            self.settings.constant(ROUNDING),
-            self.settings.constant(MIN_MOVE_IN_PLAY),
-        )
-
     def extrapolate(self, states: np.ndarray) -> Arrivals:
         """Predict arrivals in a straight line. A time is negative once the head is past."""
         motions = states.take(self.motion, axis=1).astype(float)
@@ -92,7 +85,9 @@ class ArrivalModel:
                 self.axes,
                 self.depth,
                 *self.walls.tolist(),
-                *self._limits,
+                self.settings.constant(MAX_ARRIVAL_TIME),
+                self.settings.constant(ROUNDING),
+                self.settings.constant(MIN_MOVE_IN_PLAY),
                 self.max_residual,
             )
         )
@@ -153,7 +148,7 @@ def _extrapolate(
         if abs(change) < rounding:
             drift -= change / 2
         # A step that met a wall shows neither the old velocity nor the new: mirror the old one.
-        elif abs(_mirror(place - change, low, high) - place) + min_move < abs(change):
+        elif abs(mirror(place - change, low, high) - place) + min_move < abs(change):
             drift = change - drift
 
         if max_residual and not age:
@@ -166,7 +161,7 @@ def _extrapolate(
         if rate < -min_move:
             time = (depth - line) / speed
             end = place + drift * time
-            time, place = min(time - age, far), _mirror(end, low, high)
+            time, place = min(time - age, far), mirror(end, low, high)
             drift = -drift if (end - low) // (high - low) % 2 else drift
         else:
             time, place, drift = far, (low + high) / 2, 0.0
@@ -230,7 +225,8 @@ def _fit_line(values: np.ndarray) -> tuple[float, float, float]:
 
 
 @compiled
-def _mirror(place: float, low: float, high: float) -> float:
+def mirror(place: float, low: float, high: float) -> float:
+    """Reflect a place at the walls `low` and `high`, until it lies between them."""
     return high - abs((place - low) % (2 * (high - low)) - (high - low))
 
 

@@ -99,8 +99,6 @@ class ShotValues(OptionModel):
         """`columns` are the columns of this model's state that form the state of the `planner`."""
         self.num_inputs, self.planner, self.columns = num_inputs, planner, columns
         self.values, self.ucb = values, ucb
-        self._miss_value = self.settings.constant(MISS_VALUE)
-        self._min_chance = self.settings.constant(MIN_CHANCE)
 
     def for_learning(self) -> "ShotValues":
         """Return a copy that stays bold after a miss, since its learner has to see misses."""
@@ -124,10 +122,10 @@ class ShotValues(OptionModel):
         settings = self.settings
         log_chances = self.planner.outcome.log_bounce(contacts)
         shots = describe(self.planner, contacts, arrivals, settings)
-        miss = self._miss_value * (1 + misses)
+        miss = settings.constant(MISS_VALUE) * (1 + misses)
         values = 2 * miss + log_chances
         for row, chances in enumerate(np.exp(log_chances)):
-            plans = chances > self._min_chance
+            plans = chances > settings.constant(MIN_CHANCE)
             earned = self.values.upper_bound(shots[row, plans], self.ucb, settings)
             values[row, plans] = miss * (1 - chances[plans]) + earned
         return values[None]

@@ -39,7 +39,6 @@ class MotionPlanner(OptionModel):
     ) -> None:
         self.num_inputs, self.dynamics = num_inputs, dynamics
         self.velocities, self.effects = velocities, effects
-        self._temperature = self.settings.constant(TEMPERATURE)
         self._speed = float(np.linalg.norm(velocities, axis=1).max(initial=1))
         self._costs = np.linalg.norm(effects - velocities[:, None], axis=2)
         holds = _holds(len(effects), dynamics.horizon)
@@ -56,7 +55,7 @@ class MotionPlanner(OptionModel):
             costs = self._costs[:, None].repeat(len(states), axis=1)
         else:
             costs = self._reach(states, parameters)
-        return ActionChoice.from_costs(costs / self._speed, self._temperature)
+        return ActionChoice.from_costs(costs / self._speed, self.settings.constant(TEMPERATURE))
 
     def _reach(self, states: np.ndarray, goals: np.ndarray) -> np.ndarray:
         """Return the (1, N, actions) cost, in pixels, of the best plan for each first action."""

@@ -27,7 +27,6 @@ class Approach(OptionModel):
         """`velocities` is (modes, 2). `gap` and `move` are (D + 1, 2) affine maps from a state: to
         the vector from the object to its goal, and to the object's last move."""
         self.num_inputs, self.velocities, self.gap, self.move = num_inputs, velocities, gap, move
-        self._temperature = self.settings.constant(TEMPERATURE)
 
     def choose(self, states: np.ndarray, parameters: np.ndarray | None) -> ActionChoice:
         self._refuse(parameters)
@@ -42,7 +41,9 @@ class Approach(OptionModel):
             > 0.9 * speeds * np.linalg.norm(move, axis=1)[:, None] + speeds / 2
         )
         values = nearer + speeds * (goes_on & (nearer > 0))
-        return ActionChoice.from_costs(-values[None] / max(speeds.max(), 1), self._temperature)
+        return ActionChoice.from_costs(
+            -values[None] / max(speeds.max(), 1), self.settings.constant(TEMPERATURE)
+        )
 
     def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         arrays = {"velocities": self.velocities, "gap": self.gap, "move": self.move}

@@ -61,23 +61,19 @@ class PushKind(EdgeKind):
         return super().rounds(min(steps, self.budget.first_round))
 
     def fit_planner(self, task: EdgeTask, previous: MultiOption | None) -> PushPlanner:
-        return _fit(task)
+        """Count, in hindsight, the mode of every push by the option below that made it."""
+        edge, experience = task.edge, task.experience()
+        assert edge.below
+        shown = edge.rewards[0].changes_in(experience.tracks)[1:]
+        known = (shown >= 0) & (experience.choices[:-1] >= 0)
+        # As a prior, one push of each option moves the head in the tail's direction.
+        counts = np.maximum(edge.below.modes.headings @ edge.modes.headings.T, 0) ** 4
+        np.add.at(counts, (experience.choices[:-1][known], shown[known]), 1)
+        counts[~edge.below.modes.headings.any(axis=1)] = 0
+        return _planner(task, counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))
 
     def strategies(self, task: EdgeTask, edge: Edge) -> dict[str, OptionModel]:
         return approaches(task, edge)
-
-
-def _fit(task: EdgeTask) -> PushPlanner:
-    """Count, in hindsight, the mode of every push by the option below that made it."""
-    edge, experience = task.edge, task.experience()
-    assert edge.below
-    shown = edge.rewards[0].changes_in(experience.tracks)[1:]
-    known = (shown >= 0) & (experience.choices[:-1] >= 0)
-    # As a prior, one push of each option moves the head in the tail's direction.
-    counts = np.maximum(edge.below.modes.headings @ edge.modes.headings.T, 0) ** 4
-    np.add.at(counts, (experience.choices[:-1][known], shown[known]), 1)
-    counts[~edge.below.modes.headings.any(axis=1)] = 0
-    return _planner(task, counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))
 
 
 def _planner(task: EdgeTask, chances: np.ndarray) -> PushPlanner:

@@ -43,22 +43,22 @@ class PushPlanner(OptionModel):
 
     def setup(self, num_inputs: int, model: PushModel) -> None:
         self.num_inputs, self.model = num_inputs, model
-        self._max_offset = self.settings.constant(MAX_OFFSET)
-        self._doubt_cost = self.settings.constant(DOUBT_COST)
-        self._temperature = self.settings.constant(TEMPERATURE)
 
     def choose(self, states: np.ndarray, parameters: np.ndarray | None) -> ActionChoice:
         self._refuse(parameters)
-        model = self.model
+        model, max_offset = self.model, self.settings.constant(MAX_OFFSET)
         places = states[:, model.columns].astype(float)
         steps = np.array(
             [
-                _steps_to_push(*at, model.velocities, model.limits, model.touch, self._max_offset)
+                _steps_to_push(*at, model.velocities, model.limits, model.touch, max_offset)
                 for at in places
             ]
         )
-        costs = (steps[..., None] + self._doubt_cost * (1 - model.chances)).min(axis=2)
-        return ActionChoice.from_costs(costs.transpose(2, 0, 1), self._temperature)
+        doubts = self.settings.constant(DOUBT_COST) * (1 - model.chances)
+        costs = (steps[..., None] + doubts).min(axis=2)
+        return ActionChoice.from_costs(
+            costs.transpose(2, 0, 1), self.settings.constant(TEMPERATURE)
+        )
 
     def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         return {"num_inputs": self.num_inputs}, stored(self.model)
