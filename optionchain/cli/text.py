@@ -27,15 +27,15 @@ def train_edge(result: dict[str, Any]) -> str:
     ]
     for edge, options in result["options"].items():
         lines += ["", f"{edge}: success when asked for"]
-        width = max(len(option["description"]) for option in options)
-        for number, option in enumerate(options):
-            lines.append(f"  {number}  {option['description']:{width}}  {_success(option)}")
-            if option["beats_chance"] is False:
-                lines[-1] += ", no better than chance"
+        lines += _aligned(
+            [
+                (f"{n}  {option['description']}", _success(option))
+                for n, option in enumerate(options)
+            ]
+        )
     for edge, candidates in result["races"].items():
         lines += ["", f"{edge}: mean score in training games, the chosen strategy first"]
-        width = max(len(candidate["strategy"]) for candidate in candidates)
-        lines += [f"  {c['strategy']:{width}}  {_scores(c['scores'])}" for c in candidates]
+        lines += _aligned([(one["strategy"], _scores(one["scores"])) for one in candidates])
     for head, action in result["serves"].items():
         how = "comes back by itself" if action is None else f"is brought back by action {action}"
         lines += ["", f"A lost {head} {how}."]
@@ -63,31 +63,34 @@ def discover_chain(result: dict[str, Any]) -> str:
     lines = [train_edge(result)]
     if result["hypotheses"]:
         lines += ["", "Hypotheses, with standard deviations above chance"]
-        width = max(len(verdict["edge"]) for verdict in result["hypotheses"])
-    for verdict in result["hypotheses"]:
-        tests = f"data {verdict['evidence']['z']:.1f}"
-        if trial := verdict["intervention"]:
-            tests += f", intervention {trial['z']:.1f}"
-            tests += f": reward {trial['observed']:.2f} against {trial['chance']:.2f}"
-        if choice := verdict["choice"]:
-            tests += f"; as asked {choice['z']:.1f}"
-        outcome = "rejected" if verdict["decided"] else "undecided"
-        outcome = "kept" if verdict["kept"] else outcome
-        lines.append(f"  {verdict['edge']:{width}}  {outcome}: {verdict['reason']} ({tests})")
+        lines += _aligned([(one["edge"], _verdict(one)) for one in result["hypotheses"]])
     chain = f"Chain: {', '.join(result['edges'])}" if result["edges"] else None
     return "\n".join([*lines, "", *filter(None, (result["message"], chain))])
+
+
+def _verdict(verdict: dict[str, Any]) -> str:
+    tests = f"data {verdict['evidence']['z']:.1f}"
+    if trial := verdict["intervention"]:
+        tests += f", intervention {trial['z']:.1f}"
+        tests += f": reward {trial['observed']:.2f} against {trial['chance']:.2f}"
+    if choice := verdict["choice"]:
+        tests += f"; as asked {choice['z']:.1f}"
+    outcome = "rejected" if verdict["decided"] else "undecided"
+    return f"{'kept' if verdict['kept'] else outcome}: {verdict['reason']} ({tests})"
+
+
+def _aligned(rows: list[tuple[str, str]]) -> list[str]:
+    """Lay out pairs of texts as the indented lines of a table with two columns."""
+    width = max((len(left) for left, _ in rows), default=0)
+    return [f"  {left:{width}}  {right}" for left, right in rows]
 
 
 def _objects(objects: dict[str, str]) -> list[str]:
     """Describe one object on each line, up to `MAX_DESCRIBED`, and only name the rest."""
     if not objects:
         return ["Objects: none"]
-    names = list(objects)
-    lines = ["Objects:"]
-    width = max(map(len, names[:MAX_DESCRIBED]))
-    for name in names[:MAX_DESCRIBED]:
-        lines.append(f"  {name:{width}}  {objects[name]}")
-    if rest := names[MAX_DESCRIBED:]:
+    lines = ["Objects:", *_aligned(list(objects.items())[:MAX_DESCRIBED])]
+    if rest := list(objects)[MAX_DESCRIBED:]:
         more = f"and {len(rest)} more, which the report shows: {', '.join(rest)}"
         lines += textwrap.wrap(more, 80, initial_indent="  ", subsequent_indent="  ")
     return lines
@@ -103,8 +106,10 @@ def _success(option: dict[str, Any]) -> str:
     text = f"{option['success_rate']:4.0%} ({option['successes']} of {option['trials']}"
     if option["distance"] is not None:
         off, chance = option["distance"], option["chance_distance"]
-        return f"{text}; off by {off:.1f} px, where chance gives {chance:.1f})"
-    return text + (")" if option["contacts"] is None else f"; {option['contacts']} made contact)")
+        text += f"; off by {off:.1f} px, where chance gives {chance:.1f}"
+    elif option["contacts"] is not None:
+        text += f"; {option['contacts']} made contact"
+    return text + ("), no better than chance" if option["beats_chance"] is False else ")")
 
 
 def get_reward(result: dict[str, Any]) -> str:
@@ -190,9 +195,7 @@ def sweep(result: dict[str, Any]) -> str:
         f"{result['label']}, version {result['version']}: {len(rows) - result['skipped']} done, "
         f"{result['skipped']} skipped, {len(failed)} failed."
     ]
-    width = max((len(row["env"]) for row in rows), default=0)
-    for row in rows:
-        lines.append(f"  {row['env']:{width}}  seed {row['seed']}  {score_text(row['mean']):>10}")
+    lines += _aligned([(r["env"], f"seed {r['seed']}  {score_text(r['mean']):>10}") for r in rows])
     for pair in failed:
         lines.append(f"Failed: {pair['env']}, seed {pair['seed']}, in {pair['run_dir']}")
         lines.append(f"  {pair['reason']}")
