@@ -151,6 +151,8 @@ class _Layout(NamedTuple):
     """The table that `_read_columns` takes, for all the parts that have a `_ColumnForm`."""
     spans: list[slice]
     """The rows of that table that belong to each part."""
+    lengths: np.ndarray
+    """(parts,): the length of each of those spans."""
 
 
 class GetState:
@@ -174,6 +176,11 @@ class GetState:
         self.target = target
         self.state_forms = [(name, canonical(form)) for name, form in state_forms]
         self.num_actions = num_actions
+        self._has_array_form = any(map(callable, self._forms))
+        self._reads_last_action = (ACTION, "last_action") in self.state_forms
+        self._reads_action = any(
+            (ACTION, form) in self.state_forms for form in ("feature", "full", "multifull", "bin")
+        )
         self._layout: _Layout | None = None
         self._recent: deque[dict[str, tuple[float, ...]]] = deque(maxlen=MEMORY)
 
@@ -186,14 +193,20 @@ class GetState:
         """
         if self._layout is None or self._layout.names != tracks.names:
             self._layout = self._layout_in(tracks)
-        self._check_actions(tracks)
+        if self._reads_last_action:  # on the few steps of play, a list's max is the quickest
+            highest = max(tracks.actions.tolist(), default=0)
+            if highest >= self.num_actions:
+                raise UsageError(f"Action {highest} does not fit {self.num_actions} actions.")
+        actions = tracks.attribute(ACTION) if self._reads_action else tracks.actions
         values = _read_columns(
             self._layout.columns,
             np.ascontiguousarray(tracks.positions, float),
             np.ascontiguousarray(tracks.attributes, float),
-            np.ascontiguousarray(tracks.actions, int),
+            np.ascontiguousarray(actions, int),
             np.ascontiguousarray(tracks.starts, bool),
         )
+        if not self._has_array_form:
+            return values, self._layout.lengths.copy()
         parts = [
             form(tracks, name, self.target, frames) if callable(form) else values[:, span]
             for (name, _), form, span in zip(
@@ -211,7 +224,8 @@ class GetState:
             if isinstance(form, _ColumnForm):
                 columns += self._columns_of(tracks, name, form)
             spans.append(slice(first, len(columns)))
-        return _Layout(tracks.names, np.array(columns, int).reshape(-1, 4), spans)
+        lengths = np.array([span.stop - span.start for span in spans])
+        return _Layout(tracks.names, np.array(columns, int).reshape(-1, 4), spans, lengths)
 
     def _columns_of(
         self, tracks: Tracks, name: str, form: _ColumnForm
@@ -232,15 +246,6 @@ class GetState:
         else:
             objects = [index(name)]
         return [(quantity, k, axis, target) for k in objects for quantity, axis in form.columns]
-
-    def _check_actions(self, tracks: Tracks) -> None:
-        """Refuse tracks whose actions are unknown, or too high, if the state reads them."""
-        for name, form in self.state_forms:
-            if form == "last_action":
-                if (highest := tracks.actions.max(initial=0)) >= self.num_actions:
-                    raise UsageError(f"Action {highest} does not fit {self.num_actions} actions.")
-            elif name == ACTION and form in ("feature", "full", "multifull", "bin"):
-                tracks.attribute(ACTION)
 
     def get_state(
         self, objects: Mapping[str, Sequence[float]], frame: np.ndarray | None = None
