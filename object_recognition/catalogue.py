@@ -7,12 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from object_recognition.proposals.classes import MAX_APPEARANCES, MIN_MOVE_SHARE, Classifier
+from object_recognition.proposals.classes import (
+    APPEARANCE_COLUMNS,
+    MAX_APPEARANCES,
+    MIN_MOVE_SHARE,
+    Classifier,
+)
 from object_recognition.proposals.segmentation import Segmenter
 from object_recognition.proposals.survey import Survey
 from object_recognition.settings import ClassSettings
 from rollouts.edges import group_name, numbered_names
-from rollouts.scenes import INSTANCE
 from rollouts.settings import Settings
 from rollouts.storage.keys import key, restored, stored
 
@@ -69,13 +73,10 @@ class ObjectClass:
         return f"{colour_name(self.colour)}, {words}" if has_colour else words
 
     @property
-    def instance(self) -> np.void:
-        """An `INSTANCE` with the class's usual size and colour."""
-        one = np.zeros(1, INSTANCE)[0]
-        one["height"], one["width"] = self.size
-        one["red"], one["green"], one["blue"] = self.colour
-        one["fill"], one["label"] = 1, self.labels[0]
-        return one
+    def appearance(self) -> dict[str, int]:
+        """The class's usual size and colour, and its first label, as fields of an `INSTANCE`."""
+        values = *self.size, *self.colour, self.labels[0]
+        return dict(zip(APPEARANCE_COLUMNS, values, strict=True))
 
 
 @dataclass

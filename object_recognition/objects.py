@@ -14,13 +14,14 @@ from object_recognition.detectors.grid import Grid
 from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.focus.model import ModelFocusCNN
 from object_recognition.proposals.singles import ObjectProposal, Region
+from object_recognition.proposals.survey import survey
 from object_recognition.settings import SECTIONS
 from object_recognition.supplied.supply import Supply
 from object_recognition.supplied.tracker import SuppliedTracker
 from object_recognition.tracker import Tracker
 from rollouts.envs.environments import Spaces
 from rollouts.errors import UsageError
-from rollouts.scenes import INSTANCE, SETTLED
+from rollouts.scenes import INSTANCE, SETTLED, make_instances
 from rollouts.sets import scenes_of_positions
 from rollouts.settings import DEFAULTS, Settings
 from rollouts.storage.keys import restored, stored
@@ -146,39 +147,31 @@ class Objects:
 
     def set_single(self, name: str, proposal: ObjectProposal, model: ModelFocusCNN) -> None:
         """Give an object, new or not, a focus model that is yet to be trained on that proposal."""
-        self.set_models({each: self.models[each] for each in self.models.names} | {name: model})
+        self.models[name] = model
         self.measured_sizes[name] = proposal.size
         self.levels.pop(name, None)
         if proposal.level is not None:
             self.levels[name] = proposal.level
 
-    def set_models(self, models: Mapping[str, ModelFocusCNN]) -> None:
-        self.models = ModelCollectionDAG()
-        for name, model in models.items():
-            self.models.add_model(name, model)
-
     def on_cpu(self) -> "Objects":
         """The objects with their models on the CPU, for a worker. The originals are not moved."""
-        if all(self.models[name].device.type == "cpu" for name in self.models.names):
+        if all(model.device.type == "cpu" for model in self.models.values()):
             return self
-        models = deepcopy(self.models)
-        for name in models.names:
-            models[name].cpu()
+        models = ModelCollectionDAG({n: deepcopy(model).cpu() for n, model in self.models.items()})
         return replace(self, models=models)
 
     def with_scenes(self, tracks: Tracks) -> Tracks:
         """Give scenes to tracks from a dump: each object has its usual appearance, with no
         scenery."""
         known = self.catalogue.classes if self.catalogue else {}
-        appearances = {name: each.instance for name, each in known.items()}
-        scenes = scenes_of_positions(tracks, appearances)
-        anchor = np.zeros((len(tracks), 1), INSTANCE)
+        scenes = scenes_of_positions(tracks, {name: c.appearance for name, c in known.items()})
         if self.player in tracks.names:
             column = tracks.names.index(self.player)
             anchor, others = scenes.instances[:, [column]], np.delete(scenes.instances, column, 1)
         elif self.catalogue:
-            anchor["row"], anchor["col"] = np.divide(self.catalogue.frame_size, 2)
-            anchor["unseen"], others = SETTLED, scenes.instances
+            row, col = np.divide(self.catalogue.frame_size, 2)
+            anchor = make_instances((len(tracks), 1), row=row, col=col, unseen=SETTLED)
+            others = scenes.instances
         else:
             return replace(tracks, scenes=scenes)
         others["height"][others["unseen"] != 0] = 0
@@ -193,7 +186,7 @@ class Objects:
 
     def rename(self, names: Mapping[str, str]) -> None:
         """Replace old names by new ones, all at once, so that two objects may swap theirs."""
-        self.set_models(renamed({name: self.models[name] for name in self.models.names}, names))
+        self.models = ModelCollectionDAG(renamed(self.models, names))
         self.measured_sizes = renamed(self.measured_sizes, names)
         self.levels = renamed(self.levels, names)
         self.grids = renamed(self.grids, names)
@@ -203,17 +196,21 @@ class Objects:
 
     def forget(self, name: str) -> None:
         """Remove an object or a group, with its focus model and its class."""
-        self.set_models({n: self.models[n] for n in self.models.names if n != name})
         classes = self.catalogue.classes if self.catalogue else {}
-        for table in (self.measured_sizes, self.levels, self.grids, classes):
+        for table in (self.models, self.measured_sizes, self.levels, self.grids, classes):
             table.pop(name, None)
         if self.player == name:
             self.player = None
 
     def catalogue_for(self, rollouts: Rollouts, steps: np.ndarray) -> Catalogue:
-        """The objects' catalogue. Objects that were stored without one make it from those steps."""
-        assert self.catalogue
-        return self.catalogue
+        """The objects' catalogue. Objects of format 1 have none, and make it from those steps.
+
+        A catalogue that is made here names no class, so that dumps keep their columns.
+        """
+        if self.catalogue:
+            return self.catalogue
+        found = survey(rollouts, steps, self.settings)
+        return Catalogue(found.segmenter, found.classifier, is_closed=True)
 
     def save(self, path: Path) -> None:
         content, arrays = self._stored()
@@ -222,12 +219,11 @@ class Objects:
     def _stored(self) -> tuple[dict[str, Any], dict[str, dict[str, np.ndarray]]]:
         """The content of `objects.json`, and the arrays of each name for the weights file."""
         catalogue, tables = self.catalogue.save() if self.catalogue else (None, {})
-        models = {name: self.models[name] for name in self.models.names}
         content = {
             "identity": self.identity,
             "player": self.player,
             "catalogue": catalogue,
-            "objects": [self._entry(name, models.get(name)) for name in self.singles],
+            "objects": [self._entry(name, self.models.get(name)) for name in self.singles],
             "crowds": [],
             "grids": [{"name": name, "size": self.sizes[name]} for name in self.grids],
             "levels": self.levels,
@@ -236,7 +232,7 @@ class Objects:
             "seeks_grid": self.seeks_grid,
             "settings": self.settings.in_full(SECTIONS).with_constants(),
         }
-        arrays = {name: weights_of(model) for name, model in models.items()}
+        arrays = {name: weights_of(model) for name, model in self.models.items()}
         arrays |= {name: stored(grid) for name, grid in self.grids.items()}
         return content, arrays | {_CATALOGUE: tables}
 
@@ -245,12 +241,11 @@ class Objects:
         from object_recognition.legacy.objects import Format1Objects  # a subclass of this class
 
         with loading_stage(path, version=VERSION) as (content, arrays):
-            models = ModelCollectionDAG()
             supply = restored(Supply, content["supply"]) if content.get("supply") else None
-            if not supply:
-                for entry in content["objects"]:
-                    name = entry["name"]
-                    models.add_model(name, load_model(entry, unnest(arrays, name)))
+            focused = [] if supply else content["objects"]
+            models = ModelCollectionDAG(
+                {e["name"]: load_model(e, unnest(arrays, e["name"])) for e in focused}
+            )
             grids = content.get("grids", [])
             settings = Settings(content.get("settings")).in_full(SECTIONS)
             objects = Objects(
@@ -268,8 +263,8 @@ class Objects:
             if content.get("catalogue"):
                 tables = unnest(arrays, _CATALOGUE)
                 objects.catalogue = Catalogue.load(content["catalogue"], tables, settings)
-            if content.get("crowds") or not objects.catalogue:
-                return Format1Objects.of(objects, content.get("crowds", []), arrays)
+            if content.get("crowds"):
+                return Format1Objects.of(objects, content["crowds"], arrays)
             return objects
 
     def _entry(self, name: str, model: ModelFocusCNN | None) -> dict[str, Any]:

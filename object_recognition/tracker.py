@@ -1,12 +1,13 @@
 """Tracking a run's objects, single or alike, from frame to frame."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import repeat
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from object_recognition.detectors.grid import Grid
 from object_recognition.detectors.instance_log import InstanceLog
 from object_recognition.detectors.scene import Numbering, SceneDetector
 from object_recognition.detectors.single import SingleDetector
@@ -39,29 +40,31 @@ class Tracker:
     def __init__(
         self, objects: "Objects", wanted: Sequence[str] | None = None, scenes: bool = False
     ) -> None:
-        wanted = objects.names if wanted is None else wanted
-        self.objects = objects
+        self.objects, self._with_scenes = objects, scenes
         self._player = objects.player if scenes else None
-        singles = [name for name in objects.singles if name in wanted or name == self._player]
-        boxes = {n: (*objects.sizes[n], level) for n, level in objects.levels.items()}
-        self.singles = SingleDetector(objects.models, singles, boxes)
-        classes = {name: known for name, known in objects.classes.items() if name in wanted}
-        grids = {name: grid for name, grid in objects.grids.items() if name in wanted}
-        self.names, counts = list(singles), objects.counts
-        self._class_instances: list[str] = []
-        for name in (*classes, *grids):
-            first = len(self.names)
+        followed = [n for n in objects.names if wanted is None or n in wanted or n == self._player]
+        counts = objects.counts
+        self.names: list[str] = []
+        for name in followed:
             self.names += instance_names(name, counts[name]) if name in counts else [name]
-            if name in classes:
-                self._class_instances += self.names[first:]
-        self._grids = list(grids.values())
-        self._instances, self._numbering = None, None
-        if objects.catalogue and (classes or scenes):
+        focused = [name for name in objects.singles if name in followed and not objects.supply]
+        boxes = {n: (*objects.sizes[n], level) for n, level in objects.levels.items()}
+        self.singles = SingleDetector(objects.models, focused, boxes)
+        self._grids: list[Grid] = []
+        self._instances: SceneDetector | None = None
+        self._numbering: Numbering | None = None
+        self.scene: Scenes | None = None
+        self._add_detectors(followed)
+
+    def _add_detectors(self, followed: Collection[str]) -> None:
+        """Set up what finds the grids and the classes among those names, and the scenes."""
+        objects = self.objects
+        self._grids = [grid for name, grid in objects.grids.items() if name in followed]
+        classes = {name: known for name, known in objects.classes.items() if name in followed}
+        if objects.catalogue and (classes or self._with_scenes):
             self._instances = SceneDetector(objects.catalogue)
         if objects.catalogue and classes:
             self._numbering = Numbering(classes, objects.catalogue.frame_size)
-        self._with_scenes, self._numbered = scenes, np.empty((0, 2))
-        self.scene: Scenes | None = None
 
     @property
     def dropped(self) -> int:
@@ -87,7 +90,7 @@ class Tracker:
 
     def doubts(self) -> list[bool]:
         """For each `focused` object, whether its model saw two candidates in the last frame."""
-        return self.singles.doubts()
+        return list(self.singles.doubts)
 
     def reset(self) -> None:
         """Prepare for a game's first frame."""
@@ -112,8 +115,7 @@ class Tracker:
         if self._instances:
             instances = self._instances.see(frame)
             if self._numbering:
-                self._numbered = self._numbering(instances)
-                found.append(self._numbered)
+                found.append(self._numbering(instances))
             if self._with_scenes:
                 self._make_scene(found[0])
         for grid in self._grids:
@@ -153,8 +155,8 @@ class Tracker:
                     numbered.append(self._numbering(instances))
         if numbered:
             sightings = np.where(tracks.attributes[..., None] != 0, tracks.positions, np.nan)
-            columns = [self.names.index(name) for name in self._class_instances]
-            sightings[:, columns] = numbered
+            stop = len(self.names) - sum(len(grid.places) for grid in self._grids)
+            sightings[:, stop - len(numbered[0]) : stop] = numbered
             anew = Tracks.from_sightings(self.names, sightings, tracks.actions, tracks.starts)
             tracks = replace(tracks, positions=anew.positions, attributes=anew.attributes)
         if tracks.scenes:
@@ -165,13 +167,17 @@ class Tracker:
         self, frame: np.ndarray, supplied: Supplied | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """`see`, and (names,) confidences from 0 to 1 that the objects are there."""
-        positions = self.see(frame)
-        found = [self.singles.confidences(), (~np.isnan(self._numbered[:, 0])).astype(float)]
-        return positions, np.concatenate(found + [grid.confidences(frame) for grid in self._grids])
+        positions = self.see(frame, supplied)
+        confidences = (~np.isnan(positions[:, 0])).astype(float)
+        confidences[: len(self.focused)] = self.singles.confidences
+        of_grids = [value for grid in self._grids for value in grid.confidences(frame)]
+        confidences[len(confidences) - len(of_grids) :] = of_grids
+        return positions, confidences
 
     def supplied_in(self, rollouts: Rollouts, first: int) -> Iterator[Supplied | None]:
         """What `see` needs beside each of the rollouts' frames, from step `first` on."""
-        return repeat(None)
+        supply = self.objects.supply
+        return rollouts.objects(supply.source, first) if supply else repeat(None)
 
     def sight(
         self, frame: np.ndarray, is_start: bool, supplied: Supplied | None = None

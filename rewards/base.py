@@ -64,7 +64,8 @@ class Reward(ABC):
         self, trajectories: np.ndarray, starts: np.ndarray | None = None
     ) -> np.ndarray:
         """(N,): the reward for arriving at each step."""
-        return (self.determine_changed(trajectories, starts) == self.mode).astype(float)
+        is_rewarded = self.determine_changed(trajectories, starts) == self.mode
+        return np.where(is_rewarded, float(self.sign), 0.0)
 
     def to_json(self) -> dict[str, Any]:
         """Store the reward: by default its attributes, which its constructor must then take."""

@@ -121,7 +121,9 @@ class EventFinder:
 
     def spawn_share(self, head: Participant) -> float:
         """The share of the head's appearances in which it starts at the player and leaves it."""
-        appears = (self._events.appearances & self._events.of_class(head.labels)).any(axis=1)
+        instances = self._events.instances
+        is_new = (instances["age"] == 2) & (instances["unseen"] == 0)  # when a departure shows
+        appears = (is_new & self._events.of_class(head.labels)).any(axis=1)
         fired = SpawnReward(self._player, head).steps_in(self._events)
         return float(np.count_nonzero(fired) / max(appears.sum(), 1))
 
@@ -237,25 +239,14 @@ class EventFinder:
         return np.array([np.roll(effects[actions], 1 + lag, axis=0) for lag in range(SPAN + 1)])
 
     @cached_property
-    def _recent_directions(self) -> np.ndarray:
-        """(N, 2): -1, 0 or 1 for the player's motion over the last `SPAN` steps."""
-        moved = sum(np.roll(self._moves, lag, axis=0) for lag in range(SPAN))
-        return np.where(np.abs(moved) >= SPAN * MIN_SPEED, np.sign(moved), 0)
-
-    @cached_property
-    def _drifts(self) -> np.ndarray:
-        """bool (N,): the player moves in a direction that none of the last actions asked for."""
-        directions = self._recent_directions
-        return ((directions != 0) & (self._asked != directions).all(axis=0)).any(axis=1)
-
-    @cached_property
     def _thrown_back(self) -> np.ndarray:
         """bool (N,): the player turns back, though none of the last actions asked for that.
 
         This is never true of a player that often drifts, as one does that hops or falls.
         """
-        directions = self._recent_directions
-        before = np.roll(directions, SPAN, axis=0)
-        turns = ((directions * before < 0) & (self._asked != directions).all(axis=0)).any(axis=1)
-        obeys = self._drifts.sum() <= MAX_DRIFT * directions.any(axis=1).sum()
+        moved = sum(np.roll(self._moves, lag, axis=0) for lag in range(SPAN))
+        directions = np.where(np.abs(moved) >= SPAN * MIN_SPEED, np.sign(moved), 0)
+        unasked = (directions != 0) & (self._asked != directions).all(axis=0)
+        turns = (unasked & (directions * np.roll(directions, SPAN, axis=0) < 0)).any(axis=1)
+        obeys = unasked.any(axis=1).sum() <= MAX_DRIFT * directions.any(axis=1).sum()
         return turns & ~np.roll(turns, 1) & obeys

@@ -12,7 +12,7 @@ from rollouts.errors import UsageError
 from rollouts.scenes import HIDDEN, INSTANCE
 from rollouts.storage.files import PathLike
 from rollouts.storage.keys import as_json, key, restored
-from rollouts.tracks import Tracks, differences
+from rollouts.tracks import Tracks
 
 
 @dataclass(frozen=True)
@@ -72,11 +72,6 @@ class EventReward(Reward):
         starts = np.zeros(len(instances), bool) if starts is None else np.array(starts, bool)
         events = Events(np.ascontiguousarray(instances), starts, np.array(self.player.size))
         return np.where(self.steps_in(events), 0, -1)
-
-    def compute_reward(
-        self, trajectories: np.ndarray, starts: np.ndarray | None = None
-    ) -> np.ndarray:
-        return np.where(self.determine_changed(trajectories, starts) == 0, float(self.sign), 0.0)
 
     def can_begin(self, trajectories: np.ndarray) -> bool:
         """Whether the player and the head are both in sight."""
@@ -194,16 +189,14 @@ class RideReward(EventReward):
 def _from_positions(tracks: Tracks, participant: Participant) -> np.ndarray:
     """Build `INSTANCE` (N, instances) from positions. An absent one lingers, as in a tracker."""
     columns, steps = tracks.instances(participant.name), np.arange(len(tracks))[:, None]
-    present, places = tracks.attributes[:, columns] != 0, tracks.positions[:, columns]
+    present = tracks.attributes[:, columns] != 0
     unseen = steps - np.maximum.accumulate(np.where(present, steps, -1 - HIDDEN))
     age = steps - 1 - np.maximum.accumulate(np.where(present, -1, steps))
-    moves = np.nan_to_num(differences(places, tracks.starts))
-    moves[age <= 0] = 0
-    instances = np.zeros(present.shape, INSTANCE)
-    instances["row"], instances["col"] = places.transpose(2, 0, 1)
-    instances["row_velocity"], instances["col_velocity"] = moves.transpose(2, 0, 1)
-    instances["height"] = np.where(unseen <= HIDDEN, participant.size[0], 0)
-    instances["width"] = participant.size[1]
-    instances["label"] = participant.labels[0] if participant.labels else -1
-    instances["age"], instances["unseen"] = age.clip(0, 1000), unseen.clip(0, 1000)
-    return instances
+    return tracks.as_instances(
+        columns,
+        height=np.where(unseen <= HIDDEN, participant.size[0], 0),
+        width=participant.size[1],
+        label=participant.labels[0] if participant.labels else -1,
+        age=age.clip(0, 1000),
+        unseen=unseen.clip(0, 1000),
+    )

@@ -95,11 +95,6 @@ class Events:
         return _changes(self.instances, self.previous)
 
     @cached_property
-    def appearances(self) -> np.ndarray:
-        """Mark the instances that appeared two steps ago, and are still seen."""
-        return np.asarray((self.instances["age"] == 2) & (self.instances["unseen"] == 0))
-
-    @cached_property
     def departures(self) -> np.ndarray:
         """Mark the instances that appeared at the player two steps ago, and are leaving it."""
         return _departures(self.instances, self.previous, self._player_size)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rollouts.util.compiled import compiled
 
@@ -108,12 +109,9 @@ def most_relevant(instances: np.ndarray, anchor: np.void, count: int) -> np.ndar
             distance = 3 * distance + reach
         distances[index] = distance
     chosen, found = np.empty(count, np.intp), 0
-    while found < count:
-        best, least = -1, np.inf
-        for index in range(len(instances)):
-            if distances[index] < least:
-                best, least = index, distances[index]
-        if best < 0:
+    while found < count and len(instances):
+        best = distances.argmin()
+        if distances[best] == np.inf:
             break
         one, alike = instances[best], 0
         chosen[found], distances[best] = best, np.inf
@@ -149,6 +147,14 @@ def size_gap(a: np.void, b: np.void) -> float:
     """How much two boxes differ in size: |a - b| / (max(a, b) + 2), summed over both sides."""
     heights, widths = max(a["height"], b["height"]) + 2, max(a["width"], b["width"]) + 2
     return abs(a["height"] - b["height"]) / heights + abs(a["width"] - b["width"]) / widths
+
+
+def make_instances(shape: int | tuple[int, ...], /, **fields: ArrayLike) -> np.ndarray:
+    """Make an `INSTANCE` array with the given fields, each broadcast to `shape`. Others are 0."""
+    instances = np.zeros(shape, INSTANCE)
+    for name, values in fields.items():
+        instances[name] = values
+    return instances
 
 
 def concatenate(tables: list[np.ndarray]) -> np.ndarray:

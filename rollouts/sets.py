@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from rollouts.edges import ACTION
-from rollouts.scenes import CELLS, INSTANCE, SETTLED, Scenes, most_relevant
-from rollouts.tracks import Tracks, differences
+from rollouts.scenes import INSTANCE, SETTLED, Scenes, most_relevant
+from rollouts.tracks import Tracks
 from rollouts.util.compiled import compiled
 
 SET_SIZE = 16
@@ -46,32 +47,31 @@ def scene_part(scenes: Scenes, form: str) -> np.ndarray:
     return sets.reshape(len(sets), -1)
 
 
-def scenes_of_positions(tracks: Tracks, appearances: Mapping[str, np.void] | None = None) -> Scenes:
+def scenes_of_positions(
+    tracks: Tracks, appearances: Mapping[str, Mapping[str, int]] | None = None
+) -> Scenes:
     """Build scenes from tracks that hold only positions. The first object is the anchor.
 
-    Objects are of one class if their names differ only in a last number. Each takes the entry of
-    `appearances` under its name or its class's, and otherwise is one pixel of no colour.
+    Objects are of one class if their names differ only in a last number. Each takes the fields that
+    `appearances` has under its name or its class's, and otherwise is one pixel of no colour.
     """
-    classes = [re.sub(r"\d+$", "", name) for name in tracks.names]
+    classes, appearances = [re.sub(r"\d+$", "", name) for name in tracks.names], appearances or {}
     instances = np.zeros((len(tracks), max(len(classes), 1)), INSTANCE)
     for column, (name, shared) in enumerate(zip(tracks.names, classes, strict=True)):
-        one, present = instances[:, column], tracks.attributes[:, column] != 0
-        one["height"] = one["width"] = one["fill"] = 1
-        one["label"] = classes.index(shared)
-        if appearances and (name in appearances or shared in appearances):
-            one[:] = appearances[name if name in appearances else shared]
-        moves = np.nan_to_num(differences(tracks.path(name), tracks.starts))
-        one["row"], one["col"] = tracks.positions[:, column].T
-        one["row_velocity"], one["col_velocity"] = moves.T
-        one["identity"], one["age"], one["unseen"] = column, SETTLED, ~present
-        one["still"] = np.where(moves.any(axis=1), 0, SETTLED)
-        if column:
-            one["height"][~present] = 0
-    blank = (
-        np.zeros((len(tracks), CELLS, CELLS, 3), np.uint8),
-        np.zeros((len(tracks), 2), np.float32),
-    )
-    return Scenes(instances, *blank)
+        pixel = {"height": 1, "width": 1, "label": classes.index(shared)}
+        appearance = appearances.get(name) or appearances.get(shared) or pixel
+        instances[:, [column]] = tracks.as_instances(
+            np.array([column]),
+            identity=column,
+            fill=1,
+            age=SETTLED,
+            unseen=tracks.attributes[:, [column]] == 0,
+            **appearance,
+        )
+    moves = (instances["row_velocity"] != 0) | (instances["col_velocity"] != 0)
+    instances["still"] = np.where(moves, 0, instances["age"])
+    instances["height"][:, 1:][instances["unseen"][:, 1:] != 0] = 0
+    return replace(Scenes.empty(len(tracks)), instances=instances)
 
 
 @compiled

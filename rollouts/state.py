@@ -47,10 +47,6 @@ def _raw(tracks: Tracks, name: str, target: str, frames: np.ndarray | None) -> n
     return frames.reshape(len(frames), -1)
 
 
-def _set(tracks: Tracks, name: str, *_: object) -> np.ndarray:
-    return relative_sets(tracks, name)
-
-
 def _scene_field(field: str, tracks: Tracks, *_: object) -> np.ndarray:
     return scene_part(tracks.scenes or Scenes.empty(len(tracks)), field)
 
@@ -82,7 +78,7 @@ STATE_FORMS: dict[str, _ColumnForm | _ArrayForm] = {
     "multifull": _ColumnForm(_BOUNDS + _FEATURE, every_instance=True),
     "bin": _ColumnForm(_FEATURE, every_instance=True),
     "raw": _raw,
-    "set": _set,
+    "set": lambda tracks, name, *_: relative_sets(tracks, name),
     "surroundings": partial(_scene_field, "surroundings"),
     "camera": partial(_scene_field, "camera"),
 }
@@ -193,8 +189,8 @@ class GetState:
         """
         if self._layout is None or self._layout.names != tracks.names:
             self._layout = self._layout_in(tracks)
-        if self._reads_last_action:  # on the few steps of play, a list's max is the quickest
-            highest = max(tracks.actions.tolist(), default=0)
+        if self._reads_last_action and self.num_actions:
+            highest = max(tracks.actions.tolist(), default=0)  # for a few steps, quicker than NumPy
             if highest >= self.num_actions:
                 raise UsageError(f"Action {highest} does not fit {self.num_actions} actions.")
         actions = tracks.attribute(ACTION) if self._reads_action else tracks.actions

@@ -7,10 +7,11 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rollouts.edges import ACTION
 from rollouts.errors import UsageError, unknown
-from rollouts.scenes import Scenes
+from rollouts.scenes import Scenes, make_instances
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +85,22 @@ class Tracks:
         """The columns of the objects `name0`, `name1`, ... in numeric order, or else of `name`."""
         numbered = _numbered(self.names, name)
         return numbered if len(numbered) else np.array([self.index(name)])
+
+    def as_instances(self, columns: np.ndarray, **fields: ArrayLike) -> np.ndarray:
+        """Describe the objects of (k,) `columns` as `INSTANCE` (N, k).
+
+        Each has its position, its last move as its velocity, and any other `fields` that are given.
+        """
+        places, present = self.positions[:, columns], self.attributes[:, columns, None] != 0
+        moves = np.nan_to_num(differences(np.where(present, places, np.nan), self.starts))
+        return make_instances(
+            places.shape[:2],
+            row=places[..., 0],
+            col=places[..., 1],
+            row_velocity=moves[..., 0],
+            col_velocity=moves[..., 1],
+            **fields,
+        )
 
     def index(self, name: str) -> int:
         """The column of an object in `positions` and `attributes`."""

@@ -113,7 +113,7 @@ def test_a_model_learns_what_earlier_play_never_showed(tmp_path):
 
     def seen():
         detector = SingleDetector(models, ["Ball"])
-        rows = [(detector.see(frame), detector.doubts()) for frame in rollouts.frames(200)]
+        rows = [(detector.see(frame), list(detector.doubts)) for frame in rollouts.frames(200)]
         return Detections(["Ball"], *map(np.array, zip(*rows, strict=True)))
 
     def share_right():

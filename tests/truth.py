@@ -33,6 +33,7 @@ OBJECTS = {
 class TrueDetector:
     def __init__(self, names, known):
         self.names, self._levels = names, [known[name][0] for name in names]
+        self.doubts = [False] * len(names)
 
     def see(self, frame):
         picture = frame[..., frame.shape[2] // 2]
@@ -42,9 +43,6 @@ class TrueDetector:
             if len(rows):
                 position[:] = (rows[0] + rows[-1]) / 2, (cols.min() + cols.max()) / 2
         return positions
-
-    def doubts(self):
-        return [False] * len(self.names)
 
 
 @contextmanager

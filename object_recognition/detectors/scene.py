@@ -16,6 +16,7 @@ from rollouts.scenes import (
     SCENERY,
     SETTLED,
     Scenes,
+    make_instances,
     most_relevant,
     positions_of,
 )
@@ -40,9 +41,8 @@ class SceneDetector:
     def __init__(self, catalogue: Catalogue, tracker: InstanceTracker | None = None) -> None:
         self._catalogue = catalogue
         self.tracker = tracker or InstanceTracker(catalogue.segmenter)
-        self._first_anchor = anchor = np.zeros(1, INSTANCE)
-        anchor["row"], anchor["col"] = np.divide(catalogue.frame_size, 2)
-        anchor["identity"], anchor["unseen"] = -1, SETTLED
+        row, col = np.divide(catalogue.frame_size, 2)
+        self._first_anchor = make_instances(1, row=row, col=col, identity=-1, unseen=SETTLED)
         self.refresh()
         self.reset()
 
@@ -200,14 +200,12 @@ def _move_anchor(
         miss = max(2 * rows / (one["height"] + 2), 2 * cols / (one["width"] + 2))
         if miss <= 1 and rows + cols < least:
             player_index, least = index, rows + cols
+    anchor["row_velocity"] = anchor["col_velocity"] = 0
     if np.isnan(row):
-        anchor["row_velocity"] = anchor["col_velocity"] = 0
         anchor["unseen"] = min(anchor["unseen"] + 1, SETTLED)
         return -1
     if anchor["unseen"] == 0:
         anchor["row_velocity"], anchor["col_velocity"] = row - anchor["row"], col - anchor["col"]
-    else:
-        anchor["row_velocity"] = anchor["col_velocity"] = 0
     moved = max(abs(anchor["row_velocity"]), abs(anchor["col_velocity"])) > 0.5
     anchor["row"], anchor["col"] = row, col
     anchor["unseen"] = 0
@@ -242,8 +240,10 @@ def _choose(
         if index != player_index and count < KEPT:
             kept[count] = instances[index]
             count += 1
-    if len(palette):
-        _recolour(kept, palette)
+    for one in kept:
+        if one["height"]:
+            colour = _former_colour(one["red"], one["green"], one["blue"], one["label"], palette)
+            one["red"], one["green"], one["blue"] = colour
 
 
 @compiled
@@ -295,14 +295,6 @@ def _choose_in_steps(
             anchor[0] = first_anchor[0]
         _choose(table[first:end], anchor[0], player[t, 0], player[t, 1], size, palette, kept[t])
         first = end
-
-
-@compiled
-def _recolour(instances: np.ndarray, palette: np.ndarray) -> None:
-    for one in instances:
-        if one["height"]:
-            colour = _former_colour(one["red"], one["green"], one["blue"], one["label"], palette)
-            one["red"], one["green"], one["blue"] = colour
 
 
 @compiled

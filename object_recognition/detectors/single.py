@@ -1,6 +1,5 @@
 """Single objects, such as a paddle or a ball. Each has a focus model of its own."""
 
-import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -23,70 +22,26 @@ class SingleDetector:
         boxes: Mapping[str, tuple[int, int, int]] | None = None,
     ) -> None:
         self.models, self.names, self._boxes = models, names, boxes or {}
+        self.confidences = [0.0] * len(names)
+        """How sure each model was of its best cell in the last frame, from 0 to 1."""
+        self.doubts = [False] * len(names)
+        """Whether each model saw two candidates in the last frame."""
         self.refresh()
 
     def refresh(self) -> None:
         """See with the weights that the models have now."""
         self._focus = {name: IncrementalFocus(self.models[name]) for name in self.names}
-        self._doubts = dict.fromkeys(self.names, False)
-        self._confidences = dict.fromkeys(self.names, 0.0)
 
     def see(self, frame: np.ndarray) -> np.ndarray:
         """Find the (names, 2) positions in a uint8 (H, W, C) frame; NaN where absent."""
-        positions = np.full((len(self._focus), 2), np.nan)
-        for position, (name, focus) in zip(positions, self._focus.items(), strict=True):
-            model = focus.model
-            row, col, self._confidences[name], self._doubts[name] = _decode(
-                focus.scores(frame),
-                model.logit_mask,
-                model.preference,
-                model.sure_logit,
-                model.centres,
-                model.stride,
-            )
-            if self._confidences[name] >= model.net_params["threshold"]:
-                position[:] = row, col
+        positions = np.empty((len(self._focus), 2))
+        for index, (name, focus) in enumerate(self._focus.items()):
+            row, col, confidence, is_in_doubt = focus.model.locate(focus.scores(frame))
+            positions[index] = row, col
+            self.confidences[index], self.doubts[index] = confidence, is_in_doubt
             if name in self._boxes:
-                _snap(position, frame, *self._boxes[name])
+                _snap(positions[index], frame, *self._boxes[name])
         return positions
-
-    def doubts(self) -> list[bool]:
-        """For each name, whether its model saw two candidates in the last frame."""
-        return list(self._doubts.values())
-
-    def confidences(self) -> np.ndarray:
-        """How sure each model was of its best cell in the last frame, from 0 to 1."""
-        return np.array(list(self._confidences.values()))
-
-
-@compiled
-def _decode(
-    scores: np.ndarray,
-    logit_mask: np.ndarray,
-    preference: np.ndarray,
-    sure_logit: float,
-    centres: np.ndarray,
-    stride: int,
-) -> tuple[float, float, float, bool]:
-    """`ModelFocusCNN.forward` for one frame's (cells, 3) scores: the best row, its column and its
-    confidence; and whether the model detects the object in places far apart."""
-    best, highest = 0, -math.inf
-    top, left, bottom, right = math.inf, math.inf, -math.inf, -math.inf
-    for cell in range(len(scores)):
-        logit = np.float64(scores[cell, 0] + logit_mask[cell])
-        if logit > sure_logit:
-            logit += preference[cell]
-        if logit > 0:
-            top, bottom = min(top, centres[cell, 0]), max(bottom, centres[cell, 0])
-            left, right = min(left, centres[cell, 1]), max(right, centres[cell, 1])
-        if logit > highest:
-            best, highest = cell, logit
-    return (
-        centres[best, 0] + np.float64(scores[best, 1]) * stride,
-        centres[best, 1] + np.float64(scores[best, 2]) * stride,
-        1 / (1 + math.exp(-np.float64(scores[best, 0]))),
-        max(bottom - top, right - left) > 2 * stride,
-    )
 
 
 @compiled

@@ -1,6 +1,6 @@
 """`ModelCollectionDAG`: focus models by name, where a child may see its parents removed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -33,21 +33,19 @@ def remove_mean(
     return result
 
 
-class ModelCollectionDAG:
-    """Runs focus models in order. Parents must be added before their children."""
+class ModelCollectionDAG(dict[str, ModelFocusCNN]):
+    """Focus models by name, which run in order. Parents must be added before their children."""
 
-    def __init__(self) -> None:
-        self._models: dict[str, ModelFocusCNN] = {}
+    def __init__(self, models: Mapping[str, ModelFocusCNN] | None = None) -> None:
+        super().__init__(models or {})
         self._augments: dict[str, list[tuple[AugmentFn, str]]] = {}
 
     @property
     def names(self) -> list[str]:
-        return list(self._models)
+        return list(self)
 
-    def __getitem__(self, name: str) -> ModelFocusCNN:
-        if name not in self._models:
-            raise unknown("object", name, self._models)
-        return self._models[name]
+    def __missing__(self, name: str) -> ModelFocusCNN:
+        raise unknown("object", name, self)
 
     def add_model(
         self,
@@ -57,20 +55,20 @@ class ModelCollectionDAG:
         augment_fn: AugmentFn | None = None,
     ) -> None:
         """Add a model, which sees the frames after `augment_fn` has run once for each parent."""
-        if name in self._models:
+        if name in self:
             raise UsageError(f'There is already a focus model named "{name}".')
         for parent in parents:
-            if parent not in self._models:
-                raise unknown("object", parent, self._models)
-        self._models[name] = model
+            if parent not in self:
+                raise unknown("object", parent, self)
+        self[name] = model
         self._augments[name] = [(augment_fn, parent) for parent in parents] if augment_fn else []
 
     def forward(self, frames: np.ndarray) -> dict[str, np.ndarray]:
         """Each object's (N, 2) positions in a batch of frames; NaN where it is absent."""
         found: dict[str, np.ndarray] = {}
-        for name, model in self._models.items():
+        for name, model in self.items():
             seen = model.check_frames(frames)
-            for augment_fn, parent in self._augments[name]:
+            for augment_fn, parent in self._augments.get(name, ()):
                 seen = augment_fn(seen, found[parent])
             found[name] = model(seen).positions
         return found

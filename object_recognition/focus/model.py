@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import expit, logit
+from scipy.special import logit
 from torch import nn
 
 from object_recognition.proposals.singles import Region
 from rollouts.envs.pictures import check_frame_size
 from rollouts.errors import UsageError, unknown
 from rollouts.storage.files import PathLike, blaming, check_version, parse_json
+from rollouts.util.compiled import compiled
 
 INPUT_SCALE = 1 / 64
 """The factor from grey levels to the net's inputs. Stored weights assume it."""
@@ -181,25 +182,26 @@ class ModelFocusCNN(nn.Module):
     def forward(self, frames: np.ndarray) -> Focus:
         """Find the object in uint8 frames, (N, H, W, C) or (N, H, W). One frame is a batch of 1."""
         batch = self.check_frames(frames)
-        if len(batch) <= FRAMES_AT_ONCE:
-            return self._locate(batch)
-        starts = range(0, len(batch), FRAMES_AT_ONCE)
-        pieces = [self._locate(batch[start : start + FRAMES_AT_ONCE]) for start in starts]
-        return Focus(
-            np.concatenate([piece.positions for piece in pieces]),
-            np.concatenate([piece.confidence for piece in pieces]),
-        )
+        found = [
+            self.locate(scores.reshape(-1, 3).copy())[:3]
+            for start in range(0, len(batch), FRAMES_AT_ONCE)
+            for scores in self.score_frames(batch[start : start + FRAMES_AT_ONCE])
+        ]
+        table = np.reshape(found, (-1, 3))
+        return Focus(table[:, :2], table[:, 2])
 
-    def _locate(self, frames: np.ndarray) -> Focus:
-        scores = self.score_frames(frames)
-        cells = scores.reshape(len(scores), len(self.centres), 3)
-        logits = cells[..., 0].astype(float) + self.logit_mask
-        best = (logits + np.where(logits > self.sure_logit, self.preference, 0)).argmax(axis=1)
-        chosen = cells[np.arange(len(scores)), best].astype(float)
-        positions = self.centres[best] + chosen[:, 1:] * self.stride
-        confidence = expit(chosen[:, 0])
-        positions[confidence < self.net_params["threshold"]] = np.nan
-        return Focus(positions, confidence)
+    def locate(self, scores: np.ndarray) -> tuple[float, float, float, bool]:
+        """Read one frame's (cells, 3) scores.
+
+        Returns the object's row and column, or NaN where it is absent; the confidence; and whether
+        the model detects the object in places far apart.
+        """
+        row, col, confidence, is_in_doubt = _decode(
+            scores, self.logit_mask, self.preference, self.sure_logit, self.centres, self.stride
+        )
+        if confidence >= self.net_params["threshold"]:
+            return row, col, confidence, is_in_doubt
+        return math.nan, math.nan, confidence, is_in_doubt
 
     def get_parameters(self) -> np.ndarray:
         """All weights as one vector."""
@@ -212,6 +214,35 @@ class ModelFocusCNN(nn.Module):
             raise UsageError(f"This model has {expected[0]} parameters, not {np.shape(vector)}.")
         values = torch.tensor(np.asarray(vector), dtype=torch.float32, device=self.device)
         nn.utils.vector_to_parameters(values, self.parameters())
+
+
+@compiled
+def _decode(
+    scores: np.ndarray,
+    logit_mask: np.ndarray,
+    preference: np.ndarray,
+    sure_logit: float,
+    centres: np.ndarray,
+    stride: int,
+) -> tuple[float, float, float, bool]:
+    """The loop of `ModelFocusCNN.locate`, before the threshold is applied."""
+    best, highest = 0, -math.inf
+    top, left, bottom, right = math.inf, math.inf, -math.inf, -math.inf
+    for cell in range(len(scores)):
+        logit = np.float64(scores[cell, 0] + logit_mask[cell])
+        if logit > sure_logit:
+            logit += preference[cell]
+        if logit > 0:
+            top, bottom = min(top, centres[cell, 0]), max(bottom, centres[cell, 0])
+            left, right = min(left, centres[cell, 1]), max(right, centres[cell, 1])
+        if logit > highest:
+            best, highest = cell, logit
+    return (
+        centres[best, 0] + np.float64(scores[best, 1]) * stride,
+        centres[best, 1] + np.float64(scores[best, 2]) * stride,
+        1 / (1 + math.exp(-np.float64(scores[best, 0]))),
+        max(bottom - top, right - left) > 2 * stride,
+    )
 
 
 def check_net_params(net_params: Mapping[str, Any] | PathLike | None) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The objects of a run of format 1, which may have crowds, and have no catalogue at first."""
+"""The objects of a run of format 1, if they have crowds."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,16 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from object_recognition.catalogue import Catalogue
 from object_recognition.legacy.crowd import Crowd, CrowdDetector
 from object_recognition.objects import Objects, check_shapes, load_model, renamed, weights_of
-from object_recognition.proposals.survey import survey
 from object_recognition.tracker import Tracker
 from rollouts.storage.keys import restored, stored
 from rollouts.storage.stages import unnest
-from rollouts.storage.steps import Rollouts
 from rollouts.supplied import Supplied
-from rollouts.tracks import instance_names
 
 
 @dataclass
@@ -64,13 +60,6 @@ class Format1Objects(Objects):
         super().forget(name)
         self.crowds.pop(name, None)
 
-    def catalogue_for(self, rollouts: Rollouts, steps: np.ndarray) -> Catalogue:
-        """A catalogue that is made here names no class, so that dumps keep their columns."""
-        if self.catalogue:
-            return self.catalogue
-        found = survey(rollouts, steps, self.settings)
-        return Catalogue(found.segmenter, found.classifier, is_closed=True)
-
     def _stored(self) -> tuple[dict[str, Any], dict[str, dict[str, np.ndarray]]]:
         content, arrays = super()._stored()
         for name, crowd in self.crowds.items():
@@ -85,12 +74,11 @@ class CrowdTracker(Tracker):
     def __init__(self, objects: Format1Objects, wanted: Sequence[str] | None, scenes: bool) -> None:
         super().__init__(objects, wanted, scenes)
         self._first = len(self.focused)
-        self._crowds, names = [], []
-        for name, crowd in objects.crowds.items():
-            if wanted is None or name in wanted:
-                self._crowds.append(CrowdDetector(crowd, objects.sizes[name], objects.settings))
-                names += instance_names(name, objects.counts[name])
-        self.names[self._first : self._first] = names
+        self._crowds = [
+            CrowdDetector(crowd, objects.sizes[name], objects.settings)
+            for name, crowd in objects.crowds.items()
+            if wanted is None or name in wanted
+        ]
 
     def see(self, frame: np.ndarray, supplied: Supplied | None = None) -> np.ndarray:
         found = np.concatenate([crowd.see(frame) for crowd in self._crowds])
@@ -101,4 +89,5 @@ class CrowdTracker(Tracker):
     ) -> tuple[np.ndarray, np.ndarray]:
         positions, confidences = super().see_with_confidences(frame)
         of_crowds = np.concatenate([crowd.confidences() for crowd in self._crowds])
-        return positions, np.insert(confidences, self._first, of_crowds)
+        confidences[self._first : self._first + len(of_crowds)] = of_crowds
+        return positions, confidences

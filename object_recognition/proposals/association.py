@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from object_recognition.proposals.camera import CameraEstimator
+from object_recognition.proposals.camera import camera_move
 from object_recognition.proposals.regions import packed
 from object_recognition.proposals.segmentation import Segmenter
 from object_recognition.settings import ProposalSettings
@@ -21,7 +21,6 @@ class InstanceTracker:
 
     def __init__(self, segmenter: Segmenter) -> None:
         self._segmenter, self._identities = segmenter, 0
-        self._camera_estimator = CameraEstimator(segmenter.tolerance, segmenter.settings)
         self._patience = segmenter.settings.constant(PATIENCE)
         self._max_move = segmenter.settings[ProposalSettings].max_move
         self.dropped = 0
@@ -37,13 +36,15 @@ class InstanceTracker:
     def see(self, frame: np.ndarray) -> np.ndarray:
         """Find the `INSTANCE` (n,) of a uint8 (H, W, C) frame: its blobs, then those just
         missed."""
-        before, self.pixels = self.pixels, packed(frame)
-        blobs, runs, dropped = self._segmenter(self.pixels)
+        segmenter, before, self.pixels = self._segmenter, self.pixels, packed(frame)
+        blobs, runs, dropped = segmenter(self.pixels)
         self.dropped += dropped
         if before is not None:
-            self.camera = self._camera_estimator.move(self.pixels, before, runs)
+            self.camera = camera_move(
+                self.pixels, before, runs, segmenter.tolerance, segmenter.settings
+            )
         max_move = self._max_move * max(frame.shape[:2])
-        origins = _match(blobs, self.matchable, self.camera, max_move, self._segmenter.slack)
+        origins = _match(blobs, self.matchable, self.camera, max_move, segmenter.slack)
         self.carry_over(blobs, origins)
         return self.instances
 
@@ -65,23 +66,16 @@ class InstanceTracker:
         )
 
 
+@compiled
 def _match(
     blobs: np.ndarray, known: np.ndarray, camera: tuple[int, int], max_move: float, slack: int
 ) -> np.ndarray:
-    """The (n,) index among the `known` of each blob, or -1. The cheapest pairs are taken first."""
-    origins, pairs, costs = _candidates(blobs, known, camera, max_move, slack)
-    _take_pairs(pairs[costs.argsort(kind="stable")], origins, len(known))
-    return origins
+    """The (n,) index among the `known` of each blob, or -1.
 
-
-@compiled
-def _candidates(
-    blobs: np.ndarray, known: np.ndarray, camera: tuple[int, int], max_move: float, slack: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The origins of the blobs that have not changed; and for the rest, (m, 2) possible pairs of a
-    blob and an origin, with their (m,) costs."""
+    Blobs that have not changed keep their instances. Of the rest, the cheapest pairs go first.
+    """
     origins, taken = np.full(len(blobs), -1), np.zeros(len(known), np.intp)
-    last, left = 0, len(blobs)
+    last = 0
     for index, blob in enumerate(blobs):  # most come in the same order as before
         if camera != (0, 0):
             break
@@ -93,28 +87,19 @@ def _candidates(
                 origins[index] = old
                 taken[old] = 1
                 last = old + 1
-                left -= 1
                 break
-    pairs = np.empty((left * len(known), 2), np.intp)
-    costs = np.empty(len(pairs))
-    count = 0
+    pairs = []
     for index, blob in enumerate(blobs):
         if origins[index] >= 0:
             continue
         for old in range(len(known)):
             cost = np.inf if taken[old] else _cost(blob, known[old], camera, max_move, slack)
             if cost < np.inf:
-                pairs[count, 0], pairs[count, 1], costs[count] = index, old, cost
-                count += 1
-    return origins, pairs[:count], costs[:count]
-
-
-@compiled
-def _take_pairs(pairs: np.ndarray, origins: np.ndarray, known: int) -> None:
-    taken = np.zeros(known, np.intp)
-    for pair in pairs:
-        if origins[pair[0]] < 0 and not taken[pair[1]]:
-            origins[pair[0]], taken[pair[1]] = pair[1], 1
+                pairs.append((cost, index, old))
+    for _, index, old in sorted(pairs):
+        if origins[index] < 0 and not taken[old]:
+            origins[index], taken[old] = old, 1
+    return origins
 
 
 @compiled

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from object_recognition.proposals.regions import channels
+from object_recognition.proposals.regions import differ
 from rollouts.settings import Settings, StoredConstant
 from rollouts.util.compiled import compiled
 
@@ -22,43 +22,32 @@ MIN_SCROLL_SPREAD = StoredConstant("proposals.min_scroll_spread", 0.6)
 """The share of the frame over which the corners that move with the camera must spread."""
 
 
-class CameraEstimator:
-    """Measures how the view moves in a game whose colours count as one within `tolerance`."""
+def camera_move(
+    pixels: np.ndarray, before: np.ndarray, runs: np.ndarray, tolerance: int, settings: Settings
+) -> tuple[int, int]:
+    """The rows and columns by which the view has moved from one packed frame to the next.
 
-    def __init__(self, tolerance: int, settings: Settings) -> None:
-        self._tolerance = tolerance
-        self._max_scroll = settings.constant(MAX_SCROLL)
-        self._min_corners = settings.constant(MIN_CORNERS)
-        self._min_spread = settings.constant(MIN_SCROLL_SPREAD)
-
-    def move(self, pixels: np.ndarray, before: np.ndarray, runs: np.ndarray) -> tuple[int, int]:
-        """The rows and columns by which the view has moved from one packed frame to the next.
-
-        The move is the shift that explains the most corners. Those must spread over the frame in
-        its direction, and outnumber the corners among them that stood still or moved otherwise. So
-        a display that stands still beside the view does no harm.
-        """
-        tolerance = self._tolerance
-        corners, count = _corners(pixels, before, runs, tolerance)
-        if count < self._min_corners:
-            return 0, 0
-        moved, reach = (
-            corners[corners[:, 2] == 1],
-            max(int(self._max_scroll * max(pixels.shape)), 1),
-        )
-        rows, cols, most = _best_shift(pixels, before, moved, _shifts(reach, False), tolerance)
-        if 2 * most < count and 2 * count > len(corners):  # most views move along one axis
-            sample = moved[:: max(count // 12, 1)].copy()
-            rows, cols, _ = _best_shift(pixels, before, sample, _shifts(reach, True), tolerance)
-            most = _explain(pixels, before, moved, rows, cols, tolerance)
-        if most < self._min_corners:
-            return 0, 0
-        _explain(pixels, before, moved, rows, cols, tolerance)
-        voters, axis = moved[moved[:, 2] == 1, :2], int(abs(cols) > abs(rows))
-        least, greatest = voters.min(axis=0), voters.max(axis=0)
-        among = ((corners[:, :2] >= least) & (corners[:, :2] <= greatest)).all(axis=1).sum()
-        spreads = greatest[axis] - least[axis] >= self._min_spread * pixels.shape[axis]
-        return (rows, cols) if spreads and 2 * most > among else (0, 0)
+    The move is the shift that explains the most corners. Those must spread over the frame in its
+    direction, and outnumber the corners among them that stood still or moved otherwise. So a
+    display that stands still beside the view does no harm. Colours count as one within `tolerance`.
+    """
+    corners, count = _corners(pixels, before, runs, tolerance)
+    if count < settings.constant(MIN_CORNERS):
+        return 0, 0
+    moved = corners[corners[:, 2] == 1, :2]
+    reach = max(int(settings.constant(MAX_SCROLL) * max(pixels.shape)), 1)
+    rows, cols, most = _best_shift(pixels, before, moved, _shifts(reach, False), tolerance)
+    if 2 * most < count and 2 * count > len(corners):  # most views move along one axis
+        sample = moved[:: max(count // 12, 1)].copy()
+        rows, cols, _ = _best_shift(pixels, before, sample, _shifts(reach, True), tolerance)
+    voters = moved[_explained(pixels, before, moved, rows, cols, tolerance)]
+    if len(voters) < settings.constant(MIN_CORNERS):
+        return 0, 0
+    least, greatest, axis = voters.min(axis=0), voters.max(axis=0), int(abs(cols) > abs(rows))
+    among = ((corners[:, :2] >= least) & (corners[:, :2] <= greatest)).all(axis=1).sum()
+    min_spread = settings.constant(MIN_SCROLL_SPREAD) * pixels.shape[axis]
+    spreads = greatest[axis] - least[axis] >= min_spread
+    return (rows, cols) if spreads and 2 * len(voters) > among else (0, 0)
 
 
 @compiled
@@ -77,15 +66,14 @@ def _corners(
         row, col = np.intp(run["row"]), np.intp(run["start"])
         if not (RADIUS <= row < height - RADIUS and RADIUS <= col < width - RADIUS):
             continue
-        if _differ(pixels[row, col], pixels[row - 1, col], 2 * tolerance):
+        if differ(pixels[row, col], pixels[row - 1, col], 2 * tolerance):
             cell = row * CELLS // height * CELLS + col * CELLS // width
             if not is_done[cell]:
                 stood = _matches(pixels, before, row, col, np.intp(0), np.intp(0), tolerance)
                 corners[count, 0], corners[count, 1], corners[count, 2] = row, col, not stood
                 is_done[cell] = 1
                 count += 1
-                if not stood:
-                    changed += 1
+                changed += not stood
     return corners[:count], changed
 
 
@@ -112,31 +100,25 @@ def _best_shift(
             if not (0 < r < height and 0 < c < width):
                 continue
             # Most shifts fail on these two pixels, which is far quicker than a call.
-            if _differ(pixels[row, col], before[r, c], 2 * tolerance):
+            if differ(pixels[row, col], before[r, c], 2 * tolerance):
                 continue
-            if not _differ(pixels[row, col - 1], before[r, c - 1], 2 * tolerance):
+            if not differ(pixels[row, col - 1], before[r, c - 1], 2 * tolerance):
                 votes[k] += _matches(pixels, before, row, col, rows, cols, tolerance)
     best = votes.argmax()
     return shifts[best, 0], shifts[best, 1], votes[best]
 
 
 @compiled
-def _explain(
+def _explained(
     pixels: np.ndarray,
     before: np.ndarray,
     corners: np.ndarray,
     rows: int,
     cols: int,
     tolerance: int,
-) -> int:
-    """Mark, in their last column, the corners that a shift explains; and count them."""
-    count = 0
-    for k in range(len(corners)):
-        corners[k, 2] = _matches(
-            pixels, before, corners[k, 0], corners[k, 1], rows, cols, tolerance
-        )
-        count += corners[k, 2]
-    return count
+) -> np.ndarray:
+    """Which of (n, 2) corners a shift explains, as bool (n,)."""
+    return np.array([_matches(pixels, before, c[0], c[1], rows, cols, tolerance) for c in corners])
 
 
 @compiled
@@ -149,20 +131,12 @@ def _matches(
         return False
     for k in range(3):  # the corner itself, and the pixels to its left and above it
         r, c = row - k // 2, col - k % 2
-        if _differ(pixels[r, c], before[r + rows, c + cols], 2 * tolerance):
+        if differ(pixels[r, c], before[r + rows, c + cols], 2 * tolerance):
             return False
     mismatches = 0
     for r in range(row - RADIUS, row + RADIUS + 1):
         for c in range(col - RADIUS, col + RADIUS + 1):
-            mismatches += _differ(pixels[r, c], before[r + rows, c + cols], 2 * tolerance)
+            mismatches += differ(pixels[r, c], before[r + rows, c + cols], 2 * tolerance)
         if mismatches > MAX_MISMATCHES:
             return False
     return True
-
-
-@compiled
-def _differ(a: np.uint32, b: np.uint32, tolerance: int) -> bool:
-    if a == b:
-        return False
-    (red, green, blue), (other_red, other_green, other_blue) = channels(a), channels(b)
-    return max(abs(red - other_red), abs(green - other_green), abs(blue - other_blue)) > tolerance

@@ -12,11 +12,22 @@ from scipy.sparse.csgraph import connected_components
 
 from object_recognition.proposals.segmentation import Segmenter
 from object_recognition.proposals.sightings import MIN_REST_STEPS, Sightings
-from rollouts.scenes import DISPLAY, INSTANCE, SCENERY, SETTLED, colour_gap, positions_of, size_gap
+from rollouts.scenes import (
+    DISPLAY,
+    INSTANCE,
+    SCENERY,
+    SETTLED,
+    colour_gap,
+    make_instances,
+    positions_of,
+    size_gap,
+)
 from rollouts.storage.keys import array
 from rollouts.util.compiled import compiled
 
 _APPEARANCE = ("height", "width", "red", "green", "blue")
+APPEARANCE_COLUMNS = (*_APPEARANCE, "label")
+"""The fields of an `INSTANCE` that the columns of `Classifier.appearances` hold."""
 MAX_APPEARANCES = 600
 """The most appearances that are told apart, the commonest first."""
 MIN_MOVES = 12
@@ -47,10 +58,8 @@ class Classifier:
     @property
     def prototypes(self) -> np.ndarray:
         """The appearances, as `INSTANCE` (A,)."""
-        prototypes = np.zeros(len(self.appearances), INSTANCE)
-        for name, column in zip((*_APPEARANCE, "label"), self.appearances.T, strict=True):
-            prototypes[name] = column
-        return prototypes
+        fields = dict(zip(APPEARANCE_COLUMNS, self.appearances.T, strict=True))
+        return make_instances(len(self.appearances), **fields)
 
     def differs_from(self, other: "Classifier") -> bool:
         """Whether the two may give an instance different labels."""
@@ -85,16 +94,14 @@ class Classifier:
 
         labels, unused = prototypes["label"], self.appearances[:, -1].max(initial=-1) + 1
         for group in np.argsort(-np.bincount(group_of[group_of >= 0]), kind="stable"):
-            members = groups == group
+            unlabelled = (groups == group) & (labels < 0)
             named = labels[shown[(group_of[in_game] == group) & (labels[shown] >= 0)]]
             if len(named):
-                label = np.bincount(named).argmax()
-            elif not _is_object(seen, group_of == group, segmenter):
-                continue
-            else:
-                label, unused = unused, unused + 1
-            labels[members & (labels < 0)] = label
-        table = np.column_stack([prototypes[name] for name in (*_APPEARANCE, "label")]).astype(int)
+                labels[unlabelled] = np.bincount(named).argmax()
+            elif _is_object(seen, group_of == group, segmenter):
+                labels[unlabelled] = unused
+                unused += 1
+        table = np.column_stack([prototypes[name] for name in APPEARANCE_COLUMNS]).astype(int)
         given = np.full(len(in_game), DISPLAY)
         given[in_game] = np.append(labels, SCENERY)[shown]
         return Classifier(table, view), given

@@ -33,6 +33,15 @@ def channels(pixel: np.uint32) -> tuple[np.int64, np.int64, np.int64]:
 
 
 @compiled
+def differ(a: np.uint32, b: np.uint32, tolerance: int) -> bool:
+    """Whether two packed pixels differ by more than `tolerance` in some channel."""
+    if a == b:
+        return False
+    (red, green, blue), (other_red, other_green, other_blue) = channels(a), channels(b)
+    return max(abs(red - other_red), abs(green - other_green), abs(blue - other_blue)) > tolerance
+
+
+@compiled
 def find_runs(pixels: np.ndarray, tolerance: int) -> tuple[np.ndarray, np.ndarray]:
     """The (n,) runs of packed pixels, and (H + 1,) the index of each row's first.
 
@@ -78,9 +87,7 @@ def root(parents: np.ndarray, index: int) -> int:
 @compiled
 def find_regions(runs: np.ndarray, firsts: np.ndarray, tolerance: int) -> np.ndarray:
     """Join runs into (m,) regions, in reading order, and give each run its region's number."""
-    parents = np.empty(len(runs), np.intp)
-    for index in range(len(runs)):
-        parents[index] = index
+    parents = np.arange(len(runs))
     for row in range(1, len(firsts) - 1):
         first_above = firsts[row - 1]
         for index in range(firsts[row], firsts[row + 1]):

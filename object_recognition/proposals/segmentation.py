@@ -168,7 +168,7 @@ class Segmenter:
         regions = find_regions(runs, firsts, limits.tolerance)
         small = _mark(regions, runs, self.background, limits)
         neighbours, borders = find_borders(runs, firsts, small, NEIGHBOURS)
-        _drop_ground_showing(regions, small, neighbours, borders, limits)
+        small &= ~_ground_showing(regions, small, neighbours, borders, limits)
         parents, boxes = np.arange(len(regions)), regions.view(np.int64).copy().view(REGION)
         _join_smears(regions, small, neighbours, parents, boxes, limits)
         _join_thin(regions, small, neighbours, borders, parents, boxes, limits)
@@ -232,14 +232,14 @@ def _mark(
 
 
 @compiled
-def _drop_ground_showing(
+def _ground_showing(
     regions: np.ndarray,
     small: np.ndarray,
     neighbours: np.ndarray,
     borders: np.ndarray,
     limits: Limits,
-) -> None:
-    """Take from the `small` the holes in sprites, and the ground's own ringing and blur.
+) -> np.ndarray:
+    """bool (m,): which of the `small` are holes in sprites, or the ground's own ringing and blur.
 
     What lies within its own blur is no hole, though in a grey frame some ground may have its level.
     """
@@ -263,8 +263,7 @@ def _drop_ground_showing(
                 showing[index] |= colour_gap(region, regions[ground]) <= limits.tolerance
         if not showing[index]:
             showing[index] = _is_ground_blur(index, regions, small, neighbours, borders, limits)
-    for index in range(len(small)):
-        small[index] &= not showing[index]
+    return showing
 
 
 @compiled
@@ -354,17 +353,17 @@ def _fades_from(
             continue
         if colour_gap(core, regions[ground]) <= limits.tolerance:
             return False
-        is_blend |= _lies_between(regions[index], core, regions[ground], 2)
+        is_blend |= _lies_between(regions[index], core, regions[ground])
     return is_blend
 
 
 @compiled
-def _lies_between(region: np.void, a: np.void, b: np.void, tolerance: int) -> bool:
-    """Whether each channel of a region's colour lies between those of two others."""
+def _lies_between(region: np.void, a: np.void, b: np.void) -> bool:
+    """Whether each channel of a region's colour lies between two others', give or take 2 levels."""
     red = abs(2 * region["red"] - a["red"] - b["red"]) - abs(a["red"] - b["red"])
     green = abs(2 * region["green"] - a["green"] - b["green"]) - abs(a["green"] - b["green"])
     blue = abs(2 * region["blue"] - a["blue"] - b["blue"]) - abs(a["blue"] - b["blue"])
-    return max(red, green, blue) <= 2 * tolerance
+    return max(red, green, blue) <= 4
 
 
 @compiled
@@ -405,7 +404,7 @@ def _join_smears(
             for ground in neighbours[index]:
                 if ground < 0 or small[ground]:
                     continue
-                if may_blur and _lies_between(region, regions[core], regions[ground], 2):
+                if may_blur and _lies_between(region, regions[core], regions[ground]):
                     region["fringe"] = True
                 if _mixes(region, regions[core], regions[ground]):
                     for one in (region, boxes[index]):

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from object_recognition.proposals.association import InstanceTracker
-from object_recognition.proposals.regions import channels
+from object_recognition.proposals.regions import differ
 from object_recognition.proposals.segmentation import Segmenter
 from rollouts.scenes import concatenate, positions_of, sizes_of
 from rollouts.storage.steps import Rollouts
@@ -78,11 +78,6 @@ class Sightings:
         return np.cumsum(jumps | (np.diff(self.instances["identity"], prepend=-1) != 0)) - 1
 
     @cached_property
-    def firsts(self) -> np.ndarray:
-        """The index of each track's first sighting."""
-        return np.flatnonzero(np.diff(self.tracks, prepend=-1))
-
-    @cached_property
     def lengths(self) -> np.ndarray:
         """The (S,) length of each sighting's track."""
         return np.bincount(self.tracks)[self.tracks]
@@ -105,8 +100,9 @@ class Sightings:
         """The (S,) pixels that each sighting's track covers on the screen. Both ends of the box
         must cover them, since one end alone moves as a gauge grows, or as something passes in
         front."""
+        firsts = np.flatnonzero(np.diff(self.tracks, prepend=-1))
         spans = [
-            np.maximum.reduceat(ends, self.firsts) - np.minimum.reduceat(ends, self.firsts)
+            np.maximum.reduceat(ends, firsts) - np.minimum.reduceat(ends, firsts)
             for ends in (self.positions - self.sizes / 2, self.positions + self.sizes / 2)
         ]
         return np.minimum(*spans).max(axis=1)[self.tracks]
@@ -150,11 +146,8 @@ def _stand_free(instances: np.ndarray, pixels: np.ndarray, tolerance: int) -> np
         bottom, right = top + one["height"] + 1, left + one["width"] + 1
         if min(top, left) < 0 or bottom >= pixels.shape[0] or right >= pixels.shape[1]:
             continue
-        red, green, blue = channels(pixels[top, left])
-        gap = 0
+        free[index] = True
         for row in range(top, bottom + 1):
             for col in range(left, right + 1, right - left if top < row < bottom else 1):
-                r, g, b = channels(pixels[row, col])
-                gap = max(gap, abs(r - red), abs(g - green), abs(b - blue))
-        free[index] = gap <= tolerance
+                free[index] &= not differ(pixels[row, col], pixels[top, left], tolerance)
     return free

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,8 +13,7 @@ from object_recognition.proposals.association import InstanceTracker
 from object_recognition.supplied.supply import Slots, Supply, colour_of, split_name
 from object_recognition.tracker import Tracker
 from rollouts.errors import UsageError
-from rollouts.scenes import INSTANCE, SCENERY, concatenate
-from rollouts.storage.steps import Rollouts
+from rollouts.scenes import INSTANCE, SCENERY, concatenate, make_instances
 from rollouts.supplied import Supplied
 from rollouts.util.compiled import compiled
 
@@ -54,35 +53,26 @@ class SuppliedTracker(Tracker):
     def __init__(
         self, objects: "Objects", supply: Supply, wanted: Sequence[str] | None, scenes: bool
     ) -> None:
-        assert objects.catalogue
-        self.objects, self._supply = objects, supply
-        self._player = objects.player
-        self.names = []
-        self.scene = None
-        self._dropped = 0
-        self._columns: dict[int, list[int]] = {}
-        for instance, name in objects.class_names.items():
-            if wanted is None or name in wanted or (scenes and name == objects.player):
-                label = objects.catalogue.classes[name].labels[0]
-                self._columns.setdefault(label, []).append(len(self.names))
-                self.names.append(instance)
-        self._instances = self._numbering = None
-        if scenes:
-            self._named = _NamedInstances(objects.catalogue.segmenter)
-            self._instances = SceneDetector(objects.catalogue, self._named)
+        super().__init__(objects, wanted, scenes)
+        self._supply, self._dropped = supply, 0
         self.refresh()
         self.reset()
+
+    def _add_detectors(self, followed: Collection[str]) -> None:
+        """Nothing is searched for in frames. Each label gets the columns of its instances."""
+        catalogue, class_names = self.objects.catalogue, self.objects.class_names
+        assert catalogue
+        self._columns: dict[int, list[int]] = {}
+        for column, name in enumerate(self.names):
+            label = catalogue.classes[class_names[name]].labels[0]
+            self._columns.setdefault(label, []).append(column)
+        if self._with_scenes:
+            self._named = _NamedInstances(catalogue.segmenter)
+            self._instances = SceneDetector(catalogue, self._named)
 
     @property
     def dropped(self) -> int:
         return self._dropped
-
-    @property
-    def focused(self) -> Sequence[str]:
-        return []
-
-    def doubts(self) -> list[bool]:
-        return []
 
     def reset(self) -> None:
         super().reset()
@@ -122,15 +112,6 @@ class SuppliedTracker(Tracker):
             self._make_scene(positions)
         return positions
 
-    def see_with_confidences(
-        self, frame: np.ndarray, supplied: Supplied | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        positions = self.see(frame, supplied)
-        return positions, (~np.isnan(positions[:, 0])).astype(float)
-
-    def supplied_in(self, rollouts: Rollouts, first: int) -> Iterator[Supplied | None]:
-        return rollouts.objects(self._supply.source, first)
-
     def _list(self, names: tuple[str, ...]) -> _Listing:
         listed, count = [self._identity(name) for name in names], len(names)
         instances = concatenate([np.zeros(0, INSTANCE), *(each.instance for each in listed)])
@@ -164,10 +145,11 @@ class SuppliedTracker(Tracker):
     def _identity_of(self, name: str) -> _Identity:
         label, number = self._supply.identify(name)
         known = self._supply.classes[label] if label != SCENERY else None
-        one = np.zeros(1, INSTANCE)
-        one["label"], one["height"], one["width"] = label, *(known.size if known else (2, 2))
-        colour = colour_of(known.name if known else split_name(name)[0])
-        one["red"], one["green"], one["blue"] = colour
+        height, width = known.size if known else (2, 2)
+        red, green, blue = colour_of(known.name if known else split_name(name)[0])
+        one = make_instances(
+            1, label=label, height=height, width=width, red=red, green=green, blue=blue
+        )
         return _Identity(one, label, number or 0, known.max_attribute if known else 1)
 
 

@@ -176,7 +176,7 @@ def restore_models(draft: Draft, old: Objects, edge: Edge) -> None:
     """Give the draft back the `old` focus models of the objects that an edge watches."""
     if names := refitted_models(draft, old, edge):
         new = load_objects(draft)
-        new.set_models({n: (old if n in names else new).models[n] for n in new.models.names})
+        new.models.update({name: old.models[name] for name in names})
         new.save(draft.objects)
 
 

@@ -109,7 +109,7 @@ def train_focus_models(
     objects.identity = objects.identity or digest(run.rng.bytes(16))
     if shared := shared_models(run, _trainer(run, objects), singles, found.steps):
         say(f"Another agent has focus models for {', '.join(shared)}, which are shared.")
-        objects.set_models({name: objects.models[name] for name in objects.models.names} | shared)
+        objects.models.update(shared)
     trainer = _trainer(run, objects)
     singles = {n: p for n, p in singles.items() if n not in shared}
     with progress("Training focus models", sum(map(trainer.rounds, singles))) as advance:
