@@ -60,7 +60,7 @@ def fake(monkeypatch):
     monkeypatch.setattr(training, "agents_digest", lambda run_dir: state.agents)
     monkeypatch.setattr(training, "emulation_seconds", lambda run_dir, steps: 0.5)
     monkeypatch.setattr(process, "in_new_process", lambda call: call())
-    monkeypatch.setattr(environment, "in_new_process", lambda call: environment.Start())
+    monkeypatch.setattr(environment, "in_new_process", lambda call: environment.Sample())
     monkeypatch.setattr(version, "source_digest", lambda root: state.source)
     return state
 

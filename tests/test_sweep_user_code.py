@@ -5,11 +5,14 @@ import os
 import subprocess
 import sys
 
+import cv2
 import gymnasium as gym
+import numpy as np
 import pytest
 from conftest import ROOT
 
-from optionchain.sweeps.environment import prepare
+from optionchain.sweeps import user_code
+from optionchain.sweeps.environment import has_changed, prepare
 from optionchain.sweeps.user_code import UserCode
 from rollouts.envs.domains import ARCADE
 from rollouts.envs.environments import EnvSettings
@@ -80,11 +83,29 @@ def test_every_module_that_a_game_imports_counts(tmp_path, monkeypatch, root, na
     spec = gym.envs.registration.EnvSpec("Mine-v0", "mine.game:make")
     monkeypatch.setitem(gym.registry, spec.id, spec)
     before = UserCode.of([root])
-    assert before.libraries == {"pytest": pytest.__version__}
     write(tmp_path, {name: f"# Only a comment.\n{PACKAGE[name]}"})
     assert UserCode.of([root]).digest == before.digest
     write(tmp_path, {name: f"{PACKAGE[name]}\nMORE = 2"})
     assert (UserCode.of([root]).digest == before.digest) == (name == "mine/unused.py")
+
+
+def test_an_installed_package_counts_by_its_release(tmp_path, monkeypatch):
+    write(tmp_path, PACKAGE)
+    monkeypatch.syspath_prepend(tmp_path)
+    before = UserCode.of(["mine.game:make"])
+    monkeypatch.setattr(user_code, "library_version", lambda name: "0.1")
+    assert "pytest" not in before.modules
+    assert UserCode.of(["mine.game:make"]).digest != before.digest
+
+
+def test_a_variable_counts_if_the_code_names_it(tmp_path, monkeypatch):
+    write(tmp_path, {"late.py": "import os\ndef win(): return os.getenv('LAST_PRIZE')"})
+    monkeypatch.syspath_prepend(tmp_path)
+    before = UserCode.of(["late:win"]).digest
+    monkeypatch.setenv("OTHER_PRIZE", "2")
+    assert UserCode.of(["late:win"]).digest == before
+    monkeypatch.setenv("LAST_PRIZE", "2")
+    assert UserCode.of(["late:win"]).digest != before
 
 
 @pytest.mark.filterwarnings("ignore:.*Overriding environment")
@@ -108,28 +129,68 @@ def test_of_a_script_only_what_the_game_uses_counts(monkeypatch):
     assert in_new_process("1") == in_new_process("2")
 
 
-def test_files_that_a_game_reads_count_and_its_log_does_not(tmp_path, monkeypatch):
-    game = (
-        "import importlib, pathlib, toy\n"
-        "HERE = pathlib.Path(__file__).parent\n"
-        "PRIZE = (HERE / 'prize.txt').read_text()\n"
-        "def make(level):\n"
-        "    importlib.import_module(pathlib.Path(level).read_text())\n"
-        "    with (HERE / 'log.txt').open('a') as log:\n"
-        "        log.write('made')\n"
-        "    (HERE / 'log.txt').read_text()\n"
-        "    return toy.Rally()\n"
-    )
-    files = {"reader.py": game, "prize.txt": "1", "level.txt": "level_1", "level_1.py": ""}
-    write(tmp_path, files)
+READER = """
+import importlib, os, pathlib, random, time
+import cv2, gymnasium as gym, numpy as np, toy
+
+class Rules:
+    last_prize = int(cv2.imread("last.png").max())
+
+class Game(gym.RewardWrapper):
+    def __init__(self, log):
+        super().__init__(toy.Rally())
+        self.began, self.log, self.rng = time.time(), log, np.random.default_rng()
+        self.bonus = os.environ["_".join(["THE", "BONUS"])]
+        importlib.import_module("level_" + str(1))
+
+    def reward(self, reward):
+        with open(self.log, "a") as log:
+            log.write("step")
+        return cv2.imread("step.png").max() + random.random() + self.rng.random()
+
+def unrepeatable():
+    return gym.wrappers.TransformReward(toy.Rally(), lambda reward: time.time())
+"""
+
+
+@pytest.fixture
+def reader(tmp_path, monkeypatch):
+    """Gives a function that prepares a game which reads much that no keyword names."""
+    write(tmp_path, {"reader.py": READER, "level_1.py": "", "log.txt": ""})
     monkeypatch.syspath_prepend(tmp_path)
-    kwargs = json.dumps({"level": str(tmp_path / "level.txt")})
-    found = prepare(EnvSettings("reader:make", kwargs=kwargs), [])
-    assert found.title == 'reader:make {"level": "***/level.txt"}'
-    assert set(found.code.files) == {str(tmp_path / "prize.txt"), str(tmp_path / "level.txt")}
-    write(tmp_path, {"prize.txt": "2", "level_1.py": "A = 1"})
-    assert found.code.edited() == ["level_1", str(tmp_path / "prize.txt")]
-    assert prepare(EnvSettings("reader:make", kwargs=kwargs), []).code.digest != found.code.digest
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("THE_BONUS", "1")
+    for name in "last.png", "step.png":
+        paint(name, 1)
+    return lambda: prepare(EnvSettings("reader:Game", kwargs='{"log": "log.txt"}'), [])
+
+
+def paint(name, value):
+    cv2.imwrite(name, np.full((2, 2), value, np.uint8))
+
+
+@pytest.mark.slow
+def test_what_a_game_reads_counts_and_its_log_and_clock_do_not(reader, tmp_path, monkeypatch):
+    first = reader()
+    digests = [first.digest]
+    assert reader().digest == first.digest and not has_changed(first)
+    for edit in (
+        lambda: monkeypatch.setenv("THE_BONUS", "2"),  # it shows only in an attribute
+        lambda: paint("last.png", 2),  # only in a class
+        lambda: write(tmp_path, {"level_1.py": "def late(): pass"}),
+        lambda: paint("step.png", 2),  # only in play
+    ):
+        edit()
+        digests.append(reader().digest)
+        assert digests[-1] not in digests[:-1]
+    assert has_changed(first) and first.code.edited() == ["level_1"]
+
+
+@pytest.mark.slow
+def test_a_game_that_does_not_repeat_is_never_reused(reader, capfd):
+    first, second = (prepare(EnvSettings("reader:unrepeatable"), []) for _ in range(2))
+    assert first.digest != second.digest and not has_changed(first)
+    assert "plays differently each time" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("value", ["levels/a/1.png", ["levels"], "--level=levels/a/1.png"])
@@ -140,18 +201,22 @@ def test_files_and_folders_that_keywords_name_count(tmp_path, monkeypatch, value
     digests = []
     for step, content in enumerate("112"):
         write(tmp_path, {"levels/a/1.png": content, "other.txt": str(step)})
-        digests.append(prepare(EnvSettings(ARCADE, kwargs=kwargs), []).code.digest)
+        digests.append(prepare(EnvSettings(ARCADE, kwargs=kwargs), []).digest)
     assert digests[0] == digests[1] != digests[2]
 
 
+@pytest.mark.slow
 def test_a_detectors_weights_count_on_a_built_in_game(tmp_path, monkeypatch):
     detector = (
-        "import pathlib\n"
+        "import pathlib, torch\n"
         "class Detector:\n"
-        "    def reset(self): pathlib.Path(__file__).with_name('weights.txt').read_text()\n"
-        "    def detect(self, frame): return {}\n"
+        "    def reset(self):\n"
+        "        text = pathlib.Path(__file__).with_name('weights.txt').read_text()\n"
+        "        self.weight = torch.tensor(float(text))\n"
+        "    def detect(self, frame): return {'Hero': (self.weight.item(), 1, 1)}\n"
     )
     write(tmp_path, {"weighted.py": detector, "weights.txt": "1"})
     monkeypatch.syspath_prepend(tmp_path)
     found = prepare(EnvSettings(ARCADE, objects="weighted:Detector"), ["weighted:Detector"])
-    assert set(found.code.files) == {str(tmp_path / "weights.txt")}
+    write(tmp_path, {"weights.txt": "2"})
+    assert has_changed(found)

@@ -1,26 +1,33 @@
 """Preparing a sweep's environment: its name in the table, its digest, and how to make it anew."""
 
+import os
+import re
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import cloudpickle
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
+from optionchain.run.display import say
 from optionchain.sweeps.pair import Environment
 from optionchain.sweeps.process import in_new_process
-from optionchain.sweeps.user_code import SCRIPT, UserCode, digest_of, specs_of
-from optionchain.sweeps.user_data import Start, named_data, watch_start
+from optionchain.sweeps.sample import Sample, sample, sample_alone
+from optionchain.sweeps.user_code import SCRIPT, UserCode, file_digest, specs_of
 from rollouts.envs.environments import EnvSettings
 from rollouts.envs.recipe import EnvRecipe
-from rollouts.storage.keywords import by_name
+from rollouts.storage.keywords import by_name, texts_in
 from rollouts.supplied import INFO
+from rollouts.util.digests import digest_of
 from rollouts.util.masking import masked
 
 BUILT_IN = ("ALE/", "PettingZoo/", "OptionChain/")
 """Prefixes of the ids whose code the method's digest covers already."""
+_OUR_MODULES = ("ale_py.", "rollouts.")
 
 
 def prepare(settings: EnvSettings, plugins: Sequence[str]) -> Environment:
@@ -28,38 +35,87 @@ def prepare(settings: EnvSettings, plugins: Sequence[str]) -> Environment:
 
     Any `plugins` that the calling script has defined are sent along with the environment.
     """
-    in_order = replace(settings, kwargs=by_name(settings.kwargs))
-    env_id = settings.env_id
-
-    def prepared(specs: Sequence[EnvSpec], start: Start, pickled: bytes | None) -> Environment:
-        roots = [env_id, in_order.keywords, specs]
-        data = sorted(named_data(settings.kwargs, start.written).items())
-        code = UserCode.of([roots, digest_of(data)], start.modules, start.read)
-        return Environment(env_id, masked(in_order.title), code, pickled)
-
+    env_id, in_order = settings.env_id, replace(settings, kwargs=by_name(settings.kwargs))
+    title, files = masked(in_order.title), _named_files(settings.kwargs)
     is_registered_by_import = env_id.rpartition(":")[0] not in ("", *SCRIPT)
-    alone = _recipe(settings, [] if is_registered_by_import else specs_of(env_id), plugins)
-    is_ours = all(
-        str(spec.entry_point).startswith(("ale_py.", "rollouts.")) for spec in alone.specs
-    )
-    has_detector = settings.objects not in (None, INFO)
-    if env_id.startswith(BUILT_IN) and is_ours and not (alone.defined or has_detector):
-        return prepared((), Start(), cloudpickle.dumps(alone))
+    recipe = _recipe(settings, [] if is_registered_by_import else specs_of(env_id), plugins)
+    is_ours = all(str(spec.entry_point).startswith(_OUR_MODULES) for spec in recipe.specs)
+    is_plain = not recipe.defined and settings.objects in (None, INFO)
+    if env_id.startswith(BUILT_IN) and is_ours and is_plain:
+        pickled, first, second = cloudpickle.dumps(recipe), Sample(), Sample()
+    else:
+        recipe, pickled, first, second = _sampled_twice(recipe, plugins)
+    if first.play != second.play:
+        say(
+            f"{title} plays differently each time with one seed, so nothing tells whether it has "
+            "changed, and no earlier row or run of it is reused. To have them reused, draw all its "
+            "chance from self.np_random."
+        )
+    code = UserCode.of([env_id, in_order.keywords, recipe.specs], first.modules)
+    state = sorted(first.state.items() & second.state.items())
+    # A file that the samples have changed is the environment's output.
+    unchanged = files & _named_files(settings.kwargs)
+    data = {path.as_posix(): file_digest(path) for path, _ in unchanged}
+    digest = digest_of([code.digest, first.play, second.play, state, data])
+    play = first.play if first.play == second.play else ""
+    return Environment(env_id, title, digest, code, pickled, play)
 
+
+def has_changed(env: Environment) -> bool:
+    """Whether an environment whose play repeats now plays otherwise than when it was prepared."""
+    if not (env.recipe and env.play):
+        return False
+    now = _sample_in_new_process(env.recipe)
+    return bool(now and now.play != env.play)
+
+
+def _sampled_twice(
+    alone: EnvRecipe, plugins: Sequence[str]
+) -> tuple[EnvRecipe, bytes | None, Sample, Sample]:
+    """Find a recipe that a new process can follow, and give it, its pickle and two samples.
+
+    If there is none, the pickle is None, and the samples are taken in this process.
+    """
     # If it cannot be made alone, it may be built on another id that the script has registered.
-    with_others = _recipe(settings, gym.registry.values(), plugins)
+    with_others = _recipe(alone.settings, gym.registry.values(), plugins)
     for recipe in alone, with_others:
         try:
             pickled = cloudpickle.dumps(recipe)
         except Exception:  # it holds a lock or an open file, say
             break
-        try:
-            start = in_new_process(partial(watch_start, pickled, settings.kwargs))
-        except ChildProcessError:  # each of its pairs will crash too, and be listed as failed
-            start = Start()
-        if start:
-            return prepared(recipe.specs, start, pickled)
-    return prepared(with_others.specs, Start(), None)
+        if first := _sample_in_new_process(pickled):
+            return recipe, pickled, first, _sample_in_new_process(pickled) or Sample()
+    here = partial(sample, alone.settings, is_alone=False)
+    return with_others, None, here(), here()
+
+
+def _sample_in_new_process(pickled_recipe: bytes) -> Sample | None:
+    try:
+        return in_new_process(partial(sample_alone, pickled_recipe))
+    except ChildProcessError:  # each of its pairs will crash too, and be listed as failed
+        return Sample()
+
+
+def _named_files(keywords: str) -> set[tuple[Path, int]]:
+    """Find the files that JSON `keywords` name, or whose folder they name, with their times.
+
+    A name may be a part of a text, as in `--level=a.txt`. The working folder and those above it are
+    left out, since they hold the sweep's runs.
+    """
+    files = set()
+    for text in texts_in(keywords):
+        for name in {text, *re.split(r"[\s=,;]|\w+://", text)}:
+            with suppress(OSError, RuntimeError, ValueError):  # the text can be no path
+                named = Path(name).expanduser()
+                if not Path.cwd().is_relative_to(named.resolve()):
+                    paths = filter(_is_data, [named, *named.rglob("*")])
+                    files |= {(path, path.stat().st_mtime_ns) for path in paths}
+    return files
+
+
+def _is_data(path: Path) -> bool:
+    is_system = path.as_posix().startswith(("/proc/", "/sys/")) or "__pycache__" in path.parts
+    return not is_system and path.is_file() and os.access(path, os.R_OK)
 
 
 def _recipe(settings: EnvSettings, specs: Iterable[EnvSpec], plugins: Sequence[str]) -> EnvRecipe:

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from optionchain.sweeps.results import Key
-from optionchain.sweeps.user_code import UserCode, digest_of
+from optionchain.sweeps.user_code import UserCode
+from rollouts.util.digests import digest_of
 
 
 @dataclass(frozen=True)
@@ -17,9 +18,13 @@ class Environment:
     env_id: str
     title: str
     """The id and any keywords, as the table shows them: with no secret or path."""
+    digest: str
+    """The digest of all that decides how it plays."""
     code: UserCode
     recipe: bytes | None
     """The pickled `EnvRecipe` for a new process. None if only the calling process can make it."""
+    play: str
+    """The digest of its `Sample`'s play. Empty if it is built in, or if that does not repeat."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +57,7 @@ class Pair:
 
     @property
     def env_version(self) -> str:
-        return "e" + self.env.code.digest
+        return "e" + self.env.digest
 
     @property
     def key(self) -> Key:

@@ -11,6 +11,7 @@ from optionchain.commands.discover import discover_chain
 from optionchain.commands.evaluate import evaluate, fair_opponent
 from optionchain.commands.results import TrainingResult
 from optionchain.sweeps.costs import Costs, emulation_seconds, metering
+from optionchain.sweeps.environment import has_changed
 from optionchain.sweeps.pair import Pair
 from optionchain.sweeps.results import Row
 from optionchain.sweeps.version import agents_digest, method_digest
@@ -48,6 +49,11 @@ def _trained(pair: Pair, measures_memory: bool) -> dict[str, Any]:
     if edited := pair.env.code.edited() + pair.plugins.edited():
         raise UsageError(
             f"{edited[0]} was edited since the sweep began, or this worker has another copy."
+        )
+    if has_changed(pair.env):
+        raise UsageError(
+            f"{pair.env.title} plays otherwise than when the sweep began. A file or a variable "
+            "that it reads was changed since, or this worker has another."
         )
     path = pair.run_dir / TRAINED_FILE
     if not path.exists():

@@ -5,25 +5,25 @@ defined is read from memory, so that an edit elsewhere in that script changes no
 """
 
 import ast
-import dis
 import hashlib
-import json
+import os
 import re
 import sys
 import sysconfig
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cache, cached_property
+from dataclasses import dataclass
+from functools import cache
 from importlib import invalidate_caches, metadata
-from importlib.machinery import ModuleSpec, PathFinder
-from importlib.util import find_spec, resolve_name
-from numbers import Number
+from importlib.util import resolve_name
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType
 from typing import Any
 
 import gymnasium as gym
+
+from rollouts.util.digests import ValueReader, digest_of, names_used
+from rollouts.util.trust import find_module
 
 SCRIPT = ("__main__", "__mp_main__")
 """The calling script's names as a module. `multiprocessing` gives it the second."""
@@ -35,54 +35,32 @@ LIBRARIES = (
 """The import names of the libraries that optionchain trains and plays with."""
 _SETTING_FIELDS = ("number", "count", "share", "positive")
 """The functions that declare a setting. Their second argument is only its description."""
-_CLASS_BOOKKEEPING = (
-    *("__dict__", "__doc__", "__firstlineno__", "__module__", "__slotnames__", "__weakref__"),
-    *("__dataclass_fields__", "_abc_impl"),
-)
-"""The members of a class that do not affect what it does."""
 
 
 @dataclass(frozen=True)
 class UserCode:
-    """The digests of what an environment, or a set of plug-ins, is made of. It is never saved."""
+    """The digests of the code of an environment, or of a set of plug-ins. It is never saved."""
 
-    values: str = ""
-    """The digest of what was read from memory: registrations, and the script's definitions."""
-    modules: dict[str, str] = field(default_factory=dict)
+    digest: str
+    """One digest of everything, which does not depend on where the files lie."""
+    modules: dict[str, str]
     """The digest of each of the user's modules, by its name."""
-    libraries: dict[str, str] = field(default_factory=dict)
-    """The version of each installed package that the modules import."""
-    files: dict[str, str] = field(default_factory=dict)
-    """The digest of each data file, by its path."""
 
     @classmethod
-    def of(
-        cls, roots: object, modules: Iterable[str] = (), files: Iterable[str] = ()
-    ) -> "UserCode":
+    def of(cls, roots: object, modules: Iterable[str] = ()) -> "UserCode":
         """Follow `roots`, which may hold `module:Name`s, registered ids, classes and functions."""
         invalidate_caches()
         reader = _Reader()
-        values = digest_of(reader.describe(roots))
-        for name in modules:
+        values = reader.describe(roots)
+        for name in sorted(reader.modules.union(modules)):
             reader.follow_module(name)
-        return cls(values, reader.modules, reader.libraries, {f: file_digest(f) for f in files})
-
-    @property
-    def digest(self) -> str:
-        """One digest of everything, which does not depend on where the files lie."""
-        files = sorted((Path(path).name, digest) for path, digest in self.files.items())
-        return digest_of([self.values, self.modules, self.libraries, files])
+        named = (reader.texts - {"_"}).intersection(os.environ)  # a shell sets `_` for each command
+        variables = {name: os.environ[name] for name in named}
+        return cls(digest_of([values, reader.sources, reader.libraries, variables]), reader.sources)
 
     def edited(self) -> list[str]:
-        """Name the modules and files that are no longer, or not on this machine, as they were."""
-        modules = [name for name, digest in self.modules.items() if _module_digest(name) != digest]
-        here = [path for path in self.files if Path(path).is_file()]
-        return modules + [path for path in here if file_digest(path) != self.files[path]]
-
-
-def digest_of(content: object) -> str:
-    """Hash anything that JSON can hold, to 12 hexadecimal digits."""
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:12]
+        """Name the modules that are no longer, or not on this machine, as they were."""
+        return [name for name, digest in self.modules.items() if _module_digest(name) != digest]
 
 
 def file_digest(path: str | Path) -> str:
@@ -131,27 +109,31 @@ def is_installed(path: str | Path) -> bool:
     return is_standard or not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
 
 
-class _Reader:
+class _Reader(ValueReader):
     """Collects the modules that values lead to, and all that those import, without running any."""
 
     def __init__(self) -> None:
-        self.modules: dict[str, str] = {}
+        super().__init__(lambda module: module in SCRIPT)
+        self.sources: dict[str, str] = {}
+        """The digest of each of the user's modules."""
         self.libraries: dict[str, str] = {}
+        """The release of each installed package that those import."""
+        self.texts: set[str] = set()
+        """The strings in the code and the values. Any of them may name an environment variable."""
         self._named_packages: set[str] = set()
         """Packages that a `module:Name` names. They count as the user's even if installed."""
-        self._seen: dict[int, tuple[int, object]] = {}
-        """By `id`, each value's serial number and the value, held so that no other gets the id."""
 
     def describe(self, value: object) -> object:
-        """Write a value out for JSON, the same in every process, and follow what it names."""
         if isinstance(value, str):
+            self.texts.add(value)
             return [value, *map(self.describe, self._named_by(value))]
-        if value is None or isinstance(value, bytes | Number | gym.Space):
-            return repr(value)
-        if id(value) in self._seen:
-            return self._seen[id(value)][0]
-        self._seen[id(value)] = len(self._seen), value
-        return [self.describe(part) for part in self._parts(value)]
+        return super().describe(value)
+
+    def parts(self, value: Any) -> Iterable[object]:
+        if isinstance(value, CodeType):
+            for module in names_used("IMPORT_NAME", value):  # also `from package import module`
+                self.modules |= {module, *(f"{module}.{name}" for name in value.co_names)}
+        return super().parts(value)
 
     def _named_by(self, text: str) -> list[object]:
         """Follow a `module:Name`, and give what a name stands for in the script or in Gymnasium."""
@@ -161,85 +143,29 @@ class _Reader:
         if module in SCRIPT and hasattr(sys.modules["__main__"], name.partition(".")[0]):
             return [getattr(sys.modules["__main__"], name.partition(".")[0])]
         self._named_packages.add(module.partition(".")[0])
-        self.follow_module(module)
+        self.modules.add(module)
         return list(specs_of(text))
-
-    def _parts(self, value: Any) -> Iterable[object]:
-        """List the values on which a value's behaviour depends."""
-        if isinstance(value, ModuleType):
-            self.follow_module(value.__name__)
-            return [value.__name__]
-        if isinstance(value, type | FunctionType):
-            module = value.__module__ or ""
-            self.follow_module(module)
-            if module not in SCRIPT and "<" not in value.__qualname__:
-                return [module, value.__qualname__]
-            return _class_parts(value) if isinstance(value, type) else _function_parts(value)
-        if isinstance(value, CodeType):
-            for instruction in dis.get_instructions(value):
-                if instruction.opname == "IMPORT_NAME":
-                    for name in ("", *value.co_names):  # `from package import module`
-                        self.follow_module(f"{instruction.argval}.{name}".rstrip("."))
-            return [value.co_code, value.co_consts, value.co_names]
-        if isinstance(value, staticmethod | classmethod):
-            return [value.__func__]
-        if isinstance(value, property):
-            return [value.fget, value.fset]
-        if isinstance(value, cached_property):
-            return [value.func]
-        if isinstance(value, Mapping):
-            return list(value.items())
-        if isinstance(value, set | frozenset):
-            return sorted(value, key=repr)
-        if isinstance(value, list | tuple):
-            return value
-        if callable(value) and hasattr(value, "__wrapped__"):  # as by `cache` or numba
-            return [value.__wrapped__]
-        try:
-            return [value.__reduce_ex__(4)]
-        except Exception:  # a lock, an open file, or anything else with no state to compare
-            return [type(value).__qualname__]
 
     def follow_module(self, name: str) -> None:
         """Record a user's module and all that it imports, or an installed package's release."""
         package = name.partition(".")[0]
-        if not package or package in (*SCRIPT, *PACKAGES, *LIBRARIES) or name in self.modules:
+        if not package or package in (*SCRIPT, *PACKAGES, *LIBRARIES) or name in self.sources:
             return
-        if not (spec := _find_module(name)) or not spec.has_location or not spec.origin:
+        if not (spec := find_module(name)) or not spec.has_location or not spec.origin:
             return
         if is_installed(spec.origin) and package not in self._named_packages:
             if package not in sys.stdlib_module_names:
                 self.libraries[package] = library_version(package)
             return
-        self.modules[name] = _module_digest(name)
+        self.sources[name] = _module_digest(name)
         self.follow_module(name.rpartition(".")[0])
         with suppress(SyntaxError, ValueError):  # a compiled module, or one that cannot run
             parent = name if spec.submodule_search_locations else name.rpartition(".")[0]
             for node in ast.walk(ast.parse(Path(spec.origin).read_bytes())):
+                if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                    self.texts.add(node.value)
                 for imported in _imported_by(node, parent):
                     self.follow_module(imported)
-
-
-def _class_parts(cls: type) -> list[object]:
-    members = {name: each for name, each in vars(cls).items() if name not in _CLASS_BOOKKEEPING}
-    return [cls.__bases__, sorted(members.items())]
-
-
-def _function_parts(function: FunctionType) -> list[object]:
-    """Give a function's code and defaults, and the values of the outer variables that it uses."""
-    parts: list[object] = [function.__code__, function.__defaults__, function.__kwdefaults__]
-    if function.__module__ in SCRIPT:
-        names = sorted(_globals_of(function.__code__) & function.__globals__.keys())
-        parts += [function.__globals__[name] for name in names]
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # it is not assigned yet
-            parts.append(cell.cell_contents)
-    return parts
-
-
-def _globals_of(code: CodeType) -> set[str]:
-    names = {each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"}
-    return names.union(*(_globals_of(c) for c in code.co_consts if isinstance(c, CodeType)))
 
 
 def _imported_by(node: ast.AST, package: str) -> list[str]:
@@ -256,22 +182,8 @@ def _imported_by(node: ast.AST, package: str) -> list[str]:
     return []
 
 
-def _find_module(name: str) -> ModuleSpec | None:
-    """Find a module as `find_spec` does, but without importing the packages above it."""
-    package, *inner = name.split(".")
-    try:
-        spec = find_spec(package)
-    except (ImportError, ValueError):
-        return None
-    for part in inner:
-        if not spec or not spec.submodule_search_locations:
-            return None
-        spec = PathFinder.find_spec(part, list(spec.submodule_search_locations))
-    return spec
-
-
 def _module_digest(name: str) -> str:
-    if not (spec := _find_module(name)) or not spec.origin or not Path(spec.origin).is_file():
+    if not (spec := find_module(name)) or not spec.origin or not Path(spec.origin).is_file():
         return ""
     try:
         return digest_of(bare_code(Path(spec.origin).read_bytes()))

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from optionchain.run.saved import run_digest
-from optionchain.sweeps.user_code import LIBRARIES, bare_code, digest_of, library_version
+from optionchain.sweeps.user_code import LIBRARIES, bare_code, library_version
 from options.distillation.settings import DistillSettings
 from rollouts.formats.folders import holds_rollouts, open_rollouts
 from rollouts.storage.agents_folder import AgentsFolder
 from rollouts.storage.keywords import by_name
 from rollouts.storage.run_folder import RunFolder
 from rollouts.storage.steps import Rollouts
+from rollouts.util.digests import digest_of
 
 ROOT = Path(__file__).parents[2]
 METHOD = (

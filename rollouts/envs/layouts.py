@@ -22,7 +22,7 @@ from rollouts.errors import UsageError
 Shape = tuple[int, ...]
 
 
-class _Layer(NamedTuple):
+class Layer(NamedTuple):
     """An environment or a wrapper, and the shape of the picture in its observations."""
 
     env: Any
@@ -35,7 +35,7 @@ def layout_of(env: gym.Env, first_observation: Callable[[], Any]) -> PictureLayo
     `first_observation` gives one from a reset. It is called only for three or four planes that
     could be either one picture or a stack.
     """
-    space, layers = picture_part(env.observation_space), _layers(env)
+    space, layers = picture_part(env.observation_space), layers_of(env)
     cuts, rearranger, is_picked = _wrapper_cuts(layers)
     layout = PictureLayout(space.shape or (), tuple(cuts), _is_binary(space))
     shape = layout.crop(blank(space)).shape
@@ -82,7 +82,7 @@ def layout_of(env: gym.Env, first_observation: Callable[[], Any]) -> PictureLayo
     )
 
 
-def _was_grey(layers: list[_Layer]) -> bool:
+def _was_grey(layers: list[Layer]) -> bool:
     """Whether wrappers have turned a grey picture into three planes of the same size."""
     grey, triple = ({_sides(s) for _, s in layers if _planes(s) == count} for count in (1, 3))
     return bool(grey & triple)
@@ -121,16 +121,16 @@ def _is_binary(space: gym.Space) -> bool:
     return isinstance(space, gym.spaces.MultiBinary)
 
 
-def _layers(env: gym.Env) -> list[_Layer]:
+def layers_of(env: gym.Env) -> list[Layer]:
     """List the wrappers from the outermost inwards, through Gymnasium's and then PettingZoo's."""
-    layers = [_Layer(env, picture_shape(env.observation_space))]
+    layers = [Layer(env, picture_shape(env.observation_space))]
     while isinstance(env, gym.Wrapper):
         env = env.env
-        layers.append(_Layer(env, picture_shape(env.observation_space)))
+        layers.append(Layer(env, picture_shape(env.observation_space)))
     if isinstance(env, AgentEnv):
         inner, agent = env.shared.env, env.shared.ids[env.agent]
         while agent in getattr(inner, "possible_agents", ()):
-            layers.append(_Layer(inner, picture_shape(inner.observation_space(agent))))
+            layers.append(Layer(inner, picture_shape(inner.observation_space(agent))))
             inner = vars(inner).get("env", vars(inner).get("aec_env"))
     return layers
 
@@ -143,7 +143,7 @@ def picture_shape(space: gym.Space) -> Shape:
         return ()
 
 
-def _wrapper_cuts(layers: list[_Layer]) -> tuple[list[Cut], str | None, bool]:
+def _wrapper_cuts(layers: list[Layer]) -> tuple[list[Cut], str | None, bool]:
     """Find the cuts that take away what wrappers have added: older frames, and agents' indicators.
 
     If an unknown wrapper has rearranged those, its name comes second. The third value says whether

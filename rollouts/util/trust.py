@@ -103,18 +103,26 @@ def _module_file(name: str) -> str | None:
     """The file of a name's module, found without importing anything. None if there is no module,
     and empty for one that has no file or is the running script."""
     module, colon, _ = name.partition(":")
-    top, *inner = module.split(".")
-    if not (colon and top and all(inner)):
+    if not (colon and all(module.split("."))):
         return None
-    if top == "__main__":
+    if module.partition(".")[0] == "__main__":
         return ""
-    if not (spec := _on_path(top) or PathFinder.find_spec(top, [str(Path.cwd())])):
+    while not (spec := find_module(module)) and "." in module:  # its package may make it
+        module = module.rpartition(".")[0]
+    if not spec:
         return None
-    for part in inner:
-        spec = PathFinder.find_spec(part, list(spec.submodule_search_locations or ())) or spec
     if spec.has_location:
         return str(Path(str(spec.origin)).resolve())
     return next(iter(spec.submodule_search_locations or ()), "")
+
+
+def find_module(name: str) -> ModuleSpec | None:
+    """Find a module as `find_spec` does, or in the working folder, without importing anything."""
+    top, *inner = name.split(".")
+    spec = _on_path(top) or PathFinder.find_spec(top, [str(Path.cwd())])
+    for part in inner:
+        spec = spec and PathFinder.find_spec(part, list(spec.submodule_search_locations or ()))
+    return spec
 
 
 def _on_path(module: str) -> ModuleSpec | None:
