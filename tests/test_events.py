@@ -10,7 +10,7 @@ from changepoint import Evidence, permutation_test
 from changepoint.coincidence import coincidence_test, control_false_discoveries
 from changepoint.interaction import choice_evidence, trial_evidence
 from options import Hypothesis, edge_kinds
-from options.agent.values.net import OptionChooser
+from options.legacy.value_nets import OldValueNet
 from options.play.usage import Usage
 from rewards import AvoidReward, HitReward, RideReward, SpawnReward, TouchReward
 from rewards.event_evidence import EventFinder
@@ -18,7 +18,7 @@ from rewards.event_rewards import Participant
 from rewards.table import rewards_from_json, rewards_to_json
 from rollouts import UsageError
 from rollouts.scenes import INSTANCE, Scenes
-from rollouts.settings import DEFAULTS
+from rollouts.settings import DEFAULTS, Settings
 from rollouts.tracks import Tracks
 
 PLAYER, THING, SHOT = (
@@ -220,15 +220,18 @@ def test_positions_are_refused_in_place_of_instances():
         RideReward(PLAYER, THING).compute_reward(np.zeros((5, 4)))
 
 
-def test_the_top_chooses_an_option_only_where_that_has_an_advantage():
-    chooser = OptionChooser(weight=0.5, bonus=0.1, min_advantage=0.1)
+def test_an_old_agent_chooses_an_option_only_where_that_has_an_advantage():
     values = np.array(
         [[[1, 0.9], [0, 1], [0, 0]], [[1, 0], [0, 1], [0, 0]], [[1, 0], [0.1, 0], [5, 0]]],
         np.float32,
     )
-    acting, calls = chooser(values, np.array([1.0, 0]))
-    np.testing.assert_allclose(acting[0], [1, 0.9 + 0.5 + 0.1 * 0.4], rtol=1e-6)
-    assert calls[np.arange(3), acting.argmax(axis=1)].tolist() == [0, -1, -1]
+    agent = OldValueNet(1, Settings({"values": {"option_weight": 0.5, "min_stake": 0.1}}))
+    agent._format_1, agent._prior, agent._event_values = None, np.zeros((1, 2)), {"A": 1, "B": 0}
+    agent.encoder = lambda states: SimpleNamespace(context=states)
+    agent.net = SimpleNamespace(predict=lambda inputs: values)
+    choice = agent.choose(np.zeros((3, 1)), None)
+    np.testing.assert_allclose(choice.values[0, 0], [1, 0.9 + 0.5 + 0.1 * 0.4], rtol=1e-6)
+    assert choice.calls[0, np.arange(3), choice.actions[0]].tolist() == [0, -1, -1]
 
 
 def test_shares_of_play_and_score():
