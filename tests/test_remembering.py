@@ -24,7 +24,7 @@ from optionchain.run.run import open_run
 from options.agent.settings import QUICKEST_PRECISION, ValueSettings
 from rollouts.settings import Settings
 from rollouts.storage.agents_folder import AgentsFolder
-from rollouts.storage.keywords import names_in, with_paths, without_paths
+from rollouts.storage.keywords import names_in, with_private, without_private
 from rollouts.storage.run_folder import Discovery, RunFolder
 from rollouts.util.masking import masked
 from rollouts.util.user_files import HOME_VARIABLE
@@ -231,15 +231,19 @@ def test_keywords_that_json_would_change_are_refused(tmp_path, given, words):
 
 
 @pytest.mark.parametrize("game", [any_keywords, pair_with_any_keywords])
-def test_a_path_among_the_keywords_stays_with_the_user(tmp_path, monkeypatch, game):
-    run, given = tmp_path / "run", {"levels": [str(tmp_path / "one.txt")]}
+@pytest.mark.parametrize("name", ["levels", "api_token"])
+def test_a_path_or_a_secret_among_the_keywords_stays_with_the_user(
+    tmp_path, monkeypatch, game, name
+):
+    value = [str(tmp_path / "one.txt")] if name == "levels" else tmp_path.name
+    run, given = tmp_path / "run", {name: value}
     interrupted(run, env=game, env_kwargs=given)
     optionchain.write_report(run)
     assert not [name for name, data in contents(run).items() if tmp_path.name.encode() in data]
     assert (AgentsFolder.find(run) or RunFolder.open(run)).env.keywords == given
 
     monkeypatch.setenv(HOME_VARIABLE, str(tmp_path / "another user"))
-    with pytest.raises(UsageError, match='"levels" held a path'):
+    with pytest.raises(UsageError, match=f'"{name}" held a path'):
         optionchain.discover_chain(run_dir=run, env=game, max_steps=600)
     interrupted(run, env=game, env_kwargs=given)
 
@@ -262,6 +266,7 @@ def test_a_path_among_the_keywords_stays_with_the_user(tmp_path, monkeypatch, ga
         {"creds": "bob:hunter22"},
         {"variable": "API_KEY:hunter22"},
         {"keys": ["hunter22"]},
+        {"config": '{"token":"hunter22"}'},
         {"database": "sqlite:////home/hunter22/x.db"},
         {"flag": "--level=/home/hunter22/levels"},
     ],
@@ -271,12 +276,16 @@ def test_a_secret_is_masked_in_keywords_in_titles_and_in_messages(keywords):
     assert "hunter22" not in f"{masked(keywords)} {masked(title)}"
     assert '"mode": 4' in masked(title)
     assert "hunter22" not in masked(f"{title} could not be made: {keywords!r}.", keywords)
+    stored = without_private(text := json.dumps(keywords))
+    assert "hunter22" not in stored and with_private(stored) == text
+    assert without_private(stored) == stored
 
 
 def test_what_is_no_secret_is_not_masked():
     title = 'ALE/Pong-v5 {"num_keys": 3, "monkey": "red", "url": "https://example.org/a?b=c"}'
     assert masked(title) == title
     keywords = {"key_color": "red", "keys": ["up", "down"], "max_tokens": 4096}
+    assert json.loads(without_private(json.dumps(keywords))) == keywords
     title = f"secret_maze:make {json.dumps(keywords)}"
     assert masked(title) == title
 
@@ -284,9 +293,9 @@ def test_what_is_no_secret_is_not_masked():
 @pytest.mark.parametrize("form", ["sqlite:///{}", "file://{}", "--level={}", "a,{}", "run {} -v"])
 def test_a_path_within_a_text_is_not_stored(tmp_path, form):
     text = json.dumps({"a": form.format(tmp_path), "url": "https://tmp/a", "topic": "/a/topic"})
-    stored = without_paths(text)
+    stored = without_private(text)
     assert tmp_path.name not in stored and "https://tmp/a" in stored and "/a/topic" in stored
-    assert with_paths(stored) == text
+    assert with_private(stored) == text
 
 
 def test_a_keyword_names_code_only_with_a_name_or_an_id_after_its_colon():

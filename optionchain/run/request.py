@@ -28,10 +28,10 @@ from rollouts.legacy.frames import legacy_changes_frames
 from rollouts.storage.agents_folder import AgentsFolder
 from rollouts.storage.keywords import (
     by_name,
-    check_paths_known,
+    check_private_known,
     keywords_text,
     names_in,
-    without_paths,
+    without_private,
 )
 from rollouts.storage.run_folder import RUN_FILE, Discovery, RunFolder, allowed_env
 from rollouts.util.plugins import name_of
@@ -66,7 +66,7 @@ def _checked(name: str, value: Any) -> Any:
             raise UsageError(f"--sticky must be a number, not {value!r}.")
         case "env_kwargs":
             text = keywords_text(value)
-            without_paths(text)  # so that a run's stand-ins for these paths are known
+            without_private(text)  # so that a run's stand-ins for these values are known
             for named in names_in(text):
                 remember(named)
             return text
@@ -141,7 +141,7 @@ class RunRequest(WorkerFlags, TensorBoardFlags, KindFlags, TrainingFlags, RunFla
                 f"Use --env {folder.env.env_id}, or choose another --run-dir."
             )
         if self.env_kwargs and not _same_keywords(self.env_kwargs, folder.env.kwargs):
-            check_paths_known(folder.env.kwargs)
+            check_private_known(folder.env.kwargs)
             raise UsageError(
                 f"The run in {self.path} was made with --env-kwargs '{folder.env.kwargs}'. Leave "
                 "that flag out, or choose another --run-dir. --from-run builds on this one."

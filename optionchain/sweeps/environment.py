@@ -20,10 +20,10 @@ from optionchain.sweeps.sample import Sample, sample, sample_alone
 from optionchain.sweeps.user_code import SCRIPT, UserCode, file_digest, specs_of
 from rollouts.envs.environments import EnvSettings
 from rollouts.envs.recipe import EnvRecipe
-from rollouts.storage.keywords import by_name, texts_in
+from rollouts.storage.keywords import by_name
 from rollouts.supplied import INFO
 from rollouts.util.digests import digest_of
-from rollouts.util.masking import masked
+from rollouts.util.masking import masked, texts_in
 
 BUILT_IN = ("ALE/", "PettingZoo/", "OptionChain/")
 """Prefixes of the ids whose code the method's digest covers already."""

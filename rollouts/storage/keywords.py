@@ -1,19 +1,21 @@
-"""An environment's keywords, as the JSON text that a run stores: exact, and with no path."""
+"""An environment's keywords as the JSON that a run stores: exact, and with no path or secret."""
 
 import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from rollouts.errors import UsageError
-from rollouts.util.masking import PATH_START
+from rollouts.util.masking import PATH_START, holds_secret, texts_in, with_parts_changed
 from rollouts.util.trust import has_module
 from rollouts.util.user_files import UserList
 
-_PATHS = UserList("paths")
-_STAND_IN = re.compile(r"<path [0-9a-f]{16}>")
+_PRIVATE = UserList("private")
+_STAND_IN = re.compile(r'"<private [0-9a-f]{16}>"')
+_HASH_ROUNDS = 200_000
+"""A stand-in is a slow hash of its value, so that guessing the value from it is costly."""
 _NAME = re.compile(r"[^:]+:(?:[^\W\d].*|\w.*-v\d+)", re.DOTALL)
 """A module, and after its colon a Python name or a Gymnasium id."""
 _TOP_FOLDER = re.compile(PATH_START + r"(?=((?:[A-Za-z]:)?[/\\][^/\\]+))")
@@ -71,65 +73,47 @@ def names_in(text: str) -> list[str]:
     return [value for value in texts_in(text) if _NAME.fullmatch(value) and has_module(value)]
 
 
-def texts_in(text: str) -> list[str]:
-    """List the strings of a JSON text, at any depth."""
-    texts = []
+def without_private(text: str) -> str:
+    """Keywords with a stand-in for each secret, and for each text with an absolute path.
 
-    def collected(value: str) -> str:
-        texts.append(value)
-        return value
+    The user's own list keeps what those stand for.
+    """
+    known = {entry.get("value"): entry.get("stand_in", "") for entry in _PRIVATE.entries()}
 
-    _map_texts(text, collected)
-    return texts
+    def stored(part: Any, is_secret: bool) -> Any:
+        value = json.dumps(part)
+        if _STAND_IN.fullmatch(value) or not (is_secret or _is_private(part, value in known)):
+            return part
+        if value not in known:
+            digest = hashlib.pbkdf2_hmac("sha256", value.encode(), b"optionchain", _HASH_ROUNDS)
+            known[value] = f"<private {digest.hex()[:16]}>"
+            _PRIVATE.add({"stand_in": known[value], "value": value})
+        return known[value]
 
-
-def _map_texts(text: str, change: Callable[[str], str]) -> str:
-    """Apply `change` to each string of a JSON text, at any depth."""
-
-    def changed(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {change(name): changed(part) for name, part in value.items()}
-        if isinstance(value, list):
-            return [changed(part) for part in value]
-        return change(value) if isinstance(value, str) else value
-
-    return json.dumps(changed(json.loads(text)))
+    return json.dumps(with_parts_changed(json.loads(text), stored))
 
 
-def without_paths(text: str) -> str:
-    """Keywords with a stand-in for each text with an absolute path. The user's list keeps that."""
-
-    def hidden(value: str) -> str:
-        stand_in = f"<path {hashlib.sha256(ascii(value).encode()).hexdigest()[:16]}>"
-        entry = {"stand_in": stand_in, "path": value}
-        if not _holds_path(value) and entry not in known:
-            return value
-        _PATHS.add(entry)
-        return stand_in
-
-    known = _PATHS.entries()
-    return _map_texts(text, hidden)
+def _is_private(part: Any, was_private: bool) -> bool:
+    """Whether a text holds a secret, or an absolute path into a folder of this machine, as
+    "/a/topic" does not. A path that `was_private` stays so when its folder is gone."""
+    if not isinstance(part, str):
+        return False
+    folders = _TOP_FOLDER.findall(part)
+    return holds_secret(part) or any(was_private or os.path.exists(each) for each in folders)  # noqa: PTH110
 
 
-def _holds_path(value: str) -> bool:
-    """Whether a text has an absolute path into a folder of this machine, as "/a/topic" has not."""
-    return any(map(os.path.exists, _TOP_FOLDER.findall(value)))  # as that never raises
+def with_private(text: str) -> str:
+    """The inverse of `without_private`. A stand-in that this user has no value for stays."""
+    values = {json.dumps(entry.get("stand_in")): entry.get("value") for entry in _PRIVATE.entries()}
+    return _STAND_IN.sub(lambda found: values.get(found[0]) or found[0], text)
 
 
-def with_paths(text: str) -> str:
-    """The inverse of `without_paths`. A stand-in that this user has no path for stays."""
-    if not _STAND_IN.search(text):
-        return text
-    paths = {entry.get("stand_in"): entry.get("path") for entry in _PATHS.entries()}
-    return _map_texts(text, lambda value: paths.get(value) or value)
-
-
-def check_paths_known(text: str) -> None:
+def check_private_known(text: str) -> None:
     """Refuse keywords that still hold a stand-in, which no game could use."""
     for name, value in json.loads(text).items():
         if _STAND_IN.search(json.dumps([name, value])):
             raise UsageError(
-                f'The environment\'s keyword "{name}" held a path, which a run folder does not '
-                "keep. Give the keywords again with --env-kwargs. To train with another path than "
-                "the first, start a new run with --from-run."
+                f'The environment\'s keyword "{name}" held a path or what looks like a secret, '
+                "which a run folder does not keep. Give the keywords again with --env-kwargs. To "
+                "train with another value than the first, start a new run with --from-run."
             )

@@ -21,7 +21,7 @@ from rollouts.storage.files import (
 )
 from rollouts.storage.journal import finish_edit
 from rollouts.storage.keys import key, restored
-from rollouts.storage.keywords import check_paths_known, names_in, with_paths, without_paths
+from rollouts.storage.keywords import check_private_known, names_in, with_private, without_private
 from rollouts.util.trust import allow, note_stored
 
 RUN_FILE = "run.json"
@@ -53,20 +53,20 @@ class Discovery:
 
 
 def stored_env(env: EnvSettings) -> EnvSettings:
-    """An environment as `run.json` holds it, with no path among its keywords."""
-    return replace(env, kwargs=without_paths(env.kwargs))
+    """An environment as `run.json` holds it, with no path or secret among its keywords."""
+    return replace(env, kwargs=without_private(env.kwargs))
 
 
 def restored_env(content: dict[str, Any]) -> EnvSettings:
     """The inverse of `stored_env`, from JSON."""
     env = EnvSettings.from_json(content)
     note_stored(env.keywords)
-    return replace(env, kwargs=with_paths(env.kwargs))
+    return replace(env, kwargs=with_private(env.kwargs))
 
 
 def allowed_env(env: EnvSettings) -> EnvSettings:
     """Check a run's environment before it is made: all code that it names must be trusted."""
-    check_paths_known(env.kwargs)
+    check_private_known(env.kwargs)
     ids = {"environment": [env.env_id], "environment keyword": names_in(env.kwargs)}
     for what, names in ids.items():
         for name in names:

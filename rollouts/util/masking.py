@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 MASK = "***"
@@ -24,11 +24,12 @@ _SECRET_TEXTS = [
 ]
 _ASSIGNMENT = re.compile(r"""([\w-]+)["']?(?:=|: )\s*["']?(?=([^\s&;,"']+))""")
 _FLAG = re.compile(r"""(?<!\S)(--?[\w-]+)\s+(?=("[^"]+"|'[^']+'|[^\s-]\S*))""")
-_TIGHT_ASSIGNMENT = re.compile(r"""([\w-]+):(?=([^\s&;,"'/][^\s&;,"']*))""")
+_TIGHT_ASSIGNMENT = re.compile(r"""([\w-]+)["']?:["']?(?=([^\s&;,"'/][^\s&;,"']*))""")
 PATH_START = r"""(?:^|(?<=[\s=,;:"'])|(?<=://)|(?<=:///))"""
 """The places in a text at which a path may begin, as in `--level=/a/b` and `sqlite:////a/b`."""
 _FOLDERS = re.compile(PATH_START + r"""(?:~|[A-Za-z]:)?(?:[/\\][^/\\\s,;:"']+)+(?=[/\\])""")
 _ABSOLUTE_PATH = re.compile(r"(/[^/\s]+/|~[/\\]|[A-Za-z]:[/\\]|file://)\S")
+_JSON_TEXT = re.compile(r'"(?:[^"\\]|\\.)*"')
 _SMALL = 1000
 """A number under this is a count, such as `num_keys`, and no secret."""
 
@@ -39,59 +40,77 @@ def masked(content: Any, keywords: Any = None) -> Any:
     A text may end in a JSON object, as an environment's title does. A text such as an error
     message may also quote the secrets of `keywords`, in any form.
     """
-    if isinstance(content, dict):
-        return {
-            masked(name): MASK if _is_secret(name, value) else _masked_value(value, keywords)
-            for name, value in content.items()
-        }
-    if isinstance(content, list | tuple):
-        values = [_masked_value(value, keywords) for value in content]
-        for index, (name, value) in enumerate(pairwise(content), 1):
-            # A name and its value, as in headers, or a flag and its value on a command line.
-            is_name = len(content) == 2 or re.fullmatch(r"--?[\w-]+", str(name))
-            if is_name and _is_secret(name, value):
-                values[index] = MASK
-        return values
     if not isinstance(content, str):
-        return content
-    for secret in sorted(_hidden_values(keywords, masked(keywords)), key=len, reverse=True):
+        return with_parts_changed(content, _masked_part)
+    hidden = []
+
+    def note(part: Any, is_secret: bool) -> None:
+        if _masked_part(part, is_secret) != part:
+            hidden.extend([str(part), *texts_in(json.dumps(part))])
+
+    with_parts_changed(keywords, note)
+    for secret in sorted(filter(None, hidden), key=len, reverse=True):
         for spelling in (secret, repr(secret)[1:-1], json.dumps(secret)[1:-1]):
             content = content.replace(spelling, MASK)
-    return _masked_text(content)
+    return _masked_text(content, _ASSIGNMENT, _FLAG)  # `name:value` is an environment's id here
 
 
-def _masked_text(text: str) -> str:
+def with_parts_changed(content: Any, change: Callable[[Any, bool], Any]) -> Any:
+    """Copy JSON-like content, with `change(part, is_secret)` for each key and each plain value.
+
+    A value whose name says that it is a secret is one part, even if it is a list or a dict.
+    """
+
+    def changed(name: Any, value: Any) -> Any:
+        return change(value, True) if _is_secret(name, value) else with_parts_changed(value, change)
+
+    if isinstance(content, dict):
+        return {change(name, False): changed(name, value) for name, value in content.items()}
+    if isinstance(content, list | tuple):
+        # A name and its value, as in headers, or a flag and its value on a command line.
+        is_pair = len(content) == 2
+        names = [
+            each if is_pair or re.fullmatch(r"--?[\w-]+", str(each)) else "" for each in content
+        ]
+        return list(map(changed, ["", *names], content))
+    return change(content, False)
+
+
+def texts_in(text: str) -> list[str]:
+    """List the strings of a JSON text, at any depth."""
+    return [json.loads(each) for each in _JSON_TEXT.findall(text)]
+
+
+def holds_secret(text: str) -> bool:
+    """Whether a secret lies within a text, as in a URL with a password."""
+    return bool(_secrets_in(text, _ASSIGNMENT, _FLAG, _TIGHT_ASSIGNMENT))
+
+
+def _masked_part(part: Any, is_secret: bool) -> Any:
+    if is_secret:
+        return MASK
+    if not isinstance(part, str):
+        return part
+    return _FOLDERS.sub(MASK, _masked_text(part, _ASSIGNMENT, _FLAG, _TIGHT_ASSIGNMENT))
+
+
+def _masked_text(text: str, *namings: re.Pattern[str]) -> str:
     words, brace, rest = text.partition("{")
-    try:
+    with suppress(ValueError):
         keywords = json.loads(brace + rest)
-    except ValueError:
-        pass
-    else:
-        return _masked_text(words) + json.dumps(masked(keywords))
+        return _masked_text(words, *namings) + json.dumps(masked(keywords))
     if _ABSOLUTE_PATH.match(text) and not re.search(r"[:.] ", text):  # and is no sentence
-        return f"{MASK}/" + _masked_text(re.split(r"[/\\]", text.rstrip("/\\"))[-1])
-    secrets = [secret for pattern in _SECRET_TEXTS for secret in pattern.findall(text)]
-    return _without(text, secrets + _secret_values(text, _ASSIGNMENT, _FLAG))
-
-
-def _masked_value(value: Any, keywords: Any) -> Any:
-    """Mask a part of a dict or a list. A text there also loses the secret of `name:secret`, which
-    elsewhere is an environment's id, and the folders of the paths within it."""
-    if not isinstance(value := masked(value, keywords), str):
-        return value
-    return _FOLDERS.sub(MASK, _without(value, _secret_values(value, _TIGHT_ASSIGNMENT)))
-
-
-def _secret_values(text: str, *patterns: re.Pattern[str]) -> list[str]:
-    """The secrets in a text, by `patterns` that each find a name and its value."""
-    found = (pair for pattern in patterns for pair in pattern.findall(text))
-    return [value for name, value in found if _is_secret(name, value)]
-
-
-def _without(text: str, secrets: list[str]) -> str:
-    for secret in secrets:
+        text = f"{MASK}/" + re.split(r"[/\\]", text.rstrip("/\\"))[-1]
+    for secret in _secrets_in(text, *namings):
         text = text.replace(secret, MASK)
     return text
+
+
+def _secrets_in(text: str, *namings: re.Pattern[str]) -> list[str]:
+    """The secrets in a text: by their form, and by `namings`, which find a name and its value."""
+    pairs = [pair for naming in namings for pair in naming.findall(text)]
+    by_form = [secret for form in _SECRET_TEXTS for secret in form.findall(text)]
+    return by_form + [value for name, value in pairs if _is_secret(name, value)]
 
 
 def _is_secret(name: Any, value: Any) -> bool:
@@ -110,16 +129,3 @@ def _is_plain(value: Any) -> bool:
     if isinstance(value, dict | list | tuple):
         return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
     return bool(re.fullmatch(r"[A-Za-z]{0,10}|[\d.]{1,3}", str(value)))
-
-
-def _hidden_values(content: Any, shown: Any) -> Iterator[str]:
-    """The texts and numbers in `content` that its masked copy `shown` does not show."""
-    if isinstance(content, dict | list | tuple):
-        values = list(content.values() if isinstance(content, dict) else content)
-        copies = list(shown.values() if isinstance(shown, dict) else shown)
-        if shown == MASK:
-            copies = [MASK] * len(values)
-        for value, copy in zip(values, copies, strict=False):
-            yield from _hidden_values(value, copy)
-    elif str(content) and str(content) != str(shown):
-        yield str(content)

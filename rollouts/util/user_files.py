@@ -43,6 +43,7 @@ class UserList:
         line = json.dumps(entry) + "\n"
         try:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.path.touch(mode=0o600)
             with self.path.open("a", encoding="utf-8") as file:
                 file.write(line)
         except OSError:
