@@ -1,6 +1,7 @@
 """A user's corrections to a run's objects. They take no environment step."""
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -57,8 +58,8 @@ class Corrections:
         self._check_known(name)
         objects = self.objects
         objects.seeks_grid &= name not in objects.grids
-        if objects.catalogue and name in objects.catalogue.classes:
-            objects.catalogue.ignored += objects.catalogue.classes[name].labels
+        if objects.catalogue:
+            objects.catalogue.ignored += tuple(objects.labels(name))
         objects.forget(name)
 
     def merge(self, name: str, other: str) -> None:
@@ -103,7 +104,7 @@ class Corrections:
         blob = self._blob_at(step, row, col)
         slack, gap = catalogue.segmenter.slack, catalogue.segmenter.size_slack
         catalogue.classifier, label = catalogue.classifier.with_class_of(blob, slack, gap)
-        owners = [n for n, known in catalogue.classes.items() if label in known.labels]
+        owners = [other for other in catalogue.classes if label in objects.labels(other)]
         if owners := owners or self._singles_at(step, blob):
             raise UsageError(
                 f"The thing at row {row}, column {col} of step {step} is {owners[0]} already. "
@@ -119,6 +120,26 @@ class Corrections:
         catalogue.ignored = tuple(other for other in catalogue.ignored if other != label)
         if known.count == 1 and (proposal := propose_one(found.seen, found.labels, [label])):
             self._focus_on(name, proposal, found)
+
+    def add_again(self, name: str, earlier: Sequence[Objects]) -> None:
+        """Undo the drop or the merge of an object, from the last `earlier` objects with it."""
+        objects = self.objects
+        _check_distinct([*objects.names, name], [name])
+        then = next((each for each in reversed(earlier) if name in each.names), None)
+        if not then:
+            advice = "Change the objects that you supply" if objects.supply else "Give STEP ROW COL"
+            raise UsageError(
+                f'No object "{name}" was dropped or merged. {advice} to add a new one.'
+            )
+        owners = [other for other in objects.names if objects.labels(other) & then.labels(name)]
+        if strangers := set(owners) - set(then.names):
+            raise UsageError(f"{name} is {min(strangers)} now. --rename gives it another name.")
+        for each in (*owners, name):
+            objects.forget(each)
+            objects.take(each, then)
+        if catalogue := objects.catalogue:
+            catalogue.ignored = tuple(sorted(set(catalogue.ignored) - then.labels(name)))
+        objects.seeks_grid |= name in then.grids
 
     def set_player(self, name: str) -> None:
         self._check_known(name)

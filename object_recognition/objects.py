@@ -122,6 +122,11 @@ class Objects:
         group."""
         return self.measured_sizes | {name: known.size for name, known in self.classes.items()}
 
+    def labels(self, name: str) -> set[int]:
+        """The labels that the classifier gives an object's instances; none if it has no class."""
+        known = self.catalogue.classes if self.catalogue else {}
+        return set(known[name].labels) if name in known else set()
+
     def role(self, name: str) -> str | None:
         return "the player" if name == self.player else None
 
@@ -202,6 +207,18 @@ class Objects:
         if self.player == name:
             self.player = None
 
+    def take(self, name: str, earlier: "Objects") -> None:
+        """Undo `forget`: take an object or a group from an earlier copy of these objects."""
+        if name in earlier.models.names:
+            self.models.add_model(name, earlier.models[name])
+        self.measured_sizes |= only(earlier.measured_sizes, name)
+        self.levels |= only(earlier.levels, name)
+        self.grids |= only(earlier.grids, name)
+        if self.catalogue and earlier.catalogue:
+            self.catalogue.classes |= only(earlier.catalogue.classes, name)
+        if not self.player and earlier.player == name:
+            self.player = name
+
     def catalogue_for(self, rollouts: Rollouts, steps: np.ndarray) -> Catalogue:
         """The objects' catalogue. Objects of format 1 have none, and make it from those steps.
 
@@ -263,8 +280,8 @@ class Objects:
             if content.get("catalogue"):
                 tables = unnest(arrays, _CATALOGUE)
                 objects.catalogue = Catalogue.load(content["catalogue"], tables, settings)
-            if content.get("crowds"):
-                return Format1Objects.of(objects, content["crowds"], arrays)
+            if not objects.catalogue or objects.catalogue.is_closed:  # found in format 1
+                return Format1Objects.of(objects, content.get("crowds", []), arrays)
             return objects
 
     def _entry(self, name: str, model: ModelFocusCNN | None) -> dict[str, Any]:
@@ -298,6 +315,11 @@ def load_model(entry: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Mo
 def renamed(table: Mapping[str, T], names: Mapping[str, str]) -> dict[str, T]:
     """Copy a table, with each key that is among `names` replaced by its new name."""
     return {names.get(name, name): value for name, value in table.items()}
+
+
+def only(table: Mapping[str, T], name: str) -> dict[str, T]:
+    """A table's entry for one name, if it has any."""
+    return {key: value for key, value in table.items() if key == name}
 
 
 def _load_grid(entry: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Grid:

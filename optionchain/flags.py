@@ -288,15 +288,15 @@ class EditObjectsFlags(FolderFlags):
     rename: Mapping[str, str] | Sequence[Any] = flag(
         (), ("OLD", "NEW"), "rename an object, which keeps its edges", nargs=2, action="append"
     )
-    drop: str | Sequence[str] = list_flag((), "NAME", "take away an object's name for good")
+    drop: str | Sequence[str] = list_flag((), "NAME", "take away an object's name")
     merge: Sequence[Any] = flag(
         (), ("A", "B"), "treat B as another appearance of A", nargs=2, action="append"
     )
     add: Sequence[Any] = flag(
         (),
-        ("NAME", "STEP", "ROW", "COL"),
-        "name the thing at that pixel of that recorded step",
-        nargs=4,
+        ("NAME", "STEP ROW COL"),
+        "name the thing at that pixel of that recorded step; NAME alone undoes a drop or a merge",
+        nargs="+",
         action="append",
     )
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from changepoint.interaction import Evidence
 from rollouts.storage.keys import key, restored
@@ -91,7 +90,5 @@ class EdgeRecord:
     race: tuple[RaceResult, ...] = key("race", (), RaceResult.list_of)
     """The scores of each strategy in an agent's race, the winner first."""
     student: Student | None = key("student", None, partial(restored, Student))
-    needs: dict[str, Any] | None = key("needs", None)
-    """While `edit_objects` has made it stale: the player and the objects as they were before."""
     is_runner_up: bool = key("runner_up", False)
     """Whether this agent failed to beat another, which therefore stayed the run's top edge."""

@@ -15,6 +15,7 @@ from test_version_1 import stored_run
 
 import optionchain
 from optionchain.discovery.match import Match, Played, beats, worst_ending
+from optionchain.discovery.verdicts import read_verdicts
 from options import OptionChain
 from options.storage import load_edge
 from rollouts import open_rollouts
@@ -176,6 +177,30 @@ def test_an_agent_below_the_top_must_beat_its_old_self(good):
     assert actions_taken(good, AGENT) == before
 
 
+def test_discovery_must_beat_the_agent_below_the_top_whose_name_it_takes(good):
+    before = actions_taken(good, AGENT)
+    train("train-edge", good, 4300, "--train-edge", "Action->Reward", "--optimizer-form", "ppo")
+    weak = "--set", "values.learning_rate=2e-4", "values.replay_ratio=2"
+    comparison = train("discover-chain", good, 7500, *weak)["comparison"]
+    assert (comparison["old_edge"], comparison["replaced"]) == (AGENT, False)
+    assert actions_taken(good, AGENT) == before
+
+
+def test_discovery_replaces_a_poor_top_agent_and_a_poor_one_below_it(poor):
+    train("train-edge", poor, 700, "--train-edge", "Action->Reward", "--optimizer-form", "ppo")
+    result = train("discover-chain", poor, 6500)
+    assert result["comparison"]["replaced"] and result["edges"][-2:] == ["Action->Reward", AGENT]
+    assert score(poor) > 10
+
+
+def test_naming_its_own_learner_does_not_replace_an_agent_below_the_top(good):
+    before = actions_taken(good, AGENT)
+    train("train-edge", good, 4300, "--train-edge", "Action->Reward", "--optimizer-form", "ppo")
+    flags = "--train-edge", AGENT, "--optimizer-form", "race", "--set", "values.learning_rate=1e-5"
+    assert not train("train-edge", good, 4600, *flags)["comparison"]["replaced"]
+    assert actions_taken(good, AGENT) == before
+
+
 @pytest.mark.parametrize("after", [200, 2500, 4700], ids=["old games", "training", "new games"])
 def test_an_interrupted_contest_leaves_the_old_agent_playing_and_goes_on(after, poor, monkeypatch):
     before = actions_taken(poor, None)
@@ -311,3 +336,53 @@ def test_adding_a_dropped_object_again_gives_the_edges_back(tmp_path):
     edges = optionchain.edit_objects(run_dir=run, add=("Ball", step, *path[step])).edges
     assert edges == ["Action->Paddle", "Paddle->Ball", "Paddle->Reward", "Ball->Reward"]
     assert optionchain.evaluate(run_dir=run, episodes=1).mean >= 12
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("retrained", ["Player->Reward", "Action->Player"])
+def test_undoing_an_edit_gives_back_edges_that_were_trained_again_meanwhile(retrained, tmp_path):
+    run = released_run(tmp_path, "supplied")
+    edges, spent = OptionChain.load(run).edges, StepLedger(run / "ledger.json").spent
+    optionchain.edit_objects(run_dir=run, player="Platform")
+    optionchain.train_edge(retrained, run_dir=run, optimizer_form="ppo", max_steps=spent + 300)
+    meanwhile = actions_taken(run, retrained)
+    back = optionchain.edit_objects(run_dir=run, player="Player")
+    assert (back.edges, back.stale_edges) == (edges, [])
+    assert actions_taken(run, None) == ACTIONS["supplied"]["Player->Reward"]
+    if retrained == "Player->Reward":
+        optionchain.edit_objects(run_dir=run, player="Platform")
+        assert actions_taken(run, retrained) == meanwhile
+
+
+@pytest.mark.parametrize(
+    ("name", "dropped", "place"),
+    [("supplied", "Player", ()), ("supplied", "Shot", (0, 5, 5)), ("planners", "Ball", ())],
+)
+def test_adding_a_name_alone_undoes_its_drop(name, dropped, place, tmp_path):
+    run = released_run(tmp_path, name)
+    chain, hypotheses = OptionChain.load(run), read_verdicts(OptionChain.load(run).folder)[0]
+    assert optionchain.edit_objects(run_dir=run, drop=dropped).made_stale
+    outcome = command("edit-objects", "--run-dir", run, "--add", dropped, *place, "--json").json
+    assert (outcome["edges"], outcome["stale_edges"]) == (chain.edges, [])
+    assert actions_taken(run, None) == ACTIONS[name][chain.top]
+    kept = [{v.edge for v in of if v.kept} for of in (hypotheses, read_verdicts(chain.folder)[0])]
+    assert kept[0] == kept[1]
+
+
+@pytest.mark.parametrize("name", ["grid-v1", "crowd-v1"])
+def test_a_dropped_group_comes_back_after_other_edits(name, tmp_path):
+    run = stored_run(tmp_path, name)
+    chain, before = OptionChain.load(run), actions_taken(run, None)
+    group = next(iter(chain.objects.counts))
+    optionchain.edit_objects(run_dir=run, drop=group)
+    optionchain.edit_objects(run_dir=run, rename={"Paddle": "Bat"})
+    result = optionchain.edit_objects(run_dir=run, add=group, rename={"Bat": "Paddle"})
+    assert (result.edges, result.stale_edges) == (chain.edges, [])
+    assert actions_taken(run, None) == before
+
+
+def test_undoing_an_edit_that_made_nothing_stale_replaces_no_edge(good):
+    optionchain.edit_objects(run_dir=good, player="Hero")
+    optionchain.train_edge(AGENT, run_dir=good, optimizer_form="ppo", max_steps=4300)
+    optionchain.edit_objects(run_dir=good, player="Hero")
+    assert OptionChain.load(good).edge().record.config.optimizer_form == "ppo"

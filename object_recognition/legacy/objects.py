@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from object_recognition.legacy.crowd import Crowd, CrowdDetector
-from object_recognition.objects import Objects, check_shapes, load_model, renamed, weights_of
+from object_recognition.objects import Objects, check_shapes, load_model, only, renamed, weights_of
 from object_recognition.tracker import Tracker
 from rollouts.storage.keys import restored, stored
 from rollouts.storage.stages import unnest
@@ -59,6 +59,11 @@ class Format1Objects(Objects):
     def forget(self, name: str) -> None:
         super().forget(name)
         self.crowds.pop(name, None)
+
+    def take(self, name: str, earlier: Objects) -> None:
+        super().take(name, earlier)
+        if isinstance(earlier, Format1Objects):
+            self.crowds |= only(earlier.crowds, name)
 
     def _stored(self) -> tuple[dict[str, Any], dict[str, dict[str, np.ndarray]]]:
         content, arrays = super()._stored()

@@ -5,13 +5,13 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
-from optionchain.agents.contests import contested_jointly
 from optionchain.agents.folders import agent_request
 from optionchain.agents.turns import Turns
 from optionchain.discovery import build
 from optionchain.discovery.carrying import take_over, try_carried_edges
-from optionchain.discovery.comparison import Comparison, EarlierChains
-from optionchain.discovery.contest import NO_EDGE, WHOLE_CHAIN, contested
+from optionchain.discovery.comparison import Comparison
+from optionchain.discovery.contest import WHOLE_CHAIN, Contest, Target, contested
+from optionchain.discovery.drafts import edges_of
 from optionchain.discovery.finding import perceive
 from optionchain.discovery.loop import Loop
 from optionchain.discovery.names import EdgeNames, is_cut_off
@@ -19,6 +19,7 @@ from optionchain.discovery.open_search import OpenSearch
 from optionchain.discovery.plan import EdgePlan, carried_over, edge_flags
 from optionchain.run.configuration import Configuration
 from optionchain.run.display import say
+from optionchain.run.others import play_beside, trained_chain
 from optionchain.run.request import RunRequest
 from optionchain.run.run import Run, open_run
 from optionchain.run.settings import AgentSettings
@@ -27,9 +28,10 @@ from options.agent.objective import agent_on
 from options.edge import Agent, Edge, EventEdge, topmost
 from options.learners.joint.base import JointLearner
 from options.record import EdgeConfig
-from options.storage import fresh_edges, load_objects, saved_edge
+from options.storage import saved_edge
 from options.training.task import EdgeTask
 from rollouts.edges import ACTION, REWARD, edge_name, get_edge
+from rollouts.envs.joint import JointGame
 from rollouts.errors import UsageError
 from rollouts.storage.agents_folder import AgentsFolder
 from rollouts.util.plugins import canonical, look_up
@@ -68,13 +70,17 @@ def train_jointly(
     configuration, known = Configuration.of(request, folder.of(agents[0])), EdgeNames.of(first)
     (plan,) = known.plans(edge_name(REWARD, [ACTION]), config)
     lower = EdgeConfig(reward_form=None if name else edge_flags(keywords).get("reward_form"))
+    learner = plan.config.optimizer_form if name and keywords["optimizer_form"] else None
+    target = Target(name or WHOLE_CHAIN, learner, keywords.get("load_weights", False))
     share = configuration.settings[AgentSettings].lower_share
     for turn, cap in enumerate(turns.caps([*[share / len(agents)] * len(agents), 1 - share])):
         if turn == len(agents):
             with open_run(replace(first, max_steps=cap), f"jointly {name} {plan.config}") as run:
-                for other in run.others:
-                    other.request = agent_request(request, folder, str(other.folder.env.agent))
-                comparisons = _replace_tops(folder, run, plan, name, tail, keywords)
+                runs = {str(one.folder.env.agent): one for one in (run, *run.others)}
+                for agent, other in list(runs.items())[1:]:
+                    other.request = agent_request(request, folder, agent)
+                    other.others = [one for one in runs.values() if one is not other]
+                comparisons = _replace_tops(folder, runs, plan, tail, target)
         elif turn >= turns.finished:
             say(f"The turn of {agents[turn]}, up to step {cap:,}.")
             turn_request = replace(agent_request(request, folder, agents[turn]), max_steps=cap)
@@ -100,37 +106,44 @@ def _named_edge(folder: AgentsFolder, keywords: Mapping[str, Any]) -> str | None
 def _discover_below(run: Run, tail: str | None, config: EdgeConfig) -> None:
     run.begin_discovery()
     perception = take_over(run)
-    with contested(run, NO_EDGE) as contest:
+    with contested(run, Target()) as contest:
         perception = try_carried_edges(run, perception)
         perception = perception or perceive(run, roles=0, hope_for_contact=True)
-        heads = [edge.head for edge in fresh_edges(run.folder, perception.objects).values()]
+        heads = [edge.head for edge in edges_of(run.folder).values()]
         if tail not in (ACTION, *heads):
             Loop(run, perception, contest).grow(OpenSearch(run, perception, config))
 
 
 def _replace_tops(
-    folder: AgentsFolder,
-    first: Run,
-    plan: EdgePlan,
-    name: str | None,
-    tail: str | None,
-    keywords: Mapping[str, Any],
+    folder: AgentsFolder, runs: dict[str, Run], plan: EdgePlan, tail: str | None, target: Target
 ) -> dict[str, Comparison]:
-    """Train the edges into `Reward`. Unless their learner is another one, and named for the edge
-    `name`, they must beat the old ones."""
-    runs = {str(run.folder.env.agent): run for run in (first, *first.others)}
-    load_weights, earlier = keywords.get("load_weights", False), EarlierChains(first)
-    if (
-        name
-        and keywords["optimizer_form"]
-        and not load_weights
-        and earlier.had_other_learner(name, [plan])
-    ):
-        _train_tops(runs, plan, tail, load_weights)
-        comparison = earlier.compare(name)
-        return {str(first.folder.env.agent): comparison} if comparison else {}
-    with contested_jointly(folder, runs, name or WHOLE_CHAIN, load_weights) as comparisons:
-        _train_tops(runs, plan, tail, load_weights)
+    """Train the edges into `Reward` in a contest for each agent. Returns how they did, by agent.
+
+    Partners have learned to play together, so they are replaced together or not at all. The first
+    of a team plays its match, beside its old and then its new partners, against the old opponents.
+    """
+    joint = JointGame({agent: run.game for agent, run in runs.items()})
+    old = {agent: trained_chain(run.folder) for agent, run in runs.items()}
+    names = {agent: _hypothesis(run, tail).name for agent, run in runs.items()}
+    contests: dict[str, Contest] = {}
+    leaders: dict[str, str] = {}
+    for agent, run in runs.items():
+        if contest := Contest.begin(run, target):
+            contests[agent] = contest
+            partners = (other for other in leaders.values() if not folder.are_opposed(other, agent))
+            leaders[agent] = next(partners, agent)
+            if leaders[agent] == agent:
+                play_beside(joint, agent, old)
+                contest.before_training(names[agent])
+    _train_tops(runs, plan, tail, target.load_weights)
+    comparisons: dict[str, Comparison] = {}
+    for leader in reversed(dict.fromkeys(leaders.values())):  # each gives back the steps it held
+        team = {a: trained_chain(runs[a].folder) for a in contests if leaders[a] == leader}
+        play_beside(joint, leader, old | team)
+        if comparison := contests[leader].judge():
+            comparisons |= dict.fromkeys(team, comparison)
+    for agent, contest in reversed(contests.items()):
+        contest.conclude(comparisons.get(agent))
     return comparisons
 
 
@@ -164,29 +177,32 @@ def _train_tops(runs: dict[str, Run], plan: EdgePlan, tail: str | None, load_wei
 
 def _made_edges(run: Run, plan: EdgePlan, tail: str | None) -> list[Edge]:
     """The run's fresh agents that were trained by this very plan, on that `tail`."""
-    edges = fresh_edges(run.folder, load_objects(run.folder)).values()
+    edges = edges_of(run.folder).values()
     return [edge for edge in edges if plan.made(edge) and tail in (None, edge.tail)]
+
+
+def _hypothesis(run: Run, tail: str | None) -> Hypothesis:
+    """The agent on the edge into `tail`, or if that is None, on all of the run's lower edges."""
+    lower = [e for e in edges_of(run.folder).values() if not isinstance(e, Agent | EventEdge)]
+    if not tail:
+        return agent_on(lower)
+    uses = topmost([edge for edge in lower if edge.head == tail])
+    if tail != ACTION and not uses:
+        raise UsageError(
+            f"No edge {tail}->{REWARD} for {run.folder.env.agent}, since none into {tail} was "
+            "found. Raise --max-steps, or name another edge."
+        )
+    return Hypothesis(REWARD, (tail,), uses)
 
 
 def _open_task(
     stack: ExitStack, run: Run, plan: EdgePlan, tail: str | None, load_weights: bool
 ) -> EdgeTask:
-    perception = perceive(run, roles=0)
-    ready = fresh_edges(run.folder, perception.objects)
-    lower = [edge for edge in ready.values() if not isinstance(edge, Agent | EventEdge)]
-    hypothesis = agent_on(lower)
-    if tail:
-        uses = topmost([edge for edge in lower if edge.head == tail])
-        if tail != ACTION and not uses:
-            raise UsageError(
-                f"No edge {tail}->{REWARD} for {run.folder.env.agent}, since none into {tail} was "
-                "found. Raise --max-steps, or name another edge."
-            )
-        hypothesis = Hypothesis(REWARD, (tail,), uses)
+    perception, hypothesis = perceive(run, roles=0), _hypothesis(run, tail)
     run.begin_stage(hypothesis.name)
     rewards = build.find_rewards(perception, plan, hypothesis)
     edge = build.new_edge(run, perception, plan, hypothesis, rewards)
-    old = ready.get(edge.name) if load_weights else None
+    old = edges_of(run.folder).get(edge.name) if load_weights else None
     if load_weights and not (old and plan.made(old)):
         raise UsageError(f'--load-weights: "{edge.name}" was not trained so. Leave it out.')
     task = build.training_task(run, perception, edge, plan.config, old)

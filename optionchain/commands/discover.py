@@ -9,7 +9,7 @@ from optionchain.commands.focus import prepare_objects
 from optionchain.commands.results import TrainingResult
 from optionchain.defaults import DISCOVERY_STEPS
 from optionchain.discovery.carrying import take_over
-from optionchain.discovery.contest import WHOLE_CHAIN, contested
+from optionchain.discovery.contest import WHOLE_CHAIN, Target, contested
 from optionchain.discovery.loop import Loop
 from optionchain.discovery.open_search import OpenSearch
 from optionchain.discovery.plan import (
@@ -70,7 +70,7 @@ def _discover_chain(request: RunRequest) -> TrainingResult:
     with open_run(request, job) as run:
         run.begin_discovery()
         perception = take_over(run)
-        with contested(run, WHOLE_CHAIN, replaces) as contest:
+        with contested(run, Target(WHOLE_CHAIN, replaces=replaces)) as contest:
             try:
                 perception = prepare_objects(run, perception, 0, given, hope_for_contact=True)
             except NotFound as error:

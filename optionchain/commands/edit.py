@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,9 @@ from object_recognition.corrections import Corrections, no_objects
 from object_recognition.objects import Objects
 from optionchain.commands.command import command
 from optionchain.commands.results import description
-from optionchain.discovery.drafts import amend
-from optionchain.discovery.verdicts import read_verdicts, write_verdicts
+from optionchain.discovery.drafts import identities
+from optionchain.discovery.undoing import playable, settle_edges
+from optionchain.discovery.verdicts import Verdict, read_verdicts, write_verdicts
 from optionchain.flags import EditObjectsFlags
 from optionchain.run.configuration import Configuration
 from optionchain.run.locking import locked
@@ -19,10 +21,8 @@ from optionchain.run.renaming import Renaming
 from optionchain.run.request import RunRequest, listed
 from optionchain.run.run import drop_draft
 from optionchain.run.saved import saved_rollouts
-from optionchain.run.staleness import Edit, definitions, ends
-from options.edge import Agent, Edge
 from options.storage import fresh_edges, load_edge, load_objects, save_edge
-from rollouts.edges import edge_of_folder, group_name, numbered_names
+from rollouts.edges import edge_of_folder, get_edge, group_name, numbered_names
 from rollouts.errors import UsageError
 from rollouts.storage.files import parse_json, write_json
 from rollouts.storage.journal import editing
@@ -51,9 +51,9 @@ def edit_objects(flags: EditObjectsFlags) -> EditResult:
     player, rename = flags.player, flags.rename
     if isinstance(rename, Mapping):
         rename = list(rename.items())
-    pairs = _entries("--rename OLD NEW", rename)
-    merged = _entries("--merge A B", flags.merge)
-    added = _entries("--add NAME STEP ROW COL", flags.add)
+    pairs = _entries("--rename OLD NEW", rename, 2)
+    merged = _entries("--merge A B", flags.merge, 2)
+    added = _entries("--add NAME STEP ROW COL or --add NAME", flags.add, 4, 1)
     dropped = list(dict.fromkeys(listed(flags.drop)))
     renamed = dict(pairs)
     if len(renamed) < len(pairs):
@@ -67,62 +67,60 @@ def edit_objects(flags: EditObjectsFlags) -> EditResult:
             found = no_objects(rollouts, Configuration.of(request, folder).settings)
         else:
             found = load_objects(folder)
-        before, defined = fresh_edges(folder, found), definitions(found)
+        copies, before = folder.edited, fresh_edges(folder, found)
+        were_playable = identities(before.values())
+        were_playable |= identities(edge for copy in copies for edge in playable(copy, found))
         corrections = Corrections(found, rollouts)
         for name, *place in added:
-            corrections.add(name, *map(_whole, place))
+            if place and not found.supply:
+                corrections.add(name, *map(_whole, place))
+            else:
+                corrections.add_again(name, list(map(load_objects, copies)))
         for name, other in merged:
             corrections.merge(name, other)
         if player:
             corrections.set_player(player)
         for name in dropped:
             corrections.drop(name)
-        touched = {*dropped, *(name for pair in merged for name in pair)}
-        renaming = Renaming(renamed)
-        edit = Edit(defined, definitions(found), touched, renaming)
         roles = _roles(folder.names, found, {other: name for name, other in merged})
         corrections.rename(renamed)
-        edited = replace(folder, names=_renamed_roles(roles, renamed, found))
+        renaming, back = Renaming(renamed), list[str]()
         drop_draft(folder)  # it has the objects as they were
-        with editing(folder.path) as draft:
-            _write(folder, replace(edited, path=draft), edit)
-            found.save(replace(edited, path=draft).objects)
-            _put_back_on_top(replace(edited, path=draft), found, {*map(renaming.words, before)})
-    fresh = list(fresh_edges(edited, found))
+        with editing(folder.path) as path:
+            new = replace(folder, path=path, names=_renamed_roles(roles, renamed, found))
+            _write_run(folder, new, renaming, {*dropped, *chain(*merged)}, bool(player))
+            found.save(new.objects)
+            for number, copy in enumerate(copies):
+                _write_copy(copy, new.before_edit(number), renamed)
+            if folder.objects.exists() and (player or dropped or merged or added):
+                _write_copy(folder, new.before_edit(len(copies)), renamed)
+                back = settle_edges(new, were_playable)
+    fresh = list(fresh_edges(folder, found))
     changes = [f"Added {entry[0]}." for entry in added]
     changes += [f"Merged {other} into {name}." for name, other in merged]
     changes += [f"{player} is the player."] if player else []
     changes += [f"Dropped {name}." for name in dropped]
-    changes += [f"Renamed {old} to {new}." for old, new in renamed.items()]
+    changes += [f"Renamed {old} to {name}." for old, name in renamed.items()]
+    changes += [f"{name} is back as it was before an earlier edit." for name in back]
     return EditResult(
         str(folder.path),
         changes,
         {name: description(found, name) for name in found.names},
         fresh,
-        [name for name in edited.saved_edges() if name not in fresh],
+        [name for name in folder.saved_edges() if name not in fresh],
         [name for name in map(renaming.words, before) if name not in fresh],
     )
 
 
-def _put_back_on_top(folder: RunFolder, objects: Objects, were_fresh: set[str]) -> None:
-    """Put an agent that this edit makes fresh again back on top of the chain.
-
-    Agents that were trained while it was stale never had to beat it, so they become runners-up.
-    """
-    agents = [edge for edge in fresh_edges(folder, objects).values() if isinstance(edge, Agent)]
-    revived = [agent.record.env_steps for agent in agents if agent.name not in were_fresh]
-    for agent in agents:
-        if revived and agent.name in were_fresh and agent.record.env_steps > max(revived):
-            amend(folder.edge(agent.name), is_runner_up=True)
-
-
-def _entries(usage: str, given: Any) -> list[Any]:
-    """List a keyword's entries, and check that each has as many values as `usage` names."""
-    entries = [given] if isinstance(given, str) or (given and isinstance(given[0], str)) else given
+def _entries(usage: str, given: Any, *lengths: int) -> list[Any]:
+    """List a keyword's entries, and check that the number of values in each is among `lengths`."""
+    if isinstance(given, str) or (given and isinstance(given[0], str)):
+        given = [given]
+    entries = [listed(entry) for entry in given]
     for entry in entries:
-        if isinstance(entry, str) or len(entry) != usage.count(" "):
+        if len(entry) not in lengths:
             raise UsageError(f"Write {usage}, and not {entry!r}.")
-    return [tuple(entry) for entry in entries]
+    return entries
 
 
 def _whole(given: Any) -> int:
@@ -163,30 +161,18 @@ def _renamed_roles(
     return tuple(names)
 
 
-def _write(old: RunFolder, new: RunFolder, edit: Edit) -> None:
-    """Copy every file of the run that holds objects' names, renamed, except the objects' own."""
-    renaming = edit.renaming
-    new.edges.mkdir()
-    for place in sorted(old.edges.glob("*/")):
-        name = renaming.words(edge_of_folder(place.name))
-        if new.edge(name).parent.exists():
-            raise UsageError(
-                f'Two edges would be named "{name}", one of them that of a dropped object. Choose '
-                f"another name, or delete {old.edge(name).parent}."
-            )
-        shutil.copytree(place, new.edge(name).parent)
-        for path in sorted(place.rglob("edge.json")):
-            copy = new.edge(name).parent / path.relative_to(place)
-            _rewrite(load_edge(path), copy, edit)
-        if new.rewards(name).exists():
-            _write_back(new.rewards(name), renaming.rewards(parse_json(new.rewards(name))))
+def _write_run(
+    old: RunFolder, new: RunFolder, renaming: Renaming, touched: set[str], has_new_player: bool
+) -> None:
+    """Copy every file of the run that holds objects' names, renamed, except the objects' own.
+
+    The verdicts on objects that the edit has `touched` are left out.
+    """
+    _write_edges(old, new, [edge_of_folder(p.name) for p in sorted(old.edges.glob("*/"))], renaming)
     if old.hypotheses.exists():
         verdicts, message = read_verdicts(old)
-        left = [v for v in verdicts if not edit.touched & ends(v.edge)]
-        left = [
-            replace(v, edge=renaming.words(v.edge), reason=renaming.words(v.reason)) for v in left
-        ]
-        write_verdicts(new, left, None if edit.moves_view else message and renaming.words(message))
+        left = [v for v in verdicts if not touched & {get_edge(v.edge)[0], *get_edge(v.edge)[1]}]
+        _write_verdicts(new, left, None if has_new_player else message, renaming)
     for path in (old.timeline, old.evaluation, old.pending):
         if path.exists():
             _write_back(new.path / path.name, renaming.edges_in(parse_json(path)))
@@ -195,11 +181,46 @@ def _write(old: RunFolder, new: RunFolder, edit: Edit) -> None:
     new.save()
 
 
-def _rewrite(edge: Edge, path: Path, edit: Edit) -> None:
-    """Save an edge under the new names. It is saved first, as older formats have other keys."""
-    edge.record = edit.record_of(edge)
-    save_edge(edge, path)
-    _write_back(path, edit.renaming.edge(parse_json(path)))
+def _write_copy(old: RunFolder, new: RunFolder, renamed: Mapping[str, str]) -> None:
+    """Copy the objects, the fresh edges and the verdicts, renamed, so that an edit can be undone.
+
+    If a name passes on from an object that the run has lost, that object takes a freed name.
+    """
+    objects, names = load_objects(old), dict(renamed)
+    edges = list(fresh_edges(old, objects))
+    if len({names.get(name, name) for name in objects.names}) < len(objects.names):
+        taken, freed = {*names.values()} - {*names}, {*names} - {*names.values()}
+        names |= zip(sorted(taken), sorted(freed), strict=True)
+    objects.rename(names)
+    objects.save(new.objects)
+    _write_edges(old, new, edges, Renaming(names))
+    _write_verdicts(new, *read_verdicts(old), Renaming(names))
+
+
+def _write_edges(old: RunFolder, new: RunFolder, names: list[str], renaming: Renaming) -> None:
+    new.edges.mkdir()
+    for old_name in names:
+        name = renaming.words(old_name)
+        source, target = old.edge(old_name).parent, new.edge(name).parent
+        if target.exists():
+            raise UsageError(
+                f'Two edges would be named "{name}", one of them that of a dropped object. Choose '
+                f"another name, or delete {old.edge(name).parent}."
+            )
+        shutil.copytree(source, target)
+        for path in sorted(target.rglob("edge.json")):
+            save_edge(load_edge(source / path.relative_to(target)), path)  # in today's format
+            _write_back(path, renaming.edge(parse_json(path)))
+        if new.rewards(name).exists():
+            _write_back(new.rewards(name), renaming.rewards(parse_json(new.rewards(name))))
+
+
+def _write_verdicts(
+    new: RunFolder, verdicts: list[Verdict], message: str | None, renaming: Renaming
+) -> None:
+    words = renaming.words
+    verdicts = [replace(v, edge=words(v.edge), reason=words(v.reason)) for v in verdicts]
+    write_verdicts(new, verdicts, message and words(message))
 
 
 def _write_back(path: Path, content: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ from optionchain.agents.commands import for_agents, in_turn
 from optionchain.commands.command import command
 from optionchain.commands.results import TrainingResult
 from optionchain.discovery.carrying import take_over, try_carried_edges
-from optionchain.discovery.contest import NO_EDGE, contested
+from optionchain.discovery.contest import Target, contested
 from optionchain.discovery.finding import perceive
 from optionchain.discovery.perception import Perception
 from optionchain.flags import TrainFocusFlags
@@ -22,7 +22,7 @@ def train_focus(flags: TrainFocusFlags) -> TrainingResult:
     """Find the objects and train their focus models; or check and refit those that the run has."""
     with starting(RunRequest.of(vars(flags))) as request, open_run(request, "train-focus") as run:
         perception = take_over(run)
-        with contested(run, NO_EDGE) as contest:
+        with contested(run, Target()) as contest:
             perception = prepare_objects(run, perception, 1, {})
             perception.review()
             has_role = run.folder.names[1] in perception.objects.names

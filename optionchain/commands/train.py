@@ -9,13 +9,11 @@ from optionchain.commands.focus import prepare_objects
 from optionchain.commands.results import RewardResult, TrainingResult
 from optionchain.discovery import build
 from optionchain.discovery.carrying import take_over
-from optionchain.discovery.comparison import EarlierChains
-from optionchain.discovery.contest import NO_EDGE, Contest, contested
+from optionchain.discovery.contest import Target, contested
 from optionchain.discovery.finding import perceive
 from optionchain.discovery.loop import Loop
 from optionchain.discovery.named_search import NamedSearch
 from optionchain.discovery.names import EdgeNames, is_cut_off
-from optionchain.discovery.perception import Perception
 from optionchain.discovery.plan import (
     EdgePlan,
     carried_over,
@@ -56,7 +54,7 @@ def _get_reward(request: RunRequest, train_edge: str | None, given: dict[str, An
         raise UsageError(f'The reward of "{name}" is the game\'s own: there is none to find.')
     with open_run(request, f"get-reward {name}") as run:
         perception = take_over(run)
-        with contested(run, NO_EDGE) as contest:
+        with contested(run, Target()) as contest:
             perception = prepare_objects(run, perception, known.roles_needed(name), given)
             search, loop = NamedSearch(run, perception, known), Loop(run, perception, contest)
             found = loop.find_named(search, name, plans, trains_below=False)
@@ -91,28 +89,21 @@ def _train_edge(
     plans = known.plans(name, carried_over(saved_edge(folder, name), given))
     if load_weights:
         plans = [_plan_to_go_on(folder, name, plans)]
-
-    def train(run: Run, perception: Perception | None, contest: Contest | None) -> None:
-        perception = prepare_objects(run, perception, known.roles_needed(name), given)
-        search = NamedSearch(run, perception, known)
-        old = search.ready.get(name)
-        is_made = old and any(plan.made(old) for plan in plans)
-        if old and is_made and run.resumed and old.record.env_steps > run.began_at:
-            say(f"{name} was trained before the interruption.")
-            checkpoints.finish(run.folder, name)
-        elif is_made and not _can_learn(run, name, plans[0]):
-            say(f"{name} is trained, and the budget is spent. Raise --max-steps to go on.")
-        else:
-            Loop(run, perception, contest).train_named(search, name, plans, load_weights)
-
+    learner = plans[0].config.optimizer_form if "optimizer_form" in given else None
     with open_run(request, f"train-edge {name} {sorted(given.items())} {load_weights}") as run:
         perception = take_over(run)
-        names_learner = "optimizer_form" in given and not load_weights
-        if names_learner and (earlier := EarlierChains(run)).had_other_learner(name, plans):
-            train(run, perception, None)
-            return TrainingResult.of(run, earlier.compare(name))
-        with contested(run, name, lambda edge: edge.name == name, load_weights) as contest:
-            train(run, perception, contest)
+        with contested(run, Target(name, learner, load_weights)) as contest:
+            perception = prepare_objects(run, perception, known.roles_needed(name), given)
+            search = NamedSearch(run, perception, known)
+            old = search.ready.get(name)
+            is_made = old and any(plan.made(old) for plan in plans)
+            if old and is_made and run.resumed and old.record.env_steps > run.began_at:
+                say(f"{name} was trained before the interruption.")
+                checkpoints.finish(run.folder, name)
+            elif is_made and not _can_learn(run, name, plans[0]):
+                say(f"{name} is trained, and the budget is spent. Raise --max-steps to go on.")
+            else:
+                Loop(run, perception, contest).train_named(search, name, plans, load_weights)
         return TrainingResult.of(run, contest.comparison if contest else None)
 
 

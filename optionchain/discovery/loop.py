@@ -121,7 +121,7 @@ class Loop:
         """Train an edge's options and measure them, unless the run has them. Nothing is saved."""
         run, perception, plan = self._run, self._perception, proposal.plan
         if self._contest:
-            self._contest.before_training()
+            self._contest.before_training(proposal.hypothesis.name)
         if edge := proposal.trained:
             return build.open_task(run, perception, edge, edge.record.config)
         steps = run.ledger.remaining
@@ -163,7 +163,7 @@ class Loop:
         """
         run, perception = self._run, self._perception
         if self._contest:
-            self._contest.before_training()
+            self._contest.before_training(hypothesis.name)
         steps = run.ledger.remaining
         with build.training(run, perception, plan, hypothesis, steps, load_weights) as task:
             if not build.has_learned(task):

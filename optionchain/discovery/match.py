@@ -7,7 +7,7 @@ from. Steps are then held back for the games of the new edge.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -17,7 +17,7 @@ from options.edge import Agent, Edge
 from options.play.executor import Executor, Runner, TrackedGame
 from rollouts.envs.environments import MAX_GAME_STEPS
 from rollouts.envs.game import Game
-from rollouts.storage.keys import key
+from rollouts.storage.keys import key, restored
 
 MIN_GAMES, ENOUGH_GAMES = 2, 10
 """The least number of games for each side, and the most for the old edge."""
@@ -41,6 +41,10 @@ def _read_games(rows: list[list[float]]) -> tuple[Played, ...]:
     return tuple(Played(*row) for row in rows)
 
 
+def _read_matches(content: dict[str, Any]) -> dict[str, "Match"]:
+    return {name: restored(Match, match) for name, match in content.items()}
+
+
 @dataclass
 class Match:
     """The games of an old edge and of a new one. Step counts are those of the run's ledger."""
@@ -55,6 +59,8 @@ class Match:
     """The identity of the edge that has played the `new` games."""
     ends_at: int = key("ends_at", 0)
     """The count at which those games stop."""
+    namesakes: dict[str, "Match"] = key("namesakes", dict, _read_matches)
+    """The `old` games of any agent below the top whose name the new one takes, by that name."""
 
     @property
     def steps(self) -> int:

@@ -237,9 +237,9 @@ def open_run(request: RunRequest, job: str, taken_elsewhere: int = 0) -> Iterato
 
 def drop_draft(folder: RunFolder) -> None:
     """Remove what another command was training when it was interrupted. Its steps stay."""
-    if (folder.draft / folder.edges.name).exists():
+    if folder.draft.edges.exists():
         say("An interrupted training is dropped. Its steps stay, and can be learned from again.")
-    shutil.rmtree(folder.draft, ignore_errors=True)
+    shutil.rmtree(folder.draft.stages, ignore_errors=True)
 
 
 def _open_others(run: Run, stack: ExitStack) -> None:

@@ -35,6 +35,8 @@ TRAINING = "training"
 """The folder, in an edge's, that holds its checkpoint."""
 LATEST = "latest"
 """The folder, in an edge's, for its newest training, if that did not take the edge's place."""
+EDITED = "edited"
+"""The folder, in a run's, for its objects and edges as they were before each edit."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,8 @@ class RunFolder:
     """The methods by which `discover_chain` has worked on the run. The last one is in force."""
     net_params: dict[str, Any] | None = None
     """The layers of the run's focus models, if the user gave them."""
+    subfolder: str = ""
+    """Where the objects, the edges and the verdicts lie, if these are a copy of the run's own."""
 
     @classmethod
     def open(cls, folder: PathLike) -> "RunFolder":
@@ -197,13 +201,22 @@ class RunFolder:
         return self.path / "transfer.json"
 
     @property
-    def draft(self) -> Path:
-        return self.path / "draft"
+    def draft(self) -> "RunFolder":
+        """The copy in which a command trains while the run plays as before."""
+        return replace(self, subfolder="draft")
+
+    @property
+    def edited(self) -> list["RunFolder"]:
+        """The copies that were made before each edit of the objects, the oldest first."""
+        return [self.before_edit(int(p.name)) for p in sorted(self.path.glob(f"{EDITED}/[0-9]*"))]
+
+    def before_edit(self, number: int) -> "RunFolder":
+        return replace(self, subfolder=f"{EDITED}/{number:04}")
 
     @property
     def stages(self) -> Path:
         """The folder that holds the objects, the edges and the verdicts on them."""
-        return self.path
+        return self.path / self.subfolder
 
     @property
     def objects(self) -> Path:
@@ -234,7 +247,8 @@ class RunFolder:
         files = (
             *(self.path / RUN_FILE, self.ledger, self.settings, self.imports, self.pending),
             *(self.timeline, self.student, self.hypotheses, self.evaluation, self.transfer),
-            *(self.rollouts, self.objects.parent, self.edges, self.versions, self.draft),
+            *(self.rollouts, self.objects.parent, self.edges, self.versions, self.draft.stages),
+            self.path / EDITED,
         )
         return is_within(path, *files)
 
