@@ -2,8 +2,7 @@
 
 import os
 import re
-import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,15 +10,14 @@ from pathlib import Path
 
 import cloudpickle
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec
 
 from optionchain.run.display import say
 from optionchain.sweeps.pair import Environment
 from optionchain.sweeps.process import in_new_process
 from optionchain.sweeps.sample import Sample, sample, sample_alone
-from optionchain.sweeps.user_code import SCRIPT, UserCode, file_digest, specs_of
+from optionchain.sweeps.user_code import UserCode, file_digest, specs_of
 from rollouts.envs.environments import EnvSettings
-from rollouts.envs.recipe import EnvRecipe
+from rollouts.envs.recipe import SCRIPT, EnvRecipe
 from rollouts.storage.keywords import by_name
 from rollouts.supplied import INFO
 from rollouts.util.digests import digest_of
@@ -38,7 +36,8 @@ def prepare(settings: EnvSettings, plugins: Sequence[str]) -> Environment:
     env_id, in_order = settings.env_id, replace(settings, kwargs=by_name(settings.kwargs))
     title, files = masked(in_order.title), _named_files(settings.kwargs)
     is_registered_by_import = env_id.rpartition(":")[0] not in ("", *SCRIPT)
-    recipe = _recipe(settings, [] if is_registered_by_import else specs_of(env_id), plugins)
+    specs = [] if is_registered_by_import else specs_of(env_id)
+    recipe = EnvRecipe.with_specs(settings, specs, plugins)
     is_ours = all(str(spec.entry_point).startswith(_OUR_MODULES) for spec in recipe.specs)
     is_plain = not recipe.defined and settings.objects in (None, INFO)
     if env_id.startswith(BUILT_IN) and is_ours and is_plain:
@@ -77,7 +76,7 @@ def _sampled_twice(
     If there is none, the pickle is None, and the samples are taken in this process.
     """
     # If it cannot be made alone, it may be built on another id that the script has registered.
-    with_others = _recipe(alone.settings, gym.registry.values(), plugins)
+    with_others = EnvRecipe.with_specs(alone.settings, gym.registry.values(), plugins)
     for recipe in alone, with_others:
         try:
             pickled = cloudpickle.dumps(recipe)
@@ -116,15 +115,3 @@ def _named_files(keywords: str) -> set[tuple[Path, int]]:
 def _is_data(path: Path) -> bool:
     is_system = path.as_posix().startswith(("/proc/", "/sys/")) or "__pycache__" in path.parts
     return not is_system and path.is_file() and os.access(path, os.R_OK)
-
-
-def _recipe(settings: EnvSettings, specs: Iterable[EnvSpec], plugins: Sequence[str]) -> EnvRecipe:
-    """Make a recipe with these registrations, and the script's definitions that they name."""
-    specs = tuple(specs)
-    script = vars(sys.modules["__main__"])
-    defined = {}
-    for part in settings.env_id, *plugins, *(str(spec.entry_point) for spec in specs):
-        module, _, name = part.partition(":")
-        if module in SCRIPT and (outermost := name.partition(".")[0]) in script:
-            defined[outermost] = script[outermost]
-    return EnvRecipe(settings, specs, defined)

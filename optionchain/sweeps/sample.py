@@ -14,12 +14,13 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from optionchain.sweeps.user_code import PACKAGES, SCRIPT, is_installed
+from optionchain.sweeps.user_code import PACKAGES, is_installed
 from rollouts.envs.collector import collect, random_policy
 from rollouts.envs.environments import EnvSettings, make_env
 from rollouts.envs.game import Game
 from rollouts.envs.joint import JointGame
 from rollouts.envs.layouts import layers_of
+from rollouts.envs.recipe import SCRIPT
 from rollouts.util.digests import ValueReader, digest_of
 
 STEPS = 1000

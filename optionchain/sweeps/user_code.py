@@ -22,11 +22,10 @@ from typing import Any
 
 import gymnasium as gym
 
+from rollouts.envs.recipe import SCRIPT
 from rollouts.util.digests import ValueReader, digest_of, names_used
 from rollouts.util.trust import find_module
 
-SCRIPT = ("__main__", "__mp_main__")
-"""The calling script's names as a module. `multiprocessing` gives it the second."""
 PACKAGES = ("changepoint", "object_recognition", "optionchain", "options", "rewards", "rollouts")
 LIBRARIES = (
     *("ale_py", "cmaes", "cv2", "gymnasium", "numba", "numpy", "sb3_contrib", "scipy", "sklearn"),

@@ -1,9 +1,8 @@
 """Making an environment in another process, which has not run the user's script."""
 
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from pkgutil import resolve_name
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
@@ -11,6 +10,8 @@ from gymnasium.envs.registration import EnvSpec
 
 from rollouts.envs.environments import EnvSettings, make_env
 
+SCRIPT = ("__main__", "__mp_main__")
+"""The calling script's names as a module. `multiprocessing` gives it the second."""
 _LIBRARIES = ("gymnasium.", "ale_py.", "rollouts.")
 
 
@@ -20,24 +21,33 @@ class EnvRecipe:
 
     settings: EnvSettings
     specs: tuple[EnvSpec, ...]
-    """Everything that the script has registered, since the environment may make any of it."""
+    """The registrations that the environment may need."""
     defined: dict[str, Callable[..., Any]]
-    """The script's own function for the environment, and its own detector, by name."""
+    """The script's own definitions that those or the settings name, by name."""
 
     @classmethod
     def of(cls, settings: EnvSettings) -> "EnvRecipe":
-        parts = (settings.env_id, settings.objects or "")
-        names = [part.removeprefix("__main__:") for part in parts if part.startswith("__main__:")]
-        script = vars(sys.modules["__main__"])
-        defined = {name: script[name] for name in names if name in script}
+        """Make a recipe with all that the script has registered, since it may use any of that."""
         module, _, name = settings.env_id.rpartition(":")
-        if settings.is_atari or module not in ("", "__main__"):  # any process can import those
-            return cls(settings, (), defined)
+        if settings.is_atari or module not in ("", *SCRIPT):  # any process can import those
+            return cls.with_specs(settings, ())
         specs = [
-            _by_value(spec)
+            spec
             for spec in gym.registry.values()
             if spec.id.startswith(name) or not str(spec.entry_point).startswith(_LIBRARIES)
         ]
+        return cls.with_specs(settings, specs)
+
+    @classmethod
+    def with_specs(
+        cls, settings: EnvSettings, specs: Collection[EnvSpec], plugins: Sequence[str] = ()
+    ) -> "EnvRecipe":
+        """Make a recipe with these registrations. The script's `plugins` are sent along."""
+        script, defined = vars(sys.modules["__main__"]), {}
+        for part in settings.env_id, settings.objects, *plugins, *(s.entry_point for s in specs):
+            module, _, name = str(part).partition(":")
+            if module in SCRIPT and (outermost := name.partition(".")[0]) in script:
+                defined[outermost] = script[outermost]
         return cls(settings, tuple(specs), defined)
 
     def make(self) -> gym.Env:
@@ -47,9 +57,3 @@ class EnvRecipe:
     def register(self) -> None:
         gym.registry.update({spec.id: spec for spec in self.specs})
         vars(sys.modules["__main__"]).update(self.defined)
-
-
-def _by_value(spec: EnvSpec) -> EnvSpec:
-    if str(spec.entry_point).startswith("__main__:"):
-        return replace(spec, entry_point=resolve_name(str(spec.entry_point)))
-    return spec

@@ -4,13 +4,10 @@ numba builds the constants and the callees of a function into its machine code, 
 notices only edits to that function's file. The cache here is keyed by all that the code holds.
 """
 
-import hashlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from enum import EnumType
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
 from typing import Any, cast
 
 import numba
@@ -18,11 +15,13 @@ import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.extending import is_jitted
 
+from rollouts.util.digests import ValueReader, digest_of
+
 KEPT_VERSIONS = 4
 """The versions of one function that stay on disk. Older ones are deleted."""
 _FASTMATH = {"contract", "reassoc"}
 """Lets sums be fused and reordered. Infinities and NaN keep their meaning."""
-_LIBRARIES = ("numpy", "numba")
+_LIBRARIES = ("numpy", "numba", *sys.stdlib_module_names)
 """Libraries whose functions are identified by name and release, so that their code is not read."""
 
 
@@ -77,64 +76,23 @@ class _Cache(FunctionCache):
                 path.unlink(missing_ok=True)
 
 
-def _version(function: Any, callers: tuple[Any, ...] = ()) -> str:
-    """A digest of a Python function's code, and of all that the code refers to at this moment.
-
-    `callers` are the functions and modules through which it was reached, and end any recursion.
-    """
-    callers, names = (*callers, function), sorted(set(_names_in(function.__code__)))
-    parts = (
-        (sys.version, numba.__version__, np.__version__, *sorted(_FASTMATH)),
-        function.__code__,
-        function.__defaults__,
-        tuple(cell.cell_contents for cell in function.__closure__ or ()),
-        _entries(function.__globals__, names),
-    )
-    return hashlib.sha256(_describe(parts, names, callers).encode()).hexdigest()[:16]
+def _version(function: Any) -> str:
+    """A digest of a Python function's code, and of all that the code refers to at this moment."""
+    releases = sys.version, numba.__version__, np.__version__, sorted(_FASTMATH)
+    return digest_of([releases, _Reader(function).describe(function)])
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
-    """The names of the globals and attributes that some code, or a function within it, reads."""
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_in(constant)
+class _Reader(ValueReader):
+    """Reads one function, and takes each compiled function that it calls by its versions."""
 
+    def __init__(self, function: Any) -> None:
+        super().__init__(lambda module: module.partition(".")[0] not in _LIBRARIES)
+        self._function = function
 
-def _entries(namespace: dict[str, Any], names: list[str]) -> tuple[tuple[str, Any], ...]:
-    return tuple((name, namespace[name]) for name in names if name in namespace)
-
-
-def _describe(value: Any, names: list[str], callers: tuple[Any, ...]) -> str:
-    """Text that changes whenever a value that compiled code uses does, and is the same in every
-    process. Of a module, only the attributes among `names` count."""
-    if any(value is caller for caller in callers):
-        return str(value.__name__)
-    if is_jitted(value):
-        function, cache = value.py_func, cast(Any, value)._cache
-        if function in callers:
-            return function.__name__
+    def parts(self, value: Any) -> Iterable[object]:
+        if not is_jitted(value) or value.py_func is self._function:
+            return super().parts(value)
         # A callee that was compiled before a constant was patched goes on with the old value.
-        in_use: set[str] = getattr(cache, "versions_in_use", set())
-        return repr(sorted({_version(function, callers), *in_use}))
-    if isinstance(value, FunctionType):
-        if value.__module__.partition(".")[0] in _LIBRARIES:
-            return f"{value.__module__}.{value.__qualname__}"
-        return _version(value, callers)
-    if isinstance(value, ModuleType):
-        if value.__name__.partition(".")[0] in _LIBRARIES:
-            return value.__name__
-        return _describe(_entries(vars(value), names), names, (*callers, value))
-    if isinstance(value, CodeType):
-        parts = value.co_code, value.co_consts, value.co_names, value.co_varnames
-        return _describe((*parts, value.co_exceptiontable), names, callers)
-    if isinstance(value, np.ndarray | np.generic):  # whose repr leaves out digits and entries
-        return f"{value.dtype!r} {value.shape} {hashlib.sha256(value.tobytes()).hexdigest()}"
-    if isinstance(value, EnumType):
-        return repr(list(value))
-    if isinstance(value, frozenset):
-        return repr(sorted(map(repr, value)))
-    fields = getattr(value, "_fields", ()), getattr(value, "_field_defaults", {})  # a named tuple's
-    if isinstance(value, tuple):
-        return f"{fields} ({', '.join(_describe(item, names, callers) for item in value)})"
-    return f"{fields} {value!r}"
+        return sorted(
+            {_version(value.py_func), *getattr(vars(value)["_cache"], "versions_in_use", ())}
+        )
