@@ -134,6 +134,17 @@ class Tracker:
     def _player_size(self) -> tuple[int, int]:
         return self.objects.measured_sizes[self._player] if self._player else (0, 0)
 
+    def see_again(self, tracks: Tracks, name: str, steps: np.ndarray, rollouts: Rollouts) -> Tracks:
+        """Find a `focused` object anew in some `steps` of the tracks. A player's surroundings move
+        with it, and `relabel` must then remake the rest of the scenes."""
+        detector, path = self.objects.tracker([name]).singles, tracks.path(name)
+        for step, frame in zip(steps, rollouts.frames_at(steps), strict=True):
+            (path[step],) = detector.see(frame)
+            if name == self._player and not np.isnan(path[step, 0]):
+                assert self._instances and tracks.scenes
+                self._instances.sample_around(frame, path[step], tracks.scenes.surroundings[step])
+        return _with_sightings(tracks, [self.names.index(name)], path[:, None])
+
     def relabel(self, tracks: Tracks, log: InstanceLog, last_frame: np.ndarray) -> Tracks:
         """Remake this tracker's tracks, as the classes of its last `refresh` would have made them.
 
@@ -154,11 +165,10 @@ class Tracker:
                         self._reset_numbers()
                     numbered.append(self._numbering(instances))
         if numbered:
-            sightings = np.where(tracks.attributes[..., None] != 0, tracks.positions, np.nan)
             stop = len(self.names) - sum(len(grid.places) for grid in self._grids)
-            sightings[:, stop - len(numbered[0]) : stop] = numbered
-            anew = Tracks.from_sightings(self.names, sightings, tracks.actions, tracks.starts)
-            tracks = replace(tracks, positions=anew.positions, attributes=anew.attributes)
+            tracks = _with_sightings(
+                tracks, range(stop - len(numbered[0]), stop), np.array(numbered)
+            )
         if tracks.scenes:
             tracks = replace(tracks, scenes=replace(tracks.scenes, instances=kept))
         return tracks
@@ -210,3 +220,11 @@ class Tracker:
         scenes = [one.scene for one in seen if one.scene]
         tracks = Tracks.from_sightings(self.names, positions, actions, starts)
         return replace(tracks, scenes=Scenes.joined(scenes) if scenes else None)
+
+
+def _with_sightings(tracks: Tracks, columns: Sequence[int], found: np.ndarray) -> Tracks:
+    """Replace some objects in tracks by (N, columns, 2) positions, which are NaN where absent."""
+    sightings = np.where(tracks.attributes[..., None] != 0, tracks.positions, np.nan)
+    sightings[:, columns] = found
+    anew = Tracks.from_sightings(tracks.names, sightings, tracks.actions, tracks.starts)
+    return replace(tracks, positions=anew.positions, attributes=anew.attributes)

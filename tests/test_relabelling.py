@@ -140,6 +140,38 @@ def test_scenes_around_a_player_follow_a_review(tmp_path, monkeypatch, is_long):
         check_reviews(run, perceive(run), ["Paddle"])
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("scenes", [False, True])
+def test_a_long_run_sees_again_the_steps_that_a_refitted_model_had_missed(
+    tmp_path, monkeypatch, scenes
+):
+    monkeypatch.setattr(perception_module, "MAX_STEPS_SEEN_AGAIN", 250)
+    quick = request(tmp_path)
+    quick = replace(quick, set=(*quick.set, "focus.rounds=2", "focus.minor_rounds=1"))
+    with open_run(quick, "tests") as run:
+        perception = perceive(run)
+        perception.follow(["Paddle"], scenes)
+        play(run, perception, 10)
+        perception.tracks()
+        biases = list(perception.objects.models["Paddle"].net.parameters())[-1].data
+        good = biases.clone()
+        biases[0] -= 1000  # so the model finds nothing
+        perception._tracker.refresh()
+        play(run, perception, 100)
+        assert not perception.tracks().attribute("Paddle")[-99:].any()
+
+        def refit(*given):
+            biases.copy_(good)
+            return ["Paddle"]
+
+        monkeypatch.setattr(FocusTrainer, "review", refit)
+        perception.review()
+        assert perception.tracks().attribute("Paddle")[-99:].all()
+        play(run, perception, 20)
+        if scenes:
+            assert_as_if_tracked_again(perception, ["Paddle"])
+
+
 def test_the_log_gives_back_what_was_last_put_for_each_step():
     def numbered(step, identity):
         instances = np.zeros(step % 3, INSTANCE)

@@ -74,6 +74,11 @@ class SceneDetector:
         scene.camera[0] = tracker.camera
         return scene
 
+    def sample_around(self, frame: np.ndarray, position: np.ndarray, cells: np.ndarray) -> None:
+        """Fill a scene's surroundings with those of a (2,) position in a frame."""
+        anchor = make_instances(1, row=position[0], col=position[1])[0]
+        _sample_surroundings(packed(frame), anchor, self._catalogue.palette, cells)
+
     def replay(
         self,
         log: InstanceLog,

@@ -23,8 +23,8 @@ from rollouts.supplied import Supplied
 from rollouts.tracks import Tracks
 
 MAX_STEPS_SEEN_AGAIN = 10_000
-"""When a focus model changes, the scenes of a run of up to so many steps are made again from the
-frames. That would take a sixth of a longer run's time, so its scenes only get new labels."""
+"""The most frames that are looked at again when a focus model changes. A longer run's scenes are
+not made anew, which would take a sixth of its time: only the steps that the model doubted are."""
 
 
 class _NextFrame(NamedTuple):
@@ -80,6 +80,8 @@ class Perception:
         self._doubts: list[list[bool]] = []
         self._seen: dict[int, tuple[Sighting, list[bool]]] = {}
         self._log = InstanceLog()
+        self._seen_again: dict[str, int] = {}
+        """For each object, the number of steps whose doubtful ones have been looked at again."""
 
     def follow_scenes(self) -> None:
         assert self._followed
@@ -139,7 +141,7 @@ class Perception:
     def review(self) -> None:
         """Survey the steps since the last review: name new classes, and refit models that erred.
 
-        The tracks so far then get the labels that tracking them again would give.
+        The tracks so far then get the new labels, and the corrections of the refitted models.
         """
         start, singles = self._reviewed, self._tracker.focused
         tracks, rollouts = self.tracks()[start:], self.rollouts()
@@ -162,18 +164,35 @@ class Perception:
             say(f"New play showed something new: refitted the focus on {', '.join(refitted)}.")
         self.objects.save(self._run.folder.objects)
         self._tracker.refresh()
-        has_new_focus = bool(refitted) or preferences != self._preferences()
-        if tracks.scenes and has_new_focus and self._reviewed <= MAX_STEPS_SEEN_AGAIN:
+        changed = [n for n in singles if n in refitted or preferences[n] != self._preferences()[n]]
+        if tracks.scenes and changed and self._reviewed <= MAX_STEPS_SEEN_AGAIN:
             self._track_again()
-        elif self._tracker.labels_instances and catalogue.classifier.differs_from(known[1]):
+            return
+        for name in changed:
+            self._see_doubtful_steps(name)
+        has_new_labels = catalogue.classifier.differs_from(known[1])
+        if self._tracker.labels_instances and (changed or has_new_labels):
             last_frame = next(rollouts.frames(len(rollouts) - 1))
             self._tracks = self._tracker.relabel(self._tracks, self._log, last_frame)
             self._return_to_game()
 
-    def _preferences(self) -> list[list[float]]:
+    def _see_doubtful_steps(self, name: str) -> None:
+        """Look again for an object where its model, before it changed, found nothing or two things.
+
+        Nearly all that a refit corrects lies in those steps. Each is looked at again only once.
+        """
+        first, column = self._seen_again.get(name, 0), self._tracker.focused.index(name)
+        self._seen_again[name] = len(self._tracks)
+        is_absent = self._tracks.attribute(name)[first:] == 0
+        is_doubtful = is_absent | np.array(self._doubts[first:], bool)[:, column]
+        steps = first + np.flatnonzero(is_doubtful)[-MAX_STEPS_SEEN_AGAIN:]
+        if len(steps) and not self.is_fixed:
+            self._tracks = self._tracker.see_again(self._tracks, name, steps, self.rollouts())
+
+    def _preferences(self) -> dict[str, list[float]]:
         """Where each focus model that is in use prefers to find its object. A review may widen
         that, even if it refits nothing."""
-        return [self.objects.models[name].preference.tolist() for name in self._tracker.focused]
+        return {n: self.objects.models[n].preference.tolist() for n in self._tracker.focused}
 
     def _track_again(self) -> None:
         """Track every step from its frame, as a resumed run does."""
