@@ -77,8 +77,10 @@ def opened(folder: AgentsFolder, request: RunRequest) -> Iterator[None]:
 def _make(folder: AgentsFolder, request: RunRequest, is_new: bool) -> None:
     """Make each agent's folder. `run.json` is written last, so an interruption redoes this."""
     for agent in folder.agents:
-        single = start_from_run(agent_request(request, folder, agent))
-        if is_new and not request.from_run:
+        single = agent_request(request, folder, agent)
+        if request.from_run:
+            start_from_run(single)
+        elif is_new:
             with make_env(env := replace(folder.env, agent=agent)) as made:
                 spaces = Spaces.of(made)
             RunFolder(single.path, env, spaces, request.role_names, request.seed).save()

@@ -8,14 +8,13 @@ from typing import Any
 from optionchain.agents.folders import agent_request
 from optionchain.agents.turns import Turns
 from optionchain.discovery import build
-from optionchain.discovery.carrying import take_over, try_carried_edges
 from optionchain.discovery.comparison import Comparison
-from optionchain.discovery.contest import WHOLE_CHAIN, Contest, Target, contested
+from optionchain.discovery.contest import WHOLE_CHAIN, Contest, Target
 from optionchain.discovery.drafts import edges_of
 from optionchain.discovery.finding import perceive
-from optionchain.discovery.loop import Loop
 from optionchain.discovery.names import EdgeNames, is_cut_off
 from optionchain.discovery.open_search import OpenSearch
+from optionchain.discovery.opening import training
 from optionchain.discovery.plan import EdgePlan, carried_over, edge_flags
 from optionchain.run.configuration import Configuration
 from optionchain.run.display import say
@@ -58,12 +57,12 @@ def train_jointly(
     turns: Turns,
     keywords: Mapping[str, Any],
     config: EdgeConfig,
-) -> dict[str, dict[str, Any]]:
+) -> dict[str, dict[str, Any] | None]:
     """Train every agent's edge into `Reward` at once, after discovery has found the edges below.
 
     Returns how the new edges did beside any old ones, by agent.
     """
-    comparisons: dict[str, Comparison] = {}
+    runs: dict[str, Run] = {}
     name, agents = _named_edge(folder, keywords), folder.agents
     tail = get_edge(name)[1][-1] if name else ACTION if keywords.get("no_options") else None
     first = agent_request(request, folder, agents[0])
@@ -80,13 +79,13 @@ def train_jointly(
                 for agent, other in list(runs.items())[1:]:
                     other.request = agent_request(request, folder, agent)
                     other.others = [one for one in runs.values() if one is not other]
-                comparisons = _replace_tops(folder, runs, plan, tail, target)
+                _replace_tops(folder, runs, plan, tail, target)
         elif turn >= turns.finished:
             say(f"The turn of {agents[turn]}, up to step {cap:,}.")
             turn_request = replace(agent_request(request, folder, agents[turn]), max_steps=cap)
             with open_run(turn_request, "discover the lower edges") as run:
                 _discover_below(run, tail, lower)
-    return {agent: comparison.to_json() for agent, comparison in comparisons.items()}
+    return {agent: one.comparison for agent, one in runs.items()}
 
 
 def _named_edge(folder: AgentsFolder, keywords: Mapping[str, Any]) -> str | None:
@@ -105,19 +104,15 @@ def _named_edge(folder: AgentsFolder, keywords: Mapping[str, Any]) -> str | None
 
 def _discover_below(run: Run, tail: str | None, config: EdgeConfig) -> None:
     run.begin_discovery()
-    perception = take_over(run)
-    with contested(run, Target()) as contest:
-        perception = try_carried_edges(run, perception)
-        perception = perception or perceive(run, roles=0, hope_for_contact=True)
-        heads = [edge.head for edge in edges_of(run.folder).values()]
-        if tail not in (ACTION, *heads):
-            Loop(run, perception, contest).grow(OpenSearch(run, perception, config))
+    with training(run, Target(), 0, {}, hope_for_contact=True) as (perception, loop):
+        if tail not in (ACTION, *(edge.head for edge in edges_of(run.folder).values())):
+            loop.grow(OpenSearch(run, perception, config))
 
 
 def _replace_tops(
     folder: AgentsFolder, runs: dict[str, Run], plan: EdgePlan, tail: str | None, target: Target
-) -> dict[str, Comparison]:
-    """Train the edges into `Reward` in a contest for each agent. Returns how they did, by agent.
+) -> None:
+    """Train the edges into `Reward` in a contest for each agent.
 
     Partners have learned to play together, so they are replaced together or not at all. The first
     of a team plays its match, beside its old and then its new partners, against the old opponents.
@@ -144,7 +139,6 @@ def _replace_tops(
             comparisons |= dict.fromkeys(team, comparison)
     for agent, contest in reversed(contests.items()):
         contest.conclude(comparisons.get(agent))
-    return comparisons
 
 
 def _train_tops(runs: dict[str, Run], plan: EdgePlan, tail: str | None, load_weights: bool) -> None:

@@ -5,16 +5,12 @@ from dataclasses import replace
 
 from optionchain.agents.commands import for_agents, in_rounds
 from optionchain.commands.command import command
-from optionchain.commands.focus import prepare_objects
 from optionchain.commands.results import TrainingResult
 from optionchain.defaults import DISCOVERY_STEPS
-from optionchain.discovery.carrying import take_over
-from optionchain.discovery.contest import WHOLE_CHAIN, Target, contested
-from optionchain.discovery.loop import Loop
+from optionchain.discovery.contest import WHOLE_CHAIN, Target
 from optionchain.discovery.open_search import OpenSearch
-from optionchain.discovery.plan import (
-    discovery_plans,
-)
+from optionchain.discovery.opening import training
+from optionchain.discovery.plan import discovery_plans
 from optionchain.discovery.verdicts import write_verdicts
 from optionchain.flags import DiscoverChainFlags
 from optionchain.run.configuration import Configuration
@@ -69,16 +65,13 @@ def _discover_chain(request: RunRequest) -> TrainingResult:
 
     with open_run(request, job) as run:
         run.begin_discovery()
-        perception = take_over(run)
-        with contested(run, Target(WHOLE_CHAIN, replaces=replaces)) as contest:
-            try:
-                perception = prepare_objects(run, perception, 0, given, hope_for_contact=True)
-            except NotFound as error:
-                write_verdicts(run.folder, [], str(error))
-            else:
-                search = OpenSearch(run, perception, config, not discovery.no_options)
-                Loop(run, perception, contest).discover(search)
-        return TrainingResult.of(run, contest.comparison if contest else None)
+        target = Target(WHOLE_CHAIN, replaces=replaces)
+        try:
+            with training(run, target, 0, given, hope_for_contact=True) as (perception, loop):
+                loop.discover(OpenSearch(run, perception, config, not discovery.no_options))
+        except NotFound as error:
+            write_verdicts(run.folder, [], str(error))
+        return TrainingResult.of(run)
 
 
 def _discovery(request: RunRequest, folder: RunFolder | None) -> Discovery:

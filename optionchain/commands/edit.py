@@ -25,7 +25,7 @@ from options.storage import fresh_edges, load_edge, load_objects, save_edge
 from rollouts.edges import edge_of_folder, get_edge, group_name, numbered_names
 from rollouts.errors import UsageError
 from rollouts.storage.files import parse_json, write_json
-from rollouts.storage.journal import editing
+from rollouts.storage.journal import EDIT, committing
 from rollouts.storage.run_folder import RunFolder
 
 
@@ -86,7 +86,7 @@ def edit_objects(flags: EditObjectsFlags) -> EditResult:
         corrections.rename(renamed)
         renaming, back = Renaming(renamed), list[str]()
         drop_draft(folder)  # it has the objects as they were
-        with editing(folder.path) as path:
+        with committing(folder.path / EDIT) as path:
             new = replace(folder, path=path, names=_renamed_roles(roles, renamed, found))
             _write_run(folder, new, renaming, {*dropped, *chain(*merged)}, bool(player))
             found.save(new.objects)

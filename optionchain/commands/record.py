@@ -32,8 +32,8 @@ from rollouts.formats.hype import TruePositions
 from rollouts.formats.minari import check_installed, dataset_id
 from rollouts.formats.recording import PENDING, Recording, check_free
 from rollouts.formats.writers import format_named
+from rollouts.storage import journal
 from rollouts.storage.agents_folder import AgentsFolder, file_name
-from rollouts.storage.journal import finish_adding_steps
 from rollouts.storage.keys import stored
 from rollouts.storage.run_folder import RunFolder
 
@@ -106,7 +106,7 @@ def record_rollouts(flags: RecordRolloutsFlags) -> RecordingResult:
     with ExitStack() as stack:
         for player in players.values():
             stack.enter_context(locked(player.out, "--out"))
-        finish_adding_steps(out)
+        journal.finish(out / journal.STEPS)
         finished = _finished(players)
         unfinished = {name: player for name, player in players.items() if name not in finished}
         for player in unfinished.values():

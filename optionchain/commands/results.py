@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from object_recognition.objects import Objects
-from optionchain.discovery.comparison import Comparison
 from optionchain.discovery.verdicts import read_verdicts
 from optionchain.run.run import Run
 from optionchain.run.saved import saved_objects
@@ -58,29 +57,25 @@ class TrainingResult(ByAgent):
     """If the command trained a rival to an edge that the run had: both figures, and which stays."""
 
     @classmethod
-    def of(cls, run: Run, comparison: Comparison | None = None) -> "TrainingResult":
+    def of(cls, run: Run) -> "TrainingResult":
         seconds = round(time.perf_counter() - run.started, 1)
-        result = cls._of(run.folder, saved_objects(run.folder), run.ledger.spent, seconds)
-        return replace(result, comparison=comparison.to_json()) if comparison else result
+        result = cls.read(run.folder)
+        return replace(
+            result, env_steps=run.ledger.spent, seconds=seconds, comparison=run.comparison
+        )
 
     @classmethod
     def read(cls, folder: RunFolder) -> "TrainingResult":
-        """Read the result from the folder of a run that is not open."""
+        """Read what a run folder holds, as a result that took no time."""
         objects = saved_objects(folder)
-        return cls._of(folder, objects, StepLedger(folder.ledger).spent, 0.0)
-
-    @classmethod
-    def _of(
-        cls, folder: RunFolder, objects: Objects | None, env_steps: int, seconds: float
-    ) -> "TrainingResult":
         edges = fresh_edges(folder, objects) if objects else {}
         verdicts, message = read_verdicts(folder)
         transfer = Transfer.read(folder)
         return cls(
             str(folder.path),
             folder.env.env_id,
-            env_steps,
-            seconds,
+            StepLedger(folder.ledger).spent,
+            0.0,
             _objects(objects) if objects else {},
             {name: description(objects, name) for name in objects.names} if objects else {},
             objects.catalogue.dropped() if objects and objects.catalogue else [],

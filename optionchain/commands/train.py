@@ -5,21 +5,14 @@ from typing import Any
 
 from optionchain.agents.commands import for_agents, in_turn
 from optionchain.commands.command import command
-from optionchain.commands.focus import prepare_objects
 from optionchain.commands.results import RewardResult, TrainingResult
 from optionchain.discovery import build
-from optionchain.discovery.carrying import take_over
-from optionchain.discovery.contest import Target, contested
+from optionchain.discovery.contest import Target
 from optionchain.discovery.finding import perceive
-from optionchain.discovery.loop import Loop
 from optionchain.discovery.named_search import NamedSearch
 from optionchain.discovery.names import EdgeNames, is_cut_off
-from optionchain.discovery.plan import (
-    EdgePlan,
-    carried_over,
-    check_edge_flags,
-    edge_flags,
-)
+from optionchain.discovery.opening import training
+from optionchain.discovery.plan import EdgePlan, carried_over, check_edge_flags, edge_flags
 from optionchain.flags import GetRewardFlags, TrainEdgeFlags
 from optionchain.run import checkpoints
 from optionchain.run.configuration import Configuration
@@ -42,8 +35,7 @@ def get_reward(flags: GetRewardFlags) -> RewardResult:
     """Find an edge's modes and write its rewards. Options that are trained already keep theirs."""
     request, given = RunRequest.of(vars(flags)), edge_flags(vars(flags))
     with starting(request) as request:
-        request = _with_names(request, flags.train_edge, given)
-        return _get_reward(request, flags.train_edge, given)
+        return _get_reward(_with_names(request, flags.train_edge, given), flags.train_edge, given)
 
 
 def _get_reward(request: RunRequest, train_edge: str | None, given: dict[str, Any]) -> RewardResult:
@@ -53,15 +45,13 @@ def _get_reward(request: RunRequest, train_edge: str | None, given: dict[str, An
     if get_edge(name)[0] == REWARD:
         raise UsageError(f'The reward of "{name}" is the game\'s own: there is none to find.')
     with open_run(request, f"get-reward {name}") as run:
-        perception = take_over(run)
-        with contested(run, Target()) as contest:
-            perception = prepare_objects(run, perception, known.roles_needed(name), given)
-            search, loop = NamedSearch(run, perception, known), Loop(run, perception, contest)
+        with training(run, Target(), known.roles_needed(name), given) as (perception, loop):
+            search = NamedSearch(run, perception, known)
             found = loop.find_named(search, name, plans, trains_below=False)
             rewards = build.find_rewards(perception, found.plan, found.hypothesis)
             build.write_rewards(run, name, found.evidence, rewards)
         return RewardResult(
-            **vars(TrainingResult.of(run, contest.comparison if contest else None)),
+            **vars(TrainingResult.of(run)),
             edge=name,
             evidence=stored(found.evidence),
             rewards=[reward.describe() for reward in rewards],
@@ -91,9 +81,8 @@ def _train_edge(
         plans = [_plan_to_go_on(folder, name, plans)]
     learner = plans[0].config.optimizer_form if "optimizer_form" in given else None
     with open_run(request, f"train-edge {name} {sorted(given.items())} {load_weights}") as run:
-        perception = take_over(run)
-        with contested(run, Target(name, learner, load_weights)) as contest:
-            perception = prepare_objects(run, perception, known.roles_needed(name), given)
+        target = Target(name, learner, load_weights)
+        with training(run, target, known.roles_needed(name), given) as (perception, loop):
             search = NamedSearch(run, perception, known)
             old = search.ready.get(name)
             is_made = old and any(plan.made(old) for plan in plans)
@@ -103,8 +92,8 @@ def _train_edge(
             elif is_made and not _can_learn(run, name, plans[0]):
                 say(f"{name} is trained, and the budget is spent. Raise --max-steps to go on.")
             else:
-                Loop(run, perception, contest).train_named(search, name, plans, load_weights)
-        return TrainingResult.of(run, contest.comparison if contest else None)
+                loop.train_named(search, name, plans, load_weights)
+        return TrainingResult.of(run)
 
 
 def _can_learn(run: Run, name: str, plan: EdgePlan) -> bool:

@@ -5,8 +5,7 @@ does so only if it wins a `Match`. Until then, and after any interruption, the r
 """
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from optionchain.discovery import drafts
@@ -18,7 +17,6 @@ from optionchain.run.transfer import Transfer
 from options.edge import Agent, Edge
 from options.storage import load_edge, load_objects
 from rollouts.edges import REWARD
-from rollouts.errors import UsageError
 from rollouts.storage.agents_folder import AgentsFolder
 from rollouts.storage.files import blaming, read_json, write_json
 from rollouts.storage.keys import restored
@@ -59,8 +57,6 @@ class Contest:
         self._match: Match | None = None
         self._path = self._draft.stages / "match.json"
         """The file with the games so far. A draft that lacks it was not copied to its end."""
-        self.comparison: Comparison | None = None
-        """How the new edge did. Set at the end, if it would have replaced anything."""
         if not self._path.exists():
             drafts.begin_draft(self._folder, self._draft)
             if target.load_weights and target.name in edges:
@@ -102,17 +98,16 @@ class Contest:
         """Play the games of the new edge. Returns None if the draft would replace nothing."""
         new = drafts.new_edges(self._draft, self._folder)
         if (rival := self._rival_of_other_learner()) and self._target.name in new:
-            self.comparison = without_match(self._run, rival, new[self._target.name])
-        elif self._has_rival() or self._is_refitted():
-            self.comparison = self._compare(
-                next((e for e in new.values() if isinstance(e, Agent)), None)
-            )
-        return self.comparison
+            return without_match(self._run, rival, new[self._target.name])
+        if self._has_rival() or self._is_refitted():
+            return self._compare(next((e for e in new.values() if isinstance(e, Agent)), None))
+        return None
 
     def conclude(self, comparison: Comparison | None) -> None:
         """Make the draft part of the run: all of it if it has won, and else what it has added."""
         folder, draft, top, has_rival = self._folder, self._draft, self._top, self._has_rival()
         self._run.ledger.cap, self._run.folder = self._cap, folder
+        self._run.comparison = comparison.to_json() if comparison else None
         if comparison and comparison.replaced:
             # An agent that has only beaten its old self does not pass the top one.
             drafts.adopt(draft, folder, self._cap, stays_on_top=comparison.old_edge != top.name)
@@ -281,17 +276,3 @@ class Contest:
     def _save(self) -> None:
         self._run.flush()
         write_json(self._path, {"match": self._match})
-
-
-@contextmanager
-def contested(run: Run, target: Target) -> Iterator[Contest | None]:
-    """Hold a contest around a command's work, if the run has an edge to lose."""
-    contest = Contest.begin(run, target)
-    try:
-        yield contest
-    except UsageError:
-        if contest:
-            contest.conclude(None)
-        raise
-    if contest:
-        contest.conclude(contest.judge())

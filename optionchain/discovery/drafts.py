@@ -17,7 +17,7 @@ from optionchain.discovery.verdicts import read_verdicts, write_verdicts
 from options.edge import Agent, Edge
 from options.storage import fresh_edges, load_edge, load_objects, save_edge
 from rollouts.edges import edge_of_folder
-from rollouts.storage.journal import editing
+from rollouts.storage.journal import EDIT, committing
 from rollouts.storage.run_folder import LATEST, TRAINING, RunFolder
 
 
@@ -79,7 +79,7 @@ def adopt_additions(draft: RunFolder, folder: RunFolder, has_lost: bool) -> None
 @contextmanager
 def _merging(draft: RunFolder, folder: RunFolder) -> Iterator[RunFolder]:
     """Give a copy of the run's edges to change. It then replaces those, as the draft goes."""
-    with editing(folder.path) as path:
+    with committing(folder.path / EDIT) as path:
         merged = replace(folder, path=path)
         shutil.copytree(folder.edges, merged.edges)
         merged.draft.stages.mkdir()  # an empty one, so that both changes are one

@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Self
 
 import numpy as np
 
@@ -89,44 +88,31 @@ def comparing_rewards(whole: AgentsFolder, joint: JointGame, leading_agent: str)
 
 
 class OpponentPool:
-    """Plays an agent by its latest chain, or at times by an `earlier` one. None is random play.
+    """Plays an agent by its latest chain, or if it is an opponent, at times by an earlier one.
 
-    It draws anew within a game, so that every game of the learner's is about as hard.
+    An opponent's first version is random play, for which None stands. The pool draws anew within a
+    game, so that every game of the learner's is about as hard.
     """
 
     def __init__(
         self,
-        game: Game,
-        latest: OptionChain | None,
-        earlier: Sequence[OptionChain | None],
-        settings: Settings,
-        rng: np.random.Generator,
-    ) -> None:
-        self._game, self._latest, self._earlier = game, latest, earlier
-        self._pool_share, self._rng = settings[AgentSettings].pool_share, rng
-        self._random_hold = settings[Budget].random_hold
-        self.playing, self._steps = latest, 0
-        self._act = self._actor()
-
-    @classmethod
-    def of(
-        cls,
         folder: RunFolder,
         game: Game,
         is_opposed: bool,
         settings: Settings,
         rng: np.random.Generator,
-    ) -> Self:
-        """The pool for one agent. An opponent's first version is random play, and a partner only
-        ever plays its latest."""
+    ) -> None:
         versions = map(OptionChain.load, sorted(folder.versions.glob("[0-9]*")))
-        earlier = [None, *versions] if is_opposed else []
-        latest = trained_chain(folder)
-        if not latest:
+        self._earlier = [None, *versions] if is_opposed else []
+        self._latest = self.playing = trained_chain(folder)
+        if not self._latest:
             say(f"{folder.env.agent} has no trained edge yet, and acts at random.")
         elif is_opposed:
             say(f"{folder.env.agent} also plays as its earlier versions, of which one is random.")
-        return cls(game, latest, earlier, settings, rng)
+        self._game, self._rng, self._steps = game, rng, 0
+        self._pool_share = settings[AgentSettings].pool_share
+        self._random_hold = settings[Budget].random_hold
+        self._act = self._actor()
 
     def __call__(self, frame: np.ndarray) -> int:
         if self._earlier and self._steps % POOL_STEPS == 0:

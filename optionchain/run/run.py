@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -69,6 +70,8 @@ class Run:
     others: list["Run"] = field(default_factory=list)
     """The runs of the game's other agents, which share this one's ledger and record the same
     steps."""
+    comparison: dict[str, Any] | None = None
+    """How a new edge did against one that the run had, once their contest is over."""
 
     def __post_init__(self) -> None:
         self.budget = self.configuration.settings[Budget]
@@ -271,7 +274,7 @@ def _open_others(run: Run, stack: ExitStack) -> None:
         is_opposed = whole.are_opposed(leader, name)
         if is_opposed:
             keep_version(run.folder)
-        joint.set_actor(name, OpponentPool.of(folder, game, is_opposed, settings, rng))
+        joint.set_actor(name, OpponentPool(folder, game, is_opposed, settings, rng))
     joint.keep_in_step([one.recorder for one in (run, *run.others)])
     stack.enter_context(comparing_rewards(whole, joint, leader))
 

@@ -80,30 +80,23 @@ class Transfer:
 
 @contextmanager
 def starting(request: RunRequest) -> Iterator[RunRequest]:
-    """`start_from_run`, for the length of a command: a refusal before any step undoes it."""
+    """`start_from_run`, for the length of a command: a refusal before any step undoes it.
+
+    The request that it gives has the other run's environment, which decides the default folder.
+    """
     if not request.from_run:
         yield request
         return
-    request = _with_source_env(request)
+    request = replace(request, env=request.env or RunFolder.open(request.from_run).env.env_id)
     with new_run(request.path, lambda: start_from_run(request)):
         yield request
 
 
-def _with_source_env(request: RunRequest) -> RunRequest:
-    """Give a request the environment of its `--from-run`, which also decides the default run
-    folder."""
-    if not request.from_run or request.env:
-        return request
-    return replace(request, env=RunFolder.open(request.from_run).env.env_id)
-
-
-def start_from_run(request: RunRequest) -> RunRequest:
+def start_from_run(request: RunRequest) -> None:
     """Make the run folder that `--from-run` asks for, unless that was done. It takes no step."""
-    if not request.from_run:
-        return request
+    assert request.from_run
     check_request(request)
     source = OptionChain.load(RunFolder.open(request.from_run).path)
-    request = _with_source_env(request)
     if is_within(request.path, source.folder.path):
         raise UsageError(
             f"--from-run starts a new run, so give a --run-dir outside {request.path}."
@@ -116,7 +109,6 @@ def start_from_run(request: RunRequest) -> RunRequest:
                 f"{request.path} holds a run that was not started from {request.from_run} as that "
                 "is now. Choose another --run-dir, or leave out --from-run to go on with it."
             )
-    return request
 
 
 def _came_from(folder: RunFolder, source: OptionChain) -> bool:
@@ -145,9 +137,7 @@ def _copy(source: OptionChain, request: RunRequest) -> None:
     if not folder.transfer.exists() and any(folder.path.glob("[!.]*")):
         raise UsageError(f"{folder.path} is not empty, and no run. Choose another --run-dir.")
     edges = [source.edge(name) for name in source.edges]
-    edges = [e for e in edges if not isinstance(e, Agent)] + [
-        e for e in edges if isinstance(e, Agent)
-    ][-1:]
+    edges = [edge for edge in edges if not isinstance(edge, Agent) or edge is edges[-1]]
     say(f"Starting from the objects and the {len(edges)} edges of {old.path}.")
     identities = {edge.name: edge.record.identity for edge in edges}
     steps, profiles = StepLedger(old.ledger).spent, _behaviour(source.objects, old)

@@ -1,7 +1,7 @@
-"""Changing several files of a run together, or not at all.
+"""Changing several files together, or not at all.
 
-The new files are written apart. One rename then commits them, and they are moved into place. If
-that is interrupted, whoever next opens the run moves the rest.
+The new files are written apart. One rename then commits them as a journal, and they are moved into
+the folder that holds it. If that is interrupted, whoever next opens the run moves the rest.
 """
 
 import shutil
@@ -11,72 +11,46 @@ from pathlib import Path
 
 from filelock import FileLock
 
-DRAFT, COMMITTED, LOCK = ".edit-draft", ".edit", ".edit.lock"
+EDIT = ".edit"
+"""The journal in a run folder. Each file or whole folder in it takes the place of the run's own."""
 STEPS = ".optionchain-steps"
-STEPS_DRAFT, STEPS_LOCK = f"{STEPS}-draft", f"{STEPS}.lock"
-_OLD = ".old"
+"""The journal beside the folders of several agents. Each file in it, at any depth, joins those."""
 
 
 @contextmanager
-def editing(run: Path) -> Iterator[Path]:
-    """Give an empty folder. Once the block has succeeded, each file or folder in it takes the
-    place of the run's own. The caller must hold the run's lock."""
-    with _committing(run / DRAFT, run / COMMITTED) as draft:
-        (draft / _OLD).mkdir()
-        yield draft
-    finish_edit(run)
+def committing(journal: Path) -> Iterator[Path]:
+    """Give an empty folder, whose content is moved into place once the block has succeeded.
 
-
-@contextmanager
-def adding_steps(agents: Path) -> Iterator[Path]:
-    """Give an empty folder. Once the block has succeeded, each file in it, at any depth, goes to
-    the same place under `agents`, the folder that holds a folder for each agent."""
-    finish_adding_steps(agents)
-    try:
-        with _committing(agents / STEPS_DRAFT, agents / STEPS) as draft:
-            yield draft
-        finish_adding_steps(agents)
-    except KeyboardInterrupt:  # so that readers who do not open the run see whole steps too
-        finish_adding_steps(agents)
-        raise
-
-
-@contextmanager
-def _committing(draft: Path, committed: Path) -> Iterator[Path]:
+    The caller must hold the lock of every run that changes.
+    """
+    finish(journal)
+    draft = journal.with_name(f"{journal.name}-draft")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
     try:
         yield draft
-        draft.rename(committed)
+        draft.rename(journal)
+        finish(journal)
+    except KeyboardInterrupt:  # so that readers who do not open the run see whole changes too
+        finish(journal)
+        raise
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def finish_adding_steps(agents: Path) -> None:
-    """Move into place whatever `adding_steps` has committed."""
-    if not (journal := agents / STEPS).exists():
+def finish(journal: Path) -> None:
+    """Move into place whatever a journal still holds."""
+    if not journal.exists():
         return
-    with FileLock(agents / STEPS_LOCK):
-        if journal.exists():  # or another process has just finished it
-            # By name, so that every chunk is in place before any index lists it.
-            for new in sorted(journal.rglob("*"), key=lambda path: path.name):
-                if new.is_file():
-                    place = agents / new.relative_to(journal)
-                    place.parent.mkdir(parents=True, exist_ok=True)
-                    new.replace(place)
-            shutil.rmtree(journal)
-    (agents / STEPS_LOCK).unlink(missing_ok=True)
-
-
-def finish_edit(run: Path) -> None:
-    """Complete any edit of the run that was committed, and any steps that it shares with others."""
-    finish_adding_steps(run.resolve().parent)
-    if not (journal := run / COMMITTED).exists():
-        return
-    with FileLock(run / LOCK):
-        for new in sorted(journal.glob("[!.]*")):
-            if (place := run / new.name).is_dir():
-                place.rename(journal / _OLD / new.name)
+    with FileLock(lock := journal.with_name(f"{journal.name}.lock")):
+        files = filter(Path.is_file, journal.rglob("*"))
+        entries = journal.glob("[!.]*") if journal.name == EDIT else files
+        # By name, so that every chunk is in place before any index lists it.
+        for new in sorted(entries, key=lambda path: path.name):
+            place = journal.parent / new.relative_to(journal)
+            if place.is_dir():
+                place.rename(journal / f".old-{new.name}")
+            place.parent.mkdir(parents=True, exist_ok=True)
             new.replace(place)
         shutil.rmtree(journal, ignore_errors=True)
-    (run / LOCK).unlink(missing_ok=True)
+    lock.unlink(missing_ok=True)

@@ -12,7 +12,7 @@ from rollouts.envs.environments import Spaces
 from rollouts.errors import UsageError
 from rollouts.formats.folders import INDEX, VERSION, ChunkRollouts, chunk_path
 from rollouts.storage.files import blaming, read_arrays, write_arrays, write_json
-from rollouts.storage.journal import adding_steps
+from rollouts.storage.journal import STEPS, committing
 from rollouts.storage.keys import stored
 from rollouts.storage.steps import Rollouts, Step
 from rollouts.supplied import Supplied, SuppliedSteps
@@ -212,7 +212,7 @@ class JointRecorder:
         waiting = [one for one in self._recorders if one._rows or one._full]
         if not waiting:
             return
-        with adding_steps(self._root) as draft:
+        with committing(self._root / STEPS) as draft:
             written = []
             for recorder in waiting:
                 recorder._keep_final_frame()

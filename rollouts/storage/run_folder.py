@@ -19,7 +19,7 @@ from rollouts.storage.files import (
     read_json,
     write_json,
 )
-from rollouts.storage.journal import finish_edit
+from rollouts.storage.journal import EDIT, STEPS, finish
 from rollouts.storage.keys import key, restored
 from rollouts.storage.keywords import check_private_known, names_in, with_private, without_private
 from rollouts.util.trust import allow, note_stored
@@ -112,7 +112,8 @@ class RunFolder:
             raise UsageError(
                 f"There is no run in {path}: it has no {RUN_FILE}. train_edge makes one."
             )
-        finish_edit(path)
+        finish(path.resolve().parent / STEPS)
+        finish(path / EDIT)
         content = read_json(path / RUN_FILE, "env", version=VERSION)
         if AGENTS in content:
             raise UsageError(
