@@ -386,3 +386,24 @@ def test_undoing_an_edit_that_made_nothing_stale_replaces_no_edge(good):
     optionchain.train_edge(AGENT, run_dir=good, optimizer_form="ppo", max_steps=4300)
     optionchain.edit_objects(run_dir=good, player="Hero")
     assert OptionChain.load(good).edge().record.config.optimizer_form == "ppo"
+
+
+def test_adding_a_name_alone_undoes_its_merge(tmp_path, monkeypatch):
+    monkeypatch.setattr("object_recognition.corrections.SURVEYED_STEPS", 100)
+    run = released_run(tmp_path, "events")
+    chain = OptionChain.load(run)
+    assert optionchain.edit_objects(run_dir=run, merge=("GroupC", "GroupB")).made_stale
+    assert optionchain.edit_objects(run_dir=run, add="GroupB").edges == chain.edges
+    assert actions_taken(run, None) == ACTIONS["events"][chain.top]
+    with pytest.raises(optionchain.UsageError, match='No object "Key" was dropped'):
+        optionchain.edit_objects(run_dir=run, add="Key")
+
+
+def test_an_object_that_takes_the_name_of_a_dropped_one_does_not_get_its_edges(tmp_path):
+    run = released_run(tmp_path, "supplied")
+    edges = OptionChain.load(run).edges
+    result = optionchain.edit_objects(run_dir=run, drop="Shot", rename={"Coin": "Shot"})
+    assert "Action_Player->Shot" in result.stale_edges
+    optionchain.edit_objects(run_dir=run, rename={"Shot": "Coin"})
+    assert optionchain.edit_objects(run_dir=run, add="Shot").edges == edges
+    assert actions_taken(run, None) == ACTIONS["supplied"]["Player->Reward"]
