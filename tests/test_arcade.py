@@ -10,7 +10,9 @@ from gymnasium.utils.env_checker import check_env
 import optionchain
 from benchmarks.skills import ARCADE_GRAPH, arcade_graph
 from optionchain.discovery import build
+from optionchain.discovery.perception import Perception
 from options import OptionChain, edge_kinds, generate_soft_dataset
+from options.agent.values.learner import ValueLearner
 from options.kinds import EventKind
 from options.play.monitor import Trial
 from options.storage import load_edge, save_edge
@@ -134,6 +136,29 @@ def test_a_named_edge_is_trained_again_and_leaves_the_agent_fresh(learner, arcad
     assert result.stale_edges == []
     assert result.options[name][0]["beats_chance"] is not None
     assert OptionChain.load(run).edge(name).num_actions == 6
+
+
+@pytest.mark.slow
+def test_the_replay_gets_what_a_review_has_corrected(tmp_path, monkeypatch):
+    review, play, seen = Perception.review, ValueLearner.play, []
+
+    def correcting(self):
+        review(self)
+        self.tracks().scenes.instances["row"][:20, 0] = 10 * len(seen)
+
+    def playing(self, *arguments):
+        scores = play(self, *arguments)
+        planted = self._task.data.tracks().scenes.instances["row"][0, 0]
+        seen.append((planted, self._replay.context[0, 0]))
+        return scores
+
+    monkeypatch.setattr(Perception, "review", correcting)
+    monkeypatch.setattr(ValueLearner, "play", playing)
+    flags = {"max_steps": 1200, "no_options": True, "set": ["race.review_steps=100"]}
+    optionchain.discover_chain(env=ARCADE, run_dir=tmp_path, **flags)
+    planted, encoded = np.transpose(seen)
+    assert len(set(planted)) > 2
+    assert np.corrcoef(planted, encoded)[0, 1] == pytest.approx(1)
 
 
 def test_a_few_more_steps_spoil_neither_the_agent_nor_its_options(arcade, tmp_path):

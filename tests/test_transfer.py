@@ -6,14 +6,13 @@ from conftest import command, contents
 from test_version_1 import STORED_RUN, stored_run
 
 import optionchain
-from object_recognition.detectors.scene import _recolour
+from object_recognition.detectors.scene import _former_colour
 from object_recognition.matching import Profile, background_palette, match
 from object_recognition.proposals.regions import packed
 from object_recognition.settings import MatchingSettings
 from optionchain import UsageError
 from options import OptionChain
 from rollouts.envs.environments import EnvSettings, make_env
-from rollouts.scenes import INSTANCE
 
 CHANGED = "toy:RallyChanged-v0"
 
@@ -77,10 +76,9 @@ def test_a_backgrounds_colours_are_paired_by_their_places():
 
 
 def test_scenes_show_old_colours_but_leave_new_ones():
-    instances = np.zeros(3, INSTANCE)
-    instances["height"], instances["label"], instances["red"] = 1, (0, 1, 2), (10, 10, 230)
-    _recolour(instances, np.array([(0, 5, 0, 0, 250, 0, 0), (1, 9, 0, 0, 100, 0, 0)]))
-    assert instances["red"].tolist() == [250, 100, 230]
+    palette = np.array([(0, 5, 0, 0, 250, 0, 0), (1, 9, 0, 0, 100, 0, 0)])
+    reds = [_former_colour(red, 0, 0, label, palette)[0] for label, red in enumerate((10, 10, 230))]
+    assert reds == [250, 100, 230]
 
 
 def test_a_new_run_needs_a_folder_of_its_own(tmp_path):

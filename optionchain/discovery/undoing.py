@@ -15,7 +15,7 @@ EDITED = "edited"
 
 
 def playable(copy: RunFolder, objects: Objects) -> list[Edge]:
-    """Those of a copy's edges that find among the `objects` all that they were trained on."""
+    """The edges of a copy that find among the `objects` all that they were trained on."""
     then = load_objects(copy)
     return [edge for edge in drafts.edges_of(copy).values() if _fits(edge, then, objects)]
 

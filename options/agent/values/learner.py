@@ -61,16 +61,12 @@ class ValueLearner:
         self._state = value_state(task)
         self._frame_size = task.data.objects.frame_size(task.game.spaces)
         self._encoder = new_encoder(task, self._state)
-        tracks, earlier = task.data.tracks(), self._earlier_steps()
+        tracks = task.data.tracks()
         num_actions = self._state.num_actions
 
         capacity = max(min(len(tracks) + steps, config.replay_steps), 2 * BATCH + 2)
         self._replay = Replay(capacity, PLAYER_FEATURES + len(self._encoder.mean), config)
-        done = 0
-        for states, resp in self._state.batches(tracks, ()):
-            self._replay.add(self._encoder(states), earlier[done : done + len(states)])
-            done += len(states)
-            self._num_inputs = int(resp.sum())
+        earlier = self._load_replay()
 
         self._mirrors, self._next_views = {}, 0
         if not task.config.parts:  # how a user's own parts look in a mirror is not known
@@ -96,6 +92,16 @@ class ValueLearner:
         model.setup(self._num_inputs, self._encoder, self._trainer.acting_net([head]))
         return MultiOption.of(model, self._state)
 
+    def _load_replay(self) -> np.ndarray:
+        """Fill the replay with all the run's steps, as the tracks show them now: a review of the
+        objects may have corrected those. Returns their `STEP` (N,)."""
+        steps = self._earlier_steps()
+        self._replay.clear()
+        for states, resp in self._state.batches(self._task.data.tracks(), ()):
+            self._replay.add(self._encoder(states), steps[self._replay.added :][: len(states)])
+            self._num_inputs = int(resp.sum())
+        return steps
+
     def _take_up(self, events: list[SharedEdge]) -> bool:
         """Learn the options of these edges from now on. Returns whether any is new."""
         self._events = events
@@ -113,6 +119,7 @@ class ValueLearner:
         """
         task, game, patience = self._task, self._task.game, self._config.patience
         scores = []
+        self._load_replay()
         self._train(NEW_OPTION_PHASES if self._take_up(events) else 0)
         task.use(self.snapshot())
         for step in collect(task.tracked, self._act, steps):

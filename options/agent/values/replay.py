@@ -79,6 +79,11 @@ class Replay:
         self.size = 0
         self._life_cost = config.life_cost
 
+    def clear(self) -> None:
+        self.size = self.added = 0
+        self.steps[:] = 0
+        self.option_rewards[:] = 0
+
     def add(self, inputs: Inputs, steps: np.ndarray) -> None:
         """Append `STEP` (N,), with N under half the capacity."""
         if self.size + len(steps) >= len(self.steps):

@@ -71,9 +71,11 @@ class SharedOptions:
             if one not in self.slots:
                 if None not in self.slots:
                     self.slots.append(None)
-                new.append(slot := self.slots.index(None))
-                self.slots[slot] = one
-                reward = one.edge.rewards[0]
+                new.append(self.slots.index(None))
+                self.slots[new[-1]] = one
+        for slot, taken in enumerate(self.slots):
+            if taken:
+                reward = taken.edge.rewards[0]
                 self._store(slot, reward, reward.get_trajectories(tracks), tracks.starts, 1)
         if self._left:
             self._begun.pop()
