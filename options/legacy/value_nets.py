@@ -64,8 +64,8 @@ class OldValueNet(ValueNet):
             planner = ContactPlanner.from_saved(1, self.settings, *of_planner)
         self._format_1 = None if content["reads_sets"] else PositionValues(arrays, planner)
         if not self._format_1:
-            weights = unnest(arrays, "net")
-            self._prior = weights.pop("prior")
+            self._prior = arrays["net.prior"]
+            weights = {n: a for n, a in unnest(arrays, "net").items() if "prior" not in n}
             self.encoder = restored(_ForecastingEncoder, unnest(arrays, "encoder"), planner=planner)
             self.net = QNet.from_arrays(weights)
 
