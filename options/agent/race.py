@@ -312,6 +312,8 @@ class ValueTraining:
         self._stops = sorted({*config.reviews, *REQUIRED_PROGRESS, 1})
         """The shares of the steps at which play stops, and that are still to come."""
         self.played = played
+        self._is_reviewed = False
+        """Whether a review may have come since the learner last read the tracks."""
         self.scores: list[float] = []
         """The scores of the value net's training games."""
         self.learner = ValueLearner(task, events, max(steps, 1), played)
@@ -320,11 +322,14 @@ class ValueTraining:
     def train_phase(self, events: list[SharedEdge]) -> bool:
         """Play and learn until a review is due. Returns False when the training is over."""
         config, first = self._config, self.played
+        if self._is_reviewed:
+            self.learner.catch_up(events)
+        self._is_reviewed = True
         while self._stops:
             share = self._stops.pop(0)
             if (steps := int(share * self._steps) - self.played) <= 0:
                 continue
-            scores = self.learner.play(steps, events)
+            scores = self.learner.play(steps)
             self.played += steps
             self.scores += scores
             if self._is_far_behind(share, scores):

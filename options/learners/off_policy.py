@@ -30,6 +30,6 @@ class OffPolicyLearner(Learner):
 
     def learn(self, task: EdgeTask, steps: int) -> MultiOption:
         event = SharedEdge(task.edge, kept=True)
-        ValueLearner(task, [event], max(steps, 1)).play(steps, [event])
+        ValueLearner(task, [event], max(steps, 1)).play(steps)
         assert event.options
         return event.options

@@ -112,15 +112,18 @@ class ValueLearner:
         self._trained_slot = edges.index(task.edge) if task.edge in edges else None
         return bool(new)
 
-    def play(self, steps: int, events: list[SharedEdge]) -> list[float]:
+    def catch_up(self, events: list[SharedEdge]) -> None:
+        """Take in what a review has changed: the tracks, and the edges of events."""
+        self._load_replay()
+        self._train(NEW_OPTION_PHASES if self._take_up(events) else 0)
+
+    def play(self, steps: int) -> list[float]:
         """Play and train. Returns the scores of the games that ended.
 
         A game in which nothing has happened for long is given up.
         """
         task, game, patience = self._task, self._task.game, self._config.patience
         scores = []
-        self._load_replay()
-        self._train(NEW_OPTION_PHASES if self._take_up(events) else 0)
         task.use(self.snapshot())
         for step in collect(task.tracked, self._act, steps):
             lost_life = game.lives < self._lives
