@@ -191,10 +191,6 @@ READABLE = {
     "two, squeezed": (lambda: shown(thin_stack(2), np.squeeze), green),
     "three, squeezed": (lambda: shown(thin_stack(3), np.squeeze), green),
     "three, joined": (lambda: shown(thin_stack(3), np.dstack), green),
-    "three by hand": (lambda: OwnStack(3, env=green()), green),
-    "three by hand, first": (lambda: shown(OwnStack(3, True, green()), planes_first), green),
-    "three by hand, stacked": (lambda: FrameStackObservation(OwnStack(3, env=green()), 2), green),
-    "three by hand, for agents": (lambda: Shown(grey(), lambda one: np.dstack([one] * 3)), grey),
     "grey, then coloured": (lambda: shown(green(), reddish), lambda: shown(Rally(), red_of_green)),
     "four, joined": (lambda: shown(thin_stack(4), np.dstack), green),
     "the newest, picked": (lambda: shown(FrameStackObservation(Rally(), 3), newest), Rally),
@@ -234,6 +230,41 @@ def test_a_certain_layout_gives_the_plain_games_frames_for_the_same_seed(using, 
     assert (plain[0] != plain[-1]).any()
 
 
+class Palette(gym.ObservationWrapper):
+    """Colours a grey screen. The first screen of a game is in black and white."""
+
+    def __init__(self):
+        super().__init__(green())
+        self.observation_space = Rally().observation_space
+
+    def reset(self, **keywords):
+        frame, info = self.env.reset(**keywords)
+        return np.dstack([frame] * 3), info
+
+    def observation(self, frame):
+        return reddish(frame)
+
+
+COLOUR = {
+    "a palette": Palette,
+    "the newest, picked": lambda: shown(FrameStackObservation(Palette(), 4), newest),
+    "the newest of three": lambda: shown(FrameStackObservation(Palette(), 3), newest),
+    "a blank screen": lambda: shown(Palette(), np.zeros_like),
+    "stacked by hand": lambda: OwnStack(3, env=green()),
+    "two blanks and a frame": lambda: OwnStack(3, True, green()),
+    "stacked, then made grey": lambda: shown(
+        FrameStackObservation(Rally(), 3), lambda frames: np.dstack(frames[..., 1])
+    ),
+}
+
+
+@pytest.mark.parametrize("form", COLOUR)
+def test_three_planes_that_may_be_colour_are_all_kept(using, form):
+    env, own = make_env(using(COLOUR[form])), COLOUR[form]()
+    np.testing.assert_array_equal(env.reset(seed=0)[0], own.reset(seed=0)[0])
+    np.testing.assert_array_equal(env.step(0)[0], own.step(0)[0])
+
+
 @pytest.mark.parametrize("form", ["an indicated stack", "four in colour", "three grey"])
 def test_a_run_reads_the_games_own_observations_as_it_did_in_training(using, form):
     wrapped, plain = READABLE[form]
@@ -262,12 +293,6 @@ REARRANGED = {
     ),
     "colour first": lambda: shown(FrameStackObservation(Rally(), 3), planes_first),
     "made grey": lambda: shown(FrameStackObservation(Rally(), 3), lambda frames: frames[..., 1]),
-    "made grey, with time last": lambda: shown(
-        FrameStackObservation(Rally(), 3), lambda frames: np.dstack(frames[..., 1])
-    ),
-    "planes first, made grey": lambda: shown(
-        FrameStackObservation(shown(Rally(), planes_first), 3), lambda frames: frames[:, 1]
-    ),
     "three of four": lambda: shown(FrameStackObservation(green(), 4), lambda frames: frames[1:]),
     "side by side": lambda: shown(FrameStackObservation(green(), 2), np.hstack),
 }
@@ -303,7 +328,6 @@ def test_an_rgba_game_is_never_open_twice(using, game, legacy):
 UNCERTAIN = {
     "RGBA with a transparent": lambda: shown(Rally(), lambda frame: frame[:, :, [0, 1, 2, 1]]),
     "6 planes": lambda: OwnStack(6),
-    "3 planes": lambda: shown(OwnStack(3, env=green()), np.zeros_like),
     "2 planes": lambda: OwnStack(2),
     "4 planes": lambda: shown(OwnStack(), np.zeros_like),
     "four axes": lambda: shown(Rally(), lambda frame: np.stack([frame] * 4).transpose(3, 0, 1, 2)),

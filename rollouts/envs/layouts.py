@@ -32,11 +32,11 @@ class Layer(NamedTuple):
 def layout_of(env: gym.Env, first_observation: Callable[[], Any]) -> PictureLayout:
     """Find where the newest picture lies in `env`'s observations, or raise a `UsageError`.
 
-    `first_observation` gives one from a reset. It is called only for three or four planes that
-    could be either one picture or a stack.
+    `first_observation` gives one from a reset. It is called only for four planes that could be
+    either RGBA or a stack. Three are colour, since a screen in black and white looks like a stack.
     """
-    space, layers = picture_part(env.observation_space), layers_of(env)
-    cuts, rearranger, is_picked = _wrapper_cuts(layers)
+    space = picture_part(env.observation_space)
+    cuts, rearranger, is_picked = _wrapper_cuts(layers_of(env))
     layout = PictureLayout(space.shape or (), tuple(cuts), _is_binary(space))
     shape = layout.crop(blank(space)).shape
     if rearranger and not is_picked and (layout.is_binary or _planes(shape) != 4):
@@ -55,21 +55,18 @@ def layout_of(env: gym.Env, first_observation: Callable[[], Any]) -> PictureLayo
         return layout
     axis = plane_axis(shape)
     count = shape[axis]
-    if count == 1 or (count == 3 and not rearranger and not _was_grey(layers)):
+    if count in (1, 3):
         return layout
-    if is_unknown_stack and count != 3:
+    if is_unknown_stack:
         raise UsageError(
             "Its observations have four axes, and neither their space nor a known wrapper tells "
             "which is time and which is colour."
         )
-    if count == 3 or (count == 4 and not layout.is_binary):
+    if count == 4 and not layout.is_binary:
         planes = np.moveaxis(layout.crop(first_observation()), axis, 0)
-        if count == 3 and not _is_padded(planes):
-            return layout
-        # Three equal planes from a stack in colour may also be one frame that has only greys.
-        if is_new_stack(planes) and not (count == 3 and rearranger):
+        if is_new_stack(planes):
             return layout.then(Cut(axis, -1))
-        if count == 4 and _is_opaque(planes):
+        if _is_opaque(planes):
             return layout.then(Cut(axis, 0, 3))
     if rearranger:
         raise _rearranged(rearranger, shape)
@@ -80,12 +77,6 @@ def layout_of(env: gym.Env, first_observation: Callable[[], Any]) -> PictureLayo
         f"Its observations have {count} planes, in the shape {shape}, and neither their space nor "
         f"a known wrapper tells which of those are the newest picture. {advice}"
     )
-
-
-def _was_grey(layers: list[Layer]) -> bool:
-    """Whether wrappers have turned a grey picture into three planes of the same size."""
-    grey, triple = ({_sides(s) for _, s in layers if _planes(s) == count} for count in (1, 3))
-    return bool(grey & triple)
 
 
 def _rearranged(wrapper: str, shape: Shape) -> UsageError:
@@ -99,12 +90,8 @@ def _rearranged(wrapper: str, shape: Shape) -> UsageError:
 
 def is_new_stack(planes: np.ndarray) -> bool:
     """Whether (N, H, W) planes are a stack at a reset, whose newest picture shows something."""
-    return _is_padded(planes) and bool(np.ptp(planes[-1]) > 0)
-
-
-def _is_padded(planes: np.ndarray) -> bool:
-    """Whether all but the last of (N, H, W) planes are copies of the last, or are blank."""
-    return bool((planes == planes[-1]).all() or not planes[:-1].any())
+    is_padded = (planes == planes[-1]).all() or not planes[:-1].any()
+    return bool(is_padded and np.ptp(planes[-1]) > 0)
 
 
 def _is_opaque(planes: np.ndarray) -> bool:
