@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 from conftest import ROOT
 
-from optionchain.sweeps import user_code
+from optionchain.sweeps import environment, user_code
 from optionchain.sweeps.environment import has_changed, prepare
+from optionchain.sweeps.sample import Sample
 from optionchain.sweeps.user_code import UserCode
 from rollouts.envs.domains import ARCADE
 from rollouts.envs.environments import EnvSettings
@@ -184,6 +185,49 @@ def test_what_a_game_reads_counts_and_its_log_and_clock_do_not(reader, tmp_path,
         digests.append(reader().digest)
         assert digests[-1] not in digests[:-1]
     assert has_changed(first) and first.code.edited() == ["level_1"]
+
+
+CACHED = """
+import datetime, functools, inspect, json, pathlib, toy
+
+@functools.cache
+def config():
+    return json.loads(pathlib.Path("config.json").read_text())
+
+class Game(toy.Rally):
+    def __init__(self):
+        super().__init__()
+        config(), inspect.getsource(Game)
+        now = datetime.datetime.fromtimestamp(pathlib.Path("clock").stat().st_mtime)
+        self.logs = {"day": now.date(), "folder": pathlib.Path(now.strftime("logs/%Y%m%d-%H%M"))}
+        self.name = now.strftime("run of %b %d")
+        best = pathlib.Path("best.txt")
+        best.read_text(), best.write_text(self.name)
+"""
+
+
+@pytest.mark.slow
+def test_a_cached_file_counts_and_a_timestamp_does_not(tmp_path, monkeypatch):
+    def digest():
+        return prepare(EnvSettings("cached:Game"), []).digest
+
+    write(tmp_path, {"cached.py": CACHED, "config.json": "1", "clock": "", "best.txt": ""})
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    first = digest()
+    os.utime("clock", (1e9, 1e9))
+    write(tmp_path, {"cached.py": f"# Only a comment.{CACHED}"})
+    assert digest() == first
+    write(tmp_path, {"config.json": "-5"})
+    assert digest() != first
+
+
+def test_a_crashed_sampler_is_not_taken_for_other_play(monkeypatch, capfd):
+    samples = iter([Sample("a"), Sample("a"), Sample(), Sample("a"), Sample()])
+    monkeypatch.setattr(environment, "_sample_in_new_process", lambda recipe: next(samples))
+    assert not has_changed(prepare(EnvSettings("toy:Rally"), []))
+    prepare(EnvSettings("toy:Rally"), [])
+    assert "plays differently" not in capfd.readouterr().err
 
 
 @pytest.mark.slow

@@ -1,6 +1,5 @@
 """Preparing a sweep's environment: its name in the table, its digest, and how to make it anew."""
 
-import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,7 +13,7 @@ import gymnasium as gym
 from optionchain.run.display import say
 from optionchain.sweeps.pair import Environment
 from optionchain.sweeps.process import in_new_process
-from optionchain.sweeps.sample import Sample, sample, sample_alone
+from optionchain.sweeps.sample import Sample, is_data, sample, sample_alone
 from optionchain.sweeps.user_code import UserCode, file_digest, specs_of
 from rollouts.envs.environments import EnvSettings
 from rollouts.envs.recipe import SCRIPT, EnvRecipe
@@ -44,7 +43,7 @@ def prepare(settings: EnvSettings, plugins: Sequence[str]) -> Environment:
         pickled, first, second = cloudpickle.dumps(recipe), Sample(), Sample()
     else:
         recipe, pickled, first, second = _sampled_twice(recipe, plugins)
-    if first.play != second.play:
+    if first.play and second.play and first.play != second.play:
         say(
             f"{title} plays differently each time with one seed, so nothing tells whether it has "
             "changed, and no earlier row or run of it is reused. To have them reused, draw all its "
@@ -65,7 +64,7 @@ def has_changed(env: Environment) -> bool:
     if not (env.recipe and env.play):
         return False
     now = _sample_in_new_process(env.recipe)
-    return bool(now and now.play != env.play)
+    return bool(now and now.play and now.play != env.play)  # a crash leaves no play
 
 
 def _sampled_twice(
@@ -107,11 +106,6 @@ def _named_files(keywords: str) -> set[tuple[Path, int]]:
             with suppress(OSError, RuntimeError, ValueError):  # the text can be no path
                 named = Path(name).expanduser()
                 if not Path.cwd().is_relative_to(named.resolve()):
-                    paths = filter(_is_data, [named, *named.rglob("*")])
+                    paths = filter(is_data, [named, *named.rglob("*")])
                     files |= {(path, path.stat().st_mtime_ns) for path in paths}
     return files
-
-
-def _is_data(path: Path) -> bool:
-    is_system = path.as_posix().startswith(("/proc/", "/sys/")) or "__pycache__" in path.parts
-    return not is_system and path.is_file() and os.access(path, os.R_OK)
