@@ -265,7 +265,11 @@ def test_a_path_or_a_secret_among_the_keywords_stays_with_the_user(
         {"command": "server --password hunter22"},
         {"creds": "bob:hunter22"},
         {"variable": "API_KEY:hunter22"},
-        {"keys": ["hunter22"]},
+        {"keys": ["hunter22hunter22"]},
+        {"wandb_key": "0a1b-hunter22-2c3d"},
+        {"db_pass": "hunter22"},
+        {"slack_token": "hunter22"},
+        {"secret": "hunter22"},
         {"config": '{"token":"hunter22"}'},
         {"database": "sqlite:////home/hunter22/x.db"},
         {"flag": "--level=/home/hunter22/levels"},
@@ -279,6 +283,28 @@ def test_a_secret_is_masked_in_keywords_in_titles_and_in_messages(keywords):
     stored = without_private(text := json.dumps(keywords))
     assert "hunter22" not in stored and with_private(stored) == text
     assert without_private(stored) == stored
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"door_key": "red", "obs_key": "image", "obs_keys": ["rgb", "camera_01_image_64x64"]},
+        {"secret_room": "north", "pin_layout": "triangle", "pass_mark": 1000},
+        {"token_positions": [[1, 2], [3, 4]], "key_position": [10.25, 3], "player_token": "red"},
+        {"items": ["key", "door"], "loot": ["token", "coin"], "cookie": "chocolate"},
+        {"args": "--door-key red obs_key=image", "mission": "Basic training"},
+        {"terrain": "hf_pyramid_slope", "levels": "ssh://git@example.org/levels"},
+    ],
+)
+def test_an_ordinary_keyword_is_stored(keywords):
+    assert json.loads(without_private(json.dumps(keywords))) == keywords
+
+
+def test_a_withheld_keyword_is_named_once(capfd):
+    for _ in range(2):
+        RunRequest.of({"env_kwargs": {"arena_password": "swordfish", "door_key": "red"}})
+    said = capfd.readouterr().err
+    assert said.count('"arena_password"') == 1 and "door_key" not in said and "fish" not in said
 
 
 def test_what_is_no_secret_is_not_masked():

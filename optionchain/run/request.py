@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cache
 from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
@@ -31,6 +32,7 @@ from rollouts.storage.keywords import (
     check_private_known,
     keywords_text,
     names_in,
+    withheld,
     without_private,
 )
 from rollouts.storage.run_folder import RUN_FILE, Discovery, RunFolder, allowed_env
@@ -46,6 +48,14 @@ def check_count(flag: str, value: object, least: int = 1) -> None:
 def listed(given: Any) -> tuple[Any, ...]:
     """Give the values of a keyword that takes either several values or one alone."""
     return (given,) if isinstance(given, str | PathLike) or callable(given) else tuple(given)
+
+
+@cache
+def _say_withheld(keyword: str) -> None:
+    say(
+        f'The keyword "{keyword}" holds a path or a secret, which a run folder does not keep. '
+        "Anyone else who plays the run must give --env-kwargs again."
+    )
 
 
 def _checked(name: str, value: Any) -> Any:
@@ -66,7 +76,8 @@ def _checked(name: str, value: Any) -> Any:
             raise UsageError(f"--sticky must be a number, not {value!r}.")
         case "env_kwargs":
             text = keywords_text(value)
-            without_private(text)  # so that a run's stand-ins for these values are known
+            for keyword in withheld(without_private(text)):  # which also records the stand-ins
+                _say_withheld(keyword)
             for named in names_in(text):
                 remember(named)
             return text

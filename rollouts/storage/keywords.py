@@ -8,7 +8,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from rollouts.errors import UsageError
-from rollouts.util.masking import PATH_START, holds_secret, texts_in, with_parts_changed
+from rollouts.util.masking import (
+    PATH_START,
+    holds_sure_secret,
+    is_sure_secret,
+    texts_in,
+    with_parts_changed,
+)
 from rollouts.util.trust import has_module
 from rollouts.util.user_files import UserList
 
@@ -74,7 +80,7 @@ def names_in(text: str) -> list[str]:
 
 
 def without_private(text: str) -> str:
-    """Keywords with a stand-in for each secret, and for each text with an absolute path.
+    """Keywords with a stand-in for each sure secret, and for each text with an absolute path.
 
     The user's own list keeps what those stand for.
     """
@@ -90,7 +96,7 @@ def without_private(text: str) -> str:
             _PRIVATE.add({"stand_in": known[value], "value": value})
         return known[value]
 
-    return json.dumps(with_parts_changed(json.loads(text), stored))
+    return json.dumps(with_parts_changed(json.loads(text), stored, is_sure_secret))
 
 
 def _is_private(part: Any, was_private: bool) -> bool:
@@ -99,7 +105,8 @@ def _is_private(part: Any, was_private: bool) -> bool:
     if not isinstance(part, str):
         return False
     folders = _TOP_FOLDER.findall(part)
-    return holds_secret(part) or any(was_private or os.path.exists(each) for each in folders)  # noqa: PTH110
+    is_path = any(was_private or os.path.exists(each) for each in folders)  # noqa: PTH110
+    return is_path or holds_sure_secret(part)
 
 
 def with_private(text: str) -> str:
@@ -108,12 +115,17 @@ def with_private(text: str) -> str:
     return _STAND_IN.sub(lambda found: values.get(found[0]) or found[0], text)
 
 
+def withheld(text: str) -> list[str]:
+    """Name the keywords that hold a stand-in."""
+    keywords = json.loads(text).items()
+    return [name for name, value in keywords if _STAND_IN.search(json.dumps([name, value]))]
+
+
 def check_private_known(text: str) -> None:
     """Refuse keywords that still hold a stand-in, which no game could use."""
-    for name, value in json.loads(text).items():
-        if _STAND_IN.search(json.dumps([name, value])):
-            raise UsageError(
-                f'The environment\'s keyword "{name}" held a path or what looks like a secret, '
-                "which a run folder does not keep. Give the keywords again with --env-kwargs. To "
-                "train with another value than the first, start a new run with --from-run."
-            )
+    if names := withheld(text):
+        raise UsageError(
+            f'The environment\'s keyword "{names[0]}" held a path or what looks like a secret, '
+            "which a run folder does not keep. Give the keywords again with --env-kwargs. To "
+            "train with another value than the first, start a new run with --from-run."
+        )

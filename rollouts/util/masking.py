@@ -1,4 +1,8 @@
-"""Hiding secrets and paths in what is shown to others, such as an environment's keywords."""
+"""Hiding secrets and paths in what is shown to others, such as an environment's keywords.
+
+What is shown hides anything that may be a secret. What is stored must stay usable, so the rules for
+a sure secret are narrower.
+"""
 
 import json
 import re
@@ -12,6 +16,13 @@ _SECRET_NAME = re.compile(
     r"|(api|access|private|license|auth|session|hmac|ssh)(key|id)"
     r"|\b(keys?|auth|oauth|creds?|pass|pwd?|pin|sig|jwt)\b"
 )
+_SURE_NAME = re.compile(
+    r"(passw(or)?d|passphrase|passcode|credentials?|authori[sz]ation|\b(creds|o?auth|jwt|pwd?))$"
+    r"|(api|access|private|license|auth|session|hmac|ssh|client|secret) ?(key|token|secret)s?$"
+)
+_SURE_BARE_NAMES = ("token", "secret", "pass", "pin")
+_LIKELY_NAME = re.compile(r"(token|secret|\bpass)$")
+_RANDOM_TEXT = re.compile(r"(?=[A-Za-z-]*\d)[A-Za-z\d+/=-]{16,}|[A-Za-z]{24,}")
 _COUNT_NAME = re.compile(r"\b(max|min|num|n|count|len|length|limit|size|tokens)\b")
 _SECRET_TEXTS = [
     re.compile(pattern)
@@ -41,37 +52,41 @@ def masked(content: Any, keywords: Any = None) -> Any:
     message may also quote the secrets of `keywords`, in any form.
     """
     if not isinstance(content, str):
-        return with_parts_changed(content, _masked_part)
+        return with_parts_changed(content, _masked_part, _is_secret)
     hidden = []
 
     def note(part: Any, is_secret: bool) -> None:
         if _masked_part(part, is_secret) != part:
             hidden.extend([str(part), *texts_in(json.dumps(part))])
 
-    with_parts_changed(keywords, note)
+    with_parts_changed(keywords, note, _is_secret)
     for secret in sorted(filter(None, hidden), key=len, reverse=True):
         for spelling in (secret, repr(secret)[1:-1], json.dumps(secret)[1:-1]):
             content = content.replace(spelling, MASK)
     return _masked_text(content, _ASSIGNMENT, _FLAG)  # `name:value` is an environment's id here
 
 
-def with_parts_changed(content: Any, change: Callable[[Any, bool], Any]) -> Any:
-    """Copy JSON-like content, with `change(part, is_secret)` for each key and each plain value.
+def with_parts_changed(
+    content: Any, change: Callable[[Any, bool], Any], is_secret: Callable[[Any, Any], bool]
+) -> Any:
+    """Copy JSON-like content, with `change(part, is_a_secret)` for each key and each plain value.
 
-    A value whose name says that it is a secret is one part, even if it is a list or a dict.
+    A value for which `is_secret(name, value)` holds is one part, even if it is a list or a dict.
     """
 
     def changed(name: Any, value: Any) -> Any:
-        return change(value, True) if _is_secret(name, value) else with_parts_changed(value, change)
+        if is_secret(name, value):
+            return change(value, True)
+        return with_parts_changed(value, change, is_secret)
 
     if isinstance(content, dict):
         return {change(name, False): changed(name, value) for name, value in content.items()}
     if isinstance(content, list | tuple):
         # A name and its value, as in headers, or a flag and its value on a command line.
-        is_pair = len(content) == 2
-        names = [
-            each if is_pair or re.fullmatch(r"--?[\w-]+", str(each)) else "" for each in content
-        ]
+        # The first of two may as well be an item, as in ["token", "coin"], so it is no bare name.
+        names = [each if re.fullmatch(r"--?[\w-]+", str(each)) else "" for each in content]
+        if len(content) == 2 and not names[0]:
+            names[0] = f"item {content[0]}"
         return list(map(changed, ["", *names], content))
     return change(content, False)
 
@@ -81,9 +96,25 @@ def texts_in(text: str) -> list[str]:
     return [json.loads(each) for each in _JSON_TEXT.findall(text)]
 
 
-def holds_secret(text: str) -> bool:
-    """Whether a secret lies within a text, as in a URL with a password."""
-    return bool(_secrets_in(text, _ASSIGNMENT, _FLAG, _TIGHT_ASSIGNMENT))
+def holds_sure_secret(text: str) -> bool:
+    """Whether an unmistakable secret lies within a text, as in a URL with a password."""
+    namings = _ASSIGNMENT, _FLAG, _TIGHT_ASSIGNMENT
+    if any(is_sure_secret(*pair) for naming in namings for pair in naming.findall(text)):
+        return True
+    # Mere words have a secret's form in "Basic training" and "ssh://git@host".
+    return any(not re.fullmatch(r"[A-Z]?[a-z_.-]+", secret) for secret in _secrets_in(text))
+
+
+def is_sure_secret(name: Any, value: Any) -> bool:
+    """Whether a value is unmistakably a secret, as that of `api_key` is and `door_key` is not."""
+    if not _is_secret(name, value):
+        return False
+    words = _words_of(name)
+    if words in _SURE_BARE_NAMES or _SURE_NAME.search(words):
+        return True
+    if _LIKELY_NAME.search(words) and isinstance(value, str) and not _is_plain(value):
+        return True
+    return any(map(_RANDOM_TEXT.search, texts_in(json.dumps(value))))
 
 
 def _masked_part(part: Any, is_secret: bool) -> Any:
@@ -116,12 +147,16 @@ def _secrets_in(text: str, *namings: re.Pattern[str]) -> list[str]:
 def _is_secret(name: Any, value: Any) -> bool:
     if value is None or (isinstance(value, int | float) and abs(value) < _SMALL):
         return False
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]", " ", str(name)).lower().strip()
+    words = _words_of(name)
     if _COUNT_NAME.search(words) and re.fullmatch(r"[\d.]+", str(value)):
         return False
     if _is_plain(value):  # `keys` and `key_color` are then a keyboard's, or a door's
         words = re.sub(r"^(keys\b|key )", "", words)
     return bool(_SECRET_NAME.search(words))
+
+
+def _words_of(name: Any) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]", " ", str(name)).lower().strip()
 
 
 def _is_plain(value: Any) -> bool:
