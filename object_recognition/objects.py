@@ -1,6 +1,6 @@
 """The objects of a run, and their stored form."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -219,6 +219,14 @@ class Objects:
         if not self.player and earlier.player == name:
             self.player = name
 
+    def order_like(self, earlier: "Objects") -> None:
+        """Put the objects in an earlier copy's order, before any that the copy lacks."""
+        self.models = ModelCollectionDAG(ordered(self.models, earlier.models))
+        self.measured_sizes = ordered(self.measured_sizes, earlier.measured_sizes)
+        self.grids = ordered(self.grids, earlier.grids)
+        if self.catalogue and earlier.catalogue:
+            self.catalogue.classes = ordered(self.catalogue.classes, earlier.catalogue.classes)
+
     def catalogue_for(self, rollouts: Rollouts, steps: np.ndarray) -> Catalogue:
         """The objects' catalogue. Objects of format 1 have none, and make it from those steps.
 
@@ -315,6 +323,11 @@ def load_model(entry: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Mo
 def renamed(table: Mapping[str, T], names: Mapping[str, str]) -> dict[str, T]:
     """Copy a table, with each key that is among `names` replaced by its new name."""
     return {names.get(name, name): value for name, value in table.items()}
+
+
+def ordered(table: Mapping[str, T], first: Iterable[str]) -> dict[str, T]:
+    """Copy a table, beginning with those of its keys that are among `first`, in that order."""
+    return {name: table[name] for name in (*first, *table) if name in table}
 
 
 def only(table: Mapping[str, T], name: str) -> dict[str, T]:

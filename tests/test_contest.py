@@ -381,6 +381,94 @@ def test_a_dropped_group_comes_back_after_other_edits(name, tmp_path):
     assert actions_taken(run, None) == before
 
 
+def edit(run, **flags):
+    return optionchain.edit_objects(run_dir=run, **flags)
+
+
+def retrain(run, edge, learner="ppo", **flags):
+    cap = StepLedger(run / "ledger.json").spent + 300
+    optionchain.train_edge(edge, run_dir=run, optimizer_form=learner, max_steps=cap, **flags)
+
+
+def standing(run):
+    """The top edge's name, and each fresh edge's identity."""
+    chain = OptionChain.load(run)
+    return chain.top, {name: chain.edge(name).record.identity for name in chain.edges}
+
+
+BLIND = {"learner": "dqn", "state_names": ["Player"], "state_forms": ["bounds"]}
+"""The flags of an agent that reads no object but the player."""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("agent", ["Player->Reward", "Action->Reward"])
+@pytest.mark.parametrize("was_undone", [False, True])
+def test_undoing_an_edit_leaves_an_agent_that_it_did_not_make_stale(agent, was_undone, tmp_path):
+    run = released_run(tmp_path, "supplied")
+    edit(run, drop="Shot" if was_undone else "Decoy")
+    if was_undone:
+        edit(run, add="Shot")
+    retrain(run, agent, **BLIND)
+    before = standing(run)
+    assert before[0] == agent and agent not in edit(run, drop="Shot").made_stale
+    edit(run, add="Shot")
+    assert standing(run) == before
+
+
+@pytest.mark.slow
+def test_a_lower_edge_comes_back_onto_the_edges_that_were_trained_meanwhile(tmp_path):
+    run = released_run(tmp_path, "supplied")
+    assert edit(run, drop="Coin").made_stale == ["Player->Coin"]
+    retrain(run, "Action->Player")
+    retrain(run, "Player->Reward")
+    (_, edges), actions = standing(run), actions_taken(run, None)
+    changes = edit(run, add="Coin").changes
+    assert changes == ["Added Coin.", "Player->Coin is back as it was before an earlier edit."]
+    assert edges.items() < standing(run)[1].items() and actions_taken(run, None) == actions
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("agent", ["Player->Reward", "Action->Reward"])
+def test_top_agents_change_places_with_their_lower_edges_at_each_undo_and_redo(agent, tmp_path):
+    run = released_run(tmp_path, "supplied")
+    edit(run, drop="Shot")
+    retrain(run, "Action->Player")
+    retrain(run, agent, **BLIND)
+    meanwhile = actions_taken(run, None)
+    changes = " ".join(edit(run, add="Shot").changes)
+    assert "Action->Player is back as it was before an earlier edit, in the place of" in changes
+    assert agent in changes
+    edit(run, drop="Shot")
+    assert (standing(run)[0], actions_taken(run, None)) == (agent, meanwhile)
+    edit(run, add="Shot")
+    assert actions_taken(run, None) == ACTIONS["supplied"]["Player->Reward"]
+
+
+@pytest.mark.slow
+def test_an_agent_that_stood_in_does_not_replace_the_one_that_has_come_back(tmp_path):
+    run = released_run(tmp_path, "supplied")
+    before = standing(run)
+    edit(run, drop="Shot")
+    retrain(run, "Player->Reward", **BLIND | {"state_names": ["Platform"]})
+    assert "Player->Reward" in edit(run, drop="Platform").made_stale
+    edit(run, add="Shot")
+    edit(run, add="Platform")
+    assert standing(run) == before
+
+
+@pytest.mark.parametrize("name", ["supplied", "planners"])
+def test_objects_that_are_added_again_have_their_old_columns(name, tmp_path):
+    run = released_run(tmp_path, name)
+    chain, before = OptionChain.load(run), standing(run)
+    names, columns = chain.objects.names, chain.tracks().names
+    for dropped in names[:2]:
+        edit(run, drop=dropped)
+    edit(run, add=names[:2])
+    chain = OptionChain.load(run)
+    assert (chain.objects.names, chain.tracks().names, standing(run)) == (names, columns, before)
+    assert actions_taken(run, None) == ACTIONS[name][chain.top]
+
+
 def test_undoing_an_edit_that_made_nothing_stale_replaces_no_edge(good):
     optionchain.edit_objects(run_dir=good, player="Hero")
     optionchain.train_edge(AGENT, run_dir=good, optimizer_form="ppo", max_steps=4300)

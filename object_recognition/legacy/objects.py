@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 
 from object_recognition.legacy.crowd import Crowd, CrowdDetector
-from object_recognition.objects import Objects, check_shapes, load_model, only, renamed, weights_of
+from object_recognition.objects import (
+    Objects,
+    check_shapes,
+    load_model,
+    only,
+    ordered,
+    renamed,
+    weights_of,
+)
 from object_recognition.tracker import Tracker
 from rollouts.storage.keys import restored, stored
 from rollouts.storage.stages import unnest
@@ -64,6 +72,10 @@ class Format1Objects(Objects):
         super().take(name, earlier)
         if isinstance(earlier, Format1Objects):
             self.crowds |= only(earlier.crowds, name)
+
+    def order_like(self, earlier: Objects) -> None:
+        super().order_like(earlier)
+        self.crowds = ordered(self.crowds, earlier.names)
 
     def _stored(self) -> tuple[dict[str, Any], dict[str, dict[str, np.ndarray]]]:
         content, arrays = super()._stored()

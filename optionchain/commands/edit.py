@@ -11,8 +11,7 @@ from object_recognition.corrections import Corrections, no_objects
 from object_recognition.objects import Objects
 from optionchain.commands.command import command
 from optionchain.commands.results import description
-from optionchain.discovery.drafts import identities
-from optionchain.discovery.undoing import playable, settle_edges
+from optionchain.discovery.undoing import settle_edges
 from optionchain.discovery.verdicts import Verdict, read_verdicts, write_verdicts
 from optionchain.flags import EditObjectsFlags
 from optionchain.run.configuration import Configuration
@@ -68,23 +67,24 @@ def edit_objects(flags: EditObjectsFlags) -> EditResult:
         else:
             found = load_objects(folder)
         copies, before = folder.edited, fresh_edges(folder, found)
-        were_playable = identities(before.values())
-        were_playable |= identities(edge for copy in copies for edge in playable(copy, found))
+        earlier = [load_objects(each) for each in (*copies, folder) if each.objects.exists()]
         corrections = Corrections(found, rollouts)
         for name, *place in added:
             if place and not found.supply:
                 corrections.add(name, *map(_whole, place))
             else:
-                corrections.add_again(name, list(map(load_objects, copies)))
+                corrections.add_again(name, earlier)
         for name, other in merged:
             corrections.merge(name, other)
         if player:
             corrections.set_player(player)
         for name in dropped:
             corrections.drop(name)
+        for objects in reversed(earlier):
+            found.order_like(objects)
         roles = _roles(folder.names, found, {other: name for name, other in merged})
         corrections.rename(renamed)
-        renaming, back = Renaming(renamed), list[str]()
+        renaming, of_edges = Renaming(renamed), list[str]()
         drop_draft(folder)  # it has the objects as they were
         with committing(folder.path / EDIT) as path:
             new = replace(folder, path=path, names=_renamed_roles(roles, renamed, found))
@@ -92,16 +92,18 @@ def edit_objects(flags: EditObjectsFlags) -> EditResult:
             found.save(new.objects)
             for number, copy in enumerate(copies):
                 _write_copy(copy, new.before_edit(number), renamed)
+            if folder.waiting.exists():
+                shutil.copyfile(folder.waiting, new.waiting)
             if folder.objects.exists() and (player or dropped or merged or added):
                 _write_copy(folder, new.before_edit(len(copies)), renamed)
-                back = settle_edges(new, were_playable)
+                of_edges = settle_edges(new)
     fresh = list(fresh_edges(folder, found))
     changes = [f"Added {entry[0]}." for entry in added]
     changes += [f"Merged {other} into {name}." for name, other in merged]
     changes += [f"{player} is the player."] if player else []
     changes += [f"Dropped {name}." for name in dropped]
     changes += [f"Renamed {old} to {name}." for old, name in renamed.items()]
-    changes += [f"{name} is back as it was before an earlier edit." for name in back]
+    changes += of_edges
     return EditResult(
         str(folder.path),
         changes,
@@ -114,13 +116,20 @@ def edit_objects(flags: EditObjectsFlags) -> EditResult:
 
 def _entries(usage: str, given: Any, *lengths: int) -> list[Any]:
     """List a keyword's entries, and check that the number of values in each is among `lengths`."""
-    if isinstance(given, str) or (given and isinstance(given[0], str)):
+    if isinstance(given, str):
+        given = [given]
+    is_list = 1 in lengths and all(isinstance(e, list | tuple) or _is_name(e) for e in given)
+    if given and isinstance(given[0], str) and not is_list:
         given = [given]
     entries = [listed(entry) for entry in given]
     for entry in entries:
         if len(entry) not in lengths:
             raise UsageError(f"Write {usage}, and not {entry!r}.")
     return entries
+
+
+def _is_name(given: Any) -> bool:
+    return isinstance(given, str) and given.isidentifier()
 
 
 def _whole(given: Any) -> int:

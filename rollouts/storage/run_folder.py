@@ -211,6 +211,11 @@ class RunFolder:
         """The copies that were made before each edit of the objects, the oldest first."""
         return [self.before_edit(int(p.name)) for p in sorted(self.path.glob(f"{EDITED}/[0-9]*"))]
 
+    @property
+    def waiting(self) -> Path:
+        """The list of the edges in the `edited` copies that may still come back."""
+        return self.path / EDITED / "waiting.json"
+
     def before_edit(self, number: int) -> "RunFolder":
         return replace(self, subfolder=f"{EDITED}/{number:04}")
 
