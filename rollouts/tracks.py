@@ -104,9 +104,11 @@ class Tracks:
 
     def index(self, name: str) -> int:
         """The column of an object in `positions` and `attributes`."""
-        if name not in self.names:
-            raise unknown("object", name, [*self.names, ACTION])
-        return self.names.index(name)
+        if name in self.names:
+            return self.names.index(name)
+        if len(_numbered(self.names, name)):
+            raise UsageError(f'"{name}" is a group, so it needs a form such as "multifull".')
+        raise unknown("object", name, [*self.names, ACTION])
 
 
 def instance_names(name: str, count: int) -> list[str]:

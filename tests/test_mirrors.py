@@ -45,7 +45,7 @@ def encoded(scenes, actions):
     states = np.hstack([np.roll(sets, 1, 0), sets, *others, scenes.camera]).astype(np.float32)
     columns, width = np.arange(states.shape[1]), 2 * sets.shape[1]
     count, code = len(columns) - width, np.random.default_rng(0).normal(size=(CODE, 4))
-    parts = columns[:width].reshape(2, -1), columns[width:], columns[:0], np.array(SIZE, float)
+    parts = columns[:width].reshape(2, -1), columns[width:], np.array(SIZE, float)
     return Encoder(*parts, code, np.zeros(count), np.ones(count))(states)
 
 

@@ -89,6 +89,12 @@ def test_instances_come_in_numeric_order():
     assert resp.tolist() == [3, 6, 9]
 
 
+def test_a_group_in_the_form_of_a_single_object_is_told_so():
+    tracks = Tracks.from_sightings(["Coin0", "Coin1"], np.zeros((1, 2, 2)), [0], np.ones(1, bool))
+    with pytest.raises(UsageError, match=r'"Coin" is a group.*multifull'):
+        GetState("Coin", [("Coin", "bounds")]).get_states(tracks)
+
+
 def test_a_stack_never_reaches_into_the_game_before(folder):
     state = EdgeState("Ball", (("Ball", "feature"), ("Paddle", "bounds")), 2, 5)
     states, resp = state.of(read_dump(folder / "focus_dumps.txt").tracks)
