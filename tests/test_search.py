@@ -15,7 +15,7 @@ from optionchain.discovery.open_search import OpenSearch
 from optionchain.discovery.plan import EdgePlan
 from optionchain.discovery.proposals import Proposal, one_for_each_head, strongest
 from options import Hypothesis, OptionChain, edge_kinds
-from options.agent.race import Candidate, pooled_spread, ranking, reward_per_game, rivals
+from options.agent.race import Candidate, Race, pooled_spread, ranking, reward_per_game, rivals
 from options.approximators.base import ActionChoice
 from options.budget import Budget
 from options.intervention import intervene
@@ -23,7 +23,7 @@ from options.kinds.bounce.planner import ContactPlanner
 from options.play.monitor import Trial
 from options.record import EdgeConfig
 from options.storage import save_edge
-from options.training.progress import Progress
+from options.training.progress import Progress, RaceState
 from options.training.trials import by_window, later_trials
 from rollouts.settings import DEFAULTS
 from rollouts.tracks import Tracks
@@ -295,6 +295,20 @@ def test_no_values_are_learned_if_a_planner_is_far_ahead_of_random_play(tmp_path
         result = optionchain.discover_chain(run_dir=run, max_steps=10_000, set=changes)
     raced = {candidate["model_form"] for candidate in result.races["Ball->Reward"]}
     assert raced == {"preferences", "shot-values"}
+
+
+@pytest.mark.parametrize(
+    ("cut", "score", "is_decisive"), [(3000, 199, False), (300, 21, True), (300, 19, False)]
+)
+def test_a_decisive_lead_is_smaller_in_games_that_are_cut_short(cut, score, is_decisive):
+    """A random game earns 2, so a whole game needs 200, and a tenth of one needs 20."""
+    random_play = SimpleNamespace(rewards=np.ones(2), starts=np.array([True, False]))
+    data, ledger = SimpleNamespace(rollouts=lambda: random_play), SimpleNamespace(spent=0)
+    task = SimpleNamespace(settings=DEFAULTS, budget=Budget(), data=data, ledger=ledger)
+    race = Race(task, RaceState(cut, {}), 0)
+    planner = SimpleNamespace(model=SimpleNamespace(form="preferences"))
+    race.candidates = [Candidate("aim", planner, [score])]
+    assert race._has_decisive_lead() == is_decisive
 
 
 def test_losses_count_toward_the_scale_of_random_play_and_no_reward_gives_none():

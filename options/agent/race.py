@@ -242,14 +242,18 @@ class Race:
 
     def _has_decisive_lead(self) -> bool:
         """Whether a planner is so far ahead of the run's first games that value learning is a
-        waste. Those games are random play, or else can only make that less likely."""
+        waste. Those games are random play, or else can only make that less likely.
+
+        The lead is for games of `budget.max_game_steps`, and is less where they are cut sooner.
+        """
         task, measured = self._task, [c for c in self.candidates if c.scores]
         best = max(measured, key=lambda c: c.bound(0), default=None)
         if not best or best.form == ValueNet.form:
             return False
         rollouts, first = task.data.rollouts(), slice(task.budget.first_random_steps)
         by_chance = reward_per_game(rollouts.rewards[first], rollouts.starts[first])
-        return best.bound(0) >= self._config.decisive_lead * by_chance
+        played = self._state.game_steps / task.budget.max_game_steps
+        return best.bound(0) >= self._config.decisive_lead * played * by_chance
 
     def _offered(self) -> dict[str, MultiOption]:
         """The strategies that take no step to make, from all the play so far."""
