@@ -2,7 +2,6 @@
 
 import ast
 import re
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -201,13 +200,18 @@ def test_the_evidence_goes_when_the_cause_is_taken_from_another_time(form, disco
         seen = np.array([tracker.see(frame) for frame in rollouts.frames()])
     tracks = Tracks.from_sightings(tracker.names, seen, rollouts.actions, rollouts.starts)
     assert edge.kind.evidence(tracks, chain.objects, edge).significant
-    if edge.below:
-        tail = tracker.names.index(edge.tail)
-        seen[:, tail] = np.roll(seen[:, tail], 777, axis=0)
-        tracks = Tracks.from_sightings(tracker.names, seen, rollouts.actions, rollouts.starts)
-    else:
-        tracks = replace(tracks, actions=np.roll(tracks.actions, 777))
-    assert not edge.kind.evidence(tracks, chain.objects, edge).significant
+    # Skilled play can repeat itself, so one shift may happen to fit.
+    passed = 0
+    for shift in (777, 1301, 2203):
+        shifted, actions = seen.copy(), rollouts.actions
+        if edge.below:
+            tail = tracker.names.index(edge.tail)
+            shifted[:, tail] = np.roll(seen[:, tail], shift, axis=0)
+        else:
+            actions = np.roll(actions, shift)
+        tracks = Tracks.from_sightings(tracker.names, shifted, actions, rollouts.starts)
+        passed += edge.kind.evidence(tracks, chain.objects, edge).significant
+    assert passed <= 1
 
 
 def test_a_fast_paddle_that_lags_is_planned_for_as_in_breakout(discovered):

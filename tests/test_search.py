@@ -298,14 +298,14 @@ def test_no_values_are_learned_if_a_planner_is_far_ahead_of_random_play(tmp_path
 
 
 @pytest.mark.parametrize(
-    ("cut", "score", "is_decisive"), [(3000, 199, False), (300, 21, True), (300, 19, False)]
+    ("steps", "score", "is_decisive"), [(6000, 199, False), (5999, 6, True), (5999, 5, False)]
 )
-def test_a_decisive_lead_is_smaller_in_games_that_are_cut_short(cut, score, is_decisive):
-    """A random game earns 2, so a whole game needs 200, and a tenth of one needs 20."""
+def test_a_decisive_lead_is_smaller_where_few_steps_are_left(steps, score, is_decisive):
+    """A random game earns 2, so the lead is 200, or 6 in a short race."""
     random_play = SimpleNamespace(rewards=np.ones(2), starts=np.array([True, False]))
     data, ledger = SimpleNamespace(rollouts=lambda: random_play), SimpleNamespace(spent=0)
     task = SimpleNamespace(settings=DEFAULTS, budget=Budget(), data=data, ledger=ledger)
-    race = Race(task, RaceState(cut, {}), 0)
+    race = Race(task, RaceState(300, {}), steps)
     planner = SimpleNamespace(model=SimpleNamespace(form="preferences"))
     race.candidates = [Candidate("aim", planner, [score])]
     assert race._has_decisive_lead() == is_decisive

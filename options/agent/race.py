@@ -45,6 +45,9 @@ VALUE_GAMES = 3
 """Games held back from value learning, in which the net meets its rivals."""
 WINNER_GAMES = 8
 """A winner goes on learning only while the steps of so many games are left to judge it by."""
+SHORT_RACE_LEAD = 3.0
+"""The decisive lead where fewer than `budget.retraining_steps` are left. Games are then cut before
+any strategy has lost, so a value net could win only by noise."""
 MAX_TURNS = 5
 """The most turns of one strategy while the race is undecided."""
 
@@ -242,18 +245,17 @@ class Race:
 
     def _has_decisive_lead(self) -> bool:
         """Whether a planner is so far ahead of the run's first games that value learning is a
-        waste. Those games are random play, or else can only make that less likely.
-
-        The lead is for games of `budget.max_game_steps`, and is less where they are cut sooner.
-        """
+        waste. Those games are random play, or else can only make that less likely."""
         task, measured = self._task, [c for c in self.candidates if c.scores]
         best = max(measured, key=lambda c: c.bound(0), default=None)
         if not best or best.form == ValueNet.form:
             return False
         rollouts, first = task.data.rollouts(), slice(task.budget.first_random_steps)
         by_chance = reward_per_game(rollouts.rewards[first], rollouts.starts[first])
-        played = self._state.game_steps / task.budget.max_game_steps
-        return best.bound(0) >= self._config.decisive_lead * played * by_chance
+        lead = self._config.decisive_lead
+        if self._left < task.budget.retraining_steps:
+            lead = min(lead, SHORT_RACE_LEAD)
+        return best.bound(0) >= lead * by_chance
 
     def _offered(self) -> dict[str, MultiOption]:
         """The strategies that take no step to make, from all the play so far."""
