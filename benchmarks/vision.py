@@ -1,129 +1,168 @@
-"""Vision on Atari games, scored against what OCAtari reads from the emulator's memory.
-
-OCAtari (Delfosse et al., arXiv 2306.08649) is for this alone. It pins an older NumPy than ours but
-works with it, so install it without its requirements:
-
-    pip install --no-deps ocatari termcolor scikit-image lazy_loader pygame
-"""
+"""Vision on Atari games, scored against the true objects that each frame shows."""
 
 import importlib.util
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from statistics import fmean, median
+from typing import NamedTuple
 
-import ale_py
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from benchmarks import true_objects
 from benchmarks.measuring import Row, table_row
-from object_recognition.tracker import Sighting
+from benchmarks.true_objects import Box, TrueStep, true_play
+from object_recognition.objects import Objects
 from options import OptionChain
-from options.play.policy import acting_in
-from rollouts.envs.collector import collect
-from rollouts.envs.game import Game
 from rollouts.errors import UsageError
 from rollouts.scenes import SETTLED, positions_of
 
 STEPS = 3000
 MARGIN = 5
-"""Pixels by which a true box is widened."""
+"""Pixels by which a true box is widened, when it is asked whether an object was found."""
+PART_MARGIN = 1
+"""Pixels by which a true box is widened, when the found objects within it are counted."""
 PLAYERS = {"Freeway": "Chicken", "PrivateEye": "Car"}
 """OCAtari's category for the player, where that is not "Player". The first of it counts."""
 
 
-class Box(NamedTuple):
-    slot: int
-    category: str
-    left: int
-    top: int
-    width: int
-    height: int
+class Comparison(NamedTuple):
+    """What vision found in one frame, beside the truth."""
 
-    def holds(self, positions: np.ndarray) -> np.ndarray:
-        """Whether each of (..., 2) positions lies within the widened box."""
-        low = np.array([self.top, self.left]) - MARGIN
-        high = low + (self.height, self.width) + 2 * MARGIN
-        return np.asarray(((positions >= low) & (positions <= high)).all(axis=-1))
+    player: np.ndarray
+    """The (2,) place where the player was last found."""
+    true_player: Box | None
+    instances: np.ndarray
+    """The `INSTANCE` (n,) that are in sight and of a class, but for those within the player."""
+    others: list[Box]
+    movers: list[Box]
+    """The `others` that have moved lately."""
 
 
-class Truth:
-    def __init__(self, game: Game, name: str) -> None:
-        self._ocatari = importlib.import_module("ocatari.ram.extract_ram_info")
-        roadrunner: Any = importlib.import_module("ocatari.ram.roadrunner")
-        roadrunner.BirdSeeds = roadrunner.Seed  # which it uses, and does not define
-        self._game, self._name = game, name
-
-    def boxes(self) -> list[Box]:
-        """The true boxes in the game's present frame."""
-        if not self._game.steps:
-            self._objects = self._ocatari.init_objects(self._name, False)
-        memory = cast(ale_py.AtariEnv, self._game.env.unwrapped).ale.getRAM().astype(int)
-        self._ocatari.detect_objects_ram(self._objects, memory, self._name, False)
-        listed = enumerate(self._objects)
-        return [Box(slot, one.category, *map(int, one.xywh)) for slot, one in listed if one]
-
-
-def watch(
-    chain: OptionChain, name: str, seed: int
-) -> Iterator[tuple[list[Box], Sighting, np.ndarray]]:
-    """For each step of the agent's play: the true boxes, the player, and all instances."""
-    tracker = chain.objects.tracker([], scenes=True)
-    with chain.make_env() as env:
-        game = Game(env, seed)
-        truth, act = Truth(game, name), acting_in(game, chain.policy(seed=seed))
-        boxes, is_start = truth.boxes(), True
-        for step in collect(game, act, STEPS):
-            yield boxes, tracker.sight(step.observation, is_start), tracker.instances
-            game.reset()
-            boxes, is_start = truth.boxes(), not game.steps
+def compare(objects: Objects, name: str, play: Iterable[TrueStep]) -> Iterator[Comparison]:
+    tracker, category = objects.tracker([], scenes=True), PLAYERS.get(name, "Player")
+    player, last_moves = np.full(2, np.nan), dict[int, tuple[Box, int]]()
+    for step, (frame, is_start, boxes) in enumerate(play):
+        positions = tracker.sight(frame, is_start).positions
+        if len(positions) and not np.isnan(positions[0, 0]):
+            player = positions[0]
+        true_player = next((box for box in boxes if box.category == category), None)
+        others = [box for box in boxes if box is not true_player]
+        for box in others:
+            before, moved_at = last_moves.get(box.slot, (box, -SETTLED))
+            has_moved = (box.top, box.left) != (before.top, before.left)
+            last_moves[box.slot] = box, step if has_moved else moved_at
+        movers = [box for box in others if step - last_moves[box.slot][1] < SETTLED]
+        found = tracker.instances
+        found = found[(found["label"] >= 0) & (found["unseen"] == 0)]
+        if true_player:
+            found = found[~true_player.holds(positions_of(found), PART_MARGIN)]
+        yield Comparison(player, true_player, found, others, movers)
 
 
-def score_vision(run_dir: Path, name: str, seed: int = 0) -> Row:
-    """Score how often the player is found, and the precision and recall of other movers.
+def matches(boxes: list[Box], instances: np.ndarray) -> list[tuple[Box, np.void]]:
+    """Pair as many true boxes as can be with an instance within them, each with the nearest."""
+    places = positions_of(instances)
+    costs = np.full((len(boxes), len(places)), 1e6)
+    for row, box in zip(costs, boxes, strict=True):
+        inside, centre = (
+            box.holds(places, MARGIN),
+            (box.top + box.height / 2, box.left + box.width / 2),
+        )
+        row[inside] = np.abs(places[inside] - centre).sum(axis=1)
+    pairs = zip(*linear_sum_assignment(costs), strict=True)
+    return [(boxes[i], instances[j]) for i, j in pairs if costs[i, j] < 1e6]
 
-    The player counts as found if the focus model's last sighting is within its true box.
-    """
-    chain, player = OptionChain.load(run_dir), PLAYERS.get(name, "Player")
-    held, inside, still = np.full(2, np.nan), [], dict[int, tuple[Box, int]]()
+
+def player_found(steps: list[Comparison]) -> float:
+    """The share of the steps that show the player in which it is placed within its true box."""
+    shown = [step.true_player.holds(step.player, MARGIN) for step in steps if step.true_player]
+    return fmean(shown) if shown else 0.0
+
+
+def movers_found(steps: list[Comparison]) -> Row:
+    """The precision, recall and F-score with which other moving objects are found."""
     hits = true = seen = 0
-    for boxes, sighting, instances in watch(chain, name, seed):
-        if len(sighting.positions) and not np.isnan(sighting.positions[0, 0]):
-            held = sighting.positions[0]
-        player_box = next((box for box in boxes if box.category == player), None)
-        if player_box:
-            inside.append(player_box.holds(held))
-        before, still = still, {}
-        for box in boxes:
-            old, steps = before.get(box.slot, (box, SETTLED))
-            still[box.slot] = box, steps + 1 if old[2:4] == box[2:4] else 0
-        moving = [box for box, steps in still.values() if steps < SETTLED and box is not player_box]
-        found = instances[(instances["label"] >= 0) & (instances["still"] < SETTLED)]
-        places = positions_of(found[found["unseen"] == 0])
-        places = places[~player_box.holds(places)] if player_box else places
-        fits = np.reshape([box.holds(places) for box in moving], (len(moving), len(places)))
-        hits += int(fits[linear_sum_assignment(fits, maximize=True)].sum())
-        true, seen = true + len(moving), seen + len(places)
+    for step in steps:
+        moving = step.instances[step.instances["still"] < SETTLED]
+        found = len(matches(step.movers, moving))
+        # An object that animates in its place is no mover, and no false alarm either.
+        standing = len(matches(step.others, moving)) - found
+        hits, true, seen = hits + found, true + len(step.movers), seen + len(moving) - standing
     return {
-        "game": name,
-        "player": float(np.mean(inside)) if inside else 0.0,
         "precision": hits / max(seen, 1),
         "recall": hits / max(true, 1),
         "f_score": 2 * hits / max(true + seen, 1),
     }
 
 
+def one_object_of_one_class(steps: list[Comparison]) -> float:
+    """How often a true object is exactly one found object, of the class that is commonest for its
+    category. It is the mean over the categories."""
+    labels: dict[str, list[int | None]] = defaultdict(list)
+    for step in steps:
+        places = positions_of(step.instances)
+        for box in step.others:
+            within = step.instances["label"][box.holds(places, PART_MARGIN)]
+            labels[box.category].append(int(within[0]) if len(within) == 1 else None)
+    shares = []
+    for given in labels.values():
+        counts = Counter(label for label in given if label is not None)
+        shares.append(max(counts.values(), default=0) / len(given))
+    return fmean(shares) if shares else 0.0
+
+
+def move_error(steps: list[Comparison]) -> float:
+    """The mean distance, in pixels, between a found mover's move in a step and its true move."""
+    errors = []
+    by_slot = [{b.slot: (b, one) for b, one in matches(s.movers, s.instances)} for s in steps]
+    for before, after in pairwise(by_slot):
+        for slot in before.keys() & after.keys():
+            (old_box, old), (box, one) = before[slot], after[slot]
+            rows = one["row"] - old["row"] - (box.top - old_box.top)
+            cols = one["col"] - old["col"] - (box.left - old_box.left)
+            errors.append(float(np.hypot(rows, cols)))
+    return fmean(errors) if errors else float("nan")
+
+
+def score_vision(objects: Objects, name: str, play: Iterable[TrueStep]) -> Row:
+    steps = list(compare(objects, name, play))
+    return {
+        "game": name,
+        "player": player_found(steps),
+        **movers_found(steps),
+        "one_object": one_object_of_one_class(steps),
+        "move_error": move_error(steps),
+    }
+
+
 def measure_vision(run: Path, name: str, seed: int, scratch: Path) -> Row:
     if not importlib.util.find_spec("ocatari"):
-        raise UsageError(f"Scoring vision needs OCAtari. {__doc__}")
-    return score_vision(run, name, seed)
+        raise UsageError(f"Scoring vision needs OCAtari. {true_objects.__doc__}")
+    chain = OptionChain.load(run)
+    return score_vision(chain.objects, name, true_play(chain, name, seed, STEPS))
 
 
 def vision_rows(runs: list[Row]) -> list[Row]:
-    found = sum(run["player"] >= 0.9 for run in runs)
+    def column(name: str) -> list[float]:
+        return [run[name] for run in runs if not np.isnan(run[name])] or [float("nan")]
+
+    found = sum(share >= 0.97 for share in column("player"))
     rows = [
-        table_row("Games with the player found in 90% of steps", [found], "d", 22 * len(runs) // 26)
+        table_row(
+            "Games with the player right in 97% of steps", [found], "d", 24 * len(runs) // 26
+        ),
+        table_row("F-score of other movers, median game", [median(column("f_score"))], ".2f", 0.85),
+        table_row("One object of one class, mean", [fmean(column("one_object"))], ".2f", 0.8),
+        table_row(
+            "Error of a move in px, median game", [median(column("move_error"))], ".2f", most=0.5
+        ),
     ]
     for run in runs:
-        values = (run[name] for name in ("player", "precision", "recall", "f_score"))
-        rows.append(table_row(f"{run['game']}: player; precision, recall, F-score", values, ".2f"))
+        values = (run[name] for name in ("player", "f_score", "one_object", "move_error"))
+        rows.append(
+            table_row(f"{run['game']}: player, F-score, one object, move error", values, ".2f")
+        )
     return rows
