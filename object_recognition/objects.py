@@ -11,6 +11,7 @@ import torch
 
 from object_recognition.catalogue import Catalogue, ObjectClass
 from object_recognition.detectors.grid import Grid
+from object_recognition.focus.appearances import KnownAppearances
 from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.focus.model import ModelFocusCNN
 from object_recognition.proposals.singles import ObjectProposal, Region
@@ -257,7 +258,7 @@ class Objects:
             "seeks_grid": self.seeks_grid,
             "settings": self.settings.in_full(SECTIONS).with_constants(),
         }
-        arrays = {name: weights_of(model) for name, model in self.models.items()}
+        arrays = {name: _arrays_of(model) for name, model in self.models.items()}
         arrays |= {name: stored(grid) for name, grid in self.grids.items()}
         return content, arrays | {_CATALOGUE: tables}
 
@@ -309,10 +310,15 @@ def weights_of(model: ModelFocusCNN) -> dict[str, np.ndarray]:
     return {f"net.{key}": tensor.cpu().numpy() for key, tensor in model.net.state_dict().items()}
 
 
+def _arrays_of(model: ModelFocusCNN) -> dict[str, np.ndarray]:
+    return weights_of(model) | {"appearances": model.appearances.table}
+
+
 def load_model(entry: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> ModelFocusCNN:
     model = new_model(entry["image_shape"], entry["net_params"], entry["region"], 0)
     if usual := entry.get("usual_region"):
         model.widen_usual_region(np.reshape(usual, (2, 2)))
+    model.appearances = KnownAppearances(np.reshape(arrays.get("appearances", ()), (-1, 7)))
     check_shapes(entry["name"], arrays, {key: a.shape for key, a in weights_of(model).items()})
     model.net.load_state_dict(
         {key: torch.tensor(arrays[f"net.{key}"]) for key in model.net.state_dict()}

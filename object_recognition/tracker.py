@@ -9,6 +9,7 @@ import numpy as np
 
 from object_recognition.detectors.grid import Grid
 from object_recognition.detectors.instance_log import InstanceLog
+from object_recognition.detectors.player import PlayerFilter
 from object_recognition.detectors.scene import Numbering, SceneDetector
 from object_recognition.detectors.single import SingleDetector
 from rollouts.scenes import INSTANCE, KEPT, Scenes
@@ -49,7 +50,11 @@ class Tracker:
             self.names += instance_names(name, counts[name]) if name in counts else [name]
         focused = [name for name in objects.singles if name in followed and not objects.supply]
         boxes = {n: (*objects.sizes[n], level) for n, level in objects.levels.items()}
-        self.singles = SingleDetector(objects.models, focused, boxes)
+        player, filters = str(objects.player), {}
+        if player in focused and objects.catalogue and objects.models[player].appearances:
+            size = objects.sizes[player]
+            filters[player] = PlayerFilter(objects.models[player], objects.catalogue, size)
+        self.singles = SingleDetector(objects.models, focused, boxes, filters)
         self._grids: list[Grid] = []
         self._instances: SceneDetector | None = None
         self._numbering: Numbering | None = None
@@ -94,6 +99,8 @@ class Tracker:
 
     def reset(self) -> None:
         """Prepare for a game's first frame."""
+        for each in self.singles.filters.values():
+            each.reset()
         if self._instances:
             self._instances.reset()
         self._reset_numbers()
@@ -111,9 +118,9 @@ class Tracker:
     def see(self, frame: np.ndarray, supplied: Supplied | None = None) -> np.ndarray:
         """Find the (names, 2) positions in a uint8 (H, W, C) frame; NaN where absent. Vision never
         reads what is `supplied`."""
-        found = [self.singles.see(frame)]
-        if self._instances:
-            instances = self._instances.see(frame)
+        instances = self._instances.see(frame) if self._instances else None
+        found = [self.singles.see(frame, instances)]
+        if instances is not None:
             if self._numbering:
                 found.append(self._numbering(instances))
             if self._with_scenes:
@@ -139,6 +146,9 @@ class Tracker:
         with it, and `relabel` must then remake the rest of the scenes."""
         detector, path = self.objects.tracker([name]).singles, tracks.path(name)
         for step, frame in zip(steps, rollouts.frames_at(steps), strict=True):
+            if name in detector.filters:
+                before = _NOWHERE if tracks.starts[step] else path[step - 1]
+                detector.filters[name].reset((float(before[0]), float(before[1])))
             (path[step],) = detector.see(frame)
             if name == self._player and not np.isnan(path[step, 0]):
                 assert self._instances and tracks.scenes

@@ -33,9 +33,9 @@ OBJECTS = {
 class TrueDetector:
     def __init__(self, names, known):
         self.names, self._levels = names, [known[name][0] for name in names]
-        self.doubts = [False] * len(names)
+        self.doubts, self.filters = [False] * len(names), {}
 
-    def see(self, frame):
+    def see(self, frame, blobs=None):
         picture = frame[..., frame.shape[2] // 2]
         positions = np.full((len(self.names), 2), np.nan)
         for position, level in zip(positions, self._levels, strict=True):

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from object_recognition.detectors.player import PlayerFilter
 from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.focus.incremental import IncrementalFocus
 from rollouts.util.compiled import compiled
@@ -13,6 +14,7 @@ class SingleDetector:
     """Finds the named objects, which have no parents. Call `refresh` after refitting a model.
 
     `boxes` has the height and width, in pixels, and the grey level of those that are plain boxes.
+    An object that has one of the `filters` is followed by that, and not by its model alone.
     """
 
     def __init__(
@@ -20,7 +22,9 @@ class SingleDetector:
         models: ModelCollectionDAG,
         names: Sequence[str],
         boxes: Mapping[str, tuple[int, int, int]] | None = None,
+        filters: Mapping[str, PlayerFilter] | None = None,
     ) -> None:
+        self.filters = filters or {}
         self.models, self.names, self._boxes = models, names, boxes or {}
         self.confidences = [0.0] * len(names)
         """How sure each model was of its best cell in the last frame, from 0 to 1."""
@@ -31,12 +35,21 @@ class SingleDetector:
     def refresh(self) -> None:
         """See with the weights that the models have now."""
         self._focus = {name: IncrementalFocus(self.models[name]) for name in self.names}
+        for each in self.filters.values():
+            each.refresh()
 
-    def see(self, frame: np.ndarray) -> np.ndarray:
-        """Find the (names, 2) positions in a uint8 (H, W, C) frame; NaN where absent."""
+    def see(self, frame: np.ndarray, blobs: np.ndarray | None = None) -> np.ndarray:
+        """Find the (names, 2) positions in a uint8 (H, W, C) frame; NaN where absent.
+
+        The frame's `INSTANCE` (n,) `blobs` save a filter the work of finding them.
+        """
         positions = np.empty((len(self._focus), 2))
         for index, (name, focus) in enumerate(self._focus.items()):
-            row, col, confidence, is_in_doubt = focus.model.locate(focus.scores(frame))
+            scores = focus.scores(frame)
+            if name in self.filters:
+                row, col, confidence, is_in_doubt = self.filters[name].locate(frame, scores, blobs)
+            else:
+                row, col, confidence, is_in_doubt = focus.model.locate(scores)
             positions[index] = row, col
             self.confidences[index], self.doubts[index] = confidence, is_in_doubt
             if name in self._boxes:

@@ -12,6 +12,7 @@ import torch
 from scipy.special import logit
 from torch import nn
 
+from object_recognition.focus.appearances import KnownAppearances
 from object_recognition.proposals.singles import Region
 from rollouts.envs.pictures import check_frame_size
 from rollouts.errors import UsageError, unknown
@@ -113,6 +114,8 @@ class ModelFocusCNN(nn.Module):
         self.logit_mask = np.where(self.in_region(self.centres), 0, -np.inf).astype(np.float32)
         self.usual_region: Region | None = None
         """Where proposals have shown the object."""
+        self.appearances = KnownAppearances()
+        """What the object has looked like. It is empty before version 4 of `objects.json`."""
         self.preference = np.zeros(len(self.centres), np.float32)
         """(cells,) bonus that each cell's logit gets if it is above `sure_logit`."""
         self.sure_logit = float(logit(max(self.net_params["threshold"], 0.5)))
@@ -203,6 +206,11 @@ class ModelFocusCNN(nn.Module):
             return row, col, confidence, is_in_doubt
         return math.nan, math.nan, confidence, is_in_doubt
 
+    def detections(self, scores: np.ndarray) -> np.ndarray:
+        """The (n, 3) row, column and logit of each place at which one frame's (cells, 3) scores
+        detect the object."""
+        return _peaks(scores, self.logit_mask, self.sure_logit, self.centres, self.stride)
+
     def get_parameters(self) -> np.ndarray:
         """All weights as one vector."""
         return torch.cat([p.detach().flatten() for p in self.parameters()]).cpu().numpy()
@@ -243,6 +251,28 @@ def _decode(
         1 / (1 + math.exp(-np.float64(scores[best, 0]))),
         max(bottom - top, right - left) > 2 * stride,
     )
+
+
+@compiled
+def _peaks(
+    scores: np.ndarray, logit_mask: np.ndarray, least: float, centres: np.ndarray, stride: int
+) -> np.ndarray:
+    """The loop of `ModelFocusCNN.detections`. A cell counts if none within two is higher."""
+    cells = np.flatnonzero(scores[:, 0] + logit_mask > least)
+    peaks, count = np.empty((len(cells), 3)), 0
+    for cell in cells:
+        for other in cells:
+            rows, cols = centres[other, 0] - centres[cell, 0], centres[other, 1] - centres[cell, 1]
+            if max(abs(rows), abs(cols)) <= 2 * stride and scores[other, 0] > scores[cell, 0]:
+                break
+        else:
+            for axis in range(2):
+                peaks[count, axis] = (
+                    centres[cell, axis] + np.float64(scores[cell, 1 + axis]) * stride
+                )
+            peaks[count, 2] = scores[cell, 0]
+            count += 1
+    return peaks[:count]
 
 
 def check_net_params(net_params: Mapping[str, Any] | PathLike | None) -> dict[str, Any]:

@@ -94,8 +94,10 @@ class FocusTrainer:
         for name, proposal in proposals.items():
             chosen = self._sample(range(len(proposal)), FIRST_EXAMPLES)
             self._collect(name, rollouts, found, proposal, chosen)
-            _widen(self.models[name], proposal.instances)
-            maker = PatchMaker(self.models[name], self._examples[name], self.rng)
+            model = self.models[name]
+            _widen(model, proposal.instances)
+            model.appearances = model.appearances.extended(found, proposal.path(len(found.steps)))
+            maker = PatchMaker(model, self._examples[name], self.rng)
             fit_focus(maker, self.rounds(name), self._config.learning_rate, on_round)
 
     def choose_steps(self, seen: Detections) -> np.ndarray:
@@ -116,7 +118,10 @@ class FocusTrainer:
         """
         refitted = []
         for index, name in enumerate(seen.names):
-            singles = [_without_scenery(one, self.models[name]) for one in found.singles]
+            model = self.models[name]
+            if model.appearances:
+                model.appearances = model.appearances.extended(found, seen.positions[:, index])
+            singles = [_without_scenery(one, model) for one in found.singles]
             singles = [one for one in singles if len(one)]
             agreements = [self.agrees(one, seen.positions[:, index]) for one in singles]
             if not any(agrees.mean() > MIN_AGREEMENT for agrees in agreements):
@@ -127,11 +132,11 @@ class FocusTrainer:
             chosen = self._sample(np.flatnonzero(~right).tolist(), REFIT_EXAMPLES)
             chosen += self._sample(np.flatnonzero(right).tolist(), REFIT_EXAMPLES)
             self._collect(name, rollouts, found, proposal, chosen)
-            _widen(self.models[name], proposal.instances[have_changed(proposal.instances)])
+            _widen(model, proposal.instances[have_changed(proposal.instances)])
             is_exact = proposal.is_box and name not in self.minor
             max_error_rate = MAX_ERROR_RATE if is_exact else MINOR_MAX_ERROR_RATE
             if 1 - right.mean() > max_error_rate:
-                maker = PatchMaker(self.models[name], self._examples[name], self.rng)
+                maker = PatchMaker(model, self._examples[name], self.rng)
                 fit_focus(maker, self._config.refit_rounds, REFIT_LEARNING_RATE)
                 refitted.append(name)
         return refitted

@@ -72,7 +72,10 @@ class Classifier:
         """A classifier in which an `INSTANCE` (1,) is in view and has a label; and that label."""
         view, (place,) = self.view, positions_of(blob)
         view = np.array([np.minimum(view[0], place - 1), np.maximum(view[1], place + 1)])
-        table, nearest = self.appearances, _nearest(blob[0], self.prototypes, slack, size_slack)
+        table, nearest = (
+            self.appearances,
+            nearest_prototype(blob[0], self.prototypes, slack, size_slack),
+        )
         if nearest >= 0 and table[nearest, -1] >= 0:
             return Classifier(table, view), int(table[nearest, -1])
         label = int(table[:, -1].max(initial=-1)) + 1
@@ -119,14 +122,15 @@ def classify(
         if not inside and one["label"] < 0:
             one["label"] = DISPLAY
             continue
-        nearest = _nearest(one, prototypes, slack, size_slack)
+        nearest = nearest_prototype(one, prototypes, slack, size_slack)
         label = prototypes[nearest]["label"] if nearest >= 0 else SCENERY
         if label >= 0 or one["label"] < 0:
             one["label"] = label
 
 
 @compiled
-def _nearest(one: np.void, prototypes: np.ndarray, slack: int, size_slack: float) -> int:
+def nearest_prototype(one: np.void, prototypes: np.ndarray, slack: int, size_slack: float) -> int:
+    """The index of the prototype that is most like an instance in size and colour, or -1."""
     best, least = -1, np.inf
     for index, prototype in enumerate(prototypes):
         colour = colour_gap(one, prototype) / slack
@@ -137,17 +141,24 @@ def _nearest(one: np.void, prototypes: np.ndarray, slack: int, size_slack: float
     return best
 
 
+def nearest_appearances(
+    instances: np.ndarray, prototypes: np.ndarray, segmenter: Segmenter
+) -> np.ndarray:
+    """The (n,) index of the prototype that is most like each instance, or -1."""
+    return _appearances(instances, prototypes, segmenter, most=0)[1]
+
+
 def _appearances(
-    instances: np.ndarray, known: np.ndarray, segmenter: Segmenter
+    instances: np.ndarray, known: np.ndarray, segmenter: Segmenter, most: int = MAX_APPEARANCES
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The `known` prototypes with new ones added; and the (n,) prototype of each instance, or
-    -1."""
+    """The `known` prototypes with new ones added, up to `most` in all; and the (n,) prototype of
+    each instance, or -1."""
     keys = np.zeros(len(instances), np.int64)
     for name in _APPEARANCE:
         keys = keys << 12 | instances[name] // (1 if name in ("height", "width") else 8)
     _, firsts, inverse, counts = np.unique(keys, True, True, True)
     order = np.argsort(-counts, kind="stable")
-    prototypes = np.zeros(max(MAX_APPEARANCES, len(known)), INSTANCE)
+    prototypes = np.zeros(max(most, len(known)), INSTANCE)
     prototypes[: len(known)] = known
     count, nearest = _cluster(
         instances[firsts], order, prototypes, len(known), segmenter.slack, segmenter.size_slack
@@ -168,13 +179,13 @@ def _cluster(
     for index in order:
         if (
             count < len(prototypes)
-            and _nearest(candidates[index], prototypes[:count], slack, size_slack) < 0
+            and nearest_prototype(candidates[index], prototypes[:count], slack, size_slack) < 0
         ):
             prototypes[count] = candidates[index]
             count += 1
     nearest = np.empty(len(candidates), np.intp)
     for index, one in enumerate(candidates):
-        nearest[index] = _nearest(one, prototypes[:count], slack, size_slack)
+        nearest[index] = nearest_prototype(one, prototypes[:count], slack, size_slack)
     return count, nearest
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
+import numpy as np
 
 from object_recognition.objects import Objects
 from optionchain.discovery.verdicts import read_verdicts, write_verdicts
@@ -157,8 +157,11 @@ def refitted_models(draft: RunFolder, old: Objects, edge: Edge) -> list[str]:
     if new.identity != old.identity:
         return []
     for name in {*old.models.names} & {*new.models.names} & {*edge.objects, str(old.player)}:
-        pairs = zip(old.models[name].parameters(), new.models[name].parameters(), strict=True)
-        if not all(torch.equal(before, after) for before, after in pairs):
+        before, after = old.models[name], new.models[name]
+        is_same = np.array_equal(before.get_parameters(), after.get_parameters())
+        if name == old.player:
+            is_same &= np.array_equal(before.appearances.table, after.appearances.table)
+        if not is_same:
             names.append(name)
     return names
 

@@ -1,0 +1,141 @@
+"""Following the player by three cues: its focus model, its known appearances and its last place."""
+
+import math
+
+import numpy as np
+
+from object_recognition.catalogue import Catalogue
+from object_recognition.focus.model import ModelFocusCNN
+from object_recognition.proposals.classes import nearest_prototype
+from object_recognition.proposals.regions import packed
+from rollouts.util.compiled import compiled
+
+# Stored agents play with these numbers, so they are no settings.
+MAX_LOGIT = 4.0
+"""The most log-odds that a detection by the focus model counts for."""
+UNDETECTED = -2.0
+"""The log-odds of a place at which the focus model detects nothing."""
+NEAR = 2.0
+"""The log-odds of the predicted place. They fall to minus as much far from it."""
+SPREAD = 1.5
+"""The standard deviation of the player's place about the predicted one, in its own longer sides."""
+SURE = 0.9
+"""A lone detection of this confidence, near the predicted place, is taken without more ado."""
+MAX_GROWTH = 1.25
+"""A blob that is so many times as high or as wide as the player does not tell its centre."""
+
+
+class PlayerFilter:
+    """Chooses the player among its focus model's detections and the blobs that look like it.
+
+    A candidate's log-odds are the sum of three: the model's logit, the log-odds of the appearance
+    of the blob there, and those of its distance from the place that the last move predicts. So the
+    player does not jump to a look-alike, and is still found where the model misses it.
+    """
+
+    def __init__(self, model: ModelFocusCNN, catalogue: Catalogue, size: tuple[int, int]) -> None:
+        self._model, self._catalogue, self._size = model, catalogue, size
+        self.refresh()
+        self.reset()
+
+    def refresh(self) -> None:
+        """Use the appearances that the model and the catalogue have now."""
+        known, segmenter = self._model.appearances, self._catalogue.segmenter
+        self._appearances = known.prototypes, known.log_odds, segmenter.slack, segmenter.size_slack
+
+    def reset(self, last: tuple[float, float] = (math.nan, math.nan)) -> None:
+        """Begin anew, knowing at most the place of the step before."""
+        self._last, self._move, self._unseen = last, (0.0, 0.0), 0
+
+    def locate(
+        self, frame: np.ndarray, scores: np.ndarray, blobs: np.ndarray | None
+    ) -> tuple[float, float, float, bool]:
+        """`ModelFocusCNN.locate` for the next frame, with the other two cues.
+
+        The frame's `INSTANCE` (n,) `blobs` may be given. If not, they are found only when needed.
+        """
+        row, col, confidence, is_in_doubt = self._model.locate(scores)
+        prediction = *self._last, *self._move, SPREAD * max(self._size) * (1 + self._unseen)
+        is_clear = confidence >= SURE and _motion_log_odds(row, col, prediction) >= NEAR / 2
+        if is_in_doubt or not is_clear:
+            if blobs is None:
+                blobs = self._catalogue.segmenter(packed(frame)).blobs
+            place = self._choose(scores, blobs, prediction)
+            is_in_doubt |= not np.allclose(place, (row, col), equal_nan=True)
+            row, col = place
+        self._move = (0.0, 0.0)
+        if math.isnan(row):
+            self._unseen += 1
+        else:
+            if not (self._unseen or math.isnan(self._last[0])):
+                self._move = row - self._last[0], col - self._last[1]
+            self._last, self._unseen = (row, col), 0
+        return row, col, confidence, is_in_doubt
+
+    def _choose(
+        self, scores: np.ndarray, blobs: np.ndarray, prediction: tuple[float, ...]
+    ) -> tuple[float, float]:
+        detections, view = self._model.detections(scores), self._catalogue.classifier.view
+        found = _candidates(detections, blobs, self._size, view, *self._appearances)
+        totals = [odds + _motion_log_odds(row, col, prediction) for row, col, odds in found]
+        if not totals or max(totals) < 0:
+            return math.nan, math.nan
+        row, col, _ = found[np.argmax(totals)].tolist()
+        return row, col
+
+
+@compiled
+def _motion_log_odds(row: float, col: float, prediction: tuple[float, ...]) -> float:
+    """The log-odds of a place, given the last row and column, the last move, and the spread.
+
+    The player may have kept its velocity, or stopped.
+    """
+    last_row, last_col, rows, cols, spread = prediction
+    if math.isnan(last_row):
+        return NEAR
+    stopped = (row - last_row) ** 2 + (col - last_col) ** 2
+    went_on = (row - last_row - rows) ** 2 + (col - last_col - cols) ** 2
+    return NEAR * (2 * math.exp(-0.5 * min(stopped, went_on) / spread**2) - 1)
+
+
+@compiled
+def _candidates(
+    detections: np.ndarray,
+    blobs: np.ndarray,
+    size: tuple[int, int],
+    view: np.ndarray,
+    prototypes: np.ndarray,
+    log_odds: np.ndarray,
+    slack: int,
+    size_slack: float,
+) -> np.ndarray:
+    """The (n, 3) row, column and log-odds of each place that may be the player, whatever its moves.
+
+    First come the (d, 3) `detections` with their logits, and then the blobs that look like it.
+    """
+    found, count = np.empty((len(detections) + len(blobs), 3)), len(detections)
+    found[:count] = detections
+    own_blobs, least = np.full(count, -1), np.full(count, np.inf)
+    likely = prototypes[log_odds > 0]
+    for index, blob in enumerate(blobs):
+        row, col, height, width = blob["row"], blob["col"], blob["height"], blob["width"]
+        if blob["unseen"] or not (view[0, 0] < row < view[1, 0] and view[0, 1] < col < view[1, 1]):
+            continue
+        is_candidate = height <= MAX_GROWTH * size[0] + 2 and width <= MAX_GROWTH * size[1] + 2
+        for k in range(len(detections)):
+            rows, cols = abs(detections[k, 0] - row), abs(detections[k, 1] - col)
+            if rows <= height / 2 + 1 and cols <= width / 2 + 1 and rows + cols < least[k]:
+                own_blobs[k], least[k] = index, rows + cols
+            if rows <= size[0] / 2 + 1 and cols <= size[1] / 2 + 1:
+                is_candidate = False
+        if is_candidate and nearest_prototype(blob, likely, slack, size_slack) >= 0:
+            odds = log_odds[nearest_prototype(blob, prototypes, slack, size_slack)]
+            if odds > 0:
+                found[count, 0], found[count, 1], found[count, 2] = row, col, UNDETECTED + odds
+                count += 1
+    for k, index in enumerate(own_blobs):
+        found[k, 2] = min(found[k, 2], MAX_LOGIT)
+        shown = nearest_prototype(blobs[index], prototypes, slack, size_slack) if index >= 0 else -1
+        if shown >= 0:
+            found[k, 2] += log_odds[shown]
+    return found[:count]

@@ -1,0 +1,103 @@
+"""The player's filter, on planted frames and planted scores of its focus model."""
+
+import math
+
+import numpy as np
+import pytest
+from test_object_recognition import film, look_at, to_and_fro
+
+from object_recognition import ModelFocusCNN
+from object_recognition.catalogue import Catalogue
+from object_recognition.detectors.player import PlayerFilter
+from object_recognition.focus.appearances import KnownAppearances
+from object_recognition.proposals.regions import packed
+from options import OptionChain
+from rollouts.settings import DEFAULTS
+
+SHAPE = 80, 120, 3
+YELLOW, GREY, BLUE = (200, 200, 40), (150, 150, 150), (40, 40, 220)
+"""The player's colour, a look-alike's, and one that has never shown."""
+HERE, NEARBY, FAR = (21.5, 21.5), (21.5, 29.5), (61.5, 101.5)
+"""Centres of the focus model's cells, and of the 6x6 boxes."""
+
+
+@pytest.fixture(params=["finds the blobs", "is given them"])
+def follow(request):
+    """A function that takes a frame's `(place, colour, logit)` things, and gives the player."""
+    model, catalogue = ModelFocusCNN(SHAPE), Catalogue.blank(SHAPE[:2], DEFAULTS)
+    model.appearances = KnownAppearances(np.array([[6, 6, *YELLOW, 99, 2], [6, 6, *GREY, 2, 99]]))
+    player = PlayerFilter(model, catalogue, (6, 6))
+
+    def see(*things):
+        frame, scores = np.zeros(SHAPE, np.uint8), np.zeros((len(model.centres), 3), np.float32)
+        scores[:, 0] = -9
+        for place, colour, logit in things:
+            top, left = int(place[0] - 2.5), int(place[1] - 2.5)
+            frame[top : top + 6, left : left + 6] = colour
+            scores[(model.centres == place).all(axis=1), 0] = logit
+        is_given = request.param == "is given them"
+        blobs = catalogue.segmenter(packed(frame)).blobs if is_given else None
+        row, col, _, see.is_in_doubt = player.locate(frame, scores, blobs)
+        return None if math.isnan(row) else (row, col)
+
+    assert see((HERE, YELLOW, 5)) == HERE
+    assert not see.is_in_doubt
+    return see
+
+
+@pytest.mark.parametrize(
+    ("things", "expected"),
+    [
+        ([(HERE, YELLOW, 1), (FAR, GREY, 9)], HERE),
+        ([(HERE, GREY, 2), (NEARBY, YELLOW, -9)], NEARBY),
+        ([(HERE, YELLOW, 2), (FAR, YELLOW, 4)], HERE),
+        ([(FAR, YELLOW, 2)], FAR),
+        ([(FAR, YELLOW, -9)], None),
+        ([(HERE, GREY, 1)], None),
+        ([(NEARBY, BLUE, 1)], NEARBY),
+    ],
+    ids=[
+        "a surer look-alike far away",
+        "a score that pops up in its place",
+        "a twin far away",
+        "a new life elsewhere",
+        "a life icon",
+        "only a look-alike",
+        "a new colour",
+    ],
+)
+def test_two_of_the_three_cues_decide(follow, things, expected):
+    assert follow(*things) == expected
+
+
+def test_a_step_that_the_model_missed_is_marked_for_its_refit(follow):
+    assert follow((HERE, YELLOW, -9)) == HERE
+    assert follow.is_in_doubt
+
+
+def test_a_player_that_was_long_unseen_is_taken_up_anywhere(follow):
+    seen = [follow((FAR, BLUE, 1)) for _ in range(12)]
+    assert (seen[0], seen[-1]) == (None, FAR)
+
+
+def test_an_appearance_counts_for_the_object_as_often_as_it_was_the_object(tmp_path):
+    def draw(t):
+        across = to_and_fro(t, 30)
+        return [
+            (10, 5 + across, 4, 6, YELLOW),
+            *((row, 40 - across, 4, 6, GREY) for row in (22, 32)),
+        ]
+
+    found = look_at(film(tmp_path, 100, draw))
+    path = np.array([(11.5, 7.5 + to_and_fro(t, 30)) for t in range(100)])
+    path[60:] = np.nan
+    once = KnownAppearances().extended(found, path)
+    assert sorted(once.table.tolist()) == [[4, 6, *GREY, 0, 120], [4, 6, *YELLOW, 60, 0]]
+    assert (once.extended(found, path).table[:, 5:] == 2 * once.table[:, 5:]).all()
+
+
+def test_a_run_keeps_the_appearances_of_its_player(trained):
+    objects = OptionChain.load(trained[0]).objects
+    known = objects.models[objects.player].appearances
+    assert tuple(known.table[known.log_odds.argmax(), :2]) == objects.sizes[objects.player]
+    assert list(objects.tracker().singles.filters) == [objects.player]
