@@ -300,6 +300,11 @@ def test_an_ordinary_keyword_is_stored(keywords):
     assert json.loads(without_private(json.dumps(keywords))) == keywords
 
 
+@pytest.mark.parametrize("name", ["password_prod", "secrets", "db_pass", "api_key_2"])
+def test_a_secret_is_withheld_wherever_its_name_says_so(name):
+    assert "swordfish" not in without_private(json.dumps({name: "swordfish"}))
+
+
 def test_a_withheld_keyword_is_named_once(capfd):
     for _ in range(2):
         RunRequest.of({"env_kwargs": {"arena_password": "swordfish", "door_key": "red"}})

@@ -17,10 +17,11 @@ _SECRET_NAME = re.compile(
     r"|\b(keys?|auth|oauth|creds?|pass|pwd?|pin|sig|jwt)\b"
 )
 _SURE_NAME = re.compile(
-    r"(passw(or)?d|passphrase|passcode|credentials?|authori[sz]ation|\b(creds|o?auth|jwt|pwd?))$"
+    r"\b(passw(or)?d|passphrase|api ?key)s?\b|\b(db|database|user|admin) pass$"
+    r"|(passw(or)?d|passphrase|passcode|credentials?|authori[sz]ation|\b(creds|o?auth|jwt|pwd?))$"
     r"|(api|access|private|license|auth|session|hmac|ssh|client|secret) ?(key|token|secret)s?$"
 )
-_SURE_BARE_NAMES = ("token", "secret", "pass", "pin")
+_SURE_BARE_NAMES = ("token", "secret", "secrets", "pass", "pin")
 _LIKELY_NAME = re.compile(r"(token|secret|\bpass)$")
 _RANDOM_TEXT = re.compile(r"(?=[A-Za-z-]*\d)[A-Za-z\d+/=-]{16,}|[A-Za-z]{24,}")
 _COUNT_NAME = re.compile(r"\b(max|min|num|n|count|len|length|limit|size|tokens)\b")
