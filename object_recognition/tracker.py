@@ -50,16 +50,23 @@ class Tracker:
             self.names += instance_names(name, counts[name]) if name in counts else [name]
         focused = [name for name in objects.singles if name in followed and not objects.supply]
         boxes = {n: (*objects.sizes[n], level) for n, level in objects.levels.items()}
-        player, filters = str(objects.player), {}
-        if player in focused and objects.catalogue and objects.models[player].appearances:
-            size = objects.sizes[player]
-            filters[player] = PlayerFilter(objects.models[player], objects.catalogue, size)
-        self.singles = SingleDetector(objects.models, focused, boxes, filters)
+        self.singles = SingleDetector(objects.models, focused, boxes, self._filters(focused))
         self._grids: list[Grid] = []
         self._instances: SceneDetector | None = None
         self._numbering: Numbering | None = None
         self.scene: Scenes | None = None
         self._add_detectors(followed)
+
+    def _filters(self, focused: Collection[str]) -> dict[str, PlayerFilter]:
+        """The player's filter, unless its model has no appearances, or the user has set it a
+        threshold below a half, which asks for its best cell however unlikely."""
+        objects, player = self.objects, str(self.objects.player)
+        if player not in focused or not objects.catalogue:
+            return {}
+        model = objects.models[player]
+        if not model.appearances or model.net_params["threshold"] < 0.5:
+            return {}
+        return {player: PlayerFilter(model, objects.catalogue, objects.sizes[player])}
 
     def _add_detectors(self, followed: Collection[str]) -> None:
         """Set up what finds the grids and the classes among those names, and the scenes."""
@@ -145,10 +152,14 @@ class Tracker:
         """Find a `focused` object anew in some `steps` of the tracks. A player's surroundings move
         with it, and `relabel` must then remake the rest of the scenes."""
         detector, path = self.objects.tracker([name]).singles, tracks.path(name)
+        last = -1
         for step, frame in zip(steps, rollouts.frames_at(steps), strict=True):
-            if name in detector.filters:
-                before = _NOWHERE if tracks.starts[step] else path[step - 1]
-                detector.filters[name].reset((float(before[0]), float(before[1])))
+            for each in detector.filters.values():
+                if tracks.starts[step]:
+                    each.reset()
+                elif step != last + 1:
+                    each.resume(path[:step], tracks.starts[:step])
+            last = step
             (path[step],) = detector.see(frame)
             if name == self._player and not np.isnan(path[step, 0]):
                 assert self._instances and tracks.scenes
@@ -166,6 +177,8 @@ class Tracker:
         kept, numbered = np.zeros((len(tracks), KEPT), INSTANCE), []
         if self._numbering:
             self._numbering.reset()
+        for name, each in self.singles.filters.items():
+            each.resume(tracks.path(name), tracks.starts)
         given = log, tracks.starts, player, self._player_size, last_frame
         for steps, each_step, chosen in self._instances.replay(*given):
             kept[steps] = chosen

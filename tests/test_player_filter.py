@@ -5,13 +5,17 @@ import math
 import numpy as np
 import pytest
 from test_object_recognition import film, look_at, to_and_fro
+from test_release import released_run
 
+import optionchain
 from object_recognition import ModelFocusCNN
 from object_recognition.catalogue import Catalogue
 from object_recognition.detectors.player import PlayerFilter
 from object_recognition.focus.appearances import KnownAppearances
+from object_recognition.focus.trainer import FocusTrainer
 from object_recognition.proposals.regions import packed
 from options import OptionChain
+from rollouts import open_rollouts
 from rollouts.settings import DEFAULTS
 
 SHAPE = 80, 120, 3
@@ -37,9 +41,11 @@ def follow(request):
             scores[(model.centres == place).all(axis=1), 0] = logit
         is_given = request.param == "is given them"
         blobs = catalogue.segmenter(packed(frame)).blobs if is_given else None
-        row, col, _, see.is_in_doubt = player.locate(frame, scores, blobs)
+        row, col, confidence, see.is_in_doubt = player.locate(frame, scores, blobs)
+        assert (confidence < 0.5) == math.isnan(row)
         return None if math.isnan(row) else (row, col)
 
+    see.filter, see.model = player, model
     assert see((HERE, YELLOW, 5)) == HERE
     assert not see.is_in_doubt
     return see
@@ -61,7 +67,7 @@ def follow(request):
         "a score that pops up in its place",
         "a twin far away",
         "a new life elsewhere",
-        "a life icon",
+        "an undetected twin far away",
         "only a look-alike",
         "a new colour",
     ],
@@ -78,6 +84,23 @@ def test_a_step_that_the_model_missed_is_marked_for_its_refit(follow):
 def test_a_player_that_was_long_unseen_is_taken_up_anywhere(follow):
     seen = [follow((FAR, BLUE, 1)) for _ in range(12)]
     assert (seen[0], seen[-1]) == (None, FAR)
+
+
+@pytest.mark.parametrize(("is_outside", "most_steps"), [(True, 1), (False, 80)])
+def test_a_still_twin_does_not_keep_the_players_place(follow, is_outside, most_steps):
+    """The twin was taken for the player, which now comes back far away."""
+    if is_outside:
+        follow.model.widen_usual_region(np.array([FAR]))
+    seen = [follow((HERE, YELLOW, 3), (FAR, YELLOW, 9)) for _ in range(most_steps)]
+    assert seen[-1] == FAR
+
+
+def test_a_resumed_filter_knows_the_last_place_in_this_game_alone(follow):
+    path, twins = np.array([FAR, FAR, (np.nan, np.nan)]), ((HERE, YELLOW, 3), (FAR, YELLOW, 2))
+    follow.filter.resume(path, np.array([True, False, False]))
+    assert follow(*twins) == FAR
+    follow.filter.resume(path, np.array([True, False, True]))
+    assert follow(*twins) == HERE
 
 
 def test_an_appearance_counts_for_the_object_as_often_as_it_was_the_object(tmp_path):
@@ -101,3 +124,18 @@ def test_a_run_keeps_the_appearances_of_its_player(trained):
     known = objects.models[objects.player].appearances
     assert tuple(known.table[known.log_odds.argmax(), :2]) == objects.sizes[objects.player]
     assert list(objects.tracker().singles.filters) == [objects.player]
+
+
+@pytest.mark.slow
+def test_new_counts_alone_cause_no_match_and_do_not_change_an_agent(tmp_path, monkeypatch):
+    def count_more(trainer, *given):
+        trainer.models["Paddle"].appearances = KnownAppearances(np.array([[6, 6, *GREY, 9, 0]]))
+        reviews.append(given)
+        return []
+
+    run, reviews = released_run(tmp_path, "planners"), []
+    monkeypatch.setattr(FocusTrainer, "review", count_more)
+    steps = len(open_rollouts(run / "rollouts"))
+    optionchain.train_focus(run_dir=run, max_steps=steps + 5000)
+    assert reviews and len(open_rollouts(run / "rollouts")) == steps
+    assert not OptionChain.load(run).objects.models["Paddle"].appearances

@@ -9,7 +9,6 @@ import pytest
 from object_recognition import ModelCollectionDAG
 from object_recognition.catalogue import Catalogue
 from object_recognition.detectors.instance_log import BLOCK_STEPS, InstanceLog
-from object_recognition.focus.appearances import KnownAppearances
 from object_recognition.focus.trainer import FocusTrainer
 from object_recognition.objects import Objects
 from object_recognition.proposals.survey import survey
@@ -151,14 +150,14 @@ def test_a_long_run_sees_again_the_steps_that_a_refitted_model_had_missed(
     quick = replace(quick, set=(*quick.set, "focus.rounds=2", "focus.minor_rounds=1"))
     with open_run(quick, "tests") as run:
         perception = perceive(run)
-        perception.objects.models["Paddle"].appearances = KnownAppearances()  # no filter
         perception.follow(["Paddle"], scenes)
-        perception._forget_tracks()
         play(run, perception, 10)
         perception.tracks()
         biases = list(perception.objects.models["Paddle"].net.parameters())[-1].data
         good = biases.clone()
-        biases[0] -= 1000  # so the model finds nothing
+        biases[0] -= 1000  # so the model finds nothing, and no appearance makes up for it
+        known = perception.objects.models["Paddle"].appearances.table
+        known[:, 5:] = 0
         perception._tracker.refresh()
         play(run, perception, 100)
         assert not perception.tracks().attribute("Paddle")[-99:].any()

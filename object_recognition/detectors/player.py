@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.special import expit
 
 from object_recognition.catalogue import Catalogue
 from object_recognition.focus.model import ModelFocusCNN
@@ -12,13 +13,18 @@ from rollouts.util.compiled import compiled
 
 # Stored agents play with these numbers, so they are no settings.
 MAX_LOGIT = 4.0
-"""The most log-odds that a detection by the focus model counts for."""
+"""The focus model is overconfident, so its logit x counts as MAX_LOGIT * tanh(x / MAX_LOGIT)."""
 UNDETECTED = -2.0
 """The log-odds of a place at which the focus model detects nothing."""
 NEAR = 2.0
 """The log-odds of the predicted place. They fall to minus as much far from it."""
 SPREAD = 1.5
 """The standard deviation of the player's place about the predicted one, in its own longer sides."""
+RESTING = 0.25
+"""The spread grows by its own size for each step unseen, and by this share for each step at rest.
+So a still look-alike that was once taken for the player does not keep that lead."""
+MEMORY = 100
+"""The steps of a path from which the filter can be resumed."""
 SURE = 0.9
 """A lone detection of this confidence, near the predicted place, is taken without more ado."""
 MAX_GROWTH = 1.25
@@ -43,9 +49,18 @@ class PlayerFilter:
         known, segmenter = self._model.appearances, self._catalogue.segmenter
         self._appearances = known.prototypes, known.log_odds, segmenter.slack, segmenter.size_slack
 
-    def reset(self, last: tuple[float, float] = (math.nan, math.nan)) -> None:
-        """Begin anew, knowing at most the place of the step before."""
-        self._last, self._move, self._unseen = last, (0.0, 0.0), 0
+    def reset(self) -> None:
+        """Prepare for a game's first frame."""
+        self._last, self._move = (math.nan, math.nan), (0.0, 0.0)
+        self._unseen = self._resting = 0
+
+    def resume(self, path: np.ndarray, starts: np.ndarray) -> None:
+        """Go on from the last of N steps, given their (N, 2) places and (N,) starts of games."""
+        self.reset()
+        for (row, col), is_start in zip(path[-MEMORY:].tolist(), starts[-MEMORY:], strict=True):
+            if is_start:
+                self.reset()
+            self._note(row, col)
 
     def locate(
         self, frame: np.ndarray, scores: np.ndarray, blobs: np.ndarray | None
@@ -55,33 +70,48 @@ class PlayerFilter:
         The frame's `INSTANCE` (n,) `blobs` may be given. If not, they are found only when needed.
         """
         row, col, confidence, is_in_doubt = self._model.locate(scores)
-        prediction = *self._last, *self._move, SPREAD * max(self._size) * (1 + self._unseen)
+        spread = SPREAD * max(self._size) * (1 + self._unseen + RESTING * self._resting)
+        prediction = *self._last, *self._move, spread
         is_clear = confidence >= SURE and _motion_log_odds(row, col, prediction) >= NEAR / 2
         if is_in_doubt or not is_clear:
             if blobs is None:
                 blobs = self._catalogue.segmenter(packed(frame)).blobs
-            place = self._choose(scores, blobs, prediction)
-            is_in_doubt |= not np.allclose(place, (row, col), equal_nan=True)
-            row, col = place
-        self._move = (0.0, 0.0)
+            by_model = row, col
+            row, col, confidence = self._choose(scores, blobs, prediction)
+            is_in_doubt |= not np.allclose((row, col), by_model, equal_nan=True)
+        self._note(row, col)
+        return row, col, confidence, is_in_doubt
+
+    def _note(self, row: float, col: float) -> None:
+        """Take the player's place in the newest step, or NaN if it was absent."""
+        move, self._move = (row - self._last[0], col - self._last[1]), (0.0, 0.0)
         if math.isnan(row):
             self._unseen += 1
-        else:
-            if not (self._unseen or math.isnan(self._last[0])):
-                self._move = row - self._last[0], col - self._last[1]
-            self._last, self._unseen = (row, col), 0
-        return row, col, confidence, is_in_doubt
+            return
+        if not (self._unseen or math.isnan(move[0])):
+            self._move = move
+        self._resting = min(self._resting + 1, MEMORY - 1) if math.hypot(*move) < 0.5 else 0
+        self._last, self._unseen = (row, col), 0
 
     def _choose(
         self, scores: np.ndarray, blobs: np.ndarray, prediction: tuple[float, ...]
-    ) -> tuple[float, float]:
+    ) -> tuple[float, float, float]:
+        """The best candidate's row and column, or NaN if it is unlikely; and its probability."""
         detections, view = self._model.detections(scores), self._catalogue.classifier.view
         found = _candidates(detections, blobs, self._size, view, *self._appearances)
+        if not len(found):
+            return math.nan, math.nan, 0.0
+        if (
+            len(found) > 1
+        ):  # as for the model alone, a good candidate in the usual region goes first
+            is_usual = self._model.is_usual(found[:, :2])
+            if (found[is_usual, 2] >= NEAR).any():
+                found = found[is_usual]
         totals = [odds + _motion_log_odds(row, col, prediction) for row, col, odds in found]
-        if not totals or max(totals) < 0:
-            return math.nan, math.nan
         row, col, _ = found[np.argmax(totals)].tolist()
-        return row, col
+        if max(totals) < 0:
+            row = col = math.nan
+        return row, col, float(expit(max(totals)))
 
 
 @compiled
@@ -134,7 +164,7 @@ def _candidates(
                 found[count, 0], found[count, 1], found[count, 2] = row, col, UNDETECTED + odds
                 count += 1
     for k, index in enumerate(own_blobs):
-        found[k, 2] = min(found[k, 2], MAX_LOGIT)
+        found[k, 2] = MAX_LOGIT * math.tanh(found[k, 2] / MAX_LOGIT)
         shown = nearest_prototype(blobs[index], prototypes, slack, size_slack) if index >= 0 else -1
         if shown >= 0:
             found[k, 2] += log_odds[shown]

@@ -50,10 +50,11 @@ class KnownAppearances:
         is_other = np.ones(len(rows), int)
         is_other[nearest_first[np.unique(steps[nearest_first], return_index=True)[1]]] = 0
 
-        shown = nearest_appearances(seen.instances[rows], classifier.prototypes, found.segmenter)
-        earlier = {tuple(row[:5]): row[5:] for row in self.table.tolist()}
-        appearances = classifier.appearances[:, :5].tolist()
-        table = np.array([[*one, *earlier.get(tuple(one), (0, 0))] for one in appearances], int)
-        table = table.reshape(-1, 7)
+        known = set(map(tuple, self.table[:, :5].tolist()))
+        surveyed = classifier.appearances[:, :5].tolist()
+        new = [[*one, 0, 0] for one in surveyed if tuple(one) not in known]
+        table = np.array([*self.table.tolist(), *new], int).reshape(-1, 7)
+        prototypes = KnownAppearances(table).prototypes
+        shown = nearest_appearances(seen.instances[rows], prototypes, found.segmenter)
         np.add.at(table, (shown[shown >= 0], 5 + is_other[shown >= 0]), 1)
-        return KnownAppearances(table)
+        return KnownAppearances(table[table[:, 5:].any(axis=1)])

@@ -112,7 +112,7 @@ class Contest:
             # An agent that has only beaten its old self does not pass the top one.
             drafts.adopt(draft, folder, self._cap, stays_on_top=comparison.old_edge != top.name)
             return
-        if has_rival or self._is_refitted():
+        if has_rival or not self._is_carried_over():  # a review also changes known appearances
             drafts.restore_models(draft, self._objects, top)
         drafts.adopt_additions(draft, folder, has_lost=has_rival)
         if comparison and has_rival and isinstance(top, Agent) and self._target.has_agent:
@@ -144,14 +144,15 @@ class Contest:
         return any(name in self._edges or isinstance(edge, Agent) for name, edge in new.items())
 
     def _is_refitted(self) -> bool:
-        """Whether the top edge would see through other focus models than it was judged with.
-
-        Those of an edge that was carried over from another game are free to learn this one.
-        """
-        transfer, title = Transfer.read(self._folder), masked(self._folder.env.title)
-        if transfer and transfer.carries(self._top) and transfer.env != title:
+        """Whether the top edge would see through other focus models than it was judged with."""
+        if self._is_carried_over():
             return False
         return bool(drafts.refitted_models(self._draft, self._objects, self._top))
+
+    def _is_carried_over(self) -> bool:
+        """Whether the top edge is from another game, so that its models may learn this one."""
+        transfer, title = Transfer.read(self._folder), masked(self._folder.env.title)
+        return bool(transfer and transfer.carries(self._top) and transfer.env != title)
 
     def _defender(self) -> Edge | None:
         """The old edge whose games count: the top one, unless that does not call the target."""

@@ -152,26 +152,27 @@ def _meanings(edge: Edge) -> list[str]:
 
 
 def refitted_models(draft: RunFolder, old: Objects, edge: Edge) -> list[str]:
-    """The objects that an edge watches whose focus models differ between the draft and `old`."""
-    new, names = load_objects(draft), []
-    if new.identity != old.identity:
-        return []
-    for name in {*old.models.names} & {*new.models.names} & {*edge.objects, str(old.player)}:
-        before, after = old.models[name], new.models[name]
-        is_same = np.array_equal(before.get_parameters(), after.get_parameters())
-        if name == old.player:
-            is_same &= np.array_equal(before.appearances.table, after.appearances.table)
-        if not is_same:
-            names.append(name)
-    return names
+    """The objects that an edge watches whose focus models have other weights in the draft."""
+    new = load_objects(draft)
+    return [
+        name
+        for name in _watched_models(new, old, edge)
+        if not np.array_equal(old.models[name].get_parameters(), new.models[name].get_parameters())
+    ]
 
 
 def restore_models(draft: RunFolder, old: Objects, edge: Edge) -> None:
     """Give the draft back the `old` focus models of the objects that an edge watches."""
-    if names := refitted_models(draft, old, edge):
-        new = load_objects(draft)
+    new = load_objects(draft)
+    if names := _watched_models(new, old, edge):
         new.models.update({name: old.models[name] for name in names})
         new.save(draft.objects)
+
+
+def _watched_models(new: Objects, old: Objects, edge: Edge) -> set[str]:
+    if new.identity != old.identity:
+        return set()
+    return {*old.models.names} & {*new.models.names} & {*edge.objects, str(old.player)}
 
 
 def copy_edge(source: Path, target: Path) -> None:

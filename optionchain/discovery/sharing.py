@@ -31,7 +31,9 @@ def shared_models(
         if not folder.objects.exists() or run.request.net_params:
             continue
         theirs, tried = Objects.load(folder.objects), np.arange(steps[:TRIAL_STEPS][-1] + 1)
-        tracks = theirs.tracker(theirs.singles).follow(rollouts, 0, rollouts.frames_at(tried))
+        tracker = theirs.tracker(theirs.singles)
+        tracker.singles.filters = {}  # only the models are shared
+        tracks = tracker.follow(rollouts, 0, rollouts.frames_at(tried))
         for known in theirs.models.names:
             path = np.full((len(steps), 2), np.nan)
             path[:TRIAL_STEPS] = tracks.path(known)[steps[:TRIAL_STEPS]]

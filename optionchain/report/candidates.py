@@ -75,7 +75,7 @@ def _colours(
         )
     for step, frame in frames.items():
         here = rows[found.seen.steps[rows] == step]
-        for name, position in zip(tracker.names, tracker.see(frame), strict=True):
+        for name, position in zip(tracker.names, tracker.sight(frame, True).positions, strict=True):
             is_there = (np.abs(found.seen.positions[here] - position) <= 2).all(axis=1)
             colours |= dict.fromkeys(here[is_there].tolist(), marks[name])
     return colours

@@ -58,7 +58,7 @@ def export_student(edge: Edge, model: NetworkModel, objects: Objects, path: Path
 
 
 class _Locator(nn.Module):
-    """Locates one single object in a frame, as `Tracker` does."""
+    """Locates one single object in a frame, by its focus model alone."""
 
     def __init__(self, model: ModelFocusCNN, size: tuple[int, int], level: int | None) -> None:
         super().__init__()
