@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from object_recognition.legacy.blobs import BlobSegmenter
+from object_recognition.proposals.behaviour import MIN_MOVE_SHARE
 from object_recognition.proposals.classes import (
     APPEARANCE_COLUMNS,
     MAX_APPEARANCES,
-    MIN_MOVE_SHARE,
     Classifier,
 )
-from object_recognition.proposals.segmentation import Segmenter
+from object_recognition.proposals.shapes import older_labels, relabelled
 from object_recognition.proposals.survey import Survey
 from object_recognition.settings import ClassSettings
+from object_recognition.sprites.segmentation import Segmenter
 from rollouts.edges import group_name, numbered_names
 from rollouts.settings import Settings
 from rollouts.storage.keys import key, restored, stored
@@ -108,6 +110,11 @@ class Catalogue:
     def frame_size(self) -> tuple[int, ...]:
         return self.segmenter.background.shape
 
+    @property
+    def has_quotas(self) -> bool:
+        """Whether scenes choose their instances as they did before version 5."""
+        return not self.segmenter.finds_sprites
+
     @classmethod
     def blank(cls, frame_size: tuple[int, ...], settings: Settings) -> "Catalogue":
         """A catalogue for supplied objects, which are never searched for in frames."""
@@ -119,6 +126,8 @@ class Catalogue:
     ) -> list[str]:
         """Adopt a survey's classes, and return the new names. The `fixed` names stay as they
         are."""
+        if not self.is_closed:
+            found = self._merged_by_shape(found, fixed)
         self.classifier = found.classifier
         new: list[str] = []
         self.overflow = max(
@@ -150,6 +159,16 @@ class Catalogue:
                 unnamed += 1
         self.unnamed = max(self.unnamed, unnamed)
         return new
+
+    def _merged_by_shape(self, found: Survey, fixed: Collection[str]) -> Survey:
+        """Give each label that has no name the label of a class with the same shapes, if there is
+        one. A single object among the `fixed` keeps to itself, since it may have a twin."""
+        named = {label for known in self.classes.values() for label in known.labels}
+        singles = (known for name, known in self.classes.items() if name in fixed)
+        apart = {label for known in singles if known.count == 1 for label in known.labels}
+        older = older_labels(found.classifier.shapes, {*named, *self.ignored}, apart)
+        classifier = found.classifier.relabelled(older)
+        return replace(found, classifier=classifier, labels=relabelled(found.labels, older))
 
     def yield_to_grid(self, name: str, size: tuple[int, int], kept: Collection[str]) -> None:
         """Merge the classes that are pieces of a grid into one, under the grid's name.
@@ -198,6 +217,7 @@ class Catalogue:
             "ignored": self.ignored,
             "shows_vanishing": self.segmenter.shows_vanishing,
             "resets_numbers": self.resets_numbers,
+            "finds_sprites": self.segmenter.finds_sprites,
         }, arrays
 
     @classmethod
@@ -206,9 +226,11 @@ class Catalogue:
     ) -> "Catalogue":
         background = arrays["background"].astype(np.uint32)
         shows_vanishing = content.get("shows_vanishing", False)
+        segmenter = Segmenter if content.get("finds_sprites") else BlobSegmenter
+        tables = arrays["appearances"].reshape(-1, 6), arrays["view"].reshape(2, 2)
         return cls(
-            Segmenter(settings, int(content["tolerance"]), background, shows_vanishing),
-            Classifier(arrays["appearances"].reshape(-1, 6), arrays["view"].reshape(2, 2)),
+            segmenter(settings, int(content["tolerance"]), background, shows_vanishing),
+            Classifier(*tables, np.reshape(arrays.get("shapes", ()), (-1, 3)).astype(int)),
             {name: restored(ObjectClass, each) for name, each in content["classes"].items()},
             content["unnamed"],
             content["overflow"],

@@ -12,9 +12,9 @@ from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.focus.model import default_net_params
 from object_recognition.focus.trainer import FocusTrainer
 from object_recognition.objects import Objects, new_model
-from object_recognition.proposals.regions import packed
 from object_recognition.proposals.singles import ObjectProposal, propose_one
 from object_recognition.proposals.survey import Survey, survey
+from object_recognition.sprites.regions import packed
 from object_recognition.supplied.supply import split_name
 from rollouts.edges import check_names
 from rollouts.errors import UsageError, unknown

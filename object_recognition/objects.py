@@ -32,10 +32,11 @@ from rollouts.supplied import PIXELS, Units
 from rollouts.tracks import Tracks, instance_names
 
 T = TypeVar("T")
-VERSION = 4
+VERSION = 5
 """The version of `objects.json`. Version 1 has no catalogue and no settings: see `legacy/`. Objects
 before version 3 are never supplied, edited or transferred. Objects before version 4 lack the
-catalogue's `shows_vanishing` and `resets_numbers`, and renumber no supplied group."""
+catalogue's `shows_vanishing` and `resets_numbers`, and renumber no supplied group. Objects before
+version 5 have blobs in place of sprites, and no map."""
 _CATALOGUE = "_catalogue"
 """The name of the catalogue's arrays in the weights file. No object can have this name."""
 
@@ -171,6 +172,7 @@ class Objects:
         scenery."""
         known = self.catalogue.classes if self.catalogue else {}
         scenes = scenes_of_positions(tracks, {name: c.appearance for name, c in known.items()})
+        scenes = replace(scenes, has_quotas=not self.catalogue or self.catalogue.has_quotas)
         if self.player in tracks.names:
             column = tracks.names.index(self.player)
             anchor, others = scenes.instances[:, [column]], np.delete(scenes.instances, column, 1)

@@ -166,11 +166,10 @@ class Tracker:
                 self._instances.sample_around(frame, path[step], tracks.scenes.surroundings[step])
         return _with_sightings(tracks, [self.names.index(name)], path[:, None])
 
-    def relabel(self, tracks: Tracks, log: InstanceLog, last_frame: np.ndarray) -> Tracks:
+    def relabel(self, tracks: Tracks, log: InstanceLog) -> Tracks:
         """Remake this tracker's tracks, as the classes of its last `refresh` would have made them.
 
-        `log` has those steps' `instances`. Afterwards it goes on from the last step, whose frame
-        is given.
+        `log` has those steps' `instances`. Afterwards it goes on from the last step.
         """
         assert self._instances
         player = tracks.path(self._player) if self._player else np.full((len(tracks), 2), np.nan)
@@ -179,7 +178,7 @@ class Tracker:
             self._numbering.reset()
         for name, each in self.singles.filters.items():
             each.resume(tracks.path(name), tracks.starts)
-        given = log, tracks.starts, player, self._player_size, last_frame
+        given = log, tracks.starts, player, self._player_size
         for steps, each_step, chosen in self._instances.replay(*given):
             kept[steps] = chosen
             if self._numbering:

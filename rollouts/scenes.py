@@ -22,10 +22,14 @@ INSTANCE = np.dtype(
         ("slant", np.float32),
         # An instance keeps its identity for as long as it is followed.
         ("identity", np.int32),
+        # From the middle of the box to a fixed point of the sprite, which no pose moves. Scenes
+        # have that point as their row and column.
+        ("row_offset", np.float32),
+        ("col_offset", np.float32),
         # In pixels. A row of a table that holds no instance has a height of 0.
         ("height", np.int16),
         ("width", np.int16),
-        # The number of its class, or `SCENERY` or `DISPLAY`.
+        # The number of its class, or `SCENERY`, `DISPLAY` or `MAP`.
         ("label", np.int16),
         # Steps since it appeared, since it last moved or changed, and since it was last seen.
         ("age", np.int16),
@@ -34,6 +38,11 @@ INSTANCE = np.dtype(
         ("red", np.uint8),
         ("green", np.uint8),
         ("blue", np.uint8),
+        # Whether it has a colour of the scenery, and whether it is in one blob with another.
+        ("blends", np.bool_),
+        ("touches", np.bool_),
+        # How many more of its latest sightings looked like its class than like another.
+        ("votes", np.int8),
     ],
     align=True,
 )
@@ -41,15 +50,14 @@ SCENERY = -1
 """The label of an instance that is of no class."""
 DISPLAY = -2
 """The label of a score digit, a life icon or a gauge."""
+MAP = -3
+"""The label of an instance that is known to be a piece of the map, such as a wall or a star."""
 
 # Stored weights assume these numbers, so they are no settings.
 KEPT = 24
 """The instances of each step that tracks keep."""
 CELLS = 9
 """The number of cells along each side of `Scenes.surroundings`."""
-ALIKE_MOVING, ALIKE_STILL = 10, 4
-"""The most moving, and still, instances of one appearance that a scene keeps, so that no class
-crowds out the rest."""
 SETTLED = 12
 """Steps without a change after which an instance counts as still."""
 HIDDEN = 2
@@ -66,13 +74,16 @@ class Scenes:
     """uint8 (N, CELLS, CELLS, 3): mean colours around the anchor, which show walls and ladders."""
     camera: np.ndarray
     """(N, 2): the rows and columns by which the view has moved since the step before."""
+    has_quotas: bool = False
+    """Whether they are of objects stored before version 5: see `most_relevant`."""
 
     @classmethod
-    def empty(cls, steps: int) -> "Scenes":
+    def empty(cls, steps: int, has_quotas: bool = False) -> "Scenes":
         return cls(
             np.zeros((steps, KEPT), INSTANCE),
             np.zeros((steps, CELLS, CELLS, 3), np.uint8),
             np.zeros((steps, 2), np.float32),
+            has_quotas,
         )
 
     @classmethod
@@ -81,55 +92,12 @@ class Scenes:
             concatenate([part.instances for part in parts]),
             np.concatenate([part.surroundings for part in parts]),
             np.concatenate([part.camera for part in parts]),
+            parts[0].has_quotas,
         )
 
     def __getitem__(self, steps: slice | np.ndarray) -> "Scenes":
-        return Scenes(self.instances[steps], self.surroundings[steps], self.camera[steps])
-
-
-@compiled
-def most_relevant(instances: np.ndarray, anchor: np.void, count: int) -> np.ndarray:
-    """The indices of up to `count` of (n,) instances: moving ones before still ones, and near ones
-    before far ones. Of the display, only gauges are among them."""
-    distances = np.full(len(instances), np.inf)
-    reach = max(anchor["height"] + anchor["width"], 16)
-    for index, one in enumerate(instances):
-        is_gauge = one["fill"] > 0.9 and one["still"] < min(one["age"], 10 * SETTLED)
-        if one["height"] == 0 or (one["label"] == DISPLAY and not is_gauge):
-            continue
-        # A scrap of scenery may have a box that is far larger than it is.
-        solid = 1.0 if one["label"] >= 0 else min(one["fill"], 0.5)
-        distance = max(abs(one["row"] - anchor["row"]) - solid * one["height"] / 2, 0)
-        distance += max(abs(one["col"] - anchor["col"]) - solid * one["width"] / 2, 0)
-        is_fixed = one["row_velocity"] == 0 and one["col_velocity"] == 0
-        flickers = is_fixed and one["label"] < 0 and one["age"] > 4 * SETTLED
-        if one["label"] == DISPLAY:
-            distance = 6 * reach
-        elif one["still"] >= SETTLED or one["age"] == 0 or flickers:
-            distance = 3 * distance + reach
-        distances[index] = distance
-    chosen, found = np.empty(count, np.intp), 0
-    while found < count and len(instances):
-        best = distances.argmin()
-        if distances[best] == np.inf:
-            break
-        one, alike = instances[best], 0
-        chosen[found], distances[best] = best, np.inf
-        found += 1
-        for other in chosen[:found]:
-            alike += _look_alike(one, instances[other])
-        if alike < ALIKE_STILL:
-            continue
-        for index in range(len(instances)):
-            is_full = alike >= ALIKE_MOVING or instances[index]["still"] >= SETTLED
-            if is_full and _look_alike(one, instances[index]):
-                distances[index] = np.inf
-    return chosen[:found]
-
-
-@compiled
-def _look_alike(a: np.void, b: np.void) -> bool:
-    return colour_gap(a, b) < 16 and size_gap(a, b) < 0.5
+        parts = self.instances[steps], self.surroundings[steps], self.camera[steps]
+        return Scenes(*parts, self.has_quotas)
 
 
 @compiled
@@ -166,6 +134,12 @@ def concatenate(tables: list[np.ndarray]) -> np.ndarray:
 def positions_of(instances: np.ndarray) -> np.ndarray:
     """The instances' rows and columns, as (..., 2)."""
     return np.stack([instances["row"], instances["col"]], axis=-1).astype(float)
+
+
+def fixed_points(instances: np.ndarray) -> np.ndarray:
+    """The (..., 2) rows and columns of the points of a tracker's sprites that no pose moves."""
+    offsets = np.stack([instances["row_offset"], instances["col_offset"]], axis=-1)
+    return np.asarray(positions_of(instances) + offsets)
 
 
 def sizes_of(instances: np.ndarray) -> np.ndarray:

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from rollouts.edges import ACTION
-from rollouts.scenes import INSTANCE, SETTLED, Scenes, most_relevant
+from rollouts.relevance import most_relevant
+from rollouts.scenes import INSTANCE, SETTLED, Scenes
 from rollouts.tracks import Tracks
 from rollouts.util.compiled import compiled
 
@@ -34,7 +35,8 @@ def relative_sets(tracks: Tracks, name: str) -> np.ndarray:
         return scene_part(scenes, "set")
     sets = np.zeros((len(tracks), 1 + SET_SIZE, WIDTH), np.float32)
     present = tracks.attribute(name)
-    _describe_around(scenes.instances, tracks.position(name).copy(), present != 0, sets)
+    positions = tracks.position(name).copy()
+    _describe_around(scenes.instances, positions, present != 0, scenes.has_quotas, sets)
     return sets.reshape(len(tracks), -1)
 
 
@@ -43,7 +45,7 @@ def scene_part(scenes: Scenes, form: str) -> np.ndarray:
     if form != "set":
         return getattr(scenes, form).reshape(len(scenes.camera), -1)
     sets = np.zeros((len(scenes.camera), 1 + SET_SIZE, WIDTH), np.float32)
-    _describe_anchored(scenes.instances, sets)
+    _describe_anchored(scenes.instances, scenes.has_quotas, sets)
     return sets.reshape(len(sets), -1)
 
 
@@ -71,18 +73,23 @@ def scenes_of_positions(
     moves = (instances["row_velocity"] != 0) | (instances["col_velocity"] != 0)
     instances["still"] = np.where(moves, 0, instances["age"])
     instances["height"][:, 1:][instances["unseen"][:, 1:] != 0] = 0
-    return replace(Scenes.empty(len(tracks)), instances=instances)
+    # Stored edges may read sets from tracks that have no scenes, and these chose by quotas.
+    return replace(Scenes.empty(len(tracks), has_quotas=True), instances=instances)
 
 
 @compiled
-def _describe_anchored(instances: np.ndarray, sets: np.ndarray) -> None:
+def _describe_anchored(instances: np.ndarray, has_quotas: bool, sets: np.ndarray) -> None:
     for t in range(len(instances)):
-        _describe(instances[t, 0], instances[t, 1:], sets[t])
+        _describe(instances[t, 0], instances[t, 1:], has_quotas, sets[t])
 
 
 @compiled
 def _describe_around(
-    instances: np.ndarray, positions: np.ndarray, present: np.ndarray, sets: np.ndarray
+    instances: np.ndarray,
+    positions: np.ndarray,
+    present: np.ndarray,
+    has_quotas: bool,
+    sets: np.ndarray,
 ) -> None:
     for t in range(len(instances)):
         others, anchor = instances[t].copy(), np.zeros(1, INSTANCE)
@@ -96,14 +103,14 @@ def _describe_around(
             others[found]["height"] = 0
         anchor[0]["row"], anchor[0]["col"] = positions[t, 0], positions[t, 1]
         anchor[0]["unseen"] = not present[t]
-        _describe(anchor[0], others, sets[t])
+        _describe(anchor[0], others, has_quotas, sets[t])
 
 
 @compiled
-def _describe(anchor: np.void, others: np.ndarray, table: np.ndarray) -> None:
+def _describe(anchor: np.void, others: np.ndarray, has_quotas: bool, table: np.ndarray) -> None:
     _fill(table[0], anchor, 0.0, 0.0)
     table[0, 0] = anchor["unseen"] == 0
-    for row, index in enumerate(most_relevant(others, anchor, SET_SIZE)):
+    for row, index in enumerate(most_relevant(others, anchor, SET_SIZE, has_quotas)):
         _fill(table[1 + row], others[index], anchor["row"], anchor["col"])
 
 

@@ -114,7 +114,7 @@ def test_a_setting_of_play_is_saved_with_the_objects(tmp_path):
 
     content = json.loads(path.read_text())
     assert (content["format_version"], content["settings"]["proposals"]["max_instances"]) == (
-        4,
+        5,
         400,
     )
     path.write_text(json.dumps(content | {"settings": {"grid": {"min_presence": 2}}}))

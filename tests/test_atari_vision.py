@@ -20,8 +20,9 @@ STEPS = 600
 class Truth(NamedTuple):
     player: Callable[[np.ndarray], tuple]
     """Gives the row and the column of the player's centre, from (128, N) bytes of RAM."""
-    classes: list[tuple[str, tuple[int, int], int]]
-    """The colour, the size and the least count of some classes that any random play shows."""
+    classes: list[tuple[str | None, tuple[int, int], int]]
+    """The colour, the size and the least count of some classes that any random play shows. One
+    that comes in several colours has None."""
     max_classes: int
 
 
@@ -36,13 +37,13 @@ GAMES = {
     ),
     "Freeway": Truth(
         lambda ram: (196.5 - ram[14], 46.5),
-        [("yellow", (8, 6), 2), ("red", (10, 8), 2), ("blue", (10, 8), 1), ("green", (10, 8), 1)],
-        12,
+        [("yellow", (8, 6), 2), (None, (10, 8), 10)],
+        4,
     ),
     "Seaquest": Truth(
         lambda ram: (ram[97] + 37.5, ram[70] + 7.5),
-        [("green", (7, 8), 2), ("blue", (13, 8), 1)],
-        14,
+        [(None, (7, 8), 2), ("blue", (13, 8), 1)],
+        7,
     ),
     "Asterix": Truth(
         lambda ram: (156 - ram[40], ram[41] + 3.5),
@@ -84,7 +85,7 @@ def test_the_player_and_the_classes_are_found(tmp_path, game, seed):
     assert len(classes) <= truth.max_classes
     for colour, size, count in truth.classes:
         assert any(
-            colour_name(known.colour) == colour
+            colour in (None, colour_name(known.colour))
             and np.abs(np.subtract(known.size, size)).max() <= 2
             and known.count >= count
             for known in classes

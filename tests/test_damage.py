@@ -198,7 +198,7 @@ def test_another_seed_on_the_same_folder_is_mentioned(tmp_path):
 @pytest.mark.slow
 def test_a_damaged_cache_of_compiled_code_is_built_again(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    code = "from object_recognition.proposals.regions import channels; assert channels(258)[1] == 1"
+    code = "from object_recognition.sprites.regions import channels; assert channels(258)[1] == 1"
     for suffix in "nbc", "nbi", "nbc":
         subprocess.run([sys.executable, "-c", code], check=True)
         [path] = tmp_path.rglob(f"*.{suffix}")

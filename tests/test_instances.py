@@ -11,10 +11,9 @@ from test_object_recognition import ENV, GREEN, RED, film, look_at, picture, to_
 from object_recognition import ModelCollectionDAG
 from object_recognition.catalogue import Catalogue, colour_name
 from object_recognition.objects import Objects
-from object_recognition.proposals.association import InstanceTracker
-from object_recognition.proposals.regions import packed
-from object_recognition.proposals.segmentation import Segmenter
 from object_recognition.proposals.survey import survey
+from object_recognition.sprites.regions import packed
+from object_recognition.sprites.segmentation import Segmenter
 from rewards.events import Change, Events
 from rollouts import GetState
 from rollouts.envs.environments import Spaces
@@ -53,7 +52,7 @@ def tracks_in(rollouts, objects):
 @pytest.mark.parametrize(
     ("parts", "expected"),
     [
-        ([(10, 10, 8, 8, RED), (10, 18, 8, 8, GREEN)], [(10, 10, 8, 8), (10, 18, 8, 8)]),
+        ([(10, 10, 8, 8, RED), (10, 18, 8, 8, GREEN)], [(10, 10, 8, 16)]),
         ([(10 + 2 * k, 10, 2, 8, c) for k, c in enumerate([RED, GREEN, BLUE])], [(10, 10, 6, 8)]),
         ([(10, 10, 4, 4, RED), (16, 10, 4, 4, RED)], [(10, 10, 10, 4)]),
         ([(10, 10, 4, 4, RED), (17, 10, 4, 4, RED)], [(10, 10, 4, 4), (17, 10, 4, 4)]),
@@ -234,7 +233,7 @@ def test_the_pose_of_a_corner_worked_by_hand():
 
 
 def test_an_instance_keeps_its_identity_through_flicker_colours_and_a_crossing():
-    tracker, identities = InstanceTracker(segmenter()), set()
+    tracker, identities = segmenter().tracker(), set()
     for t in range(30):
         cycling = (50, 10 + 4 * t, 6, 6, (RED, GREEN, BLUE)[t % 3])
         flickering = [(57, 130 - 4 * t, 6, 6, WHITE)] * (t % 3 != 2)
@@ -252,7 +251,7 @@ def scenery(rows, cols, seed=0):
 
 @pytest.mark.parametrize("move", [(0, 3), (-5, 0), (2, -4), (0, 0)])
 def test_the_camera_is_told_from_what_moves(move):
-    tracker = InstanceTracker(segmenter())
+    tracker = segmenter().tracker()
     for t in range(20):
         display = [(0, 0, 12, 160, (0, 0, 60)), *((2, 10 * k, 8, 6, WHITE) for k in range(4))]
         bird = (100 + t, 20 + 5 * t, 6, 6, RED)
@@ -387,10 +386,11 @@ def test_colours_have_names(colour, name):
 
 
 def as_an_older_release_stored(objects, path):
-    """The objects, read from a file that lacks the fields of version 4."""
+    """The objects, read from a file that lacks the fields of versions 4 and 5."""
     objects.save(path)
     content = json.loads(path.read_text()) | {"format_version": 3}
     del content["catalogue"]["shows_vanishing"], content["catalogue"]["resets_numbers"]
+    del content["catalogue"]["finds_sprites"]
     path.write_text(json.dumps(content))
     return Objects.load(path)
 

@@ -13,7 +13,7 @@ from object_recognition.catalogue import Catalogue
 from object_recognition.detectors.player import PlayerFilter
 from object_recognition.focus.appearances import KnownAppearances
 from object_recognition.focus.trainer import FocusTrainer
-from object_recognition.proposals.regions import packed
+from object_recognition.sprites.regions import packed
 from options import OptionChain
 from rollouts import open_rollouts
 from rollouts.settings import DEFAULTS

@@ -8,8 +8,8 @@ from test_version_1 import STORED_RUN, stored_run
 import optionchain
 from object_recognition.detectors.scene import _former_colour
 from object_recognition.matching import Profile, background_palette, match
-from object_recognition.proposals.regions import packed
 from object_recognition.settings import MatchingSettings
+from object_recognition.sprites.regions import packed
 from optionchain import UsageError
 from options import OptionChain
 from rollouts.envs.environments import EnvSettings, make_env

@@ -8,7 +8,7 @@ from scipy.special import expit
 from object_recognition.catalogue import Catalogue
 from object_recognition.focus.model import ModelFocusCNN
 from object_recognition.proposals.classes import nearest_prototype
-from object_recognition.proposals.regions import packed
+from object_recognition.sprites.regions import packed
 from rollouts.util.compiled import compiled
 
 # Stored agents play with these numbers, so they are no settings.

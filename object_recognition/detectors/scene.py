@@ -6,9 +6,11 @@ import numpy as np
 
 from object_recognition.catalogue import Catalogue, ObjectClass
 from object_recognition.detectors.instance_log import InstanceLog
-from object_recognition.proposals.association import MAX_COUNT, InstanceTracker
-from object_recognition.proposals.classes import classify
-from object_recognition.proposals.regions import channels, packed
+from object_recognition.detectors.labels import Labelling, label_steps
+from object_recognition.sprites.following import MAX_COUNT, PULL
+from object_recognition.sprites.regions import channels, packed
+from object_recognition.sprites.tracker import InstanceTracker
+from rollouts.relevance import most_relevant
 from rollouts.scenes import (
     CELLS,
     INSTANCE,
@@ -16,9 +18,8 @@ from rollouts.scenes import (
     SCENERY,
     SETTLED,
     Scenes,
+    fixed_points,
     make_instances,
-    most_relevant,
-    positions_of,
 )
 from rollouts.util.compiled import compiled
 
@@ -29,6 +30,8 @@ PALETTE_SLACK = 24
 """Grey levels within which a colour is that of a row of the palette."""
 MAX_GROWTH = 3
 """A blob is not the player if its height plus width is over so many times the player's."""
+MAX_WAVER = 0.25
+"""The share of its size by which the player's sprite may lead the anchor away from the focus."""
 
 
 class SceneDetector:
@@ -40,36 +43,37 @@ class SceneDetector:
 
     def __init__(self, catalogue: Catalogue, tracker: InstanceTracker | None = None) -> None:
         self._catalogue = catalogue
-        self.tracker = tracker or InstanceTracker(catalogue.segmenter)
+        self.tracker = tracker or catalogue.segmenter.tracker()
         row, col = np.divide(catalogue.frame_size, 2)
         self._first_anchor = make_instances(1, row=row, col=col, identity=-1, unseen=SETTLED)
         self.refresh()
         self.reset()
 
     def refresh(self) -> None:
-        classifier, segmenter = self._catalogue.classifier, self._catalogue.segmenter
-        self._classes = (
-            classifier.prototypes,
-            classifier.view,
-            segmenter.slack,
-            segmenter.size_slack,
-        )
+        self._labelling = Labelling.of(self._catalogue.classifier, self._catalogue.segmenter)
 
     def reset(self) -> None:
         self.tracker.reset()
-        self._anchor = self._first_anchor.copy()
+        self._anchor, self._before = self._first_anchor.copy(), self.tracker.instances
+        self._is_ahead = False
+        """Whether the tracker has seen the next frame already, as it has after some replays."""
 
     def see(self, frame: np.ndarray) -> np.ndarray:
         """Find the labelled `INSTANCE` (n,) in a uint8 (H, W, C) frame."""
-        classify(instances := self.tracker.see(frame), *self._classes)
+        instances = self.tracker.instances if self._is_ahead else self.tracker.see(frame)
+        label_steps(instances, np.array([len(instances)]), self._before, *self._labelling)
+        self._before, self._is_ahead = instances, False
         return instances
 
     def scene(self, player: np.ndarray, size: tuple[int, int]) -> Scenes:
         """Make the last frame's scene, for a player of that size at a (2,) position, or at NaN."""
-        scene = Scenes.empty(1)
+        scene = Scenes.empty(1, self._catalogue.has_quotas)
         tracker, palette = self.tracker, self._catalogue.palette
         anchor = self._anchor[0]
-        _choose(tracker.instances, anchor, player[0], player[1], size, palette, scene.instances[0])
+        _choose(
+            *(tracker.instances, anchor, player[0], player[1], size),
+            *(palette, scene.has_quotas, scene.instances[0]),
+        )
         _sample_surroundings(tracker.pixels, anchor, palette, scene.surroundings[0])
         scene.camera[0] = tracker.camera
         return scene
@@ -85,10 +89,9 @@ class SceneDetector:
         starts: np.ndarray,
         player: np.ndarray,
         size: tuple[int, int],
-        last_frame: np.ndarray,
     ) -> Iterator[tuple[slice, list[np.ndarray], np.ndarray]]:
         """Label the first N steps of a log anew, which takes a small part of the time of seeing
-        them. Afterwards the detector goes on from the last of them, whose frame is given.
+        them. Afterwards the detector goes on from the last of them.
 
         `starts` is bool (N,), and `player` (N, 2) positions or NaN. For each block of n steps it
         gives their slice, each one's instances, and the `INSTANCE` (n, KEPT) of their scenes.
@@ -96,14 +99,14 @@ class SceneDetector:
         before, self._anchor = np.zeros(0, INSTANCE), self._first_anchor.copy()
         for steps, table, ends in log.blocks(len(starts)):
             each_step, kept = np.split(table, ends[:-1]), np.zeros((len(ends), KEPT), INSTANCE)
-            _classify_steps(table, ends, before, *self._classes)
+            label_steps(table, ends, before, *self._labelling)
             _choose_in_steps(
                 *(table, ends, starts[steps], self._anchor, self._first_anchor),
-                *(player[steps], size, self._catalogue.palette, kept),
+                *(player[steps], size, self._catalogue.palette, self._catalogue.has_quotas, kept),
             )
             before = each_step[-1]
             yield steps, each_step, kept
-        self.tracker.instances, self.tracker.pixels = before, packed(last_frame)
+        self._before, self._is_ahead = before, len(log) > len(starts)
 
 
 class Numbering:
@@ -132,7 +135,7 @@ class Numbering:
         """The (numbers, 2) position of the instance that has each number; NaN where absent."""
         found = np.full(self._last.shape, np.nan)
         self.dropped += _number(
-            *(instances, positions_of(instances), self._class_of_label, self._owners),
+            *(instances, fixed_points(instances), self._class_of_label, self._owners),
             *(self._identities, self._last, self._frame_size, found),
         )
         return found
@@ -188,11 +191,13 @@ def _distance(position: np.ndarray, last: np.ndarray, frame_size: np.ndarray) ->
 
 @compiled
 def _move_anchor(
-    anchor: np.void, instances: np.ndarray, row: float, col: float, largest: int
+    anchor: np.void, instances: np.ndarray, row: float, col: float, largest: int, steadies: bool
 ) -> int:
     """Move the anchor to the player, with the pose of the instance there. Return its index, or -1.
 
     If the player was not found, the anchor follows the instance that it was, or else stays put.
+    If it `steadies`, it makes the moves of the player's sprite, and only drifts towards the place
+    that is given, which wavers with the pose.
     """
     player_index, least = -1, np.inf
     for index, one in enumerate(instances):
@@ -209,8 +214,19 @@ def _move_anchor(
     if np.isnan(row):
         anchor["unseen"] = min(anchor["unseen"] + 1, SETTLED)
         return -1
+    rows, cols = row - anchor["row"], col - anchor["col"]
+    if steadies and player_index >= 0:
+        one = instances[player_index]
+        point = one["row"] + one["row_offset"], one["col"] + one["col_offset"]
+        ahead = point[0] - anchor["row_offset"], point[1] - anchor["col_offset"]
+        is_near = abs(ahead[0] - row) <= MAX_WAVER * one["height"] + 1
+        is_near &= abs(ahead[1] - col) <= MAX_WAVER * one["width"] + 1
+        if is_near and one["identity"] == anchor["identity"] and not anchor["unseen"]:
+            rows, cols = ahead[0] - anchor["row"], ahead[1] - anchor["col"]
+            row, col = ahead[0] + PULL * (row - ahead[0]), ahead[1] + PULL * (col - ahead[1])
+        anchor["row_offset"], anchor["col_offset"] = point[0] - row, point[1] - col
     if anchor["unseen"] == 0:
-        anchor["row_velocity"], anchor["col_velocity"] = row - anchor["row"], col - anchor["col"]
+        anchor["row_velocity"], anchor["col_velocity"] = rows, cols
     moved = max(abs(anchor["row_velocity"]), abs(anchor["col_velocity"])) > 0.5
     anchor["row"], anchor["col"] = row, col
     anchor["unseen"] = 0
@@ -236,49 +252,24 @@ def _choose(
     col: float,
     size: tuple[int, int],
     palette: np.ndarray,
+    has_quotas: bool,
     kept: np.ndarray,
 ) -> None:
     """Move the anchor to a player of that place and size, and fill a scene's (KEPT,) instances."""
-    player_index = _move_anchor(anchor, instances, row, col, MAX_GROWTH * (size[0] + size[1]))
+    player_index = _move_anchor(
+        anchor, instances, row, col, MAX_GROWTH * (size[0] + size[1]), not has_quotas
+    )
     kept[0], count = anchor, 1
-    for index in most_relevant(instances, anchor, KEPT):
+    for index in most_relevant(instances, anchor, KEPT, has_quotas):
         if index != player_index and count < KEPT:
             kept[count] = instances[index]
+            kept[count]["row"] += kept[count]["row_offset"]
+            kept[count]["col"] += kept[count]["col_offset"]
             count += 1
     for one in kept:
         if one["height"]:
             colour = _former_colour(one["red"], one["green"], one["blue"], one["label"], palette)
             one["red"], one["green"], one["blue"] = colour
-
-
-@compiled
-def _classify_steps(
-    table: np.ndarray,
-    ends: np.ndarray,
-    before: np.ndarray,
-    prototypes: np.ndarray,
-    view: np.ndarray,
-    slack: int,
-    size_slack: float,
-) -> None:
-    """`classify` a block of an `InstanceLog` in place, given the instances of the step `before`.
-
-    As in play, an instance begins each step with the label that it had in the last.
-    """
-    first = 0
-    for end in ends:
-        instances, old = table[first:end], 0
-        for one in instances:
-            one["label"] = SCENERY
-            if one["age"] == 0 and one["unseen"] == 0:
-                continue
-            for _ in range(len(before)):  # most come in the same order as before
-                if before[old]["identity"] == one["identity"]:
-                    one["label"] = before[old]["label"]
-                    break
-                old = old + 1 if old + 1 < len(before) else 0
-        classify(instances, prototypes, view, slack, size_slack)
-        before, first = instances, end
 
 
 @compiled
@@ -291,6 +282,7 @@ def _choose_in_steps(
     player: np.ndarray,
     size: tuple[int, int],
     palette: np.ndarray,
+    has_quotas: bool,
     kept: np.ndarray,
 ) -> None:
     """`_choose` in each step of a block of an `InstanceLog`. The anchors are `INSTANCE` (1,)."""
@@ -298,7 +290,16 @@ def _choose_in_steps(
     for t, end in enumerate(ends):
         if starts[t]:
             anchor[0] = first_anchor[0]
-        _choose(table[first:end], anchor[0], player[t, 0], player[t, 1], size, palette, kept[t])
+        _choose(
+            table[first:end],
+            anchor[0],
+            player[t, 0],
+            player[t, 1],
+            size,
+            palette,
+            has_quotas,
+            kept[t],
+        )
         first = end
 
 

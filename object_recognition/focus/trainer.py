@@ -11,12 +11,12 @@ from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.focus.fitting import fit_focus
 from object_recognition.focus.model import ModelFocusCNN
 from object_recognition.focus.patches import Blob, Example, PatchMaker
-from object_recognition.proposals.regions import packed
-from object_recognition.proposals.segmentation import Segmenter
 from object_recognition.proposals.sightings import have_changed
 from object_recognition.proposals.singles import ObjectProposal
 from object_recognition.proposals.survey import Survey
 from object_recognition.settings import FocusSettings
+from object_recognition.sprites.regions import packed
+from object_recognition.sprites.segmentation import Segmenter
 from rollouts.scenes import positions_of, sizes_of
 from rollouts.settings import DEFAULTS, Settings
 from rollouts.storage.steps import Rollouts

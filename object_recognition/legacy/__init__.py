@@ -1,1 +1,1 @@
-"""What only runs of format 1 need. `Objects.load` alone imports it."""
+"""What only the objects of earlier formats need. Only the code that loads objects imports it."""

@@ -1,22 +1,26 @@
-"""Classes of instances, and the display that is no part of the game.
+"""Classes of instances.
 
 An appearance is a size and a colour. Appearances are of one class if tracks pass from one to the
 other, as those of a sprite do that animates, turns or changes colour.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from object_recognition.proposals.segmentation import Segmenter
-from object_recognition.proposals.sightings import MIN_REST_STEPS, Sightings
+from object_recognition.proposals.behaviour import Behaviour
+from object_recognition.proposals.display import view_after
+from object_recognition.proposals.shapes import relabelled, with_new_labels
+from object_recognition.proposals.sightings import Sightings
+from object_recognition.sprites.segmentation import Segmenter
 from rollouts.scenes import (
     DISPLAY,
     INSTANCE,
+    MAP,
     SCENERY,
-    SETTLED,
     colour_gap,
     make_instances,
     positions_of,
@@ -30,16 +34,10 @@ APPEARANCE_COLUMNS = (*_APPEARANCE, "label")
 """The fields of an `INSTANCE` that the columns of `Classifier.appearances` hold."""
 MAX_APPEARANCES = 600
 """The most appearances that are told apart, the commonest first."""
-MIN_MOVES = 12
-"""The fewest moves, in tracks that travel, that make a class of moving objects."""
-MIN_MOVE_SHARE = 0.04
-"""The least share of its sightings in which a class of moving objects must move."""
-MIN_REST_PLACES = 4
-"""The fewest places in which a class that never travels must come and go."""
-MAX_DISPLAY = 0.25
-"""The greatest share of the frame that a display, such as the score, takes at one edge."""
 LINK_SHARE = 0.3
 """An appearance joins another's class if this share of its sightings is in the other's tracks."""
+MIN_CHANGES = 3
+"""How often instances must change from one group of appearances to another, to link the two."""
 
 
 @dataclass(frozen=True)
@@ -50,10 +48,13 @@ class Classifier:
     """(A, 6): the height, width, red, green, blue and label of each appearance."""
     view: np.ndarray = array("view")
     """(2, 2): the least and the greatest row and column of the game. Beyond lies the display."""
+    shapes: np.ndarray = array("shapes")
+    """(K, 3): a label, the signature of a shape, and how many of its 1,000 sightings show that."""
 
     @classmethod
     def blank(cls, frame_size: tuple[int, ...]) -> "Classifier":
-        return cls(np.zeros((0, 6), int), np.array([(-1, -1), frame_size], float))
+        view = np.array([(-1, -1), frame_size], float)
+        return cls(np.zeros((0, 6), int), view, np.zeros((0, 3), int))
 
     @property
     def prototypes(self) -> np.ndarray:
@@ -77,55 +78,68 @@ class Classifier:
             nearest_prototype(blob[0], self.prototypes, slack, size_slack),
         )
         if nearest >= 0 and table[nearest, -1] >= 0:
-            return Classifier(table, view), int(table[nearest, -1])
-        label = int(table[:, -1].max(initial=-1)) + 1
+            return replace(self, view=view), int(table[nearest, -1])
+        label = int(table[:, -1].max(initial=SCENERY)) + 1
         row = [*(int(blob[0][name]) for name in _APPEARANCE), label]
-        return Classifier(np.vstack([row, table]), view), label
+        return Classifier(np.vstack([row, table]), view, self.shapes), label
+
+    def relabelled(self, changes: Mapping[int, int]) -> "Classifier":
+        """The classifier with each label that is a key of `changes` replaced by its value."""
+        appearances, shapes = self.appearances.copy(), self.shapes.copy()
+        appearances[:, -1] = relabelled(appearances[:, -1], changes)
+        shapes[:, 0] = relabelled(shapes[:, 0], changes)
+        return Classifier(appearances, self.view, shapes)
 
     def extended(self, seen: Sightings, segmenter: Segmenter) -> tuple["Classifier", np.ndarray]:
-        """Add the appearances that are new in `seen`, and label its S sightings. Old labels
-        stay."""
-        view = _narrowed(self.view, seen)
-        in_game = seen.keeps_moving | ((seen.positions > view[0]) & (seen.positions < view[1])).all(
-            1
-        )
+        """Add the appearances that are new in `seen`, and label its S sightings. Old classes keep
+        their labels. A thing that touches another may be hidden in part, so it teaches
+        nothing, and keeps the label that it had."""
+        view = view_after(self.view, seen)
+        is_inside = ((seen.positions > view[0]) & (seen.positions < view[1])).all(axis=1)
+        in_game = is_inside | seen.keeps_moving
+        is_whole = in_game & ~seen.instances["touches"]
+        shown = np.full(len(is_whole), -1)
         known = self.prototypes[self.appearances[:, -1] >= 0]
-        prototypes, shown = _appearances(seen.instances[in_game], known, segmenter)
-        groups = _linked(shown, seen.tracks[in_game], len(prototypes))
-        group_of = np.full(len(in_game), -1)
-        group_of[in_game] = np.append(groups, -1)[shown]
-
-        labels, unused = prototypes["label"], self.appearances[:, -1].max(initial=-1) + 1
-        for group in np.argsort(-np.bincount(group_of[group_of >= 0]), kind="stable"):
-            unlabelled = (groups == group) & (labels < 0)
-            named = labels[shown[(group_of[in_game] == group) & (labels[shown] >= 0)]]
-            if len(named):
-                labels[unlabelled] = np.bincount(named).argmax()
-            elif _is_object(seen, group_of == group, segmenter):
-                labels[unlabelled] = unused
-                unused += 1
+        prototypes, shown[is_whole] = _appearances(seen.instances[is_whole], known, segmenter)
+        labels = prototypes["label"]
+        if is_whole.any():
+            self._label(labels, shown, seen, segmenter.slack)
         table = np.column_stack([prototypes[name] for name in APPEARANCE_COLUMNS]).astype(int)
-        given = np.full(len(in_game), DISPLAY)
-        given[in_game] = np.append(labels, SCENERY)[shown]
-        return Classifier(table, view), given
+        given = np.where(in_game, np.append(labels, SCENERY)[shown], DISPLAY)
+        shapes = with_new_labels(self.shapes, seen.instances, given)
+        is_first = np.diff(seen.instances["identity"], prepend=-1) != 0
+        is_told = is_first | ~seen.instances["touches"]
+        given = given[np.maximum.accumulate(np.where(is_told, np.arange(len(given)), 0))]
+        return Classifier(self._with_old_map(table, segmenter), view, shapes), given
 
+    def _label(self, labels: np.ndarray, shown: np.ndarray, seen: Sightings, slack: int) -> None:
+        """Fill in the (A,) labels of new appearances, given the (S,) appearances `shown`, or -1."""
+        groups = _linked(shown, seen.tracks, len(labels))
+        group_of, identities = np.append(groups, -1)[shown], seen.instances["identity"]
+        groups = _linked_by_changes(group_of, identities, groups.max() + 1)[groups]
+        group_of = np.append(groups, -1)[shown]
+        behaviour = Behaviour(seen, group_of, groups.max() + 1, slack)
+        counts = np.bincount(shown[shown >= 0], minlength=len(labels))
+        unused = self.appearances[:, -1].max(initial=SCENERY) + 1
+        for group in np.argsort(-np.bincount(groups, counts), kind="stable"):
+            new, old = (groups == group) & (labels < 0), (groups == group) & (labels >= 0)
+            if old.any():
+                labels[new] = np.bincount(labels[old], counts[old] + 1).argmax()
+            elif behaviour.is_object[group]:
+                labels[new] = unused
+                unused += 1
+            else:
+                labels[new] = MAP if behaviour.is_map[group] else SCENERY
 
-@compiled
-def classify(
-    instances: np.ndarray, prototypes: np.ndarray, view: np.ndarray, slack: int, size_slack: float
-) -> None:
-    """Label (n,) instances in place. One that looks like no prototype keeps the label it has."""
-    for one in instances:
-        if one["still"] > 0 and one["age"] > SETTLED:
-            continue
-        inside = view[0, 0] < one["row"] < view[1, 0] and view[0, 1] < one["col"] < view[1, 1]
-        if not inside and one["label"] < 0:
-            one["label"] = DISPLAY
-            continue
-        nearest = nearest_prototype(one, prototypes, slack, size_slack)
-        label = prototypes[nearest]["label"] if nearest >= 0 else SCENERY
-        if label >= 0 or one["label"] < 0:
-            one["label"] = label
+    def _with_old_map(self, table: np.ndarray, segmenter: Segmenter) -> np.ndarray:
+        """Add to (A, 6) appearances the old ones of the map that a survey has not met. It may have
+        seen other rooms, or no scrolling."""
+        old = self.appearances[:, -1] == MAP
+        met = replace(self, appearances=table).prototypes
+        nearest = nearest_appearances(self.prototypes[old], met, segmenter)
+        undecided = nearest[(nearest >= 0) & (np.append(table[:, -1], 0)[nearest] == SCENERY)]
+        table[undecided, -1] = MAP
+        return np.vstack([table, self.appearances[old][nearest < 0]])[:MAX_APPEARANCES]
 
 
 @compiled
@@ -203,48 +217,25 @@ def _linked(shown: np.ndarray, tracks: np.ndarray, count: int) -> np.ndarray:
     votes = np.bincount(shown * count + commonest, minlength=count**2).reshape(count, count)
     totals = votes.sum(axis=1)
     np.fill_diagonal(votes, 0)
-    linked = np.flatnonzero(votes.max(axis=1) > LINK_SHARE * totals)
+    return _components(votes, np.maximum(LINK_SHARE * totals, 1))
+
+
+def _linked_by_changes(shown: np.ndarray, identities: np.ndarray, count: int) -> np.ndarray:
+    """Group `count` groups further, given the (n,) groups that were shown by (n,) instances.
+
+    A group links to the one that it mostly comes from, as a ghost that has turned blue does.
+    """
+    identities, shown = identities[shown >= 0], shown[shown >= 0]
+    before, is_first = np.roll(shown, 1), np.diff(identities, prepend=-1) != 0
+    changes = ~is_first & (before != shown)
+    votes = np.bincount((shown * count + before)[changes], minlength=count**2).reshape(count, count)
+    entries = np.bincount(shown[is_first | changes], minlength=count)
+    return _components(votes, np.maximum(entries / 2, MIN_CHANGES))
+
+
+def _components(votes: np.ndarray, needed: np.ndarray) -> np.ndarray:
+    """Link each of n things to the one that it gives most of its (n, n) votes, if those are at
+    least the (n,) `needed`. Gives the (n,) number of each one's connected component."""
+    linked = np.flatnonzero(votes.max(axis=1) >= needed)
     links = coo_array((np.ones(len(linked)), (linked, votes.argmax(axis=1)[linked])), votes.shape)
     return connected_components(links, directed=False)[1]
-
-
-def _is_object(seen: Sightings, members: np.ndarray, segmenter: Segmenter) -> bool:
-    """Whether the bool (S,) `members` travel, or else come and go in one size in several places."""
-    rows = np.flatnonzero(members)
-    moves = (seen.moved[rows] & members[rows - 1] & seen.travels[rows]).sum()
-    if moves >= max(MIN_MOVES, MIN_MOVE_SHARE * len(rows)):
-        return True
-    resting = rows[seen.rests[rows]]
-    if not len(resting) or segmenter.is_ground(seen.instances[resting[0]]):
-        return False
-    boxes = np.hstack([seen.positions[resting].round(), seen.sizes[resting]]).astype(int)
-    _, firsts, stays = np.unique(
-        boxes @ 4096 ** np.arange(4), return_index=True, return_counts=True
-    )
-    sizes = boxes[firsts[stays < 0.75 * len(seen.camera)], 2:]
-    usual = (np.abs(sizes - np.median(boxes[:, 2:], axis=0)) <= 1).all(axis=1)
-    return bool(usual.sum() >= max(MIN_REST_PLACES, 0.75 * len(sizes)))
-
-
-def _narrowed(view: np.ndarray, seen: Sightings) -> np.ndarray:
-    """The `view`, less each margin in which something changes in its place and nothing travels."""
-    if not (moving := seen.keeps_moving).any():
-        return view
-    lows, highs = seen.positions - seen.sizes / 2, seen.positions + seen.sizes / 2
-    share = 0.01  # a flash or a wipe may travel anywhere
-    least, most = np.quantile(lows[moving], share, 0), np.quantile(highs[moving], 1 - share, 0)
-    is_last = np.append(np.diff(seen.tracks) > 0, True)
-    vanishes = is_last & seen.rests & np.isin(seen.steps + 1, seen.steps[seen.instances["age"] > 0])
-    events = ~moving & (seen.lengths >= MIN_REST_STEPS) & (seen.changed | vanishes)
-    view, size = view.copy(), np.array(seen.frame_size)
-    # Each event belongs to the nearest edge of the frame, if it lies beyond all travel that way.
-    depths = np.hstack([highs[events], size - lows[events]])
-    clear = np.hstack([highs[events] <= least, lows[events] >= most])
-    depths = np.where(clear & (depths < MAX_DISPLAY * np.tile(size, 2)), depths, np.inf)
-    for side in range(4):
-        found = depths[(depths.argmin(axis=1) == side) & np.isfinite(depths[:, side]), side]
-        if len(found) and side < 2:
-            view[0, side] = max(view[0, side], found.max())
-        elif len(found):
-            view[1, side - 2] = min(view[1, side - 2], size[side - 2] - found.max())
-    return view

@@ -18,8 +18,8 @@ import cv2
 import numpy as np
 
 from object_recognition.detectors.grid import Grid, pixels_at
-from object_recognition.proposals.segmentation import median_frame
 from object_recognition.settings import GridSettings
+from object_recognition.sprites.segmentation import median_frame
 from rollouts.settings import DEFAULTS, Settings
 from rollouts.storage.steps import Rollouts
 from rollouts.tracks import differences, look_ahead

@@ -5,9 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from object_recognition.proposals.association import InstanceTracker
-from object_recognition.proposals.regions import differ
-from object_recognition.proposals.segmentation import Segmenter
+from object_recognition.sprites.regions import differ
+from object_recognition.sprites.segmentation import Segmenter
 from rollouts.scenes import concatenate, positions_of, sizes_of
 from rollouts.storage.steps import Rollouts
 from rollouts.util.compiled import compiled
@@ -39,7 +38,7 @@ class Sightings:
     @classmethod
     def of(cls, rollouts: Rollouts, steps: np.ndarray, segmenter: Segmenter) -> "Sightings":
         """Follow all instances through the given steps, which rise and come in consecutive runs."""
-        tracker, found, free, camera = InstanceTracker(segmenter), [], [], []
+        tracker, found, free, camera = segmenter.tracker(), [], [], []
         is_first = rollouts.starts[steps] | (np.diff(steps, prepend=-2) > 1)
         for first, frame in zip(is_first, rollouts.frames_at(steps), strict=True):
             if first:
@@ -133,6 +132,15 @@ class Sightings:
 def have_changed(instances: np.ndarray) -> np.ndarray:
     """Which of n instances have just moved or changed their pose. A first sighting has not."""
     return np.asarray((instances["still"] == 0) & (instances["age"] > 0))
+
+
+def crowds_of(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Group the n rows that agree in all (n,) columns. Gives each row's crowd, and its size."""
+    crowds = np.zeros(len(columns[0]), int)
+    for column in columns:
+        values = np.unique(column, return_inverse=True)[1]
+        crowds = np.unique(crowds * len(column) + values, return_inverse=True)[1]
+    return crowds, np.bincount(crowds)[crowds]
 
 
 @compiled

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from object_recognition.proposals.sightings import MIN_REST_STEPS, Sightings
-from rollouts.scenes import SCENERY, positions_of, sizes_of
+from rollouts.scenes import DISPLAY, positions_of, sizes_of
 
 Region = tuple[float, float, float, float]
 """Top, left, bottom and right limits of an object's centre, in pixels."""
@@ -94,7 +94,9 @@ def propose_singles(seen: Sightings, labels: np.ndarray) -> list[ObjectProposal]
     """
     proposals = []
     for label in np.unique(labels[labels >= 0]).tolist():
-        members = np.flatnonzero(labels == label)
+        members = _untouched(seen, labels == label)
+        if not len(members):
+            continue
         whole = members[_is_whole(seen, members)]
         moving = whole[seen.travels[whole]]
         found = _in_lanes(seen, moving if len(moving) else whole, label)
@@ -109,7 +111,7 @@ def propose_one(
 ) -> ObjectProposal | None:
     """Propose the `chosen` classes as one object, moving or not, because a user says so. None if
     several often show at once."""
-    members = [np.flatnonzero(labels == label) for label in chosen]
+    members = [_untouched(seen, labels == label) for label in chosen]
     whole = [rows[_is_whole(seen, rows)] for rows in members if len(rows)]
     if not whole or not len(rows := np.concatenate(whole)):
         return None
@@ -123,15 +125,23 @@ def propose_fixed(seen: Sightings, labels: np.ndarray) -> list[ObjectProposal]:
     is_fixed = (seen.spans < seen.min_span) & (seen.lengths >= MIN_REST_STEPS)
     if seen.camera.any(axis=1).mean() < 0.05:
         is_fixed &= np.bincount(seen.tracks, seen.changed)[seen.tracks] > 0.05 * seen.lengths
-    rows, proposals = np.flatnonzero(is_fixed & (labels == SCENERY)), []
+    travelling = np.unique(labels[seen.keeps_moving & (labels >= 0)])
+    rows, proposals = _untouched(seen, is_fixed & ~np.isin(labels, [*travelling, DISPLAY])), []
     while len(rows):
         longest = rows[seen.lengths[rows].argmax()]
         gaps = np.abs(seen.positions[rows] - seen.positions[longest])
         there = (gaps <= seen.sizes[longest] / 2).all(axis=1)
-        proposal, rows = _alone(seen, rows[there], SCENERY, None), rows[~there]
+        label = int(labels[longest])
+        proposal, rows = _alone(seen, rows[there], label, None), rows[~there]
         if proposal and 2 * len(proposal) > len(seen.camera):
-            proposals.append(_without_copies(seen, replace(proposal, labels=())))
+            own = (label,) if label >= 0 else ()
+            proposals.append(_without_copies(seen, replace(proposal, labels=own)))
     return proposals
+
+
+def _untouched(seen: Sightings, chosen: np.ndarray) -> np.ndarray:
+    """The rows of the bool (S,) `chosen` sightings that share their blob with nothing."""
+    return np.flatnonzero(chosen & ~seen.instances["touches"])
 
 
 def _is_whole(seen: Sightings, rows: np.ndarray) -> np.ndarray:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from object_recognition.proposals.classes import Classifier
-from object_recognition.proposals.segmentation import Segmenter
 from object_recognition.proposals.sightings import Sightings
 from object_recognition.proposals.singles import ObjectProposal, propose_singles
+from object_recognition.sprites.segmentation import Segmenter
 from rollouts.settings import DEFAULTS, Settings
 from rollouts.storage.steps import Rollouts
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from object_recognition.detectors.scene import SceneDetector
-from object_recognition.proposals.association import InstanceTracker
+from object_recognition.supplied.histories import Histories
 from object_recognition.supplied.supply import Slots, Supply, colour_of, split_name
 from object_recognition.tracker import Tracker
 from rollouts.errors import UsageError
@@ -153,7 +153,7 @@ class SuppliedTracker(Tracker):
         return _Identity(one, label, number or 0, known.max_attribute if known else 1)
 
 
-class _NamedInstances(InstanceTracker):
+class _NamedInstances(Histories):
     """An instance tracker that matches each object with the instance that had its name."""
 
     def reset(self) -> None:

@@ -14,7 +14,7 @@ from object_recognition.proposals.singles import ObjectProposal
 from object_recognition.proposals.survey import survey
 from object_recognition.settings import MatchingSettings
 from optionchain.discovery.player import find_player
-from rollouts.scenes import SCENERY, positions_of
+from rollouts.scenes import MAP, SCENERY, positions_of
 from rollouts.settings import Settings
 from rollouts.storage.steps import Rollouts
 
@@ -125,9 +125,10 @@ class NewAppearances:
         matched = [name for name in self._labels if name in old.classes]
         for name in matched:
             table[np.isin(labels, self._labels[name]), -1] = old.classes[name].labels[0]
-        gone = [SCENERY, *(label for name in matched for label in old.classes[name].labels)]
+        gone = [SCENERY, MAP, *(label for name in matched for label in old.classes[name].labels)]
         kept = former[~np.isin(former[:, -1], gone)]
-        return Classifier(np.vstack([table, kept]), self.found.classifier.view)
+        view = self.found.classifier.view
+        return Classifier(np.vstack([table, kept]), view, old.classifier.shapes)
 
     def _repainted(self, grid: Grid, frame: np.ndarray) -> Grid:
         """A grid in its old places, with the colours of a game's first uint8 (H, W, C) frame."""

@@ -172,8 +172,7 @@ class Perception:
             self._see_doubtful_steps(name)
         has_new_labels = catalogue.classifier.differs_from(known[1])
         if self._tracker.labels_instances and (changed or has_new_labels):
-            last_frame = next(rollouts.frames(len(rollouts) - 1))
-            self._tracks = self._tracker.relabel(self._tracks, self._log, last_frame)
+            self._tracks = self._tracker.relabel(self._tracks, self._log)
             self._return_to_game()
 
     def _see_doubtful_steps(self, name: str) -> None:

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from object_recognition.proposals.regions import differ
+from object_recognition.sprites.regions import differ
 from rollouts.settings import Settings, StoredConstant
 from rollouts.util.compiled import compiled
 

@@ -7,6 +7,7 @@ runs of pixels within a row, of which a drawn frame has few.
 import cv2
 import numpy as np
 
+from rollouts.errors import UsageError
 from rollouts.scenes import colour_gap
 from rollouts.util.compiled import compiled, plain
 
@@ -18,6 +19,8 @@ REGION = np.dtype(
     + [(name, np.int64) for name in ("red", "green", "blue", "thick", "usual", "fringe")]
 )
 """`bottom` and `right` lie just outside. The last three are flags, which segmentation sets."""
+NEIGHBOURS = 6
+"""The most neighbours of a region that are considered."""
 
 
 def packed(frame: np.ndarray) -> np.ndarray:
@@ -26,10 +29,22 @@ def packed(frame: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(plain(frame), code).view("<u4")[:, :, 0]
 
 
+def check_size(pixels: np.ndarray, background: np.ndarray) -> None:
+    """Refuse a packed frame of another size than the game's. Compiled code checks no index."""
+    if pixels.shape != background.shape:
+        raise UsageError(f"Expected frames of {background.shape} px, not {pixels.shape}.")
+
+
 @compiled
 def channels(pixel: np.uint32) -> tuple[np.int64, np.int64, np.int64]:
     value = np.int64(pixel)
     return value & 255, (value >> 8) & 255, (value >> 16) & 255
+
+
+@compiled
+def packed_colour(one: np.void) -> np.uint32:
+    """The colour of a run, a region or an instance, as a packed pixel."""
+    return np.uint32(one["red"] | one["green"] << 8 | one["blue"] << 16 | 255 << 24)
 
 
 @compiled

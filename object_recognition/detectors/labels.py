@@ -1,0 +1,78 @@
+"""Labelling the instances of each step, so that a class lasts as long as its track."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from object_recognition.proposals.classes import Classifier, nearest_prototype
+from object_recognition.sprites.segmentation import Segmenter
+from rollouts.scenes import DISPLAY, SCENERY, SETTLED
+from rollouts.util.compiled import compiled
+
+MAX_VOTES = 6
+"""The sightings that look like another class after which an instance changes its class, at most."""
+
+
+class Labelling(NamedTuple):
+    """A classifier, as compiled code reads it."""
+
+    prototypes: np.ndarray
+    view: np.ndarray
+    slack: int
+    size_slack: float
+    max_votes: int
+    """1 for objects stored before version 5, whose instances change their class at once."""
+
+    @classmethod
+    def of(cls, classifier: Classifier, segmenter: Segmenter) -> "Labelling":
+        votes = MAX_VOTES if segmenter.finds_sprites else 1
+        slacks = segmenter.slack, segmenter.size_slack
+        return cls(classifier.prototypes, classifier.view, *slacks, votes)
+
+
+@compiled
+def label_steps(
+    table: np.ndarray,
+    ends: np.ndarray,
+    before: np.ndarray,
+    prototypes: np.ndarray,
+    view: np.ndarray,
+    slack: int,
+    size_slack: float,
+    max_votes: int,
+) -> None:
+    """Label the `INSTANCE` (S,) of steps that `ends` parts, given those of the step `before`.
+
+    The other arguments are a `Labelling`. An instance begins each step with its last label.
+    """
+    first = 0
+    for end in ends:
+        instances, old = table[first:end], 0
+        for one in instances:
+            one["label"], one["votes"] = SCENERY, 0
+            if one["age"] or one["unseen"]:
+                for _ in range(len(before)):  # most come in the same order as before
+                    if before[old]["identity"] == one["identity"]:
+                        one["label"], one["votes"] = before[old]["label"], before[old]["votes"]
+                        break
+                    old = old + 1 if old + 1 < len(before) else 0
+            if one["still"] > 0 and one["age"] > SETTLED:
+                continue
+            inside = view[0, 0] < one["row"] < view[1, 0] and view[0, 1] < one["col"] < view[1, 1]
+            if one["label"] < 0 and not inside:
+                one["label"] = DISPLAY
+            elif one["label"] < 0 or not one["touches"]:
+                nearest = nearest_prototype(one, prototypes, slack, size_slack)
+                _vote(one, prototypes[nearest]["label"] if nearest >= 0 else SCENERY, max_votes)
+        before, first = instances, end
+
+
+@compiled
+def _vote(one: np.void, label: int, max_votes: int) -> None:
+    """Count a sighting that looks like `label`. One that is like no class changes no class."""
+    if one["label"] < 0 or (label >= 0 and label != one["label"] and one["votes"] <= 1):
+        one["label"], one["votes"] = label, 1
+    elif label == one["label"]:
+        one["votes"] = min(one["votes"] + 1, max_votes)
+    elif label >= 0:
+        one["votes"] -= 1
