@@ -71,13 +71,17 @@ def _convolve(
                     stale[row, col] = True
                     cells[count, 0], cells[count, 1] = row, col
                     count += 1
-    windows = np.empty((count, kernel, kernel, source.shape[2]), np.float32)
+    inputs, depth = source.ravel(), source.shape[2]
+    windows = np.empty(count * len(weights), np.float32)
     for n in range(count):
         for i in range(kernel):
             for j in range(kernel):
                 row, col = cells[n, 0] * stride + i * dilation, cells[n, 1] * stride + j * dilation
-                for c in range(source.shape[2]):
-                    windows[n, i, j, c] = source[row, col, c]
+                # Unsigned indices cannot wrap around, so this copy is vectorised.
+                read = np.uintp((row * source.shape[1] + col) * depth)
+                write = np.uintp(((n * kernel + i) * kernel + j) * depth)
+                for c in range(np.uintp(depth)):
+                    windows[write + c] = inputs[read + c]
     values = np.dot(windows.reshape((count, len(weights))), weights)
     for n in range(count):
         row, col = cells[n, 0], cells[n, 1]
@@ -110,7 +114,8 @@ class IncrementalFocus:
     def scores(self, frame: np.ndarray) -> np.ndarray:
         """The (cells, 3) `score_frames` of one uint8 (H, W, C) frame. The next call overwrites
         them."""
-        frame = self.model.check_frames(frame[None])[0]
+        if frame.shape != self.frame.shape or frame.dtype != np.uint8:
+            frame = self.model.check_frames(frame[None])[0]
         self._update(_copy_changes(plain(frame), self.frame, self.maps[0], self.model.margin))
         return self.maps[-1].reshape(-1, 3)
 
