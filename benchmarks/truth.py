@@ -2,10 +2,9 @@
 chain's play scored against it."""
 
 from dataclasses import dataclass
-from typing import Any, SupportsFloat, cast
+from typing import cast
 
 import ale_py
-import gymnasium as gym
 import numpy as np
 
 from options import OptionChain
@@ -13,8 +12,6 @@ from options.play.policy import acting_in
 from rollouts.envs.collector import collect
 from rollouts.envs.domains.mini_breakout import MiniBreakout
 from rollouts.envs.game import Game
-from rollouts.envs.pictures import find_wrapper
-from rollouts.envs.protocol import MaxPool
 
 HOLD = 3
 """Steps for which a paddle option is held before its motion is judged."""
@@ -34,30 +31,13 @@ BRICKS = np.array([(59.5 + 6 * row, 11.5 + 8 * col) for row in range(6) for col 
 
 def true_positions(game: Game) -> np.ndarray:
     """The (2, 2) centres of the paddle and the ball. The ball's is NaN if it is not drawn."""
-    return _positions_in(game.env.unwrapped)
-
-
-def _positions_in(world: gym.Env) -> np.ndarray:
+    world = game.env.unwrapped
     if isinstance(world, MiniBreakout):
         return np.array([world.paddle.centre, world.ball.centre])
     ram = cast(ale_py.AtariEnv, world).ale.getRAM().astype(int)
     width = 16 if ram[108] & 8 else 12
     ball = (ram[101] + 10.5, ram[99] - 48.5) if 0 < ram[101] <= 185 else (np.nan, np.nan)
     return np.array([(PADDLE_ROW, ram[72] - 47 + (width - 1) / 2), ball])
-
-
-class PooledCentres(gym.Wrapper):
-    """Goes inside `MaxPool`, whose frame shows each object in two places at once."""
-
-    centres: np.ndarray
-    """The (2, 2) centres: midway between an object's two places, or its only one."""
-
-    def step(self, action: int) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        before = _positions_in(self.unwrapped)
-        result = self.env.step(action)
-        after = _positions_in(self.unwrapped)
-        self.centres = (np.fmin(before, after) + np.fmax(before, after)) / 2
-        return result
 
 
 def standing_bricks(frame: np.ndarray) -> np.ndarray:
@@ -80,8 +60,6 @@ class TrackedPlay:
 
     truth: np.ndarray
     """The (N, 2, 2) centres from `true_positions`."""
-    drawn: np.ndarray
-    """The (N, 2, 2) centres as the frame shows them, which differ if it is pooled."""
     seen: np.ndarray
     """The (N, 2, 2) centres that the focus models found."""
     options: np.ndarray
@@ -92,22 +70,14 @@ def track_play(chain: OptionChain, steps: int, seed: int, edge: str | None = Non
     policy, tracker = chain.policy(edge, seed=seed), chain.objects.tracker(NAMES)
     rows = []
     with chain.make_env() as env:
-        pooled = watch_pooling(env)
         game = Game(env, seed)
-        truth = drawn = true_positions(game)
+        truth, is_start = true_positions(game), True
         for step in collect(game, acting_in(game, policy), steps):
-            rows.append((truth, drawn, tracker.see(step.observation), policy.option))
+            seen = tracker.sight(step.observation, is_start).positions
+            rows.append((truth, seen, policy.option))
             game.reset()
-            truth = true_positions(game)
-            drawn = pooled.centres if pooled and game.steps else truth
+            truth, is_start = true_positions(game), not game.steps
     return TrackedPlay(*map(np.array, zip(*rows, strict=True)))
-
-
-def watch_pooling(env: gym.Env) -> PooledCentres | None:
-    if pool := find_wrapper(env, MaxPool):
-        pool.env = PooledCentres(pool.env)
-        return pool.env
-    return None
 
 
 def f_score(truth: np.ndarray, seen: np.ndarray) -> float:
@@ -120,10 +90,10 @@ def f_score(truth: np.ndarray, seen: np.ndarray) -> float:
 
 
 def vision_scores(play: TrackedPlay) -> dict[str, float]:
-    truth, seen = play.drawn[:, 1], play.seen[:, 1]
+    truth, seen = play.truth[:, 1], play.seen[:, 1]
     among = (truth[:, 0] > BRICK_ROWS[0]) & (truth[:, 0] < BRICK_ROWS[1])
     return {
-        "paddle": f_score(play.drawn[:, 0], play.seen[:, 0]),
+        "paddle": f_score(play.truth[:, 0], play.seen[:, 0]),
         "ball, away from the bricks": f_score(truth[~among], seen[~among]),
         "ball, among the bricks": f_score(truth[among], seen[among]),
         "ball, everywhere": f_score(truth, seen),

@@ -106,8 +106,7 @@ class Tracker:
 
     def reset(self) -> None:
         """Prepare for a game's first frame."""
-        for each in self.singles.filters.values():
-            each.reset()
+        self.singles.reset()
         if self._instances:
             self._instances.reset()
         self._reset_numbers()
@@ -154,11 +153,10 @@ class Tracker:
         detector, path = self.objects.tracker([name]).singles, tracks.path(name)
         last = -1
         for step, frame in zip(steps, rollouts.frames_at(steps), strict=True):
-            for each in detector.filters.values():
-                if tracks.starts[step]:
-                    each.reset()
-                elif step != last + 1:
-                    each.resume(path[:step], tracks.starts[:step])
+            if tracks.starts[step]:
+                detector.reset()
+            elif step != last + 1:
+                detector.resume(name, path[:step], tracks.starts[:step])
             last = step
             (path[step],) = detector.see(frame)
             if name == self._player and not np.isnan(path[step, 0]):

@@ -7,6 +7,7 @@ import pytest
 from conftest import script
 from test_version_1 import DATA, STORED_RUN
 
+from benchmarks.bounces import unpooled_scores
 from benchmarks.command_line import main
 from benchmarks.measuring import find_run
 from benchmarks.suite import Request, run_benchmark
@@ -18,7 +19,6 @@ from benchmarks.truth import (
     standing_bricks,
     track_play,
     true_positions,
-    watch_pooling,
 )
 from benchmarks.variants import VARIANTS, variant_id
 from optionchain.cli.arguments import COMMANDS
@@ -124,24 +124,29 @@ def test_true_positions_are_where_the_pixels_are():
     assert BRICKS[~standing_bricks(game.frame)].tolist() == [[89.5, 19.5]]
 
 
-def test_pooled_centres_are_in_the_middle_of_the_pooled_pixels():
-    assert watch_pooling(make_env(EnvSettings())) is None
-    env = make_env(EnvSettings(max_pool=True))
-    pooled, game, lags = watch_pooling(env), Game(env, seed=0), []
-    for action in [1, 2, 0, 3, 3, 0, 2, 0, 0, 0, 0, 0]:
-        game.step(action)
-        paddle, ball = pooled.centres
-        assert paddle[1] == np.flatnonzero(game.frame[190, 8:152, 0]).mean() + 8
-        if (pixels := np.argwhere(game.frame[94:188, 8:152, 0])).size:
-            assert ball.tolist() == (pixels.mean(axis=0) + np.array([94, 8])).tolist()
-        lags.append(abs(true_positions(game)[0, 1] - paddle[1]))
-    assert max(lags) > 2
+def test_a_chain_is_played_on_the_frames_of_gym_make():
+    frames = []
+
+    class Idle:
+        def policy(self, seed):
+            return self
+
+        def reset(self):
+            frames.append([])
+
+        def act(self, frame):
+            frames[-1].append(frame)
+            return 2
+
+    assert unpooled_scores(Idle(), seed=0, episodes=2, max_steps=3) == [0, 0]
+    assert [len(game) for game in frames] == [3, 3]
+    assert frames[0][2][190, 8:152, 0].astype(bool).sum() == 16  # the moving paddle has no smear
 
 
 def test_tracked_play_pairs_each_frame_with_its_own_truth():
     play = track_play(OptionChain.load(DATA / "grid-v1"), 200, 0, "Paddle->Ball")
-    assert f_score(play.drawn[:, 1], play.seen[:, 1]) > 0.9
-    assert np.nanmedian(np.abs(play.drawn - play.seen)[:, 1]) < 0.5
+    assert f_score(play.truth[:, 1], play.seen[:, 1]) > 0.9
+    assert np.nanmedian(np.abs(play.truth - play.seen)[:, 1]) < 0.5
 
 
 def test_f_score_counts_a_wrong_place_both_ways():

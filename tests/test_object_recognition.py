@@ -221,7 +221,8 @@ def test_a_detection_in_the_usual_region_beats_a_stronger_one_elsewhere():
     assert model(frames).positions.tolist() == [[15, 9], [2, 3]]
     assert [SingleDetector(models, ["A"]).see(f)[0].tolist() for f in frames] == [[15, 9], [2, 3]]
     exported = export._Locator(model, (1, 1), None)
-    assert exported(torch.tensor(frames[0]).permute(2, 0, 1).float()).tolist() == [15, 9, 1]
+    first = torch.tensor(frames[0]).permute(2, 0, 1).float()
+    assert exported(first, torch.tensor(False)).tolist() == [15, 9, 1]
 
 
 def test_a_review_takes_no_label_from_look_alikes_that_stand_elsewhere_or_are_thicker():

@@ -35,6 +35,9 @@ class TrueDetector:
         self.names, self._levels = names, [known[name][0] for name in names]
         self.doubts, self.filters = [False] * len(names), {}
 
+    def reset(self):
+        pass
+
     def see(self, frame, blobs=None):
         picture = frame[..., frame.shape[2] // 2]
         positions = np.full((len(self.names), 2), np.nan)

@@ -1,10 +1,12 @@
 """Single objects, such as a paddle or a ball. Each has a focus model of its own."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from object_recognition.detectors.player import PlayerFilter
+from object_recognition.detectors.smear import SmearFilter
 from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.focus.incremental import IncrementalFocus
 from rollouts.util.compiled import compiled
@@ -15,6 +17,7 @@ class SingleDetector:
 
     `boxes` has the height and width, in pixels, and the grey level of those that are plain boxes.
     An object that has one of the `filters` is followed by that, and not by its model alone.
+    One whose model has a `box_size` is placed where the newer of two pooled frames shows it.
     """
 
     def __init__(
@@ -30,7 +33,23 @@ class SingleDetector:
         """How sure each model was of its best cell in the last frame, from 0 to 1."""
         self.doubts = [False] * len(names)
         """Whether each model saw two candidates in the last frame."""
+        sizes = {name: models[name].box_size for name in names}
+        self._smears = {name: SmearFilter(size) for name, size in sizes.items() if size}
         self.refresh()
+
+    def reset(self) -> None:
+        """Prepare for a game's first frame."""
+        for each in self.filters.values():
+            each.reset()
+        for smear in self._smears.values():
+            smear.reset()
+
+    def resume(self, name: str, path: np.ndarray, starts: np.ndarray) -> None:
+        """Go on from the last of N steps, given an object's (N, 2) path and the games' starts."""
+        if name in self.filters:
+            self.filters[name].resume(path, starts)
+        if name in self._smears:
+            self._smears[name].resume(path[-1:] if starts[-1:].any() else path)
 
     def refresh(self) -> None:
         """See with the weights that the models have now."""
@@ -54,6 +73,10 @@ class SingleDetector:
             self.confidences[index], self.doubts[index] = confidence, is_in_doubt
             if name in self._boxes:
                 _snap(positions[index], frame, *self._boxes[name])
+            if name in self._smears:
+                self._smears[name].correct(positions[index], frame)
+                if math.isnan(positions[index, 0]) and not math.isnan(row):  # it was a look-alike
+                    self.confidences[index] = 0.0
         return positions
 
 

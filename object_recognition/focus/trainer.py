@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from object_recognition.focus.boxes import sharp_box_size
 from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.focus.fitting import fit_focus
 from object_recognition.focus.model import ModelFocusCNN
@@ -96,6 +97,7 @@ class FocusTrainer:
             self._collect(name, rollouts, found, proposal, chosen)
             model = self.models[name]
             _widen(model, proposal.instances)
+            model.box_size = _box_size(self._examples[name])
             model.appearances = model.appearances.extended(found, proposal.path(len(found.steps)))
             maker = PatchMaker(model, self._examples[name], self.rng)
             fit_focus(maker, self.rounds(name), self._config.learning_rate, on_round)
@@ -123,7 +125,7 @@ class FocusTrainer:
                 model.appearances = model.appearances.extended(found, seen.positions[:, index])
             singles = [_without_scenery(one, model) for one in found.singles]
             singles = [one for one in singles if len(one)]
-            agreements = [self.agrees(one, seen.positions[:, index]) for one in singles]
+            agreements = [self.agrees(one, seen.positions[:, index], model) for one in singles]
             if not any(agrees.mean() > MIN_AGREEMENT for agrees in agreements):
                 continue  # the object did not move in these steps, or was not there
             best = int(np.argmax([agrees.sum() for agrees in agreements]))
@@ -141,10 +143,18 @@ class FocusTrainer:
                 refitted.append(name)
         return refitted
 
-    def agrees(self, proposal: ObjectProposal, path: np.ndarray) -> np.ndarray:
-        """Whether a (steps, 2) path is at each of a proposal's n instances, as bool (n,)."""
+    def agrees(
+        self, proposal: ObjectProposal, path: np.ndarray, model: ModelFocusCNN
+    ) -> np.ndarray:
+        """Whether a model's (steps, 2) path is at each of a proposal's n instances, as bool (n,).
+
+        An instance's position is the middle of its smear, and a sharp box's path is at one end.
+        """
         share = 0 if proposal.is_box else SPRITE_TOLERANCE
         allowed = np.maximum(share * np.array(proposal.size), TOLERANCE)
+        if model.box_size:
+            sizes = sizes_of(proposal.instances)
+            allowed = allowed + (sizes - np.minimum(sizes.min(axis=0), model.box_size)) / 2
         return (np.abs(path[proposal.steps] - positions_of(proposal.instances)) <= allowed).all(1)
 
     def _sample(self, items: Sequence[T], most: int) -> list[T]:
@@ -166,6 +176,12 @@ class FocusTrainer:
         for instance, frame in zip(proposal.instances[chosen], frames, strict=True):
             examples.append(_example(frame, instance, found.segmenter))
         self._examples[name] = self._sample(examples, capacity)
+
+
+def _box_size(examples: Sequence[Example]) -> tuple[int, int] | None:
+    middles = np.array([example.blob.centre for example in examples])
+    sizes = np.array([example.blob.size for example in examples])
+    return sharp_box_size([example.frame for example in examples], middles, sizes)
 
 
 def _widen(model: ModelFocusCNN, instances: np.ndarray) -> None:

@@ -38,7 +38,8 @@ def shared_models(
             path = np.full((len(steps), 2), np.nan)
             path[:TRIAL_STEPS] = tracks.path(known)[steps[:TRIAL_STEPS]]
             for name, proposal in singles.items():
-                agrees = trainer.agrees(proposal, path)[proposal.steps < TRIAL_STEPS]
+                agrees = trainer.agrees(proposal, path, theirs.models[known])
+                agrees = agrees[proposal.steps < TRIAL_STEPS]
                 if agrees.size and agrees.mean() >= MIN_AGREEMENT:
                     shared[name] = theirs.models[known]
     return shared

@@ -12,6 +12,7 @@ from object_recognition.focus.model import INPUT_SCALE, ModelFocusCNN
 from object_recognition.objects import Objects
 from object_recognition.settings import GridSettings
 from options.approximators.network import NetworkModel
+from options.distillation.exported_smear import ExportedSmear
 from options.edge import Agent, Edge
 from options.kind import kind_of
 from rollouts.errors import UsageError
@@ -58,7 +59,7 @@ def export_student(edge: Edge, model: NetworkModel, objects: Objects, path: Path
 
 
 class _Locator(nn.Module):
-    """Locates one single object in a frame, by its focus model alone."""
+    """Locates one single object in a frame, by its focus model and any smear."""
 
     def __init__(self, model: ModelFocusCNN, size: tuple[int, int], level: int | None) -> None:
         super().__init__()
@@ -72,16 +73,21 @@ class _Locator(nn.Module):
         self.logit_mask = nn.Buffer(torch.tensor(model.logit_mask))
         self.sure_logit = model.sure_logit
         self.preference = nn.Buffer(torch.tensor(model.preference, dtype=torch.float64))
+        self.smear = ExportedSmear(model.box_size) if model.box_size else None
 
-    def forward(self, picture: torch.Tensor) -> torch.Tensor:
-        """Return the object's row, column and presence in a float (C, H, W) picture."""
+    def forward(self, picture: torch.Tensor, goes_on: torch.Tensor) -> torch.Tensor:
+        """Return the object's row, column and presence in a float (C, H, W) picture.
+
+        `goes_on` is False for a game's first.
+        """
         cells = self.net(functional.pad(picture * INPUT_SCALE, self.padding)[None])[0].flatten(1).T
         logits = cells[:, 0] + self.logit_mask
         best = (logits + (logits > self.sure_logit) * self.preference).argmax()[None]
         chosen = cells.index_select(0, best)[0]
         centre = self.centres.index_select(0, best)[0] + chosen[1:] * self.stride
         present = chosen[:1].sigmoid() >= self.threshold
-        return torch.cat([centre if self.level is None else self._snap(centre, picture), present])
+        found = torch.cat([centre if self.level is None else self._snap(centre, picture), present])
+        return self.smear(found, picture, goes_on) if self.smear else found
 
     def _snap(self, centre: torch.Tensor, picture: torch.Tensor) -> torch.Tensor:
         plain = (
@@ -139,7 +145,7 @@ class FlatAgent(nn.Module):
         """
         goes_on, frame = last_action >= 0, frame.float()
         older, old = self.recent * goes_on
-        now = torch.stack([locate(frame.permute(2, 0, 1)) for locate in self.locators])
+        now = torch.stack([locate(frame.permute(2, 0, 1), goes_on) for locate in self.locators])
         now = torch.cat([torch.where(now[:, 2:] > 0, now[:, :2], old[:, :2]), now[:, 2:]], dim=1)
         move = (now - old)[:, :2] * now[:, 2:] * old[:, 2:]
         change = (now - 2 * old + older)[:, :2] * now[:, 2:] * old[:, 2:] * older[:, 2:]
