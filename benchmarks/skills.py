@@ -73,7 +73,7 @@ def measure_skills(run: Path, name: str, seed: int, scratch: Path) -> Row:
         for e in edges
         if not isinstance(e, Agent)
     ]
-    tested = [e for e in edges if e.kind.form not in ("changepoint", "spawn", "score")]
+    tested = [e for e in edges if e.kind.form not in ("changepoint", "hop", "spawn", "score")]
     count, rng = chain.folder.spaces.num_actions, np.random.default_rng(seed)
     behaviours = [_plain(random_policy(count, rng)), *map(_constant, range(count))]
     baselines = [_play(chain, tested, behaviour, seed) for behaviour in behaviours if tested]

@@ -4,6 +4,9 @@ import numpy as np
 
 from changepoint.champ import Segments
 
+REST_SHARE = 0.25
+"""An object that moves at under this share of its top speed counts as at rest."""
+
 
 def mean_velocities(path: np.ndarray, segments: Segments) -> np.ndarray:
     """The (S, D) velocity over each whole segment, in pixels a step; NaN for a single sample."""

@@ -40,6 +40,8 @@ class EdgeKind(Objective, ABC):
     """The forms of the edges that it can act through. With none, its tail is `Action`."""
     supersedes: ClassVar[tuple[str, ...]] = ()
     """The forms whose evidence it explains, and which it therefore beats if it holds itself."""
+    backs_up: ClassVar[str | None] = None
+    """A form that is tried first. This kind gets its turn only if that gives no edge."""
     statistic: ClassVar[str] = "observed"
     """What its evidence counts, for the report."""
     sets_pace: ClassVar[bool] = True

@@ -23,7 +23,7 @@ from rollouts.storage.stages import loading_stage, save_stage
 from rollouts.util.plugins import is_plugin, look_up, name_in
 from rollouts.util.trust import allow
 
-VERSION = 4
+VERSION = 5
 """The format of an edge's files, and of the run's settings."""
 
 

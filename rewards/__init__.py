@@ -5,6 +5,7 @@ from rewards.block_reward import BlockReward
 from rewards.bounce_reward import BounceReward
 from rewards.changepoint_reward import ChangepointReward
 from rewards.event_rewards import AvoidReward, HitReward, RideReward, SpawnReward, TouchReward
+from rewards.hop_reward import HopReward
 from rewards.imitation import DrilReward, GailReward
 from rewards.push_reward import PushReward
 
@@ -16,6 +17,7 @@ __all__ = [
     "DrilReward",
     "GailReward",
     "HitReward",
+    "HopReward",
     "PushReward",
     "Reward",
     "RideReward",

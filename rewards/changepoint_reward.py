@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from changepoint.interaction import MIN_MOVE, find_segments
-from changepoint.transforms import mean_velocities
+from changepoint.transforms import REST_SHARE, mean_velocities
 from rewards.base import Reward
 from rewards.modes import Modes
 from rewards.settings import RewardSettings
@@ -15,8 +15,6 @@ from rollouts.settings import DEFAULTS, Settings
 from rollouts.storage.keys import as_json, restored
 from rollouts.tracks import Tracks, differences
 
-REST_SHARE = 0.25
-"""An object that moves at under this share of its top speed counts as at rest."""
 MIN_MOTION_SHARE = 0.04
 """Minimum share of an object's segments that a direction needs to become a mode."""
 

@@ -8,6 +8,7 @@ from rewards.block_reward import BlockReward
 from rewards.bounce_reward import BounceReward
 from rewards.changepoint_reward import ChangepointReward
 from rewards.event_rewards import AvoidReward, HitReward, RideReward, SpawnReward, TouchReward
+from rewards.hop_reward import HopReward
 from rewards.push_reward import PushReward
 from rewards.score_reward import ScoreReward
 from rollouts.util.plugins import look_up, name_in
@@ -15,7 +16,7 @@ from rollouts.util.plugins import look_up, name_in
 reward_forms: dict[str, type[Reward]] = {
     reward.form: reward
     for reward in (
-        *(ChangepointReward, BounceReward, PushReward, BlockReward, ScoreReward),
+        *(ChangepointReward, HopReward, BounceReward, PushReward, BlockReward, ScoreReward),
         *(TouchReward, AvoidReward, RideReward, SpawnReward, HitReward),
     )
 }

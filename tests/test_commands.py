@@ -30,7 +30,8 @@ def test_the_main_job_with_an_unquoted_arrow(trained):
     for words in ("Ball leaves up and left", "quotes", "Environment steps", "report.py --run-dir"):
         assert words in outcome.err
     assert {path.suffix for path in contents(run)} == {".json", ".npz", ".safetensors", ".csv"}
-    versions = dict.fromkeys(("edge", "rewards", "settings", "rollouts", "objects"), 4) | {"run": 5}
+    versions = dict.fromkeys(("edge", "rewards", "settings", "run"), 5)
+    versions |= {"rollouts": 4, "objects": 4}
     for path in run.rglob("*.json"):
         assert json.loads(path.read_text())["format_version"] == versions.get(path.stem, 1)
 

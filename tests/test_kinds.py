@@ -24,8 +24,10 @@ from rollouts.envs.domains import MINI_BREAKOUT, PUSHING
 from rollouts.tracks import Tracks
 
 LAGGING = "toy:RallyLagging-v0"
+FROG = "toy:Frog-v0"
 STORED = {
     "changepoint": ("rally-v1", "Action->Paddle"),
+    "hop": ("frog-v5", "Action->Paddle"),
     "bounce": ("rally-v1", "Paddle->Ball"),
     "push": ("pushing-v1", "Paddle->Ball"),
     "block": ("grid-v1", "Ball->Block"),
@@ -33,12 +35,18 @@ STORED = {
 }
 GAMES = {
     "changepoint": LAGGING,
+    "hop": FROG,
     "bounce": LAGGING,
     "push": PUSHING,
     "block": MINI_BREAKOUT,
     "score": PUSHING,
 }
-BUDGETS = {LAGGING: (2500, 10_000), PUSHING: (2500, 13_000), MINI_BREAKOUT: (5000, 20_000)}
+BUDGETS = {
+    LAGGING: (2500, 10_000),
+    PUSHING: (2500, 13_000),
+    MINI_BREAKOUT: (5000, 20_000),
+    FROG: (2500, 7000),
+}
 """Random steps, and all steps."""
 
 FORMS = [form for form, kind in edge_kinds.items() if not issubclass(kind, EventKind)]
@@ -136,7 +144,7 @@ def test_nothing_outside_the_kinds_names_a_particular_kind():
     """The benchmark and the reader of old files may know: one scores, and the other translates.
     `Preferences`, which several kinds offer, may name itself."""
     classes = {cls.__name__ for cls in (*edge_kinds.values(), *kind_models.values())}
-    classes |= {"BounceReward", "PushReward", "BlockReward", "ChangepointReward"}
+    classes |= {"BounceReward", "PushReward", "BlockReward", "ChangepointReward", "HopReward"}
     forms, found = {*edge_kinds, *kind_models}, []
     for path in (*ROOT.glob("options/**/*.py"), *ROOT.glob("optionchain/**/*.py")):
         if {"kinds", "benchmark", "legacy"} & set(path.relative_to(ROOT).parts):

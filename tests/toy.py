@@ -6,6 +6,7 @@ import numpy as np
 HEIGHT, WIDTH = 56, 48
 BAT_ROW, BAT_WIDTH, BAT_SPEED = 50, 10, 3
 LEFT, STAY, SERVE, RIGHT = range(4)
+HOP = 9
 
 
 class Rally(gym.Env):
@@ -215,6 +216,51 @@ class Changed(Rally):
         return 255 - frame[..., [2, 0, 1]] if self.inverted else frame, info
 
 
+class Frog(gym.Env):
+    """A frog hops `HOP` pixels to the left or right, and heeds no action until it has landed.
+
+    Every hop begins straight up, and only its second half shows the way. A second frog hops at
+    random. Landing at either end of the row scores 1, and the frog is then put back in the middle.
+    """
+
+    ARC = ((-3, 0), (-6, 0), (-9, 0), (-6, HOP // 3), (-3, 2 * HOP // 3), (0, HOP))
+    """Each step's offset from the start of a hop to the right."""
+    FLOORS, MIDDLE, END = (40, 16), 76, 8 * HOP
+
+    def __init__(self, deaf=False):
+        self.deaf = deaf  # the first frog hops at random too
+        self.observation_space = gym.spaces.Box(0, 255, (48, 160, 3), np.uint8)
+        self.action_space = gym.spaces.Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.places = np.array([(floor, self.MIDDLE) for floor in self.FLOORS])
+        self.flights = [[], []]
+        return self.draw(), {}
+
+    def step(self, action):
+        actions, reward = self.np_random.integers(4, size=2), 0.0
+        if not self.deaf:
+            actions[0] = action
+        for frog, flight in enumerate(self.flights):
+            if flight:
+                self.places[frog] = flight.pop(0)
+            elif abs(self.places[frog, 1] - self.MIDDLE) >= self.END:
+                self.places[frog, 1], reward = self.MIDDLE, reward + (frog == 0)
+            elif way := {LEFT: -1, RIGHT: 1}.get(actions[frog]):
+                flight += list(self.places[frog] + np.array(self.ARC) * (1, way))
+                self.places[frog] = flight.pop(0)
+        return self.draw(), reward, False, False, {}
+
+    def draw(self):
+        frame = np.full(self.observation_space.shape, (10, 20, 60), np.uint8)
+        for (row, col), colour in zip(self.places, [(40, 200, 90), (250, 250, 250)], strict=True):
+            frame[row : row + 4, col : col + 4] = colour
+        return frame
+
+
+gym.register("Frog-v0", Frog, max_episode_steps=600)
+gym.register("FrogDeaf-v0", Frog, max_episode_steps=600, kwargs={"deaf": True})
 gym.register("RallyListed-v0", Listed, max_episode_steps=600)
 gym.register("RallyChanged-v0", Changed, max_episode_steps=600)
 gym.register("RallyChannelsFirst-v0", ChannelsFirst, max_episode_steps=600)

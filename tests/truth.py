@@ -19,7 +19,10 @@ from optionchain.run.run import open_run
 from rollouts.envs.domains import MINI_BREAKOUT, PUSHING
 
 RALLY = {"Paddle": (200, (2, toy.BAT_WIDTH)), "Ball": (250, (2, 2))}
+FROGS = {"Paddle": (200, (4, 4)), "Ball": (250, (4, 4))}
 OBJECTS = {
+    "toy:Frog-v0": FROGS,
+    "toy:FrogDeaf-v0": FROGS,
     "toy:Rally-v0": RALLY,
     "Door-v0": RALLY,
     "toy:RallyLagging-v0": RALLY,

@@ -55,7 +55,9 @@ class OpenSearch:
         self._evidence: dict[Edge, Evidence] = {}
         self._undecided: dict[str, tuple[Hypothesis, int]] = {}
         """Each undecided edge, with the ledger's count from which it may be tried again."""
-        self._tries = Counter[str]()
+        self._tries = Counter[tuple[EdgeKind, str]]()
+        self._rejected: set[tuple[EdgeKind, str]] = set()
+        """Each kind and edge that its trials have rejected."""
         self._reopened: list[Proposal] = []
         self._has_begun = False
         self._keep_carried_edges()
@@ -106,8 +108,10 @@ class OpenSearch:
         """Drop an edge that has not passed. If it is undecided, it may be tried again later."""
         name, run = proposal.hypothesis.name, self._run
         self._verdicts.record(verdict)
-        self._tries[name] += 1
-        if not verdict.decided and self._tries[name] <= RETRIES:
+        self._tries[proposal.kind, name] += 1
+        if verdict.decided:
+            self._rejected.add((proposal.kind, name))
+        elif self._tries[proposal.kind, name] <= RETRIES:
             self._undecided[name] = proposal.hypothesis, 2 * run.ledger.spent
         checkpoints.discard(run.folder, name)
 
@@ -140,6 +144,7 @@ class OpenSearch:
             for kind in self._kinds
             for hypothesis in kind.candidates(self._objects, self.kept)
             if (hypothesis.tail, hypothesis.head) in pairs
+            and (kind, hypothesis.name) not in self._rejected
         ]
         # Objections come before merging, or a false edge would take a true one down with it.
         standing = []
@@ -178,7 +183,7 @@ class OpenSearch:
                 (kind, hypothesis.name): (kind, hypothesis)
                 for kind in self._kinds
                 for hypothesis in kind.candidates(objects, self.kept)
-                if (kind, hypothesis.name) not in self._weighed and hypothesis.name not in kept
+                if hypothesis.name not in kept and self._is_due(kind, hypothesis.name)
             }
             if not new:
                 return
@@ -187,6 +192,12 @@ class OpenSearch:
             for proposal in one_for_each_head(weigh_all(self._perception, new.values())):
                 if screened := self._screen(proposal):
                     yield screened
+
+    def _is_due(self, kind: EdgeKind, name: str) -> bool:
+        """Whether an edge is new as this kind, and any kind that it backs up has had its turn."""
+        first = [other for other in self._kinds if other.form == kind.backs_up]
+        has_turn = all((other, name) in self._weighed for other in first)
+        return has_turn and (kind, name) not in self._weighed
 
     def _screen(self, proposal: Proposal) -> Proposal | None:
         """Settle a proposal that takes no step to judge. Any other is given back, with its plan."""
@@ -199,11 +210,13 @@ class OpenSearch:
         trained = self._trained_edge(proposal)
         passed = self._verdicts.passed_before.get(trained.record.identity) if trained else None
         known = self._verdicts.before_interruption.get(hypothesis.name)
+        if known and (known.kind == kind.backs_up or self._tries[kind, known.edge]):
+            known = None
         if reason := self._objection(proposal):
             self._verdicts.record(proposal.refusal(reason))
         elif trained and passed:
             self.keep(proposal, trained, passed)
-        elif known and known.intervention and not known.kept and not self._tries[known.edge]:
+        elif known and known.intervention and not known.kept:
             self.refuse(proposal, known)
         else:
             return replace(proposal, plan=self._plans[kind.form], trained=trained)

@@ -102,6 +102,8 @@ def strongest(rivals: Sequence[Proposal]) -> Proposal:
     """Choose among proposals of several kinds for the same tails and head, since a name stands for
     one edge."""
     beaten = {form for rival in rivals if rival.holds for form in rival.kind.supersedes}
+    holding = {rival.kind.form for rival in rivals if rival.holds}
+    beaten |= {rival.kind.form for rival in rivals if rival.kind.backs_up in holding}
     standing = [rival for rival in rivals if rival.kind.form not in beaten] or rivals
     return max(standing, key=lambda rival: rival.strength)
 

@@ -178,7 +178,7 @@ def _check_kinds(names: Sequence[str]) -> None:
             raise UsageError(f'The edge kind "{name}" needs another form: "{kind.form}" is taken.')
         forms.append(kind.form)
     for name, kind in zip(names, kinds, strict=True):
-        for listing in (kind.stands_on, kind.supersedes):
+        for listing in (kind.stands_on, kind.supersedes, [kind.backs_up] if kind.backs_up else []):
             if isinstance(listing, str):
                 raise UsageError(f'In the edge kind "{name}", write ("{listing}",) with a comma.')
             if strange := [form for form in listing if form not in forms]:

@@ -5,6 +5,7 @@ from options.kind import EdgeKind
 from options.kinds.block.kind import BlockKind
 from options.kinds.bounce.kind import BounceKind
 from options.kinds.events.kind import AvoidKind, EventKind, HitKind, RideKind, SpawnKind, TouchKind
+from options.kinds.hop.kind import HopKind
 from options.kinds.motion.kind import MotionKind
 from options.kinds.push.kind import PushKind
 from options.objective import Objective
@@ -16,6 +17,7 @@ edge_kinds: dict[str, type[EdgeKind]] = {
     kind.form: kind
     for kind in (
         MotionKind,
+        HopKind,
         PushKind,
         BounceKind,
         BlockKind,

@@ -19,7 +19,7 @@ from options.record import OptionStats
 from options.state import LAST_ACTION, Parts
 from options.training.shared import CONTROL, SharedEdge
 from options.training.task import EdgeTask
-from rewards import ChangepointReward, Reward
+from rewards import ChangepointReward, HopReward, Reward
 from rewards.event_evidence import EventFinder, Finding
 from rewards.event_rewards import (
     AvoidReward,
@@ -41,7 +41,7 @@ class EventKind(EdgeKind):
     """The base of the kinds whose head is a class of objects. A candidate needs a player, and uses
     the motion edge into the player if there is one."""
 
-    stands_on: ClassVar[tuple[str, ...]] = (ChangepointReward.form,)
+    stands_on: ClassVar[tuple[str, ...]] = (ChangepointReward.form, HopReward.form)
     single_head = False
     edge_type = EventEdge
     default_learner = "values"

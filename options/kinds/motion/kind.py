@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
 from changepoint.interaction import Evidence, beside, control_evidence
 from object_recognition.objects import Objects
+from options.approximators.base import OptionModel
 from options.budget import MotionAllowance
 from options.edge import Edge, Hypothesis
 from options.kind import FAILED, EdgeKind
@@ -31,7 +33,7 @@ class MotionKind(EdgeKind):
     form = ChangepointReward.form
     statistic = "nats of information"
     default_learner = "mpc"
-    planner = MotionPlanner
+    planner: ClassVar[type[OptionModel]] = MotionPlanner
     monitor = MotionMonitor
     allowance = MotionAllowance
     section = MotionSettings
@@ -76,7 +78,7 @@ class MotionKind(EdgeKind):
         """Play no rounds, since random play has already shown what each action does."""
         return []
 
-    def fit_planner(self, task: EdgeTask, previous: MultiOption | None) -> MotionPlanner:
+    def fit_planner(self, task: EdgeTask, previous: MultiOption | None) -> OptionModel:
         return fit_motion(task)
 
     def measure(self, task: EdgeTask, steps: int) -> None:
