@@ -60,12 +60,7 @@ class EventFinder:
         assert tracks.scenes
         self._scenes = tracks.scenes
         self._events = Events(tracks.scenes.instances, tracks.starts, np.array(player.size))
-        self._parts, (height, width) = self._events.take_in_parts()
-        self._player = replace(player, size=(int(height), int(width)))
-
-    def is_part(self, head: Participant) -> bool:
-        """Whether a class is a part of the player's own sprite."""
-        return self._parts.issuperset(head.labels)
+        self._player = player
 
     def touch(self, head: Participant) -> Finding:
         """Test whether the head vanishes or changes colour after the player touches it.

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rollouts.scenes import HIDDEN, colour_gap, positions_of, size_gap, sizes_of
+from rollouts.scenes import HIDDEN, colour_gap, size_gap
 from rollouts.util.compiled import compiled
 
 MARGIN = 1.0
@@ -22,10 +22,6 @@ MIN_SIZE_GAP = 0.5
 """The least `size_gap` that is a change of shape."""
 MIN_SPEED = 0.4
 """The least speed, in pixels a step, at which an instance counts as moving."""
-PART_SHARE = 0.6
-"""A class that touches the player in this share of its sightings is a part of the player."""
-PART_MOVES = 0.35
-"""A class that goes along with the player in this share of the player's moves is a part of it."""
 
 
 class Change(StrEnum):
@@ -63,28 +59,6 @@ class Events:
     def at_player(self) -> np.ndarray:
         """Mark the instances that touch the player, or will within a step."""
         return _at_player(self.instances, self._player_size)
-
-    def take_in_parts(self) -> tuple[set[int], np.ndarray]:
-        """A sprite of several colours is several instances. Let the player's box cover the classes
-        that touch it in `PART_SHARE` of their sightings, or go with it in `PART_MOVES` of its
-        moves.
-
-        Returns the labels of those classes, and the player's new (2,) size.
-        """
-        labels, touching = self.instances["label"][:, 1:], self.at_player[:, 1:]
-        seen = (labels >= 0) & (self.instances["height"][:, 1:] > 0)
-        places = positions_of(self.instances[:, 0])
-        moves = np.abs(places[SPAN:] - places[:-SPAN]).sum(axis=1) >= SPAN * MIN_SPEED
-        near = np.bincount(labels[seen], touching[seen]) / (np.bincount(labels[seen]) + 1)
-        along = np.bincount(labels[seen], (touching & self.with_player[:, 1:])[seen])
-        parts = np.flatnonzero((near >= PART_SHARE) | (along > PART_MOVES * moves.sum()))
-        steps, columns = np.nonzero(touching & np.isin(labels, parts))
-        pieces, extents = self.instances[steps, 1 + columns], np.zeros((len(labels), 2))
-        offsets = positions_of(pieces) - positions_of(self.instances[steps, 0])
-        np.maximum.at(extents, steps, 2 * np.abs(offsets) + sizes_of(pieces))
-        self._player_size = np.maximum(self._player_size, np.median(extents, axis=0).round())
-        del self.at_player
-        return set(parts.tolist()), self._player_size
 
     def changes(self, change: Change) -> np.ndarray:
         """Mark the instances that undergo `change`."""

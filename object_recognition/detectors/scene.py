@@ -7,6 +7,7 @@ import numpy as np
 from object_recognition.catalogue import Catalogue, ObjectClass
 from object_recognition.detectors.instance_log import InstanceLog
 from object_recognition.detectors.labels import Labelling, label_steps
+from object_recognition.proposals.singles import BOX_FILL
 from object_recognition.sprites.following import MAX_COUNT, PULL
 from object_recognition.sprites.regions import channels, packed
 from object_recognition.sprites.tracker import InstanceTracker
@@ -197,7 +198,7 @@ def _move_anchor(
 
     If the player was not found, the anchor follows the instance that it was, or else stays put.
     If it `steadies`, it makes the moves of the player's sprite, and only drifts towards the place
-    that is given, which wavers with the pose.
+    that is given, which wavers with the pose. A plain box has no pose.
     """
     player_index, least = -1, np.inf
     for index, one in enumerate(instances):
@@ -221,7 +222,12 @@ def _move_anchor(
         ahead = point[0] - anchor["row_offset"], point[1] - anchor["col_offset"]
         is_near = abs(ahead[0] - row) <= MAX_WAVER * one["height"] + 1
         is_near &= abs(ahead[1] - col) <= MAX_WAVER * one["width"] + 1
-        if is_near and one["identity"] == anchor["identity"] and not anchor["unseen"]:
+        if (
+            is_near
+            and one["fill"] < BOX_FILL
+            and one["identity"] == anchor["identity"]
+            and not anchor["unseen"]
+        ):
             rows, cols = ahead[0] - anchor["row"], ahead[1] - anchor["col"]
             row, col = ahead[0] + PULL * (row - ahead[0]), ahead[1] + PULL * (col - ahead[1])
         anchor["row_offset"], anchor["col_offset"] = point[0] - row, point[1] - col

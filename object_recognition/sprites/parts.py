@@ -85,7 +85,8 @@ def _have_common_colours(
         areas[colour] += region["area"]
         numbers[colour] += 1
     common = small.copy()
-    for index, colour in enumerate(colours):
+    for index in range(len(regions)):
+        colour = colours[index]
         common[index] &= areas[colour] >= min_area and numbers[colour] >= MIN_COMMON_REGIONS
     return common
 
