@@ -128,14 +128,15 @@ class Behaviour:
         return np.asarray(is_often & ~self._blends)
 
     def _stands_anywhere(self) -> np.ndarray:
-        """bool (n,): which groups show singly, in one place after another, as a goal does."""
+        """bool (n,): which groups show singly in most steps, and stand in one place after another,
+        as a goal does. Such a thing keeps its size."""
         seen = self._seen
-        rests = (seen.instances["still"] >= MIN_REST_STEPS) & self._is_calm
-        rests &= (self._groups >= 0) & ~seen.instances["blends"]
+        rests = (seen.instances["still"] >= MIN_REST_STEPS) & (self._groups >= 0)
+        rests &= 4 * crowds_of(self._groups, *seen.sizes.T)[1] >= 3 * self._total[self._groups]
         groups, (rows, cols) = self._groups[rests], seen.positions[rests].round().T
-        places = np.bincount(groups, 1 / crowds_of(groups, rows, cols)[1], self._count)
-        steps = np.bincount(groups, 1 / crowds_of(groups, seen.steps[rests])[1], self._count)
-        return np.asarray((places.round() >= MIN_PLACES) & (self._tally(rests) < 1.5 * steps))
+        places = np.bincount(groups, 1 / crowds_of(groups, rows, cols)[1], self._count).round()
+        is_single = np.abs(self._total / len(seen.camera) - 0.8) < 0.3
+        return np.asarray((places >= MIN_PLACES) & is_single & ~self._blends)
 
     def _goes_or_changes(self) -> np.ndarray:
         """bool (n,): which groups often vanish, or change their colour, where they stand."""

@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from object_recognition.proposals.behaviour import Behaviour
 from object_recognition.proposals.display import view_after
 from object_recognition.proposals.shapes import relabelled, with_new_labels
-from object_recognition.proposals.sightings import Sightings
+from object_recognition.proposals.sightings import MAX_AREA_JUMP, Sightings
 from object_recognition.sprites.segmentation import Segmenter
 from rollouts.scenes import (
     DISPLAY,
@@ -115,8 +115,7 @@ class Classifier:
     def _label(self, labels: np.ndarray, shown: np.ndarray, seen: Sightings, slack: int) -> None:
         """Fill in the (A,) labels of new appearances, given the (S,) appearances `shown`, or -1."""
         groups = _linked(shown, seen.tracks, len(labels))
-        group_of, identities = np.append(groups, -1)[shown], seen.instances["identity"]
-        groups = _linked_by_changes(group_of, identities, groups.max() + 1)[groups]
+        groups = _linked_by_changes(np.append(groups, -1)[shown], seen, groups.max() + 1)[groups]
         group_of = np.append(groups, -1)[shown]
         behaviour = Behaviour(seen, group_of, groups.max() + 1, slack)
         counts = np.bincount(shown[shown >= 0], minlength=len(labels))
@@ -220,15 +219,19 @@ def _linked(shown: np.ndarray, tracks: np.ndarray, count: int) -> np.ndarray:
     return _components(votes, np.maximum(LINK_SHARE * totals, 1))
 
 
-def _linked_by_changes(shown: np.ndarray, identities: np.ndarray, count: int) -> np.ndarray:
-    """Group `count` groups further, given the (n,) groups that were shown by (n,) instances.
+def _linked_by_changes(shown: np.ndarray, seen: Sightings, count: int) -> np.ndarray:
+    """Group `count` groups further, given the (S,) group of each sighting, or -1.
 
-    A group links to the one that it mostly comes from, as a ghost that has turned blue does.
+    A group links to the one that it mostly comes from, as a ghost that has turned blue does. That
+    must be of a like size, since anything that comes on to the screen begins as a sliver.
     """
-    identities, shown = identities[shown >= 0], shown[shown >= 0]
+    identities, areas = seen.instances["identity"][shown >= 0], seen.sizes.prod(axis=1)[shown >= 0]
+    shown = shown[shown >= 0]
+    usual = np.bincount(shown, areas, count) / np.maximum(np.bincount(shown, minlength=count), 1)
     before, is_first = np.roll(shown, 1), np.diff(identities, prepend=-1) != 0
     changes = ~is_first & (before != shown)
     votes = np.bincount((shown * count + before)[changes], minlength=count**2).reshape(count, count)
+    votes[np.maximum.outer(usual, usual) > MAX_AREA_JUMP * np.minimum.outer(usual, usual)] = 0
     entries = np.bincount(shown[is_first | changes], minlength=count)
     return _components(votes, np.maximum(entries / 2, MIN_CHANGES))
 

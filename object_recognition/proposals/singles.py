@@ -200,6 +200,8 @@ def _in_the_open(seen: Sightings, rows: np.ndarray, whole: np.ndarray, usual: in
     """
     sizes = seen.sizes[rows].astype(int)
     starts = np.round(seen.positions[rows] - (sizes - 1) / 2).astype(int) + 1
+    # The box of a thing that touches another is its last whole one, and may overhang the frame.
+    starts = starts.clip(1, np.add(seen.frame_size, 1) - sizes)
     covered = np.zeros(np.add(seen.frame_size, 2), np.uint8)  # with a margin that nothing covers
     for top, left, height, width in np.unique(np.hstack([starts, sizes])[whole], axis=0):
         covered[top : top + height, left : left + width] = 1

@@ -12,9 +12,9 @@ from rollouts.scenes import colour_gap
 from rollouts.util.compiled import compiled
 
 COMMON_SHARE = 0.02
-MIN_COMMON_REGIONS = 8
-"""A colour is of the scenery if at least so many small regions have it, and fill that share of the
-frame."""
+COMMON_LENGTH = 0.5
+"""A colour is of the scenery if its small regions fill that share of the frame, and end to end
+would be as long as this share of its longer side."""
 MOSTLY = 0.75
 """The share of a region that must agree with the map, where noise or scrolling blurs its edges."""
 
@@ -51,7 +51,7 @@ def find_parts(
     share = 1.0 if limits.is_clean and not has_scrolled else MOSTLY
     for index, region in enumerate(regions):
         region["usual"] = matching[index] >= share * region["area"]
-    blends = _have_common_colours(regions, small, COMMON_SHARE * known.colours.size, limits)
+    blends = _have_common_colours(regions, small, known.colours.shape, limits)
     parts = Parts(runs, firsts, regions, small.copy(), blends, owners)
     is_new = small.copy()
     for index, region in enumerate(regions):
@@ -66,11 +66,11 @@ def find_parts(
 
 @compiled
 def _have_common_colours(
-    regions: np.ndarray, small: np.ndarray, min_area: float, limits: Limits
+    regions: np.ndarray, small: np.ndarray, frame_size: tuple[int, int], limits: Limits
 ) -> np.ndarray:
-    """bool (m,): which `small` regions have a colour that fills `min_area` pixels of such."""
+    """bool (m,): which `small` regions have a colour that many such have."""
     examples, areas = np.empty(len(regions), np.intp), np.zeros(len(regions), np.intp)
-    colours, numbers = np.zeros(len(regions), np.intp), np.zeros(len(regions), np.intp)
+    colours, lengths = np.zeros(len(regions), np.intp), np.zeros(len(regions), np.intp)
     count = 0
     for index, region in enumerate(regions):
         if not small[index]:
@@ -83,11 +83,15 @@ def _have_common_colours(
             count += 1
         colours[index] = colour
         areas[colour] += region["area"]
-        numbers[colour] += 1
+        lengths[colour] += max(region["bottom"] - region["top"], region["right"] - region["left"])
     common = small.copy()
+    min_area, min_length = (
+        COMMON_SHARE * frame_size[0] * frame_size[1],
+        COMMON_LENGTH * max(frame_size),
+    )
     for index in range(len(regions)):
         colour = colours[index]
-        common[index] &= areas[colour] >= min_area and numbers[colour] >= MIN_COMMON_REGIONS
+        common[index] &= areas[colour] >= min_area and lengths[colour] >= min_length
     return common
 
 
@@ -122,22 +126,21 @@ def _drop_ground(
         for slot in range(NEIGHBOURS):
             other, border = neighbours[index, slot], borders[index, slot]
             outline += border
-            if other < 0 or not small[other] or blends[other]:
+            if not is_like_ground[index] or other < 0 or not small[other] or blends[other]:
                 continue
-            if not is_like_ground[index] or not fades_from(
-                region, other, regions, small, neighbours, limits
-            ):
+            if not fades_from(region, other, regions, small, neighbours, limits):
                 at_sprites += border
         if 2 * region["area"] <= limits.min_thin * outline:  # a ring or a curve
             region["thick"] = False
-        is_hole = is_like_ground[index] and 2 * at_sprites > outline
-        was_ground = owners[index] == GROUND and matching[index] >= MOSTLY * region["area"]
-        if (
-            is_hole
-            or (was_ground and at_sprites)
-            or is_ground_blur(index, regions, small, neighbours, borders, limits)
-        ):
+        is_hole = 2 * at_sprites > outline
+        if is_hole or is_ground_blur(index, regions, small, neighbours, borders, limits):
             is_thing[index] = False
+    for index, region in enumerate(regions):
+        if owners[index] == GROUND and matching[index] >= MOSTLY * region["area"]:
+            for slot in range(NEIGHBOURS):
+                other = neighbours[index, slot]
+                if other >= 0 and is_thing[other] and 2 * matching[other] < regions[other]["area"]:
+                    is_thing[index] = False
 
 
 @compiled
