@@ -7,6 +7,7 @@ but works with it, so install it without its requirements:
 """
 
 import importlib
+import re
 from typing import Any, NamedTuple, cast
 
 import ale_py
@@ -20,6 +21,16 @@ from rollouts.envs.environments import MaxPool
 from rollouts.envs.game import Game
 from rollouts.envs.pictures import find_wrapper
 from rollouts.errors import UsageError
+from rollouts.scenes import sizes_of
+
+NO_OBJECTS = (
+    "Wall|Ladder|Platform|Floor|Hole|Line|Window|Block|"
+    "Mini.*|Radar.*|Crosshair|OxygenBar|CollectedDiver"
+)
+"""OCAtari's categories that are of the map or of the display. Its `Block` is a row of bricks."""
+LEFT_OUT: dict[str, dict[str, tuple[tuple[int, int, int], tuple[int, int]]]] = {}
+"""For each game, the colour and size of the real things that OCAtari leaves out. They are
+model-labelled, from overlays."""
 
 
 class Box(NamedTuple):
@@ -38,11 +49,15 @@ class Box(NamedTuple):
         high = low + (self.height, self.width) + 2 * margin
         return np.asarray(((positions >= low) & (positions <= high)).all(axis=-1))
 
-    def edges(self, frame: np.ndarray) -> int:
-        """Count the changes of colour along the box's rows, in a uint8 (H, W, C) frame. Atari draws
-        its ground in rows of one colour, so a box with none holds nothing that is drawn."""
+    def pixels(self, frame: np.ndarray) -> np.ndarray:
+        """The box's part of a uint8 (H, W, C) frame, with one more column on either side."""
         rows = slice(max(self.top, 0), max(self.top + self.height, 0))
-        pixels = frame[rows, max(self.left - 1, 0) : max(self.left + self.width + 1, 0)]
+        return frame[rows, max(self.left - 1, 0) : max(self.left + self.width + 1, 0)]
+
+    def edges(self, frame: np.ndarray) -> int:
+        """Count the changes of colour along the box's rows, in a frame. Atari draws its ground in
+        rows of one colour, so a box with none holds nothing that is drawn."""
+        pixels = self.pixels(frame)
         return int((pixels[:, 1:] != pixels[:, :-1]).any(axis=2).sum())
 
 
@@ -95,7 +110,34 @@ def true_play(chain: OptionChain, name: str, seed: int, steps: int) -> list[True
             for step in collect(game, acting_in(game, chain.policy(seed=seed)), steps)
         ]
     best = memory.fits.argmax()
-    return [
-        TrueStep(frame, is_start, [box for box in readings[best] if box.edges(frame)])
-        for frame, is_start, readings in played
-    ]
+    return only_drawn([TrueStep(frame, start, readings[best]) for frame, start, readings in played])
+
+
+def only_drawn(play: list[TrueStep]) -> list[TrueStep]:
+    """Drop each box that holds only ground, or that has moved without changing a pixel."""
+    kept = []
+    for before, (frame, is_start, boxes) in zip([play[0], *play], play, strict=False):
+        places = {box.slot: (box.top, box.left) for box in before.boxes}
+        drawn = []
+        for box in boxes:
+            has_moved = places.get(box.slot, (box.top, box.left)) != (box.top, box.left)
+            is_unchanged = np.array_equal(box.pixels(frame), box.pixels(before.frame))
+            if box.edges(frame) and not (has_moved and is_unchanged):
+                drawn.append(box)
+        kept.append(TrueStep(frame, is_start, drawn))
+    return kept
+
+
+def is_object(box: Box) -> bool:
+    """Whether a box is of an object of the game, and not of its map or its display."""
+    return not re.fullmatch(NO_OBJECTS, box.category)
+
+
+def left_out(name: str, instances: np.ndarray) -> np.ndarray:
+    """bool (n,): which instances look like a real thing of a game that OCAtari does not list."""
+    is_left_out = np.zeros(len(instances), bool)
+    colours = np.column_stack([instances[channel] for channel in ("red", "green", "blue")])
+    for colour, size in LEFT_OUT.get(name, {}).values():
+        is_alike = (np.abs(colours - np.array(colour)) <= 12).all(axis=1)
+        is_left_out |= is_alike & (np.abs(sizes_of(instances) - size) <= 2).all(axis=1)
+    return is_left_out

@@ -1,6 +1,7 @@
 """Vision on Atari games, scored against the true objects that each frame shows."""
 
 import importlib.util
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
@@ -13,17 +14,17 @@ from scipy.optimize import linear_sum_assignment
 
 from benchmarks import true_objects
 from benchmarks.measuring import Row, table_row
-from benchmarks.true_objects import Box, TrueStep, true_play
+from benchmarks.true_objects import Box, TrueStep, is_object, left_out, true_play
 from object_recognition.objects import Objects
 from options import OptionChain
 from rollouts.errors import UsageError
-from rollouts.scenes import SETTLED, positions_of
+from rollouts.scenes import SETTLED, fixed_points, positions_of
 
 STEPS = 3000
 MARGIN = 5
 """Pixels by which a true box is widened, when it is asked whether an object was found."""
 PART_MARGIN = 1
-"""Pixels by which a true box is widened, when the found objects within it are counted."""
+"""Pixels by which a true box is widened, when the pieces within it are counted."""
 PLAYERS = {"Freeway": "Chicken", "PrivateEye": "Car"}
 """OCAtari's category for the player, where that is not "Player". The first of it counts."""
 
@@ -34,46 +35,89 @@ class Comparison(NamedTuple):
     player: np.ndarray
     """The (2,) place where the player was last found."""
     true_player: Box | None
+    boxes: list[Box]
+    """The k other true objects."""
+    boxes_move: np.ndarray
+    """bool (k,): which of them have moved on the screen of late."""
     instances: np.ndarray
-    """The `INSTANCE` (n,) that are in sight and of a class, but for those within the player."""
-    others: list[Box]
-    movers: list[Box]
-    """The `others` that have moved lately."""
+    """The `INSTANCE` (n,) in sight that have a name. The labels of one name are made the same."""
+    instances_move: np.ndarray
+    pairs: np.ndarray
+    """(m, 2): the index of each box that was found, and that of its instance."""
+
+    @property
+    def is_unpaired(self) -> np.ndarray:
+        """bool (n,): which instances stand for no box."""
+        return np.bincount(self.pairs[:, 1], minlength=len(self.instances)) == 0
 
 
-def compare(objects: Objects, name: str, play: Iterable[TrueStep]) -> Iterator[Comparison]:
-    tracker, category = objects.tracker([], scenes=True), PLAYERS.get(name, "Player")
-    player, last_moves = np.full(2, np.nan), dict[int, tuple[Box, int]]()
-    for step, (frame, is_start, boxes) in enumerate(play):
+class _Motion:
+    """Tells which of the things of each step have moved within the last `SETTLED` steps."""
+
+    def __init__(self) -> None:
+        self._step = 0
+        self._last: dict[int, tuple[list[float], int]] = {}
+
+    def __call__(self, keys: list[int], places: list[list[float]]) -> np.ndarray:
+        self._step += 1
+        for key, place in zip(keys, places, strict=True):
+            before, moved_at = self._last.get(key, (place, -SETTLED))
+            self._last[key] = place, self._step if place != before else moved_at
+        return np.array([self._step - self._last[key][1] < SETTLED for key in keys], bool)
+
+
+def sightings(objects: Objects, play: Iterable[TrueStep]) -> Iterator[tuple[np.ndarray, ...]]:
+    """For each step, the player's (2,) last place, and the `Comparison.instances`."""
+    assert objects.catalogue
+    tracker, player = objects.tracker([], scenes=True), np.full(2, np.nan)
+    classes = objects.catalogue.classes.values()
+    named = {label: known.labels[0] for known in classes for label in known.labels}
+    for frame, is_start, _ in play:
         positions = tracker.sight(frame, is_start).positions
         if len(positions) and not np.isnan(positions[0, 0]):
             player = positions[0]
-        true_player = next((box for box in boxes if box.category == category), None)
-        others = [box for box in boxes if box is not true_player]
-        for box in others:
-            before, moved_at = last_moves.get(box.slot, (box, -SETTLED))
-            has_moved = (box.top, box.left) != (before.top, before.left)
-            last_moves[box.slot] = box, step if has_moved else moved_at
-        movers = [box for box in others if step - last_moves[box.slot][1] < SETTLED]
         found = tracker.instances
-        found = found[(found["label"] >= 0) & (found["unseen"] == 0)]
+        found = found[np.isin(found["label"], list(named)) & (found["unseen"] == 0)]
+        found["label"] = [named[label] for label in found["label"].tolist()]
+        yield player, found
+
+
+def compare(
+    name: str, play: Iterable[TrueStep], seen: Iterable[tuple[np.ndarray, ...]]
+) -> Iterator[Comparison]:
+    """Set the `sightings` of a game beside its truth. The player and the map are left out."""
+    category, true_motion, motion = PLAYERS.get(name, "Player"), _Motion(), _Motion()
+    for (_, _, boxes), (player, found) in zip(play, seen, strict=True):
+        true_player = next((box for box in boxes if box.category == category), None)
+        boxes = [box for box in boxes if box is not true_player and is_object(box)]
+        pairs = matches([*boxes, true_player] if true_player else boxes, found)
+        is_kept = ~left_out(name, found)
         if true_player:
-            found = found[~true_player.holds(positions_of(found), PART_MARGIN)]
-        yield Comparison(player, true_player, found, others, movers)
+            is_kept &= ~true_player.holds(positions_of(found), PART_MARGIN)
+        is_kept[pairs[:, 1]] = pairs[:, 0] < len(boxes)
+        pairs = pairs[pairs[:, 0] < len(boxes)]
+        found, pairs[:, 1] = found[is_kept], is_kept.cumsum()[pairs[:, 1]] - 1
+        boxes_move = true_motion([b.slot for b in boxes], [[b.top, b.left] for b in boxes])
+        found_move = motion(found["identity"].tolist(), positions_of(found).tolist())
+        yield Comparison(player, true_player, boxes, boxes_move, found, found_move, pairs)
 
 
-def matches(boxes: list[Box], instances: np.ndarray) -> list[tuple[Box, np.void]]:
-    """Pair as many true boxes as can be with an instance within them, each with the nearest."""
-    places = positions_of(instances)
-    costs = np.full((len(boxes), len(places)), 1e6)
-    for row, box in zip(costs, boxes, strict=True):
-        inside, centre = (
-            box.holds(places, MARGIN),
-            (box.top + box.height / 2, box.left + box.width / 2),
-        )
-        row[inside] = np.abs(places[inside] - centre).sum(axis=1)
-    pairs = zip(*linear_sum_assignment(costs), strict=True)
-    return [(boxes[i], instances[j]) for i, j in pairs if costs[i, j] < 1e6]
+def matches(boxes: list[Box], instances: np.ndarray) -> np.ndarray:
+    """Pair as many boxes as can be with an instance within them, each with the nearest.
+
+    Gives the (m, 2) indices of the box and of the instance.
+    """
+    gaps, halves = _gaps(boxes, instances)
+    costs = np.where((gaps <= halves + MARGIN).all(axis=2), gaps.sum(axis=2), 1e6)
+    rows, columns = linear_sum_assignment(costs)
+    return np.column_stack([rows, columns])[costs[rows, columns] < 1e6]
+
+
+def _gaps(boxes: list[Box], instances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (k, n, 2) pixels between the middles of boxes and instances; the (k, 1, 2) half sizes."""
+    table = np.reshape([(b.top, b.left, b.height, b.width) for b in boxes], (-1, 1, 2, 2))
+    corners, halves = table[:, :, 0], table[:, :, 1] / 2
+    return np.abs(corners + halves - 0.5 - positions_of(instances)), halves
 
 
 def player_found(steps: list[Comparison]) -> float:
@@ -84,56 +128,56 @@ def player_found(steps: list[Comparison]) -> float:
 
 def movers_found(steps: list[Comparison]) -> Row:
     """The precision, recall and F-score with which other moving objects are found."""
-    hits = true = seen = 0
-    for step in steps:
-        moving = step.instances[step.instances["still"] < SETTLED]
-        found = len(matches(step.movers, moving))
-        # An object that animates in its place is no mover, and no false alarm either.
-        standing = len(matches(step.others, moving)) - found
-        hits, true, seen = hits + found, true + len(step.movers), seen + len(moving) - standing
+    hits = sum(step.boxes_move[step.pairs[:, 0]].sum() for step in steps)
+    true = sum(step.boxes_move.sum() for step in steps)
+    false_alarms = sum((step.instances_move & step.is_unpaired).sum() for step in steps)
     return {
-        "precision": hits / max(seen, 1),
-        "recall": hits / max(true, 1),
-        "f_score": 2 * hits / max(true + seen, 1),
+        "precision": float(hits / max(hits + false_alarms, 1)),
+        "recall": float(hits / max(true, 1)),
+        "f_score": float(2 * hits / max(true + hits + false_alarms, 1)),
     }
 
 
-def one_object_of_one_class(steps: list[Comparison]) -> float:
-    """How often a true object is exactly one found object, of the class that is commonest for its
-    category. It is the mean over the categories."""
-    labels: dict[str, list[int | None]] = defaultdict(list)
+def one_object_of_one_class(steps: list[Comparison]) -> dict[str, float]:
+    """For each category, how often a true object is exactly one found object, of the class that is
+    commonest for that category."""
+    labels: dict[str, list[int]] = defaultdict(list)
     for step in steps:
-        places = positions_of(step.instances)
-        for box in step.others:
-            within = step.instances["label"][box.holds(places, PART_MARGIN)]
-            labels[box.category].append(int(within[0]) if len(within) == 1 else None)
-    shares = []
-    for given in labels.values():
-        counts = Counter(label for label in given if label is not None)
-        shares.append(max(counts.values(), default=0) / len(given))
-    return fmean(shares) if shares else 0.0
+        given = np.full(len(step.boxes), -1)
+        given[step.pairs[:, 0]] = step.instances["label"][step.pairs[:, 1]]
+        gaps, halves = _gaps(step.boxes, step.instances[step.is_unpaired])
+        given[(gaps <= halves + PART_MARGIN).all(axis=2).any(axis=1)] = -1
+        for box, label in zip(step.boxes, given.tolist(), strict=True):
+            labels[box.category].append(label)
+    return {
+        category: max(Counter(x for x in given if x >= 0).values(), default=0) / len(given)
+        for category, given in labels.items()
+    }
 
 
 def move_error(steps: list[Comparison]) -> float:
     """The mean distance, in pixels, between a found mover's move in a step and its true move."""
-    errors = []
-    by_slot = [{b.slot: (b, one) for b, one in matches(s.movers, s.instances)} for s in steps]
-    for before, after in pairwise(by_slot):
-        for slot in before.keys() & after.keys():
-            (old_box, old), (box, one) = before[slot], after[slot]
-            rows = one["row"] - old["row"] - (box.top - old_box.top)
-            cols = one["col"] - old["col"] - (box.left - old_box.left)
-            errors.append(float(np.hypot(rows, cols)))
-    return fmean(errors) if errors else float("nan")
+    offsets = []
+    for step in steps:
+        points = fixed_points(step.instances).tolist()
+        paired = [(step.boxes[i], points[j]) for i, j in step.pairs if step.boxes_move[i]]
+        offsets.append({box.slot: (row - box.top, col - box.left) for box, (row, col) in paired})
+    errors = [
+        math.dist(before[slot], after[slot])
+        for before, after in pairwise(offsets)
+        for slot in before.keys() & after.keys()
+    ]
+    return fmean(errors) if errors else math.nan
 
 
-def score_vision(objects: Objects, name: str, play: Iterable[TrueStep]) -> Row:
-    steps = list(compare(objects, name, play))
+def score_vision(objects: Objects, name: str, play: list[TrueStep]) -> Row:
+    steps = list(compare(name, play, sightings(objects, play)))
+    by_category = one_object_of_one_class(steps)
     return {
         "game": name,
         "player": player_found(steps),
         **movers_found(steps),
-        "one_object": one_object_of_one_class(steps),
+        "one_object": fmean(by_category.values()) if by_category else math.nan,
         "move_error": move_error(steps),
     }
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from object_recognition.detectors.gauge import Gauge
 from object_recognition.legacy.blobs import BlobSegmenter
 from object_recognition.proposals.behaviour import MIN_MOVE_SHARE
 from object_recognition.proposals.classes import (
@@ -105,6 +106,7 @@ class Catalogue:
     resets_numbers: bool = True
     """Whether each game numbers the instances of a class afresh. False in objects stored before
     version 4, whose agents play with the numbers that the game before left."""
+    gauges: dict[str, Gauge] = field(default_factory=dict)
 
     @property
     def frame_size(self) -> tuple[int, ...]:
@@ -136,7 +138,10 @@ class Catalogue:
         self.is_full |= len(found.classifier.appearances) >= MAX_APPEARANCES
         if self.is_closed:
             return new
-        unnamed = 0
+        unnamed, remaining = 0, {*found.classifier.appearances[:, -1].tolist()}
+        for gone in [n for n, known in self.classes.items() if not remaining & {*known.labels}]:
+            if gone not in fixed:
+                del self.classes[gone]
         max_classes = self.segmenter.settings[ClassSettings].max_classes
         owners = {label: name for name, known in self.classes.items() for label in known.labels}
         labels, sightings = np.unique(found.labels[found.labels >= 0], return_counts=True)
@@ -152,13 +157,23 @@ class Catalogue:
                 self.classes[name] = replace(self.classes[name], count=now.count)
             elif name or len(self.classes) < max_classes:
                 self.classes.pop(name or "", None)  # what seemed single is one of several
-                used = [*taken, *self.classes]
+                used = [*taken, *self.classes, *self.gauges]
                 new.append(group_name(used) if now.count > 1 else numbered_names(1, used)[0])
                 self.classes[new[-1]] = now
             else:
                 unnamed += 1
         self.unnamed = max(self.unnamed, unnamed)
         return new
+
+    def labels_of(self, names: Collection[str]) -> set[int]:
+        return {n for name, known in self.classes.items() if name in names for n in known.labels}
+
+    def name_gauges(self, gauges: Sequence[Gauge], taken: Sequence[str]) -> None:
+        """Adopt new gauges. Objects stored before version 5 get none, so their dumps keep their
+        columns."""
+        if self.segmenter.finds_sprites:
+            names = numbered_names(len(gauges), [*taken, *self.classes, *self.gauges], "Gauge")
+            self.gauges |= zip(names, gauges, strict=True)
 
     def _merged_by_shape(self, found: Survey, fixed: Collection[str]) -> Survey:
         """Give each label that has no name the label of a class with the same shapes, if there is
@@ -218,6 +233,7 @@ class Catalogue:
             "shows_vanishing": self.segmenter.shows_vanishing,
             "resets_numbers": self.resets_numbers,
             "finds_sprites": self.segmenter.finds_sprites,
+            "gauges": self.gauges,
         }, arrays
 
     @classmethod
@@ -228,9 +244,16 @@ class Catalogue:
         shows_vanishing = content.get("shows_vanishing", False)
         segmenter = Segmenter if content.get("finds_sprites") else BlobSegmenter
         tables = arrays["appearances"].reshape(-1, 6), arrays["view"].reshape(2, 2)
+        classifier = Classifier.of(
+            *tables, np.reshape(arrays.get("shapes", ()), (-1, 3)).astype(int)
+        )
+        if "tallies" in arrays:
+            classifier = replace(
+                classifier, tallies=arrays["tallies"].reshape(classifier.tallies.shape)
+            )
         return cls(
             segmenter(settings, int(content["tolerance"]), background, shows_vanishing),
-            Classifier(*tables, np.reshape(arrays.get("shapes", ()), (-1, 3)).astype(int)),
+            classifier,
             {name: restored(ObjectClass, each) for name, each in content["classes"].items()},
             content["unnamed"],
             content["overflow"],
@@ -239,4 +262,5 @@ class Catalogue:
             tuple(content.get("ignored", ())),
             np.reshape(arrays.get("palette", ()), (-1, 7)).astype(int),
             content.get("resets_numbers", False),
+            {name: restored(Gauge, each) for name, each in content.get("gauges", {}).items()},
         )

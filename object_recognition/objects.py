@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from object_recognition.catalogue import Catalogue, ObjectClass
+from object_recognition.catalogue import Catalogue, ObjectClass, colour_name
+from object_recognition.detectors.gauge import Gauge
 from object_recognition.detectors.grid import Grid
 from object_recognition.focus.appearances import KnownAppearances
 from object_recognition.focus.collection import ModelCollectionDAG
@@ -36,7 +37,7 @@ VERSION = 5
 """The version of `objects.json`. Version 1 has no catalogue and no settings: see `legacy/`. Objects
 before version 3 are never supplied, edited or transferred. Objects before version 4 lack the
 catalogue's `shows_vanishing` and `resets_numbers`, and renumber no supplied group. Objects before
-version 5 have blobs in place of sprites, and no map."""
+version 5 have blobs in place of sprites, and no map and no gauges."""
 _CATALOGUE = "_catalogue"
 """The name of the catalogue's arrays in the weights file. No object can have this name."""
 
@@ -110,8 +111,12 @@ class Objects:
         return {name: each for name, each in known.items() if name not in self.measured_sizes}
 
     @property
+    def gauges(self) -> dict[str, Gauge]:
+        return self.catalogue.gauges if self.catalogue else {}
+
+    @property
     def names(self) -> list[str]:
-        return [*self.singles, *self.classes, *self.grids]
+        return [*self.singles, *self.gauges, *self.classes, *self.grids]
 
     @property
     def associated(self) -> list[str]:
@@ -122,7 +127,8 @@ class Objects:
     def sizes(self) -> dict[str, tuple[int, int]]:
         """The height and width, in pixels, of each single object and of one instance of each
         group."""
-        return self.measured_sizes | {name: known.size for name, known in self.classes.items()}
+        others = {**self.gauges, **self.classes}
+        return self.measured_sizes | {name: known.size for name, known in others.items()}
 
     def labels(self, name: str) -> set[int]:
         """The labels that the classifier gives an object's instances; none if it has no class."""
@@ -138,6 +144,9 @@ class Objects:
             return replace(self.catalogue.classes[name], size=self.sizes[name]).describe(
                 has_colour=not self.supply
             )
+        if gauge := self.gauges.get(name):
+            what = "a bar, whose value is its length" if gauge.is_bar else "a count of icons"
+            return f"{colour_name(gauge.colour)}, {what}"
         size = "{}x{}".format(*self.sizes[name])
         return f"{size}, stands until it vanishes" if name in self.grids else size
 
@@ -146,11 +155,13 @@ class Objects:
         sizes = self.measured_sizes if {a, b} <= self.measured_sizes.keys() else self.sizes
         return touching_distance(sizes[a], sizes[b])
 
-    def tracker(self, wanted: Sequence[str] | None = None, scenes: bool = False) -> Tracker:
+    def tracker(
+        self, wanted: Sequence[str] | None = None, scenes: bool = False, maps: bool = False
+    ) -> Tracker:
         """What follows these objects, by default all, through a game's frames."""
         if self.supply:
-            return SuppliedTracker(self, self.supply, wanted, scenes)
-        return Tracker(self, wanted, scenes)
+            return SuppliedTracker(self, self.supply, wanted, scenes, maps)
+        return Tracker(self, wanted, scenes, maps)
 
     def set_single(self, name: str, proposal: ObjectProposal, model: ModelFocusCNN) -> None:
         """Give an object, new or not, a focus model that is yet to be trained on that proposal."""
@@ -201,11 +212,19 @@ class Objects:
         self.player = self.player and names.get(self.player, self.player)
         if self.catalogue:
             self.catalogue.classes = renamed(self.catalogue.classes, names)
+            self.catalogue.gauges = renamed(self.gauges, names)
 
     def forget(self, name: str) -> None:
         """Remove an object or a group, with its focus model and its class."""
         classes = self.catalogue.classes if self.catalogue else {}
-        for table in (self.models, self.measured_sizes, self.levels, self.grids, classes):
+        for table in (
+            self.models,
+            self.measured_sizes,
+            self.levels,
+            self.grids,
+            self.gauges,
+            classes,
+        ):
             table.pop(name, None)
         if self.player == name:
             self.player = None
@@ -219,6 +238,7 @@ class Objects:
         self.grids |= only(earlier.grids, name)
         if self.catalogue and earlier.catalogue:
             self.catalogue.classes |= only(earlier.catalogue.classes, name)
+            self.catalogue.gauges |= only(earlier.gauges, name)
         if not self.player and earlier.player == name:
             self.player = name
 
@@ -229,6 +249,7 @@ class Objects:
         self.grids = ordered(self.grids, earlier.grids)
         if self.catalogue and earlier.catalogue:
             self.catalogue.classes = ordered(self.catalogue.classes, earlier.catalogue.classes)
+            self.catalogue.gauges = ordered(self.gauges, earlier.gauges)
 
     def catalogue_for(self, rollouts: Rollouts, steps: np.ndarray) -> Catalogue:
         """The objects' catalogue. Objects of format 1 have none, and make it from those steps.

@@ -34,14 +34,19 @@ class Sighting(NamedTuple):
 class Tracker:
     """Follows the `wanted` objects and groups, by default all, with the objects' stored settings.
 
-    `names` lists the single objects that have focus models, then the instances of the classes and
-    of the grids. With `scenes`, each frame also gives a `scene`.
+    `names` lists the single objects that have focus models, the gauges, and then the instances of
+    the classes and of the grids. With `scenes`, each frame also gives a `scene`, which with `maps`
+    holds its view of the map.
     """
 
     def __init__(
-        self, objects: "Objects", wanted: Sequence[str] | None = None, scenes: bool = False
+        self,
+        objects: "Objects",
+        wanted: Sequence[str] | None = None,
+        scenes: bool = False,
+        maps: bool = False,
     ) -> None:
-        self.objects, self._with_scenes = objects, scenes
+        self.objects, self._with_scenes, self._with_maps = objects, scenes, maps
         self._player = objects.player if scenes else None
         followed = [n for n in objects.names if wanted is None or n in wanted or n == self._player]
         counts = objects.counts
@@ -51,6 +56,7 @@ class Tracker:
         focused = [name for name in objects.singles if name in followed and not objects.supply]
         boxes = {n: (*objects.sizes[n], level) for n, level in objects.levels.items()}
         self.singles = SingleDetector(objects.models, focused, boxes, self._filters(focused))
+        self._gauges = [gauge for name, gauge in objects.gauges.items() if name in followed]
         self._grids: list[Grid] = []
         self._instances: SceneDetector | None = None
         self._numbering: Numbering | None = None
@@ -126,6 +132,9 @@ class Tracker:
         reads what is `supplied`."""
         instances = self._instances.see(frame) if self._instances else None
         found = [self.singles.see(frame, instances)]
+        if self._gauges and (catalogue := self.objects.catalogue):
+            tolerance = catalogue.segmenter.slack
+            found.append(np.array([gauge.position(frame, tolerance) for gauge in self._gauges]))
         if instances is not None:
             if self._numbering:
                 found.append(self._numbering(instances))
@@ -142,6 +151,8 @@ class Tracker:
         assert self._instances
         player = positions[self.names.index(self._player)] if self._player else _NOWHERE
         self.scene = self._instances.scene(player, self._player_size)
+        if self._with_maps:
+            self.scene = replace(self.scene, maps=[self._instances.map_view()])
 
     @property
     def _player_size(self) -> tuple[int, int]:

@@ -105,7 +105,7 @@ class OptionChain:
         if not objects.catalogue:  # as in format 1
             steps = np.arange(min(len(recorded), objects.settings[Budget].max_control_steps))
             objects = replace(objects, catalogue=objects.catalogue_for(recorded, steps))
-        return objects.tracker(scenes=True).follow(recorded, 0, recorded.frames())
+        return objects.tracker(scenes=True, maps=True).follow(recorded, 0, recorded.frames())
 
     def states(self, edge: str | None, source: PathLike) -> tuple[np.ndarray, np.ndarray]:
         """`(states, resps)` for `determine_action`, from a dump or a folder with one."""

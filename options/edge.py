@@ -145,9 +145,13 @@ class Edge(Hypothesis):
     def reads_scenes(self) -> bool:
         return any(e.state.reads_scenes or e.rewards[0].reads_scenes for e in self.stack())
 
+    @property
+    def reads_map(self) -> bool:
+        return any(edge.state.reads_map for edge in self.stack())
+
     def tracker(self, objects: Objects) -> Tracker:
         """A tracker of all the objects that the edge needs in play."""
-        return objects.tracker(self.objects, self.reads_scenes)
+        return objects.tracker(self.objects, self.reads_scenes, self.reads_map)
 
     def losses(self, tracks: Tracks) -> np.ndarray:
         """bool (N,): the steps at which it, or an edge that it uses, loses its head."""

@@ -84,6 +84,10 @@ class EdgeState:
         return any(form in SCENE_FORMS for _, form in self.forms)
 
     @cached_property
+    def reads_map(self) -> bool:
+        return any(form == "map" for _, form in self.forms)
+
+    @cached_property
     def may_read_scenes(self) -> bool:
         """Whether it reads scenes, or has a user's form, which might."""
         return self.reads_scenes or any(is_plugin(form) for _, form in self.forms)

@@ -53,9 +53,9 @@ def edge_of_folder(folder: str) -> str:
     return folder.replace("-to-", "->")
 
 
-def numbered_names(count: int, taken: Sequence[str]) -> list[str]:
+def numbered_names(count: int, taken: Sequence[str], stem: str = "Object") -> list[str]:
     """Names for objects that have no role."""
-    names = (f"Object{number}" for number in range(1, count + len(taken) + 1))
+    names = (f"{stem}{number}" for number in range(1, count + len(taken) + 1))
     return [name for name in names if name.lower() not in map(str.lower, taken)][:count]
 
 

@@ -1,11 +1,15 @@
 """A scene: the instances on the screen at one step, however many there are."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rollouts.util.compiled import compiled
+
+if TYPE_CHECKING:
+    from rollouts.maps import MapView
 
 INSTANCE = np.dtype(
     [
@@ -58,6 +62,8 @@ KEPT = 24
 """The instances of each step that tracks keep."""
 CELLS = 9
 """The number of cells along each side of `Scenes.surroundings`."""
+CELL_SIDE = 1 / 30
+"""The side of such a cell, as a share of the frame's longer side."""
 SETTLED = 12
 """Steps without a change after which an instance counts as still."""
 HIDDEN = 2
@@ -76,6 +82,8 @@ class Scenes:
     """(N, 2): the rows and columns by which the view has moved since the step before."""
     has_quotas: bool = False
     """Whether they are of objects stored before version 5: see `most_relevant`."""
+    maps: "list[MapView] | None" = None
+    """Each step's view of the map, if those were asked for."""
 
     @classmethod
     def empty(cls, steps: int, has_quotas: bool = False) -> "Scenes":
@@ -93,11 +101,13 @@ class Scenes:
             np.concatenate([part.surroundings for part in parts]),
             np.concatenate([part.camera for part in parts]),
             parts[0].has_quotas,
+            [view for part in parts for view in part.maps or ()] or None,
         )
 
     def __getitem__(self, steps: slice | np.ndarray) -> "Scenes":
         parts = self.instances[steps], self.surroundings[steps], self.camera[steps]
-        return Scenes(*parts, self.has_quotas)
+        maps = self.maps and [self.maps[step] for step in np.arange(len(self.maps))[steps]]
+        return Scenes(*parts, self.has_quotas, maps)
 
 
 @compiled

@@ -12,7 +12,8 @@ from rollouts.edges import ACTION
 from rollouts.errors import UsageError
 from rollouts.formats.dumps import FOCUS_DUMPS, read_dump
 from rollouts.formats.folders import open_rollouts
-from rollouts.scenes import Scenes
+from rollouts.maps import map_around
+from rollouts.scenes import Scenes, positions_of
 from rollouts.sets import relative_sets, scene_part
 from rollouts.storage.files import PathLike
 from rollouts.tracks import Tracks
@@ -51,6 +52,12 @@ def _scene_field(field: str, tracks: Tracks, *_: object) -> np.ndarray:
     return scene_part(tracks.scenes or Scenes.empty(len(tracks)), field)
 
 
+def _map(tracks: Tracks, name: str, *_: object) -> np.ndarray:
+    scenes = tracks.scenes or Scenes.empty(len(tracks))
+    positions = positions_of(scenes.instances[:, 0]) if name == ACTION else tracks.position(name)
+    return map_around(scenes.maps, positions)
+
+
 def _users_form(
     form: str, function: Callable[..., Any], tracks: Tracks, name: str, target: str, _: object
 ) -> np.ndarray:
@@ -81,8 +88,9 @@ STATE_FORMS: dict[str, _ColumnForm | _ArrayForm] = {
     "set": lambda tracks, name, *_: relative_sets(tracks, name),
     "surroundings": partial(_scene_field, "surroundings"),
     "camera": partial(_scene_field, "camera"),
+    "map": _map,
 }
-SCENE_FORMS = ("set", "surroundings", "camera")
+SCENE_FORMS = ("set", "surroundings", "camera", "map")
 """The forms that read `Tracks.scenes`."""
 ACTION_FORMS = ("last_action", "surroundings", "camera")
 """The forms that belong to `Action`, and to no object."""
@@ -289,6 +297,8 @@ def load_states(
     forms = {form for _, form in state.state_forms}
     if "last_action" in forms and not dump.num_actions:
         raise UsageError(f'{path} has no "{ACTION}" entries, which "last_action" needs.')
+    if "map" in forms:
+        raise UsageError(f'{path} holds no map. Give the form "map" the tracks of `chain.tracks`.')
     frames = None
     if "raw" in forms:
         rollouts = open_rollouts(folder)

@@ -32,6 +32,14 @@ class InstanceLog:
             self._recent = []
         self._recent.append(instances)
 
+    def at(self, steps: np.ndarray) -> list[np.ndarray]:
+        """The instances of each of the given steps."""
+        opened = {len(self._blocks): self._recent}
+        for block in set((steps // BLOCK_STEPS).tolist()) - opened.keys():
+            table, ends = _unpack(*self._blocks[block])
+            opened[block] = np.split(table, ends[:-1])
+        return [opened[step // BLOCK_STEPS][step % BLOCK_STEPS] for step in steps.tolist()]
+
     def blocks(self, steps: int) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
         """The first `steps` steps, a block at a time: which steps it holds; a copy of their
         `INSTANCE` (S,), one step after another; and where in that each step ends."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from object_recognition.proposals.classes import Classifier, nearest_prototype
 from object_recognition.sprites.segmentation import Segmenter
-from rollouts.scenes import DISPLAY, SCENERY, SETTLED
+from rollouts.scenes import DISPLAY, MAP, SCENERY, SETTLED
 from rollouts.util.compiled import compiled
 
 MAX_VOTES = 6
@@ -56,7 +56,7 @@ def label_steps(
                         one["label"], one["votes"] = before[old]["label"], before[old]["votes"]
                         break
                     old = old + 1 if old + 1 < len(before) else 0
-            if one["still"] > 0 and one["age"] > SETTLED:
+            if one["still"] >= max_votes and one["age"] > SETTLED:
                 continue
             inside = view[0, 0] < one["row"] < view[1, 0] and view[0, 1] < one["col"] < view[1, 1]
             if one["label"] < 0 and not inside:
@@ -69,10 +69,11 @@ def label_steps(
 
 @compiled
 def _vote(one: np.void, label: int, max_votes: int) -> None:
-    """Count a sighting that looks like `label`. One that is like no class changes no class."""
-    if one["label"] < 0 or (label >= 0 and label != one["label"] and one["votes"] <= 1):
+    """Count a sighting that looks like `label`. One that is like nothing known changes no class."""
+    is_known = label >= 0 or label == MAP
+    if one["label"] < 0 or (is_known and label != one["label"] and one["votes"] <= 1):
         one["label"], one["votes"] = label, 1
     elif label == one["label"]:
         one["votes"] = min(one["votes"] + 1, max_votes)
-    elif label >= 0:
+    elif is_known:
         one["votes"] -= 1

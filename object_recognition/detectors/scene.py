@@ -9,10 +9,12 @@ from object_recognition.detectors.instance_log import InstanceLog
 from object_recognition.detectors.labels import Labelling, label_steps
 from object_recognition.proposals.singles import BOX_FILL
 from object_recognition.sprites.following import MAX_COUNT, PULL
-from object_recognition.sprites.regions import channels, packed
+from object_recognition.sprites.regions import channels, packed, unpacked
 from object_recognition.sprites.tracker import InstanceTracker
+from rollouts.maps import MapView
 from rollouts.relevance import most_relevant
 from rollouts.scenes import (
+    CELL_SIDE,
     CELLS,
     INSTANCE,
     KEPT,
@@ -24,9 +26,6 @@ from rollouts.scenes import (
 )
 from rollouts.util.compiled import compiled
 
-CELL_SIDE = 1 / 30
-"""The side of a cell of the surroundings, as a share of the frame's longer side. Stored weights
-assume it."""
 PALETTE_SLACK = 24
 """Grey levels within which a colour is that of a row of the palette."""
 MAX_GROWTH = 3
@@ -47,6 +46,7 @@ class SceneDetector:
         self.tracker = tracker or catalogue.segmenter.tracker()
         row, col = np.divide(catalogue.frame_size, 2)
         self._first_anchor = make_instances(1, row=row, col=col, identity=-1, unseen=SETTLED)
+        self._view: tuple[np.ndarray, MapView] | None = None
         self.refresh()
         self.reset()
 
@@ -78,6 +78,15 @@ class SceneDetector:
         _sample_surroundings(tracker.pixels, anchor, palette, scene.surroundings[0])
         scene.camera[0] = tracker.camera
         return scene
+
+    def map_view(self) -> MapView:
+        """The last frame's view of the map. Until that changes, it is one and the same."""
+        pixels = self.tracker.bare_map()
+        if pixels is None:
+            pixels = self._catalogue.segmenter.background
+        if not (self._view and np.array_equal(pixels, self._view[0])):
+            self._view = pixels, MapView.of(unpacked(pixels))
+        return self._view[1]
 
     def sample_around(self, frame: np.ndarray, position: np.ndarray, cells: np.ndarray) -> None:
         """Fill a scene's surroundings with those of a (2,) position in a frame."""

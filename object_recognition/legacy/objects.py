@@ -55,10 +55,12 @@ class Format1Objects(Objects):
         crowds = {name: len(crowd.initial_positions) for name, crowd in self.crowds.items()}
         return crowds | super().counts
 
-    def tracker(self, wanted: Sequence[str] | None = None, scenes: bool = False) -> Tracker:
+    def tracker(
+        self, wanted: Sequence[str] | None = None, scenes: bool = False, maps: bool = False
+    ) -> Tracker:
         if any(wanted is None or name in wanted for name in self.crowds):
-            return CrowdTracker(self, wanted, scenes)
-        return super().tracker(wanted, scenes)
+            return CrowdTracker(self, wanted, scenes, maps)
+        return super().tracker(wanted, scenes, maps)
 
     def rename(self, names: Mapping[str, str]) -> None:
         super().rename(names)
@@ -88,8 +90,10 @@ class Format1Objects(Objects):
 class CrowdTracker(Tracker):
     """A `Tracker` that puts the instances of one or more crowds after the single objects."""
 
-    def __init__(self, objects: Format1Objects, wanted: Sequence[str] | None, scenes: bool) -> None:
-        super().__init__(objects, wanted, scenes)
+    def __init__(
+        self, objects: Format1Objects, wanted: Sequence[str] | None, scenes: bool, maps: bool
+    ) -> None:
+        super().__init__(objects, wanted, scenes, maps)
         self._first = len(self.focused)
         self._crowds = [
             CrowdDetector(crowd, objects.sizes[name], objects.settings)

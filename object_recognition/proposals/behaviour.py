@@ -1,13 +1,16 @@
 """Telling objects from the map by what they do.
 
 An object travels by itself, or else goes or changes in its place. What only stands, scrolls, or
-comes and goes with the whole room, is the map.
+comes and goes with the whole room, is the map. The evidence is a few counts, which add up over
+all of a run's surveys, so that one odd stretch of play decides nothing for good.
 """
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
+from scipy.spatial import KDTree
 
 from object_recognition.proposals.shapes import signatures
 from object_recognition.proposals.sightings import MIN_REST_STEPS, Sightings, crowds_of
@@ -29,46 +32,114 @@ MIN_PLACES = 4
 """The fewest places in which a single thing must stand, if it is never seen to move or to go."""
 MIN_ANIMATED_STEPS = 20
 """The fewest steps of a track, and the fewest changes, that show a class to be animated."""
+MAX_REACH = 0.08
+"""The distance within which a mover may make a thing go, as a share of the frame's longer side."""
+MAX_ABSENCE = 40
+"""A thing that shows again within so many steps has not gone."""
+LAST_MOMENT = 3
+"""A thing that vanishes is judged by how it was so many sightings before."""
 ROOM_SHARE = 0.15
 """If this share of the still things goes within three steps, the whole room has changed."""
 
 
-class Behaviour:
-    """What each of n groups of alike sightings does.
+class Tally(NamedTuple):
+    """Of the sightings of one appearance or class, how many showed each kind of behaviour."""
 
-    `groups`, (S,), has each sighting's group, or -1. `slack` is in grey levels.
+    sightings: int
+    blends: int
+    """It had a colour of the scenery."""
+    carried: int
+    """It moved as the scenery did."""
+    own_moves: int
+    rigid_moves: int
+    """The own moves in which it kept its size."""
+    lockstep_moves: int
+    """The own moves that many other things made too."""
+    poses: int
+    """It changed its pose or colour, and kept its place."""
+    ends: int
+    """It vanished, other than with the whole room; or it had one of the `events`."""
+    events: int
+    """It vanished or changed its colour for good, as it stood in plain view beside a mover."""
+    stands: int
+    """It was of a single thing that stands in one place after another."""
+
+    @classmethod
+    def of(cls, rows: np.ndarray) -> "Tally":
+        """The sum of (n, fields) tallies."""
+        return cls(*rows.sum(axis=0).tolist())
+
+    @property
+    def is_object(self) -> bool:
+        if self._travels or self._goes_or_changes:
+            return True
+        animates = self.poses >= max(MIN_ANIMATED_STEPS, 0.1 * self.sightings)
+        return (animates and not self._blends) or 2 * self.stands > self.sightings
+
+    @property
+    def is_map(self) -> bool:
+        """Whether it blends with the scenery or is a layer of it, if it is no object."""
+        return self._blends or self._is_layer
+
+    @property
+    def is_scenery(self) -> bool:
+        """Whether it `is_map`, or nearly all of its moves are with the scenery."""
+        return self.is_map or self._is_carried
+
+    @property
+    def _blends(self) -> bool:
+        return 2 * self.blends > self.sightings
+
+    @property
+    def _is_layer(self) -> bool:
+        return self.lockstep_moves > max(self.own_moves / 3, MIN_MOVES)
+
+    @property
+    def _is_carried(self) -> bool:
+        return self.carried > 8 * max(self.own_moves, 1)
+
+    @property
+    def _travels(self) -> bool:
+        """Whether it moves by itself. Scraps of scenery seem to, but their size keeps changing."""
+        is_often = self.own_moves >= max(MIN_MOVES, MIN_MOVE_SHARE * self.sightings)
+        is_rigid = self.rigid_moves > 0.75 * self.own_moves
+        return (
+            is_often and not (self._is_layer or self._is_carried) and (is_rigid or not self._blends)
+        )
+
+    @property
+    def _goes_or_changes(self) -> bool:
+        least = MIN_BLENDING_EVENTS if self._blends else MIN_EVENTS
+        return self.events >= least and 3 * self.events >= self.ends
+
+
+class Behaviour:
+    """What each of S sightings does.
+
+    `groups`, (S,), has the number of each one's group of alike sightings, or -1. `slack` is in grey
+    levels.
     """
 
-    def __init__(self, seen: Sightings, groups: np.ndarray, count: int, slack: int) -> None:
-        self._seen, self._groups, self._count, self._slack = seen, groups, count, slack
+    def __init__(self, seen: Sightings, groups: np.ndarray, slack: int) -> None:
+        self._seen, self._groups, self._slack = seen, groups, slack
         self._moves = np.diff(seen.positions, axis=0, prepend=0)
-        self._total = self._tally(groups >= 0)
-        self._blends = 2 * self._tally(seen.instances["blends"]) > self._total
+        self._group_sizes = np.bincount(groups + 1)[groups + 1]
 
-    @cached_property
-    def is_object(self) -> np.ndarray:
-        """bool (n,): which groups are classes of objects."""
-        is_active = self._travels() | self._goes_or_changes() | self._animates()
-        return np.asarray(is_active | self._stands_anywhere())
-
-    @cached_property
-    def is_map(self) -> np.ndarray:
-        """bool (n,): which of the other groups blend with the scenery, or scroll as a layer."""
-        return np.asarray((self._blends | self._is_layer) & ~self.is_object)
-
-    def _tally(self, chosen: np.ndarray) -> np.ndarray:
-        """Count the bool (S,) `chosen` sightings of each group."""
-        return np.bincount(self._groups[chosen & (self._groups >= 0)], minlength=self._count)
-
-    def _travels(self) -> np.ndarray:
-        """bool (n,): which groups move by themselves. Scraps of scenery seem to, but their size
-        keeps changing."""
-        alone = self._moved_alone & (self._is_calm | ~self._seen.instances["blends"])
-        own, moved = self._tally(alone), self._tally(self._moved)
-        keeps_size = np.abs(np.diff(self._seen.sizes, axis=0, prepend=0)).sum(axis=1) <= 1
-        is_rigid = self._tally(alone & keeps_size) > 0.75 * own
-        is_often = (own >= np.maximum(MIN_MOVES, MIN_MOVE_SHARE * self._total)) & (4 * own > moved)
-        return np.asarray(is_often & ~self._is_layer & (is_rigid | ~self._blends))
+    def tallies(self, shown: np.ndarray, count: int) -> np.ndarray:
+        """The (count, fields) `Tally` of each appearance, given the (S,) ones `shown`, or -1."""
+        seen, blends = self._seen, self._seen.instances["blends"]
+        own = self._moved_alone & (self._is_calm | ~blends)
+        scrolled = seen.camera.any(axis=1)[seen.steps] & self._moves.any(axis=1)
+        keeps_size = np.abs(np.diff(seen.sizes, axis=0, prepend=0)).sum(axis=1) <= 1
+        poses = seen.changed & ~seen.moved & self._is_calm & (seen.lengths >= MIN_ANIMATED_STEPS)
+        columns = (
+            *(shown >= 0, blends),
+            (self._moved & ~self._moved_alone) | (scrolled & (seen.instances["still"] > 0)),
+            *(own, own & keeps_size, own & self._in_lockstep, poses),
+            *(*self._ends_and_events(), self._stands_anywhere()),
+        )
+        counts = [np.bincount(shown[chosen] + 1, minlength=count + 1)[1:] for chosen in columns]
+        return np.column_stack(counts)
 
     @cached_property
     def _moved(self) -> np.ndarray:
@@ -108,10 +179,6 @@ class Behaviour:
         return in_lockstep
 
     @cached_property
-    def _is_layer(self) -> np.ndarray:
-        return np.asarray(3 * self._tally(self._in_lockstep) > self._tally(self._moved_alone))
-
-    @cached_property
     def _is_calm(self) -> np.ndarray:
         """bool (S,): the sightings around whose step no scenery scrolls."""
         seen = self._seen
@@ -119,31 +186,28 @@ class Behaviour:
         scrolls[seen.steps[self._in_lockstep]] = True
         return np.asarray(~maximum_filter1d(scrolls, SCROLL_STEPS)[seen.steps])
 
-    def _animates(self) -> np.ndarray:
-        """bool (n,): which groups keep changing their pose or colour in one place."""
-        seen = self._seen
-        in_place = (seen.spans < seen.min_span) & (seen.lengths >= MIN_ANIMATED_STEPS)
-        changes = self._tally(in_place & seen.changed & self._is_calm)
-        is_often = changes >= np.maximum(MIN_ANIMATED_STEPS, 0.1 * self._total)
-        return np.asarray(is_often & ~self._blends)
-
     def _stands_anywhere(self) -> np.ndarray:
-        """bool (n,): which groups show singly in most steps, and stand in one place after another,
-        as a goal does. Such a thing keeps its size."""
+        """bool (S,): the sightings of groups that show singly in most steps, and stand in one place
+        after another, as a goal does. Such a thing keeps its size."""
         seen = self._seen
-        rests = (seen.instances["still"] >= MIN_REST_STEPS) & (self._groups >= 0)
-        rests &= 4 * crowds_of(self._groups, *seen.sizes.T)[1] >= 3 * self._total[self._groups]
-        groups, (rows, cols) = self._groups[rests], seen.positions[rests].round().T
-        places = np.bincount(groups, 1 / crowds_of(groups, rows, cols)[1], self._count).round()
-        is_single = np.abs(self._total / len(seen.camera) - 0.8) < 0.3
-        return np.asarray((places >= MIN_PLACES) & is_single & ~self._blends)
+        is_single = np.abs(self._group_sizes / len(seen.camera) - 0.8) < 0.3
+        rows = np.flatnonzero(is_single & (seen.instances["still"] >= MIN_REST_STEPS))
+        alike = crowds_of(self._groups[rows], *seen.sizes[rows].T)[1]
+        rows = rows[2 * alike >= self._group_sizes[rows]]
+        places = np.column_stack([self._groups[rows], seen.positions[rows].round()])
+        groups, counts = np.unique(np.unique(places, axis=0)[:, 0], return_counts=True)
+        return np.isin(self._groups, groups[counts >= MIN_PLACES])
 
-    def _goes_or_changes(self) -> np.ndarray:
-        """bool (n,): which groups often vanish, or change their colour, where they stand."""
+    def _ends_and_events(self) -> tuple[np.ndarray, np.ndarray]:
+        """bool (S,): the sightings that count as the `Tally.ends`, and as its `events`."""
         seen, found = self._seen, self._seen.instances
         shapes, rests = signatures(found), found["still"] >= SETTLING
-        is_last = np.append(np.diff(found["identity"]) != 0, True)
-        is_watched = np.isin(seen.steps + 2 * SETTLING, seen.steps[found["age"] >= 2 * SETTLING])
+        # What is taken or hit may be cut into, or pushed, in its last moment.
+        is_final = np.roll(found["identity"], -LAST_MOMENT) != found["identity"]
+        is_last = is_final & ~np.roll(is_final, 1)
+        is_watched = np.isin(
+            seen.steps + LAST_MOMENT + 2 * SETTLING, seen.steps[found["age"] >= 2 * SETTLING]
+        )
         colours = np.column_stack([found[name] for name in ("red", "green", "blue")]).astype(int)
         is_recoloured = np.abs(np.roll(colours, -1, axis=0) - colours).max(axis=1) > self._slack
         ends = np.where(is_last, is_watched, is_recoloured & (np.roll(shapes, -1) == shapes))
@@ -152,14 +216,38 @@ class Behaviour:
             np.bincount(seen.steps[chosen], minlength=len(seen.camera))
             for chosen in (ends & rests, rests)
         )
-        is_new_room = 3 * uniform_filter1d(1.0 * gone, 3) > np.maximum(ROOM_SHARE * still, 4.5)
+        is_new_room = 5 * uniform_filter1d(1.0 * gone, 5) > np.maximum(ROOM_SHARE * still, 4.5)
         ends &= ~is_new_room[seen.steps] & (found["age"] >= SETTLING)
 
         is_calm = self._is_calm
         from_middle = np.abs(seen.positions - np.divide(seen.frame_size, 2)) + seen.sizes / 2
         is_inside = (from_middle < 0.4 * np.array(seen.frame_size)).all(axis=1)
-        is_usual = crowds_of(self._groups, shapes)[1] >= MIN_SHAPE_SHARE * self._total[self._groups]
+        is_usual = crowds_of(self._groups, shapes)[1] >= MIN_SHAPE_SHARE * self._group_sizes
         counts = np.where(found["blends"], is_calm & is_usual, is_calm | is_inside)
-        events = self._tally(ends & rests & counts)
-        least = np.where(self._blends, MIN_BLENDING_EVENTS, MIN_EVENTS)
-        return np.asarray((events >= least) & (3 * events >= self._tally(ends)))
+        events = np.flatnonzero(ends & rests & counts)
+        events = events[self._is_beside_mover(events) & ~self._comes_back(events, colours)]
+        is_event = np.bincount(events, minlength=len(ends)) > 0
+        return (ends & is_last) | is_event, is_event
+
+    def _is_beside_mover(self, rows: np.ndarray) -> np.ndarray:
+        """bool (n,): which of the sightings in n `rows` have something near that has just moved."""
+        seen, side = self._seen, max(self._seen.frame_size)
+        points = np.column_stack([seen.positions, seen.steps * MAX_REACH * side / 2])
+        movers = points[self._moved_alone & (seen.instances["still"] == 0)]
+        gaps = KDTree(movers, balanced_tree=False).query(points[rows], p=np.inf)[0]
+        return np.asarray(gaps <= MAX_REACH * side + seen.sizes[rows].min(axis=1) / 2)
+
+    def _comes_back(self, rows: np.ndarray, colours: np.ndarray) -> np.ndarray:
+        """bool (n,): which of the sightings in n `rows` soon have their like in their place again.
+        They were only covered, or the screen has flashed. `colours` is (S, 3)."""
+        seen = self._seen
+        keys = np.column_stack([seen.positions, seen.sizes, colours // self._slack]).astype(int)
+        keys = keys @ 64 ** np.arange(6, -1, -1)
+        among = np.flatnonzero(np.isin(keys, keys[rows]))
+        among = among[np.lexsort((seen.steps[among], keys[among]))]
+        same, gaps = np.diff(keys[among]) == 0, np.diff(seen.steps[among])
+        is_new_stay = np.diff(among, prepend=-2) != 1
+        is_new_stay[1:] |= ~same
+        stays = np.cumsum(is_new_stay)
+        returns = stays[:-1][same & is_new_stay[1:] & (gaps <= MAX_ABSENCE)]
+        return np.isin(rows, among[np.isin(stays, returns)])

@@ -4,14 +4,14 @@ An appearance is a size and a colour. Appearances are of one class if tracks pas
 other, as those of a sprite do that animates, turns or changes colour.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from object_recognition.proposals.behaviour import Behaviour
+from object_recognition.proposals.behaviour import Behaviour, Tally
 from object_recognition.proposals.display import view_after
 from object_recognition.proposals.shapes import relabelled, with_new_labels
 from object_recognition.proposals.sightings import MAX_AREA_JUMP, Sightings
@@ -34,6 +34,10 @@ APPEARANCE_COLUMNS = (*_APPEARANCE, "label")
 """The fields of an `INSTANCE` that the columns of `Classifier.appearances` hold."""
 MAX_APPEARANCES = 600
 """The most appearances that are told apart, the commonest first."""
+REMEMBERED = 150
+"""The most appearances of no class that are kept from one survey to the next, the commonest."""
+MIN_DISPROOF = 100
+"""The fewest sightings that can show a class, or one of its appearances, to be of no object."""
 LINK_SHARE = 0.3
 """An appearance joins another's class if this share of its sightings is in the other's tracks."""
 MIN_CHANGES = 3
@@ -50,11 +54,18 @@ class Classifier:
     """(2, 2): the least and the greatest row and column of the game. Beyond lies the display."""
     shapes: np.ndarray = array("shapes")
     """(K, 3): a label, the signature of a shape, and how many of its 1,000 sightings show that."""
+    tallies: np.ndarray = array("tallies")
+    """(A, fields): the `Tally` of each appearance."""
+
+    @classmethod
+    def of(cls, appearances: np.ndarray, view: np.ndarray, shapes: np.ndarray) -> "Classifier":
+        """A classifier that has no evidence on its appearances yet."""
+        return cls(appearances, view, shapes, np.zeros((len(appearances), len(Tally._fields)), int))
 
     @classmethod
     def blank(cls, frame_size: tuple[int, ...]) -> "Classifier":
         view = np.array([(-1, -1), frame_size], float)
-        return cls(np.zeros((0, 6), int), view, np.zeros((0, 3), int))
+        return cls.of(np.zeros((0, 6), int), view, np.zeros((0, 3), int))
 
     @property
     def prototypes(self) -> np.ndarray:
@@ -81,64 +92,105 @@ class Classifier:
             return replace(self, view=view), int(table[nearest, -1])
         label = int(table[:, -1].max(initial=SCENERY)) + 1
         row = [*(int(blob[0][name]) for name in _APPEARANCE), label]
-        return Classifier(np.vstack([row, table]), view, self.shapes), label
+        tallies = np.pad(self.tallies, ((1, 0), (0, 0)))
+        return Classifier(np.vstack([row, table]), view, self.shapes, tallies), label
 
     def relabelled(self, changes: Mapping[int, int]) -> "Classifier":
         """The classifier with each label that is a key of `changes` replaced by its value."""
         appearances, shapes = self.appearances.copy(), self.shapes.copy()
         appearances[:, -1] = relabelled(appearances[:, -1], changes)
         shapes[:, 0] = relabelled(shapes[:, 0], changes)
-        return Classifier(appearances, self.view, shapes)
+        return Classifier(appearances, self.view, shapes, self.tallies)
 
-    def extended(self, seen: Sightings, segmenter: Segmenter) -> tuple["Classifier", np.ndarray]:
-        """Add the appearances that are new in `seen`, and label its S sightings. Old classes keep
-        their labels. A thing that touches another may be hidden in part, so it teaches
-        nothing, and keeps the label that it had."""
+    def extended(
+        self, seen: Sightings, segmenter: Segmenter, kept: Collection[int] | None = None
+    ) -> tuple["Classifier", np.ndarray]:
+        """Add the appearances and the evidence that are new in `seen`, and label its S sightings.
+
+        Old classes keep their labels. If the `kept` labels are given, any other is withdrawn that
+        now proves to be of no object. A thing that touches another may be hidden in part, so it
+        teaches nothing, and keeps the label that it had.
+        """
         view = view_after(self.view, seen)
         is_inside = ((seen.positions > view[0]) & (seen.positions < view[1])).all(axis=1)
         in_game = is_inside | seen.keeps_moving
         is_whole = in_game & ~seen.instances["touches"]
-        shown = np.full(len(is_whole), -1)
-        known = self.prototypes[self.appearances[:, -1] >= 0]
-        prototypes, shown[is_whole] = _appearances(seen.instances[is_whole], known, segmenter)
+        shown, known = np.full(len(is_whole), -1), self._remembered()
+        prototypes, shown[is_whole] = _appearances(
+            seen.instances[is_whole], self.prototypes[known], segmenter
+        )
         labels = prototypes["label"]
+        tallies = np.pad(self.tallies[known], ((0, len(labels) - len(known)), (0, 0)))
         if is_whole.any():
-            self._label(labels, shown, seen, segmenter.slack)
+            groups = _linked(shown, seen.tracks, len(labels))
+            groups = _linked_by_changes(np.append(groups, -1)[shown], seen, groups.max() + 1)[
+                groups
+            ]
+            behaviour = Behaviour(seen, np.append(groups, -1)[shown], segmenter.slack)
+            tallies += behaviour.tallies(shown, len(labels))
+            unused = max(labels.max(), *kept or (), SCENERY) + 1
+            if kept is not None:
+                _withdraw(labels, tallies, kept)
+            _label(labels, groups, tallies, unused)
         table = np.column_stack([prototypes[name] for name in APPEARANCE_COLUMNS]).astype(int)
         given = np.where(in_game, np.append(labels, SCENERY)[shown], DISPLAY)
-        shapes = with_new_labels(self.shapes, seen.instances, given)
+        shapes = self.shapes[np.isin(self.shapes[:, 0], labels)]
+        shapes = with_new_labels(shapes, seen.instances, given)
         is_first = np.diff(seen.instances["identity"], prepend=-1) != 0
         is_told = is_first | ~seen.instances["touches"]
         given = given[np.maximum.accumulate(np.where(is_told, np.arange(len(given)), 0))]
-        return Classifier(self._with_old_map(table, segmenter), view, shapes), given
+        return Classifier(table, view, shapes, tallies), given
 
-    def _label(self, labels: np.ndarray, shown: np.ndarray, seen: Sightings, slack: int) -> None:
-        """Fill in the (A,) labels of new appearances, given the (S,) appearances `shown`, or -1."""
-        groups = _linked(shown, seen.tracks, len(labels))
-        groups = _linked_by_changes(np.append(groups, -1)[shown], seen, groups.max() + 1)[groups]
-        group_of = np.append(groups, -1)[shown]
-        behaviour = Behaviour(seen, group_of, groups.max() + 1, slack)
-        counts = np.bincount(shown[shown >= 0], minlength=len(labels))
-        unused = self.appearances[:, -1].max(initial=SCENERY) + 1
-        for group in np.argsort(-np.bincount(groups, counts), kind="stable"):
-            new, old = (groups == group) & (labels < 0), (groups == group) & (labels >= 0)
-            if old.any():
-                labels[new] = np.bincount(labels[old], counts[old] + 1).argmax()
-            elif behaviour.is_object[group]:
-                labels[new] = unused
-                unused += 1
-            else:
-                labels[new] = MAP if behaviour.is_map[group] else SCENERY
+    def _remembered(self) -> np.ndarray:
+        """The indices of the appearances that have a class, and of the commonest others."""
+        others = np.flatnonzero(self.appearances[:, -1] < 0)
+        commonest = others[np.argsort(-self.tallies[others, 0], kind="stable")[:REMEMBERED]]
+        return np.union1d(np.flatnonzero(self.appearances[:, -1] >= 0), commonest)
 
-    def _with_old_map(self, table: np.ndarray, segmenter: Segmenter) -> np.ndarray:
-        """Add to (A, 6) appearances the old ones of the map that a survey has not met. It may have
-        seen other rooms, or no scrolling."""
-        old = self.appearances[:, -1] == MAP
-        met = replace(self, appearances=table).prototypes
-        nearest = nearest_appearances(self.prototypes[old], met, segmenter)
-        undecided = nearest[(nearest >= 0) & (np.append(table[:, -1], 0)[nearest] == SCENERY)]
-        table[undecided, -1] = MAP
-        return np.vstack([table, self.appearances[old][nearest < 0]])[:MAX_APPEARANCES]
+
+def _withdraw(labels: np.ndarray, tallies: np.ndarray, kept: Collection[int]) -> None:
+    """Take from the (A,) labels what has proved to be of no object: appearances that are of the
+    map, and whole classes that are not `kept`."""
+    for label in set(labels[labels >= 0].tolist()):
+        labels[_strays(labels == label, tallies)] = MAP
+        tally = Tally.of(tallies[labels == label])
+        if label not in kept and tally.sightings >= MIN_DISPROOF and not tally.is_object:
+            labels[labels == label] = SCENERY
+
+
+def _strays(members: np.ndarray, tallies: np.ndarray) -> np.ndarray:
+    """bool (A,): those of a group's `members` that by themselves are of the map.
+
+    A track may slip from a sprite to the scenery behind it, and so link the two. A rare appearance
+    has shown little, so it is no stray if the rest are like the map too, as pellets are.
+    """
+    is_stray = members.copy()
+    for index in np.flatnonzero(members):
+        own = Tally.of(tallies[[index]])
+        is_stray[index] = own.is_scenery and not own.is_object
+    is_rare = tallies[:, 0] < MIN_DISPROOF
+    if Tally.of(tallies[members & (is_rare | ~is_stray)]).is_scenery:
+        is_stray &= ~is_rare
+    return is_stray
+
+
+def _label(labels: np.ndarray, groups: np.ndarray, tallies: np.ndarray, unused: int) -> None:
+    """Decide on the appearances that have no class among the (A,) labels, a group at a time.
+
+    They join a class in their group, unless it would then be no object. So a scrap that once
+    looked like an object does not bring all the scenery with it.
+    """
+    for group in np.argsort(-np.bincount(groups, tallies[:, 0]), kind="stable"):
+        new, old = (groups == group) & (labels < 0), (groups == group) & (labels >= 0)
+        strays = new & _strays(groups == group, tallies)
+        labels[strays], new = MAP, new & ~strays
+        label = np.bincount(labels[old], tallies[old, 0] + 1).argmax() if old.any() else unused
+        tally = Tally.of(tallies[new | (labels == label)])
+        if tally.is_object:
+            labels[new] = label
+            unused += label == unused
+        else:
+            labels[new] = MAP if tally.is_map else SCENERY
 
 
 @compiled

@@ -5,11 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from object_recognition.sprites.regions import differ
 from object_recognition.sprites.segmentation import Segmenter
-from rollouts.scenes import concatenate, positions_of, sizes_of
+from rollouts.scenes import SCENERY, concatenate, positions_of, sizes_of
 from rollouts.storage.steps import Rollouts
-from rollouts.util.compiled import compiled
 
 MAX_AREA_JUMP = 2.0
 """The factor by which an instance's area may change in one step of a track."""
@@ -27,8 +25,6 @@ class Sightings:
     """The `INSTANCE` (S,) that were seen."""
     steps: np.ndarray
     """(S,) indices of the sightings' steps, among the steps examined."""
-    stands_free: np.ndarray
-    """bool (S,): whether one colour lies all around each sighting's box."""
     camera: np.ndarray
     """(N, 2) moves of the camera into each step."""
     frame_size: tuple[int, ...]
@@ -38,27 +34,37 @@ class Sightings:
     @classmethod
     def of(cls, rollouts: Rollouts, steps: np.ndarray, segmenter: Segmenter) -> "Sightings":
         """Follow all instances through the given steps, which rise and come in consecutive runs."""
-        tracker, found, free, camera = segmenter.tracker(), [], [], []
+        tracker, found, camera = segmenter.tracker(), [], []
         is_first = rollouts.starts[steps] | (np.diff(steps, prepend=-2) > 1)
         for first, frame in zip(is_first, rollouts.frames_at(steps), strict=True):
             if first:
                 tracker.reset()
             found.append(tracker.see(frame))
-            free.append(_stand_free(found[-1], tracker.pixels, segmenter.limits.faint))
             camera.append(tracker.camera)
+        size = rollouts.spaces.frame_shape[:2]
+        return cls.of_tracked(found, np.array(camera, float), steps, size, tracker.dropped)
+
+    @classmethod
+    def of_tracked(
+        cls,
+        found: list[np.ndarray],
+        camera: np.ndarray,
+        steps: np.ndarray,
+        frame_size: tuple[int, ...],
+        dropped: int = 0,
+    ) -> "Sightings":
+        """Gather the `INSTANCE` (n,) that a tracker has found in each of those N steps.
+
+        An instance that lasts from one run of steps to the next gets a new identity there.
+        """
         instances = concatenate(found)
         places = np.repeat(np.arange(len(steps)), list(map(len, found)))
-        order = np.argsort(instances["identity"], kind="stable")
+        runs = np.cumsum(np.diff(steps, prepend=-2) > 1)[places]
+        identities = np.unique(runs << 32 | instances["identity"], return_inverse=True)[1]
+        instances["identity"], instances["label"] = identities, SCENERY
+        order = np.argsort(identities, kind="stable")
         order = order[instances["unseen"][order] == 0]
-        size = rollouts.spaces.frame_shape[:2]
-        return cls(
-            instances[order],
-            places[order],
-            np.concatenate(free)[order],
-            np.array(camera, float),
-            size,
-            tracker.dropped,
-        )
+        return cls(instances[order], places[order], camera, frame_size, dropped)
 
     @cached_property
     def positions(self) -> np.ndarray:
@@ -141,21 +147,3 @@ def crowds_of(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values = np.unique(column, return_inverse=True)[1]
         crowds = np.unique(crowds * len(column) + values, return_inverse=True)[1]
     return crowds, np.bincount(crowds)[crowds]
-
-
-@compiled
-def _stand_free(instances: np.ndarray, pixels: np.ndarray, tolerance: int) -> np.ndarray:
-    """Whether the packed (H, W) pixels just outside each of n instances' boxes are of one
-    colour."""
-    free = np.zeros(len(instances), np.bool_)
-    for index, one in enumerate(instances):
-        top = round(one["row"] - (one["height"] + 1) / 2)
-        left = round(one["col"] - (one["width"] + 1) / 2)
-        bottom, right = top + one["height"] + 1, left + one["width"] + 1
-        if min(top, left) < 0 or bottom >= pixels.shape[0] or right >= pixels.shape[1]:
-            continue
-        free[index] = True
-        for row in range(top, bottom + 1):
-            for col in range(left, right + 1, right - left if top < row < bottom else 1):
-                free[index] &= not differ(pixels[row, col], pixels[top, left], tolerance)
-    return free

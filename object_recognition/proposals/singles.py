@@ -158,7 +158,7 @@ def _is_whole(seen: Sightings, rows: np.ndarray) -> np.ndarray:
     (3) No appearance is steady, as in a resized frame, and its size is within a pixel of a usual
     one, and it is not both rare and at rest.
 
-    (4) It is a box that has shrunk, and rests in the open with nothing beside it.
+    (4) It is a box that has shrunk, and rests in the open.
 
     (5) It is a sprite, whose size may change with every step, in a common size in which it has not
     gained many pixels.
@@ -187,7 +187,7 @@ def _is_whole(seen: Sightings, rows: np.ndarray) -> np.ndarray:
     fills = seen.instances["fill"][rows]
     if np.median(fills) > BOX_FILL:
         rests = seen.instances["still"][rows] >= MIN_REST_STEPS
-        return whole | (in_open & rests & seen.stands_free[rows])
+        return whole | (in_open & rests)
     areas = seen.sizes[rows].prod(axis=1) * fills
     return whole | ((counts[sizes] >= 0.03 * len(rows)) & (areas < 1.5 * np.median(areas)))
 

@@ -1,6 +1,7 @@
 """Surveying rollouts for objects: from frames to instances, classes and single objects."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,15 +38,20 @@ def survey(
     settings: Settings = DEFAULTS,
     segmenter: Segmenter | None = None,
     classifier: Classifier | None = None,
+    seen: Sightings | None = None,
+    kept: Collection[int] | None = None,
 ) -> Survey:
     """Survey the given steps, which rise and come in consecutive runs.
 
-    Given the segmenter and the classifier of an earlier survey, it keeps that survey's labels.
+    Given the segmenter and the classifier of an earlier survey, it keeps that survey's labels: all
+    of them, or the `kept` ones and those that are still borne out. What was `seen` in the steps
+    may be given too, and their frames are then not read.
     """
     if not segmenter:
         every = math.ceil(len(steps) / BACKGROUND_FRAMES)
         sample = list(rollouts.frames_at(steps[::every]))
         segmenter = Segmenter.fitted(sample, settings)
-    seen = Sightings.of(rollouts, steps, segmenter)
-    classifier, labels = (classifier or Classifier.blank(seen.frame_size)).extended(seen, segmenter)
+    seen = seen or Sightings.of(rollouts, steps, segmenter)
+    classifier = classifier or Classifier.blank(seen.frame_size)
+    classifier, labels = classifier.extended(seen, segmenter, kept)
     return Survey(steps, segmenter, classifier, seen, labels, propose_singles(seen, labels))

@@ -91,3 +91,20 @@ def owner_alike(known: Map, region: np.void, tolerance: int) -> int:
                     return GROUND
                 owner = max(owner, owned[row, col])
     return owner
+
+
+@compiled
+def without_objects(known: Map, instances: np.ndarray) -> np.ndarray:
+    """A copy of the map's colours, in which each of (n,) instances that has a class is painted
+    over with what lies to its left."""
+    colours, (height, width) = known.colours.copy(), known.colours.shape
+    for one in instances:
+        if one["label"] < 0:
+            continue
+        top = round(one["row"] - (one["height"] - 1) / 2)
+        left = round(one["col"] - (one["width"] - 1) / 2)
+        for row in range(max(top, 0), min(top + one["height"], height)):
+            for col in range(max(left, 1), min(left + one["width"], width)):
+                if known.owners[row, col] != GROUND:
+                    colours[row, col] = colours[row, col - 1]
+    return colours

@@ -29,6 +29,12 @@ def packed(frame: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(plain(frame), code).view("<u4")[:, :, 0]
 
 
+def unpacked(pixels: np.ndarray) -> np.ndarray:
+    """The uint8 (H, W, 3) picture of packed (H, W) pixels."""
+    planes = np.ascontiguousarray(pixels, "<u4")[:, :, None].view(np.uint8)
+    return cv2.cvtColor(planes, cv2.COLOR_RGBA2RGB)
+
+
 def check_size(pixels: np.ndarray, background: np.ndarray) -> None:
     """Refuse a packed frame of another size than the game's. Compiled code checks no index."""
     if pixels.shape != background.shape:

@@ -5,9 +5,9 @@ import numpy as np
 from object_recognition.sprites.association import associate, place_merged
 from object_recognition.sprites.blobs import describe, group
 from object_recognition.sprites.camera import camera_move
-from object_recognition.sprites.following import MAX_COUNT, follow, register
+from object_recognition.sprites.following import MAX_COUNT, follow, has_stood, register
 from object_recognition.sprites.limits import Limits
-from object_recognition.sprites.map import NOBODY, Map, paint
+from object_recognition.sprites.map import NOBODY, Map, paint, without_objects
 from object_recognition.sprites.memory import COLOURS, MEMORY, MOVER, add_colour
 from object_recognition.sprites.parts import Parts, find_parts
 from object_recognition.sprites.pieces import join_pieces
@@ -39,6 +39,10 @@ class InstanceTracker:
     def see(self, frame: np.ndarray) -> np.ndarray:
         """Find the `INSTANCE` (n,) of a uint8 (H, W, C) frame, with those that were just missed."""
         raise NotImplementedError
+
+    def bare_map(self) -> np.ndarray | None:
+        """The packed (H, W) map without the `instances` that have a class, if a map is kept."""
+        return None
 
 
 class SpriteTracker(InstanceTracker):
@@ -73,6 +77,9 @@ class SpriteTracker(InstanceTracker):
         )
         self.dropped += dropped
         return self.instances
+
+    def bare_map(self) -> np.ndarray:
+        return without_objects(self.map, self.instances)
 
 
 @compiled
@@ -187,10 +194,11 @@ def _update(
             now["still"] = 0 if has_changed[slot] else SETTLED
             memory["height"], memory["width"] = now["height"], now["width"]
         elif memory["in_map"] and not has_changed[slot] and _is_whole(now, one, tracks, memories):
-            one["row"], one["col"] = one["row"] - camera[0], one["col"] - camera[1]
+            rows, cols = (0, 0) if has_stood(now, one) else camera  # a display does not scroll
+            one["row"], one["col"] = one["row"] - rows, one["col"] - cols
             one["age"], one["unseen"] = min(one["age"] + 1, MAX_COUNT), 0
             one["still"] = min(one["still"] + 1, MAX_COUNT)
-            one["row_velocity"], one["col_velocity"] = -camera[0], -camera[1]
+            one["row_velocity"], one["col_velocity"] = -rows, -cols
             one["row_offset"] = one["col_offset"] = 0
             continue
         else:

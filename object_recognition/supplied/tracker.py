@@ -51,9 +51,14 @@ class _Listing(NamedTuple):
 
 class SuppliedTracker(Tracker):
     def __init__(
-        self, objects: "Objects", supply: Supply, wanted: Sequence[str] | None, scenes: bool
+        self,
+        objects: "Objects",
+        supply: Supply,
+        wanted: Sequence[str] | None,
+        scenes: bool,
+        maps: bool,
     ) -> None:
-        super().__init__(objects, wanted, scenes)
+        super().__init__(objects, wanted, scenes, maps)
         self._supply, self._dropped = supply, 0
         self.refresh()
         self.reset()

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from object_recognition.attributes import Describer
+from object_recognition.rooms import Rooms
 from object_recognition.tracker import Tracker
 from optionchain.agents.commands import for_agents, one_by_one
 from optionchain.commands.command import command
@@ -30,6 +32,7 @@ class DumpResult(ByAgent):
     dump: str
     csv: str
     video: str
+    maps: str
     steps: int
     steps_present: dict[str, int]
     """For each object, the number of steps in which it was seen."""
@@ -42,7 +45,8 @@ class DumpResult(ByAgent):
 def dump_focus(flags: DumpFocusFlags) -> DumpResult:
     """Write the focus models' positions into the rollout folder: by default, the run's own.
 
-    The tidy table `csv` and the GIF `video` go beside the dump, unless they are given.
+    The tidy table `csv` and the GIF `video` go beside the dump, unless they are given. The
+    maps of the rooms always do.
     """
     request, name = RunRequest.of(vars(flags)), Path(flags.focus_dumps_name)
     taken = name.stem.lower() in _TAKEN_STEMS or name.suffix.lower() in _TAKEN_SUFFIXES
@@ -62,30 +66,39 @@ def dump_focus(flags: DumpFocusFlags) -> DumpResult:
         raise UsageError(f"{rollouts.folder} holds no steps.")
     dump = rollouts.folder / name
     csv = Path(flags.csv or dump.with_suffix(".csv"))
-    tracker = found.tracker()
+    tracker, rooms = found.tracker(scenes=bool(found.catalogue), maps=True), Rooms()
     clip = Clip(Path(flags.video or dump.with_suffix(".gif")), found)
-    present = _write(rollouts, tracker, folder.spaces.num_actions, dump, csv, clip)
+    present = _write(rollouts, tracker, folder.spaces.num_actions, dump, csv, clip, rooms)
     clip.save()
+    rooms.save(maps := dump.with_name(f"{dump.stem}_maps.npz"))
     counts = dict(zip(tracker.names, present.tolist(), strict=True))
     dropped = found.catalogue.dropped() if found.catalogue else []
     if tracker.dropped:
         dropped.append(
             f"{tracker.dropped:,} sightings found no free number in their class or frame."
         )
-    return DumpResult(str(dump), str(csv), str(clip.path), len(rollouts), counts, dropped)
+    return DumpResult(
+        str(dump), str(csv), str(clip.path), str(maps), len(rollouts), counts, dropped
+    )
 
 
 def _write(
-    rollouts: Rollouts, tracker: Tracker, num_actions: int, dump: Path, csv: Path, clip: Clip
+    rollouts: Rollouts,
+    tracker: Tracker,
+    num_actions: int,
+    dump: Path,
+    csv: Path,
+    clip: Clip,
+    rooms: Rooms,
 ) -> np.ndarray:
     """Track the objects frame by frame, and return in how many frames each was present."""
     held = np.zeros((len(tracker.names), 3))  # each object's last row and column, and its presence
     counts = np.zeros(len(tracker.names), int)
     units, classes = tracker.objects.units, tracker.objects.class_names
-    supplied = tracker.supplied_in(rollouts, 0)
+    supplied, describe = tracker.supplied_in(rollouts, 0), Describer(tracker)
     with (
         writing_dump(dump, tracker.names, num_actions, rollouts.env_id, units) as lines,
-        writing_table(csv, {n: classes[n] for n in tracker.names}, rollouts, units) as add_rows,
+        writing_table(csv, {n: classes[n] for n in tracker.names}, rollouts, units) as table,
         progress("Frames", len(rollouts)) as advance,
     ):
         for t, frame in enumerate(rollouts.frames()):
@@ -97,7 +110,10 @@ def _write(
             held[:, 2] = present
             counts += present
             lines.add(held, rollouts.actions[t], rollouts.rewards[t], start, rollouts.terminated[t])
-            add_rows(positions, confidences)
+            if tracker.scene:
+                rooms.see(tracker.scene, start)
+            whereabouts = rooms.number, *rooms.offset.tolist()
+            table.add(positions, confidences, describe(positions, start), whereabouts)
             clip.add(frame, positions)
             advance()
     return counts

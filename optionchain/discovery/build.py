@@ -108,7 +108,8 @@ def _follow(perception: Perception, edge: Edge, states: list[EdgeState]) -> None
     # Scenes slow every step, and where a planner is far ahead the race has no use for them.
     has_planner = any(kind_of(lower).lends_planner(lower) for lower in edge.lower_edges())
     scenes = (is_raced and not has_planner) or any(s.reads_scenes for s in states)
-    perception.follow(list(names), scenes or edge.reads_scenes)
+    maps = edge.reads_map or any(state.reads_map for state in states)
+    perception.follow(list(names), scenes or edge.reads_scenes, maps)
 
 
 @contextmanager

@@ -128,7 +128,7 @@ class NewAppearances:
         gone = [SCENERY, MAP, *(label for name in matched for label in old.classes[name].labels)]
         kept = former[~np.isin(former[:, -1], gone)]
         view = self.found.classifier.view
-        return Classifier(np.vstack([table, kept]), view, old.classifier.shapes)
+        return Classifier.of(np.vstack([table, kept]), view, old.classifier.shapes)
 
     def _repainted(self, grid: Grid, frame: np.ndarray) -> Grid:
         """A grid in its old places, with the colours of a game's first uint8 (H, W, C) frame."""

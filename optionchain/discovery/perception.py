@@ -10,7 +10,9 @@ from object_recognition.catalogue import Catalogue
 from object_recognition.detectors.instance_log import InstanceLog
 from object_recognition.focus.trainer import Detections, FocusTrainer
 from object_recognition.objects import Objects
+from object_recognition.proposals.gauges import find_gauges
 from object_recognition.proposals.grids import find_grid
+from object_recognition.proposals.sightings import Sightings
 from object_recognition.proposals.survey import survey
 from object_recognition.tracker import Sighting
 from optionchain.run.display import say
@@ -45,7 +47,7 @@ class Perception:
         self._run = run
         self.objects = objects
         self._trainer = trainer
-        self._followed: tuple[set[str], bool] | None = None
+        self._followed: tuple[set[str], bool, bool] | None = None
         self._reviewed = 0
         self.watched: set[str] = set()
         """Objects of undecided edges, which are followed whatever is trained."""
@@ -60,21 +62,23 @@ class Perception:
     @property
     def usual(self) -> list[str]:
         """The objects that a kind of edge may ask about. A user's own may ask about any."""
-        unasked = () if self._run.configuration.user_kinds else self.objects.classes
+        unasked = {*self.objects.classes, *self.objects.gauges}
+        if self._run.configuration.user_kinds:
+            unasked = set()
         return [name for name in self.objects.names if name not in unasked]
 
-    def follow(self, names: Sequence[str], scenes: bool = False) -> None:
+    def follow(self, names: Sequence[str], scenes: bool = False, maps: bool = False) -> None:
         """Track these objects from now on. If they are others, all steps are looked at again."""
         if scenes:
             self._catalogue()
-        if self._followed != (set(names), scenes):
-            self._followed, self._next = (set(names), scenes), None
+        if self._followed != (set(names), scenes, maps):
+            self._followed, self._next = (set(names), scenes, maps), None
             self._forget_tracks()
 
     def _forget_tracks(self) -> None:
         """Start over with a new tracker. `tracks` will then look at every step again."""
         assert self._followed
-        self._tracker = self.objects.tracker(list(self._followed[0]), self._followed[1])
+        self._tracker = self.objects.tracker(list(self._followed[0]), *self._followed[1:])
         self.names = self._tracker.names
         self._tracks = self._tracker.tracks_of([], self.rollouts(), 0)
         self._doubts: list[list[bool]] = []
@@ -85,7 +89,7 @@ class Perception:
 
     def follow_scenes(self) -> None:
         assert self._followed
-        self.follow(list(self._followed[0]), scenes=True)
+        self.follow(list(self._followed[0]), scenes=True, maps=self._followed[2])
 
     @property
     def scene(self) -> Scenes | None:
@@ -154,11 +158,17 @@ class Perception:
         steps = self._trainer.choose_steps(seen)
         settings, known = self.objects.settings, (catalogue.segmenter, catalogue.classifier)
         preferences = self._preferences()
-        found = survey(rollouts, start + steps, settings, *known)
-        taken = [*self._run.folder.names, *self.objects.measured_sizes]
         in_use, has_grid = self._in_use(), bool(self.objects.grids) or not self.objects.seeks_grid
+        is_final = self.is_fixed or self.objects.is_edited or catalogue.is_closed
+        kept = None if is_final else catalogue.labels_of(in_use)
+        found = survey(
+            rollouts, start + steps, settings, *known, self._sightings(start + steps), kept
+        )
+        taken = [*self._run.folder.names, *self.objects.measured_sizes]
         if not self.is_fixed and (new := catalogue.name_new(found, taken, in_use, has_grid)):
             say(f"New play showed something new: {', '.join(new)}.")
+        if not is_final:
+            catalogue.name_gauges(find_gauges(found, rollouts, catalogue.gauges.values()), taken)
         seen = Detections(singles, seen.positions[steps], seen.doubts[steps])
         if refitted := self._trainer.review(rollouts, found, seen):
             say(f"New play showed something new: refitted the focus on {', '.join(refitted)}.")
@@ -174,6 +184,15 @@ class Perception:
         if self._tracker.labels_instances and (changed or has_new_labels):
             self._tracks = self._tracker.relabel(self._tracks, self._log)
             self._return_to_game()
+
+    def _sightings(self, steps: np.ndarray) -> Sightings | None:
+        """What the tracker saw in those steps as they were played, if it followed scenes."""
+        if not self._tracks.scenes or len(self._log) < len(self._tracks):
+            return None
+        camera = self._tracks.scenes.camera[steps].astype(float)
+        return Sightings.of_tracked(
+            self._log.at(steps), camera, steps, self._catalogue().frame_size
+        )
 
     def _see_doubtful_steps(self, name: str) -> None:
         """Look again for an object where its model, before it changed, found nothing or two things.

@@ -23,7 +23,7 @@ FLAT_STACK = 3
 
 _COLUMNS = {
     "set": SET_COLUMNS,
-    "surroundings": ("red", "green", "blue"),
+    **dict.fromkeys(("surroundings", "map"), ("red", "green", "blue")),
     "xprox": ("col",),
     "feature": ("present",),
     "bin": ("present",),
@@ -68,7 +68,7 @@ class Teacher:
     def tracker(self) -> Tracker:
         """Make a tracker of every object that the edge and its student read."""
         return self._objects.tracker(
-            [*self.edge.objects, *self.state.objects], self.edge.reads_scenes
+            [*self.edge.objects, *self.state.objects], self.edge.reads_scenes, self.edge.reads_map
         )
 
     def probs(

@@ -29,8 +29,9 @@ from rollouts.tracks import Tracks
 
 FOCUS_DUMPS = "focus_dumps.txt"
 OBJECT_DUMPS = "object_dumps.txt"
-VERSION = 2
-"""The format version of a dump's JSON file. Version 1 has no `units`."""
+VERSION = 3
+"""The format version of a dump's JSON file, which also covers its table and its maps. Version 1 has
+no `units`. Before version 3 the table ends at the column `option`, and there are no maps."""
 MAX_LINE = 1_000_000
 """The longest line that a dump may have, in characters."""
 MAX_TITLES = 100

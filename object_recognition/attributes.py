@@ -1,0 +1,92 @@
+"""What each named object looks like in one frame, for the table of a dump."""
+
+import numpy as np
+
+from object_recognition.detectors.scene import MAX_GROWTH
+from object_recognition.objects import Objects
+from object_recognition.tracker import Tracker
+from rollouts.formats.table import ATTRIBUTES
+from rollouts.scenes import INSTANCE
+from rollouts.util.compiled import compiled
+
+_SIZE, _VELOCITY, _POSE, _COLOUR, _VALUE = map(
+    ATTRIBUTES.index, ("height", "row_velocity", "fill", "red", "value")
+)
+
+
+class Describer:
+    """Gives the `ATTRIBUTES` of a tracker's objects, frame after frame.
+
+    An object takes them from the instance at its place. Where there is none, as for a brick in a
+    wall, it has its usual size and colour, and no pose.
+    """
+
+    def __init__(self, tracker: Tracker) -> None:
+        objects, self._tracker = tracker.objects, tracker
+        classes = [objects.class_names[name] for name in tracker.names]
+        self._usual = _usual_attributes(objects, classes)
+        self._is_sprite = np.array(
+            [c not in {*objects.grids, *objects.gauges} for c in classes], bool
+        )
+        self._is_numbered = np.array([name in objects.classes for name in classes], bool)
+        self._gauges = {tracker.names.index(name): gauge for name, gauge in objects.gauges.items()}
+        self._last = np.full((len(classes), 3), np.nan)
+
+    def __call__(self, positions: np.ndarray, is_start: bool) -> np.ndarray:
+        """The (names, ATTRIBUTES) values, given the (names, 2) positions that the tracker has just
+        found. What is not known is NaN."""
+        tracker, attributes = self._tracker, self._usual.copy()
+        instances = tracker.instances if tracker.labels_instances else np.zeros(0, INSTANCE)
+        identities = _copy_instances(instances, positions, self._is_sprite, attributes)
+        now = np.column_stack([positions, np.where(self._is_numbered, identities, 0)])
+        goes_on = (now[:, 2] == self._last[:, 2]) & (not is_start)
+        attributes[goes_on, _VELOCITY : _VELOCITY + 2] = (now - self._last)[goes_on, :2]
+        self._last = now
+        for index, gauge in self._gauges.items():
+            attributes[index, _VALUE] = gauge.value_at(positions[index])
+        if tracker.objects.supply:  # whose poses and colours are made up
+            attributes[:, _POSE:] = np.nan
+        attributes[np.isnan(positions[:, 0])] = np.nan
+        return attributes
+
+
+def _usual_attributes(objects: Objects, classes: list[str]) -> np.ndarray:
+    """The (n, ATTRIBUTES) size and colour of n objects, given the name of each one's class."""
+    usual, sizes = np.full((len(classes), len(ATTRIBUTES)), np.nan), objects.sizes
+    coloured = {**(objects.catalogue.classes if objects.catalogue else {}), **objects.gauges}
+    for row, name in zip(usual, classes, strict=True):
+        row[_SIZE : _SIZE + 2] = sizes[name]
+        if name in coloured:
+            row[_COLOUR : _COLOUR + 3] = coloured[name].colour
+    for name, grid in objects.grids.items():
+        if grid.templates.size:
+            usual[np.equal(classes, name), _COLOUR : _COLOUR + 3] = grid.templates.mean(1).round()
+    return usual
+
+
+@compiled
+def _copy_instances(
+    instances: np.ndarray, positions: np.ndarray, wanted: np.ndarray, attributes: np.ndarray
+) -> np.ndarray:
+    """Give each `wanted` object the attributes of the nearest instance whose box holds it. Returns
+    the (names,) identities of those, or -1."""
+    identities = np.full(len(positions), -1)
+    for index, row in enumerate(attributes):
+        if not wanted[index] or np.isnan(positions[index, 0]):
+            continue
+        best, least = -1, np.inf
+        for other, one in enumerate(instances):
+            rows = abs(one["row"] + one["row_offset"] - positions[index, 0])
+            cols = abs(one["col"] + one["col_offset"] - positions[index, 1])
+            holds = 2 * rows <= one["height"] + 2 and 2 * cols <= one["width"] + 2
+            fits = one["height"] + one["width"] <= MAX_GROWTH * (row[_SIZE] + row[_SIZE + 1])
+            if holds and fits and not one["unseen"] and rows + cols < least:
+                best, least = other, rows + cols
+        if best >= 0:
+            one = instances[best]
+            identities[index] = one["identity"]
+            row[_SIZE], row[_SIZE + 1] = one["height"], one["width"]
+            row[_POSE], row[_POSE + 1] = one["fill"], one["row_lean"]
+            row[_POSE + 2], row[_POSE + 3] = one["col_lean"], one["slant"]
+            row[_COLOUR], row[_COLOUR + 1], row[_COLOUR + 2] = one["red"], one["green"], one["blue"]
+    return identities
