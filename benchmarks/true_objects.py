@@ -114,15 +114,17 @@ def true_play(chain: OptionChain, name: str, seed: int, steps: int) -> list[True
 
 
 def only_drawn(play: list[TrueStep]) -> list[TrueStep]:
-    """Drop each box that holds only ground, or that has moved without changing a pixel."""
+    """Drop each box that holds only ground, that has moved without changing a pixel, or that lies
+    exactly behind another."""
     kept = []
     for before, (frame, is_start, boxes) in zip([play[0], *play], play, strict=False):
         places = {box.slot: (box.top, box.left) for box in before.boxes}
-        drawn = []
+        drawn: list[Box] = []
         for box in boxes:
             has_moved = places.get(box.slot, (box.top, box.left)) != (box.top, box.left)
             is_unchanged = np.array_equal(box.pixels(frame), box.pixels(before.frame))
-            if box.edges(frame) and not (has_moved and is_unchanged):
+            is_hidden = any(box[1:] == other[1:] for other in drawn)
+            if box.edges(frame) and not (has_moved and is_unchanged) and not is_hidden:
                 drawn.append(box)
         kept.append(TrueStep(frame, is_start, drawn))
     return kept

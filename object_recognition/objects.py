@@ -327,6 +327,7 @@ class Objects:
             "region": model.region,
             "usual_region": model.usual_region,
             "box_size": model.box_size,
+            "blink": model.blink,
         }
 
 
@@ -342,6 +343,7 @@ def load_model(entry: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Mo
     model = new_model(entry["image_shape"], entry["net_params"], entry["region"], 0)
     if usual := entry.get("usual_region"):
         model.widen_usual_region(np.reshape(usual, (2, 2)))
+    model.blink = int(entry.get("blink", 0))
     if box_size := entry.get("box_size"):
         model.box_size = int(box_size[0]), int(box_size[1])
     model.appearances = KnownAppearances(np.reshape(arrays.get("appearances", ()), (-1, 7)))

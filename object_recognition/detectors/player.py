@@ -27,6 +27,8 @@ MEMORY = 100
 """The steps of a path from which the filter can be resumed."""
 SURE = 0.9
 """A lone detection of this confidence, near the predicted place, is taken without more ado."""
+MIN_TWIN = 3.0
+"""The log-odds, by the model and by appearance, from which a candidate is just like the player."""
 MAX_GROWTH = 1.25
 """A blob that is so many times as high or as wide as the player does not tell its centre."""
 
@@ -36,7 +38,8 @@ class PlayerFilter:
 
     A candidate's log-odds are the sum of three: the model's logit, the log-odds of the appearance
     of the blob there, and those of its distance from the place that the last move predicts. So the
-    player does not jump to a look-alike, and is still found where the model misses it.
+    player does not jump to a look-alike, and is still found where the model misses it. One that
+    keeps blinking goes on as predicted while it is not drawn.
     """
 
     def __init__(self, model: ModelFocusCNN, catalogue: Catalogue, size: tuple[int, int]) -> None:
@@ -52,7 +55,9 @@ class PlayerFilter:
     def reset(self) -> None:
         """Prepare for a game's first frame."""
         self._last, self._move = (math.nan, math.nan), (0.0, 0.0)
-        self._unseen = self._resting = 0
+        self._unseen = self._resting = self._blinking = 0
+        self._twins = np.zeros((0, 3))
+        """The other candidates of the last frame that were sure to look like the player."""
 
     def resume(self, path: np.ndarray, starts: np.ndarray) -> None:
         """Go on from the last of N steps, given their (N, 2) places and (N,) starts of games."""
@@ -73,12 +78,17 @@ class PlayerFilter:
         spread = SPREAD * max(self._size) * (1 + self._unseen + RESTING * self._resting)
         prediction = *self._last, *self._move, spread
         is_clear = confidence >= SURE and _motion_log_odds(row, col, prediction) >= NEAR / 2
+        twins, self._twins = self._twins, np.zeros((0, 3))
         if is_in_doubt or not is_clear:
             if blobs is None:
                 blobs = self._catalogue.segmenter(packed(frame)).blobs
             by_model = row, col
-            row, col, confidence = self._choose(scores, blobs, prediction)
+            row, col, confidence = self._choose(scores, blobs, prediction, twins)
             is_in_doubt |= not np.allclose((row, col), by_model, equal_nan=True)
+        self._blinking = self._blinking + 1 if math.isnan(row) else 0
+        if 0 < self._blinking <= self._model.blink and not self._unseen:
+            row, col = self._last[0] + self._move[0], self._last[1] + self._move[1]
+            confidence = 0.0 if math.isnan(row) else 0.5
         self._note(row, col)
         return row, col, confidence, is_in_doubt
 
@@ -94,24 +104,47 @@ class PlayerFilter:
         self._last, self._unseen = (row, col), 0
 
     def _choose(
-        self, scores: np.ndarray, blobs: np.ndarray, prediction: tuple[float, ...]
+        self,
+        scores: np.ndarray,
+        blobs: np.ndarray,
+        prediction: tuple[float, ...],
+        twins: np.ndarray,
     ) -> tuple[float, float, float]:
         """The best candidate's row and column, or NaN if it is unlikely; and its probability."""
         detections, view = self._model.detections(scores), self._catalogue.classifier.view
         found = _candidates(detections, blobs, self._size, view, *self._appearances)
         if not len(found):
             return math.nan, math.nan, 0.0
-        if (
-            len(found) > 1
-        ):  # as for the model alone, a good candidate in the usual region goes first
+        if len(found) > 1:  # as for the model alone, a good one in the usual region goes first
             is_usual = self._model.is_usual(found[:, :2])
             if (found[is_usual, 2] >= NEAR).any():
                 found = found[is_usual]
         totals = [odds + _motion_log_odds(row, col, prediction) for row, col, odds in found]
-        row, col, _ = found[np.argmax(totals)].tolist()
+        best = int(np.argmax(totals))
+        if len(found) > 1 and self._catalogue.segmenter.finds_sprites:
+            best = self._newer_image(found, best, twins)
+        row, col, _ = found[best].tolist()
         if max(totals) < 0:
             row = col = math.nan
         return row, col, float(expit(max(totals)))
+
+    def _newer_image(self, found: np.ndarray, best: int, twins: np.ndarray) -> int:
+        """Which of the (n, 3) candidates is the player in the newer of two pooled frames.
+
+        Those show a player that leaps both where it was and where it is. So if the `best` has
+        stayed, and a twin has come from nowhere within one move of it, that is the player.
+        """
+        others = np.flatnonzero((found[:, 2] >= MIN_TWIN) & (np.arange(len(found)) != best))
+        self._twins, size = found[others], np.array(self._size)
+        if len(others) != 1 or not (np.abs(found[best, :2] - self._last) <= size).all():
+            return best
+        place = found[others[0], :2]
+        is_new = not (np.abs(twins[:, :2] - place) <= size).all(axis=1).any()
+        reach = self._catalogue.segmenter.limits.max_move
+        if not is_new or np.abs(place - found[best, :2]).max() > reach:
+            return best
+        self._twins = self._twins[:0]
+        return int(others[0])
 
 
 @compiled

@@ -116,6 +116,8 @@ class ModelFocusCNN(nn.Module):
         """Where proposals have shown the object."""
         self.appearances = KnownAppearances()
         """What the object has looked like. It is empty before version 4 of `objects.json`."""
+        self.blink = 0
+        """For how many steps at a time the object is not drawn, if it keeps blinking."""
         self.box_size: tuple[int, int] | None = None
         """The object's height and width in a frame that is not pooled, if it is a sharp box."""
         self.preference = np.zeros(len(self.centres), np.float32)

@@ -97,6 +97,7 @@ class FocusTrainer:
             self._collect(name, rollouts, found, proposal, chosen)
             model = self.models[name]
             _widen(model, proposal.instances)
+            model.blink = proposal.blink
             model.box_size = _box_size(self._examples[name])
             model.appearances = model.appearances.extended(found, proposal.path(len(found.steps)))
             maker = PatchMaker(model, self._examples[name], self.rng)
@@ -123,7 +124,7 @@ class FocusTrainer:
             model = self.models[name]
             if model.appearances:
                 model.appearances = model.appearances.extended(found, seen.positions[:, index])
-            singles = [_without_scenery(one, model) for one in found.singles]
+            singles = [_without_scenery(one, model) for one in (*found.singles, *found.leaders)]
             singles = [one for one in singles if len(one)]
             agreements = [self.agrees(one, seen.positions[:, index], model) for one in singles]
             if not any(agrees.mean() > MIN_AGREEMENT for agrees in agreements):
@@ -205,12 +206,13 @@ def _without_scenery(proposal: ObjectProposal, model: ModelFocusCNN) -> ObjectPr
 
 
 def _example(frame: np.ndarray, instance: np.ndarray, segmenter: Segmenter) -> Example:
-    parts = segmenter(packed(frame))
-    boxes = np.stack([positions_of(parts.blobs), sizes_of(parts.blobs)], axis=1)
-    index = int(
-        np.abs(boxes - (positions_of(instance), sizes_of(instance))).sum(axis=(1, 2)).argmin()
-    )
-    top, left = (boxes[index, 0] - (boxes[index, 1] - 1) / 2).round().astype(int).tolist()
+    """Mark an instance in its frame. One frame alone may show it in a blob with what it touches, so
+    its box is the tracker's."""
+    parts, size = segmenter(packed(frame)), np.minimum(sizes_of(instance), frame.shape[:2])
+    corner = np.round(positions_of(instance) - (size - 1) / 2).clip(0, frame.shape[:2] - size)
+    top, left = corner.astype(int).tolist()
     colour = instance[["red", "green", "blue"]].tolist()[: frame.shape[2]]
-    is_other = (np.arange(len(boxes)) != index) & (parts.blobs["still"] == 0)
-    return Example(frame, Blob(top, left, parts.mask(index), colour), boxes[is_other])
+    boxes = np.stack([positions_of(parts.blobs), sizes_of(parts.blobs)], axis=1)
+    overlaps = (2 * np.abs(boxes[:, 0] - positions_of(instance)) < boxes[:, 1] + size).all(axis=1)
+    others = boxes[~overlaps & (parts.blobs["still"] == 0)]
+    return Example(frame, Blob(top, left, parts.mask(top, left, *size), colour), others)

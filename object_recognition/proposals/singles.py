@@ -19,6 +19,10 @@ STEADY_APPEARANCE = 2 / 3
 """The share of its places in which a class has one size and colour, unless it blurs or smears."""
 MAX_COOCCURRENCE = 0.2
 """A single object shows twice in at most so many frames for each in which it shows once."""
+MIN_BLINKS = 0.1
+"""An object blinks if it is out of sight after over this share of its sightings."""
+MAX_ALIKE, MIN_STAY = 4, 10
+"""A class has a leader if at most so many show at once, that each stay for so many steps."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,25 @@ class ObjectProposal:
             same &= found[name] == level
         return level if same.mean() >= 0.9 else None
 
+    @cached_property
+    def blink(self) -> int:
+        """For how many steps at a time the object is not drawn, if it keeps blinking; else 0."""
+        is_next = (np.diff(self.instances["identity"]) == 0) & (np.diff(self.instances["age"]) == 1)
+        gaps = np.diff(self.steps)[is_next] - 1
+        if np.count_nonzero(gaps) <= MIN_BLINKS * len(gaps):
+            return 0
+        return int(np.quantile(gaps[gaps > 0], 0.9, method="lower"))
+
+    def steady_path(self, steps: int) -> np.ndarray:
+        """`path`, with each blink bridged by a straight line."""
+        path = self.path(steps)
+        before = np.searchsorted(self.steps, np.arange(steps), side="right") - 1
+        gaps = np.append(np.diff(self.steps) - 1, steps)[before]
+        blinks = np.flatnonzero(np.isnan(path[:, 0]) & (gaps <= self.blink))
+        for axis in range(2):
+            path[blinks, axis] = np.interp(blinks, self.steps, path[self.steps, axis])
+        return path
+
     def path(self, steps: int) -> np.ndarray:
         """The (steps, 2) centres of the object, NaN where it was not proposed."""
         path = np.full((steps, 2), np.nan)
@@ -104,6 +127,25 @@ def propose_singles(seen: Sightings, labels: np.ndarray) -> list[ObjectProposal]
             found = [_with_rests(seen, whole, found[0])]
         proposals += [_without_copies(seen, proposal) for proposal in found]
     return sorted(proposals, key=lambda proposal: -len(proposal))
+
+
+def propose_leaders(seen: Sightings, labels: np.ndarray) -> list[ObjectProposal]:
+    """Propose, for each class of a few movers, the one that stays longest at each step.
+
+    That is how a player shows which looks like others, since they come and go. Such a proposal has
+    no labels: the class is not its own.
+    """
+    proposals, stays = [], np.bincount(seen.instances["identity"])[seen.instances["identity"]]
+    for label in np.unique(labels[labels >= 0]).tolist():
+        rows = np.flatnonzero((labels == label) & (stays >= MIN_STAY))
+        rows = rows[np.argsort(-stays[rows], kind="stable")]
+        _, firsts, counts = np.unique(seen.steps[rows], return_index=True, return_counts=True)
+        rows = np.sort(rows[firsts])
+        rows = rows[~seen.instances["touches"][rows]]
+        if len(rows) and counts.mean() <= MAX_ALIKE and seen.travels[rows].any():
+            proposal = _alone(seen, rows[_is_whole(seen, rows)], label, None)
+            proposals += [replace(proposal, labels=())] if proposal else []
+    return proposals
 
 
 def propose_one(

@@ -3,13 +3,15 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from object_recognition.proposals.classes import Classifier
 from object_recognition.proposals.sightings import Sightings
-from object_recognition.proposals.singles import ObjectProposal, propose_singles
+from object_recognition.proposals.singles import ObjectProposal, propose_leaders, propose_singles
 from object_recognition.sprites.segmentation import Segmenter
+from rollouts.scenes import SCENERY
 from rollouts.settings import DEFAULTS, Settings
 from rollouts.storage.steps import Rollouts
 
@@ -30,6 +32,14 @@ class Survey:
     """The (S,) label of each sighting."""
     singles: list[ObjectProposal]
     """The candidates for single objects, the most seen first."""
+
+    @cached_property
+    def leaders(self) -> list[ObjectProposal]:
+        """The candidates for a player in the other classes."""
+        singly = [label for proposal in self.singles for label in proposal.labels]
+        return propose_leaders(
+            self.seen, np.where(np.isin(self.labels, singly), SCENERY, self.labels)
+        )
 
 
 def survey(

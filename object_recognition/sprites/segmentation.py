@@ -57,13 +57,15 @@ class Segmentation(NamedTuple):
     dropped: int
     """How many of the smallest blobs there was no room for."""
 
-    def mask(self, index: int) -> np.ndarray:
-        """The bool (height, width) mask of a blob's pixels within its box."""
-        runs = self.runs[self.runs["region"] == index]
-        blob, top, left = self.blobs[index], runs["row"].min(), runs["start"].min()
-        mask = np.zeros((blob["height"], blob["width"]), bool)
-        for row, start, stop in runs[["row", "start", "stop"]].tolist():
-            mask[row - top, start - left : stop - left] = True
+    def mask(self, top: int, left: int, height: int, width: int) -> np.ndarray:
+        """The bool (height, width) mask of the blobs' pixels within a box. Those that are part of
+        the background count only if there are no others."""
+        runs = self.runs[(self.runs["row"] >= top) & (self.runs["row"] < top + height)]
+        runs = runs[(runs["region"] >= 0) & (runs["stop"] > left) & (runs["start"] < left + width)]
+        is_new = self.blobs["still"][runs["region"]] == 0
+        mask = np.zeros((height, width), bool)
+        for row, start, stop in runs[is_new | ~is_new.any()][["row", "start", "stop"]].tolist():
+            mask[row - top, max(start - left, 0) : stop - left] = True
         return mask
 
 

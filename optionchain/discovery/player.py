@@ -14,6 +14,10 @@ MAX_WITH_SCENERY = 0.6
 """The greatest cosine between the player's moves and those of the scenery."""
 MAX_SHARED_FRAMES = 0.1
 """The greatest share of frames in which two appearances of the player may both show."""
+MIN_SCROLLING = 0.15
+"""The least share of the steps in which a view that follows the player must move."""
+MAX_SPREAD = 0.08
+"""The greatest standard deviation of that player's place, as a share of the frame."""
 
 
 def find_player(
@@ -25,12 +29,12 @@ def find_player(
     fixed = propose_fixed(found.seen, found.labels)
     candidates = [
         proposal
-        for proposal in (*found.singles, *fixed)
+        for proposal in (*found.singles, *fixed, *found.leaders)
         if len(proposal) >= MIN_PLAYER_PRESENCE * steps
         and _with_scenery(proposal, camera, starts) < MAX_WITH_SCENERY
     ]
     tests = [
-        response_evidence(actions, one.path(steps), one.poses(steps), starts, settings)
+        response_evidence(actions, one.steady_path(steps), one.poses(steps), starts, settings)
         for one in candidates
     ]
     information = np.array(
@@ -54,7 +58,26 @@ def find_player(
             ):
                 player = player.joined(other)
         return player, tests
-    return None, tests
+    return _followed_by_view(candidates, found), tests
+
+
+def _followed_by_view(candidates: list[ObjectProposal], found: Survey) -> ObjectProposal | None:
+    """The candidate that keeps its place along the way that the view scrolls, if there is one.
+
+    That tells a player which obeys too slowly for the test, as a car on rails does.
+    """
+    camera, size = found.seen.camera, found.seen.frame_size
+    scrolls, axis = camera.any(axis=1), int(np.abs(camera).sum(axis=0).argmax())
+    if scrolls.mean() < MIN_SCROLLING:
+        return None
+    followed = []
+    for one in candidates:
+        places = one.path(len(camera))[scrolls, axis] / size[axis]
+        places = places[~np.isnan(places)]
+        is_there = len(places) >= scrolls.sum() / 4 and min(one.size) > 1 and one.labels
+        if is_there and places.std() < MAX_SPREAD and abs(places.mean() - 0.5) < 0.25:
+            followed.append(one)
+    return max(followed, key=len, default=None)
 
 
 def _with_scenery(proposal: ObjectProposal, camera: np.ndarray, starts: np.ndarray) -> float:
