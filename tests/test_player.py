@@ -94,6 +94,22 @@ class Striding(World):
         return [(top, left + 3, 6, 2, GREEN), (top, left + 2, 2, 4, GREEN), legs]
 
 
+class Blinking(World):
+    """It is drawn in two steps of three."""
+
+    def sprite(self, top, left, pose=0):
+        return [] if top > 10 and self.time % 3 == 2 else super().sprite(top, left)
+
+
+class Followed(World):
+    """Two look-alikes keep crossing the screen."""
+
+    def sprite(self, top, left, pose=0):
+        others = [(80, 3 * self.time % 150), (100, 112 - 2 * self.time % 130)] * (top > 10)
+        places = [(top, left), *(place for place in others if 0 <= place[1] <= 112)]
+        return [part for place in places for part in World.sprite(self, *place)]
+
+
 class Deaf(World):
     def move(self, way):
         super().move(int(self.np_random.integers(-1, 2)))
@@ -105,13 +121,24 @@ def player_in(env, folder, steps=1200):
     return find_player(found, rollouts.actions, rollouts.starts, DEFAULTS)[0]
 
 
-@pytest.mark.parametrize("world", [World, Hopping, Turning, Scrolling, Striding])
+@pytest.mark.parametrize("world", [World, Hopping, Turning, Scrolling, Striding, Blinking])
 def test_the_player_is_found_and_its_icons_are_left_out(tmp_path, world):
     player = player_in(env := world(), tmp_path)
     errors = np.abs(player.path(1200) - env.truth[:1200])[player.steps]
     assert len(player) > 600
     assert (errors.max(axis=1) <= 2).mean() > 0.97
     assert player.region[0] > 6
+
+
+def test_a_player_that_looks_like_others_is_the_one_that_stays(tmp_path):
+    player = player_in(env := Followed(), tmp_path)
+    assert len(player) > 600
+    assert (np.abs(player.path(1200) - env.truth[:1200])[player.steps] <= 2).mean() > 0.97
+
+
+@pytest.mark.parametrize(("world", "steps"), [(World, 0), (Blinking, 1)])
+def test_the_length_of_a_blink_is_measured(tmp_path, world, steps):
+    assert player_in(world(), tmp_path, 600).blink == steps
 
 
 @pytest.mark.parametrize("world", [Unseen, Gunsight, Deaf])

@@ -95,6 +95,18 @@ def test_a_still_twin_does_not_keep_the_players_place(follow, is_outside, most_s
     assert seen[-1] == FAR
 
 
+def test_a_player_that_blinks_goes_on_as_predicted_for_the_length_of_a_blink(follow):
+    follow.model.blink = 2
+    follow((NEARBY, YELLOW, 5))
+    assert [follow() for _ in range(3)] == [(21.5, 37.5), (21.5, 45.5), None]
+
+
+def test_of_two_pooled_images_the_one_that_has_come_from_nowhere_is_the_newer(follow):
+    below = (37.5, 21.5)
+    assert follow((HERE, YELLOW, 5), (below, YELLOW, 5)) == below
+    assert follow((HERE, YELLOW, 5), (FAR, YELLOW, 5)) == HERE
+
+
 def test_a_resumed_filter_knows_the_last_place_in_this_game_alone(follow):
     path, twins = np.array([FAR, FAR, (np.nan, np.nan)]), ((HERE, YELLOW, 3), (FAR, YELLOW, 2))
     follow.filter.resume(path, np.array([True, False, False]))

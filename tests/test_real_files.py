@@ -120,7 +120,7 @@ def test_weights_of_the_wrong_shape(tmp_path):
         ("run.json", {"format_version": 6}, "format_version 6"),
         ("edges/Ball-to-Reward/edge.json", {"format_version": 6}, "format_version 6"),
         ("edges/Ball-to-Reward/edge.json", {"weights": None}, "damaged"),
-        ("focus/objects.json", {"format_version": 5}, "format_version 5"),
+        ("focus/objects.json", {"format_version": 6}, "format_version 6"),
         ("focus/objects.json", {"objects": 3}, "damaged"),
         ("rollouts/rollouts.json", {"chunks": [7]}, "lists 7 steps"),
         ("rollouts/rollouts.json", {"chunks": "many"}, "damaged"),

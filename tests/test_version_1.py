@@ -40,7 +40,7 @@ def test_each_edge_takes_the_actions_that_it_took(was):
 def test_the_stored_runs_hold_every_model_form():
     chains = [OptionChain.load(run) for run in DATA.glob("*-v1")]
     forms = {chain.multi_option(edge).model.form for chain in chains for edge in chain.edges}
-    assert forms == set(models)
+    assert forms == set(models) - {"hop-planner"}  # which came with version 5
     assert {edge for chain in chains for edge in chain.edges} == {was["edge"] for was in PLAYS}
 
 

@@ -3,16 +3,20 @@
 import numpy as np
 import pytest
 
-from benchmarks.true_objects import Box
-from benchmarks.vision import Comparison, move_error, movers_found, one_object_of_one_class
+from benchmarks.true_objects import Box, TrueStep, only_drawn
+from benchmarks.vision import compare, move_error, movers_found, one_object_of_one_class
 from rollouts.scenes import make_instances
 
 
-def step(boxes, found, standing=()):
-    """`found` has the row, column and label of each instance."""
-    rows, cols, labels = np.transpose(found)
-    instances = make_instances(len(found), row=rows, col=cols, label=labels)
-    return Comparison(np.zeros(2), None, instances, [*boxes, *standing], boxes)
+def compared(*steps):
+    """Each step has its true boxes, and the row, column and label of each instance."""
+    play, seen = [], []
+    for boxes, found in steps:
+        rows, cols, labels = np.transpose(found)
+        fields = {"row": rows, "col": cols, "label": labels, "identity": np.arange(len(found))}
+        play.append(TrueStep(None, False, boxes))
+        seen.append((np.zeros(2), make_instances(len(found), **fields)))
+    return list(compare("Sea", play, seen))
 
 
 def test_only_a_box_in_which_the_colour_changes_along_a_row_is_drawn():
@@ -25,20 +29,35 @@ def test_only_a_box_in_which_the_colour_changes_along_a_row_is_drawn():
     ]
 
 
-def test_a_second_piece_is_a_false_alarm_and_a_thing_that_animates_in_its_place_is_none():
-    movers = [Box(0, "Fish", 10, 10, 8, 8), Box(1, "Fish", 60, 10, 8, 8)]
-    found = [(12, 12, 0), (16, 16, 1), (54, 54, 2)]
-    scores = movers_found([step(movers, found, standing=[Box(2, "Flag", 50, 50, 8, 8)])])
+def test_a_box_that_is_empty_or_hidden_or_moves_unseen_is_dropped():
+    frame = np.zeros((20, 40, 3), np.uint8)
+    frame[2:5, 3:6] = frame[12:15, 3:6] = 200
+
+    def boxes(left):
+        places = (3, 2), (3, 2), (20, 2), (left, 12)
+        return [Box(slot, "Fish", *place, 3, 3) for slot, place in enumerate(places)]
+
+    play = only_drawn([TrueStep(frame, False, boxes(left)) for left in (3, 4)])
+    assert [[box.slot for box in step.boxes] for step in play] == [[0, 3], [0]]
+
+
+def test_a_second_piece_is_a_false_alarm_and_a_thing_that_stands_is_none():
+    def step(t):
+        fish = [Box(0, "Fish", 10 + t, 10, 8, 8), Box(1, "Fish", 60 + t, 10, 8, 8)]
+        found = [(12, 12 + t, 0), (16, 16 + t, 1), (54, 54, 2), (90, 90, 3)]
+        return [*fish, Box(2, "Flag", 50, 50, 8, 8)], found
+
+    scores = movers_found(compared(step(0), step(1), step(2)))
     assert scores == {"precision": 0.5, "recall": 0.5, "f_score": 0.5}
 
 
 def test_an_object_must_be_one_instance_of_its_categorys_commonest_class():
     fish = [Box(0, "Fish", 10, 10, 8, 8)]
     founds = [[(12, 12, 3)], [(12, 12, 3)], [(12, 12, 4)], [(12, 12, 3), (16, 16, 3)]]
-    assert one_object_of_one_class([step(fish, found) for found in founds]) == 0.5
+    assert one_object_of_one_class(compared(*((fish, found) for found in founds))) == {"Fish": 0.5}
 
 
 def test_a_steady_offset_is_no_error_of_a_move_and_a_wobble_is():
-    places = zip((10, 12, 14), (15, 17, 20), strict=True)
-    steps = [step([Box(0, "Fish", left, 10, 8, 8)], [(12, col, 0)]) for left, col in places]
-    assert move_error(steps) == pytest.approx(0.5)
+    places = zip((8, 10, 12, 14), (13, 15, 17, 20), strict=True)
+    steps = [([Box(0, "Fish", left, 10, 8, 8)], [(12, col, 0)]) for left, col in places]
+    assert move_error(compared(*steps)) == pytest.approx(0.5)

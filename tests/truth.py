@@ -55,8 +55,8 @@ class TrueDetector:
 def true_positions(env):
     """Within this, any run on that environment sees the truth, and refits no focus model."""
 
-    def tracker(objects, wanted=None, scenes=False):
-        found = Tracker(objects, wanted, scenes)
+    def tracker(objects, wanted=None, scenes=False, maps=False):
+        found = Tracker(objects, wanted, scenes, maps)
         found.singles = TrueDetector(found.singles.names, OBJECTS[env])
         return found
 

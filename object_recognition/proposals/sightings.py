@@ -15,6 +15,8 @@ MIN_TRAVEL = 0.03
 """The distance that a track must cover to travel, as a share of the frame's longer side."""
 MIN_REST_STEPS = 10
 """Steps that an instance must stay in a place to rest there."""
+MAX_RING_CONTRAST = 32
+"""Grey levels within which the pixels around a box are of one colour, whatever the noise."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,9 @@ class Sightings:
     """(S,) indices of the sightings' steps, among the steps examined."""
     camera: np.ndarray
     """(N, 2) moves of the camera into each step."""
-    frame_size: tuple[int, ...]
+    rollouts: Rollouts
+    examined: np.ndarray
+    """The (N,) steps of the rollouts that were examined."""
     dropped: int
     """How many blobs the frames had no room for."""
 
@@ -41,16 +45,15 @@ class Sightings:
                 tracker.reset()
             found.append(tracker.see(frame))
             camera.append(tracker.camera)
-        size = rollouts.spaces.frame_shape[:2]
-        return cls.of_tracked(found, np.array(camera, float), steps, size, tracker.dropped)
+        return cls.of_tracked(found, np.array(camera, float), rollouts, steps, tracker.dropped)
 
     @classmethod
     def of_tracked(
         cls,
         found: list[np.ndarray],
         camera: np.ndarray,
+        rollouts: Rollouts,
         steps: np.ndarray,
-        frame_size: tuple[int, ...],
         dropped: int = 0,
     ) -> "Sightings":
         """Gather the `INSTANCE` (n,) that a tracker has found in each of those N steps.
@@ -64,7 +67,27 @@ class Sightings:
         instances["identity"], instances["label"] = identities, SCENERY
         order = np.argsort(identities, kind="stable")
         order = order[instances["unseen"][order] == 0]
-        return cls(instances[order], places[order], camera, frame_size, dropped)
+        return cls(instances[order], places[order], camera, rollouts, steps, dropped)
+
+    @property
+    def frame_size(self) -> tuple[int, ...]:
+        return self.rollouts.spaces.frame_shape[:2]
+
+    def stand_free(self, rows: np.ndarray) -> np.ndarray:
+        """bool (n,): which of the resting sightings in n `rows` have one colour all around their
+        box. Each rest is judged by its first frame."""
+        rests = crowds_of(self.tracks[rows], *self.positions[rows].T, *self.sizes[rows].T)[0]
+        firsts = rows[np.unique(rests, return_index=True)[1]]
+        is_free = np.zeros(len(firsts), bool)
+        for rest, row in enumerate(firsts):
+            (frame,) = self.rollouts.frames_at(self.examined[self.steps[[row]]])
+            height, width = self.sizes[row].astype(int) + 2
+            top, left = np.round(self.positions[row] - (self.sizes[row] + 1) / 2).astype(int)
+            box = frame[max(top, 0) : top + height, max(left, 0) : left + width]
+            ring = np.concatenate([box[0], box[-1], box[:, 0], box[:, -1]])
+            is_inside = box.shape[:2] == (height, width)
+            is_free[rest] = is_inside and np.ptp(ring, axis=0).max() <= MAX_RING_CONTRAST
+        return is_free[rests]
 
     @cached_property
     def positions(self) -> np.ndarray:

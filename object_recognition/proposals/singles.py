@@ -200,7 +200,7 @@ def _is_whole(seen: Sightings, rows: np.ndarray) -> np.ndarray:
     (3) No appearance is steady, as in a resized frame, and its size is within a pixel of a usual
     one, and it is not both rare and at rest.
 
-    (4) It is a box that has shrunk, and rests in the open.
+    (4) It is a box that has shrunk, and rests in the open, with nothing beside it.
 
     (5) It is a sprite, whose size may change with every step, in a common size in which it has not
     gained many pixels.
@@ -228,8 +228,9 @@ def _is_whole(seen: Sightings, rows: np.ndarray) -> np.ndarray:
             whole |= is_likely & (np.abs(seen.sizes[rows] - usual) <= 1).all(axis=1)
     fills = seen.instances["fill"][rows]
     if np.median(fills) > BOX_FILL:
-        rests = seen.instances["still"][rows] >= MIN_REST_STEPS
-        return whole | (in_open & rests)
+        has_shrunk = ~whole & in_open & (seen.instances["still"][rows] >= MIN_REST_STEPS)
+        whole[has_shrunk] = seen.stand_free(rows[has_shrunk])
+        return whole
     areas = seen.sizes[rows].prod(axis=1) * fills
     return whole | ((counts[sizes] >= 0.03 * len(rows)) & (areas < 1.5 * np.median(areas)))
 

@@ -190,9 +190,7 @@ class Perception:
         if not self._tracks.scenes or len(self._log) < len(self._tracks):
             return None
         camera = self._tracks.scenes.camera[steps].astype(float)
-        return Sightings.of_tracked(
-            self._log.at(steps), camera, steps, self._catalogue().frame_size
-        )
+        return Sightings.of_tracked(self._log.at(steps), camera, self.rollouts(), steps)
 
     def _see_doubtful_steps(self, name: str) -> None:
         """Look again for an object where its model, before it changed, found nothing or two things.
