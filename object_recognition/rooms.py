@@ -1,95 +1,120 @@
-"""Rooms: the views of the map, put together in the world's coordinates."""
+"""Rooms: the views of the map, put together in the world's coordinates.
 
+A room ends at a cut, where much of the view changes within a few steps. Slow change, such as that
+of a wall which loses its bricks, is no cut. Once the view is steady again, it is compared with the
+rooms that are known.
+"""
+
+from collections import deque
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 
+from object_recognition.sprites.tracker import SETTLING
+from rollouts.formats.table import Whereabouts
 from rollouts.maps import MapView
-from rollouts.scenes import SETTLED, Scenes
 from rollouts.storage.files import replacing
+from rollouts.util.compiled import compiled, plain
 
-MIN_LIKENESS = 0.6
-"""The share of their outlines that two views of one room have in common."""
-MAX_FRAMES = 16
-"""A room is at most so many frames high or wide. An endless road is cut into rooms of that size."""
+MAX_CHANGE = 0.04
+"""The greatest share of the playfield in which two views of one room differ."""
+COLOUR_SLACK = 24
+"""Grey levels within which two colours are the same."""
+STEADY_STEPS = SETTLING + 2
+"""A view is steady if it is like the one so many steps before. The map settles within that time."""
+MAX_WAIT = 60
+"""A view that is not steady after so many steps is taken to be of the same room still."""
+MAX_SCROLL = 8
+"""The most frames by which the view moves within a room. An endless road is cut into rooms."""
 MAX_ROOMS = 200
-"""Any further rooms share the last number."""
+"""Once there are so many rooms, a new one counts as the known room that is most like it."""
+
+
+class _Shot(NamedTuple):
+    """One step's view of the map."""
+
+    picture: np.ndarray
+    """uint8 (H, W, 3)."""
+    camera: np.ndarray
+    """int (2,): the rows and columns by which the view has moved in all."""
 
 
 class Room:
     """One room's map. Its world has (0, 0) where the frame's corner was as the room was entered."""
 
-    def __init__(self, view: np.ndarray, outline: np.ndarray) -> None:
-        self.picture = view.copy()
-        """uint8 (height, width, 3): each place as it was first seen; black if it never was."""
+    def __init__(self, entrance: _Shot) -> None:
+        self.picture = np.zeros_like(entrance.picture)
+        """uint8 (height, width, 3): the usual colour of each place; black if it was never seen."""
         self.corner = np.zeros(2, int)
         """The world's row and column of the picture's first pixel."""
-        self.entrance = outline
-        """The outline of the view from the world's (0, 0)."""
-        self.steps = 0
-        """For how many steps the room has been on the screen."""
-        self._outline, self._is_seen = outline.copy(), np.ones(outline.shape, bool)
+        self.entrance = entrance
+        """The first steady view. Its `camera` is its place in the world."""
+        self._votes = np.zeros(self.picture.shape[:2], np.int32)
 
-    def shows(self, outline: np.ndarray, offset: np.ndarray) -> bool:
-        """Whether a view with its corner at a (2,) place of the world can be of this room."""
-        if (np.abs(offset) > MAX_FRAMES // 2 * np.array(outline.shape)).any():
-            return False
-        window = self._window(offset, outline.shape)
-        return likeness(self._outline[window], outline & self._is_seen[window]) >= MIN_LIKENESS
-
-    def add(self, view: np.ndarray, outline: np.ndarray, offset: np.ndarray) -> None:
-        """Paint what a view shows for the first time. A new room takes all of it, since the map
-        needs some steps to settle."""
-        window = self._window(offset, outline.shape)
-        is_new = ~self._is_seen[window] | (self.steps < SETTLED)
-        if is_new.any():
-            np.copyto(self.picture[window], view, where=is_new[..., None])
-            np.copyto(self._outline[window], outline, where=is_new)
-            self._is_seen[window] = True
-        if self.steps < SETTLED and not offset.any():
-            self.entrance = outline
-        self.steps += 1
-
-    def _window(self, offset: np.ndarray, size: tuple[int, ...]) -> tuple[slice, slice]:
-        """The part of the picture under a view, which the picture first grows to hold."""
+    def paint(self, view: np.ndarray, offset: np.ndarray) -> None:
+        """Add a uint8 (H, W, 3) view, whose first pixel is at a (2,) place of the world."""
         start = offset - self.corner
-        margins = np.maximum(np.column_stack([-start, start + size - self._is_seen.shape]), 0)
+        margins = np.column_stack([-start, start + view.shape[:2] - self._votes.shape]).clip(min=0)
         if margins.any():
             self.picture = np.pad(self.picture, [*margins, (0, 0)])
-            self._outline = np.pad(self._outline, margins)
-            self._is_seen = np.pad(self._is_seen, margins)
+            self._votes = np.pad(self._votes, margins)
             self.corner -= margins[:, 0]
-        top, left = offset - self.corner
-        return slice(top, top + size[0]), slice(left, left + size[1])
+        _vote(self.picture, self._votes, view, *(offset - self.corner))
 
 
 class Rooms:
     """Tells in which room each step is, and where in it the frame lies.
 
-    Rooms are compared by their outlines, so that a flash or a new level's colours make no new one.
+    `playfield` is (2, 2): the least and the greatest row and column of the game. The display, which
+    lies beyond, says nothing of the room.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, playfield: np.ndarray) -> None:
         self.rooms: list[Room] = []
-        self.number = 0
-        """The present room's index among the `rooms`."""
-        self.offset = np.zeros(2, int)
-        """The world's row and column of the present frame's first pixel."""
-        self._last: tuple[MapView, np.ndarray, np.ndarray] | None = None
+        (top, left), (bottom, right) = np.ceil(playfield).astype(int).clip(min=0)
+        self._playfield = np.s_[top:bottom, left:right]
+        self._number = 0
+        self._camera = np.zeros(2, int)
+        self._origin = np.zeros(2, int)
+        """The `_camera` at which the view is at the (0, 0) of the present room."""
+        self._recent: deque[_Shot] = deque(maxlen=STEADY_STEPS + 1)
+        self._waiting: list[_Shot] = []
+        """The steps since a cut, whose room is not known yet."""
+        self._left: _Shot | None = None
+        """The last steady view before those steps; None at the start of a game."""
 
-    def see(self, scene: Scenes, is_start: bool) -> None:
-        """Take up the scene of one step, which holds its view of the map."""
-        assert scene.maps
-        if not self._last or self._last[0] is not scene.maps[0]:
-            view = scene.maps[0].picture()
-            self._last = scene.maps[0], view, outline_of(view)
-        _, view, outline = self._last
-        self.offset = self.offset + scene.camera[0].astype(int)
-        if is_start or not self.rooms or not self.rooms[self.number].shows(outline, self.offset):
-            self._enter(view, outline)
-        self.rooms[self.number].add(view, outline, self.offset)
+    def see(self, view: MapView, camera: np.ndarray, is_start: bool) -> list[Whereabouts]:
+        """Take up a step's view, and the (2,) move of the camera into it.
+
+        Returns the whereabouts of the steps that are now decided, in order. That is this step
+        alone, except after a cut or a start, when steps wait for the view to be steady.
+        """
+        decided = self.end_game() if is_start else []
+        self._camera = self._camera + camera.astype(int)
+        shot = _Shot(plain(view.picture()), self._camera)
+        self._recent.append(shot)
+        self._waiting.append(shot)
+        is_far = (np.abs(shot.camera - self._origin) > MAX_SCROLL * np.array(view.shape[:2])).any()
+        if self._left and is_far:
+            self._left = None
+        if len(self._recent) > STEADY_STEPS and self._change(self._recent[0], shot) <= MAX_CHANGE:
+            if not self._left or (self._was_cut and self._change(self._left, shot) > MAX_CHANGE):
+                self._enter()
+        elif len(self._waiting) < MAX_WAIT:
+            return decided
+        elif not self._left:
+            self._enter()
+        self._left = shot
+        return decided + self._release()
+
+    def end_game(self) -> list[Whereabouts]:
+        """Decide on the steps that still wait, and return their whereabouts."""
+        if self._waiting and not self._left:
+            self._enter()
+        self._recent.clear()
+        self._left = None
+        return self._release()
 
     def save(self, path: Path) -> None:
         """Write each room's picture, as `room0`, `room1`, ...; and their (rooms, 2) `corners`."""
@@ -98,26 +123,99 @@ class Rooms:
         with replacing(path) as scratch, scratch.open("wb") as file:
             np.savez_compressed(file, **arrays)
 
-    def _enter(self, view: np.ndarray, outline: np.ndarray) -> None:
-        """Go to the known room that begins with that view, or to a new one. A new room that has
-        lasted only a few steps was a wipe or a fade, and gives its number up."""
-        self.offset = np.zeros(2, int)
-        if self.rooms and self.rooms[-1].steps < SETTLED:
-            self.rooms.pop()
-        scores = [likeness(room.entrance, outline) for room in self.rooms]
-        if max(scores, default=0) >= MIN_LIKENESS:
-            self.number = int(np.argmax(scores))
-        else:
-            self.rooms[MAX_ROOMS - 1 :] = [Room(view, outline)]
-            self.number = len(self.rooms) - 1
+    @property
+    def _was_cut(self) -> bool:
+        return len(self._waiting) > 1
+
+    def _enter(self) -> None:
+        """Go to the known room that begins with the newest view, or else to a new one."""
+        self._origin = self._waiting[0].camera
+        shot = _Shot(self._waiting[-1].picture, self._camera - self._origin)
+        changes = [self._change(room.entrance, shot) for room in self.rooms]
+        if min(changes, default=1) > MAX_CHANGE and len(self.rooms) < MAX_ROOMS:
+            self.rooms.append(Room(shot))
+            changes.append(0)
+        self._number = int(np.argmin(changes))
+
+    def _release(self) -> list[Whereabouts]:
+        """Put the waiting steps in the present room, and paint the newest view into it."""
+        offsets = [shot.camera - self._origin for shot in self._waiting]
+        if offsets:
+            self.rooms[self._number].paint(self._waiting[-1].picture, offsets[-1])
+        self._waiting = []
+        return [Whereabouts(self._number, *offset.tolist()) for offset in offsets]
+
+    def _change(self, before: _Shot, after: _Shot) -> float:
+        """The share of the playfield in which two views differ. A pixel must differ both in the
+        world and on the screen, since a border does not scroll."""
+        # Every second row and column is enough.
+        a, b = (plain(shot.picture[self._playfield][::2, ::2]) for shot in (before, after))
+        differs = differences(a, b)
+        rows, cols = np.round((after.camera - before.camera) / 2).astype(int)
+        if rows or cols:
+            old, new = _overlap(differs.shape, rows, cols), _overlap(differs.shape, -rows, -cols)
+            if differs[new].size:
+                differs = differs[new] & differences(plain(a[old]), plain(b[new]))
+        return np.count_nonzero(differs) / max(differs.size, 1)
 
 
-def outline_of(view: np.ndarray) -> np.ndarray:
-    """bool (H, W): where a uint8 (H, W, 3) picture differs clearly from its next row or column."""
-    gradient = cv2.morphologyEx(view, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8))
-    return np.asarray(cv2.inRange(gradient, np.zeros(3), np.full(3, 24.0)) == 0)
+def _overlap(size: tuple[int, ...], rows: int, cols: int) -> tuple[slice, slice]:
+    """The part of a view that still shows after the camera has moved by those rows and columns."""
+    return (
+        slice(max(rows, 0), max(size[0] + min(rows, 0), 0)),
+        slice(max(cols, 0), max(size[1] + min(cols, 0), 0)),
+    )
 
 
-def likeness(a: np.ndarray, b: np.ndarray) -> float:
-    """The intersection over the union of two outlines. Two blank pictures are alike."""
-    return float((np.count_nonzero(a & b) + 1) / (np.count_nonzero(a | b) + 1))
+def differences(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """bool (H, W): where two uint8 (H, W, 3) pictures differ other than by a change of palette.
+
+    So a flash, or a new level's colours, make no difference.
+    """
+    return np.asarray(_is_unusual(a, b) | _is_unusual(b, a))
+
+
+@compiled
+def _is_unusual(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """bool (H, W): where `b` has neither the colour of `a`, nor its own usual colour under that."""
+    height, width = a.shape[:2]
+    shades = np.empty((height, width), np.intp)  # the colours of `a`, with 16 levels a channel
+    usual, votes = np.zeros((1, 16**3, 3), np.uint8), np.zeros((1, 16**3), np.int32)
+    for row in range(height):
+        for col in range(width):
+            shade = (a[row, col, 0] // 16 * 16 + a[row, col, 1] // 16) * 16 + a[row, col, 2] // 16
+            shades[row, col] = shade
+            if not votes[0, shade]:
+                for channel in range(3):
+                    usual[0, shade, channel] = b[row, col, channel]
+            votes[0, shade] += 1 if _is_same(usual, 0, shade, b, row, col) else -1
+    is_unusual = np.zeros((height, width), np.bool_)
+    for row in range(height):
+        for col in range(width):
+            if not _is_same(a, row, col, b, row, col):
+                is_unusual[row, col] = not _is_same(usual, 0, shades[row, col], b, row, col)
+    return is_unusual
+
+
+@compiled
+def _vote(picture: np.ndarray, votes: np.ndarray, view: np.ndarray, top: int, left: int) -> None:
+    """Let a view vote on the colours of the picture under it, by Boyer and Moore's majority vote.
+
+    A place's `votes` are the lead of its colour over all others.
+    """
+    for row in range(view.shape[0]):
+        for col in range(view.shape[1]):
+            r, c = top + row, left + col
+            if not votes[r, c]:
+                for channel in range(3):
+                    picture[r, c, channel] = view[row, col, channel]
+            votes[r, c] += 1 if _is_same(picture, r, c, view, row, col) else -1
+
+
+@compiled
+def _is_same(a: np.ndarray, a_row: int, a_col: int, b: np.ndarray, b_row: int, b_col: int) -> bool:
+    """Whether a pixel of one uint8 (H, W, 3) picture has the colour of a pixel of another."""
+    red = abs(np.intp(a[a_row, a_col, 0]) - np.intp(b[b_row, b_col, 0]))
+    green = abs(np.intp(a[a_row, a_col, 1]) - np.intp(b[b_row, b_col, 1]))
+    blue = abs(np.intp(a[a_row, a_col, 2]) - np.intp(b[b_row, b_col, 2]))
+    return max(red, green, blue) <= COLOUR_SLACK

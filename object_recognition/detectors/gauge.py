@@ -27,10 +27,14 @@ class Gauge:
     def is_bar(self) -> bool:
         return max(map(abs, self.pitch)) == 1
 
+    def value(self, frame: np.ndarray, tolerance: int) -> int:
+        """Read a uint8 (H, W, C) frame. Colours are the same within `tolerance` grey levels."""
+        return int(_count(plain(frame), self.origin, self.pitch, self.colour, tolerance))
+
     def position(self, frame: np.ndarray, tolerance: int) -> tuple[int, int]:
         """The last pixel that counts in a uint8 (H, W, C) frame, so that it moves with the value.
         At a value of 0 it is one pitch before the origin."""
-        steps = _count(plain(frame), self.origin, self.pitch, self.colour, tolerance) - 1
+        steps = self.value(frame, tolerance) - 1
         return self.origin[0] + steps * self.pitch[0], self.origin[1] + steps * self.pitch[1]
 
     def value_at(self, position: np.ndarray) -> float:

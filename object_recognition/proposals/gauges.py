@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,25 +16,60 @@ from rollouts.storage.steps import Rollouts
 MIN_LENGTHS = 5
 """The fewest lengths in which a bar must be seen."""
 MIN_AGREEMENT = 0.9
-"""The share of its steps in which a counter's icons must fill its places from one end, and have
-them to themselves. The zeros of a score share theirs with other digits."""
+"""The share of its steps in which a gauge must read what was seen of it. A counter's icons must as
+often fill its places from one end, and have them to themselves."""
+MAX_PITCH = 4
+"""The greatest distance from one icon of a counter to the next, in sizes of an icon."""
+CHECKED_STEPS = 20
+"""The number of frames on which a candidate is tried."""
+
+
+class _Candidate(NamedTuple):
+    """What may be a gauge, with the value that was seen in each of (n,) steps of the rollouts."""
+
+    gauge: Gauge
+    steps: np.ndarray
+    values: np.ndarray
 
 
 def find_gauges(found: Survey, rollouts: Rollouts, known: Collection[Gauge]) -> list[Gauge]:
     """The gauges that a survey of the rollouts shows, less any in line with a `known` one."""
-    is_shown = found.labels == DISPLAY
+    is_shown = _is_display(found)
     shown, steps = found.seen.instances[is_shown], found.steps[found.seen.steps[is_shown]]
     gauges = list(known)
     for axis in (1, 0):
-        for gauge in (*_bars(shown, axis), *_counters(shown, steps, axis, rollouts)):
-            if not any(_overlap(gauge, other, axis) for other in gauges):
-                gauges.append(gauge)
+        for candidate in (*_bars(shown, steps, axis), *_counters(shown, steps, axis, rollouts)):
+            is_new = not any(_overlap(candidate.gauge, other, axis) for other in gauges)
+            if is_new and _reads_true(candidate, rollouts, found.segmenter.slack):
+                gauges.append(candidate.gauge)
     return gauges[len(known) :]
 
 
-def _bars(shown: np.ndarray, axis: int) -> Iterator[Gauge]:
-    """The bars along an axis among `INSTANCE` (n,) sightings, the most seen first."""
-    boxes = shown[shown["fill"] == 1]
+def _is_display(found: Survey) -> np.ndarray:
+    """bool (S,): the sightings of the display, and those of no class that lie well beyond all
+    travel. A deep display reaches further in than the margins that the classifier allows it."""
+    seen, is_display = found.seen, found.labels == DISPLAY
+    travelled = seen.positions[seen.keeps_moving & (found.labels >= 0)]
+    if not len(travelled):
+        return is_display
+    least, most = np.quantile(travelled, [0.003, 0.997], axis=0)  # a wipe may travel anywhere
+    gaps = np.maximum(least - seen.positions, seen.positions - most).max(axis=1)
+    return np.asarray(is_display | ((gaps > seen.min_span) & (found.labels < 0)))
+
+
+def _reads_true(candidate: _Candidate, rollouts: Rollouts, tolerance: int) -> bool:
+    """Whether a gauge reads the values that were seen, in a sample of steps with all of them."""
+    gauge, steps, values = candidate
+    by_value = np.argsort(values, kind="stable")
+    sample = by_value[np.linspace(0, len(steps) - 1, CHECKED_STEPS).astype(int)]
+    sample = sample[np.argsort(steps[sample])]
+    read = [gauge.value(frame, tolerance) for frame in rollouts.frames_at(steps[sample])]
+    return len(set(read)) > 1 and bool(np.mean(read == values[sample]) >= MIN_AGREEMENT)
+
+
+def _bars(shown: np.ndarray, steps: np.ndarray, axis: int) -> Iterator[_Candidate]:
+    """The bars along an axis among `INSTANCE` (n,) sightings in (n,) steps, the most seen first."""
+    boxes, steps = shown[shown["fill"] == 1], steps[shown["fill"] == 1]
     middles, sizes = positions_of(boxes), sizes_of(boxes)
     lengths, across = sizes[:, axis], (middles[:, 1 - axis], sizes[:, 1 - axis])
     for direction in (1, -1):
@@ -41,34 +77,54 @@ def _bars(shown: np.ndarray, axis: int) -> Iterator[Gauge]:
         for rows in _groups(ends, *across, boxes["red"], boxes["green"], boxes["blue"]):
             thickness = int(sizes[rows[0], 1 - axis])
             if len(np.unique(lengths[rows])) >= MIN_LENGTHS and lengths[rows].max() > 2 * thickness:
-                yield Gauge(
+                gauge = Gauge(
                     _pair(ends[rows[0]], middles[rows[0], 1 - axis], axis),
                     _pair(direction, 0, axis),
                     boxes[["red", "green", "blue"]][rows[0]].tolist(),
                     _pair(1, thickness, axis),
                 )
+                yield _Candidate(gauge, steps[rows], lengths[rows])
 
 
 def _counters(
     shown: np.ndarray, steps: np.ndarray, axis: int, rollouts: Rollouts
-) -> Iterator[Gauge]:
+) -> Iterator[_Candidate]:
     """The rows of icons along an axis among `INSTANCE` (n,) sightings in (n,) steps."""
     middles, sizes = positions_of(shown), sizes_of(shown)
     for rows, direction in product(_groups(middles[:, 1 - axis], signatures(shown)), (1, -1)):
         places, size = direction * middles[rows, axis], sizes[rows[0]]
         pitches = np.unique(np.diff(np.unique(places)))
-        if len(pitches) != 1 or not max(size[axis], 2) <= pitches[0] <= 4 * size[axis]:
+        if len(pitches) != 1 or not max(size[axis], 2) <= pitches[0] <= MAX_PITCH * size[axis]:
             continue
         crowds, counts = crowds_of(steps[rows])
-        is_outside = np.bincount(crowds, places >= places.min() + counts * pitches[0]) > 0
-        first = rows[places.argmin()]
-        at_first = (np.abs(middles - middles[first]) <= size / 2).all(axis=1)
-        is_icon = (shown["fill"][at_first] == shown["fill"][first]).mean() >= MIN_AGREEMENT
-        if is_icon and len(np.unique(counts)) > 1 and 1 - is_outside.mean() >= MIN_AGREEMENT:
+        has_gap = np.bincount(crowds, places >= places.min() + counts * pitches[0]) > 0
+        if len(np.unique(counts)) == 1 or 1 - has_gap.mean() < MIN_AGREEMENT:
+            continue
+        intruders = _intruders(middles, sizes, rows, pitches[0], axis)
+        if 1 - np.isin(steps[rows], steps[intruders]).mean() >= MIN_AGREEMENT:
+            first = rows[places.argmin()]
             (frame,) = rollouts.frames_at(steps[[first]])
             origin, colour = _telling_pixel(frame, shown[first])
             pitch = _pair(direction * pitches[0], 0, axis)
-            yield Gauge(origin, pitch, colour, (int(size[0]), int(size[1])))
+            gauge = Gauge(origin, pitch, colour, (int(size[0]), int(size[1])))
+            yield _Candidate(gauge, steps[rows], counts)
+
+
+def _intruders(
+    middles: np.ndarray, sizes: np.ndarray, icons: np.ndarray, pitch: float, axis: int
+) -> np.ndarray:
+    """bool (n,): the other things in a row of icons, or next to it, that are as thick as those.
+
+    The zeros of a score are such a row, and the other digits intrude. `middles` and `sizes` are
+    (n, 2), and `icons` has indices of them.
+    """
+    places, across = middles[icons, axis], 1 - axis
+    gaps = np.abs(middles[:, axis] - middles[:, axis].clip(places.min(), places.max()))
+    is_other = gaps <= 1.25 * pitch
+    is_other &= np.abs(middles[:, across] - middles[icons[0], across]) <= 1
+    is_other &= np.abs(sizes[:, across] - sizes[icons[0], across]) <= 1
+    is_other[icons] = False
+    return np.asarray(is_other)
 
 
 def _telling_pixel(

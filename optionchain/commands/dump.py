@@ -1,5 +1,7 @@
 """The command `dump_focus`."""
 
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +22,7 @@ from rollouts.errors import UsageError
 from rollouts.formats.dumps import OBJECT_DUMPS, writing_dump
 from rollouts.formats.folders import INDEX, open_rollouts
 from rollouts.formats.minari import METADATA
-from rollouts.formats.table import writing_table
+from rollouts.formats.table import Whereabouts, writing_table
 from rollouts.storage.steps import Rollouts
 
 _TAKEN_STEMS = [Path(name).stem for name in (OBJECT_DUMPS, INDEX, METADATA)]
@@ -32,7 +34,8 @@ class DumpResult(ByAgent):
     dump: str
     csv: str
     video: str
-    maps: str
+    maps: str | None
+    """None if the objects have no map: they are supplied, or were stored before version 5."""
     steps: int
     steps_present: dict[str, int]
     """For each object, the number of steps in which it was seen."""
@@ -66,20 +69,24 @@ def dump_focus(flags: DumpFocusFlags) -> DumpResult:
         raise UsageError(f"{rollouts.folder} holds no steps.")
     dump = rollouts.folder / name
     csv = Path(flags.csv or dump.with_suffix(".csv"))
-    tracker, rooms = found.tracker(scenes=bool(found.catalogue), maps=True), Rooms()
+    catalogue, rooms = found.catalogue, None
+    if catalogue and catalogue.segmenter.finds_sprites and not found.supply:
+        rooms = Rooms(catalogue.classifier.view)
+    tracker = found.tracker(scenes=bool(catalogue), maps=bool(rooms))
     clip = Clip(Path(flags.video or dump.with_suffix(".gif")), found)
     present = _write(rollouts, tracker, folder.spaces.num_actions, dump, csv, clip, rooms)
     clip.save()
-    rooms.save(maps := dump.with_name(f"{dump.stem}_maps.npz"))
+    maps = None
+    if rooms:
+        maps = str(dump.with_name(f"{dump.stem}_maps.npz"))
+        rooms.save(Path(maps))
     counts = dict(zip(tracker.names, present.tolist(), strict=True))
-    dropped = found.catalogue.dropped() if found.catalogue else []
+    dropped = catalogue.dropped() if catalogue else []
     if tracker.dropped:
         dropped.append(
             f"{tracker.dropped:,} sightings found no free number in their class or frame."
         )
-    return DumpResult(
-        str(dump), str(csv), str(clip.path), str(maps), len(rollouts), counts, dropped
-    )
+    return DumpResult(str(dump), str(csv), str(clip.path), maps, len(rollouts), counts, dropped)
 
 
 def _write(
@@ -89,13 +96,15 @@ def _write(
     dump: Path,
     csv: Path,
     clip: Clip,
-    rooms: Rooms,
+    rooms: Rooms | None,
 ) -> np.ndarray:
     """Track the objects frame by frame, and return in how many frames each was present."""
     held = np.zeros((len(tracker.names), 3))  # each object's last row and column, and its presence
     counts = np.zeros(len(tracker.names), int)
     units, classes = tracker.objects.units, tracker.objects.class_names
     supplied, describe = tracker.supplied_in(rollouts, 0), Describer(tracker)
+    # The steps whose room is not known yet.
+    waiting: deque[tuple[np.ndarray, np.ndarray, np.ndarray]] = deque()
     with (
         writing_dump(dump, tracker.names, num_actions, rollouts.env_id, units) as lines,
         writing_table(csv, {n: classes[n] for n in tracker.names}, rollouts, units) as table,
@@ -110,10 +119,15 @@ def _write(
             held[:, 2] = present
             counts += present
             lines.add(held, rollouts.actions[t], rollouts.rewards[t], start, rollouts.terminated[t])
-            if tracker.scene:
-                rooms.see(tracker.scene, start)
-            whereabouts = rooms.number, *rooms.offset.tolist()
-            table.add(positions, confidences, describe(positions, start), whereabouts)
+            waiting.append((positions, confidences, describe(positions, start)))
+            decided: Sequence[Whereabouts | None] = [None]
+            if rooms and (scene := tracker.scene) and scene.maps:
+                decided = rooms.see(scene.maps[0], scene.camera[0], start)
+            for whereabouts in decided:
+                table.add(*waiting.popleft(), whereabouts)
             clip.add(frame, positions)
             advance()
+        if rooms:
+            for whereabouts in rooms.end_game():
+                table.add(*waiting.popleft(), whereabouts)
     return counts

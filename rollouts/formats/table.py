@@ -1,9 +1,9 @@
 """Sightings as a tidy CSV file: one row per step and object."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import numpy as np
 
@@ -17,10 +17,22 @@ ATTRIBUTES = (
     *("fill", "row_lean", "col_lean", "slant", "red", "green", "blue", "value"),
 )
 """What the table says of an object beside its place. The first four are lengths."""
+
+
+class Whereabouts(NamedTuple):
+    """Where in the world one step's frame lies."""
+
+    room: int
+    view_row: int
+    view_col: int
+    """With `view_row`, the place of the frame's first pixel in that room, in pixels."""
+
+
 COLUMNS = (
     *("step", "game", "object", "row", "col", "present", "confidence"),
     *("class", "action", "reward", "lives", "edge", "option"),
-    *(*ATTRIBUTES, "room", "view_row", "view_col"),
+    *ATTRIBUTES,
+    *Whereabouts._fields,
 )
 
 
@@ -42,10 +54,10 @@ class TableWriter:
         positions: np.ndarray,
         confidences: np.ndarray,
         attributes: np.ndarray,
-        whereabouts: Sequence[int],
+        whereabouts: Whereabouts | None,
     ) -> None:
         """Write a step: (names, 2) positions, (names,) confidences and (names, ATTRIBUTES) values,
-        in pixels; and the last three columns. A NaN leaves its cell empty."""
+        in pixels. A NaN leaves its cell empty, and so do unknown `whereabouts`."""
         units = self._units
         lengths = np.column_stack([units.from_pixels(positions), attributes[:, :4] / units.scale])
         others = np.column_stack([attributes[:, 4:], confidences])
@@ -58,7 +70,7 @@ class TableWriter:
             described = ",".join("" if value == np.inf else f"{value + 0:.10g}" for value in values)
             self._cells[index] = f'"{name}",{place},{confidence},"{its_class}"', described
         self._last = now
-        (step, outcome), end = next(self._steps), ",".join(map(str, whereabouts))
+        (step, outcome), end = next(self._steps), ",".join(map(str, whereabouts or ("", "", "")))
         self._file.write("".join([f"{step},{a},{outcome},{b},{end}\n" for a, b in self._cells]))
 
 
