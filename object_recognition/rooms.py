@@ -52,15 +52,16 @@ class Room:
         """The first steady view. Its `camera` is its place in the world."""
         self._votes = np.zeros(self.picture.shape[:2], np.int32)
 
-    def paint(self, view: np.ndarray, offset: np.ndarray) -> None:
-        """Add a uint8 (H, W, 3) view, whose first pixel is at a (2,) place of the world."""
+    def paint(self, view: np.ndarray, offset: np.ndarray, weight: int) -> None:
+        """Add a uint8 (H, W, 3) view, whose first pixel is at a (2,) place of the world. With a
+        `weight` of 0 in place of 1, it only fills the places that have no colour yet."""
         start = offset - self.corner
         margins = np.column_stack([-start, start + view.shape[:2] - self._votes.shape]).clip(min=0)
         if margins.any():
             self.picture = np.pad(self.picture, [*margins, (0, 0)])
             self._votes = np.pad(self._votes, margins)
             self.corner -= margins[:, 0]
-        _vote(self.picture, self._votes, view, *(offset - self.corner))
+        _vote(self.picture, self._votes, view, *(offset - self.corner), weight)
 
 
 class Rooms:
@@ -138,10 +139,10 @@ class Rooms:
         self._number = int(np.argmin(changes))
 
     def _release(self) -> list[Whereabouts]:
-        """Put the waiting steps in the present room, and paint the newest view into it."""
+        """Put the waiting steps in the present room. Only the newest view has a vote there."""
         offsets = [shot.camera - self._origin for shot in self._waiting]
-        if offsets:
-            self.rooms[self._number].paint(self._waiting[-1].picture, offsets[-1])
+        for shot, offset in zip(self._waiting, offsets, strict=True):
+            self.rooms[self._number].paint(shot.picture, offset, int(shot is self._waiting[-1]))
         self._waiting = []
         return [Whereabouts(self._number, *offset.tolist()) for offset in offsets]
 
@@ -198,7 +199,9 @@ def _is_unusual(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _vote(picture: np.ndarray, votes: np.ndarray, view: np.ndarray, top: int, left: int) -> None:
+def _vote(
+    picture: np.ndarray, votes: np.ndarray, view: np.ndarray, top: int, left: int, weight: int
+) -> None:
     """Let a view vote on the colours of the picture under it, by Boyer and Moore's majority vote.
 
     A place's `votes` are the lead of its colour over all others.
@@ -209,7 +212,7 @@ def _vote(picture: np.ndarray, votes: np.ndarray, view: np.ndarray, top: int, le
             if not votes[r, c]:
                 for channel in range(3):
                     picture[r, c, channel] = view[row, col, channel]
-            votes[r, c] += 1 if _is_same(picture, r, c, view, row, col) else -1
+            votes[r, c] += weight if _is_same(picture, r, c, view, row, col) else -weight
 
 
 @compiled
