@@ -53,11 +53,12 @@ class Describer:
 def _usual_attributes(objects: Objects, classes: list[str]) -> np.ndarray:
     """The (n, ATTRIBUTES) size and colour of n objects, given the name of each one's class."""
     usual, sizes = np.full((len(classes), len(ATTRIBUTES)), np.nan), objects.sizes
-    coloured = {**(objects.catalogue.classes if objects.catalogue else {}), **objects.gauges}
+    known = objects.catalogue.classes if objects.catalogue else {}
+    colours = {name: each.colour for name, each in known.items()}
+    colours |= {name: gauge.colour for name, gauge in objects.gauges.items()}
     for row, name in zip(usual, classes, strict=True):
         row[_SIZE : _SIZE + 2] = sizes[name]
-        if name in coloured:
-            row[_COLOUR : _COLOUR + 3] = coloured[name].colour
+        row[_COLOUR : _COLOUR + 3] = colours.get(name, np.nan)
     for name, grid in objects.grids.items():
         if grid.templates.size:
             usual[np.equal(classes, name), _COLOUR : _COLOUR + 3] = grid.templates.mean(1).round()

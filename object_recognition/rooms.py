@@ -221,4 +221,4 @@ def _is_same(a: np.ndarray, a_row: int, a_col: int, b: np.ndarray, b_row: int, b
     red = abs(np.intp(a[a_row, a_col, 0]) - np.intp(b[b_row, b_col, 0]))
     green = abs(np.intp(a[a_row, a_col, 1]) - np.intp(b[b_row, b_col, 1]))
     blue = abs(np.intp(a[a_row, a_col, 2]) - np.intp(b[b_row, b_col, 2]))
-    return max(red, green, blue) <= COLOUR_SLACK
+    return bool(max(red, green, blue) <= COLOUR_SLACK)
