@@ -62,7 +62,7 @@ def _reads_true(candidate: _Candidate, rollouts: Rollouts, tolerance: int) -> bo
     gauge, steps, values = candidate
     by_value = np.argsort(values, kind="stable")
     sample = by_value[np.linspace(0, len(steps) - 1, CHECKED_STEPS).astype(int)]
-    sample = sample[np.argsort(steps[sample])]
+    sample = sample[np.unique(steps[sample], return_index=True)[1]]  # one a step, in order
     read = [gauge.value(frame, tolerance) for frame in rollouts.frames_at(steps[sample])]
     return len(set(read)) > 1 and bool(np.mean(read == values[sample]) >= MIN_AGREEMENT)
 
