@@ -68,6 +68,15 @@ def test_a_gauge_reads_the_planted_value(tmp_path, display, value, is_bar):
     assert gauges_in(rollouts, known=[gauge]) == []
 
 
+def test_a_counter_that_shows_in_few_steps_is_found(tmp_path):
+    def icons(t):
+        count = 6 - t // 6 if t < 12 else 0
+        return [(8, 20 + 12 * k, 6, 6, YELLOW) for k in range(count)]
+
+    (gauge,) = gauges_in(with_display(tmp_path, icons))
+    assert gauge.pitch == (0, 12)
+
+
 @pytest.mark.parametrize(
     "number", [lambda t: t // 10, lambda t: 10 * (t // 10), lambda t: 10 ** (1 + t // 80)]
 )
