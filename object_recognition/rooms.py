@@ -9,6 +9,7 @@ from collections import deque
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 
 from object_recognition.sprites.tracker import SETTLING
@@ -29,13 +30,18 @@ MAX_SCROLL = 8
 """The most frames by which the view moves within a room. An endless road is cut into rooms."""
 MAX_ROOMS = 200
 """Once there are so many rooms, a new one counts as the known room that is most like it."""
+VOTE_EVERY = 8
+"""While the view stands still, it votes on its room's picture once in so many steps."""
 
 
 class _Shot(NamedTuple):
     """One step's view of the map."""
 
+    view: MapView
     picture: np.ndarray
-    """uint8 (H, W, 3)."""
+    """The uint8 (H, W, 3) colours of the `view`."""
+    sample: np.ndarray
+    """Every second row and column of its playfield, by which views are compared."""
     camera: np.ndarray
     """int (2,): the rows and columns by which the view has moved in all."""
 
@@ -75,7 +81,7 @@ class Rooms:
         self.rooms: list[Room] = []
         (top, left), (bottom, right) = np.ceil(playfield).astype(int).clip(min=0)
         self._playfield = np.s_[top:bottom, left:right]
-        self._number = 0
+        self._number = self._steps = 0
         self._camera = np.zeros(2, int)
         self._origin = np.zeros(2, int)
         """The `_camera` at which the view is at the (0, 0) of the present room."""
@@ -93,21 +99,24 @@ class Rooms:
         """
         decided = self.end_game() if is_start else []
         self._camera = self._camera + camera.astype(int)
-        shot = _Shot(plain(view.picture()), self._camera)
+        self._steps += 1
+        shot = self._shot(view)
         self._recent.append(shot)
         self._waiting.append(shot)
         is_far = (np.abs(shot.camera - self._origin) > MAX_SCROLL * np.array(view.shape[:2])).any()
         if self._left and is_far:
             self._left = None
-        if len(self._recent) > STEADY_STEPS and self._change(self._recent[0], shot) <= MAX_CHANGE:
-            if not self._left or (self._was_cut and self._change(self._left, shot) > MAX_CHANGE):
+        if len(self._recent) > STEADY_STEPS and _are_alike(self._recent[0], shot):
+            if not self._left or (self._was_cut and not _are_alike(self._left, shot)):
                 self._enter()
         elif len(self._waiting) < MAX_WAIT:
             return decided
         elif not self._left:
             self._enter()
+        is_due = self._steps % VOTE_EVERY == 0
+        needs_paint = is_due or self._was_cut or not self._left or bool(camera.any())
         self._left = shot
-        return decided + self._release()
+        return decided + self._release(needs_paint)
 
     def end_game(self) -> list[Whereabouts]:
         """Decide on the steps that still wait, and return their whereabouts."""
@@ -115,7 +124,7 @@ class Rooms:
             self._enter()
         self._recent.clear()
         self._left = None
-        return self._release()
+        return self._release(needs_paint=True)
 
     def save(self, path: Path) -> None:
         """Write each room's picture, as `room0`, `room1`, ...; and their (rooms, 2) `corners`."""
@@ -128,36 +137,53 @@ class Rooms:
     def _was_cut(self) -> bool:
         return len(self._waiting) > 1
 
+    def _shot(self, view: MapView) -> _Shot:
+        if self._recent and view is self._recent[-1].view:
+            return self._recent[-1]._replace(camera=self._camera)
+        picture = plain(view.picture())
+        playfield = picture[self._playfield]
+        size = [max(side // 2, 1) for side in playfield.shape[1::-1]]
+        sample = cv2.resize(playfield, size, interpolation=cv2.INTER_NEAREST)
+        return _Shot(view, picture, sample, self._camera)
+
     def _enter(self) -> None:
         """Go to the known room that begins with the newest view, or else to a new one."""
         self._origin = self._waiting[0].camera
-        shot = _Shot(self._waiting[-1].picture, self._camera - self._origin)
-        changes = [self._change(room.entrance, shot) for room in self.rooms]
+        shot = self._waiting[-1]._replace(camera=self._camera - self._origin)
+        changes = [_change(room.entrance, shot) for room in self.rooms]
         if min(changes, default=1) > MAX_CHANGE and len(self.rooms) < MAX_ROOMS:
             self.rooms.append(Room(shot))
             changes.append(0)
         self._number = int(np.argmin(changes))
 
-    def _release(self) -> list[Whereabouts]:
+    def _release(self, needs_paint: bool) -> list[Whereabouts]:
         """Put the waiting steps in the present room. Only the newest view has a vote there."""
         offsets = [shot.camera - self._origin for shot in self._waiting]
-        for shot, offset in zip(self._waiting, offsets, strict=True):
-            self.rooms[self._number].paint(shot.picture, offset, int(shot is self._waiting[-1]))
+        if needs_paint:
+            for shot, offset in zip(self._waiting, offsets, strict=True):
+                self.rooms[self._number].paint(shot.picture, offset, int(shot is self._waiting[-1]))
         self._waiting = []
         return [Whereabouts(self._number, *offset.tolist()) for offset in offsets]
 
-    def _change(self, before: _Shot, after: _Shot) -> float:
-        """The share of the playfield in which two views differ. A pixel must differ both in the
-        world and on the screen, since a border does not scroll."""
-        # Every second row and column is enough.
-        a, b = (plain(shot.picture[self._playfield][::2, ::2]) for shot in (before, after))
-        differs = differences(a, b)
-        rows, cols = np.round((after.camera - before.camera) / 2).astype(int)
-        if rows or cols:
-            old, new = _overlap(differs.shape, rows, cols), _overlap(differs.shape, -rows, -cols)
-            if differs[new].size:
-                differs = differs[new] & differences(plain(a[old]), plain(b[new]))
-        return np.count_nonzero(differs) / max(differs.size, 1)
+
+def _are_alike(before: _Shot, after: _Shot) -> bool:
+    """Whether two views are of one room. Most are nearly equal, which is quick to tell."""
+    unequal = np.count_nonzero(before.sample != after.sample)  # at least one for each such pixel
+    pixels = before.sample.size / 3
+    return bool(unequal <= MAX_CHANGE * pixels or _change(before, after) <= MAX_CHANGE)
+
+
+def _change(before: _Shot, after: _Shot) -> float:
+    """The share of the playfield in which two views differ. A pixel must differ both in the
+    world and on the screen, since a border does not scroll."""
+    a, b = before.sample, after.sample
+    differs = differences(a, b)
+    rows, cols = np.round((after.camera - before.camera) / 2).astype(int)
+    if rows or cols:
+        old, new = _overlap(differs.shape, rows, cols), _overlap(differs.shape, -rows, -cols)
+        if differs[new].size:
+            differs = differs[new] & differences(plain(a[old]), plain(b[new]))
+    return np.count_nonzero(differs) / max(differs.size, 1)
 
 
 def _overlap(size: tuple[int, ...], rows: int, cols: int) -> tuple[slice, slice]:
