@@ -57,8 +57,9 @@ def score(number):
         (lambda t: [(180, 30, 4, 60, RED), (180, 30, 4, length(t), YELLOW)], length, True),
         (lambda t: [(8, 20 + 12 * k, 6, 6, YELLOW) for k in range(lives(t))], lives, False),
         (lambda t: [(8, 120 - 12 * k, 6, 6, YELLOW) for k in range(lives(t))], lives, False),
+        (lambda t: [(8, 20 + 16 * k, 8, 1, YELLOW) for k in range(lives(t))], lives, False),
     ],
-    ids=["bar", "bar from the right", "bar in a trough", "icons", "icons from the right"],
+    ids=["bar", "bar from the right", "bar in a trough", "icons", "icons from the right", "thin"],
 )
 def test_a_gauge_reads_the_planted_value(tmp_path, display, value, is_bar):
     rollouts = with_display(tmp_path, display)

@@ -19,7 +19,7 @@ MIN_AGREEMENT = 0.9
 """The share of its steps in which a gauge must read what was seen of it. A counter's icons must as
 often fill its places from one end, and have them to themselves."""
 MAX_PITCH = 4
-"""The greatest distance from one icon of a counter to the next, in sizes of an icon."""
+"""The greatest distance from one icon of a counter to the next, in longer sides of an icon."""
 CHECKED_STEPS = 20
 """The number of frames on which a candidate is tried."""
 
@@ -58,13 +58,14 @@ def _is_display(found: Survey) -> np.ndarray:
 
 
 def _reads_true(candidate: _Candidate, rollouts: Rollouts, tolerance: int) -> bool:
-    """Whether a gauge reads the values that were seen, in a sample of steps with all of them."""
+    """Whether a gauge reads the values that were seen in a sample of steps, and two or more."""
     gauge, steps, values = candidate
     by_value = np.argsort(values, kind="stable")
     sample = by_value[np.linspace(0, len(steps) - 1, CHECKED_STEPS).astype(int)]
     sample = sample[np.unique(steps[sample], return_index=True)[1]]  # one a step, in order
     read = [gauge.value(frame, tolerance) for frame in rollouts.frames_at(steps[sample])]
-    return len(set(read)) > 1 and bool(np.mean(read == values[sample]) >= MIN_AGREEMENT)
+    agreed = values[sample][read == values[sample]]
+    return len(set(agreed)) > 1 and len(agreed) >= MIN_AGREEMENT * len(sample)
 
 
 def _bars(shown: np.ndarray, steps: np.ndarray, axis: int) -> Iterator[_Candidate]:
@@ -91,23 +92,39 @@ def _counters(
 ) -> Iterator[_Candidate]:
     """The rows of icons along an axis among `INSTANCE` (n,) sightings in (n,) steps."""
     middles, sizes = positions_of(shown), sizes_of(shown)
-    for rows, direction in product(_groups(middles[:, 1 - axis], signatures(shown)), (1, -1)):
-        places, size = direction * middles[rows, axis], sizes[rows[0]]
+    for icons, direction in product(_groups(middles[:, 1 - axis], signatures(shown)), (1, -1)):
+        places, size = direction * middles[icons, axis], sizes[icons[0]]
         pitches = np.unique(np.diff(np.unique(places)))
-        if len(pitches) != 1 or not max(size[axis], 2) <= pitches[0] <= MAX_PITCH * size[axis]:
+        if len(pitches) != 1 or not max(size[axis], 2) <= pitches[0] <= MAX_PITCH * size.max():
             continue
-        crowds, counts = crowds_of(steps[rows])
-        has_gap = np.bincount(crowds, places >= places.min() + counts * pitches[0]) > 0
+        first = icons[places.argmin()]
+        rows = np.union1d(icons, _joined_icons(shown, first, pitches[0], axis))
+        extra = sizes[rows, axis] - size[axis]
+        lasts = direction * middles[rows, axis] + extra / 2  # of the icons in each sighting
+        crowds = crowds_of(steps[rows])[0]
+        counts = np.bincount(crowds, 1 + extra / pitches[0])[crowds]
+        has_gap = np.bincount(crowds, lasts >= places.min() + counts * pitches[0]) > 0
         if len(np.unique(counts)) == 1 or 1 - has_gap.mean() < MIN_AGREEMENT:
             continue
         intruders = _intruders(middles, sizes, rows, pitches[0], axis)
         if 1 - np.isin(steps[rows], steps[intruders]).mean() >= MIN_AGREEMENT:
-            first = rows[places.argmin()]
             (frame,) = rollouts.frames_at(steps[[first]])
             origin, colour = _telling_pixel(frame, shown[first])
             pitch = _pair(direction * pitches[0], 0, axis)
             gauge = Gauge(origin, pitch, colour, (int(size[0]), int(size[1])))
             yield _Candidate(gauge, steps[rows], counts)
+
+
+def _joined_icons(shown: np.ndarray, icon: int, pitch: float, axis: int) -> np.ndarray:
+    """The indices of those of `INSTANCE` (n,) sightings that are several icons like one of them, so
+    close together that they were seen as one thing."""
+    offsets, extra = (of(shown) - of(shown[icon]) for of in (positions_of, sizes_of))
+    is_joined = (offsets[:, 1 - axis] == 0) & (extra[:, 1 - axis] == 0) & (extra[:, axis] > 0)
+    is_joined &= extra[:, axis] % pitch == 0
+    is_joined &= (offsets[:, axis] - extra[:, axis] / 2) % pitch == 0
+    for channel in ("red", "green", "blue"):
+        is_joined &= shown[channel] == shown[channel][icon]
+    return np.flatnonzero(is_joined)
 
 
 def _intruders(
