@@ -58,6 +58,12 @@ class Room:
         """The first steady view. Its `camera` is its place in the world."""
         self._votes = np.zeros(self.picture.shape[:2], np.int32)
 
+    def usual_entrance(self) -> np.ndarray:
+        """The uint8 (H, W, 3) part of the picture that the `entrance` showed."""
+        top, left = self.entrance.camera - self.corner
+        height, width = self.entrance.view.shape[:2]
+        return self.picture[top : top + height, left : left + width]
+
     def paint(self, view: np.ndarray, offset: np.ndarray, weight: int) -> None:
         """Add a uint8 (H, W, 3) view, whose first pixel is at a (2,) place of the world. With a
         `weight` of 0 in place of 1, it only fills the places that have no colour yet."""
@@ -141,16 +147,24 @@ class Rooms:
         if self._recent and view is self._recent[-1].view:
             return self._recent[-1]._replace(camera=self._camera)
         picture = plain(view.picture())
+        return _Shot(view, picture, self._sample(picture), self._camera)
+
+    def _sample(self, picture: np.ndarray) -> np.ndarray:
         playfield = picture[self._playfield]
         size = [max(side // 2, 1) for side in playfield.shape[1::-1]]
-        sample = cv2.resize(playfield, size, interpolation=cv2.INTER_NEAREST)
-        return _Shot(view, picture, sample, self._camera)
+        return cv2.resize(playfield, size, interpolation=cv2.INTER_NEAREST)
+
+    def _change_from(self, room: Room, shot: _Shot) -> float:
+        """The `_change` from a room's entrance, as it first looked or as it usually does. The first
+        view may have held remains of the room before."""
+        usual = room.entrance._replace(sample=self._sample(room.usual_entrance()))
+        return min(_change(room.entrance, shot), _change(usual, shot))
 
     def _enter(self) -> None:
         """Go to the known room that begins with the newest view, or else to a new one."""
         self._origin = self._waiting[0].camera
         shot = self._waiting[-1]._replace(camera=self._camera - self._origin)
-        changes = [_change(room.entrance, shot) for room in self.rooms]
+        changes = [self._change_from(room, shot) for room in self.rooms]
         if min(changes, default=1) > MAX_CHANGE and len(self.rooms) < MAX_ROOMS:
             self.rooms.append(Room(shot))
             changes.append(0)

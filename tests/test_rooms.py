@@ -38,6 +38,12 @@ def test_a_cut_makes_a_new_room_and_a_return_gives_the_old_number(tmp_path):
         assert not saved["corners"].any()
 
 
+def test_a_room_whose_first_view_had_remains_of_another_is_known_again():
+    fading = [np.where(np.arange(80)[:, None] < 40 - t // 4, maze(0), maze(1)) for t in range(400)]
+    whereabouts = visit([maze(0)] * 20 + fading + [maze(0)] * 20 + [maze(1)] * 20)[1]
+    assert whereabouts[:, 0].tolist() == [0] * 20 + [1] * 400 + [0] * 20 + [1] * 20
+
+
 def test_a_new_game_returns_to_the_first_room():
     planted = np.repeat([0, 1, 0], 20)
     whereabouts = visit([maze(number) for number in planted], starts=(0, 40))[1]

@@ -84,7 +84,9 @@ def _bars(shown: np.ndarray, steps: np.ndarray, axis: int) -> Iterator[_Candidat
                     boxes[["red", "green", "blue"]][rows[0]].tolist(),
                     _pair(1, thickness, axis),
                 )
-                yield _Candidate(gauge, steps[rows], lengths[rows])
+                # A box may stay as it was while its bar shrinks, so only a new length is sure.
+                sure = rows[np.diff(lengths[rows], prepend=0) != 0]
+                yield _Candidate(gauge, steps[sure], lengths[sure])
 
 
 def _counters(
