@@ -15,7 +15,9 @@ from object_recognition.proposals.classes import (
     MAX_APPEARANCES,
     Classifier,
 )
-from object_recognition.proposals.shapes import older_labels, relabelled
+from object_recognition.proposals.origins import find_origins
+from object_recognition.proposals.shapes import older_labels
+from object_recognition.proposals.successors import predecessors
 from object_recognition.proposals.survey import Survey
 from object_recognition.settings import ClassSettings
 from object_recognition.sprites.segmentation import Segmenter
@@ -129,7 +131,7 @@ class Catalogue:
         """Adopt a survey's classes, and return the new names. The `fixed` names stay as they
         are."""
         if not self.is_closed:
-            found = self._merged_by_shape(found, fixed)
+            found = self._regrouped(found, fixed)
         self.classifier = found.classifier
         new: list[str] = []
         self.overflow = max(
@@ -138,7 +140,7 @@ class Catalogue:
         self.is_full |= len(found.classifier.appearances) >= MAX_APPEARANCES
         if self.is_closed:
             return new
-        unnamed, remaining = 0, {*found.classifier.appearances[:, -1].tolist()}
+        unnamed, remaining = 0, found.classifier.labels
         for gone in [n for n, known in self.classes.items() if not remaining & {*known.labels}]:
             if gone not in fixed:
                 del self.classes[gone]
@@ -175,15 +177,28 @@ class Catalogue:
             names = numbered_names(len(gauges), [*taken, *self.classes, *self.gauges], "Gauge")
             self.gauges |= zip(names, gauges, strict=True)
 
-    def _merged_by_shape(self, found: Survey, fixed: Collection[str]) -> Survey:
-        """Give each label that has no name the label of a class with the same shapes, if there is
-        one. A single object among the `fixed` keeps to itself, since it may have a twin."""
-        named = {label for known in self.classes.values() for label in known.labels}
-        singles = (known for name, known in self.classes.items() if name in fixed)
-        apart = {label for known in singles if known.count == 1 for label in known.labels}
-        older = older_labels(found.classifier.shapes, {*named, *self.ignored}, apart)
-        classifier = found.classifier.relabelled(older)
-        return replace(found, classifier=classifier, labels=relabelled(found.labels, older))
+    def _regrouped(self, found: Survey, fixed: Collection[str]) -> Survey:
+        """Join the labels that are of one class, and split those that are of two.
+
+        A label joins an earlier one with the same shapes, if it has no name yet; or one whose place
+        it takes. The `fixed` classes stay. A single object among them takes no other label in,
+        since it may have a twin.
+        """
+        singles = self.labels_of(
+            [n for n, c in self.classes.items() if n in fixed and c.count == 1]
+        )
+        settled = {*self.labels_of(self.classes), *self.ignored}
+        found = found.relabelled(older_labels(found.classifier.shapes, settled, singles))
+        if not self.segmenter.finds_sprites:
+            return found
+        origins = found.classifier.origins
+        kept = {*self.labels_of(fixed), *self.ignored, *origins.ravel().tolist()}
+        free = found.classifier.labels - kept
+        for label, source in find_origins(found.seen, found.labels, free, singles):
+            found = found.with_origin(label, source)
+            kept.add(label)
+        apart = {*singles, *self.ignored, *found.classifier.origins[:, -1].tolist()}
+        return found.relabelled(predecessors(found.seen, found.labels, kept, apart))
 
     def yield_to_grid(self, name: str, size: tuple[int, int], kept: Collection[str]) -> None:
         """Merge the classes that are pieces of a grid into one, under the grid's name.
@@ -249,7 +264,9 @@ class Catalogue:
         )
         if "tallies" in arrays:
             classifier = replace(
-                classifier, tallies=arrays["tallies"].reshape(classifier.tallies.shape)
+                classifier,
+                tallies=arrays["tallies"].reshape(classifier.tallies.shape),
+                origins=np.reshape(arrays.get("origins", ()), (-1, 3)).astype(int),
             )
         return cls(
             segmenter(settings, int(content["tolerance"]), background, shows_vanishing),

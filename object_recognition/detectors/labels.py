@@ -5,12 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from object_recognition.proposals.classes import Classifier, nearest_prototype
+from object_recognition.proposals.origins import is_beside
 from object_recognition.sprites.segmentation import Segmenter
 from rollouts.scenes import DISPLAY, MAP, SCENERY, SETTLED
 from rollouts.util.compiled import compiled
 
 MAX_VOTES = 6
 """The sightings that look like another class after which an instance changes its class, at most."""
+LATEST_ORIGIN = 1
+"""The age up to which an instance can get a class by its origin. A shot is half out at first."""
 
 
 class Labelling(NamedTuple):
@@ -18,6 +21,7 @@ class Labelling(NamedTuple):
 
     prototypes: np.ndarray
     view: np.ndarray
+    origins: np.ndarray
     slack: int
     size_slack: float
     max_votes: int
@@ -27,7 +31,7 @@ class Labelling(NamedTuple):
     def of(cls, classifier: Classifier, segmenter: Segmenter) -> "Labelling":
         votes = MAX_VOTES if segmenter.finds_sprites else 1
         slacks = segmenter.slack, segmenter.size_slack
-        return cls(classifier.prototypes, classifier.view, *slacks, votes)
+        return cls(classifier.prototypes, classifier.view, classifier.origins, *slacks, votes)
 
 
 @compiled
@@ -37,6 +41,7 @@ def label_steps(
     before: np.ndarray,
     prototypes: np.ndarray,
     view: np.ndarray,
+    origins: np.ndarray,
     slack: int,
     size_slack: float,
     max_votes: int,
@@ -63,8 +68,22 @@ def label_steps(
                 one["label"] = DISPLAY
             elif one["label"] < 0 or not one["touches"]:
                 nearest = nearest_prototype(one, prototypes, slack, size_slack)
-                _vote(one, prototypes[nearest]["label"] if nearest >= 0 else SCENERY, max_votes)
+                label = prototypes[nearest]["label"] if nearest >= 0 else SCENERY
+                _vote(one, _by_origin(one, label, before, origins), max_votes)
         before, first = instances, end
+
+
+@compiled
+def _by_origin(one: np.void, label: int, before: np.ndarray, origins: np.ndarray) -> int:
+    """The class of an instance that looks like `label`, given the instances of the step before."""
+    for alike, source, new in origins:
+        if label == alike and one["label"] == new:
+            return new
+        if label == alike and one["age"] <= LATEST_ORIGIN and one["label"] != alike:
+            for other in before:
+                if other["label"] == source and is_beside(one, other):
+                    return new
+    return label
 
 
 @compiled

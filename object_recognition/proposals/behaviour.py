@@ -12,7 +12,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from scipy.spatial import KDTree
 
-from object_recognition.proposals.shapes import signatures
+from object_recognition.proposals.shapes import has_telling_shape, signatures
 from object_recognition.proposals.sightings import MIN_REST_STEPS, Sightings, crowds_of
 from object_recognition.sprites.tracker import SETTLING
 
@@ -30,6 +30,10 @@ MIN_SHAPE_SHARE = 0.15
 """A thing in a colour of the scenery is no scrap if this share of its class has its very shape."""
 MIN_PLACES = 4
 """The fewest places in which a single thing must stand, if it is never seen to move or to go."""
+MAX_SPRITE = 0.1
+"""The longest side of a thing that is an object by its looks alone, as a share of the frame's."""
+MAX_STANDING = 5
+"""The most alike things at once that are objects by their looks alone."""
 MIN_ANIMATED_STEPS = 20
 """The fewest steps of a track, and the fewest changes, that show a class to be animated."""
 MAX_REACH = 0.08
@@ -56,13 +60,13 @@ class Tally(NamedTuple):
     lockstep_moves: int
     """The own moves that many other things made too."""
     poses: int
-    """It changed its pose or colour, and kept its place."""
+    """It kept its place, and blinked; or changed its pose or colour, if it does not blend."""
     ends: int
     """It vanished, other than with the whole room; or it had one of the `events`."""
     events: int
     """It vanished or changed its colour for good, as it stood in plain view beside a mover."""
     stands: int
-    """It was of a single thing that stands in one place after another."""
+    """It was of a single thing that stands in one place after another, or of a sprite at rest."""
 
     @classmethod
     def of(cls, rows: np.ndarray) -> "Tally":
@@ -74,7 +78,7 @@ class Tally(NamedTuple):
         if self._travels or self._goes_or_changes:
             return True
         animates = self.poses >= max(MIN_ANIMATED_STEPS, 0.1 * self.sightings)
-        return (animates and not self._blends) or 2 * self.stands > self.sightings
+        return animates or 2 * self.stands > self.sightings
 
     @property
     def is_map(self) -> bool:
@@ -132,11 +136,12 @@ class Behaviour:
         scrolled = seen.camera.any(axis=1)[seen.steps] & self._moves.any(axis=1)
         keeps_size = np.abs(np.diff(seen.sizes, axis=0, prepend=0)).sum(axis=1) <= 1
         poses = seen.changed & ~seen.moved & self._is_calm & (seen.lengths >= MIN_ANIMATED_STEPS)
+        ends, events, blinks = self._ends_and_events()
         columns = (
             *(shown >= 0, blends),
             (self._moved & ~self._moved_alone) | (scrolled & (seen.instances["still"] > 0)),
-            *(own, own & keeps_size, own & self._in_lockstep, poses),
-            *(*self._ends_and_events(), self._stands_anywhere()),
+            *(own, own & keeps_size, own & self._in_lockstep, (poses & ~blends) | blinks),
+            *(ends, events, self._stands_anywhere() | self._is_standing_sprite()),
         )
         counts = [np.bincount(shown[chosen] + 1, minlength=count + 1)[1:] for chosen in columns]
         return np.column_stack(counts)
@@ -198,8 +203,18 @@ class Behaviour:
         groups, counts = np.unique(np.unique(places, axis=0)[:, 0], return_counts=True)
         return np.isin(self._groups, groups[counts >= MIN_PLACES])
 
-    def _ends_and_events(self) -> tuple[np.ndarray, np.ndarray]:
-        """bool (S,): the sightings that count as the `Tally.ends`, and as its `events`."""
+    def _is_standing_sprite(self) -> np.ndarray:
+        """bool (S,): the sightings at rest that are small and few, and have a shape and a colour
+        of their own. So a key has a name before it is first taken, and a ladder's rungs get none."""
+        seen, found = self._seen, self._seen.instances
+        is_small = seen.sizes.max(axis=1) <= MAX_SPRITE * max(seen.frame_size)
+        is_few = self._group_sizes <= MAX_STANDING * len(seen.camera)
+        is_sprite = is_small & has_telling_shape(found) & ~found["blends"]
+        return np.asarray(seen.rests & is_few & is_sprite)
+
+    def _ends_and_events(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """bool (S,): the sightings that count as the `Tally.ends`; as its `events`; and those that
+        blink, which is to go and come back with no mover near."""
         seen, found = self._seen, self._seen.instances
         shapes, rests = signatures(found), found["still"] >= SETTLING
         # What is taken or hit may be cut into, or pushed, in its last moment.
@@ -225,9 +240,16 @@ class Behaviour:
         is_usual = crowds_of(self._groups, shapes)[1] >= MIN_SHAPE_SHARE * self._group_sizes
         counts = np.where(found["blends"], is_calm & is_usual, is_calm | is_inside)
         events = np.flatnonzero(ends & rests & counts)
-        events = events[self._is_beside_mover(events) & ~self._comes_back(events, colours)]
-        is_event = np.bincount(events, minlength=len(ends)) > 0
-        return (ends & is_last) | is_event, is_event
+        # What comes back after a mover has passed was only covered. A scrap of the scenery may go
+        # by itself, so it must have been taken.
+        is_met, returns = self._is_beside_mover(events), self._comes_back(events, colours)
+        is_event, blinks = np.zeros((2, len(ends)), bool)
+        is_event[events] = ~returns & (is_met | ~found["blends"][events])
+        blinks[events] = returns & ~is_met
+        was_missed = (np.diff(seen.steps, prepend=0) > 1) & (np.diff(seen.tracks, prepend=-1) == 0)
+        gaps = np.flatnonzero(was_missed & rests & counts)
+        blinks[gaps] = ~self._is_beside_mover(gaps)
+        return (ends & is_last) | is_event, is_event, blinks
 
     def _is_beside_mover(self, rows: np.ndarray) -> np.ndarray:
         """bool (n,): which of the sightings in n `rows` have something near that has just moved."""

@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import connected_components
 
 from object_recognition.proposals.behaviour import Behaviour, Tally
 from object_recognition.proposals.display import view_after
+from object_recognition.proposals.origins import by_origin
 from object_recognition.proposals.shapes import relabelled, with_new_labels
 from object_recognition.proposals.sightings import MAX_AREA_JUMP, Sightings
 from object_recognition.sprites.segmentation import Segmenter
@@ -56,11 +57,14 @@ class Classifier:
     """(K, 3): a label, the signature of a shape, and how many of its 1,000 sightings show that."""
     tallies: np.ndarray = array("tallies")
     """(A, fields): the `Tally` of each appearance."""
+    origins: np.ndarray = array("origins")
+    """(K, 3): the look-alikes that are told apart by where they appear. See `proposals.origins`."""
 
     @classmethod
     def of(cls, appearances: np.ndarray, view: np.ndarray, shapes: np.ndarray) -> "Classifier":
         """A classifier that has no evidence on its appearances yet."""
-        return cls(appearances, view, shapes, np.zeros((len(appearances), len(Tally._fields)), int))
+        tallies = np.zeros((len(appearances), len(Tally._fields)), int)
+        return cls(appearances, view, shapes, tallies, np.zeros((0, 3), int))
 
     @classmethod
     def blank(cls, frame_size: tuple[int, ...]) -> "Classifier":
@@ -73,10 +77,20 @@ class Classifier:
         fields = dict(zip(APPEARANCE_COLUMNS, self.appearances.T, strict=True))
         return make_instances(len(self.appearances), **fields)
 
+    @property
+    def labels(self) -> set[int]:
+        """The labels of all classes."""
+        labels = self.appearances[:, -1]
+        return {*labels[labels >= 0].tolist(), *self.origins[:, -1].tolist()}
+
+    @property
+    def unused_label(self) -> int:
+        return max(self.labels, default=-1) + 1
+
     def differs_from(self, other: "Classifier") -> bool:
         """Whether the two may give an instance different labels."""
-        is_alike = np.array_equal(self.appearances, other.appearances)
-        return not (is_alike and np.array_equal(self.view, other.view))
+        fields = "appearances", "view", "origins"
+        return not all(np.array_equal(getattr(self, f), getattr(other, f)) for f in fields)
 
     def with_class_of(
         self, blob: np.ndarray, slack: int, size_slack: float
@@ -90,17 +104,23 @@ class Classifier:
         )
         if nearest >= 0 and table[nearest, -1] >= 0:
             return replace(self, view=view), int(table[nearest, -1])
-        label = int(table[:, -1].max(initial=SCENERY)) + 1
+        label = self.unused_label
         row = [*(int(blob[0][name]) for name in _APPEARANCE), label]
         tallies = np.pad(self.tallies, ((1, 0), (0, 0)))
-        return Classifier(np.vstack([row, table]), view, self.shapes, tallies), label
+        return replace(self, appearances=np.vstack([row, table]), view=view, tallies=tallies), label
 
     def relabelled(self, changes: Mapping[int, int]) -> "Classifier":
         """The classifier with each label that is a key of `changes` replaced by its value."""
         appearances, shapes = self.appearances.copy(), self.shapes.copy()
         appearances[:, -1] = relabelled(appearances[:, -1], changes)
         shapes[:, 0] = relabelled(shapes[:, 0], changes)
-        return Classifier(appearances, self.view, shapes, self.tallies)
+        origins = relabelled(self.origins, changes)
+        return replace(self, appearances=appearances, shapes=shapes, origins=origins)
+
+    def with_origin(self, label: int, source: int) -> "Classifier":
+        """The classifier with a new class, for the instances of a label that appear beside one of
+        the `source` label."""
+        return replace(self, origins=np.vstack([self.origins, (label, source, self.unused_label)]))
 
     def extended(
         self, seen: Sightings, segmenter: Segmenter, kept: Collection[int] | None = None
@@ -128,7 +148,7 @@ class Classifier:
             ]
             behaviour = Behaviour(seen, np.append(groups, -1)[shown], segmenter.slack)
             tallies += behaviour.tallies(shown, len(labels))
-            unused = max(labels.max(), *kept or (), SCENERY) + 1
+            unused = max(self.unused_label, max(kept or (), default=-1) + 1)
             if kept is not None:
                 _withdraw(labels, tallies, kept)
             _label(labels, groups, tallies, unused)
@@ -139,7 +159,8 @@ class Classifier:
         is_first = np.diff(seen.instances["identity"], prepend=-1) != 0
         is_told = is_first | ~seen.instances["touches"]
         given = given[np.maximum.accumulate(np.where(is_told, np.arange(len(given)), 0))]
-        return Classifier(table, view, shapes, tallies), given
+        origins = self.origins[np.isin(self.origins[:, 0], labels)]
+        return Classifier(table, view, shapes, tallies, origins), by_origin(seen, given, origins)
 
     def _remembered(self) -> np.ndarray:
         """The indices of the appearances that have a class, and of the commonest others."""

@@ -23,6 +23,12 @@ def signatures(instances: np.ndarray) -> np.ndarray:
     return numbers
 
 
+def has_telling_shape(instances: np.ndarray) -> np.ndarray:
+    """bool (n,): which instances are neither a plain box nor a speck."""
+    areas = instances["fill"] * instances["height"] * instances["width"]
+    return np.asarray((instances["fill"] < MAX_FILL) & (areas >= MIN_AREA))
+
+
 def with_new_labels(table: np.ndarray, instances: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Add to a table of shapes the labels that it lacks, from (n,) instances and their labels.
 
@@ -31,8 +37,7 @@ def with_new_labels(table: np.ndarray, instances: np.ndarray, labels: np.ndarray
     rows = table.tolist()
     for label in np.setdiff1d(labels[labels >= 0], table[:, 0]).tolist():
         members = instances[labels == label]
-        areas = members["fill"] * members["height"] * members["width"]
-        telling = members[(members["fill"] < MAX_FILL) & (areas >= MIN_AREA)]
+        telling = members[has_telling_shape(members)]
         shapes, counts = np.unique(signatures(telling), return_counts=True)
         for index in np.argsort(-counts, kind="stable")[:MAX_SHAPES]:
             rows.append([label, shapes[index], 1000 * counts[index] // len(members)])

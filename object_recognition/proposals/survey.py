@@ -1,13 +1,15 @@
 """Surveying rollouts for objects: from frames to instances, classes and single objects."""
 
 import math
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from object_recognition.proposals.classes import Classifier
+from object_recognition.proposals.origins import by_origin
+from object_recognition.proposals.shapes import relabelled
 from object_recognition.proposals.sightings import Sightings
 from object_recognition.proposals.singles import ObjectProposal, propose_leaders, propose_singles
 from object_recognition.sprites.segmentation import Segmenter
@@ -40,6 +42,17 @@ class Survey:
         return propose_leaders(
             self.seen, np.where(np.isin(self.labels, singly), SCENERY, self.labels)
         )
+
+    def relabelled(self, changes: Mapping[int, int]) -> "Survey":
+        """The survey with each label that is a key of `changes` replaced by its value."""
+        labels = relabelled(self.labels, changes)
+        return replace(self, classifier=self.classifier.relabelled(changes), labels=labels)
+
+    def with_origin(self, label: int, source: int) -> "Survey":
+        """The survey with a new class: see `Classifier.with_origin`."""
+        classifier = self.classifier.with_origin(label, source)
+        labels = by_origin(self.seen, self.labels, classifier.origins[-1:])
+        return replace(self, classifier=classifier, labels=labels)
 
 
 def survey(

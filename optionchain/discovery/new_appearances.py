@@ -121,14 +121,18 @@ class NewAppearances:
         """
         former, table = old.classifier.appearances, self.found.classifier.appearances.copy()
         labels = table[:, -1].copy()
-        table[labels >= 0, -1] += former[:, -1].max(initial=-1) + 1
+        table[labels >= 0, -1] += old.classifier.unused_label
         matched = [name for name in self._labels if name in old.classes]
+        origins = old.classifier.origins
+        looks_like = dict(origins[:, [2, 0]].tolist())
         for name in matched:
-            table[np.isin(labels, self._labels[name]), -1] = old.classes[name].labels[0]
+            label = old.classes[name].labels[0]
+            table[np.isin(labels, self._labels[name]), -1] = looks_like.get(label, label)
         gone = [SCENERY, MAP, *(label for name in matched for label in old.classes[name].labels)]
         kept = former[~np.isin(former[:, -1], gone)]
         view = self.found.classifier.view
-        return Classifier.of(np.vstack([table, kept]), view, old.classifier.shapes)
+        new = Classifier.of(np.vstack([table, kept]), view, old.classifier.shapes)
+        return replace(new, origins=origins)
 
     def _repainted(self, grid: Grid, frame: np.ndarray) -> Grid:
         """A grid in its old places, with the colours of a game's first uint8 (H, W, C) frame."""
