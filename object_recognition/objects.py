@@ -127,7 +127,7 @@ class Objects:
     def sizes(self) -> dict[str, tuple[int, int]]:
         """The height and width, in pixels, of each single object and of one instance of each
         group."""
-        others = {**self.gauges, **self.classes}
+        others: dict[str, Gauge | ObjectClass] = {**self.gauges, **self.classes}
         return self.measured_sizes | {name: known.size for name, known in others.items()}
 
     def labels(self, name: str) -> set[int]:

@@ -84,7 +84,8 @@ class PlayerFilter:
                 blobs = self._catalogue.segmenter(packed(frame)).blobs
             by_model = row, col
             row, col, confidence = self._choose(scores, blobs, prediction, twins)
-            is_in_doubt |= not np.allclose((row, col), by_model, equal_nan=True)
+            is_absent = math.isnan(row) and math.isnan(by_model[0])
+            is_in_doubt |= not (is_absent or math.dist((row, col), by_model) < 1e-3)
         self._blinking = self._blinking + 1 if math.isnan(row) else 0
         if 0 < self._blinking <= self._model.blink and not self._unseen:
             row, col = self._last[0] + self._move[0], self._last[1] + self._move[1]

@@ -20,7 +20,7 @@ class BlobTracker(Histories):
         self.dropped += dropped
         if before is not None:
             self.camera = camera_move(
-                self.pixels, before, runs, segmenter.tolerance, segmenter.settings
+                self.pixels, before, runs, segmenter.tolerance, segmenter.settings, majority=0.5
             )
         max_move = segmenter.limits.max_move
         self.carry_over(

@@ -31,7 +31,7 @@ MIN_SHAPE_SHARE = 0.15
 MIN_PLACES = 4
 """The fewest places in which a single thing must stand, if it is never seen to move or to go."""
 MAX_SPRITE = 0.1
-"""The longest side of a thing that is an object by its looks alone, as a share of the frame's."""
+"""The longest side of a sprite, as a share of the frame's."""
 MAX_STANDING = 5
 """The most alike things at once that are objects by their looks alone."""
 MIN_ANIMATED_STEPS = 20
@@ -137,7 +137,7 @@ class Behaviour:
         keeps_size = np.abs(np.diff(seen.sizes, axis=0, prepend=0)).sum(axis=1) <= 1
         poses = seen.changed & ~seen.moved & self._is_calm & (seen.lengths >= MIN_ANIMATED_STEPS)
         ends, events, blinks = self._ends_and_events()
-        columns = (
+        columns: tuple[np.ndarray, ...] = (
             *(shown >= 0, blends),
             (self._moved & ~self._moved_alone) | (scrolled & (seen.instances["still"] > 0)),
             *(own, own & keeps_size, own & self._in_lockstep, (poses & ~blends) | blinks),
@@ -167,8 +167,9 @@ class Behaviour:
     @cached_property
     def _in_lockstep(self) -> np.ndarray:
         """bool (S,): the moves that many things make at once, as stars do, though too few for the
-        camera. Only a group that moves as one takes part, and only with several or if it blends."""
-        seen, rows = self._seen, np.flatnonzero(self._moved_alone)
+        camera. Only a group that moves as one takes part, and only with several or if it blends.
+        Sprites that march in formation take no part."""
+        seen, rows = self._seen, np.flatnonzero(self._moved_alone & ~self._is_sprite)
         steps, groups, moves = seen.steps[rows], self._groups[rows], self._moves[rows].round()
         alike, moving = crowds_of(steps, groups, *moves.T)[1], crowds_of(steps, groups)[1]
         joins = ((alike >= 4) | seen.instances["blends"][rows]) & (alike >= 0.7 * moving)
@@ -203,14 +204,19 @@ class Behaviour:
         groups, counts = np.unique(np.unique(places, axis=0)[:, 0], return_counts=True)
         return np.isin(self._groups, groups[counts >= MIN_PLACES])
 
-    def _is_standing_sprite(self) -> np.ndarray:
-        """bool (S,): the sightings at rest that are small and few, and have a shape and a colour
-        of their own. So a key has a name before it is first taken, and a ladder's rungs get none."""
-        seen, found = self._seen, self._seen.instances
+    @cached_property
+    def _is_sprite(self) -> np.ndarray:
+        """bool (S,): the sightings that are small, and neither a plain box nor a speck."""
+        seen = self._seen
         is_small = seen.sizes.max(axis=1) <= MAX_SPRITE * max(seen.frame_size)
+        return np.asarray(is_small & has_telling_shape(seen.instances))
+
+    def _is_standing_sprite(self) -> np.ndarray:
+        """bool (S,): the sprites at rest that are few and have a colour of their own. So a key has
+        a name before it is first taken, and a ladder's rungs get none."""
+        seen = self._seen
         is_few = self._group_sizes <= MAX_STANDING * len(seen.camera)
-        is_sprite = is_small & has_telling_shape(found) & ~found["blends"]
-        return np.asarray(seen.rests & is_few & is_sprite)
+        return np.asarray(seen.rests & is_few & self._is_sprite & ~seen.instances["blends"])
 
     def _ends_and_events(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """bool (S,): the sightings that count as the `Tally.ends`; as its `events`; and those that

@@ -14,6 +14,9 @@ RADIUS = 3
 """The radius of the block that is matched at a corner, in pixels."""
 MAX_MISMATCHES = 5
 """The most pixels in which matching blocks differ, since frame pooling smears edges unevenly."""
+MAJORITY = 0.75
+"""The share of the corners that the camera's move must explain. Rows of floes that drift in turn to
+the left and to the right come near it."""
 MAX_SCROLL = StoredConstant("proposals.max_scroll", 0.08)
 """The camera's longest move in one step, as a share of the frame's longer side."""
 MIN_CORNERS = StoredConstant("proposals.min_corners", 8)
@@ -23,13 +26,18 @@ MIN_SCROLL_SPREAD = StoredConstant("proposals.min_scroll_spread", 0.6)
 
 
 def camera_move(
-    pixels: np.ndarray, before: np.ndarray, runs: np.ndarray, tolerance: int, settings: Settings
+    pixels: np.ndarray,
+    before: np.ndarray,
+    runs: np.ndarray,
+    tolerance: int,
+    settings: Settings,
+    majority: float = MAJORITY,
 ) -> tuple[int, int]:
     """The rows and columns by which the view has moved from one packed frame to the next.
 
     The move is the shift that explains the most corners. Those must spread over the frame in its
-    direction, and outnumber the corners among them that stood still or moved otherwise. So a
-    display that stands still beside the view does no harm. Colours count as one within `tolerance`.
+    direction, and be over a `majority` share of all the corners among them. So a display that
+    stands still beside the view does no harm. Colours count as one within `tolerance`.
     """
     corners, count = _corners(pixels, before, runs, tolerance)
     if count < settings.constant(MIN_CORNERS):
@@ -47,7 +55,7 @@ def camera_move(
     among = ((corners[:, :2] >= least) & (corners[:, :2] <= greatest)).all(axis=1).sum()
     min_spread = settings.constant(MIN_SCROLL_SPREAD) * pixels.shape[axis]
     spreads = greatest[axis] - least[axis] >= min_spread
-    return (rows, cols) if spreads and 2 * len(voters) > among else (0, 0)
+    return (rows, cols) if spreads and len(voters) > majority * among else (0, 0)
 
 
 @compiled
