@@ -184,9 +184,8 @@ class Catalogue:
         it takes. The `fixed` classes stay. A single object among them takes no other label in,
         since it may have a twin.
         """
-        singles = self.labels_of(
-            [n for n, c in self.classes.items() if n in fixed and c.count == 1]
-        )
+        counts = {name: known.count for name, known in self.classes.items()}
+        singles = self.labels_of([name for name in fixed if counts.get(name) == 1])
         settled = {*self.labels_of(self.classes), *self.ignored}
         found = found.relabelled(older_labels(found.classifier.shapes, settled, singles))
         if not self.segmenter.finds_sprites:

@@ -133,7 +133,7 @@ class Behaviour:
         """The (count, fields) `Tally` of each appearance, given the (S,) ones `shown`, or -1."""
         seen, blends = self._seen, self._seen.instances["blends"]
         own = self._moved_alone & (self._is_calm | ~blends)
-        scrolled = seen.camera.any(axis=1)[seen.steps] & self._moves.any(axis=1)
+        scrolled = seen.camera[seen.steps].any(axis=1) & self._moves.any(axis=1)
         keeps_size = np.abs(np.diff(seen.sizes, axis=0, prepend=0)).sum(axis=1) <= 1
         poses = seen.changed & ~seen.moved & self._is_calm & (seen.lengths >= MIN_ANIMATED_STEPS)
         ends, events, blinks = self._ends_and_events()
