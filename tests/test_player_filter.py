@@ -107,6 +107,13 @@ def test_of_two_pooled_images_the_one_that_has_come_from_nowhere_is_the_newer(fo
     assert follow((HERE, YELLOW, 5), (FAR, YELLOW, 5)) == HERE
 
 
+def test_a_player_at_one_side_is_expected_at_the_other_too(follow):
+    left, right = (21.5, 5.5), (21.5, 113.5)
+    assert follow((left, YELLOW, 5)) == left
+    assert follow((left, YELLOW, 5), (right, YELLOW, 5)) == right
+    assert follow((left, BLUE, 1)) == left
+
+
 def test_a_resumed_filter_knows_the_last_place_in_this_game_alone(follow):
     path, twins = np.array([FAR, FAR, (np.nan, np.nan)]), ((HERE, YELLOW, 3), (FAR, YELLOW, 2))
     follow.filter.resume(path, np.array([True, False, False]))

@@ -31,6 +31,8 @@ MIN_TWIN = 3.0
 """The log-odds, by the model and by appearance, from which a candidate is just like the player."""
 MAX_GROWTH = 1.25
 """A blob that is so many times as high or as wide as the player does not tell its centre."""
+BORDER = 0.15
+"""The share of the frame's width, at either side, from which a player may wrap round."""
 
 
 class PlayerFilter:
@@ -76,7 +78,7 @@ class PlayerFilter:
         """
         row, col, confidence, is_in_doubt = self._model.locate(scores)
         spread = SPREAD * max(self._size) * (1 + self._unseen + RESTING * self._resting)
-        prediction = *self._last, *self._move, spread
+        prediction = *self._last, *self._move, *self._across(), spread
         is_clear = confidence >= SURE and _motion_log_odds(row, col, prediction) >= NEAR / 2
         twins, self._twins = self._twins, np.zeros((0, 3))
         if is_in_doubt or not is_clear:
@@ -92,6 +94,13 @@ class PlayerFilter:
             confidence = 0.0 if math.isnan(row) else 0.5
         self._note(row, col)
         return row, col, confidence, is_in_doubt
+
+    def _across(self) -> tuple[float, float]:
+        """Where the player would come in again, if it left by a side that is near its last place."""
+        (row, col), (height, width) = self._last, self._catalogue.frame_size
+        if min(col, width - 1 - col) < BORDER * width:
+            return row, width - 1 - col
+        return row, col
 
     def _note(self, row: float, col: float) -> None:
         """Take the player's place in the newest step, or NaN if it was absent."""
@@ -133,7 +142,8 @@ class PlayerFilter:
         """Which of the (n, 3) candidates is the player in the newer of two pooled frames.
 
         Those show a player that leaps both where it was and where it is. So if the `best` has
-        stayed, and a twin has come from nowhere within one move of it, that is the player.
+        stayed, and a twin has come from nowhere within one move of it, or across the frame, that
+        is the player.
         """
         others = np.flatnonzero((found[:, 2] >= MIN_TWIN) & (np.arange(len(found)) != best))
         self._twins, size = found[others], np.array(self._size)
@@ -142,7 +152,8 @@ class PlayerFilter:
         place = found[others[0], :2]
         is_new = not (np.abs(twins[:, :2] - place) <= size).all(axis=1).any()
         reach = self._catalogue.segmenter.limits.max_move
-        if not is_new or np.abs(place - found[best, :2]).max() > reach:
+        is_near = np.abs(place - found[best, :2]).max() <= reach
+        if not (is_new and (is_near or (np.abs(place - self._across()) <= size).all())):
             return best
         self._twins = self._twins[:0]
         return int(others[0])
@@ -150,16 +161,18 @@ class PlayerFilter:
 
 @compiled
 def _motion_log_odds(row: float, col: float, prediction: tuple[float, ...]) -> float:
-    """The log-odds of a place, given the last row and column, the last move, and the spread.
+    """The log-odds of a place, given the last row and column, the last move, the place across the
+    frame, and the spread.
 
-    The player may have kept its velocity, or stopped.
+    The player may have kept its velocity, stopped, or wrapped round.
     """
-    last_row, last_col, rows, cols, spread = prediction
+    last_row, last_col, rows, cols, far_row, far_col, spread = prediction
     if math.isnan(last_row):
         return NEAR
     stopped = (row - last_row) ** 2 + (col - last_col) ** 2
     went_on = (row - last_row - rows) ** 2 + (col - last_col - cols) ** 2
-    return NEAR * (2 * math.exp(-0.5 * min(stopped, went_on) / spread**2) - 1)
+    wrapped = (row - far_row) ** 2 + (col - far_col) ** 2
+    return NEAR * (2 * math.exp(-0.5 * min(stopped, went_on, wrapped) / spread**2) - 1)
 
 
 @compiled
