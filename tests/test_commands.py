@@ -31,7 +31,7 @@ def test_the_main_job_with_an_unquoted_arrow(trained):
         assert words in outcome.err
     assert {path.suffix for path in contents(run)} == {".json", ".npz", ".safetensors", ".csv"}
     versions = dict.fromkeys(("edge", "rewards", "settings", "run"), 5)
-    versions |= {"rollouts": 4, "objects": 4}
+    versions |= {"rollouts": 4, "objects": 5}
     for path in run.rglob("*.json"):
         assert json.loads(path.read_text())["format_version"] == versions.get(path.stem, 1)
 

@@ -51,10 +51,11 @@ def associate(
     blob_of, matches = np.full(len(tracks), -1), np.full(len(blobs), -1)
     _match(pairs, GOOD_MATCH, blob_of, matches)
     for slot, one in enumerate(tracks):
-        is_proven = one["still"] > 0 or memories[slot]["moves_alone"] > 1
+        memory = memories[slot]
+        is_proven = one["still"] > 0 or memory["moves_alone"] > 1 or memory["stood_apart"]
         if not (is_sought[slot] and blob_of[slot] < 0 and is_proven and one["unseen"] <= 1):
             continue
-        index = _likeliest_region(regions, loose, one, memories[slot], limits)
+        index = _likeliest_region(regions, loose, one, memory, limits)
         if index < 0:
             continue
         number = numbers[index]

@@ -22,6 +22,8 @@ MEMORY = np.dtype(
         ("in_map", np.bool_),
         ("touches", np.bool_),
         ("has_moved", np.bool_),
+        # Whether it began at rest, with no sprite near it.
+        ("stood_apart", np.bool_),
     ],
     align=True,
 )

@@ -17,7 +17,9 @@ def join_pieces(tracks: np.ndarray, memories: np.ndarray, max_gap: int, toleranc
     """Count this step for each track that has changed in it, and join pieces to their sprites.
 
     A track is a piece once it has changed along with a larger one, without parting from it, in
-    over twice as many steps as it has moved by itself, and in three at least.
+    over twice as many steps as it has moved by itself, and in three at least. One that
+    began at rest and apart from all others is never a piece, so a block stays itself while it is
+    pushed.
     """
     sprites, count = np.empty(len(tracks), np.intp), 0
     for slot, one in enumerate(tracks):
@@ -25,9 +27,13 @@ def join_pieces(tracks: np.ndarray, memories: np.ndarray, max_gap: int, toleranc
             sprites[count] = slot
             count += 1
     for slot, piece in enumerate(tracks):
-        if not piece["height"] or not piece["age"] or piece["unseen"] or piece["still"]:
-            continue
         memory, host = memories[slot], -1
+        if not piece["height"] or not piece["age"] or piece["unseen"]:
+            continue
+        if piece["age"] == 1 and piece["still"] and not piece["blends"]:
+            memory["stood_apart"] = _is_apart(slot, tracks, max_gap)
+        if piece["still"]:
+            continue
         for index in range(count):
             other = tracks[sprites[index]]
             may_host = piece["blends"] or not other["blends"]
@@ -38,13 +44,23 @@ def join_pieces(tracks: np.ndarray, memories: np.ndarray, max_gap: int, toleranc
             memory["steps_along"] = 0
             continue
         memory["steps_along"] += _keeps_up(piece, tracks[host], memory["has_moved"])
-        if memory["steps_along"] > 2 * memory["moves_alone"] + 2:
+        if memory["steps_along"] > 2 * memory["moves_alone"] + 2 and not memory["stood_apart"]:
             _take_in(tracks[host], piece)
             for index in range(COLOURS):
                 add_colour(memories[host], memory["colours"][index], tolerance)
             memories[host]["moves_alone"] = max(memories[host]["moves_alone"], MOVER)
             memories[host]["in_map"] = False
             piece["height"], memories[slot] = 0, np.zeros(1, MEMORY)[0]
+
+
+@compiled
+def _is_apart(slot: int, tracks: np.ndarray, max_gap: int) -> bool:
+    """Whether no other track that could be a sprite is within `max_gap` pixels of one."""
+    for other_slot, other in enumerate(tracks):
+        is_sprite = other_slot != slot and other["height"] and not other["blends"]
+        if is_sprite and gap_between(tracks[slot], other) <= max_gap:
+            return False
+    return True
 
 
 @compiled
