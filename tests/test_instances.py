@@ -243,6 +243,23 @@ def test_an_instance_keeps_its_identity_through_flicker_colours_and_a_crossing()
     np.testing.assert_allclose(found["col_velocity"], [4, -4])
 
 
+def test_a_block_stays_itself_while_it_is_pushed_one_way_and_another():
+    tracker, block = segmenter().tracker(), np.array([60, 60])
+    places = [(59, col) for col in range(40, 80, 3)]
+    places += [(row, 79) for row in (56, 53, 50)] + [(50, 82), (50, 85)]
+    places += [(row, 86) for row in range(52, 90, 3)]
+    for row, col in places:
+        if abs(row + 1 - block[0]) < 7 and abs(col + 1 - block[1]) < 7:
+            block = np.array([row + 8, block[1]] if col == 86 else [block[0], col + 8])
+        found = tracker.see(picture([(row, col, 8, 8, WHITE), (*block, 6, 6, RED)], LARGE))
+        found = found[found["unseen"] == 0]
+        assert sorted(found["identity"]) == [0, 1]
+        assert sorted(positions_of(found).tolist()) == sorted(
+            [[row + 3.5, col + 3.5], (block + 2.5).tolist()]
+        )
+    assert (block > 80).all()
+
+
 def scenery(rows, cols, seed=0):
     """Stones, as a camera at that place in an endless world sees them."""
     places = np.random.default_rng(seed).integers(0, 400, (150, 2))

@@ -108,6 +108,17 @@ def test_a_neighbour_is_not_taken_for_a_smear():
     assert outline(frame, np.array([31.5, 27.5]), 4, 16) == (30, 20, 4, 16)
 
 
+def test_a_larger_box_around_a_box_is_not_taken_for_its_smear():
+    corners = [(5 + frame // 2, 20 + frame // 4) for frame in range(40)]
+    film = Film(corners, (2, 2), [(18, 22, 2, 10, GREY)])
+    assert outline(film.plain[6], film.truth[6], 2, 2) == (18, 22, 2, 10)
+    np.testing.assert_array_equal(corrected((2, 2), film.plain, film.truth), film.truth)
+    exported, pictures = ExportedSmear((2, 2)), torch.tensor(film.plain).permute(0, 3, 1, 2).float()
+    for step, position in enumerate(film.truth.tolist()):
+        found = exported(torch.tensor([*position, 1]), pictures[step], torch.tensor(step > 0))
+        assert found.tolist() == [*position, 1]
+
+
 def test_a_jump_is_believed_only_of_a_box_with_an_outline():
     film = Film(ball(6), (4, 2), [(40, 150, 20, 50, GREY), (10, 150, 4, 2, RED)])
     for place, expected in (((40, 150), (np.nan, np.nan)), ((11.5, 150.5), (11.5, 150.5))):

@@ -118,21 +118,29 @@ class Traffic(Rally):
 
 
 class Catch(Rally):
-    """The ball is never returned: being under it scores. A shadow follows the ball from above."""
+    """The ball is never returned: being under it scores, and takes it out of sight. A shadow
+    follows the ball from above."""
 
     def __init__(self):
         super().__init__(ghost_ball=True)
-        self.shadow = 20
+        self.shadow, self.is_caught = 20, False
 
     def fly(self):
         super().fly()
         if self.ball is None:
             return 0.0
         self.shadow += int(np.clip(self.ball[1] - 2 - self.shadow, -2, 2))
-        return float(self.ball[0] == BAT_ROW - 2 and -2 <= self.ball[1] - self.bat <= BAT_WIDTH)
+        if self.ball[0] != BAT_ROW - 2:
+            return 0.0
+        self.is_caught = -2 <= self.ball[1] - self.bat <= BAT_WIDTH
+        return float(self.is_caught)
 
     def draw(self):
+        ball = self.ball
+        if ball is not None and ball[0] >= BAT_ROW and self.is_caught:
+            self.ball = None
         frame, info = super().draw()
+        self.ball = ball
         frame[8:11, max(self.shadow, 0) : max(self.shadow, 0) + 4] = (220, 60, 60)
         return frame, info
 

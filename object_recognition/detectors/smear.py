@@ -80,9 +80,10 @@ def _correct(
     top = left = height = width = 0
     if not math.isnan(position[0]):
         top, left, height, width = outline(frame, position, usual_height, usual_width)
+    # A smear is at most twice the move of its middle, or twice the last one if the box has turned.
     for axis, excess in enumerate((height - usual_height, width - usual_width)):
         if excess > 2 * abs(position[axis] - middle[axis]) + 4 * abs(shift[axis]) + 1:
-            height = width = 0  # no move of its own drew this: it lies within a larger thing
+            height = width = 0  # the outline is of a larger thing, within which the box lies
     has_jumped = abs(position[0] - middle[0]) > MAX_MOVE or abs(position[1] - middle[1]) > MAX_MOVE
     if math.isnan(position[0]) or (has_jumped and not height):
         position[:], middle[:], shift[:] = math.nan, math.nan, 0

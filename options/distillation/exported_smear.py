@@ -24,6 +24,9 @@ class ExportedSmear(nn.Module):
         """Correct the row, column and presence that were `found` in a float (C, H, W) picture."""
         was_seen, is_pooled = self.was_seen & goes_on, self.is_pooled & goes_on
         first, last, has_outline = self._outline(found[:2], picture)
+        explained = 2 * (found[:2] - self.middle).abs() + 4 * self.shift.abs() + 1
+        is_too_large = was_seen & (last - first + 1 - self.usual_size > explained).any()
+        has_outline = has_outline & ~is_too_large
         has_jumped = was_seen & ((found[:2] - self.middle).abs() > MAX_MOVE).any()
         is_seen = (found[2] > 0) & (has_outline | ~has_jumped)
         has_outline = has_outline & is_seen
