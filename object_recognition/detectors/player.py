@@ -96,8 +96,8 @@ class PlayerFilter:
         return row, col, confidence, is_in_doubt
 
     def _across(self) -> tuple[float, float]:
-        """Where the player would come in again, if it left by a side that is near its last place."""
-        (row, col), (height, width) = self._last, self._catalogue.frame_size
+        """Where the player would come in again by the far side, if its last place is near one."""
+        (row, col), width = self._last, self._catalogue.frame_size[1]
         if min(col, width - 1 - col) < BORDER * width:
             return row, width - 1 - col
         return row, col
