@@ -126,12 +126,17 @@ class Catalogue:
         return cls(segmenter, Classifier.blank(frame_size))
 
     def name_new(
-        self, found: Survey, taken: Sequence[str], fixed: Collection[str], has_grid: bool = False
+        self,
+        found: Survey,
+        taken: Sequence[str],
+        fixed: Collection[str],
+        has_grid: bool = False,
+        is_edited: bool = False,
     ) -> list[str]:
         """Adopt a survey's classes, and return the new names. The `fixed` names stay as they
-        are."""
+        are. Once the user has edited the classes, none that has a name is joined or split."""
         if not self.is_closed:
-            found = self._regrouped(found, fixed)
+            found = self._regrouped(found, fixed, is_edited)
         self.classifier = found.classifier
         new: list[str] = []
         self.overflow = max(
@@ -177,7 +182,7 @@ class Catalogue:
             names = numbered_names(len(gauges), [*taken, *self.classes, *self.gauges], "Gauge")
             self.gauges |= zip(names, gauges, strict=True)
 
-    def _regrouped(self, found: Survey, fixed: Collection[str]) -> Survey:
+    def _regrouped(self, found: Survey, fixed: Collection[str], is_edited: bool) -> Survey:
         """Join the labels that are of one class, and split those that are of two.
 
         A label joins an earlier one with the same shapes, if it has no name yet; or one whose place
@@ -192,9 +197,12 @@ class Catalogue:
             return found
         origins = found.classifier.origins
         kept = {*self.labels_of(fixed), *self.ignored, *origins.ravel().tolist()}
+        if is_edited:
+            kept |= settled
         free = found.classifier.labels - kept
         for label, source in find_origins(found.seen, found.labels, free, singles):
-            found = found.with_origin(label, source)
+            unused = max(found.classifier.unused_label, self.classifier.unused_label)
+            found = found.with_origin(label, source, unused)
             kept.add(label)
         apart = {*singles, *self.ignored, *found.classifier.origins[:, -1].tolist()}
         return found.relabelled(predecessors(found.seen, found.labels, kept, apart))

@@ -144,6 +144,8 @@ class Corrections:
     def set_player(self, name: str) -> None:
         self._check_known(name)
         objects = self.objects
+        if name in objects.gauges:
+            raise UsageError(f"{name} is a gauge of the display, and so cannot be the player.")
         if name in objects.counts:
             raise UsageError(f"{name} is a group of {objects.counts[name]}, and a player is one.")
         if name not in objects.singles and objects.supply:

@@ -98,7 +98,7 @@ class PlayerFilter:
     def _across(self) -> tuple[float, float]:
         """Where the player would come in again by the far side, if its last place is near one."""
         (row, col), width = self._last, self._catalogue.frame_size[1]
-        if min(col, width - 1 - col) < BORDER * width:
+        if self._catalogue.segmenter.finds_sprites and min(col, width - 1 - col) < BORDER * width:
             return row, width - 1 - col
         return row, col
 

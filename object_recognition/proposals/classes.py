@@ -117,13 +117,13 @@ class Classifier:
         origins = relabelled(self.origins, changes)
         return replace(self, appearances=appearances, shapes=shapes, origins=origins)
 
-    def with_origin(self, label: int, source: int) -> "Classifier":
-        """The classifier with a new class, for the instances of a label that appear beside one of
-        the `source` label."""
-        return replace(self, origins=np.vstack([self.origins, (label, source, self.unused_label)]))
+    def with_origin(self, label: int, source: int, new: int) -> "Classifier":
+        """The classifier that gives a `new` label to the instances of a label that appear beside
+        one of the `source` label."""
+        return replace(self, origins=np.vstack([self.origins, (label, source, new)]))
 
     def extended(
-        self, seen: Sightings, segmenter: Segmenter, kept: Collection[int] | None = None
+        self, seen: Sightings, segmenter: Segmenter, kept: Collection[int] | None, is_new_play: bool
     ) -> tuple["Classifier", np.ndarray]:
         """Add the appearances and the evidence that are new in `seen`, and label its S sightings.
 
@@ -147,7 +147,11 @@ class Classifier:
                 groups
             ]
             behaviour = Behaviour(seen, np.append(groups, -1)[shown], segmenter.slack)
-            tallies += behaviour.tallies(shown, len(labels))
+            now = behaviour.tallies(shown, len(labels))
+            if is_new_play:
+                tallies += now
+            else:  # no step may count twice, so the tally of more sightings stands alone
+                tallies = np.where(now[:, :1] > tallies[:, :1], now, tallies)
             unused = max(self.unused_label, max(kept or (), default=-1) + 1)
             if kept is not None:
                 _withdraw(labels, tallies, kept)
@@ -171,9 +175,12 @@ class Classifier:
 
 def _withdraw(labels: np.ndarray, tallies: np.ndarray, kept: Collection[int]) -> None:
     """Take from the (A,) labels what has proved to be of no object: appearances that are of the
-    map, and whole classes that are not `kept`."""
+    map, and whole classes that are not `kept`. One that is kept keeps its commonest appearance."""
     for label in set(labels[labels >= 0].tolist()):
-        labels[_strays(labels == label, tallies)] = MAP
+        strays = _strays(labels == label, tallies)
+        if label in kept:
+            strays[np.where(labels == label, tallies[:, 0], -1).argmax()] = False
+        labels[strays] = MAP
         tally = Tally.of(tallies[labels == label])
         if label not in kept and tally.sightings >= MIN_DISPROOF and not tally.is_object:
             labels[labels == label] = SCENERY

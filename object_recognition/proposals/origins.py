@@ -10,6 +10,7 @@ from itertools import product
 import numpy as np
 
 from object_recognition.proposals.sightings import Sightings
+from object_recognition.sprites.pieces import gap_between
 from rollouts.util.compiled import compiled
 
 REACH = 1.5
@@ -25,9 +26,7 @@ OUTLIERS = 0.2
 @compiled
 def is_beside(one: np.ndarray | np.void, source: np.ndarray | np.void) -> np.ndarray:
     """Whether an `INSTANCE` is beside another. Both may be (n,) arrays."""
-    rows = np.abs(one["row"] - source["row"]) - (one["height"] + source["height"]) / 2
-    cols = np.abs(one["col"] - source["col"]) - (one["width"] + source["width"]) / 2
-    return np.maximum(rows, cols) <= REACH * np.maximum(source["height"], source["width"])
+    return gap_between(one, source) <= REACH * np.maximum(source["height"], source["width"])
 
 
 def by_origin(seen: Sightings, labels: np.ndarray, origins: np.ndarray) -> np.ndarray:

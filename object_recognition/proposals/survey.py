@@ -48,11 +48,19 @@ class Survey:
         labels = relabelled(self.labels, changes)
         return replace(self, classifier=self.classifier.relabelled(changes), labels=labels)
 
-    def with_origin(self, label: int, source: int) -> "Survey":
+    def with_origin(self, label: int, source: int, new: int) -> "Survey":
         """The survey with a new class: see `Classifier.with_origin`."""
-        classifier = self.classifier.with_origin(label, source)
+        classifier = self.classifier.with_origin(label, source, new)
         labels = by_origin(self.seen, self.labels, classifier.origins[-1:])
         return replace(self, classifier=classifier, labels=labels)
+
+
+def fitted_segmenter(
+    rollouts: Rollouts, steps: np.ndarray, settings: Settings, kind: type[Segmenter] = Segmenter
+) -> Segmenter:
+    """A segmenter of that kind, with the tolerance and the background of those steps."""
+    every = math.ceil(len(steps) / BACKGROUND_FRAMES)
+    return kind.fitted(list(rollouts.frames_at(steps[::every])), settings)
 
 
 def survey(
@@ -63,18 +71,17 @@ def survey(
     classifier: Classifier | None = None,
     seen: Sightings | None = None,
     kept: Collection[int] | None = None,
+    is_new_play: bool = False,
 ) -> Survey:
     """Survey the given steps, which rise and come in consecutive runs.
 
     Given the segmenter and the classifier of an earlier survey, it keeps that survey's labels: all
     of them, or the `kept` ones and those that are still borne out. What was `seen` in the steps
-    may be given too, and their frames are then not read.
+    may be given too, and their frames are then not read. Their evidence adds to the classifier's
+    only with `is_new_play`, which says that it has seen none of them.
     """
-    if not segmenter:
-        every = math.ceil(len(steps) / BACKGROUND_FRAMES)
-        sample = list(rollouts.frames_at(steps[::every]))
-        segmenter = Segmenter.fitted(sample, settings)
+    segmenter = segmenter or fitted_segmenter(rollouts, steps, settings)
     seen = seen or Sightings.of(rollouts, steps, segmenter)
     classifier = classifier or Classifier.blank(seen.frame_size)
-    classifier, labels = classifier.extended(seen, segmenter, kept)
+    classifier, labels = classifier.extended(seen, segmenter, kept, is_new_play)
     return Survey(steps, segmenter, classifier, seen, labels, propose_singles(seen, labels))

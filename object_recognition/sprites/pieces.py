@@ -81,10 +81,10 @@ def _is_larger(a: np.void, b: np.void) -> bool:
 
 
 @compiled
-def gap_between(a: np.void, b: np.void) -> float:
-    """The pixels between the boxes of two instances; negative if they overlap."""
-    rows = abs(a["row"] - b["row"]) - (a["height"] + b["height"]) / 2
-    return max(rows, abs(a["col"] - b["col"]) - (a["width"] + b["width"]) / 2)
+def gap_between(a: np.void | np.ndarray, b: np.void | np.ndarray) -> np.ndarray:
+    """The pixels between the boxes of two instances, or of n pairs; negative if they overlap."""
+    rows = np.abs(a["row"] - b["row"]) - (a["height"] + b["height"]) / 2
+    return np.maximum(rows, np.abs(a["col"] - b["col"]) - (a["width"] + b["width"]) / 2)
 
 
 @compiled

@@ -11,7 +11,7 @@ from object_recognition.matching import COLOUR_SLACK, Profile, background_palett
 from object_recognition.objects import Objects
 from object_recognition.proposals.classes import Classifier
 from object_recognition.proposals.singles import ObjectProposal
-from object_recognition.proposals.survey import survey
+from object_recognition.proposals.survey import fitted_segmenter, survey
 from object_recognition.settings import MatchingSettings
 from optionchain.discovery.player import find_player
 from rollouts.scenes import MAP, SCENERY, positions_of
@@ -41,7 +41,11 @@ class NewAppearances:
         self._rollouts = rollouts
         self._config = settings[MatchingSettings]
         self._starts = rollouts.starts[:steps]
-        self.found = found = survey(rollouts, np.arange(steps), settings)
+        # The agents that are carried over go on seeing in the way that they were trained to.
+        segmenter = fitted_segmenter(
+            rollouts, np.arange(steps), settings, type(self._old.segmenter)
+        )
+        self.found = found = survey(rollouts, np.arange(steps), settings, segmenter)
         player, _ = find_player(found, rollouts.actions[:steps], self._starts, settings)
         self.singles = self._match_singles(player if objects.player else None)
         taken = {label for proposal in self.singles.values() for label in proposal.labels}

@@ -161,11 +161,11 @@ class Perception:
         in_use, has_grid = self._in_use(), bool(self.objects.grids) or not self.objects.seeks_grid
         is_final = self.is_fixed or self.objects.is_edited or catalogue.is_closed
         kept = None if is_final else catalogue.labels_of(in_use)
-        found = survey(
-            rollouts, start + steps, settings, *known, self._sightings(start + steps), kept
-        )
+        sightings = self._sightings(start + steps)
+        found = survey(rollouts, start + steps, settings, *known, sightings, kept, start > 0)
         taken = [*self._run.folder.names, *self.objects.measured_sizes]
-        if not self.is_fixed and (new := catalogue.name_new(found, taken, in_use, has_grid)):
+        naming = found, taken, in_use, has_grid, self.objects.is_edited
+        if not self.is_fixed and (new := catalogue.name_new(*naming)):
             say(f"New play showed something new: {', '.join(new)}.")
         if not is_final:
             catalogue.name_gauges(find_gauges(found, rollouts, catalogue.gauges.values()), taken)
