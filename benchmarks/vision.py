@@ -18,7 +18,7 @@ from benchmarks.true_objects import Box, TrueStep, is_object, left_out, true_pla
 from object_recognition.objects import Objects
 from options import OptionChain
 from rollouts.errors import UsageError
-from rollouts.scenes import SETTLED, fixed_points, positions_of
+from rollouts.scenes import SETTLED, fixed_points, positions_of, sizes_of
 
 STEPS = 3000
 MARGIN = 5
@@ -40,7 +40,7 @@ class Comparison(NamedTuple):
     boxes_move: np.ndarray
     """bool (k,): which of them have moved on the screen of late."""
     instances: np.ndarray
-    """The `INSTANCE` (n,) in sight that have a name. The labels of one name are made the same."""
+    """The `INSTANCE` (n,) in sight that a dump would name. Those of one name have one label."""
     instances_move: np.ndarray
     pairs: np.ndarray
     """(m, 2): the index of each box that was found, and that of its instance."""
@@ -69,17 +69,34 @@ class _Motion:
 def sightings(objects: Objects, play: Iterable[TrueStep]) -> Iterator[tuple[np.ndarray, ...]]:
     """For each step, the player's (2,) last place, and the `Comparison.instances`."""
     assert objects.catalogue
-    tracker, player = objects.tracker([], scenes=True), np.full(2, np.nan)
-    classes = objects.catalogue.classes.values()
-    named = {label: known.labels[0] for known in classes for label in known.labels}
+    tracker, player = objects.tracker(scenes=True), np.full(2, np.nan)
+    classes = objects.catalogue.classes
+    named = {label: known.labels[0] for known in classes.values() for label in known.labels}
+    owners = [objects.class_names[name] for name in tracker.names]
+    labels = np.array([classes[name].labels[0] if name in classes else -1 for name in owners])
+    is_numbered = np.isin(owners, objects.associated)
     for frame, is_start, _ in play:
         positions = tracker.sight(frame, is_start).positions
-        if len(positions) and not np.isnan(positions[0, 0]):
-            player = positions[0]
+        if objects.player and not np.isnan(place := positions[owners.index(objects.player)]).any():
+            player = place
         found = tracker.instances
         found = found[np.isin(found["label"], list(named)) & (found["unseen"] == 0)]
         found["label"] = [named[label] for label in found["label"].tolist()]
-        yield player, found
+        yield player, found[in_dump(found, positions, labels, is_numbered)]
+
+
+def in_dump(
+    instances: np.ndarray, positions: np.ndarray, labels: np.ndarray, is_numbered: np.ndarray
+) -> np.ndarray:
+    """bool (n,): which instances have a row of their class in a dump's (k, 2) positions.
+
+    The (k,) rows that are numbered hold an instance's fixed point. The others are found in another
+    way, such as by a focus model, and need only lie within its box.
+    """
+    gaps = np.abs(fixed_points(instances)[:, None] - positions)
+    allowed = np.where(is_numbered[:, None], 0, sizes_of(instances)[:, None] / 2 + PART_MARGIN)
+    is_its_row = (gaps <= allowed).all(axis=2) & (instances["label"][:, None] == labels)
+    return np.asarray(is_its_row.any(axis=1))
 
 
 def compare(
@@ -138,9 +155,10 @@ def movers_found(steps: list[Comparison]) -> Row:
     }
 
 
-def one_object_of_one_class(steps: list[Comparison]) -> dict[str, float]:
+def one_object_of_one_class(steps: list[Comparison], is_sole: bool = False) -> dict[str, float]:
     """For each category, how often a true object is exactly one found object, of the class that is
-    commonest for that category."""
+    commonest for that category. With `is_sole`, a class counts only for its commonest category, so
+    nothing is gained by giving all things one class."""
     labels: dict[str, list[int]] = defaultdict(list)
     for step in steps:
         given = np.full(len(step.boxes), -1)
@@ -149,10 +167,13 @@ def one_object_of_one_class(steps: list[Comparison]) -> dict[str, float]:
         given[(gaps <= halves + PART_MARGIN).all(axis=2).any(axis=1)] = -1
         for box, label in zip(step.boxes, given.tolist(), strict=True):
             labels[box.category].append(label)
-    return {
-        category: max(Counter(x for x in given if x >= 0).values(), default=0) / len(given)
-        for category, given in labels.items()
-    }
+    counts = Counter((category, x) for category, given in labels.items() for x in given if x >= 0)
+    hits = dict.fromkeys(labels, 0)
+    owners: dict[int, str] = {}
+    for (category, label), count in counts.most_common():
+        if owners.setdefault(label, category) == category or not is_sole:
+            hits[category] = max(hits[category], count)
+    return {category: hits[category] / len(given) for category, given in labels.items()}
 
 
 def move_error(steps: list[Comparison]) -> float:
@@ -172,12 +193,13 @@ def move_error(steps: list[Comparison]) -> float:
 
 def score_vision(objects: Objects, name: str, play: list[TrueStep]) -> Row:
     steps = list(compare(name, play, sightings(objects, play)))
-    by_category = one_object_of_one_class(steps)
+    by_category, by_sole_class = (one_object_of_one_class(steps, each) for each in (False, True))
     return {
         "game": name,
         "player": player_found(steps),
         **movers_found(steps),
         "one_object": fmean(by_category.values()) if by_category else math.nan,
+        "sole_class": fmean(by_sole_class.values()) if by_category else math.nan,
         "move_error": move_error(steps),
     }
 
@@ -200,6 +222,9 @@ def vision_rows(runs: list[Row]) -> list[Row]:
         ),
         table_row("F-score of other movers, median game", [median(column("f_score"))], ".2f", 0.85),
         table_row("One object of one class, mean", [fmean(column("one_object"))], ".2f", 0.8),
+        table_row(
+            "The same, if a class counts for one category", [fmean(column("sole_class"))], ".2f"
+        ),
         table_row(
             "Error of a move in px, median game", [median(column("move_error"))], ".2f", most=0.5
         ),

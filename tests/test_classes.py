@@ -1,5 +1,7 @@
 """Which things share a class, and which still things are objects, on planted films."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from test_alike import BLUE, GREY, WHITE
@@ -111,3 +113,39 @@ def test_a_pill_that_blinks_is_an_object(tmp_path):
         return [(to_and_fro(t, 43), 60, 4, 4, GREEN), *pill]
 
     assert "grey, 4x4, stands still" in described(film(tmp_path, 300, draw))
+
+
+def test_steps_that_are_surveyed_again_add_no_evidence(tmp_path):
+    """A coin must vanish twice to be an object, and this one does so once."""
+
+    def draw(t):
+        return [(to_and_fro(t, 43), 60, 4, 4, GREEN), *[(22, 20, 3, 3, YELLOW)] * (t < 60)]
+
+    rollouts = film(tmp_path, 150, draw)
+    found = look_at(rollouts)
+    given = rollouts, found.steps, DEFAULTS, found.segmenter, found.classifier
+    assert len(survey(*given).classifier.labels) == 1
+    assert len(survey(*given, is_new_play=True).classifier.labels) == 2
+
+
+def test_classes_that_a_user_has_edited_are_not_joined(tmp_path):
+    def second(t):
+        return 20, to_and_fro(t, 50), 4, 7, BLUE
+
+    found = look_at(film(tmp_path, 400, lambda t: waves(t, second)))
+    for is_edited, expected in ((True, ["Red", "Blue"]), (False, ["Red"])):
+        classes = {"Red": ObjectClass.of(found, [0]), "Blue": ObjectClass.of(found, [1])}
+        catalogue = Catalogue(found.segmenter, found.classifier, classes)
+        catalogue.name_new(found, [], [], is_edited=is_edited)
+        assert list(catalogue.classes) == expected
+
+
+def test_a_class_in_use_keeps_an_appearance_whatever_its_tallies_say(tmp_path):
+    rollouts = film(tmp_path, 100, lambda t: [(to_and_fro(t, 43), 60, 4, 4, GREEN)])
+    found = look_at(rollouts)
+    of_the_map = np.zeros_like(found.classifier.tallies)
+    of_the_map[:, :2] = 100_000  # sightings, all in a colour of the scenery
+    given = rollouts, found.steps, DEFAULTS, found.segmenter
+    classifier = replace(found.classifier, tallies=of_the_map)
+    assert survey(*given, classifier, kept={0}).classifier.labels == {0}
+    assert survey(*given, classifier, kept=set()).classifier.labels == set()

@@ -5,8 +5,10 @@ import pytest
 from test_instances import LARGE, YELLOW, objects_in
 from test_object_recognition import ENV, GREEN, RED, look_at, picture, to_and_fro
 
+from object_recognition.corrections import Corrections
 from object_recognition.proposals.gauges import find_gauges
 from rollouts.envs.environments import Spaces
+from rollouts.errors import UsageError
 from rollouts.storage.recorder import Recorder, Step
 
 STEPS = 300
@@ -92,3 +94,5 @@ def test_a_named_gauge_is_tracked_down_to_zero(tmp_path):
     path = objects.tracker().follow(rollouts, 0, rollouts.frames()).path("Gauge1")
     values = [objects.gauges["Gauge1"].value_at(position) for position in path]
     np.testing.assert_array_equal(values, np.maximum(50 - np.arange(STEPS) // 5, 0))
+    with pytest.raises(UsageError, match="Gauge1 is a gauge"):
+        Corrections(objects, rollouts).set_player("Gauge1")

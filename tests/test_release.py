@@ -16,6 +16,7 @@ import pytest
 from conftest import ROOT, command, contents
 from freeze_v4 import all_actions_taken
 
+from optionchain.discovery.new_appearances import NewAppearances
 from optionchain.sweeps.results import read_results
 from options import OptionChain, edge_kinds
 from options.agent.values.net import PLAY_EPSILON
@@ -46,6 +47,13 @@ def test_the_stored_runs_hold_what_format_1_could_not():
     assert chains["forecasting"].edge().model.encoder.planner
     assert chains["supplied"].objects.supply
     assert chains["agents"].agents == ["left", "right"]
+
+
+def test_a_run_that_is_carried_to_new_looks_goes_on_seeing_blobs(tmp_path, monkeypatch):
+    monkeypatch.setattr(NewAppearances, "differ", lambda self: True)
+    given = "--from-run", DATA / "pooled", "--run-dir", tmp_path, "--max-steps", 1500
+    assert "carried over" in command("train-focus", *given, "--json").json["transfer"].values()
+    assert OptionChain.load(tmp_path).objects.catalogue.has_quotas
 
 
 def test_the_table_of_a_sweep_reads_as_it_was_written():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.true_objects import Box, TrueStep, only_drawn
-from benchmarks.vision import compare, move_error, movers_found, one_object_of_one_class
+from benchmarks.vision import compare, in_dump, move_error, movers_found, one_object_of_one_class
 from rollouts.scenes import make_instances
 
 
@@ -57,7 +57,21 @@ def test_an_object_must_be_one_instance_of_its_categorys_commonest_class():
     assert one_object_of_one_class(compared(*((fish, found) for found in founds))) == {"Fish": 0.5}
 
 
+def test_one_class_for_two_categories_is_the_sole_class_of_the_commoner_alone():
+    fish, flag = Box(0, "Fish", 10, 10, 8, 8), Box(1, "Flag", 50, 50, 8, 8)
+    steps = compared(([fish, flag], [(12, 12, 3), (52, 52, 3)]), ([fish], [(12, 12, 3)]))
+    assert one_object_of_one_class(steps) == {"Fish": 1, "Flag": 1}
+    assert one_object_of_one_class(steps, is_sole=True) == {"Fish": 1, "Flag": 0}
+
+
 def test_a_steady_offset_is_no_error_of_a_move_and_a_wobble_is():
     places = zip((8, 10, 12, 14), (13, 15, 17, 20), strict=True)
     steps = [([Box(0, "Fish", left, 10, 8, 8)], [(12, col, 0)]) for left, col in places]
     assert move_error(compared(*steps)) == pytest.approx(0.5)
+
+
+def test_only_an_instance_that_has_a_row_in_the_dump_counts():
+    found = make_instances(4, row=10, col=[10, 12, 40, 60], height=6, width=6, label=[0, 0, 1, 1])
+    rows = np.array([(10, 10), (11, 42), (10, 60), (np.nan, np.nan)])
+    labels, is_numbered = np.array([0, 1, 0, 0]), np.array([True, False, True, True])
+    assert in_dump(found, rows, labels, is_numbered).tolist() == [True, False, True, False]
