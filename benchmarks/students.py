@@ -43,7 +43,7 @@ class _Replay:
     def reset(self) -> None:
         pass
 
-    def see(self, frame: np.ndarray, supplied: object = None) -> np.ndarray:
+    def see(self, frame: np.ndarray, supplied: object = None, action: object = None) -> np.ndarray:
         positions, self.scene = next(self._sightings)
         return positions
 

@@ -66,6 +66,8 @@ class TrueStep(NamedTuple):
     is_start: bool
     boxes: list[Box]
     """The true objects that the frame shows."""
+    action: int | None = None
+    """The action that has led to the frame."""
 
 
 class _ReadingMemory(gym.Wrapper):
@@ -106,18 +108,20 @@ def true_play(chain: OptionChain, name: str, seed: int, steps: int) -> list[True
         pooling.env = memory = _ReadingMemory(pooling.env, name)
         game = Game(env, seed)
         played = [
-            (step.next_observation, game.steps == 1, memory.readings)
+            (step.next_observation, game.steps == 1, memory.readings, step.action)
             for step in collect(game, acting_in(game, chain.policy(seed=seed)), steps)
         ]
     best = memory.fits.argmax()
-    return only_drawn([TrueStep(frame, start, readings[best]) for frame, start, readings in played])
+    return only_drawn(
+        [TrueStep(frame, start, read[best], act) for frame, start, read, act in played]
+    )
 
 
 def only_drawn(play: list[TrueStep]) -> list[TrueStep]:
     """Drop each box that holds only ground, that has moved without changing a pixel, or that lies
     exactly behind another."""
     kept = []
-    for before, (frame, is_start, boxes) in zip([play[0], *play], play, strict=False):
+    for before, (frame, is_start, boxes, action) in zip([play[0], *play], play, strict=False):
         places = {box.slot: (box.top, box.left) for box in before.boxes}
         drawn: list[Box] = []
         for box in boxes:
@@ -126,7 +130,7 @@ def only_drawn(play: list[TrueStep]) -> list[TrueStep]:
             is_hidden = any(box[1:] == other[1:] for other in drawn)
             if box.edges(frame) and not (has_moved and is_unchanged) and not is_hidden:
                 drawn.append(box)
-        kept.append(TrueStep(frame, is_start, drawn))
+        kept.append(TrueStep(frame, is_start, drawn, action))
     return kept
 
 

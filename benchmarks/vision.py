@@ -75,8 +75,8 @@ def sightings(objects: Objects, play: Iterable[TrueStep]) -> Iterator[tuple[np.n
     owners = [objects.class_names[name] for name in tracker.names]
     labels = np.array([classes[name].labels[0] if name in classes else -1 for name in owners])
     is_numbered = np.isin(owners, objects.associated)
-    for frame, is_start, _ in play:
-        positions = tracker.sight(frame, is_start).positions
+    for frame, is_start, _, action in play:
+        positions = tracker.sight(frame, is_start, action=action).positions
         if objects.player and not np.isnan(place := positions[owners.index(objects.player)]).any():
             player = place
         found = tracker.instances
@@ -104,7 +104,7 @@ def compare(
 ) -> Iterator[Comparison]:
     """Set the `sightings` of a game beside its truth. The player and the map are left out."""
     category, true_motion, motion = PLAYERS.get(name, "Player"), _Motion(), _Motion()
-    for (_, _, boxes), (player, found) in zip(play, seen, strict=True):
+    for (_, _, boxes, _), (player, found) in zip(play, seen, strict=True):
         true_player = next((box for box in boxes if box.category == category), None)
         boxes = [box for box in boxes if box is not true_player and is_object(box)]
         pairs = matches([*boxes, true_player] if true_player else boxes, found)

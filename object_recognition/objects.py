@@ -336,7 +336,7 @@ def weights_of(model: ModelFocusCNN) -> dict[str, np.ndarray]:
 
 
 def _arrays_of(model: ModelFocusCNN) -> dict[str, np.ndarray]:
-    return weights_of(model) | {"appearances": model.appearances.table}
+    return weights_of(model) | {"appearances": model.appearances.table, "moves": model.moves}
 
 
 def load_model(entry: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> ModelFocusCNN:
@@ -347,6 +347,7 @@ def load_model(entry: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Mo
     if box_size := entry.get("box_size"):
         model.box_size = int(box_size[0]), int(box_size[1])
     model.appearances = KnownAppearances(np.reshape(arrays.get("appearances", ()), (-1, 7)))
+    model.moves = np.reshape(arrays.get("moves", ()), (-1, 2)).astype(float)
     check_shapes(entry["name"], arrays, {key: a.shape for key, a in weights_of(model).items()})
     model.net.load_state_dict(
         {key: torch.tensor(arrays[f"net.{key}"]) for key in model.net.state_dict()}

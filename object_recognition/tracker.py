@@ -127,11 +127,13 @@ class Tracker:
         if self._instances:
             self._instances.refresh()
 
-    def see(self, frame: np.ndarray, supplied: Supplied | None = None) -> np.ndarray:
+    def see(
+        self, frame: np.ndarray, supplied: Supplied | None = None, action: int | None = None
+    ) -> np.ndarray:
         """Find the (names, 2) positions in a uint8 (H, W, C) frame; NaN where absent. Vision never
-        reads what is `supplied`."""
+        reads what is `supplied`. The `action` that led to the frame helps to find the player."""
         instances = self._instances.see(frame) if self._instances else None
-        found = [self.singles.see(frame, instances)]
+        found = [self.singles.see(frame, instances, action)]
         if self._gauges and (catalogue := self.objects.catalogue):
             tolerance = catalogue.segmenter.slack
             found.append(np.array([gauge.position(frame, tolerance) for gauge in self._gauges]))
@@ -169,7 +171,7 @@ class Tracker:
             elif step != last + 1:
                 detector.resume(name, path[:step], tracks.starts[:step])
             last = step
-            (path[step],) = detector.see(frame)
+            (path[step],) = detector.see(frame, action=int(tracks.actions[step - 1]))
             if name == self._player and not np.isnan(path[step, 0]):
                 assert self._instances and tracks.scenes
                 self._instances.sample_around(frame, path[step], tracks.scenes.surroundings[step])
@@ -205,10 +207,10 @@ class Tracker:
         return tracks
 
     def see_with_confidences(
-        self, frame: np.ndarray, supplied: Supplied | None = None
+        self, frame: np.ndarray, supplied: Supplied | None = None, action: int | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """`see`, and (names,) confidences from 0 to 1 that the objects are there."""
-        positions = self.see(frame, supplied)
+        positions = self.see(frame, supplied, action)
         confidences = (~np.isnan(positions[:, 0])).astype(float)
         confidences[: len(self.focused)] = self.singles.confidences
         of_grids = [value for grid in self._grids for value in grid.confidences(frame)]
@@ -221,18 +223,23 @@ class Tracker:
         return rollouts.objects(supply.source, first) if supply else repeat(None)
 
     def sight(
-        self, frame: np.ndarray, is_start: bool, supplied: Supplied | None = None
+        self,
+        frame: np.ndarray,
+        is_start: bool,
+        supplied: Supplied | None = None,
+        action: int | None = None,
     ) -> Sighting:
         """See a recorded frame, after a reset if it is a game's first."""
         if is_start:
             self.reset()
-        return Sighting(self.see(frame, supplied), self.scene)
+        return Sighting(self.see(frame, supplied, action), self.scene)
 
     def sightings(
         self, rollouts: Rollouts, first: int, frames: Iterable[np.ndarray]
     ) -> Iterator[Sighting]:
         """See each of `frames`, which are the rollouts' from step `first` on."""
-        return map(self.sight, frames, rollouts.starts[first:], self.supplied_in(rollouts, first))
+        supplied, actions = self.supplied_in(rollouts, first), np.roll(rollouts.actions, 1)[first:]
+        return map(self.sight, frames, rollouts.starts[first:], supplied, map(int, actions))
 
     def follow(self, rollouts: Rollouts, first: int, frames: Iterable[np.ndarray]) -> Tracks:
         """Make tracks of `frames`, which are the rollouts' from step `first` on."""

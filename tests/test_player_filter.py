@@ -13,9 +13,11 @@ from object_recognition.catalogue import Catalogue
 from object_recognition.detectors.player import PlayerFilter
 from object_recognition.focus.appearances import KnownAppearances
 from object_recognition.focus.trainer import FocusTrainer
+from object_recognition.proposals.singles import ObjectProposal
 from object_recognition.sprites.regions import packed
 from options import OptionChain
 from rollouts import open_rollouts
+from rollouts.scenes import make_instances
 from rollouts.settings import DEFAULTS
 
 SHAPE = 80, 120, 3
@@ -32,7 +34,7 @@ def follow(request):
     model.appearances = KnownAppearances(np.array([[6, 6, *YELLOW, 99, 2], [6, 6, *GREY, 2, 99]]))
     player = PlayerFilter(model, catalogue, (6, 6))
 
-    def see(*things):
+    def see(*things, action=None):
         frame, scores = np.zeros(SHAPE, np.uint8), np.zeros((len(model.centres), 3), np.float32)
         scores[:, 0] = -9
         for place, colour, logit in things:
@@ -41,7 +43,7 @@ def follow(request):
             scores[(model.centres == place).all(axis=1), 0] = logit
         is_given = request.param == "is given them"
         blobs = catalogue.segmenter(packed(frame)).blobs if is_given else None
-        row, col, confidence, see.is_in_doubt = player.locate(frame, scores, blobs)
+        row, col, confidence, see.is_in_doubt = player.locate(frame, scores, blobs, action)
         assert (confidence < 0.5) == math.isnan(row)
         return None if math.isnan(row) else (row, col)
 
@@ -105,6 +107,20 @@ def test_of_two_pooled_images_the_one_that_has_come_from_nowhere_is_the_newer(fo
     below = (37.5, 21.5)
     assert follow((HERE, YELLOW, 5), (below, YELLOW, 5)) == below
     assert follow((HERE, YELLOW, 5), (FAR, YELLOW, 5)) == HERE
+
+
+@pytest.mark.parametrize(("action", "expected"), [(None, HERE), (0, HERE), (1, (37.5, 21.5))])
+def test_the_action_tells_the_newer_image_even_if_something_covers_that(follow, action, expected):
+    follow.model.moves = np.array([(0, 0), (16, 0)])
+    assert follow((HERE, YELLOW, 5), ((37.5, 21.5), BLUE, 1), action=action) == expected
+
+
+def test_the_usual_move_of_an_action_is_found_though_it_is_heeded_only_at_times():
+    actions = np.resize([0, 1, 1, 1, 2, 2], 60)
+    moves = np.resize([0, 16, 0, 0, -8, -8], 60)
+    rows = 50 + np.cumsum(moves) - moves
+    proposal = ObjectProposal(np.arange(60), make_instances(60, row=rows, col=7), ())
+    assert proposal.moves(actions, 4).tolist() == [[0, 0], [16, 0], [-8, 0], [0, 0]]
 
 
 def test_a_player_at_one_side_is_expected_at_the_other_too(follow):

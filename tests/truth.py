@@ -41,7 +41,7 @@ class TrueDetector:
     def reset(self):
         pass
 
-    def see(self, frame, blobs=None):
+    def see(self, frame, blobs=None, action=None):
         picture = frame[..., frame.shape[2] // 2]
         positions = np.full((len(self.names), 2), np.nan)
         for position, level in zip(positions, self._levels, strict=True):

@@ -70,22 +70,28 @@ class PlayerFilter:
             self._note(row, col)
 
     def locate(
-        self, frame: np.ndarray, scores: np.ndarray, blobs: np.ndarray | None
+        self,
+        frame: np.ndarray,
+        scores: np.ndarray,
+        blobs: np.ndarray | None,
+        action: int | None = None,
     ) -> tuple[float, float, float, bool]:
         """`ModelFocusCNN.locate` for the next frame, with the other two cues.
 
         The frame's `INSTANCE` (n,) `blobs` may be given. If not, they are found only when needed.
+        `action` is the one that has led to the frame, if that is known.
         """
         row, col, confidence, is_in_doubt = self._model.locate(scores)
         spread = SPREAD * max(self._size) * (1 + self._unseen + RESTING * self._resting)
-        prediction = *self._last, *self._move, *self._across(), spread
+        aim = self._aim(action)
+        prediction = *self._last, *self._move, *self._across(), *aim, spread
         is_clear = confidence >= SURE and _motion_log_odds(row, col, prediction) >= NEAR / 2
         twins, self._twins = self._twins, np.zeros((0, 3))
         if is_in_doubt or not is_clear:
             if blobs is None:
                 blobs = self._catalogue.segmenter(packed(frame)).blobs
             by_model = row, col
-            row, col, confidence = self._choose(scores, blobs, prediction, twins)
+            row, col, confidence = self._choose(scores, blobs, prediction, twins, aim)
             is_absent = math.isnan(row) and math.isnan(by_model[0])
             is_in_doubt |= not (is_absent or math.dist((row, col), by_model) < 1e-3)
         self._blinking = self._blinking + 1 if math.isnan(row) else 0
@@ -94,6 +100,13 @@ class PlayerFilter:
             confidence = 0.0 if math.isnan(row) else 0.5
         self._note(row, col)
         return row, col, confidence, is_in_doubt
+
+    def _aim(self, action: int | None) -> tuple[float, float]:
+        """Where the action usually takes the player, from its last place."""
+        if action is None or action >= len(self._model.moves):
+            return self._last
+        rows, cols = self._model.moves[action].tolist()
+        return self._last[0] + rows, self._last[1] + cols
 
     def _across(self) -> tuple[float, float]:
         """Where the player would come in again by the far side, if its last place is near one."""
@@ -119,6 +132,7 @@ class PlayerFilter:
         blobs: np.ndarray,
         prediction: tuple[float, ...],
         twins: np.ndarray,
+        aim: tuple[float, float],
     ) -> tuple[float, float, float]:
         """The best candidate's row and column, or NaN if it is unlikely; and its probability."""
         detections, view = self._model.detections(scores), self._catalogue.classifier.view
@@ -132,22 +146,29 @@ class PlayerFilter:
         totals = [odds + _motion_log_odds(row, col, prediction) for row, col, odds in found]
         best = int(np.argmax(totals))
         if len(found) > 1 and self._catalogue.segmenter.finds_sprites:
-            best = self._newer_image(found, best, twins)
+            best = self._newer_image(found, best, twins, aim)
         row, col, _ = found[best].tolist()
         if max(totals) < 0:
             row = col = math.nan
         return row, col, float(expit(max(totals)))
 
-    def _newer_image(self, found: np.ndarray, best: int, twins: np.ndarray) -> int:
+    def _newer_image(
+        self, found: np.ndarray, best: int, twins: np.ndarray, aim: tuple[float, float]
+    ) -> int:
         """Which of the (n, 3) candidates is the player in the newer of two pooled frames.
 
         Those show a player that leaps both where it was and where it is. So if the `best` has
-        stayed, and a twin has come from nowhere within one move of it, or across the frame, that
-        is the player.
+        stayed, the player is a candidate at the `aim` of its action. Or else it is a twin that has
+        come from nowhere, within one move or across the frame.
         """
         others = np.flatnonzero((found[:, 2] >= MIN_TWIN) & (np.arange(len(found)) != best))
         self._twins, size = found[others], np.array(self._size)
-        if len(others) != 1 or not (np.abs(found[best, :2] - self._last) <= size).all():
+        has_stayed = (np.abs(found[:, :2] - self._last) <= size).all(axis=1)
+        has_leapt = (np.abs(found[:, :2] - aim) <= size).all(axis=1) & ~has_stayed
+        is_leap = (np.abs(np.subtract(aim, self._last)) > size).any()
+        if has_stayed[best] and is_leap and has_leapt.any():
+            return int(has_leapt.argmax())
+        if len(others) != 1 or not has_stayed[best]:
             return best
         place = found[others[0], :2]
         is_new = not (np.abs(twins[:, :2] - place) <= size).all(axis=1).any()
@@ -162,17 +183,18 @@ class PlayerFilter:
 @compiled
 def _motion_log_odds(row: float, col: float, prediction: tuple[float, ...]) -> float:
     """The log-odds of a place, given the last row and column, the last move, the place across the
-    frame, and the spread.
+    frame, the action's aim, and the spread.
 
-    The player may have kept its velocity, stopped, or wrapped round.
+    The player may have kept its velocity, stopped, wrapped round, or obeyed the action.
     """
-    last_row, last_col, rows, cols, far_row, far_col, spread = prediction
+    last_row, last_col, rows, cols, far_row, far_col, aim_row, aim_col, spread = prediction
     if math.isnan(last_row):
         return NEAR
     stopped = (row - last_row) ** 2 + (col - last_col) ** 2
     went_on = (row - last_row - rows) ** 2 + (col - last_col - cols) ** 2
     wrapped = (row - far_row) ** 2 + (col - far_col) ** 2
-    return NEAR * (2 * math.exp(-0.5 * min(stopped, went_on, wrapped) / spread**2) - 1)
+    obeyed = (row - aim_row) ** 2 + (col - aim_col) ** 2
+    return NEAR * (2 * math.exp(-0.5 * min(stopped, went_on, wrapped, obeyed) / spread**2) - 1)
 
 
 @compiled

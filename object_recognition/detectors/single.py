@@ -57,16 +57,21 @@ class SingleDetector:
         for each in self.filters.values():
             each.refresh()
 
-    def see(self, frame: np.ndarray, blobs: np.ndarray | None = None) -> np.ndarray:
+    def see(
+        self, frame: np.ndarray, blobs: np.ndarray | None = None, action: int | None = None
+    ) -> np.ndarray:
         """Find the (names, 2) positions in a uint8 (H, W, C) frame; NaN where absent.
 
-        The frame's `INSTANCE` (n,) `blobs` save a filter the work of finding them.
+        The frame's `INSTANCE` (n,) `blobs` save a filter the work of finding them. The `action`
+        that has led to the frame tells a filter where to expect the player.
         """
         positions = np.empty((len(self._focus), 2))
         for index, (name, focus) in enumerate(self._focus.items()):
             scores = focus.scores(frame)
             if name in self.filters:
-                row, col, confidence, is_in_doubt = self.filters[name].locate(frame, scores, blobs)
+                row, col, confidence, is_in_doubt = self.filters[name].locate(
+                    frame, scores, blobs, action
+                )
             else:
                 row, col, confidence, is_in_doubt = focus.model.locate(scores)
             positions[index] = row, col

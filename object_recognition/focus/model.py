@@ -118,6 +118,8 @@ class ModelFocusCNN(nn.Module):
         """What the object has looked like. It is empty before version 4 of `objects.json`."""
         self.blink = 0
         """For how many steps at a time the object is not drawn, if it keeps blinking."""
+        self.moves = np.zeros((0, 2))
+        """The (actions, 2) usual move, in pixels, that follows each action; if those are known."""
         self.box_size: tuple[int, int] | None = None
         """The object's height and width in a frame that is not pooled, if it is a sharp box."""
         self.preference = np.zeros(len(self.centres), np.float32)

@@ -98,6 +98,7 @@ class FocusTrainer:
             model = self.models[name]
             _widen(model, proposal.instances)
             model.blink = proposal.blink
+            model.moves = proposal.moves(rollouts.actions[found.steps], rollouts.spaces.num_actions)
             model.box_size = _box_size(self._examples[name])
             model.appearances = model.appearances.extended(found, proposal.path(len(found.steps)))
             maker = PatchMaker(model, self._examples[name], self.rng)

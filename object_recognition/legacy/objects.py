@@ -101,12 +101,14 @@ class CrowdTracker(Tracker):
             if wanted is None or name in wanted
         ]
 
-    def see(self, frame: np.ndarray, supplied: Supplied | None = None) -> np.ndarray:
+    def see(
+        self, frame: np.ndarray, supplied: Supplied | None = None, action: int | None = None
+    ) -> np.ndarray:
         found = np.concatenate([crowd.see(frame) for crowd in self._crowds])
         return np.insert(super().see(frame), self._first, found, axis=0)
 
     def see_with_confidences(
-        self, frame: np.ndarray, supplied: Supplied | None = None
+        self, frame: np.ndarray, supplied: Supplied | None = None, action: int | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         positions, confidences = super().see_with_confidences(frame)
         of_crowds = np.concatenate([crowd.confidences() for crowd in self._crowds])

@@ -97,6 +97,19 @@ class ObjectProposal:
         path[self.steps] = positions_of(self.instances)
         return path
 
+    def moves(self, actions: np.ndarray, count: int) -> np.ndarray:
+        """The (count, 2) usual move that follows each action, given those of the (N,) steps.
+
+        A player may heed an action only at times, so each axis has the larger of its two quartiles.
+        """
+        follows = np.diff(self.steps) == 1
+        moves = np.diff(positions_of(self.instances), axis=0)[follows]
+        taken, usual = actions[self.steps[:-1][follows]], np.zeros((count, 2))
+        for action in np.unique(taken):
+            low, high = np.quantile(moves[taken == action], [0.25, 0.75], axis=0)
+            usual[action] = np.where(high > -low, high, low)
+        return usual
+
     def poses(self, steps: int) -> np.ndarray:
         """The (steps, 4) fill, leans and slant of the object, NaN where it was not proposed."""
         poses = np.full((steps, 4), np.nan)

@@ -88,7 +88,9 @@ class SuppliedTracker(Tracker):
         self._listing = lru_cache(maxsize=256)(self._list)
         self._identity = lru_cache(maxsize=4096)(self._identity_of)
 
-    def see(self, frame: np.ndarray, supplied: Supplied | None = None) -> np.ndarray:
+    def see(
+        self, frame: np.ndarray, supplied: Supplied | None = None, action: int | None = None
+    ) -> np.ndarray:
         if supplied is None:
             raise UsageError("This run was trained with --objects info. Give act the objects too.")
         listing, present = self._listing(supplied.names), supplied.values[:, 2] != 0

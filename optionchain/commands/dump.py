@@ -113,7 +113,8 @@ def _write(
         for t, frame in enumerate(rollouts.frames()):
             if start := bool(rollouts.starts[t]):
                 tracker.reset()
-            positions, confidences = tracker.see_with_confidences(frame, next(supplied))
+            action = int(rollouts.actions[t - 1])
+            positions, confidences = tracker.see_with_confidences(frame, next(supplied), action)
             present = ~np.isnan(positions[:, 0])
             held[present, :2] = positions[present]
             held[:, 2] = present

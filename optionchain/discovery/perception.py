@@ -35,6 +35,7 @@ class _NextFrame(NamedTuple):
     step: int
     frame: np.ndarray
     supplied: Supplied | None
+    action: int | None
 
 
 class Perception:
@@ -107,12 +108,14 @@ class Perception:
         """The frame that the game shows now, if it has been seen."""
         return self._next if self._next and self._next.step == self._run.recorder.steps else None
 
-    def see(self, frame: np.ndarray, supplied: Supplied | None = None) -> np.ndarray:
+    def see(
+        self, frame: np.ndarray, supplied: Supplied | None = None, action: int | None = None
+    ) -> np.ndarray:
         """See the frame that the game will act on next, and keep the result for `tracks`."""
         step = self._run.recorder.steps
         if not self._waiting:
-            self._next = _NextFrame(step, frame, supplied)
-            self._note(step, self._tracker.sight(frame, False, supplied))
+            self._next = _NextFrame(step, frame, supplied, action)
+            self._note(step, self._tracker.sight(frame, False, supplied, action))
         return self._seen[step][0].positions
 
     def _note(self, step: int, sighting: Sighting) -> None:
@@ -295,6 +298,7 @@ class Perception:
         """Bring the tracker from the last recorded step to the frame that the game shows now."""
         if waiting := self._waiting:
             is_start = not self._run.game.steps
-            self._note(waiting.step, self._tracker.sight(waiting.frame, is_start, waiting.supplied))
+            step, frame, supplied, action = waiting
+            self._note(step, self._tracker.sight(frame, is_start, supplied, action))
         else:
             self.reset()

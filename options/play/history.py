@@ -21,8 +21,10 @@ class Tracking(Protocol):
     names: list[str]
     """The names of the single objects, and of every instance of a class."""
 
-    def see(self, frame: np.ndarray, supplied: Supplied | None = None) -> np.ndarray:
-        """Find the objects in the next frame: (names, 2) positions, NaN where absent."""
+    def see(
+        self, frame: np.ndarray, supplied: Supplied | None = None, action: int | None = None
+    ) -> np.ndarray:
+        """Find (names, 2) positions, NaN where absent, in the frame that an action has led to."""
 
     def reset(self) -> None:
         """Forget the game so far, since the next frame is the first of a new one."""
@@ -53,7 +55,8 @@ class History:
     def add(self, frame: np.ndarray, supplied: Supplied | None = None) -> None:
         """Take in the next uint8 (H, W, C) frame."""
         self._frames.append(frame)
-        self._sightings = self.tracker.see(frame, supplied)
+        action = int(self.actions[-1]) if self.steps else None
+        self._sightings = self.tracker.see(frame, supplied, action)
         _push(self._sightings, self._positions, self._present, self.actions)
         if self.tracker.scene:
             self._scenes.append(self.tracker.scene)
