@@ -294,7 +294,7 @@ def test_adding_a_row_changes_nothing_that_was_typed(tmp_path, end):
 
 def test_a_released_table_opens_whole_and_takes_new_rows(tmp_path):
     """Its owner had added columns with names that format 2 uses."""
-    header, *lines = (ROOT / "docs" / "results.csv").read_text().splitlines()
+    header, *lines = (ROOT / "tests" / "data" / "results-v1.csv").read_text().splitlines()
     path, new = tmp_path / "results.csv", replace(ROW, max_steps=9, objects="info")
     path.write_text("\n".join([f"{header},objects,max_steps", f"{lines[0]},3,100k", *lines[1:]]))
     add_row(path, new)
