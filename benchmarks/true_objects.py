@@ -28,9 +28,14 @@ NO_OBJECTS = (
     "Mini.*|Radar.*|Crosshair|OxygenBar|CollectedDiver"
 )
 """OCAtari's categories that are of the map or of the display. Its `Block` is a row of bricks."""
-LEFT_OUT: dict[str, dict[str, tuple[tuple[int, int, int], tuple[int, int]]]] = {}
-"""For each game, the colour and size of the real things that OCAtari leaves out. They are
-model-labelled, from overlays."""
+LEFT_OUT = {
+    "BattleZone": {"shell": ((236, 236, 236), (4, 2))},
+    "DemonAttack": {"a volley's further shots": ((252, 144, 144), (40, 1))},
+    "Gopher": {"duck": ((220, 220, 235), (18, 18)), "seed": ((223, 183, 85), (3, 1))},
+    "Jamesbond": {"searchlight": ((252, 224, 112), (10, 48))},
+}
+"""For each game, the colour and the greatest size of real things that OCAtari leaves out. They are
+model-labelled, from crops of the commonest false alarms."""
 
 
 class Box(NamedTuple):
@@ -145,5 +150,5 @@ def left_out(name: str, instances: np.ndarray) -> np.ndarray:
     colours = np.column_stack([instances[channel] for channel in ("red", "green", "blue")])
     for colour, size in LEFT_OUT.get(name, {}).values():
         is_alike = (np.abs(colours - np.array(colour)) <= 12).all(axis=1)
-        is_left_out |= is_alike & (np.abs(sizes_of(instances) - size) <= 2).all(axis=1)
+        is_left_out |= is_alike & (sizes_of(instances) <= size).all(axis=1)
     return is_left_out

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.true_objects import Box, TrueStep, only_drawn
+from benchmarks.true_objects import Box, TrueStep, left_out, only_drawn
 from benchmarks.vision import compare, in_dump, move_error, movers_found, one_object_of_one_class
 from rollouts.scenes import make_instances
 
@@ -75,3 +75,9 @@ def test_only_an_instance_that_has_a_row_in_the_dump_counts():
     rows = np.array([(10, 10), (11, 42), (10, 60), (np.nan, np.nan)])
     labels, is_numbered = np.array([0, 1, 0, 0]), np.array([True, False, True, True])
     assert in_dump(found, rows, labels, is_numbered).tolist() == [True, False, True, False]
+
+
+def test_a_thing_is_left_out_by_its_game_its_colour_and_its_size():
+    found = make_instances(3, red=223, green=183, blue=[85, 85, 200], height=[2, 8, 2], width=1)
+    assert left_out("Gopher", found).tolist() == [True, False, False]
+    assert not left_out("Pong", found).any()
