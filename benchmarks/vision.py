@@ -68,9 +68,8 @@ class _Motion:
 
 def sightings(objects: Objects, play: Iterable[TrueStep]) -> Iterator[tuple[np.ndarray, ...]]:
     """For each step, the player's (2,) last place, and the `Comparison.instances`."""
-    assert objects.catalogue
     tracker, player = objects.tracker(scenes=True), np.full(2, np.nan)
-    classes = objects.catalogue.classes
+    classes = objects.all_classes
     named = {label: known.labels[0] for known in classes.values() for label in known.labels}
     owners = [objects.class_names[name] for name in tracker.names]
     labels = np.array([classes[name].labels[0] if name in classes else -1 for name in owners])

@@ -53,8 +53,7 @@ class Describer:
 def _usual_attributes(objects: Objects, classes: list[str]) -> np.ndarray:
     """The (n, ATTRIBUTES) size and colour of n objects, given the name of each one's class."""
     usual, sizes = np.full((len(classes), len(ATTRIBUTES)), np.nan), objects.sizes
-    known = objects.catalogue.classes if objects.catalogue else {}
-    colours = {name: each.colour for name, each in known.items()}
+    colours = {name: each.colour for name, each in objects.all_classes.items()}
     colours |= {name: gauge.colour for name, gauge in objects.gauges.items()}
     for row, name in zip(usual, classes, strict=True):
         row[_SIZE : _SIZE + 2] = sizes[name]

@@ -1,6 +1,7 @@
 """The classes of a run that have names, and how the instances of any class are found."""
 
 import colorsys
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -109,6 +110,12 @@ class Catalogue:
     """Whether each game numbers the instances of a class afresh. False in objects stored before
     version 4, whose agents play with the numbers that the game before left."""
     gauges: dict[str, Gauge] = field(default_factory=dict)
+    look_alikes: dict[str, ObjectClass] = field(default_factory=dict)
+    """By name, the further instances of each class in which a focus model follows one."""
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.classes, *self.look_alikes, *self.gauges]
 
     @property
     def frame_size(self) -> tuple[int, ...]:
@@ -158,19 +165,48 @@ class Catalogue:
             name, now = owners.get(label), ObjectClass.of(found, [label])
             if not name and not any(now.motion) and has_grid:  # most likely a part of the grid
                 continue
-            if name and (name in fixed or now.count <= self.classes[name].count):
+            if name in fixed:
                 continue
-            if name and self.classes[name].count > 1:
-                self.classes[name] = replace(self.classes[name], count=now.count)
-            elif name or len(self.classes) < max_classes:
-                self.classes.pop(name or "", None)  # what seemed single is one of several
-                used = [*taken, *self.classes, *self.gauges]
-                new.append(group_name(used) if now.count > 1 else numbered_names(1, used)[0])
-                self.classes[new[-1]] = now
+            if name or len(self.classes) < max_classes:
+                new += self._enter(self.classes, name, now, taken)
             else:
                 unnamed += 1
         self.unnamed = max(self.unnamed, unnamed)
         return new
+
+    def name_look_alikes(
+        self, found: Survey, singles: Collection[str], taken: Sequence[str], fixed: Collection[str]
+    ) -> None:
+        """Name what shows beside the `singles`, which have focus models, and is of their classes.
+        Objects stored before version 5 get no such names, so their dumps keep their columns."""
+        owners = {known.labels: name for name, known in self.look_alikes.items()}
+        followed = Counter(self.classes[name].labels for name in singles if name in self.classes)
+        for labels, count in followed.items():
+            if self.segmenter.finds_sprites and np.isin(found.labels, labels).any():
+                name, now = owners.get(labels), ObjectClass.of(found, labels)
+                if now.count > count and name not in fixed:
+                    others = replace(now, count=now.count - count)
+                    self._enter(self.look_alikes, name, others, taken)
+
+    def _enter(
+        self,
+        table: dict[str, ObjectClass],
+        name: str | None,
+        now: ObjectClass,
+        taken: Sequence[str],
+    ) -> list[str]:
+        """Put a class into a table, or raise its count if it has a `name` there. Returns its new
+        name, if it gets one."""
+        if name and now.count <= table[name].count:
+            return []
+        if name and table[name].count > 1:
+            table[name] = replace(table[name], count=now.count)
+            return []
+        table.pop(name or "", None)  # what seemed single is one of several
+        used = [*taken, *self.names]
+        name = group_name(used) if now.count > 1 else numbered_names(1, used)[0]
+        table[name] = now
+        return [name]
 
     def labels_of(self, names: Collection[str]) -> set[int]:
         return {n for name, known in self.classes.items() if name in names for n in known.labels}
@@ -179,7 +215,7 @@ class Catalogue:
         """Adopt new gauges. Objects stored before version 5 get none, so their dumps keep their
         columns."""
         if self.segmenter.finds_sprites:
-            names = numbered_names(len(gauges), [*taken, *self.classes, *self.gauges], "Gauge")
+            names = numbered_names(len(gauges), [*taken, *self.names], "Gauge")
             self.gauges |= zip(names, gauges, strict=True)
 
     def _regrouped(self, found: Survey, fixed: Collection[str], is_edited: bool) -> Survey:
@@ -256,6 +292,7 @@ class Catalogue:
             "resets_numbers": self.resets_numbers,
             "finds_sprites": self.segmenter.finds_sprites,
             "gauges": self.gauges,
+            "look_alikes": self.look_alikes,
         }, arrays
 
     @classmethod
@@ -287,4 +324,5 @@ class Catalogue:
             np.reshape(arrays.get("palette", ()), (-1, 7)).astype(int),
             content.get("resets_numbers", False),
             {name: restored(Gauge, each) for name, each in content.get("gauges", {}).items()},
+            {n: restored(ObjectClass, each) for n, each in content.get("look_alikes", {}).items()},
         )

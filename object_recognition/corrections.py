@@ -68,6 +68,8 @@ class Corrections:
         catalogue, objects = self._catalogue("--merge"), self.objects
         for each in (name, other):
             self._check_known(each)
+            if singles := objects.resembled_by(each):
+                raise UsageError(f"{each} cannot be merged: it has the class of {singles[0]}.")
             if each in objects.grids or each not in catalogue.classes:
                 raise UsageError(
                     f"{each} cannot be merged: it is found by its place, not its appearance."

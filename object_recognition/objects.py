@@ -107,8 +107,26 @@ class Objects:
     @property
     def classes(self) -> dict[str, ObjectClass]:
         """The named classes that have no focus model. One that shows singly has no numbers."""
-        known = self.catalogue.classes if self.catalogue else {}
-        return {name: each for name, each in known.items() if name not in self.measured_sizes}
+        return {n: each for n, each in self.all_classes.items() if n not in self.measured_sizes}
+
+    @property
+    def all_classes(self) -> dict[str, ObjectClass]:
+        """The class of each name that has one. Look-alikes count while their object is single."""
+        if not self.catalogue:
+            return {}
+        alike = {n: each for n, each in self._look_alikes.items() if self.resembled_by(n)}
+        return self.catalogue.classes | alike
+
+    @property
+    def _look_alikes(self) -> dict[str, ObjectClass]:
+        return self.catalogue.look_alikes if self.catalogue else {}
+
+    def resembled_by(self, name: str) -> list[str]:
+        """The `singles` whose look-alikes have that name; none if it is any other name."""
+        if name not in self._look_alikes:
+            return []
+        label = self._look_alikes[name].labels[0]
+        return [single for single in self.singles if label in self.labels(single)]
 
     @property
     def gauges(self) -> dict[str, Gauge]:
@@ -140,10 +158,8 @@ class Objects:
 
     def describe(self, name: str) -> str:
         """Describe an object's appearance in words, as far as it is known."""
-        if self.catalogue and name in self.catalogue.classes and name not in self.grids:
-            return replace(self.catalogue.classes[name], size=self.sizes[name]).describe(
-                has_colour=not self.supply
-            )
+        if (known := self.all_classes.get(name)) and name not in self.grids:
+            return replace(known, size=self.sizes[name]).describe(has_colour=not self.supply)
         if gauge := self.gauges.get(name):
             what = "a bar, whose value is its length" if gauge.is_bar else "a count of icons"
             return f"{colour_name(gauge.colour)}, {what}"
@@ -181,8 +197,8 @@ class Objects:
     def with_scenes(self, tracks: Tracks) -> Tracks:
         """Give scenes to tracks from a dump: each object has its usual appearance, with no
         scenery."""
-        known = self.catalogue.classes if self.catalogue else {}
-        scenes = scenes_of_positions(tracks, {name: c.appearance for name, c in known.items()})
+        appearances = {name: known.appearance for name, known in self.all_classes.items()}
+        scenes = scenes_of_positions(tracks, appearances)
         scenes = replace(scenes, has_quotas=not self.catalogue or self.catalogue.has_quotas)
         if self.player in tracks.names:
             column = tracks.names.index(self.player)
@@ -213,6 +229,7 @@ class Objects:
         if self.catalogue:
             self.catalogue.classes = renamed(self.catalogue.classes, names)
             self.catalogue.gauges = renamed(self.gauges, names)
+            self.catalogue.look_alikes = renamed(self._look_alikes, names)
 
     def forget(self, name: str) -> None:
         """Remove an object or a group, with its focus model and its class."""
@@ -223,6 +240,7 @@ class Objects:
             self.levels,
             self.grids,
             self.gauges,
+            self._look_alikes,
             classes,
         ):
             table.pop(name, None)
@@ -239,6 +257,7 @@ class Objects:
         if self.catalogue and earlier.catalogue:
             self.catalogue.classes |= only(earlier.catalogue.classes, name)
             self.catalogue.gauges |= only(earlier.gauges, name)
+            self.catalogue.look_alikes |= only(earlier._look_alikes, name)
         if not self.player and earlier.player == name:
             self.player = name
 
@@ -250,6 +269,7 @@ class Objects:
         if self.catalogue and earlier.catalogue:
             self.catalogue.classes = ordered(self.catalogue.classes, earlier.catalogue.classes)
             self.catalogue.gauges = ordered(self.gauges, earlier.gauges)
+            self.catalogue.look_alikes = ordered(self._look_alikes, earlier._look_alikes)
 
     def catalogue_for(self, rollouts: Rollouts, steps: np.ndarray) -> Catalogue:
         """The objects' catalogue. Objects of format 1 have none, and make it from those steps.

@@ -9,8 +9,9 @@ import numpy as np
 
 from object_recognition.detectors.grid import Grid
 from object_recognition.detectors.instance_log import InstanceLog
+from object_recognition.detectors.numbering import Numbering
 from object_recognition.detectors.player import PlayerFilter
-from object_recognition.detectors.scene import Numbering, SceneDetector
+from object_recognition.detectors.scene import SceneDetector
 from object_recognition.detectors.single import SingleDetector
 from rollouts.scenes import INSTANCE, KEPT, Scenes
 from rollouts.storage.steps import Rollouts
@@ -48,7 +49,10 @@ class Tracker:
     ) -> None:
         self.objects, self._with_scenes, self._with_maps = objects, scenes, maps
         self._player = objects.player if scenes else None
-        followed = [n for n in objects.names if wanted is None or n in wanted or n == self._player]
+        wanted = objects.names if wanted is None else wanted
+        self._resembled = [single for name in wanted for single in objects.resembled_by(name)]
+        """The single objects whose look-alikes are followed, and which are told apart from them."""
+        followed = [n for n in objects.names if n in (*wanted, *self._resembled, self._player)]
         counts = objects.counts
         self.names: list[str] = []
         for name in followed:
@@ -56,6 +60,7 @@ class Tracker:
         focused = [name for name in objects.singles if name in followed and not objects.supply]
         boxes = {n: (*objects.sizes[n], level) for n, level in objects.levels.items()}
         self.singles = SingleDetector(objects.models, focused, boxes, self._filters(focused))
+        self._resembled_columns = [self.names.index(name) for name in self._resembled]
         self._gauges = [gauge for name, gauge in objects.gauges.items() if name in followed]
         self._grids: list[Grid] = []
         self._instances: SceneDetector | None = None
@@ -82,7 +87,8 @@ class Tracker:
         if objects.catalogue and (classes or self._with_scenes):
             self._instances = SceneDetector(objects.catalogue)
         if objects.catalogue and classes:
-            self._numbering = Numbering(classes, objects.catalogue.frame_size)
+            single_labels = [min(objects.labels(name)) for name in self._resembled]
+            self._numbering = Numbering(classes, objects.catalogue.frame_size, single_labels)
 
     @property
     def dropped(self) -> int:
@@ -139,7 +145,7 @@ class Tracker:
             found.append(np.array([gauge.position(frame, tolerance) for gauge in self._gauges]))
         if instances is not None:
             if self._numbering:
-                found.append(self._numbering(instances))
+                found.append(self._numbering(instances, found[0][self._resembled_columns]))
             if self._with_scenes:
                 self._make_scene(found[0])
         for grid in self._grids:
@@ -189,14 +195,15 @@ class Tracker:
             self._numbering.reset()
         for name, each in self.singles.filters.items():
             each.resume(tracks.path(name), tracks.starts)
+        singles = _sightings_of(tracks, self._resembled_columns)
         given = log, tracks.starts, player, self._player_size
         for steps, each_step, chosen in self._instances.replay(*given):
             kept[steps] = chosen
             if self._numbering:
-                for is_start, instances in zip(tracks.starts[steps], each_step, strict=True):
-                    if is_start:
+                for step, instances in enumerate(each_step, steps.start):
+                    if tracks.starts[step]:
                         self._reset_numbers()
-                    numbered.append(self._numbering(instances))
+                    numbered.append(self._numbering(instances, singles[step]))
         if numbered:
             stop = len(self.names) - sum(len(grid.places) for grid in self._grids)
             tracks = _with_sightings(
@@ -260,9 +267,14 @@ class Tracker:
         return replace(tracks, scenes=Scenes.joined(scenes) if scenes else None)
 
 
+def _sightings_of(tracks: Tracks, columns: Sequence[int] | slice) -> np.ndarray:
+    """The (N, columns, 2) positions of some objects, which are NaN where absent."""
+    return np.where(tracks.attributes[:, columns, None] != 0, tracks.positions[:, columns], np.nan)
+
+
 def _with_sightings(tracks: Tracks, columns: Sequence[int], found: np.ndarray) -> Tracks:
     """Replace some objects in tracks by (N, columns, 2) positions, which are NaN where absent."""
-    sightings = np.where(tracks.attributes[..., None] != 0, tracks.positions, np.nan)
+    sightings = _sightings_of(tracks, slice(None))
     sightings[:, columns] = found
     anew = Tracks.from_sightings(tracks.names, sightings, tracks.actions, tracks.starts)
     return replace(tracks, positions=anew.positions, attributes=anew.attributes)

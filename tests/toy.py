@@ -7,6 +7,7 @@ HEIGHT, WIDTH = 56, 48
 BAT_ROW, BAT_WIDTH, BAT_SPEED = 50, 10, 3
 LEFT, STAY, SERVE, RIGHT = range(4)
 HOP = 9
+TWIN_ROW = 10
 
 
 class Rally(gym.Env):
@@ -154,6 +155,19 @@ class Shadowed(Rally):
         return frame, info
 
 
+class Twinned(Rally):
+    """A second bat, which looks just like the first, stands above it for a third of the time."""
+
+    time = 0
+
+    def draw(self):
+        frame, info = super().draw()
+        self.time += 1
+        if self.time % 60 < 20:
+            frame[TWIN_ROW : TWIN_ROW + 2, 20 : 20 + BAT_WIDTH] = (40, 200, 90)
+        return frame, info
+
+
 class ChannelsFirst(Rally):
     """Frames are (3, H, W), and actions are numbered from -1."""
 
@@ -277,6 +291,7 @@ gym.register("RallyCatch-v0", Catch, max_episode_steps=600)
 gym.register("RallyLagging-v0", Lagging, max_episode_steps=600)
 gym.register("RallyShadowed-v0", Shadowed, max_episode_steps=600)
 gym.register("RallyTraffic-v0", Traffic, max_episode_steps=600)
+gym.register("RallyTwinned-v0", Twinned, max_episode_steps=600)
 gym.register("Rally-v0", Rally, max_episode_steps=600)
 _both = {"sideways": True, "sticky_ball": True}
 gym.register("RallySidewaysSticky-v0", Rally, max_episode_steps=600, kwargs=_both)

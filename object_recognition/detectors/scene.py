@@ -1,10 +1,10 @@
 """Instances in play: all of them with their classes, and the scene around the player."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
-from object_recognition.catalogue import Catalogue, ObjectClass
+from object_recognition.catalogue import Catalogue
 from object_recognition.detectors.instance_log import InstanceLog
 from object_recognition.detectors.labels import Labelling, label_steps
 from object_recognition.proposals.singles import BOX_FILL
@@ -21,7 +21,6 @@ from rollouts.scenes import (
     SCENERY,
     SETTLED,
     Scenes,
-    fixed_points,
     make_instances,
 )
 from rollouts.util.compiled import compiled
@@ -117,86 +116,6 @@ class SceneDetector:
             before = each_step[-1]
             yield steps, each_step, kept
         self._before, self._is_ahead = before, len(log) > len(starts)
-
-
-class Numbering:
-    """Gives the instances of named classes their numbers, which each keeps while it is followed.
-
-    A new one takes the free number that was last seen nearest, counting round the frame's edges.
-    """
-
-    def __init__(self, classes: Mapping[str, ObjectClass], frame_size: tuple[int, ...]) -> None:
-        self._frame_size = np.array(frame_size, float)
-        self._owners = np.repeat(np.arange(len(classes)), [c.count for c in classes.values()])
-        highest = max((max(known.labels) for known in classes.values()), default=0)
-        self._class_of_label = np.full(highest + 1, -1)
-        for number, known in enumerate(classes.values()):
-            self._class_of_label[list(known.labels)] = number
-        self.dropped = 0
-        """The sightings so far for which their class had no number left."""
-        self.reset()
-
-    def reset(self) -> None:
-        """Free every number, and forget where it was last seen."""
-        self._identities = np.full(len(self._owners), -1)
-        self._last = np.full((len(self._owners), 2), np.nan)
-
-    def __call__(self, instances: np.ndarray) -> np.ndarray:
-        """The (numbers, 2) position of the instance that has each number; NaN where absent."""
-        found = np.full(self._last.shape, np.nan)
-        self.dropped += _number(
-            *(instances, fixed_points(instances), self._class_of_label, self._owners),
-            *(self._identities, self._last, self._frame_size, found),
-        )
-        return found
-
-
-@compiled
-def _number(
-    instances: np.ndarray,
-    positions: np.ndarray,
-    class_of_label: np.ndarray,
-    owners: np.ndarray,
-    identities: np.ndarray,
-    last: np.ndarray,
-    frame_size: np.ndarray,
-    found: np.ndarray,
-) -> int:
-    numbers = np.full(len(instances), -1)
-    held = np.zeros(len(owners), np.bool_)
-    dropped = 0
-    classes = np.full(len(instances), -1)
-    for index, one in enumerate(instances):
-        if 0 <= one["label"] < len(class_of_label) and not one["unseen"]:
-            classes[index] = class_of_label[one["label"]]
-        if classes[index] < 0:
-            continue
-        for number in range(len(owners)):
-            if identities[number] == one["identity"] and owners[number] == classes[index]:
-                numbers[index], held[number] = number, True
-    for index in range(len(instances)):
-        if classes[index] >= 0 and numbers[index] < 0:
-            least = np.inf
-            for number in range(len(owners)):
-                if owners[number] == classes[index] and not held[number]:
-                    distance = _distance(positions[index], last[number], frame_size)
-                    if distance < least:
-                        numbers[index], least = number, distance
-            dropped += numbers[index] < 0
-        if numbers[index] >= 0:
-            number = numbers[index]
-            identities[number], held[number] = instances[index]["identity"], True
-            for axis in range(2):
-                found[number, axis] = last[number, axis] = positions[index, axis]
-    return dropped
-
-
-@compiled
-def _distance(position: np.ndarray, last: np.ndarray, frame_size: np.ndarray) -> float:
-    if np.isnan(last[0]):  # a number that was never used
-        return frame_size[0] + frame_size[1]
-    rows, cols = abs(position[0] - last[0]), abs(position[1] - last[1])
-    return min(rows, frame_size[0] - rows) + min(cols, frame_size[1] - cols)
 
 
 @compiled

@@ -47,26 +47,26 @@ ROOM_SHARE = 0.15
 
 
 class Tally(NamedTuple):
-    """Of the sightings of one appearance or class, how many showed each kind of behaviour."""
+    """Counts of the sightings of one appearance or class that showed each kind of behaviour."""
 
     sightings: int
     blends: int
-    """It had a colour of the scenery."""
+    """Sightings in a colour of the scenery."""
     carried: int
-    """It moved as the scenery did."""
+    """Sightings that moved as the scenery did."""
     own_moves: int
     rigid_moves: int
-    """The own moves in which it kept its size."""
+    """The own moves in which the thing kept its size."""
     lockstep_moves: int
     """The own moves that many other things made too."""
     poses: int
-    """It kept its place, and blinked; or changed its pose or colour, if it does not blend."""
+    """Sightings in place that blinked, or that changed pose or colour without blending."""
     ends: int
-    """It vanished, other than with the whole room; or it had one of the `events`."""
+    """Sightings that vanished, other than with the whole room, or that had one of the `events`."""
     events: int
-    """It vanished or changed its colour for good, as it stood in plain view beside a mover."""
+    """Still sightings in plain view that vanished, or changed colour for good, beside a mover."""
     stands: int
-    """It was of a single thing that stands in one place after another, or of a sprite at rest."""
+    """Sightings of a single thing that stands in one place after another, or of a still sprite."""
 
     @classmethod
     def of(cls, rows: np.ndarray) -> "Tally":

@@ -89,9 +89,12 @@ def _train_focus(run: Run, named: NamedProposals) -> Perception:
     for name, proposal in named.singles.items():
         if proposal.labels:
             catalogue.classes[name] = ObjectClass.of(found, proposal.labels)
-    catalogue.name_new(found, [*run.folder.names, *named.singles], fixed=named.singles)
+    taken = [*run.folder.names, *named.singles]
+    catalogue.name_new(found, taken, fixed=named.singles)
+    catalogue.name_look_alikes(found, named.singles, taken, fixed=())
     player = next(iter(named.singles), None)
-    say(f"Found {', '.join({**named.singles, **catalogue.classes}) or 'no class of objects'}.")
+    names = dict.fromkeys([*named.singles, *catalogue.names])
+    say(f"Found {', '.join(names) or 'no class of objects'}.")
     if not player:
         say(f"{named.lack} Going on from the frame's centre.")
     objects = Objects(

@@ -171,6 +171,7 @@ class Perception:
         if not self.is_fixed and (new := catalogue.name_new(*naming)):
             say(f"New play showed something new: {', '.join(new)}.")
         if not is_final:
+            catalogue.name_look_alikes(found, self.objects.singles, taken, in_use)
             catalogue.name_gauges(find_gauges(found, rollouts, catalogue.gauges.values()), taken)
         seen = Detections(singles, seen.positions[steps], seen.doubts[steps])
         if refitted := self._trainer.review(rollouts, found, seen):

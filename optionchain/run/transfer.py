@@ -174,5 +174,5 @@ def _behaviour(objects: Objects, folder: RunFolder) -> dict[str, Profile]:
         size = folder.spaces.frame_shape[:2]
         profiles[name] = Profile.of_path(tracks.path(name), tracks.starts, *appearance, size)
     found = survey(rollouts, steps, objects.settings, catalogue.segmenter, catalogue.classifier)
-    profiles |= {n: Profile.of_class(found, c.labels) for n, c in objects.classes.items()}
+    profiles |= {n: Profile.of_class(found, known[n].labels) for n in objects.classes if n in known}
     return {name: profile for name, profile in profiles.items() if profile}
