@@ -37,6 +37,9 @@ MIN_MOVE_IN_PLAY = StoredConstant("evidence.min_move", MIN_MOVE)
 """`MIN_MOVE` for code that acts in play, where an old run keeps the value that it stored."""
 MIN_PUSH = 0.75
 """The speed, in pixels a step, above which an object counts as pushed or in flight."""
+MIN_BOUNCE_RATIO = 2.0
+"""The least ratio of the turns beside a tail to their number by chance, so that the tail accounts
+for most of them. A pursuer also turns beside its prey, but little more than elsewhere."""
 MIN_POSE_CHANGE = 0.03
 """The change of pose below which it counts as noise. Each part of a pose is from -1 to 1."""
 MIN_EFFECT = 0.2
@@ -181,14 +184,20 @@ def bounce_evidence(
     touch: np.ndarray,
     settings: Settings = DEFAULTS,
 ) -> Evidence:
-    """How many of the head's turns in full flight happen beside the tail. Both paths are (N, 2)."""
+    """How many of the head's turns in full flight happen beside the tail. Both paths are (N, 2).
+
+    They must be `MIN_BOUNCE_RATIO` times as many as by chance, however sure a smaller excess is.
+    """
     turns, config = find_turns(head, starts, settings), settings[EvidenceSettings]
     flying = np.linalg.norm([turns.incoming, turns.outgoing], axis=2).min(axis=0) > MIN_PUSH
 
     def bounces(shifted: np.ndarray) -> float:
         return float((flying & near_tail(turns, head, shifted, touch)).sum())
 
-    return permutation_test(bounces, tail, config.min_contacts, settings)
+    found = permutation_test(bounces, tail, config.min_contacts, settings)
+    if found.significant and found.observed < MIN_BOUNCE_RATIO * found.chance:
+        return replace(found, significant=False, decided=False)
+    return found
 
 
 def beside(head: np.ndarray, tail: np.ndarray, touch: np.ndarray) -> np.ndarray:
