@@ -93,8 +93,12 @@ class Tracker:
     @property
     def dropped(self) -> int:
         """The sightings so far that a frame had no room for, or their class no number."""
-        unnumbered = self._numbering.dropped if self._numbering else 0
-        return unnumbered + (self._instances.tracker.dropped if self._instances else 0)
+        return self.dropped_blobs + (self._numbering.dropped if self._numbering else 0)
+
+    @property
+    def dropped_blobs(self) -> int:
+        """The blobs so far that a frame had no room for."""
+        return self._instances.tracker.dropped if self._instances else 0
 
     @property
     def labels_instances(self) -> bool:

@@ -54,7 +54,7 @@ class Sightings:
         camera: np.ndarray,
         rollouts: Rollouts,
         steps: np.ndarray,
-        dropped: int = 0,
+        dropped: int,
     ) -> "Sightings":
         """Gather the `INSTANCE` (n,) that a tracker has found in each of those N steps.
 

@@ -1,5 +1,6 @@
 """Following a run's objects through its rollouts as they grow, and learning from what they show."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -194,7 +195,8 @@ class Perception:
         if not self._tracks.scenes or len(self._log) < len(self._tracks):
             return None
         camera = self._tracks.scenes.camera[steps].astype(float)
-        return Sightings.of_tracked(self._log.at(steps), camera, self.rollouts(), steps)
+        dropped = math.ceil(self._tracker.dropped_blobs * len(steps) / len(self._tracks))
+        return Sightings.of_tracked(self._log.at(steps), camera, self.rollouts(), steps, dropped)
 
     def _see_doubtful_steps(self, name: str) -> None:
         """Look again for an object where its model, before it changed, found nothing or two things.
