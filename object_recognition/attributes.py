@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from object_recognition.detectors.scene import MAX_GROWTH
+from object_recognition.detectors.sprite_at import sprite_at
 from object_recognition.objects import Objects
 from object_recognition.tracker import Tracker
 from rollouts.formats.table import ATTRIBUTES
@@ -37,7 +37,9 @@ class Describer:
         found. What is not known is NaN."""
         tracker, attributes = self._tracker, self._usual.copy()
         instances = tracker.instances if tracker.labels_instances else np.zeros(0, INSTANCE)
-        identities = _copy_instances(instances, positions, self._is_sprite, attributes)
+        identities = _copy_instances(
+            instances, positions, self._is_sprite, self._is_numbered, attributes
+        )
         now = np.column_stack([positions, np.where(self._is_numbered, identities, 0)])
         goes_on = (now[:, 2] == self._last[:, 2]) & (not is_start)
         attributes[goes_on, _VELOCITY : _VELOCITY + 2] = (now - self._last)[goes_on, :2]
@@ -66,22 +68,20 @@ def _usual_attributes(objects: Objects, classes: list[str]) -> np.ndarray:
 
 @compiled
 def _copy_instances(
-    instances: np.ndarray, positions: np.ndarray, wanted: np.ndarray, attributes: np.ndarray
+    instances: np.ndarray,
+    positions: np.ndarray,
+    wanted: np.ndarray,
+    is_numbered: np.ndarray,
+    attributes: np.ndarray,
 ) -> np.ndarray:
-    """Give each `wanted` object the attributes of the nearest instance whose box holds it. Returns
-    the (names,) identities of those, or -1."""
+    """Give each `wanted` object the attributes of its sprite. Returns the (names,) identities of
+    those, or -1. An object that `is_numbered` has exactly the place of its sprite."""
     identities = np.full(len(positions), -1)
     for index, row in enumerate(attributes):
         if not wanted[index] or np.isnan(positions[index, 0]):
             continue
-        best, least = -1, np.inf
-        for other, one in enumerate(instances):
-            rows = abs(one["row"] + one["row_offset"] - positions[index, 0])
-            cols = abs(one["col"] + one["col_offset"] - positions[index, 1])
-            holds = 2 * rows <= one["height"] + 2 and 2 * cols <= one["width"] + 2
-            fits = one["height"] + one["width"] <= MAX_GROWTH * (row[_SIZE] + row[_SIZE + 1])
-            if holds and fits and not one["unseen"] and rows + cols < least:
-                best, least = other, rows + cols
+        place, size = positions[index], row[_SIZE:]
+        best = sprite_at(instances, place[0], place[1], size[0], size[1], not is_numbered[index])
         if best >= 0:
             one = instances[best]
             identities[index] = one["identity"]

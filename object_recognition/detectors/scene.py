@@ -7,6 +7,7 @@ import numpy as np
 from object_recognition.catalogue import Catalogue
 from object_recognition.detectors.instance_log import InstanceLog
 from object_recognition.detectors.labels import Labelling, label_steps
+from object_recognition.detectors.sprite_at import may_be_sprite, sprite_at
 from object_recognition.proposals.singles import BOX_FILL
 from object_recognition.sprites.following import MAX_COUNT, PULL
 from object_recognition.sprites.regions import channels, packed, unpacked
@@ -27,8 +28,6 @@ from rollouts.util.compiled import compiled
 
 PALETTE_SLACK = 24
 """Grey levels within which a colour is that of a row of the palette."""
-MAX_GROWTH = 3
-"""A blob is not the player if its height plus width is over so many times the player's."""
 MAX_WAVER = 0.25
 """The share of its size by which the player's sprite may lead the anchor away from the focus."""
 
@@ -120,7 +119,12 @@ class SceneDetector:
 
 @compiled
 def _move_anchor(
-    anchor: np.void, instances: np.ndarray, row: float, col: float, largest: int, steadies: bool
+    anchor: np.void,
+    instances: np.ndarray,
+    row: float,
+    col: float,
+    size: tuple[int, int],
+    steadies: bool,
 ) -> int:
     """Move the anchor to the player, with the pose of the instance there. Return its index, or -1.
 
@@ -128,17 +132,12 @@ def _move_anchor(
     If it `steadies`, it makes the moves of the player's sprite, and only drifts towards the place
     that is given, which wavers with the pose. A plain box has no pose.
     """
-    player_index, least = -1, np.inf
-    for index, one in enumerate(instances):
-        if one["unseen"] or one["height"] + one["width"] > largest:
-            continue
-        if np.isnan(row) and one["identity"] == anchor["identity"]:
-            player_index, row, col = index, one["row"], one["col"]
-            break
-        rows, cols = abs(one["row"] - row), abs(one["col"] - col)
-        miss = max(2 * rows / (one["height"] + 2), 2 * cols / (one["width"] + 2))
-        if miss <= 1 and rows + cols < least:
-            player_index, least = index, rows + cols
+    player_index = sprite_at(instances, row, col, size[0], size[1], steadies)
+    if np.isnan(row):
+        for index, one in enumerate(instances):
+            if one["identity"] == anchor["identity"] and may_be_sprite(one, size[0], size[1]):
+                player_index, row, col = index, one["row"], one["col"]
+                break
     anchor["row_velocity"] = anchor["col_velocity"] = 0
     if np.isnan(row):
         anchor["unseen"] = min(anchor["unseen"] + 1, SETTLED)
@@ -190,9 +189,7 @@ def _choose(
     kept: np.ndarray,
 ) -> None:
     """Move the anchor to a player of that place and size, and fill a scene's (KEPT,) instances."""
-    player_index = _move_anchor(
-        anchor, instances, row, col, MAX_GROWTH * (size[0] + size[1]), not has_quotas
-    )
+    player_index = _move_anchor(anchor, instances, row, col, size, not has_quotas)
     kept[0], count = anchor, 1
     for index in most_relevant(instances, anchor, KEPT, has_quotas):
         if index != player_index and count < KEPT:
