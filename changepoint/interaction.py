@@ -37,9 +37,6 @@ MIN_MOVE_IN_PLAY = StoredConstant("evidence.min_move", MIN_MOVE)
 """`MIN_MOVE` for code that acts in play, where an old run keeps the value that it stored."""
 MIN_PUSH = 0.75
 """The speed, in pixels a step, above which an object counts as pushed or in flight."""
-MIN_BOUNCE_RATIO = 2.0
-"""The least ratio of the turns beside a tail to their number by chance, so that the tail accounts
-for most of them. A pursuer also turns beside its prey, but little more than elsewhere."""
 MIN_POSE_CHANGE = 0.03
 """The change of pose below which it counts as noise. Each part of a pose is from -1 to 1."""
 MIN_EFFECT = 0.2
@@ -186,18 +183,24 @@ def bounce_evidence(
 ) -> Evidence:
     """How many of the head's turns in full flight happen beside the tail. Both paths are (N, 2).
 
-    They must be `MIN_BOUNCE_RATIO` times as many as by chance, however sure a smaller excess is.
+    A pursuer also turns beside its prey somewhat more often than by chance. So the count must reach
+    twice chance, or, for a tail so wide that it cannot, lie halfway from chance to all the turns
+    that the tail could have met.
     """
     turns, config = find_turns(head, starts, settings), settings[EvidenceSettings]
     flying = np.linalg.norm([turns.incoming, turns.outgoing], axis=2).min(axis=0) > MIN_PUSH
+    met = []
 
     def bounces(shifted: np.ndarray) -> float:
-        return float((flying & near_tail(turns, head, shifted, touch)).sum())
+        met.append(flying & near_tail(turns, head, shifted, touch))
+        return float(met[-1].sum())
 
     found = permutation_test(bounces, tail, config.min_contacts, settings)
-    if found.significant and found.observed < MIN_BOUNCE_RATIO * found.chance:
-        return replace(found, significant=False, decided=False)
-    return found
+    needed = min(2 * found.chance, (found.chance + np.any(met, axis=0).sum()) / 2)
+    if not found.significant or found.observed >= needed:
+        return found
+    most = found.observed + config.min_z * (found.observed - found.chance) / found.z
+    return replace(found, significant=False, decided=bool(most < needed))
 
 
 def beside(head: np.ndarray, tail: np.ndarray, touch: np.ndarray) -> np.ndarray:

@@ -61,6 +61,7 @@ class Corrections:
         if objects.catalogue:
             objects.catalogue.ignored += tuple(objects.labels(name))
         objects.forget(name)
+        objects.forget_lone_look_alikes()
 
     def merge(self, name: str, other: str) -> None:
         """Make `other` a part of `name`: another appearance of it, or more instances of its
@@ -98,6 +99,7 @@ class Corrections:
         if proposal:
             self._focus_on(name, proposal, found)
         objects.player = name if is_player else objects.player
+        objects.forget_lone_look_alikes()
 
     def add(self, name: str, step: int, row: int, col: int) -> None:
         """Name the class of the thing at a pixel. A class that shows singly gets a focus model."""
@@ -133,6 +135,10 @@ class Corrections:
             raise UsageError(
                 f'No object "{name}" was dropped or merged. {advice} to add a new one.'
             )
+        if (singles := then.resembled_by(name)) and not any(
+            then.labels(singles[0]) & objects.labels(single) for single in objects.singles
+        ):
+            raise UsageError(f"{name} has the class of {singles[0]}, so add that first.")
         owners = [other for other in objects.names if objects.labels(other) & then.labels(name)]
         if strangers := set(owners) - set(then.names):
             raise UsageError(f"{name} is {min(strangers)} now. --rename gives it another name.")
@@ -150,6 +156,8 @@ class Corrections:
             raise UsageError(f"{name} is a gauge of the display, and so cannot be the player.")
         if name in objects.counts:
             raise UsageError(f"{name} is a group of {objects.counts[name]}, and a player is one.")
+        if singles := objects.resembled_by(name):
+            raise UsageError(f"{name} cannot be the player: it looks just like {singles[0]}.")
         if name not in objects.singles and objects.supply:
             objects.measured_sizes[name] = objects.sizes[name]
         elif name not in objects.singles:

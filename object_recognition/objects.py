@@ -247,6 +247,11 @@ class Objects:
         if self.player == name:
             self.player = None
 
+    def forget_lone_look_alikes(self) -> None:
+        """Remove the look-alikes of objects that are gone, or are no longer single."""
+        for name in [name for name in self._look_alikes if not self.resembled_by(name)]:
+            self.forget(name)
+
     def take(self, name: str, earlier: "Objects") -> None:
         """Undo `forget`: take an object or a group from an earlier copy of these objects."""
         if name in earlier.models.names:

@@ -52,6 +52,8 @@ class Tracker:
         wanted = objects.names if wanted is None else wanted
         self._resembled = [single for name in wanted for single in objects.resembled_by(name)]
         """The single objects whose look-alikes are followed, and which are told apart from them."""
+        self._look_alikes = [name for name in wanted for _ in objects.resembled_by(name)]
+        """The name of the look-alikes of each of those."""
         followed = [n for n in objects.names if n in (*wanted, *self._resembled, self._player)]
         counts = objects.counts
         self.names: list[str] = []
@@ -87,7 +89,7 @@ class Tracker:
         if objects.catalogue and (classes or self._with_scenes):
             self._instances = SceneDetector(objects.catalogue)
         if objects.catalogue and classes:
-            single_labels = [min(objects.labels(name)) for name in self._resembled]
+            single_labels = [classes[name].labels[0] for name in self._look_alikes]
             self._numbering = Numbering(classes, objects.catalogue.frame_size, single_labels)
 
     @property

@@ -2,6 +2,8 @@
 
 import csv
 import shutil
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from object_recognition.catalogue import ObjectClass
 from object_recognition.detectors.numbering import Numbering
 from optionchain import UsageError
 from options import OptionChain
+from rollouts import open_rollouts
 from rollouts.scenes import make_instances
 
 
@@ -65,3 +68,30 @@ def test_a_twin_can_be_renamed_and_dropped_but_not_merged(run, tmp_path):
     assert twin_in(run) == [] and OptionChain.load(run).objects.player == "Paddle"
     optionchain.edit_objects(run_dir=run, add=["Rival"])
     assert twin_in(run) == ["Rival"]
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("twinned")
+def test_a_twin_goes_with_its_object_and_cannot_take_its_place(run, tmp_path):
+    run, (twin,) = shutil.copytree(run, tmp_path / "run"), twin_in(run)
+    with pytest.raises(UsageError, match=f"{twin} cannot be the player: it looks just like Paddle"):
+        optionchain.edit_objects(run_dir=run, player=twin)
+    assert f"Dropped {twin}." in optionchain.edit_objects(run_dir=run, drop=["Paddle"]).changes
+    assert OptionChain.load(run).objects.catalogue.look_alikes == {}
+    with pytest.raises(UsageError, match="so add that first"):
+        optionchain.edit_objects(run_dir=run, add=[twin])
+    optionchain.edit_objects(run_dir=run, add=[["Paddle"], [twin]])
+    assert twin_in(run) == [twin]
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("twinned")
+def test_an_object_that_has_taken_in_another_class_is_not_its_own_twin(run):
+    objects = OptionChain.load(run).objects
+    catalogue, ball = objects.catalogue, objects.catalogue.classes["Ball"]
+    assert min(ball.labels) > 0
+    catalogue.look_alikes = {"Twin": ball}
+    catalogue.classes["Ball"] = replace(ball, labels=(*ball.labels, 0))
+    rollouts = open_rollouts(run / "rollouts")
+    tracks = objects.tracker().follow(rollouts, 0, islice(rollouts.frames(), 300))
+    assert tracks.attribute("Twin").mean() < 0.05 < 0.5 < tracks.attribute("Ball").mean()

@@ -18,6 +18,7 @@ from optionchain.discovery.perception import Perception
 from optionchain.run.request import RunRequest
 from optionchain.run.run import open_run
 from rollouts.scenes import INSTANCE
+from rollouts.settings import Settings
 
 LATE = 400
 """The step from which a kind of object shows that the first survey has not met."""
@@ -114,6 +115,22 @@ def test_a_class_that_is_named_late_is_labelled_in_earlier_steps(tmp_path, follo
         trainer = FocusTrainer(objects.models, run.rng, set(), objects.settings)
         names = list(objects.counts) if follows_a_class else []
         check_reviews(run, Perception(run, objects, trainer), names)
+
+
+def test_blobs_that_only_later_frames_have_no_room_for_are_reported(tmp_path):
+    with open_run(request(tmp_path), "tests") as run:
+        run.explore_first()
+        few = Settings({"proposals": {"max_instances": 3}})
+        found = survey(run.recorder.read(), np.arange(run.recorder.steps), few)
+        catalogue = Catalogue(found.segmenter, found.classifier)
+        catalogue.name_new(found, [], [])
+        objects = Objects(ModelCollectionDAG(), {}, "id", settings=few, catalogue=catalogue)
+        perception = Perception(run, objects, FocusTrainer(objects.models, run.rng, set(), few))
+        perception.follow([], scenes=True)
+        assert catalogue.overflow == 0
+        play(run, perception, 400)
+        perception.review()
+        assert catalogue.overflow > 0.02
 
 
 def test_a_supplied_class_that_comes_late_is_labelled_in_earlier_steps(tmp_path):

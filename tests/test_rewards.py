@@ -101,18 +101,21 @@ def test_contact_is_evident_only_where_the_ball_bounces(ghost_ball):
     assert evidence.significant != ghost_ball
 
 
-@pytest.mark.parametrize(("share_of_turns", "is_bounce"), [(0.55, False), (1.0, True)])
-def test_a_tail_must_account_for_most_turns_beside_it(share_of_turns, is_bounce):
-    """The tail is near for 30% of the time, and at that share of the head's lower turns."""
+@pytest.mark.parametrize(
+    ("share_of_time", "share_of_turns", "is_bounce"),
+    [(0.3, 0.45, False), (0.3, 1.0, True), (0.6, 1.0, True)],
+)
+def test_a_tail_must_account_for_most_turns_beside_it(share_of_time, share_of_turns, is_bounce):
+    """The tail is near for one share of the time, and at another of the head's lower turns."""
     rng = np.random.default_rng(0)
-    rows = np.concatenate([50 - 2 * abs(np.arange(-n, n)) for n in rng.integers(20, 70, 600)])
-    near = np.repeat(rng.random(len(rows)) < 0.3, 10)[: len(rows)]
+    rows = np.concatenate([50 - 2 * abs(np.arange(-n, n)) for n in rng.integers(20, 70, 1500)])
+    near = np.repeat(rng.random(len(rows)) < share_of_time, 10)[: len(rows)]
     for turn in np.flatnonzero(rows == 50):
         near[turn - 5 : turn + 5] = rng.random() < share_of_turns
     head = np.column_stack([rows, np.full(len(rows), 30.0)])
     tail = np.column_stack([np.full(len(rows), 52), np.where(near, 30.0, 90)])
     evidence = bounce_evidence(head, tail, np.arange(len(rows)) == 0, TOUCH)
-    assert evidence.z > 4
+    assert evidence.z > 4 and evidence.decided
     assert evidence.significant == is_bounce
 
 

@@ -167,7 +167,7 @@ class PlayerFilter:
         has_leapt = (np.abs(found[:, :2] - aim) <= size).all(axis=1) & ~has_stayed
         is_leap = (np.abs(np.subtract(aim, self._last)) > size).any()
         if has_stayed[best] and is_leap and has_leapt.any():
-            return int(has_leapt.argmax())
+            return int(np.where(has_leapt, found[:, 2], -np.inf).argmax())
         if len(others) != 1 or not has_stayed[best]:
             return best
         place = found[others[0], :2]

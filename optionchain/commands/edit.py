@@ -74,12 +74,14 @@ def edit_objects(flags: EditObjectsFlags) -> EditResult:
                 corrections.add(name, *map(_whole, place))
             else:
                 corrections.add_again(name, earlier)
+        look_alikes = [name for name in found.names if found.resembled_by(name)]
         for name, other in merged:
             corrections.merge(name, other)
         if player:
             corrections.set_player(player)
-        for name in dropped:
+        for name in sorted(dropped, key=lambda name: name not in look_alikes):
             corrections.drop(name)
+        dropped += [name for name in look_alikes if name not in (*found.names, *dropped)]
         for objects in reversed(earlier):
             found.order_like(objects)
         roles = _roles(folder.names, found, {other: name for name, other in merged})

@@ -77,8 +77,8 @@ class _GameResult:
     cut_short: bool = False
     checksum: int = 0
     """A checksum of the game's frames, which tells repeated games from distinct ones."""
-    frames: list[tuple[np.ndarray, Supplied | None, str | None]] = field(default_factory=list)
-    """The frames for a video, each with any supplied objects and the acting option in words."""
+    frames: list[tuple[np.ndarray, Supplied | None, str | None, int]] = field(default_factory=list)
+    """A video's frames, each with any supplied objects, the option in words, and the action."""
     usage: Usage = field(default_factory=Usage)
 
 
@@ -145,8 +145,10 @@ def evaluate(flags: EvaluateFlags) -> EvaluationResult:
             games.append(game)
             advance()
     if clip:
-        for frame, supplied, caption in games[0].frames:
-            clip.add(frame, caption=caption, supplied=supplied)
+        last_action = None
+        for frame, supplied, caption, action in games[0].frames:
+            clip.add(frame, caption=caption, supplied=supplied, action=last_action)
+            last_action = action
         clip.save()
     usage = Usage.joined(game.usage for game in games)
     shares = usage.shares(name for name in chain.edges if usage.steps[name] and name != edge.name)
@@ -247,7 +249,7 @@ def _play_game(job: _GameJob) -> _GameResult:
             if objects:
                 result.checksum = zlib.crc32(objects.values.tobytes(), result.checksum)
             if len(result.frames) < job.filmed_steps:
-                result.frames.append((step.observation, objects, policy.description))
+                result.frames.append((step.observation, objects, policy.description, step.action))
             objects = game.objects
     return replace(result, score=game.score, steps=game.steps, cut_short=game.truncated)
 

@@ -41,12 +41,13 @@ class Clip:
         positions: np.ndarray | None = None,
         caption: str | None = None,
         supplied: Supplied | None = None,
+        action: int | None = None,
     ) -> None:
         """Take a uint8 (H, W, C) frame, and what `Tracker.see` gave for it if that is at hand.
-        A `caption` is written along its foot."""
+        A `caption` is written along its foot, and `action` is the one that led to the frame."""
         if self._frames < MAX_FRAMES:
             self._frames += 1
-            seen = self._tracker.see(frame, supplied) if positions is None else positions
+            seen = self._tracker.see(frame, supplied, action) if positions is None else positions
             frame = self._objects.picture(frame, self._tracker.names, seen)
             self._encode(_captioned(self._mark(frame, seen), caption or ""))
 

@@ -96,7 +96,7 @@ def name_objects(
     )
     if not contacts[second].significant:
         named.lack = _no_contact(contacts[second], names[0], names[1])
-        named.promising = contacts[second].z >= PROMISING_Z
+        named.promising = contacts[second].z >= PROMISING_Z and not contacts[second].decided
     has_few = found.labels.max() < FEW_CLASSES
     if has_few or needs_second or not named.lack:
         named.singles[names[1]] = others[second]

@@ -41,5 +41,8 @@ def shared_models(
                 agrees = trainer.agrees(proposal, path, theirs.models[known])
                 agrees = agrees[proposal.steps < TRIAL_STEPS]
                 if agrees.size and agrees.mean() >= MIN_AGREEMENT:
-                    shared[name] = theirs.models[known]
+                    model = shared[name] = theirs.models[known]
+                    model.moves = proposal.moves(
+                        rollouts.actions[steps], rollouts.spaces.num_actions
+                    )
     return shared
