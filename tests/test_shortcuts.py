@@ -40,7 +40,7 @@ def test_the_newest_state_is_the_last_of_all_states(tracks, num_stack):
     scenes = scenes_of_positions(tracks)
     scenes.surroundings[:] = np.random.default_rng(0).integers(256, size=scenes.surroundings.shape)
     tracks = replace(tracks, scenes=scenes)
-    tracker = SimpleNamespace(names=tracks.names, see=lambda frame, _: frame, reset=lambda: None)
+    tracker = SimpleNamespace(names=tracks.names, see=lambda frame, *_: frame, reset=lambda: None)
     history, rows = History(tracker, state.memory), []
     for t, sightings in enumerate(np.stack([tracks.path(name) for name in tracks.names], axis=1)):
         tracker.scene = scenes[t : t + 1]
