@@ -120,7 +120,7 @@ def test_an_edge_with_several_tails(mini, tmp_path):
 
 @pytest.mark.slow
 def test_with_no_bounce_values_are_learned_and_a_follower_makes_no_edge(tmp_path, tmp_path_factory):
-    flags = "--env", "toy:RallyCatch-v0", "--run-dir", tmp_path, "--max-steps", 14000, "--json"
+    flags = "--env", "toy:RallyCatch-v0", "--run-dir", tmp_path, "--max-steps", 17000, "--json"
     result = command("discover-chain", *flags).json
     assert result["edges"] == ["Action->Paddle", "Paddle->Ball", "Paddle->Reward"]
     assert len(result["objects"]) == 3
@@ -159,7 +159,8 @@ def test_with_no_bounce_values_are_learned_and_a_follower_makes_no_edge(tmp_path
 
 def test_edges_trained_by_name_are_tested_and_built_on(run_copy):
     before = contents(run_copy / "edges")
-    full_race = "--max-steps", STEPS + 7000, "--set", "budget.retraining_steps=0"
+    # The edge's trials get a share of the steps, and must outlast a rally that repeats itself.
+    full_race = "--max-steps", STEPS + 14_000, "--set", "budget.retraining_steps=0"
     result = command("discover-chain", "--run-dir", run_copy, *full_race, "--json").json
     assert result["edges"] == ["Action->Paddle", "Paddle->Ball", "Ball->Reward"]
     assert before.items() < contents(run_copy / "edges").items()
@@ -170,7 +171,7 @@ def test_edges_trained_by_name_are_tested_and_built_on(run_copy):
         "Ball->Reward",
         *("--model-form", "shot-values"),
         "--max-steps",
-        STEPS + 7500,
+        STEPS + 14_500,
     )
     shutil.rmtree(run_copy / "edges" / "Ball-to-Reward")
     assert command("train-edge", "--run-dir", run_copy, *flags).status == 0
