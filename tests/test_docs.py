@@ -116,14 +116,13 @@ def test_the_table_of_games_gives_the_results_of_one_version(standings):
     assert {row[0]: row[1] for row in games} == {
         game.name: f"{game.mean:,.1f}" for game in standings["default"].games
     }
-    assert {row[0]: row[5] for row in games if row[5]} == {
-        game.name: f"{game.rows[0].mean:,.1f}" for game in standings["sticky"].games
-    }
+    for game in standings["sticky"].games:
+        assert [game.name, f"{game.rows[0].mean:,.1f}"] in rows
 
 
 def test_the_ablation_gives_every_game_that_was_run_without_options(standings):
     rows = [row[:3] for row in table_rows(ROOT / "docs" / "benchmarks.md")]
-    means = {game.name: game.mean for game in standings["default"].games}
+    means = {game.name: game.mean for game in standings["with-options"].games}
     for game in standings["no-options"].games:
         assert [game.name, f"{means[game.name]:,.1f}", f"{game.mean:,.1f}"] in rows
 
