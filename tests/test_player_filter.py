@@ -174,3 +174,10 @@ def test_new_counts_alone_cause_no_match_and_do_not_change_an_agent(tmp_path, mo
     optionchain.train_focus(run_dir=run, max_steps=steps + 5000)
     assert reviews and len(open_rollouts(run / "rollouts")) == steps
     assert not OptionChain.load(run).objects.models["Paddle"].appearances
+
+
+@pytest.mark.parametrize(("tracks", "expected"), [([7, 2, 3, 3], False), ([2, 7, 7, 8], True)])
+def test_a_proposal_is_another_objects_only_if_most_of_its_sightings_are(tracks, expected):
+    """A ball's first track may be one that began on the paddle."""
+    proposal = ObjectProposal(np.arange(4), make_instances(4, identity=tracks), ())
+    assert proposal.is_among([7, 8]) == expected

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from object_recognition.proposals.sightings import MIN_REST_STEPS, Sightings
 from rollouts.scenes import DISPLAY, positions_of, sizes_of
@@ -115,6 +116,11 @@ class ObjectProposal:
         poses = np.full((steps, 4), np.nan)
         poses[self.steps] = self.instances[["fill", "row_lean", "col_lean", "slant"]].tolist()
         return poses
+
+    def is_among(self, identities: ArrayLike) -> bool:
+        """Whether most sightings are of those tracks. A few may be of another object's, since a
+        track can pass from one thing to another where they meet."""
+        return bool(np.isin(self.instances["identity"], identities).mean() > 0.5)
 
     def joined(self, other: "ObjectProposal") -> "ObjectProposal":
         """Add another appearance of the same object, in the steps that this proposal lacks."""

@@ -105,7 +105,7 @@ class NewAppearances:
         objects, found = self._objects, self.found
         singles = {str(objects.player): player} if player else {}
         identities = player.instances["identity"] if player else np.empty(0)
-        others = [one for one in found.singles if one.instances["identity"][0] not in identities]
+        others = [one for one in found.singles if not one.is_among(identities)]
         new = {index: p for index, one in enumerate(others) if (p := self._profile(one))}
         names = (name for name in objects.singles if name not in singles)
         old = {name: self._profiles[name] for name in names if name in self._profiles}

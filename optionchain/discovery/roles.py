@@ -69,9 +69,7 @@ def name_objects(
         sightings = proposal.path(steps)[:, None]
         return Tracks.from_sightings(["it"], sightings, actions, starts).position("it")
 
-    others = [
-        p for p in found.singles if p.instances["identity"][0] not in player.instances["identity"]
-    ]
+    others = [one for one in found.singles if not one.is_among(player.instances["identity"])]
     contacts, tail = {}, held(player)
     for index, other in enumerate(others):
         path, touch = other.path(steps), touching_distance(player.size, other.size)
