@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from changepoint.interaction import (
+    CLEAR_Z,
     MIN_MOVE,
     MIN_ONSET_Z,
     MIN_SIGHTINGS,
@@ -106,7 +107,9 @@ def hop_evidence(
         return float(np.sqrt(np.square(_favours(shifted[departures.steps], went)).mean()))
 
     evidence = permutation_test(dependence, actions, MIN_DEPENDENCE, settings)
-    return replace(evidence, decided=evidence.significant or len(went) >= MIN_SIGHTINGS)
+    # A near miss stays open, since a focus model that has seen more play may show the hops.
+    is_ruled_out = len(went) >= MIN_SIGHTINGS and evidence.z < CLEAR_Z
+    return replace(evidence, decided=evidence.significant or is_ruled_out)
 
 
 def find_hops(departures: Departures, min_length: float) -> tuple[int, np.ndarray]:

@@ -44,6 +44,16 @@ def evidence(tracks, name):
     return hop_evidence(tracks.actions, tracks.path(name), tracks.starts, MIN_LENGTH)
 
 
+@pytest.mark.parametrize(("share", "is_decided"), [(0, True), (0.35, False)])
+def test_a_near_miss_leaves_the_edge_open(share, is_decided):
+    """The actions belong to the moves in only a share of the steps, as if tracking were poor."""
+    tracks = random_play()
+    is_right = np.arange(len(tracks)) < share * len(tracks)
+    actions = np.where(is_right, tracks.actions, np.roll(tracks.actions, len(tracks) // 3))
+    found = evidence(replace(tracks, actions=actions), "Frog")
+    assert (found.significant, found.decided) == (False, is_decided)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_only_the_frog_that_obeys_has_evidence(seed):
     tracks = random_play(seed)
