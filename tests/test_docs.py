@@ -116,8 +116,10 @@ def test_the_table_of_games_gives_the_results_of_one_version(standings):
     assert {row[0]: row[1] for row in games} == {
         game.name: f"{game.mean:,.1f}" for game in standings["default"].games
     }
-    for game in standings["sticky"].games:
-        assert [game.name, f"{game.rows[0].mean:,.1f}"] in rows
+    names = {row[0] for row in games}
+    assert {row[0]: row[1] for row in rows if len(row) == 2 and row[0] in names} == {
+        game.name: f"{game.rows[0].mean:,.1f}" for game in standings["sticky"].games
+    }
 
 
 def test_the_ablation_gives_every_game_that_was_run_without_options(standings):
