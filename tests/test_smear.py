@@ -79,6 +79,19 @@ def test_a_box_is_placed_in_the_newest_frame_whether_pooled_or_not(corners, size
         np.testing.assert_array_equal(corrected(size, frames, positions)[1:], film.truth[1:])
 
 
+@pytest.mark.parametrize("image", [-1, 1])
+def test_a_box_that_shows_twice_is_placed_alike_whichever_image_its_model_points_at(image):
+    film, exported = Film(ball(10, (1, 4)), (4, 2)), ExportedSmear((4, 2))
+    positions = film.middles + image * (film.truth - film.middles)
+    np.testing.assert_array_equal(corrected((4, 2), film.pooled, positions)[1:], film.truth[1:])
+    pictures = torch.tensor(film.pooled).permute(0, 3, 1, 2).float()
+    found = [
+        exported(torch.tensor([*position, 1]), pictures[step], torch.tensor(step > 0))[:2].tolist()
+        for step, position in enumerate(positions.tolist())
+    ]
+    assert found[1:] == film.truth[1:].tolist()
+
+
 def test_a_box_that_shrinks_and_grows_back_is_measured_anew_at_rest():
     film = Film(paddle(36), [(4, 16)] * 12 + [(4, 12)] * 12 + [(4, 16)] * 12)
     has_rested = np.arange(36) % 12 >= 2

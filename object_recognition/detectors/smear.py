@@ -79,7 +79,10 @@ def _correct(
     """
     top = left = height = width = 0
     if not math.isnan(position[0]):
-        top, left, height, width = outline(frame, position, usual_height, usual_width)
+        steady_shift = (position - middle) / SHIFTS_PER_STEP
+        top, left, height, width = _whole_outline(
+            frame, position, steady_shift, usual_height, usual_width
+        )
     # A smear is at most twice the move of its middle, or twice the last one if the box has turned.
     for axis, excess in enumerate((height - usual_height, width - usual_width)):
         if excess > 2 * abs(position[axis] - middle[axis]) + 4 * abs(shift[axis]) + 1:
@@ -110,3 +113,21 @@ def _correct(
     if height and is_fast:
         return shift[0] != 0 or shift[1] != 0
     return is_pooled
+
+
+@compiled
+def _whole_outline(
+    frame: np.ndarray, position: np.ndarray, shift: np.ndarray, height: int, width: int
+) -> tuple[int, int, int, int]:
+    """The `outline` of a box of that height and width, which has the expected (2,) `shift`, or NaN.
+
+    A box that moves further than its size in one frame shows twice, and its model may point at
+    either image. So the middle of the two is sought on both sides, and the largest outline wins.
+    """
+    best = outline(frame, position, height, width)
+    if 2 * abs(shift[0]) >= height or 2 * abs(shift[1]) >= width:
+        for middle in (position + shift, position - shift):
+            found = outline(frame, middle, height, width)
+            if found[2] * found[3] > best[2] * best[3]:
+                best = found
+    return best

@@ -23,7 +23,9 @@ class ExportedSmear(nn.Module):
     ) -> torch.Tensor:
         """Correct the row, column and presence that were `found` in a float (C, H, W) picture."""
         was_seen, is_pooled = self.was_seen & goes_on, self.is_pooled & goes_on
-        first, last, has_outline = self._outline(found[:2], picture)
+        first, last, has_outline = self._whole_outline(
+            found[:2], (found[:2] - self.middle) * was_seen / SHIFTS_PER_STEP, picture
+        )
         explained = 2 * (found[:2] - self.middle).abs() + 4 * self.shift.abs() + 1
         is_too_large = was_seen & (last - first + 1 - self.usual_size > explained).any()
         has_outline = has_outline & ~is_too_large
@@ -49,6 +51,16 @@ class ExportedSmear(nn.Module):
         self.extent.copy_(extent)
         self.size.copy_(size)
         return torch.cat([middle + shift, is_seen[None]])
+
+    def _whole_outline(
+        self, position: torch.Tensor, shift: torch.Tensor, picture: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """The largest `_outline` at a (2,) position and, if the box shows twice, to either side."""
+        shift = shift * (2 * shift.abs() >= self.usual_size).any()
+        outlines = [self._outline(position + way * shift, picture) for way in (0, 1, -1)]
+        first, last, is_found = (torch.stack(parts) for parts in zip(*outlines, strict=True))
+        best = ((last - first + 1).prod(dim=1) * is_found).argmax()[None]
+        return first[best][0], last[best][0], is_found[best][0]
 
     def _outline(
         self, middle: torch.Tensor, picture: torch.Tensor
