@@ -115,6 +115,13 @@ def test_the_action_tells_the_newer_image_even_if_something_covers_that(follow, 
     assert follow((HERE, YELLOW, 5), ((37.5, 21.5), BLUE, 1), action=action) == expected
 
 
+def test_the_player_does_not_leap_to_a_twin_that_stood_there_or_to_an_unlikely_thing(follow):
+    follow.model.moves, far_below = np.array([(0, 0), (40, 0)]), (61.5, 21.5)
+    assert follow((HERE, YELLOW, 5), (far_below, GREY, 0.1), action=1) == HERE
+    assert follow((HERE, YELLOW, 5), (far_below, YELLOW, 5), action=0) == HERE
+    assert follow((HERE, YELLOW, 5), (far_below, YELLOW, 5), action=1) == HERE
+
+
 def test_the_usual_move_of_an_action_is_found_though_it_is_heeded_only_at_times():
     actions = np.resize([0, 1, 1, 1, 2, 2], 60)
     moves = np.resize([0, 16, 0, 0, -8, -8], 60)

@@ -29,6 +29,8 @@ SURE = 0.9
 """A lone detection of this confidence, near the predicted place, is taken without more ado."""
 MIN_TWIN = 3.0
 """The log-odds, by the model and by appearance, from which a candidate is just like the player."""
+MIN_LEAPER = -NEAR
+"""The same log-odds, above which a candidate may be the player where its action would take it."""
 MAX_GROWTH = 1.25
 """A blob that is so many times as high or as wide as the player does not tell its centre."""
 BORDER = 0.15
@@ -158,23 +160,27 @@ class PlayerFilter:
         """Which of the (n, 3) candidates is the player in the newer of two pooled frames.
 
         Those show a player that leaps both where it was and where it is. So if the `best` has
-        stayed, the player is a candidate at the `aim` of its action. Or else it is a twin that has
-        come from nowhere, within one move or across the frame.
+        stayed, the player is a likely candidate at the `aim` of its action. Or else it is a twin
+        within one move or across the frame. Neither may be one of the last frame's `twins`.
         """
-        others = np.flatnonzero((found[:, 2] >= MIN_TWIN) & (np.arange(len(found)) != best))
-        self._twins, size = found[others], np.array(self._size)
-        has_stayed = (np.abs(found[:, :2] - self._last) <= size).all(axis=1)
-        has_leapt = (np.abs(found[:, :2] - aim) <= size).all(axis=1) & ~has_stayed
-        is_leap = (np.abs(np.subtract(aim, self._last)) > size).any()
-        if has_stayed[best] and is_leap and has_leapt.any():
-            return int(np.where(has_leapt, found[:, 2], -np.inf).argmax())
-        if len(others) != 1 or not has_stayed[best]:
+        places, size = found[:, :2], np.array(self._size)
+        has_stayed = (np.abs(places - self._last) <= size).all(axis=1)
+        is_twin = (found[:, 2] >= MIN_TWIN) & (np.arange(len(found)) != best)
+        others, self._twins = np.flatnonzero(is_twin), found[is_twin & ~has_stayed]
+        if not has_stayed[best]:
             return best
-        place = found[others[0], :2]
-        is_new = not (np.abs(twins[:, :2] - place) <= size).all(axis=1).any()
+        is_new = ~(np.abs(places[:, None] - twins[:, :2]) <= size).all(axis=2).any(axis=1)
+        is_at_aim = (np.abs(places - aim) <= size).all(axis=1)
+        has_leapt = is_at_aim & is_new & ~has_stayed & (found[:, 2] > MIN_LEAPER)
+        if (np.abs(np.subtract(aim, self._last)) > size).any() and has_leapt.any():
+            self._twins = found[is_twin & ~has_stayed & ~has_leapt]
+            return int(np.where(has_leapt, found[:, 2], -np.inf).argmax())
+        if len(others) != 1 or not is_new[others[0]]:
+            return best
+        place = places[others[0]]
         reach = self._catalogue.segmenter.limits.max_move
-        is_near = np.abs(place - found[best, :2]).max() <= reach
-        if not (is_new and (is_near or (np.abs(place - self._across()) <= size).all())):
+        is_near = np.abs(place - places[best]).max() <= reach
+        if not (is_near or (np.abs(place - self._across()) <= size).all()):
             return best
         self._twins = self._twins[:0]
         return int(others[0])
