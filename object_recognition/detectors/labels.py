@@ -61,7 +61,8 @@ def label_steps(
                         one["label"], one["votes"] = before[old]["label"], before[old]["votes"]
                         break
                     old = old + 1 if old + 1 < len(before) else 0
-            if one["still"] >= max_votes and one["age"] > SETTLED:
+            is_settled = one["still"] >= max_votes and one["age"] > SETTLED
+            if is_settled or (one["unseen"] and one["votes"]):
                 continue
             inside = view[0, 0] < one["row"] < view[1, 0] and view[0, 1] < one["col"] < view[1, 1]
             if one["label"] < 0 and not inside:

@@ -226,11 +226,11 @@ def nearest_prototype(one: np.void, prototypes: np.ndarray, slack: int, size_sla
     """The index of the prototype that is most like an instance in size and colour, or -1."""
     best, least = -1, np.inf
     for index, prototype in enumerate(prototypes):
-        colour = colour_gap(one, prototype) / slack
-        if colour <= 1:
+        colour = colour_gap(one, prototype)
+        if colour <= slack:
             size = size_gap(one, prototype) / size_slack
-            if size <= 1 and colour + size < least:
-                best, least = index, colour + size
+            if size <= 1 and colour / slack + size < least:
+                best, least = index, colour / slack + size
     return best
 
 

@@ -113,8 +113,8 @@ def _pairs(
             if distance > limits.max_move:
                 continue
             cost = match_cost(blob, one, camera, limits.max_move, limits.slack)
-            is_alike = size_gap(blob, one) < 0.5 and colour_gap(blob, one) <= limits.slack
-            if cost == np.inf and may_jump and is_alike:
+            is_jump = cost == np.inf and may_jump and colour_gap(blob, one) <= limits.slack
+            if is_jump and size_gap(blob, one) < 0.5:
                 cost = JUMP_COST + distance / limits.max_move
             if cost < np.inf:
                 pairs.append((cost, number, slot))

@@ -39,23 +39,45 @@ def camera_move(
     direction, and be over a `majority` share of all the corners among them. So a display that
     stands still beside the view does no harm. Colours count as one within `tolerance`.
     """
+    constant = settings.constant
+    reach = max(int(constant(MAX_SCROLL) * max(pixels.shape)), 1)
+    shifts = _shifts(reach, False), _shifts(reach, True)
+    needs = constant(MIN_CORNERS), constant(MIN_SCROLL_SPREAD), majority
+    return _voted_move(pixels, before, runs, tolerance, *shifts, *needs)
+
+
+@compiled
+def _voted_move(
+    pixels: np.ndarray,
+    before: np.ndarray,
+    runs: np.ndarray,
+    tolerance: int,
+    straight: np.ndarray,
+    all_shifts: np.ndarray,
+    min_corners: int,
+    min_spread: float,
+    majority: float,
+) -> tuple[int, int]:
+    """`camera_move`, given the (n, 2) shifts to try: the `straight` ones, and all."""
     corners, count = _corners(pixels, before, runs, tolerance)
-    if count < settings.constant(MIN_CORNERS):
+    if count < min_corners:
         return 0, 0
-    moved = corners[corners[:, 2] == 1, :2]
-    reach = max(int(settings.constant(MAX_SCROLL) * max(pixels.shape)), 1)
-    rows, cols, most = _best_shift(pixels, before, moved, _shifts(reach, False), tolerance)
+    moved = corners[corners[:, 2] == 1]
+    rows, cols, most = _best_shift(pixels, before, moved, straight, tolerance)
     if 2 * most < count and 2 * count > len(corners):  # most views move along one axis
         sample = moved[:: max(count // 12, 1)].copy()
-        rows, cols, _ = _best_shift(pixels, before, sample, _shifts(reach, True), tolerance)
-    voters = moved[_explained(pixels, before, moved, rows, cols, tolerance)]
-    if len(voters) < settings.constant(MIN_CORNERS):
+        rows, cols, _ = _best_shift(pixels, before, sample, all_shifts, tolerance)
+    is_explained = [_matches(pixels, before, c[0], c[1], rows, cols, tolerance) for c in moved]
+    voters = moved[np.array(is_explained)]
+    if len(voters) < min_corners:
         return 0, 0
-    least, greatest, axis = voters.min(axis=0), voters.max(axis=0), int(abs(cols) > abs(rows))
-    among = ((corners[:, :2] >= least) & (corners[:, :2] <= greatest)).all(axis=1).sum()
-    min_spread = settings.constant(MIN_SCROLL_SPREAD) * pixels.shape[axis]
-    spreads = greatest[axis] - least[axis] >= min_spread
-    return (rows, cols) if spreads and len(voters) > majority * among else (0, 0)
+    is_among = np.ones(len(corners), np.bool_)
+    for axis in range(2):
+        is_among &= corners[:, axis] >= voters[:, axis].min()
+        is_among &= corners[:, axis] <= voters[:, axis].max()
+    axis = int(abs(cols) > abs(rows))
+    spreads = np.ptp(voters[:, axis]) >= min_spread * pixels.shape[axis]
+    return (rows, cols) if spreads and len(voters) > majority * is_among.sum() else (0, 0)
 
 
 @compiled
@@ -114,19 +136,6 @@ def _best_shift(
                 votes[k] += _matches(pixels, before, row, col, rows, cols, tolerance)
     best = votes.argmax()
     return shifts[best, 0], shifts[best, 1], votes[best]
-
-
-@compiled
-def _explained(
-    pixels: np.ndarray,
-    before: np.ndarray,
-    corners: np.ndarray,
-    rows: int,
-    cols: int,
-    tolerance: int,
-) -> np.ndarray:
-    """Which of (n, 2) corners a shift explains, as bool (n,)."""
-    return np.array([_matches(pixels, before, c[0], c[1], rows, cols, tolerance) for c in corners])
 
 
 @compiled

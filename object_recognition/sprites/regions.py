@@ -97,12 +97,13 @@ def find_runs(pixels: np.ndarray, tolerance: int) -> tuple[np.ndarray, np.ndarra
 
 
 @compiled
-def root(parents: np.ndarray, index: int) -> int:
+def root(parents: np.ndarray, index: int) -> np.intp:
     """The root of an element's tree in a union-find forest."""
-    while parents[index] != index:
-        parents[index] = parents[parents[index]]
-        index = parents[index]
-    return index
+    at = np.uintp(index)  # Unsigned indices cannot wrap around, which makes them quicker.
+    while np.uintp(parents[at]) != at:
+        parents[at] = parents[np.uintp(parents[at])]
+        at = np.uintp(parents[at])
+    return np.intp(at)
 
 
 @compiled
@@ -110,12 +111,12 @@ def find_regions(runs: np.ndarray, firsts: np.ndarray, tolerance: int) -> np.nda
     """Join runs into (m,) regions, in reading order, and give each run its region's number."""
     parents = np.arange(len(runs))
     for row in range(1, len(firsts) - 1):
-        first_above = firsts[row - 1]
-        for index in range(firsts[row], firsts[row + 1]):
+        first_above, first = np.uintp(firsts[row - 1]), np.uintp(firsts[row])
+        for index in range(first, np.uintp(firsts[row + 1])):
             run = runs[index]
             while runs[first_above]["stop"] < run["start"]:
-                first_above += 1
-            for above in range(first_above, firsts[row]):
+                first_above += np.uintp(1)
+            for above in range(first_above, first):
                 if runs[above]["start"] > run["stop"]:
                     break
                 if colour_gap(run, runs[above]) <= tolerance:
@@ -130,7 +131,7 @@ def find_regions(runs: np.ndarray, firsts: np.ndarray, tolerance: int) -> np.nda
             count += 1
         else:
             run["region"] = runs[root(parents, index)]["region"]
-        region, length = regions[run["region"]], run["stop"] - run["start"]
+        region, length = regions[np.uintp(run["region"])], run["stop"] - run["start"]
         region["left"] = min(region["left"], run["start"])
         region["right"] = max(region["right"], run["stop"])
         region["bottom"] = run["row"] + 1
@@ -153,27 +154,32 @@ def find_borders(
     -1; and the length of the border with each, in pixels."""
     neighbours, lengths = np.full((len(wanted), most), -1), np.zeros((len(wanted), most), np.intp)
 
-    def add(region: int, other: int, length: int) -> None:
-        if wanted[region] and region != other:
-            for slot in range(most):
-                if neighbours[region, slot] < 0 or neighbours[region, slot] == other:
-                    neighbours[region, slot] = other
-                    lengths[region, slot] += length
-                    return
+    def add(region: np.uintp, other: np.uintp, length: int) -> None:
+        if not wanted[region]:
+            return
+        for slot in range(np.uintp(most)):
+            if neighbours[region, slot] < 0 or neighbours[region, slot] == other:
+                neighbours[region, slot] = other
+                lengths[region, slot] += length
+                return
 
+    def meet(a: np.uintp, b: np.uintp, length: int) -> None:
+        if a != b:
+            add(a, b, length)
+            add(b, a, length)
+
+    one = np.uintp(1)
     for row in range(len(firsts) - 1):
-        above = firsts[max(row - 1, 0)]
-        for index in range(firsts[row], firsts[row + 1]):
+        above, first = np.uintp(firsts[max(row - 1, 0)]), np.uintp(firsts[row])
+        for index in range(first, np.uintp(firsts[row + 1])):
             run = runs[index]
-            if index > firsts[row]:
-                add(run["region"], runs[index - 1]["region"], 1)
-                add(runs[index - 1]["region"], run["region"], 1)
-            while above < firsts[row] and runs[above]["start"] < run["stop"]:
+            if index > first:
+                meet(np.uintp(run["region"]), np.uintp(runs[index - one]["region"]), 1)
+            while above < first and runs[above]["start"] < run["stop"]:
                 other = runs[above]
                 shared = min(run["stop"], other["stop"]) - max(run["start"], other["start"])
-                add(run["region"], other["region"], shared)
-                add(other["region"], run["region"], shared)
+                meet(np.uintp(run["region"]), np.uintp(other["region"]), shared)
                 if other["stop"] > run["stop"]:
                     break
-                above += 1
+                above += one
     return neighbours, lengths
