@@ -10,7 +10,7 @@ import numpy as np
 
 from object_recognition.detectors.gauge import Gauge
 from object_recognition.legacy.blobs import BlobSegmenter
-from object_recognition.proposals.behaviour import MIN_MOVE_SHARE
+from object_recognition.proposals.behaviour import MIN_MOVE_SHARE, Tally
 from object_recognition.proposals.classes import (
     APPEARANCE_COLUMNS,
     MAX_APPEARANCES,
@@ -281,6 +281,8 @@ class Catalogue:
     def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         arrays = {"background": self.segmenter.background, **stored(self.classifier)}
         arrays["palette"] = self.palette
+        for name, counts in zip(Tally._fields, arrays.pop("tallies").T, strict=True):
+            arrays[f"tally_{name}"] = counts
         content = {"tolerance": self.segmenter.tolerance, "classes": self.classes}
         return content | {
             "unnamed": self.unnamed,
@@ -302,16 +304,15 @@ class Catalogue:
         background = arrays["background"].astype(np.uint32)
         shows_vanishing = content.get("shows_vanishing", False)
         segmenter = Segmenter if content.get("finds_sprites") else BlobSegmenter
-        tables = arrays["appearances"].reshape(-1, 6), arrays["view"].reshape(2, 2)
-        classifier = Classifier.of(
-            *tables, np.reshape(arrays.get("shapes", ()), (-1, 3)).astype(int)
+        appearances = arrays["appearances"].reshape(-1, 6)
+        uncounted = np.zeros(len(appearances), int)
+        classifier = Classifier(
+            appearances,
+            arrays["view"].reshape(2, 2),
+            np.reshape(arrays.get("shapes", ()), (-1, 3)).astype(int),
+            np.column_stack([arrays.get(f"tally_{name}", uncounted) for name in Tally._fields]),
+            np.reshape(arrays.get("origins", ()), (-1, 3)).astype(int),
         )
-        if "tallies" in arrays:
-            classifier = replace(
-                classifier,
-                tallies=arrays["tallies"].reshape(classifier.tallies.shape),
-                origins=np.reshape(arrays.get("origins", ()), (-1, 3)).astype(int),
-            )
         return cls(
             segmenter(settings, int(content["tolerance"]), background, shows_vanishing),
             classifier,

@@ -11,6 +11,7 @@ from test_object_recognition import GREEN, RED, film, look_at, to_and_fro
 from object_recognition import ModelCollectionDAG
 from object_recognition.catalogue import Catalogue, ObjectClass
 from object_recognition.objects import Objects
+from object_recognition.proposals.behaviour import Tally
 from object_recognition.proposals.survey import survey
 from rollouts.settings import DEFAULTS
 
@@ -149,3 +150,13 @@ def test_a_class_in_use_keeps_an_appearance_whatever_its_tallies_say(tmp_path):
     classifier = replace(found.classifier, tallies=of_the_map)
     assert survey(*given, classifier, kept={0}).classifier.labels == {0}
     assert survey(*given, classifier, kept=set()).classifier.labels == set()
+
+
+def test_tallies_are_stored_by_name_and_a_missing_count_is_zero(tmp_path):
+    rollouts = film(tmp_path, 100, lambda t: [(to_and_fro(t, 43), 60, 4, 4, GREEN)])
+    found = look_at(rollouts)
+    content, arrays = Catalogue(found.segmenter, found.classifier).save()
+    tally = Tally.of(found.classifier.tallies)
+    assert arrays.pop("tally_own_moves").sum() == tally.own_moves > 0
+    loaded = Catalogue.load(content, arrays, DEFAULTS).classifier
+    assert Tally.of(loaded.tallies) == tally._replace(own_moves=0)
