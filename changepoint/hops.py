@@ -4,8 +4,6 @@ A hop may begin late, or begin the wrong way, and the object may heed no action 
 landed. So it is measured from rest, and by the whole way that the object has gone.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from changepoint.interaction import (
@@ -106,10 +104,9 @@ def hop_evidence(
     def dependence(shifted: np.ndarray) -> float:
         return float(np.sqrt(np.square(_favours(shifted[departures.steps], went)).mean()))
 
-    evidence = permutation_test(dependence, actions, MIN_DEPENDENCE, settings)
     # A near miss stays open, since a focus model that has seen more play may show the hops.
-    is_ruled_out = len(went) >= MIN_SIGHTINGS and evidence.z < CLEAR_Z
-    return replace(evidence, decided=evidence.significant or is_ruled_out)
+    rejects_below = CLEAR_Z if len(went) >= MIN_SIGHTINGS else -np.inf
+    return permutation_test(dependence, actions, MIN_DEPENDENCE, settings, rejects_below)
 
 
 def find_hops(departures: Departures, min_length: float) -> tuple[int, np.ndarray]:

@@ -135,8 +135,8 @@ def _information_evidence(
         conditional = joint * joint.sum(axis=(0, 2), keepdims=True)
         return float(joint[joint > 0] @ np.log(conditional[joint > 0] / apart[joint > 0]))
 
-    evidence = permutation_test(information, actions, MIN_INFORMATION, settings)
-    return replace(evidence, decided=evidence.significant or bool(seen.sum() >= MIN_SIGHTINGS))
+    rejects_below = np.inf if seen.sum() >= MIN_SIGHTINGS else -np.inf
+    return permutation_test(information, actions, MIN_INFORMATION, settings, rejects_below)
 
 
 def champ_with(settings: Settings) -> CHAMP:
@@ -189,18 +189,15 @@ def bounce_evidence(
     """
     turns, config = find_turns(head, starts, settings), settings[EvidenceSettings]
     flying = np.linalg.norm([turns.incoming, turns.outgoing], axis=2).min(axis=0) > MIN_PUSH
-    met = []
-
-    def bounces(shifted: np.ndarray) -> float:
-        met.append(flying & near_tail(turns, head, shifted, touch))
-        return float(met[-1].sum())
-
-    found = permutation_test(bounces, tail, config.min_contacts, settings)
-    needed = min(2 * found.chance, (found.chance + np.any(met, axis=0).sum()) / 2)
-    if not found.significant or found.observed >= needed:
+    shifts = [0, *null_shifts(len(tail), NULL_SHIFTS)]
+    met = flying & [near_tail(turns, head, np.roll(tail, by, axis=0), touch) for by in shifts]
+    observed, null = met[0].sum(), met[1:].sum(axis=1)
+    found = _against_null(observed, null, config.min_contacts, settings)
+    needed = min(2 * found.chance, (found.chance + met.any(axis=0).sum()) / 2)
+    if not found.significant or observed >= needed:
         return found
-    most = found.observed + config.min_z * (found.observed - found.chance) / found.z
-    return replace(found, significant=False, decided=bool(most < needed))
+    is_ruled_out = observed + config.min_z * null.std() < needed
+    return replace(found, significant=False, decided=bool(is_ruled_out))
 
 
 def beside(head: np.ndarray, tail: np.ndarray, touch: np.ndarray) -> np.ndarray:
@@ -343,18 +340,32 @@ def permutation_test(
     cause: np.ndarray,
     least: float,
     settings: Settings = DEFAULTS,
+    rejects_below: float | None = None,
 ) -> Evidence:
     """Compare `statistic(cause)` with its values when the (N, ...) `cause` is shifted in time.
 
     To be significant, the statistic must lie `min_z` deviations above the mean of those values, and
     reach both their maximum and `least`, which is above 0. Otherwise the test is undecided until it
-    can rule out twice that mean.
+    can rule out twice that mean; or, if `rejects_below` is given, unless its z is below that.
     """
-    config = settings[EvidenceSettings]
     shifts = null_shifts(len(cause), NULL_SHIFTS)
     null = np.array([statistic(np.roll(cause, shift, axis=0)) for shift in shifts])
-    observed, chance = float(statistic(cause)), float(null.mean())
+    return _against_null(statistic(cause), null, least, settings, rejects_below)
+
+
+def _against_null(
+    observed: float,
+    null: np.ndarray,
+    least: float,
+    settings: Settings,
+    rejects_below: float | None = None,
+) -> Evidence:
+    """The verdict of `permutation_test` on a statistic, given its (n,) values by chance."""
+    config, chance = settings[EvidenceSettings], float(null.mean())
     z = float((observed - chance) / max(null.std(), least / 10))
     passes = bool(z >= config.min_z and observed >= max(least, null.max()))
-    most = observed + config.min_z * null.std() + least
-    return Evidence(observed, chance, z, passes, decided=passes or bool(most < 2 * chance))
+    if rejects_below is None:
+        is_rejected = observed + config.min_z * null.std() + least < 2 * chance
+    else:
+        is_rejected = z < rejects_below
+    return Evidence(float(observed), chance, z, passes, decided=passes or bool(is_rejected))
