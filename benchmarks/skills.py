@@ -122,12 +122,15 @@ def _option(chain: OptionChain, edge: Edge, seed: int) -> Behaviour:
 def _play(chain: OptionChain, edges: list[Edge], behaviour: Behaviour, seed: int) -> Tracks:
     """Play the behaviour, and track every object that the edges' rewards read."""
     tracker = chain.objects.tracker([name for edge in edges for name in edge.objects], scenes=True)
-    seen, actions, starts = [], list[int](), []
+    seen, starts = [], []
     with chain.make_env() as env:
         game = Game(env, seed)
-        for step in collect(game, behaviour(game), PLAYED_STEPS):
-            starts.append(game.steps == 1)
-            last_action = None if starts[-1] else actions[-1]
-            seen.append(tracker.sight(step.observation, starts[-1], action=last_action))
-            actions.append(step.action)
+        choose = behaviour(game)
+
+        def act(frame: np.ndarray) -> int:
+            starts.append(not game.steps)
+            seen.append(tracker.sight(frame, starts[-1], action=game.last_action))
+            return choose(frame)
+
+        actions = [step.action for step in collect(game, act, PLAYED_STEPS)]
     return tracker.joined(seen, np.array(actions), np.array(starts))

@@ -71,12 +71,16 @@ def track_play(chain: OptionChain, steps: int, seed: int, edge: str | None = Non
     rows = []
     with chain.make_env() as env:
         game = Game(env, seed)
-        truth, is_start = true_positions(game), True
-        for step in collect(game, acting_in(game, policy), steps):
-            seen = tracker.sight(step.observation, is_start).positions
+        choose = acting_in(game, policy)
+
+        def act(frame: np.ndarray) -> int:
+            seen = tracker.sight(frame, not game.steps, action=game.last_action).positions
+            truth, action = true_positions(game), choose(frame)
             rows.append((truth, seen, policy.option))
-            game.reset()
-            truth, is_start = true_positions(game), not game.steps
+            return action
+
+        for _ in collect(game, act, steps):
+            pass
     return TrackedPlay(*map(np.array, zip(*rows, strict=True)))
 
 

@@ -32,6 +32,8 @@ class Game:
 
     frame: np.ndarray
     """uint8 (H, W, C): the picture to act on."""
+    last_action: int | None
+    """The action that has led to `frame`; None in a game's first."""
     option: tuple[str, int] | None = None
     """The edge and the option that choose the next action. The player sets it, for the record."""
 
@@ -63,7 +65,7 @@ class Game:
 
     def restart(self, seed: int | None = None) -> None:
         """Begin a new game."""
-        self.steps = 0
+        self.steps, self.last_action = 0, None
         picture, info = self._call("reset", 2, seed=seed)
         self.frame, self.lives = self._frame(picture), self._lives(info)
         self.reward = self.score = 0.0
@@ -88,7 +90,7 @@ class Game:
         self.option = None
         given = self._call("step", 5, action + self.spaces.first_action)
         picture, reward, terminated, truncated, info = given
-        self.steps += 1
+        self.steps, self.last_action = self.steps + 1, action
         self.lives, self.reward = self._lives(info), self._number("reward", reward)
         before, self.frame = self.frame, self._frame(picture)
         self.score += self.reward
