@@ -111,11 +111,8 @@ class Objects:
 
     @property
     def all_classes(self) -> dict[str, ObjectClass]:
-        """The class of each name that has one. Look-alikes count while their object is single."""
-        if not self.catalogue:
-            return {}
-        alike = {n: each for n, each in self._look_alikes.items() if self.resembled_by(n)}
-        return self.catalogue.classes | alike
+        """The class of each name that has one, the look-alikes of single objects included."""
+        return self.catalogue.classes | self.catalogue.look_alikes if self.catalogue else {}
 
     @property
     def _look_alikes(self) -> dict[str, ObjectClass]:

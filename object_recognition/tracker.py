@@ -50,11 +50,9 @@ class Tracker:
         self.objects, self._with_scenes, self._with_maps = objects, scenes, maps
         self._player = objects.player if scenes else None
         wanted = objects.names if wanted is None else wanted
-        self._resembled = [single for name in wanted for single in objects.resembled_by(name)]
-        """The single objects whose look-alikes are followed, and which are told apart from them."""
-        self._look_alikes = [name for name in wanted for _ in objects.resembled_by(name)]
-        """The name of the look-alikes of each of those."""
-        followed = [n for n in objects.names if n in (*wanted, *self._resembled, self._player)]
+        # Look-alikes are told apart from the single object that they resemble, by its place.
+        resembled = [single for name in wanted for single in objects.resembled_by(name)]
+        followed = [n for n in objects.names if n in (*wanted, *resembled, self._player)]
         counts = objects.counts
         self.names: list[str] = []
         for name in followed:
@@ -62,7 +60,6 @@ class Tracker:
         focused = [name for name in objects.singles if name in followed and not objects.supply]
         boxes = {n: (*objects.sizes[n], level) for n, level in objects.levels.items()}
         self.singles = SingleDetector(objects.models, focused, boxes, self._filters(focused))
-        self._resembled_columns = [self.names.index(name) for name in self._resembled]
         self._gauges = [gauge for name, gauge in objects.gauges.items() if name in followed]
         self._grids: list[Grid] = []
         self._instances: SceneDetector | None = None
@@ -89,8 +86,8 @@ class Tracker:
         if objects.catalogue and (classes or self._with_scenes):
             self._instances = SceneDetector(objects.catalogue)
         if objects.catalogue and classes:
-            single_labels = [classes[name].labels[0] for name in self._look_alikes]
-            self._numbering = Numbering(classes, objects.catalogue.frame_size, single_labels)
+            singles = {n: list(map(self.names.index, objects.resembled_by(n))) for n in classes}
+            self._numbering = Numbering(classes, objects.catalogue.frame_size, singles)
 
     @property
     def dropped(self) -> int:
@@ -151,7 +148,7 @@ class Tracker:
             found.append(np.array([gauge.position(frame, tolerance) for gauge in self._gauges]))
         if instances is not None:
             if self._numbering:
-                found.append(self._numbering(instances, found[0][self._resembled_columns]))
+                found.append(self._numbering(instances, found[0]))
             if self._with_scenes:
                 self._make_scene(found[0])
         for grid in self._grids:
@@ -201,7 +198,7 @@ class Tracker:
             self._numbering.reset()
         for name, each in self.singles.filters.items():
             each.resume(tracks.path(name), tracks.starts)
-        singles = _sightings_of(tracks, self._resembled_columns)
+        singles = _sightings_of(tracks, slice(len(self.focused)))
         given = log, tracks.starts, player, self._player_size
         for steps, each_step, chosen in self._instances.replay(*given):
             kept[steps] = chosen
@@ -273,7 +270,7 @@ class Tracker:
         return replace(tracks, scenes=Scenes.joined(scenes) if scenes else None)
 
 
-def _sightings_of(tracks: Tracks, columns: Sequence[int] | slice) -> np.ndarray:
+def _sightings_of(tracks: Tracks, columns: slice) -> np.ndarray:
     """The (N, columns, 2) positions of some objects, which are NaN where absent."""
     return np.where(tracks.attributes[:, columns, None] != 0, tracks.positions[:, columns], np.nan)
 

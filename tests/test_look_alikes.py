@@ -21,7 +21,7 @@ from rollouts.scenes import make_instances
 
 def test_a_single_object_takes_no_number_of_its_class():
     alike = ObjectClass((3,), 2, (4, 4), (0, 0, 0), (True, True))
-    numbering = Numbering({"GroupA": alike}, (50, 50), single_labels=[3])
+    numbering = Numbering({"GroupA": alike}, (50, 50), {"GroupA": [0]})
     instances = make_instances(3, row=10, col=[10, 13, 40], identity=[0, 1, 2], label=3)
     instances["height"] = instances["width"] = 4
     assert numbering(instances, np.array([[10, 12.0]])).tolist() == [[10, 10], [10, 40]]

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from object_recognition.catalogue import ObjectClass
+from object_recognition.detectors.sprite_at import sprite_at
 from rollouts.scenes import fixed_points
 from rollouts.util.compiled import compiled
 
@@ -13,23 +14,26 @@ class Numbering:
     """Gives the instances of named classes their numbers, which each keeps while it is followed.
 
     A new one takes the free number that was last seen nearest, counting round the frame's edges.
-    Some classes may also hold single objects that focus models follow, which get no number:
-    `single_labels` has a label of each such object.
+    A class may also hold single objects that focus models follow, which get no number. `singles`
+    has their indices among all single objects, by the name of the class.
     """
 
     def __init__(
         self,
         classes: Mapping[str, ObjectClass],
         frame_size: tuple[int, ...],
-        single_labels: Sequence[int] = (),
+        singles: Mapping[str, Sequence[int]],
     ) -> None:
         self._frame_size = np.array(frame_size, float)
         self._owners = np.repeat(np.arange(len(classes)), [c.count for c in classes.values()])
-        highest = max([0, *single_labels, *(max(known.labels) for known in classes.values())])
+        highest = max(label for known in classes.values() for label in known.labels)
         self._class_of_label = np.full(highest + 1, -1)
-        for number, known in enumerate(classes.values()):
+        rows = []
+        for number, (name, known) in enumerate(classes.items()):
             self._class_of_label[list(known.labels)] = number
-        self._single_classes = self._class_of_label[list(single_labels)]
+            rows += [(index, number, *known.size) for index in singles.get(name, ())]
+        self._singles = np.array(rows, int).reshape(-1, 4)
+        """For each single object within a class: its index, the class, its height and its width."""
         self.dropped = 0
         """The sightings so far for which their class had no number left."""
         self.reset()
@@ -43,7 +47,7 @@ class Numbering:
         """The (numbers, 2) position of the instance that has each number, given those of the single
         objects as (singles, 2). Both are NaN where absent."""
         found = np.full(self._last.shape, np.nan)
-        classes = _classes(instances, self._class_of_label, singles, self._single_classes)
+        classes = _classes(instances, self._class_of_label, self._singles, singles)
         self.dropped += _number(
             *(instances, fixed_points(instances), classes, self._owners),
             *(self._identities, self._last, self._frame_size, found),
@@ -53,25 +57,19 @@ class Numbering:
 
 @compiled
 def _classes(
-    instances: np.ndarray,
-    class_of_label: np.ndarray,
-    singles: np.ndarray,
-    single_classes: np.ndarray,
+    instances: np.ndarray, class_of_label: np.ndarray, singles: np.ndarray, places: np.ndarray
 ) -> np.ndarray:
-    """The (n,) class of each instance in sight. It is -1 for one that is a single object."""
+    """The (n,) class of each instance in sight. It is -1 for the sprite of each of the (k, 4)
+    `Numbering._singles`, given the `places` of all single objects."""
     classes = np.full(len(instances), -1)
     for index, one in enumerate(instances):
         if 0 <= one["label"] < len(class_of_label) and not one["unseen"]:
             classes[index] = class_of_label[one["label"]]
-    for single, (row, col) in enumerate(singles):
-        nearest, least = -1, np.inf
-        for index, one in enumerate(instances):
-            rows, cols = abs(one["row"] - row), abs(one["col"] - col)
-            is_there = rows <= one["height"] and cols <= one["width"]
-            if is_there and classes[index] == single_classes[single] and rows + cols < least:
-                nearest, least = index, rows + cols
-        if nearest >= 0:
-            classes[nearest] = -1
+    for single, number, height, width in singles:
+        alike, (row, col) = np.flatnonzero(classes == number), places[single]
+        sprite = sprite_at(instances[alike], row, col, height, width, True)
+        if sprite >= 0:
+            classes[alike[sprite]] = -1
     return classes
 
 
