@@ -196,7 +196,7 @@ def bounce_evidence(
     needed = min(2 * found.chance, (found.chance + met.any(axis=0).sum()) / 2)
     if not found.significant or observed >= needed:
         return found
-    is_ruled_out = observed + config.min_z * null.std() < needed
+    is_ruled_out = observed + config.min_z * _deviation(null, config.min_contacts) < needed
     return replace(found, significant=False, decided=bool(is_ruled_out))
 
 
@@ -346,7 +346,8 @@ def permutation_test(
 
     To be significant, the statistic must lie `min_z` deviations above the mean of those values, and
     reach both their maximum and `least`, which is above 0. Otherwise the test is undecided until it
-    can rule out twice that mean; or, if `rejects_below` is given, unless its z is below that.
+    can rule out twice that mean. `rejects_below` replaces that rule: a failure is then decided if
+    its z is lower, which with inf it always is, and with -inf never.
     """
     shifts = null_shifts(len(cause), NULL_SHIFTS)
     null = np.array([statistic(np.roll(cause, shift, axis=0)) for shift in shifts])
@@ -362,10 +363,16 @@ def _against_null(
 ) -> Evidence:
     """The verdict of `permutation_test` on a statistic, given its (n,) values by chance."""
     config, chance = settings[EvidenceSettings], float(null.mean())
-    z = float((observed - chance) / max(null.std(), least / 10))
+    z = float((observed - chance) / _deviation(null, least))
     passes = bool(z >= config.min_z and observed >= max(least, null.max()))
     if rejects_below is None:
         is_rejected = observed + config.min_z * null.std() + least < 2 * chance
     else:
         is_rejected = z < rejects_below
     return Evidence(float(observed), chance, z, passes, decided=passes or bool(is_rejected))
+
+
+def _deviation(null: np.ndarray, least: float) -> float:
+    """The standard deviation of a statistic's (n,) values by chance, or a tenth of the `least` that
+    matters, if that is more."""
+    return max(float(null.std()), least / 10)

@@ -145,6 +145,7 @@ class Corrections:
         for each in (*owners, name):
             objects.forget(each)
             objects.take(each, then)
+        objects.forget_lone_look_alikes()
         if catalogue := objects.catalogue:
             catalogue.ignored = tuple(sorted(set(catalogue.ignored) - then.labels(name)))
         objects.seeks_grid |= name in then.grids

@@ -155,8 +155,12 @@ def test_a_class_in_use_keeps_an_appearance_whatever_its_tallies_say(tmp_path):
 def test_tallies_are_stored_by_name_and_a_missing_count_is_zero(tmp_path):
     rollouts = film(tmp_path, 100, lambda t: [(to_and_fro(t, 43), 60, 4, 4, GREEN)])
     found = look_at(rollouts)
-    content, arrays = Catalogue(found.segmenter, found.classifier).save()
-    tally = Tally.of(found.classifier.tallies)
+    tallies = np.arange(found.classifier.tallies.size).reshape(-1, len(Tally._fields))
+    catalogue = Catalogue(found.segmenter, replace(found.classifier, tallies=tallies))
+    Objects(ModelCollectionDAG(), {}, "", catalogue=catalogue).save(tmp_path / "objects.json")
+    loaded = Objects.load(tmp_path / "objects.json").catalogue.classifier
+    assert loaded.tallies.tolist() == tallies.tolist()
+    (content, arrays), tally = catalogue.save(), Tally.of(tallies)
     assert arrays.pop("tally_own_moves").sum() == tally.own_moves > 0
     loaded = Catalogue.load(content, arrays, DEFAULTS).classifier
     assert Tally.of(loaded.tallies) == tally._replace(own_moves=0)

@@ -29,6 +29,15 @@ def test_a_single_object_takes_no_number_of_its_class():
     assert numbering.dropped == 0
 
 
+def test_a_single_object_is_the_instance_of_its_size_and_not_a_nearer_scrap():
+    alike = ObjectClass((3,), 2, (12, 12), (0, 0, 0), (True, True))
+    numbering = Numbering({"GroupA": alike}, (50, 50), {"GroupA": [0]})
+    sides = [12, 2]
+    instances = make_instances(2, row=10, col=[10, 12], identity=[0, 1], height=sides, width=sides)
+    instances["label"] = 3
+    assert numbering(instances, np.array([[10, 12.0]]))[0].tolist() == [10, 12]
+
+
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("twinned") / "run"

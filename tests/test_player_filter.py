@@ -122,6 +122,14 @@ def test_the_player_does_not_leap_to_a_twin_that_stood_there_or_to_an_unlikely_t
     assert follow((HERE, YELLOW, 5), (far_below, YELLOW, 5), action=1) == HERE
 
 
+def test_the_player_does_not_jump_to_a_twin_that_it_has_just_left(follow):
+    twins = np.array([(21.5, 48, 6)])
+    for last, now in ((40, 36), (36, 32)):
+        follow.filter._last, found = (21.5, last + 2), np.array([(21.5, now + 2, 6), (21.5, 48, 6)])
+        assert follow.filter._newer_image(found, 0, twins, follow.filter._last) == 0
+        twins = follow.filter._twins
+
+
 def test_the_usual_move_of_an_action_is_found_though_it_is_heeded_only_at_times():
     actions = np.resize([0, 1, 1, 1, 2, 2], 60)
     moves = np.resize([0, 16, 0, 0, -8, -8], 60)

@@ -79,9 +79,10 @@ def test_a_box_is_placed_in_the_newest_frame_whether_pooled_or_not(corners, size
         np.testing.assert_array_equal(corrected(size, frames, positions)[1:], film.truth[1:])
 
 
+@pytest.mark.parametrize("move", [(1, 4), (0, 6), (2, 7)])
 @pytest.mark.parametrize("image", [-1, 1])
-def test_a_box_that_shows_twice_is_placed_alike_whichever_image_its_model_points_at(image):
-    film, exported = Film(ball(10, (1, 4)), (4, 2)), ExportedSmear((4, 2))
+def test_a_box_that_shows_twice_is_placed_alike_whichever_image_its_model_points_at(image, move):
+    film, exported = Film(ball(6, move), (4, 2)), ExportedSmear((4, 2))
     positions = film.middles + image * (film.truth - film.middles)
     np.testing.assert_array_equal(corrected((4, 2), film.pooled, positions)[1:], film.truth[1:])
     pictures = torch.tensor(film.pooled).permute(0, 3, 1, 2).float()
@@ -133,7 +134,9 @@ def test_a_larger_box_around_a_box_is_not_taken_for_its_smear():
 
 
 def test_a_jump_is_believed_only_of_a_box_with_an_outline():
-    film = Film(ball(6), (4, 2), [(40, 150, 20, 50, GREY), (10, 150, 4, 2, RED)])
+    film = Film(
+        ball(6), (4, 2), [(40, 150, 20, 50, GREY), (10, 150, 4, 2, RED), (10, 164, 4, 6, GREY)]
+    )
     for place, expected in (((40, 150), (np.nan, np.nan)), ((11.5, 150.5), (11.5, 150.5))):
         positions = film.truth.copy()
         positions[3] = place

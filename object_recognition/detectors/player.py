@@ -165,15 +165,16 @@ class PlayerFilter:
         """
         places, size = found[:, :2], np.array(self._size)
         has_stayed = (np.abs(places - self._last) <= size).all(axis=1)
-        is_twin = (found[:, 2] >= MIN_TWIN) & (np.arange(len(found)) != best)
-        others, self._twins = np.flatnonzero(is_twin), found[is_twin & ~has_stayed]
+        is_new = ~(np.abs(places[:, None] - twins[:, :2]) <= size).all(axis=2).any(axis=1)
+        is_sure = (found[:, 2] >= MIN_TWIN) & (np.arange(len(found)) != best)
+        is_twin = is_sure & ~(has_stayed & is_new)  # which would be the player's own older image
+        others, self._twins = np.flatnonzero(is_sure), found[is_twin]
         if not has_stayed[best]:
             return best
-        is_new = ~(np.abs(places[:, None] - twins[:, :2]) <= size).all(axis=2).any(axis=1)
         is_at_aim = (np.abs(places - aim) <= size).all(axis=1)
         has_leapt = is_at_aim & is_new & ~has_stayed & (found[:, 2] > MIN_LEAPER)
         if (np.abs(np.subtract(aim, self._last)) > size).any() and has_leapt.any():
-            self._twins = found[is_twin & ~has_stayed & ~has_leapt]
+            self._twins = found[is_twin & ~has_leapt]
             return int(np.where(has_leapt, found[:, 2], -np.inf).argmax())
         if len(others) != 1 or not is_new[others[0]]:
             return best

@@ -24,6 +24,8 @@ CLEAR_SHIFT = 0.5
 MAX_MOVE = 34.0
 """Pixels along an axis beyond which a step's move is believed only of a box that has an outline.
 While a wall hides the box, its model's best cell may be any scrap that looks like it."""
+MAX_SURPRISE = 2
+"""Pixels by which the outline of a box's two images may differ in size from what its move gives."""
 MEMORY = 2
 """The steps of a path from which the filter is resumed."""
 
@@ -79,9 +81,8 @@ def _correct(
     """
     top = left = height = width = 0
     if not math.isnan(position[0]):
-        steady_shift = (position - middle) / SHIFTS_PER_STEP
         top, left, height, width = _whole_outline(
-            frame, position, steady_shift, usual_height, usual_width
+            frame, position, position - middle, usual_height, usual_width
         )
     # A smear is at most twice the move of its middle, or twice the last one if the box has turned.
     for axis, excess in enumerate((height - usual_height, width - usual_width)):
@@ -117,17 +118,21 @@ def _correct(
 
 @compiled
 def _whole_outline(
-    frame: np.ndarray, position: np.ndarray, shift: np.ndarray, height: int, width: int
+    frame: np.ndarray, position: np.ndarray, move: np.ndarray, height: int, width: int
 ) -> tuple[int, int, int, int]:
-    """The `outline` of a box of that height and width, which has the expected (2,) `shift`, or NaN.
+    """The `outline` of a box of that height and width, given its last (2,) `move` (NaN if unknown).
 
     A box that moves further than its size in one frame shows twice, and its model may point at
-    either image. So the middle of the two is sought on both sides, and the largest outline wins.
+    either image. So an outline that is as large as both is also sought ahead and behind.
     """
-    best = outline(frame, position, height, width)
-    if 2 * abs(shift[0]) >= height or 2 * abs(shift[1]) >= width:
-        for middle in (position + shift, position - shift):
-            found = outline(frame, middle, height, width)
-            if found[2] * found[3] > best[2] * best[3]:
-                best = found
+    best, shift = outline(frame, position, height, width), move / SHIFTS_PER_STEP
+    shows_twice = 2 * abs(shift[0]) >= height or 2 * abs(shift[1]) >= width
+    if not shows_twice or np.abs(move).max() > MAX_MOVE:
+        return best
+    high, wide = height + int(2 * abs(shift[0]) + 0.5), width + int(2 * abs(shift[1]) + 0.5)
+    for middle in (position + shift, position - shift):
+        both = outline(frame, middle, high, wide)
+        is_as_expected = max(abs(both[2] - high), abs(both[3] - wide)) <= MAX_SURPRISE
+        if is_as_expected and both[2] * both[3] > best[2] * best[3]:
+            best = both
     return best

@@ -1,9 +1,17 @@
 """`SmearFilter` as a torch module, for an exported student."""
 
+import math
+
 import torch
 from torch import nn
 
-from object_recognition.detectors.smear import CLEAR_SHIFT, MAX_MOVE, REBOUND, SHIFTS_PER_STEP
+from object_recognition.detectors.smear import (
+    CLEAR_SHIFT,
+    MAX_MOVE,
+    MAX_SURPRISE,
+    REBOUND,
+    SHIFTS_PER_STEP,
+)
 from object_recognition.focus.boxes import MAX_MARGIN, MAX_MISMATCH
 
 
@@ -12,7 +20,8 @@ class ExportedSmear(nn.Module):
 
     def __init__(self, size: tuple[int, int]) -> None:
         super().__init__()
-        self.window = [side + 2 * MAX_MARGIN + 2 for side in size]
+        max_smear = math.ceil(2 * MAX_MOVE / SHIFTS_PER_STEP)
+        self.window = [side + max_smear + 2 * MAX_MARGIN + 2 for side in size]
         self.usual_size = nn.Buffer(torch.tensor(size, dtype=torch.float32))
         self.size = nn.Buffer(self.usual_size.clone())
         self.middle, self.shift, self.extent = (nn.Buffer(torch.zeros(2)) for _ in range(3))
@@ -24,7 +33,7 @@ class ExportedSmear(nn.Module):
         """Correct the row, column and presence that were `found` in a float (C, H, W) picture."""
         was_seen, is_pooled = self.was_seen & goes_on, self.is_pooled & goes_on
         first, last, has_outline = self._whole_outline(
-            found[:2], (found[:2] - self.middle) * was_seen / SHIFTS_PER_STEP, picture
+            found[:2], (found[:2] - self.middle) * was_seen, picture
         )
         explained = 2 * (found[:2] - self.middle).abs() + 4 * self.shift.abs() + 1
         is_too_large = was_seen & (last - first + 1 - self.usual_size > explained).any()
@@ -53,21 +62,28 @@ class ExportedSmear(nn.Module):
         return torch.cat([middle + shift, is_seen[None]])
 
     def _whole_outline(
-        self, position: torch.Tensor, shift: torch.Tensor, picture: torch.Tensor
+        self, position: torch.Tensor, move: torch.Tensor, picture: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """The largest `_outline` at a (2,) position and, if the box shows twice, to either side."""
-        shift = shift * (2 * shift.abs() >= self.usual_size).any()
-        outlines = [self._outline(position + way * shift, picture) for way in (0, 1, -1)]
-        first, last, is_found = (torch.stack(parts) for parts in zip(*outlines, strict=True))
-        best = ((last - first + 1).prod(dim=1) * is_found).argmax()[None]
-        return first[best][0], last[best][0], is_found[best][0]
+        """The `_outline` at a (2,) position, or that of both images of a box that shows twice."""
+        first, last, is_found = self._outline(position, self.usual_size, picture)
+        shift = move / SHIFTS_PER_STEP
+        shows_twice = (2 * shift.abs() >= self.usual_size).any() & (move.abs() <= MAX_MOVE).all()
+        expected = self.usual_size + (2 * shift.abs() + 0.5).floor()
+        for middle in (position + shift, position - shift):
+            low, high, has_both = self._outline(middle, expected, picture)
+            is_as_expected = ((high - low + 1 - expected).abs() <= MAX_SURPRISE).all()
+            is_larger = (high - low + 1).prod() > (last - first + 1).prod() * is_found
+            wins = shows_twice & has_both & is_as_expected & is_larger
+            first, last = torch.where(wins, low, first), torch.where(wins, high, last)
+            is_found = is_found | wins
+        return first, last, is_found
 
     def _outline(
-        self, middle: torch.Tensor, picture: torch.Tensor
+        self, middle: torch.Tensor, size: torch.Tensor, picture: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """As `outline`: the (2,) first and last pixel of the box, and whether it was found."""
-        low = (middle - self.usual_size / 2).floor()
-        high = low + self.usual_size + 1
+        low = (middle - size / 2).floor()
+        high = low + size + 1
         # Only the largest window is read. Beyond the frame it repeats the edge, and is masked.
         start = low - MAX_MARGIN
         lines = [start[axis] + torch.arange(side) for axis, side in enumerate(self.window)]
