@@ -83,7 +83,7 @@ def test_a_box_is_placed_in_the_newest_frame_whether_pooled_or_not(corners, size
 @pytest.mark.parametrize("image", [-1, 1])
 def test_a_box_that_shows_twice_is_placed_alike_whichever_image_its_model_points_at(image, move):
     film, exported = Film(ball(6, move), (4, 2)), ExportedSmear((4, 2))
-    positions = film.middles + image * (film.truth - film.middles)
+    positions = film.middles + image * (film.truth - film.middles + (0, 1.2))
     np.testing.assert_array_equal(corrected((4, 2), film.pooled, positions)[1:], film.truth[1:])
     pictures = torch.tensor(film.pooled).permute(0, 3, 1, 2).float()
     found = [

@@ -82,7 +82,7 @@ def _correct(
     top = left = height = width = 0
     if not math.isnan(position[0]):
         top, left, height, width = _whole_outline(
-            frame, position, position - middle, usual_height, usual_width
+            frame, position, middle, usual_height, usual_width
         )
     # A smear is at most twice the move of its middle, or twice the last one if the box has turned.
     for axis, excess in enumerate((height - usual_height, width - usual_width)):
@@ -118,16 +118,19 @@ def _correct(
 
 @compiled
 def _whole_outline(
-    frame: np.ndarray, position: np.ndarray, move: np.ndarray, height: int, width: int
+    frame: np.ndarray, position: np.ndarray, last: np.ndarray, height: int, width: int
 ) -> tuple[int, int, int, int]:
-    """The `outline` of a box of that height and width, given its last (2,) `move` (NaN if unknown).
+    """The `outline` of a box of that height and width, whose `last` (2,) middle may be NaN.
 
     A box that moves further than its size in one frame shows twice, and its model may point at
     either image. So an outline that is as large as both is also sought ahead and behind.
     """
-    best, shift = outline(frame, position, height, width), move / SHIFTS_PER_STEP
+    best = outline(frame, position, height, width)
+    if best[2]:
+        position = np.array([best[0] + (best[2] - 1) / 2, best[1] + (best[3] - 1) / 2])
+    shift = (position - last) / SHIFTS_PER_STEP
     shows_twice = 2 * abs(shift[0]) >= height or 2 * abs(shift[1]) >= width
-    if not shows_twice or np.abs(move).max() > MAX_MOVE:
+    if not shows_twice or np.abs(position - last).max() > MAX_MOVE:
         return best
     high, wide = height + int(2 * abs(shift[0]) + 0.5), width + int(2 * abs(shift[1]) + 0.5)
     for middle in (position + shift, position - shift):

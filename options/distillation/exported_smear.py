@@ -32,9 +32,7 @@ class ExportedSmear(nn.Module):
     ) -> torch.Tensor:
         """Correct the row, column and presence that were `found` in a float (C, H, W) picture."""
         was_seen, is_pooled = self.was_seen & goes_on, self.is_pooled & goes_on
-        first, last, has_outline = self._whole_outline(
-            found[:2], (found[:2] - self.middle) * was_seen, picture
-        )
+        first, last, has_outline = self._whole_outline(found[:2], was_seen, picture)
         explained = 2 * (found[:2] - self.middle).abs() + 4 * self.shift.abs() + 1
         is_too_large = was_seen & (last - first + 1 - self.usual_size > explained).any()
         has_outline = has_outline & ~is_too_large
@@ -62,10 +60,12 @@ class ExportedSmear(nn.Module):
         return torch.cat([middle + shift, is_seen[None]])
 
     def _whole_outline(
-        self, position: torch.Tensor, move: torch.Tensor, picture: torch.Tensor
+        self, position: torch.Tensor, was_seen: torch.Tensor, picture: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """The `_outline` at a (2,) position, or that of both images of a box that shows twice."""
         first, last, is_found = self._outline(position, self.usual_size, picture)
+        position = torch.where(is_found, (first + last) / 2, position)
+        move = (position - self.middle) * was_seen
         shift = move / SHIFTS_PER_STEP
         shows_twice = (2 * shift.abs() >= self.usual_size).any() & (move.abs() <= MAX_MOVE).all()
         expected = self.usual_size + (2 * shift.abs() + 0.5).floor()
