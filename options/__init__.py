@@ -12,6 +12,7 @@ from options.play.monitor import Command, Ending, Monitor
 from options.tables import learning_algorithms, models
 from options.training.behavior import behavior_policies
 from options.training.learner import Learner
+from options.world.rules import Rule
 
 __all__ = [
     "Command",
@@ -23,6 +24,7 @@ __all__ = [
     "MultiOption",
     "NetworkModel",
     "OptionChain",
+    "Rule",
     "behavior_policies",
     "edge_kinds",
     "generate_soft_dataset",

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from options.play.monitor import Command
 from options.play.policy import Policy
 from options.play.proxy import ProxyEnvironment
 from options.storage import fresh_edges, load_objects, lost_edges
+from options.world.rule_finding import find_rules
+from options.world.rules import Rule, saved_rules
 from rewards.base import Reward
 from rollouts.edges import ACTION, REWARD, edge_name, get_edge, same_edge
 from rollouts.envs.environments import make_env, make_parallel_env
@@ -27,6 +30,7 @@ from rollouts.formats.folders import holds_rollouts, open_rollouts
 from rollouts.storage.agents_folder import AgentsFolder
 from rollouts.storage.files import PathLike
 from rollouts.storage.run_folder import RunFolder, allowed_env
+from rollouts.storage.steps import Rollouts
 from rollouts.tracks import Tracks
 
 
@@ -85,6 +89,23 @@ class OptionChain:
         """The focus models of the single objects."""
         return self.objects.models
 
+    @cached_property
+    def rules(self) -> list[Rule]:
+        """What the run's steps show about the game, the commonest rule first.
+
+        Training stores them. For a run that has none, or whose objects were edited since, they are
+        found here, which takes a look at all its frames.
+        """
+        if (rules := saved_rules(self.folder, self.objects)) is not None:
+            return rules
+        if not holds_rollouts(self.folder.rollouts):
+            return []
+        rollouts, edges = open_rollouts(self.folder.rollouts), list(self._edges.values())
+        settings = edges[-1].settings if edges else self.objects.settings
+        return find_rules(
+            self._tracks(rollouts, maps=False), rollouts, self.objects, edges, settings
+        )
+
     def num_options(self, edge: str | None = None) -> int:
         """The number of an edge's options, one for each mode. A motion edge's "reach" is not
         counted."""
@@ -100,12 +121,15 @@ class OptionChain:
     def tracks(self, rollouts: PathLike | None = None) -> Tracks:
         """All objects, with rewards, lives and scenes, in a rollout folder: by default, its own."""
         recorded = open_rollouts(self.folder.rollouts if rollouts is None else rollouts)
+        return self._tracks(recorded, maps=True)
+
+    def _tracks(self, recorded: Rollouts, maps: bool) -> Tracks:
         recorded.match_to(self.folder.env.env_id, self.folder.spaces)
         objects = self.objects
         if not objects.catalogue:  # as in format 1
             steps = np.arange(min(len(recorded), objects.settings[Budget].max_control_steps))
             objects = replace(objects, catalogue=objects.catalogue_for(recorded, steps))
-        return objects.tracker(scenes=True, maps=True).follow(recorded, 0, recorded.frames())
+        return objects.tracker(scenes=True, maps=maps).follow(recorded, 0, recorded.frames())
 
     def states(self, edge: str | None, source: PathLike) -> tuple[np.ndarray, np.ndarray]:
         """`(states, resps)` for `determine_action`, from a dump or a folder with one."""

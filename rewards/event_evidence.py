@@ -27,8 +27,6 @@ from rollouts.scenes import HIDDEN, positions_of, sizes_of
 from rollouts.settings import Settings
 from rollouts.tracks import Tracks
 
-LATEST_STEPS = 30_000
-"""Only this many of the latest recorded steps are searched for events."""
 WINDOW = 4
 """Steps by which the delay from a cause to its effect may vary."""
 MAX_LIFE_DELAY = 64
@@ -47,6 +45,13 @@ class Finding(NamedTuple):
     evidence: Evidence
     reward: EventReward
     """The reward, with the change and the delay for which the evidence is strongest."""
+    contacts: int = 0
+    """The contacts that could have brought the event; 0 for a spawn."""
+
+
+def lost_lives(lives: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """bool (N,): the steps at which the (N,) counter of lives falls within a game."""
+    return np.asarray((np.diff(lives, prepend=0) < 0) & ~starts)
 
 
 class EventFinder:
@@ -56,10 +61,10 @@ class EventFinder:
         self.settings = settings
         self._delays = range(settings[EventSettings].max_delay)
         self._min_z = settings[EvidenceSettings].min_z
-        self.tracks = tracks = tracks[-LATEST_STEPS:]
+        self.tracks = tracks
         assert tracks.scenes
         self._scenes = tracks.scenes
-        self._events = Events(tracks.scenes.instances, tracks.starts, np.array(player.size))
+        self.events = Events(tracks.scenes.instances, tracks.starts, np.array(player.size))
         self._player = player
 
     def touch(self, head: Participant) -> Finding:
@@ -79,7 +84,7 @@ class EventFinder:
         The counter of lives falls well after the fatal moment, so long delays are tried.
         """
         reward = AvoidReward(self._player, head)
-        contacts = reward.steps_in(self._events)
+        contacts = reward.steps_in(self.events)
         harms = {
             "costs a life": (self._lost_lives, MAX_LIFE_DELAY),
             "throws it back": (self._thrown_back, 1),
@@ -94,6 +99,7 @@ class EventFinder:
         return Finding(
             best_of(tests[change], list(tests.values()), self._min_z),
             replace(reward, change=change),
+            int(contacts.sum()),
         )
 
     def spawn(self, head: Participant) -> Finding:
@@ -102,7 +108,7 @@ class EventFinder:
         The actions that fire are chosen on every other event, and tested on the rest.
         """
         reward, actions = SpawnReward(self._player, head), self.tracks.actions
-        steps = np.flatnonzero(reward.steps_in(self._events))
+        steps = np.flatnonzero(reward.steps_in(self.events))
         held_out, usual = np.isin(np.arange(len(actions)), steps[1::2]), np.bincount(actions)
         tests = []
         for delay in range(3, 3 + WINDOW):  # it shows after a step, and leaves in two
@@ -116,10 +122,10 @@ class EventFinder:
 
     def spawn_share(self, head: Participant) -> float:
         """The share of the head's appearances in which it starts at the player and leaves it."""
-        instances = self._events.instances
+        instances = self.events.instances
         is_new = (instances["age"] == 2) & (instances["unseen"] == 0)  # when a departure shows
-        appears = (is_new & self._events.of_class(head.labels)).any(axis=1)
-        fired = SpawnReward(self._player, head).steps_in(self._events)
+        appears = (is_new & self.events.of_class(head.labels)).any(axis=1)
+        fired = SpawnReward(self._player, head).steps_in(self.events)
         return float(np.count_nonzero(fired) / max(appears.sum(), 1))
 
     def ride(self, head: Participant) -> Finding:
@@ -127,22 +133,22 @@ class EventFinder:
 
         Only steps in which the actions ask for no move count, or a chase would pass for a ride.
         """
-        events, is_idle = self._events, np.abs(self._asked).sum(axis=(0, 2)) == 0
+        events, is_idle = self.events, np.abs(self._asked).sum(axis=(0, 2)) == 0
         order = events.along_tracks(events.of_class(head.labels) & is_idle[:, None])
         series = events.at_player.ravel()[order], events.with_player.ravel()[order]
         found = self._test(*series, range(1), 1)
-        return Finding(found.evidence, RideReward(self._player, head))
+        return Finding(found.evidence, RideReward(self._player, head), int(series[0].sum()))
 
     def pays(self, reward: EventReward) -> bool:
         """Whether the game's reward comes with the events of `reward` more often than by chance."""
         assert self.tracks.rewards is not None
-        steps, width = reward.steps_in(self._events), WINDOW
+        steps, width = reward.steps_in(self.events), WINDOW
         delays = range(-reward.within - width, 1)
         paid = gains(self.tracks.rewards, self.tracks.actions)
         return self._test(steps, paid, delays, width).evidence.significant
 
     def _change(self, reward: TouchReward, changes: Sequence[Change]) -> Finding:
-        events = self._events
+        events = self.events
         members, contacts = events.of_class(reward.head.labels), reward.contacts_in(events)
         order, tests = events.along_tracks(members), {}
         for change in changes:
@@ -160,7 +166,8 @@ class EventFinder:
             tests[change].evidence, [test.evidence for test in tests.values()], self._min_z
         )
         within = tests[change].delay + WINDOW
-        return Finding(evidence, replace(reward, change=change.value, within=within))
+        reward = replace(reward, change=change.value, within=within)
+        return Finding(evidence, reward, int(contacts.sum()))
 
     def _backwards(self, causes: np.ndarray, effects: np.ndarray, test: Coincidence) -> Coincidence:
         """Test whether the `effects` come after `causes`, both bool (S,), once `test` has failed.
@@ -180,8 +187,8 @@ class EventFinder:
 
         These follow a contact, and another instance of the class soon appears on the same course.
         """
-        instances = self._events.instances
-        hidden = self._events.first_after(contacts, vanishings, len(self._delays) + WINDOW)
+        instances = self.events.instances
+        hidden = self.events.first_after(contacts, vanishings, len(self._delays) + WINDOW)
         born, columns = np.nonzero(members & (instances["age"] == 0))
         places = positions_of(instances[born, columns])
         for step, column in np.argwhere(hidden):
@@ -196,7 +203,7 @@ class EventFinder:
     def _lasting(self, order: np.ndarray, change: Change) -> np.ndarray:
         """bool (S,), along tracks: the instance is soon gone, or looks otherwise than it did a
         while ago. What is covered for a moment does neither."""
-        instances, span = self._events.instances.ravel(), 2 * WINDOW
+        instances, span = self.events.instances.ravel(), 2 * WINDOW
         fields = ("red", "green", "blue") if change is Change.COLOUR else ("height", "width")
         features = np.column_stack([instances[name][order].astype(int) for name in fields])
         identities = instances["identity"][order]
@@ -214,9 +221,8 @@ class EventFinder:
 
     @cached_property
     def _lost_lives(self) -> np.ndarray:
-        """bool (N,): the steps at which the counter of lives falls."""
         assert self.tracks.lives is not None
-        return (np.diff(self.tracks.lives, prepend=0) < 0) & ~self.tracks.starts
+        return lost_lives(self.tracks.lives, self.tracks.starts)
 
     @cached_property
     def _moves(self) -> np.ndarray:

@@ -19,7 +19,7 @@ from options.storage import load_edge, save_edge
 from options.training.shared import CONTROL
 from rewards.table import rewards_to_json
 from rollouts import UsageError
-from rollouts.edges import edge_folder
+from rollouts.edges import edge_folder, get_edge
 from rollouts.envs.collector import collect, random_policy
 from rollouts.envs.domains import ARCADE
 from rollouts.envs.domains.arcade import APPEARANCES
@@ -74,6 +74,20 @@ def test_the_true_graph_is_found_and_nothing_else(arcade):
     paying = [f for f in ("touch", "hit", "ride") if edge_of(chain, f).rewards[0].pays]
     assert paying == ["touch", "hit"]
     assert edge_of(chain, "avoid").rewards[0].describe().endswith("whose touch costs a life")
+
+
+def test_the_true_rules_are_found_with_their_rewards_and_nothing_else(arcade):
+    chain, result = arcade
+    true_names = {level: name for name, (level, _, _) in APPEARANCES.items()}
+    found = {}
+    for rule in chain.rules:
+        grey = chain.objects.catalogue.classes[get_edge(rule.edge)[0]].colour[0]
+        found[rule.form, true_names[grey]] = rule.reward
+        assert rule.edge in chain.edges and rule.count > 20 and 0.2 < rule.rate <= 1
+    rewarded = {("touch", "Coin"): 1, ("hit", "Target"): 1}
+    expected = {("spawn", "Shot"): 0, ("avoid", "Hazard"): 0, ("ride", "Platform"): 0} | rewarded
+    assert found == pytest.approx(expected, abs=0.05)
+    assert result.rules == [vars(rule) for rule in chain.rules]
 
 
 def option_in(env, edge):

@@ -170,7 +170,7 @@ def test_what_mostly_appears_elsewhere_is_not_fired(elsewhere, monkeypatch):
     assert finder.spawn(SHOT).evidence.significant
     assert finder.spawn_share(SHOT) == pytest.approx(1 - elsewhere, abs=0.03)
     monkeypatch.setattr(
-        "options.kinds.events.kind._party", lambda _, name: SHOT if name == "Shot" else PLAYER
+        "options.kinds.events.kind.participant", lambda _, name: SHOT if name == "Shot" else PLAYER
     )
     claim = Hypothesis("Shot", ("Action", "Me"), ())
     reason = kind.objection(played, SimpleNamespace(player="Me"), claim, None, ())
@@ -209,7 +209,9 @@ def test_tiles_that_only_the_first_of_many_contacts_paints(by_contact):
         [], np.zeros((count, 0, 2)), np.zeros(count, int), np.arange(count) % 1200 == 0
     )
     scenes = Scenes(instances.reshape(count, 6), np.zeros((count, 0)), np.zeros((count, 2)))
-    evidence, reward = EventFinder(replace(played, scenes=scenes), PLAYER, DEFAULTS).touch(THING)
+    finder = EventFinder(replace(played, scenes=scenes), PLAYER, DEFAULTS)
+    evidence, reward, contacts = finder.touch(THING)
+    assert contacts == 600
     assert evidence.significant == by_contact
     if by_contact:
         assert (reward.change, evidence.observed) == ("changes colour", 50)

@@ -25,6 +25,8 @@ def train_edge(result: dict[str, Any]) -> str:
         *_objects(result["descriptions"]),
         *result["dropped"],
     ]
+    if result["rules"]:
+        lines += ["", "Rules", *_aligned([(r["description"], _counts(r)) for r in result["rules"]])]
     for edge, options in result["options"].items():
         lines += ["", f"{edge}: success when asked for"]
         lines += _aligned(
@@ -94,6 +96,11 @@ def _objects(objects: dict[str, str]) -> list[str]:
         more = f"and {len(rest)} more, which the report shows: {', '.join(rest)}"
         lines += textwrap.wrap(more, 80, initial_indent="  ", subsequent_indent="  ")
     return lines
+
+
+def _counts(rule: dict[str, Any]) -> str:
+    reward = f", reward {rule['reward']:.3g}" if rule["reward"] else ""
+    return f"{rule['count']:,} times, {rule['rate']:.0%}{reward}"
 
 
 def _scores(scores: list[float]) -> str:

@@ -11,6 +11,7 @@ from optionchain.run.saved import saved_objects
 from optionchain.run.transfer import Transfer
 from options.edge import Agent, Edge
 from options.storage import fresh_edges
+from options.world.rules import saved_rules
 from rollouts.storage.keys import as_json, stored
 from rollouts.storage.ledger import StepLedger
 from rollouts.storage.run_folder import RunFolder
@@ -50,6 +51,8 @@ class TrainingResult(ByAgent):
     """The verdicts of `discover_chain`."""
     message: str | None
     """What `discover_chain` could not find: an agent, or an edge from `Action` to an object."""
+    rules: list[dict[str, Any]] = field(default_factory=list, kw_only=True)
+    """The rules of the game, each with the fields of a `Rule`."""
     transfer: dict[str, str] = field(default_factory=dict, kw_only=True)
     """After `--from-run`: whether each edge was carried over, trained again, or is new or gone."""
 
@@ -86,6 +89,7 @@ class TrainingResult(ByAgent):
             {edge.head: edge.serve.action for edge in edges.values() if edge.serve},
             as_json(verdicts),
             message,
+            rules=as_json(objects and saved_rules(folder, objects)) or [],
             transfer=transfer.fates(list(edges.values())) if transfer else {},
         )
 

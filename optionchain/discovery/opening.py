@@ -1,4 +1,5 @@
-"""What every command that trains does first: it gives the run its objects, and guards its edges."""
+"""What every command that trains does first and last: it gives the run its objects, guards its
+edges, and stores its rules."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,6 +11,9 @@ from optionchain.discovery.finding import perceive
 from optionchain.discovery.loop import Loop
 from optionchain.discovery.perception import Perception
 from optionchain.run.run import Run
+from options.storage import fresh_edges
+from options.world.rule_finding import find_rules
+from options.world.rules import save_rules, saved_rules
 from rollouts.errors import UsageError
 
 
@@ -21,7 +25,8 @@ def training(
     the block's work happen in a contest, which ends with the block.
 
     The first `roles` names must each have an object. If the `given` edge flags name a learner, the
-    objects are not revised afterwards, so that learners are compared on the same objects.
+    objects are not revised afterwards, so that learners are compared on the same objects. At the
+    end the run's rules are found, if it has taken a step.
     """
     perception = take_over(run)
     contest = Contest.begin(run, target)
@@ -37,3 +42,17 @@ def training(
         raise
     if contest:
         contest.conclude(contest.judge())
+    if run.ledger.spent > run.began_at:
+        _store_rules(run, perception)
+
+
+def _store_rules(run: Run, perception: Perception) -> None:
+    """Find the rules in the tracks that training has made. Tracks without scenes show few, so the
+    run then keeps its others."""
+    objects, tracks = perception.objects, perception.tracks()
+    edges = list(fresh_edges(run.folder, objects).values())
+    rules = find_rules(tracks, perception.rollouts(), objects, edges, run.configuration.settings)
+    if not tracks.scenes:
+        found = {rule.edge for rule in rules}
+        rules += [old for old in saved_rules(run.folder, objects) or () if old.edge not in found]
+    save_rules(run.folder, objects, rules)

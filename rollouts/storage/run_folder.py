@@ -194,6 +194,10 @@ class RunFolder:
         return self.stages / "hypotheses.json"
 
     @property
+    def rules(self) -> Path:
+        return self.path / "rules.json"
+
+    @property
     def evaluation(self) -> Path:
         return self.path / "evaluation.json"
 
@@ -254,7 +258,7 @@ class RunFolder:
             *(self.path / RUN_FILE, self.ledger, self.settings, self.imports, self.pending),
             *(self.timeline, self.student, self.hypotheses, self.evaluation, self.transfer),
             *(self.rollouts, self.objects.parent, self.edges, self.versions, self.draft.stages),
-            self.path / EDITED,
+            *(self.path / EDITED, self.rules),
         )
         return is_within(path, *files)
 

@@ -19,6 +19,7 @@ from options.record import OptionStats
 from options.state import LAST_ACTION, Parts
 from options.training.shared import CONTROL, SharedEdge
 from options.training.task import EdgeTask
+from options.world.participants import other_classes, participant
 from rewards import ChangepointReward, HopReward, Reward
 from rewards.event_evidence import EventFinder, Finding
 from rewards.event_rewards import (
@@ -33,6 +34,8 @@ from rewards.settings import EventSettings
 from rollouts.edges import ACTION
 from rollouts.tracks import Tracks
 
+LATEST_STEPS = 30_000
+"""Only this many of the latest recorded steps are searched for edges of events."""
 _finders = WeakKeyDictionary[Tracks, EventFinder]()
 """One `EventFinder` for each `Tracks`, so that the candidates of a search share its work."""
 
@@ -54,15 +57,7 @@ class EventKind(EdgeKind):
     def find(self, finder: EventFinder, head: Participant, tail: Participant) -> Finding: ...
 
     def heads(self, objects: Objects) -> list[str]:
-        if not objects.catalogue or not objects.player:
-            return []
-        player_labels = set(_party(objects, objects.player).labels)
-        classes = objects.catalogue.classes.items()
-        return [
-            n
-            for n, known in classes
-            if n not in objects.grids and not player_labels & set(known.labels)
-        ]
+        return other_classes(objects)
 
     def accepts(self, tails: Sequence[str]) -> bool:
         return ACTION not in tails
@@ -111,16 +106,21 @@ class EventKind(EdgeKind):
 
     def _finding(self, tracks: Tracks, objects: Objects, hypothesis: Hypothesis) -> Finding:
         """Find the evidence and the reward. Shots of several classes count as one tail."""
-        tail = _party(objects, hypothesis.tail)
-        shots = (_party(objects, e.head) for e in hypothesis.uses if e.kind.form in self.stands_on)
+        tail = participant(objects, hypothesis.tail)
+        shots = (
+            participant(objects, e.head) for e in hypothesis.uses if e.kind.form in self.stands_on
+        )
         labels = {*tail.labels, *(label for shot in shots for label in shot.labels)}
-        head, tail = _party(objects, hypothesis.head), replace(tail, labels=tuple(sorted(labels)))
+        head, tail = (
+            participant(objects, hypothesis.head),
+            replace(tail, labels=tuple(sorted(labels))),
+        )
         return self.find(self._finder(tracks, objects), head, tail)
 
     def _finder(self, tracks: Tracks, objects: Objects) -> EventFinder:
         if tracks not in _finders or _finders[tracks].settings is not self.settings:
-            player = _party(objects, str(objects.player))
-            _finders[tracks] = EventFinder(tracks, player, self.settings)
+            player = participant(objects, str(objects.player))
+            _finders[tracks] = EventFinder(tracks[-LATEST_STEPS:], player, self.settings)
         return _finders[tracks]
 
 
@@ -177,7 +177,7 @@ class SpawnKind(EventKind):
         siblings: Sequence[tuple[Edge, Evidence]],
     ) -> str | None:
         """Reject a class that mostly appears away from the player, as scrolling scenery does."""
-        share = self._finder(tracks, objects).spawn_share(_party(objects, hypothesis.head))
+        share = self._finder(tracks, objects).spawn_share(participant(objects, hypothesis.head))
         if share < self.settings[EventSettings].min_spawn_share:
             return f"only {share:.0%} of it comes from the player (events.min_spawn_share)"
         return None
@@ -196,8 +196,3 @@ class HitKind(EventKind):
 
     def find(self, finder: EventFinder, head: Participant, tail: Participant) -> Finding:
         return finder.hit(head, tail)
-
-
-def _party(objects: Objects, name: str) -> Participant:
-    known = objects.catalogue.classes.get(name) if objects.catalogue else None
-    return Participant(name, known.labels if known else (), objects.sizes[name])

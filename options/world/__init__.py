@@ -1,0 +1,1 @@
+"""What a run has learned about its game: the rules."""

@@ -1,0 +1,42 @@
+"""The rules that kept edges state: a bounce, a push, or the removal of a block."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from object_recognition.objects import Objects
+from options.edge import Edge
+from options.world.consequences import Cause
+from options.world.rules import Rule
+from rewards import BlockReward, BounceReward, PushReward
+from rollouts.tracks import Tracks, differences, instance_names
+
+SENTENCES = {
+    BounceReward.form: "{head} bounces off {tail}",
+    PushReward.form: "{tail} pushes {head}",
+    BlockReward.form: "{head} vanishes when {tail} hits it",
+}
+MAX_LAG = 4
+"""The most steps between a contact and the change that it brings."""
+
+
+def edge_rules(
+    edges: Sequence[Edge], tracks: Tracks, objects: Objects
+) -> Iterator[tuple[Rule, Cause]]:
+    """The rule of each edge whose objects the tracks have; and its changes, as a cause of rewards.
+
+    A contact that brought no change counts against the rule's rate.
+    """
+    for edge in (edge for edge in edges if edge.kind.form in SENTENCES):
+        heads = instance_names(edge.head, edge.num_choices) if edge.goals else [edge.head]
+        if not {edge.tail, *heads} <= set(tracks.names):
+            continue
+        changes, tail = edge.rewards[0].changes_in(tracks) >= 0, tracks.path(edge.tail)
+        reach = objects.touch(edge.head, edge.tail) + np.abs(differences(tail, tracks.starts)) / 2
+        touches = np.any([(abs(tracks.path(n) - tail) <= reach).all(axis=1) for n in heads], axis=0)
+        is_answered = np.convolve(changes, np.ones(2 * MAX_LAG + 1))[MAX_LAG:-MAX_LAG] > 0
+        failures = np.count_nonzero(touches & ~np.roll(touches, 1) & ~is_answered)
+        if count := int(changes.sum()):
+            sentence = SENTENCES[edge.kind.form].format(head=edge.head, tail=edge.tail)
+            rule = Rule(edge.name, edge.kind.form, sentence, count, count / int(count + failures))
+            yield rule, Cause((edge.tail, edge.head), "", changes)
