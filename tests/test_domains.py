@@ -2,8 +2,9 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from scipy import ndimage
 
-from rollouts.envs.domains import ARCADE, MINI_BREAKOUT, PUSHING
+from rollouts.envs.domains import ARCADE, MAZE, MINI_BREAKOUT, PUSHING
 from rollouts.envs.domains.boxes import Box
 
 
@@ -13,7 +14,7 @@ def make(env_id):
     return env
 
 
-@pytest.mark.parametrize("env_id", [ARCADE, MINI_BREAKOUT, PUSHING])
+@pytest.mark.parametrize("env_id", [ARCADE, MAZE, MINI_BREAKOUT, PUSHING])
 def test_the_gymnasium_contract(env_id):
     check_env(gym.make(env_id).unwrapped)
 
@@ -71,3 +72,28 @@ def test_pushing_is_cut_at_300_steps():
     env = gym.make(PUSHING)
     env.reset(seed=0)
     assert [env.step(0)[3] for _ in range(300)].index(True) == 299
+
+
+def test_each_maze_is_new_and_in_one_piece():
+    env, mazes = make(MAZE), set()
+    for _ in range(20):
+        env.reset()
+        assert ndimage.label(~env.walls)[1] == 1
+        assert (~env.walls).sum() == 25 * 12 * 12 + (24 + 5) * 4 * 12  # cells, and passages
+        mazes.add(env.walls.tobytes())
+    assert len(mazes) == 20
+
+
+def test_in_the_maze_walls_block_a_pellet_pays_once_and_the_ghost_costs_a_life():
+    env = make(MAZE)
+    env.player, env.ghost = Box(6, 6, 8, 8), Box(70, 70, 8, 8)
+    steps = [env.step(1) for _ in range(3)]
+    assert [step[1] for step in steps] == [1, 0, 0]
+    assert steps[-1][4]["objects"]["Player"] == (7.5, 9.5, 1)
+    assert np.unique(steps[-1][0][4:12, 6:14]).tolist() == [210, 255]
+    env.ghost = Box(6, 6, 8, 8)
+    assert env.step(0)[4]["lives"] == 2 and env.ghost == Box(70, 70, 8, 8)
+    env.player = Box(-50, -50, 8, 8)
+    for _ in range(500):
+        env.advance(0)
+        assert not env.walls[env.ghost.pixels].any()
