@@ -2,11 +2,11 @@
 
 The model is a sum of Poisson processes, which is a noisy-or where effects are rare. Each event of
 cause c brings an effect with the chance r[c], within a window that opens some steps later.
-Other effects come at a steady rate. Expectation-maximisation fits the rates.
+Other effects are background. Expectation-maximisation fits the rates.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,9 @@ ITERATIONS = 60
 """Rounds of expectation-maximisation."""
 PRIOR_MISSES = 1.0
 """Each cause is taken to have had so many more events with no effect, so one proves little."""
+NEIGHBOURHOOD = 200
+"""Each event of a cause may also raise the background within so many steps of it. Otherwise a cause
+that is common in a busy phase of play would seem to explain that phase's effects."""
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,9 @@ class Attribution:
     """(E, C): how many events of each cause had each effect in their window."""
     totals: np.ndarray
     """(C,): the events of each cause."""
-    windows: float
-    """How many windows the series is long."""
+    background: np.ndarray
+    """(E, 1 + C): the share in each effect's window of a steady background, and of one that
+    surrounds the events of each cause."""
 
     @classmethod
     def with_one_delay(
@@ -39,35 +43,53 @@ class Attribution:
 
         `causes`, (N, C), counts each cause's events in each step, and `effects` is bool (N,).
         """
-        totals, windows = causes.sum(axis=0, dtype=float), len(causes) / width
+        totals, background = causes.sum(axis=0, dtype=float), _background(causes, effects, width)
         tables = zip(delays, _preceding(causes, effects, delays, width), strict=True)
-        fits = (cls(np.full(len(totals), at), table, totals, windows) for at, table in tables)
-        return max(fits, key=lambda one: one._fit(np.ones(len(totals), bool))[1])
+        fits = (cls(np.full(len(totals), at), table, totals, background) for at, table in tables)
+        return max(fits, key=lambda one: one._fit()[1])
 
     @classmethod
     def with_own_delays(
         cls, causes: np.ndarray, effects: np.ndarray, delays: range, width: int
     ) -> "Attribution":
         """As `with_one_delay`, but give each cause the delay at which it precedes most effects."""
-        tables = np.array(list(_preceding(causes, effects, delays, width)))
-        best = (tables > 0).sum(axis=1).argmax(axis=0)
-        preceding = np.ascontiguousarray(tables[best, :, np.arange(len(best))].T)
-        totals = causes.sum(axis=0, dtype=float)
-        return cls(np.array(delays)[best], preceding, totals, len(causes) / width)
+        chosen = np.full(causes.shape[1], delays[0])
+        best = np.zeros((np.count_nonzero(effects), causes.shape[1]))
+        for delay, table in zip(delays, _preceding(causes, effects, delays, width), strict=True):
+            is_better = np.count_nonzero(table, axis=0) > np.count_nonzero(best, axis=0)
+            chosen[is_better], best[:, is_better] = delay, table[:, is_better]
+        return cls(
+            chosen, best, causes.sum(axis=0, dtype=float), _background(causes, effects, width)
+        )
 
-    def shares(self) -> np.ndarray:
-        """(E, C): the probability that each effect is the work of each cause."""
-        return self._fit(np.ones(len(self.totals), bool))[0]
+    def explained(self) -> np.ndarray:
+        """(C,): the expected number of the effects that are each cause's work."""
+        return self._fit()[0]
+
+    def mean_sizes(self, sizes: np.ndarray) -> np.ndarray:
+        """(C,): the mean of the (E,) `sizes`, which are above 0, over each cause's effects.
+
+        Effects of a like size are shared out by themselves, so a large one is not put down to a
+        cause of small ones that happened to be near.
+        """
+        groups, sums, counts = np.round(2 * np.log2(sizes)), 0.0, np.full(len(self.totals), 1e-9)
+        for rows in (groups == group for group in np.unique(groups)):
+            alike = replace(self, preceding=self.preceding[rows], background=self.background[rows])
+            explained = alike.explained()
+            sums, counts = sums + explained * sizes[rows].mean(), counts + explained
+        return sums / counts
 
     def z(self, chosen: np.ndarray) -> float:
         """How clearly the bool (C,) `chosen` causes are needed beside the rest, in standard
         deviations: the root of twice the log of the likelihood ratio."""
-        gain = self._fit(np.ones_like(chosen))[1] - self._fit(~chosen)[1]
-        return float(np.sqrt(2 * max(gain, 0)))
+        return float(np.sqrt(2 * max(self._fit()[1] - self._fit(~chosen)[1], 0)))
 
-    def _fit(self, allowed: np.ndarray) -> tuple[np.ndarray, float]:
-        """The `shares` and the log-likelihood, if only the bool (C,) `allowed` causes act."""
-        return _maximise(self.preceding * allowed, self.totals, self.windows)
+    def _fit(self, allowed: np.ndarray | bool = True) -> tuple[np.ndarray, float]:
+        """What is `explained`, and the log-likelihood, by the bool (C,) `allowed` causes alone."""
+        table = np.hstack([self.preceding * allowed, self.background])
+        totals = np.append(self.totals + PRIOR_MISSES, np.ones(self.background.shape[1]))
+        rates, likelihood = _maximise(table, totals)
+        return (rates * totals)[: len(self.totals)], likelihood
 
 
 def _preceding(
@@ -81,16 +103,18 @@ def _preceding(
         yield (so_far[stop] - so_far[first]).astype(float)
 
 
+def _background(causes: np.ndarray, effects: np.ndarray, width: int) -> np.ndarray:
+    """Compute `Attribution.background`."""
+    span = 2 * NEIGHBOURHOOD + 1
+    (near,) = _preceding(causes, effects, range(-NEIGHBOURHOOD, 1 - NEIGHBOURHOOD), span)
+    local = near / span / np.maximum(causes.sum(axis=0), 1)
+    return width * np.column_stack([np.full(len(near), 1 / len(effects)), local])
+
+
 @compiled
-def _maximise(
-    preceding: np.ndarray, totals: np.ndarray, windows: float
-) -> tuple[np.ndarray, float]:
-    """Fit the rates. The arguments are the fields of an `Attribution`."""
-    rates, background = np.full(len(totals), 0.5), len(preceding) / windows
+def _maximise(table: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, float]:
+    """The (K,) rates that maximise sum(log(table @ rates)) - totals @ rates, and that maximum."""
+    rates = len(table) / len(totals) / totals
     for _ in range(ITERATIONS):
-        weights = 1 / (preceding @ rates + background)
-        rates = rates * (weights @ preceding) / (totals + PRIOR_MISSES)
-        background = (background * weights.sum() + 0.5) / windows
-    expected = preceding @ rates + background
-    likelihood = np.log(expected).sum() - rates @ (totals + PRIOR_MISSES) - background * windows
-    return preceding * rates / expected.reshape(-1, 1), likelihood
+        rates = rates * ((1 / (table @ rates)) @ table) / totals
+    return rates, np.log(table @ rates).sum() - totals @ rates

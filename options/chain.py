@@ -93,11 +93,11 @@ class OptionChain:
     def rules(self) -> list[Rule]:
         """What the run's steps show about the game, the commonest rule first.
 
-        Training stores them. For a run that has none, or whose objects were edited since, they are
-        found here, which takes a look at all its frames.
+        Training stores them if it follows scenes. Otherwise, or if the objects were edited since,
+        they are found here, which takes a look at all the run's frames.
         """
-        if (rules := saved_rules(self.folder, self.objects)) is not None:
-            return rules
+        if (saved := saved_rules(self.folder, self.objects)) and saved.is_complete:
+            return saved.rules
         if not holds_rollouts(self.folder.rollouts):
             return []
         rollouts, edges = open_rollouts(self.folder.rollouts), list(self._edges.values())

@@ -51,8 +51,8 @@ class TrainingResult(ByAgent):
     """The verdicts of `discover_chain`."""
     message: str | None
     """What `discover_chain` could not find: an agent, or an edge from `Action` to an object."""
-    rules: list[dict[str, Any]] = field(default_factory=list, kw_only=True)
-    """The rules of the game, each with the fields of a `Rule`."""
+    rules: list[dict[str, Any]] | None = field(default=None, kw_only=True)
+    """The fields of each `Rule` that training found; None if none were sought for these objects."""
     transfer: dict[str, str] = field(default_factory=dict, kw_only=True)
     """After `--from-run`: whether each edge was carried over, trained again, or is new or gone."""
 
@@ -73,7 +73,7 @@ class TrainingResult(ByAgent):
         objects = saved_objects(folder)
         edges = fresh_edges(folder, objects) if objects else {}
         verdicts, message = read_verdicts(folder)
-        transfer = Transfer.read(folder)
+        transfer, saved = Transfer.read(folder), objects and saved_rules(folder, objects)
         return cls(
             str(folder.path),
             folder.env.env_id,
@@ -89,7 +89,7 @@ class TrainingResult(ByAgent):
             {edge.head: edge.serve.action for edge in edges.values() if edge.serve},
             as_json(verdicts),
             message,
-            rules=as_json(objects and saved_rules(folder, objects)) or [],
+            rules=as_json(saved.rules) if saved else None,
             transfer=transfer.fates(list(edges.values())) if transfer else {},
         )
 

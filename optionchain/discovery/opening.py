@@ -11,9 +11,9 @@ from optionchain.discovery.finding import perceive
 from optionchain.discovery.loop import Loop
 from optionchain.discovery.perception import Perception
 from optionchain.run.run import Run
-from options.storage import fresh_edges
+from options.storage import fresh_edges, load_objects
 from options.world.rule_finding import find_rules
-from options.world.rules import save_rules, saved_rules
+from options.world.rules import SavedRules, meanings, save_rules, saved_rules
 from rollouts.errors import UsageError
 
 
@@ -47,12 +47,15 @@ def training(
 
 
 def _store_rules(run: Run, perception: Perception) -> None:
-    """Find the rules in the tracks that training has made. Tracks without scenes show few, so the
-    run then keeps its others."""
-    objects, tracks = perception.objects, perception.tracks()
-    edges = list(fresh_edges(run.folder, objects).values())
+    """Find the rules in the tracks that training has made, unless the run has turned down their
+    objects. If the tracks have no scenes, the rules that scenes showed earlier are kept."""
+    objects = perception.objects
+    if meanings(objects) != meanings(load_objects(run.folder)):
+        return
+    tracks, edges = perception.tracks(), list(fresh_edges(run.folder, objects).values())
     rules = find_rules(tracks, perception.rollouts(), objects, edges, run.configuration.settings)
-    if not tracks.scenes:
-        found = {rule.edge for rule in rules}
-        rules += [old for old in saved_rules(run.folder, objects) or () if old.edge not in found]
-    save_rules(run.folder, objects, rules)
+    found = SavedRules(rules, is_complete=bool(tracks.scenes))
+    if not found.is_complete and (earlier := saved_rules(run.folder, objects)):
+        others = [old for old in earlier.rules if old.edge not in [new.edge for new in rules]]
+        found = earlier._replace(rules=sorted(rules + others, key=lambda rule: -rule.count))
+    save_rules(run.folder, objects, found)

@@ -20,7 +20,8 @@ MIN_Z = 4.5
 MIN_COUNT = 3
 """The fewest effects that show a consequence."""
 SPARED_SHARE = 1 / 3
-"""A colour is an exception to a rule if its rate is clearly below this share of the highest."""
+"""A colour is an exception to a rule if its rate is clearly below this share of the highest, and
+does not prove the rule by itself."""
 
 Pair = tuple[str, str]
 """The names of a tail and of the head that it touches."""
@@ -39,9 +40,11 @@ class Consequence(NamedTuple):
     """An effect of the contacts of one pair."""
 
     events: int
+    """The expected number of the contacts that brought the effect."""
     rate: float
+    """The share of the contacts that brought it."""
     reward: float
-    """The mean reward of the steps with the effect."""
+    """The mean reward for one such contact."""
     condition: str
     """Words such as " if it is blue"; empty if the head's colour does not matter."""
 
@@ -71,17 +74,16 @@ def fatal_contacts(causes: Sequence[Cause], deaths: np.ndarray) -> dict[Pair, Co
     if not causes or not deaths.any():
         return {}
     fit = Attribution.with_one_delay(_table(causes), deaths, LIFE_DELAYS, LIFE_WINDOW)
-    return _consequences(causes, fit, np.zeros(deaths.sum()))
+    return _consequences(causes, fit, np.zeros(len(causes)))
 
 
-def paid_contacts(
-    causes: Sequence[Cause], is_paid: np.ndarray, rewards: np.ndarray
-) -> dict[Pair, Consequence]:
-    """The pairs whose contacts reliably bring those of the (N,) rewards that `is_paid` marks."""
+def paid_contacts(causes: Sequence[Cause], gains: np.ndarray) -> dict[Pair, Consequence]:
+    """The pairs whose contacts reliably bring those of the (N,) `gains` that are above 0."""
+    is_paid = gains > 0
     if not causes or not is_paid.any():
         return {}
     fit = Attribution.with_own_delays(_table(causes), is_paid, REWARD_DELAYS, REWARD_WINDOW)
-    found = _consequences(causes, fit, rewards[is_paid])
+    found = _consequences(causes, fit, fit.mean_sizes(gains[is_paid].astype(float)))
     return {pair: one for pair, one in found.items() if one.rate >= MIN_RELIABILITY}
 
 
@@ -92,9 +94,8 @@ def _table(causes: Sequence[Cause]) -> np.ndarray:
 def _consequences(
     causes: Sequence[Cause], fit: Attribution, rewards: np.ndarray
 ) -> dict[Pair, Consequence]:
-    """The pairs that a fit needs, given the (E,) rewards of its effects."""
-    shares, colours = fit.shares(), np.array([cause.colour for cause in causes])
-    counts, found = shares.sum(axis=0), {}
+    """The pairs that a fit needs, given the (C,) mean reward of each cause's effects."""
+    counts, colours, found = fit.explained(), np.array([cause.colour for cause in causes]), {}
     for pair in dict.fromkeys(cause.pair for cause in causes):
         is_own = np.array([cause.pair == pair for cause in causes])
         if counts[is_own].sum() < MIN_COUNT - 0.5 or fit.z(is_own) < MIN_Z:
@@ -102,14 +103,15 @@ def _consequences(
         highest = (counts / (fit.totals + 4))[is_own].max()
         at_most = (counts + 2 * np.sqrt(counts) + 2) / np.maximum(fit.totals, 1)
         is_spared = is_own & (at_most < SPARED_SHARE * highest)
+        for index in np.flatnonzero(is_spared):  # a low rate may still be a real one
+            is_spared[index] = fit.z(np.arange(len(causes)) == index) < MIN_Z
         holds = is_own & ~is_spared
         count, contacts = counts[holds].sum(), fit.totals[holds].sum()
         is_common = holds & (counts >= 0.1 * count)
         condition = _condition(colours[is_common].tolist(), colours[is_spared].tolist())
         events = min(count, contacts)  # one contact may be paid in several steps
-        reward = float(rewards @ shares[:, holds].sum(axis=1) / events)
-        rate = float(events / contacts)
-        found[pair] = Consequence(round(events), rate, float(f"{reward:.6g}"), condition)
+        reward = float(f"{rewards[holds] @ counts[holds] / events:.3g}")
+        found[pair] = Consequence(round(events), float(events / contacts), reward, condition)
     return found
 
 

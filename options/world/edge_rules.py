@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
+from changepoint.interaction import beside
 from object_recognition.objects import Objects
 from options.edge import Edge
 from options.world.consequences import Cause
 from options.world.rules import Rule
 from rewards import BlockReward, BounceReward, PushReward
-from rollouts.tracks import Tracks, differences, instance_names
+from rollouts.tracks import Tracks, instance_names
 
 SENTENCES = {
     BounceReward.form: "{head} bounces off {tail}",
@@ -27,14 +29,15 @@ def edge_rules(
 
     A contact that brought no change counts against the rule's rate.
     """
-    for edge in (edge for edge in edges if edge.kind.form in SENTENCES):
+    by_pair = {(e.tail, e.head): e for e in reversed(edges) if e.kind.form in SENTENCES}
+    for edge in by_pair.values():
         heads = instance_names(edge.head, edge.num_choices) if edge.goals else [edge.head]
         if not {edge.tail, *heads} <= set(tracks.names):
             continue
         changes, tail = edge.rewards[0].changes_in(tracks) >= 0, tracks.path(edge.tail)
-        reach = objects.touch(edge.head, edge.tail) + np.abs(differences(tail, tracks.starts)) / 2
-        touches = np.any([(abs(tracks.path(n) - tail) <= reach).all(axis=1) for n in heads], axis=0)
-        is_answered = np.convolve(changes, np.ones(2 * MAX_LAG + 1))[MAX_LAG:-MAX_LAG] > 0
+        touch = objects.touch(edge.head, edge.tail)
+        touches = np.any([beside(tracks.path(name), tail, touch) for name in heads], axis=0)
+        is_answered = maximum_filter1d(changes, 2 * MAX_LAG + 1)
         failures = np.count_nonzero(touches & ~np.roll(touches, 1) & ~is_answered)
         if count := int(changes.sum()):
             sentence = SENTENCES[edge.kind.form].format(head=edge.head, tail=edge.tail)

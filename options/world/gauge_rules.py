@@ -28,7 +28,8 @@ MIN_THERE, MAX_USUALLY_THERE = 0.8, 0.3
 class GaugeRules:
     """Finds the rules of bars, in N steps with the player's `contacts` and the bool (N,) `deaths`.
 
-    `death` says in words what one of those is, such as "costs a life".
+    `death` says in words what one of those is, such as "costs a life". `size` is the player's
+    height and width.
     """
 
     def __init__(
@@ -64,7 +65,7 @@ class GaugeRules:
         is_reset = maximum_filter1d(self._deaths | self._tracks.starts, 2 * RESET_STEPS + 1)
         refills = rises & ~_lately(rises) & ~is_reset
         edge = edge_name(name, [self._player])
-        by_contact = paid_contacts(self._contacts, refills, np.zeros(len(left)))
+        by_contact = paid_contacts(self._contacts, refills)
         for (_, head), one in by_contact.items():
             sentence = f"{name} is {verb} when {self._player} touches {head}{one.condition}"
             yield Rule(edge, "refill", sentence, one.events, one.rate)

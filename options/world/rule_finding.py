@@ -37,8 +37,8 @@ def find_rules(
     explained = [cause.pair[1] for _, cause in stated]
     names = [name for name in other_classes(objects) if name not in explained]
     contacts = Contacts(tracks, objects, names, settings) if names and tracks.scenes else None
-    causes = [*(contacts.causes if contacts else ()), *(cause for _, cause in stated)]
-    effects = _Effects(rollouts, str(objects.player), causes)
+    in_scenes, of_edges = contacts.causes if contacts else [], [cause for _, cause in stated]
+    effects = _Effects(rollouts, str(objects.player), in_scenes, of_edges)
     rules = [effects.with_reward(rule, cause.pair) for rule, cause in stated]
     if contacts:
         rules += _contact_rules(contacts, effects)
@@ -51,20 +51,22 @@ def find_rules(
 class _Effects:
     """The lost lives, the gains and the losses of recorded steps, each put down to its causes."""
 
-    def __init__(self, rollouts: Rollouts, player: str, causes: Sequence[Cause]) -> None:
-        self.player, rewards = player, rollouts.rewards
-        self.touches = [cause for cause in causes if cause.pair[0] == player and cause.colour]
+    def __init__(
+        self, rollouts: Rollouts, player: str, in_scenes: Sequence[Cause], of_edges: Sequence[Cause]
+    ) -> None:
+        self.player = player
+        gains = rollouts.rewards - RewardScale.of(rollouts.rewards, rollouts.actions).baseline
+        self.touches = [cause for cause in in_scenes if cause.pair[0] == player]
         """The player's contacts in scenes."""
         self.deaths, self.death = lost_lives(rollouts.lives, rollouts.starts), "costs a life"
         least_rate = 0.0
         if not self.deaths.any():  # A game may also end by a clock, always after the same contact.
-            self.deaths, self.death = rollouts.terminated, "ends the game"
+            self.deaths, self.death = rollouts.terminated & (gains <= 0), "ends the game"
             least_rate = MIN_RELIABILITY
         fatal = fatal_contacts(self.touches, self.deaths)
         self.fatal = {pair: one for pair, one in fatal.items() if one.rate >= least_rate}
-        events = RewardScale.of(rewards, rollouts.actions).events(rewards)
-        self.gains = paid_contacts(causes, events > 0, rewards)
-        self.losses = paid_contacts(causes, events < 0, rewards)
+        self.gains = paid_contacts([*in_scenes, *of_edges], gains)
+        self.losses = paid_contacts(in_scenes, -gains)
 
     def with_reward(self, rule: Rule, pair: Pair) -> Rule:
         """Add to a pair's rule any gain that comes with it."""
@@ -105,7 +107,9 @@ def _pair_rules(pair: Pair, effects: _Effects, changes: dict[str, Finding]) -> I
     elif harm := changes.get("avoid"):
         harms.append(counted(harm, f"{cause} {harm.reward.change}"))
     if loss := effects.losses.get(pair):
-        harms.append(attributed("avoid", f"{cause} is punished", loss))
+        harms.append(
+            attributed("avoid", f"{cause} is punished", loss._replace(reward=-loss.reward))
+        )
     yield from harms
     change, gain = changes.get(form), effects.gains.get(pair)
     if gain and change and not gain.condition:
@@ -135,6 +139,7 @@ def _gauge_rules(
 
 
 def _name_among(edges: Sequence[Edge], name: str) -> str:
-    """The name of the edge that has a rule's head and all its tails, if the chain has one."""
+    """The name of the simplest edge with a rule's head and all its tails, if the chain has one."""
     head, tails = get_edge(name)
-    return next((e.name for e in edges if e.head == head and {*tails} <= {*e.tails}), name)
+    matching = (edge.name for edge in edges if edge.head == head and {*tails} <= {*edge.tails})
+    return min(matching, key=len, default=name)

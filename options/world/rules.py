@@ -1,10 +1,10 @@
 """`Rule`: a fact about a game; and the file in which a run keeps its rules."""
 
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from object_recognition.objects import Objects
+from rollouts.errors import UsageError
 from rollouts.storage.files import blaming, read_json, write_json
 from rollouts.storage.keys import key, restored
 from rollouts.storage.run_folder import RunFolder
@@ -24,32 +24,39 @@ class Rule:
     """The kind of rule, such as "touch", "avoid" or "hit"."""
     description: str = key("description")
     count: int = key("count")
-    """How often the effect was seen to follow the cause."""
+    """How often the cause brought the effect. Where causes compete, that is an estimate."""
     rate: float = key("rate")
     """The share of the causes that the effect followed."""
     reward: float = key("reward", 0.0)
     """The mean of the game's rewards for one such event; 0 if it brings none."""
 
 
-def save_rules(folder: RunFolder, objects: Objects, rules: Sequence[Rule]) -> None:
-    content = {"identity": objects.identity, "labels": _labels(objects, rules), "rules": rules}
+class SavedRules(NamedTuple):
+    rules: list[Rule]
+    is_complete: bool
+    """False if they were found without scenes, and so are only those that the edges state."""
+
+
+def save_rules(folder: RunFolder, objects: Objects, saved: SavedRules) -> None:
+    """Write `rules.json`, with what the names in it mean."""
+    content = {"objects": meanings(objects), "complete": saved.is_complete, "rules": saved.rules}
     write_json(folder.rules, content, VERSION)
 
 
-def saved_rules(folder: RunFolder, objects: Objects) -> list[Rule] | None:
-    """The run's rules. None if it has none stored, or if a name in them has changed its meaning."""
-    if not folder.rules.exists():
+def saved_rules(folder: RunFolder, objects: Objects) -> SavedRules | None:
+    """The run's stored rules. None if they are of other objects, or if the file is missing or
+    damaged: rules can always be found again."""
+    try:
+        content = read_json(folder.rules, "objects", "complete", "rules", version=VERSION)
+        with blaming(folder.rules):
+            rules = [restored(Rule, rule) for rule in content["rules"]]
+    except UsageError:
         return None
-    content = read_json(folder.rules, "identity", "labels", "rules", version=VERSION)
-    with blaming(folder.rules):
-        rules = [restored(Rule, rule) for rule in content["rules"]]
-    is_same = content["identity"] == objects.identity
-    return rules if is_same and content["labels"] == _labels(objects, rules) else None
+    is_current = content["objects"] == meanings(objects)
+    return SavedRules(rules, content["complete"]) if is_current else None
 
 
-def _labels(objects: Objects, rules: Sequence[Rule]) -> dict[str, list[int]]:
-    """The labels of each of the objects that the rules name."""
-    words = {
-        word for rule in rules for word in re.split(r"\W|_", rule.edge + " " + rule.description)
-    }
-    return {name: sorted(objects.labels(name)) for name in objects.names if name in words}
+def meanings(objects: Objects) -> dict[str, Any]:
+    """What the names of some objects mean, as JSON. A refitted focus model changes nothing here."""
+    labels = {name: sorted(objects.labels(name)) for name in objects.names}
+    return {"identity": objects.identity, "player": objects.player, "labels": labels}
