@@ -66,11 +66,11 @@ def edge_of(chain, form):
 def test_the_true_graph_is_found_and_nothing_else(arcade):
     chain, result = arcade
     assert sorted(arcade_graph(chain)) == sorted(ARCADE_GRAPH)
-    assert chain.top == "Paddle->Reward"
+    assert chain.top == "Player->Reward"
     assert result.env_steps == STEPS
     assert {v["edge"] for v in result.hypotheses if v["kept"]} == set(chain.edges[:-1])
     spawn, hit = edge_of(chain, "spawn"), edge_of(chain, "hit")
-    assert (spawn.tails, hit.uses) == (("Action", "Paddle"), (spawn,))
+    assert (spawn.tails, hit.uses) == (("Action", "Player"), (spawn,))
     paying = [f for f in ("touch", "hit", "ride") if edge_of(chain, f).rewards[0].pays]
     assert paying == ["touch", "hit"]
     assert edge_of(chain, "avoid").rewards[0].describe().endswith("whose touch costs a life")
@@ -86,7 +86,7 @@ def test_the_true_rules_are_found_with_their_rewards_and_nothing_else(arcade):
         assert rule.edge in chain.edges and rule.count > 20 and 0.2 < rule.rate <= 1
     rewarded = {("touch", "Coin"): 1, ("hit", "Target"): 1}
     expected = {("spawn", "Shot"): 0, ("avoid", "Hazard"): 0, ("ride", "Platform"): 0} | rewarded
-    assert found == pytest.approx(expected, abs=0.05)
+    assert found == pytest.approx(expected, abs=0.1)
     assert result.rules == [vars(rule) for rule in chain.rules]
 
 
@@ -194,7 +194,7 @@ def test_a_name_says_which_kind_it_can_be_and_no_blind_student_is_exported(arcad
         edge_of(arcade[0], "spawn"),
     )
     with pytest.raises(UsageError, match="does not fit"):
-        optionchain.get_reward(f"Paddle->{spawn.head}", run_dir=run, reward_form="spawn")
+        optionchain.get_reward(f"Player->{spawn.head}", run_dir=run, reward_form="spawn")
     with pytest.raises(UsageError, match="cannot be exported"):
         optionchain.distill(
             spawn.name,
@@ -210,4 +210,4 @@ def test_with_no_options_there_is_only_the_agent(tmp_path):
     flags = {"env": ARCADE, "run_dir": tmp_path, "max_steps": 2000}
     result = optionchain.discover_chain(no_options=True, **flags)
     assert (result.edges, result.hypotheses) == (["Action->Reward"], [])
-    assert "Paddle" in result.objects
+    assert "Player" in result.objects

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
+import numpy as np
+
 from changepoint.coincidence import control_false_discoveries
 from changepoint.settings import EvidenceSettings
 from object_recognition.objects import Objects
@@ -56,11 +58,17 @@ class Contacts:
         events, causes = self._finder.events, []
         members = {name: events.of_class(one.labels) for name, one in self._classes.items()}
         shots = [name for name, share in self.shares.items() if share >= MIN_FIRED_SHARE]
+        # A lost track that comes back in another shape has passed to another thing, such as a shot.
+        unseen_before = np.roll(events.instances["unseen"], 1, axis=0)
+        was_lost = np.take_along_axis(unseen_before, events.previous, axis=1) > 0
+        is_itself = ~(was_lost & events.changes(Change.SHAPE))
         for head in (name for name in members if name not in self.fired):
-            causes += causes_by_colour((self._player, head), events, events.contacts(members[head]))
-            for shot in (name for name in shots if self.shares[name] > self.shares[head]):
-                contacts = events.contacts(members[head], members[shot])
-                causes += causes_by_colour((shot, head), events, contacts)
+            tails = {self._player: None} | {
+                shot: members[shot] for shot in shots if self.shares[shot] > self.shares[head]
+            }
+            for tail, instances in tails.items():
+                contacts = events.contacts(members[head], instances) & is_itself
+                causes += causes_by_colour((tail, head), events, contacts)
         return causes
 
     def shots(self, rewarded: Collection[Pair]) -> set[str]:
