@@ -12,7 +12,7 @@ from dataclasses import KW_ONLY, MISSING, dataclass, field
 from os import PathLike
 from typing import Any
 
-from optionchain.defaults import DEFAULT_NAMES, DEFAULT_STEPS, DISCOVERY_STEPS
+from optionchain.defaults import DEFAULT_NAMES, DEFAULT_STEPS, DISCOVERY_STEPS, PLAYER_NAME
 
 Location = str | PathLike[str]
 Part = str | Callable[..., Any]
@@ -74,7 +74,11 @@ class GameFlags(Flags):
         None, "P", "probability of sticky actions, for ALE/ ids (default: the run's, or 0)"
     )
     names: Sequence[str] | None = flag(
-        None, "NAME", f"objects' names, by role (default: {' '.join(DEFAULT_NAMES)})", nargs="+"
+        None,
+        "NAME",
+        f"objects' names, by role (default: {' '.join(DEFAULT_NAMES)}; in discover_chain, a player "
+        f"that bounces and pushes nothing is {PLAYER_NAME})",
+        nargs="+",
     )
     device: str = flag(
         "cpu", "DEVICE", "where focus models train: cpu, cuda or cuda:N", group="device"

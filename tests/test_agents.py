@@ -65,8 +65,8 @@ def test_each_agent_finds_its_own_object_within_one_budget(tug):
     assert chain.agents == list(result.agents) == ["0", SECOND]
     for agent, row in ROWS.items():
         own = chain.of(agent)
-        assert own.edges == ["Action->Paddle", "Paddle->Reward"]
-        assert np.nanmedian(own.tracks().path("Paddle")[:, 0]) == pytest.approx(row + 1, abs=0.5)
+        assert own.edges == ["Action->Player", "Player->Reward"]
+        assert np.nanmedian(own.tracks().path("Player")[:, 0]) == pytest.approx(row + 1, abs=0.5)
         assert own.folder.path.parent == Path(result.run_dir, "agents")
     assert len(chain.tracks()) >= taken - 250  # those in hand at the interruption are lost
 
@@ -216,7 +216,7 @@ def test_a_joint_learner_replaces_good_agents_only_if_it_is_named_for_their_edge
     flags = {"optimizer_form": "maddpg", "settings": SMALL, "run_dir": run}
     flags["max_steps"] = tug[0].env_steps + 1500
     if named:
-        result = optionchain.train_edge("Paddle->Reward", **flags)
+        result = optionchain.train_edge("Player->Reward", **flags)
     else:
         result = optionchain.discover_chain(**flags)
     assert len(result.comparison["old"]) >= 2 <= len(result.comparison["new"])

@@ -87,7 +87,7 @@ def test_a_new_version_gets_a_new_row_and_a_new_folder(fake, tmp_path):
         return [row.version for row in optionchain.sweep(env=ENV, out=tmp_path, **flags).rows]
 
     seen = versions()
-    assert versions(max_steps=100_000, sticky=0, names=["Paddle", "Ball", "Block"]) == seen
+    assert versions(max_steps=100_000, sticky=0) == seen
     seen += versions(episodes=3)
     assert len(fake.trained) == 1
     seen += versions(max_steps=500) + versions(set="bounce.miss_cost=8.5")

@@ -1,14 +1,16 @@
 """Giving a run its objects: from its folder, or from random play."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from object_recognition.catalogue import Catalogue, ObjectClass
 from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.focus.model import ModelFocusCNN, check_net_params, default_net_params
 from object_recognition.focus.trainer import FocusTrainer
-from object_recognition.objects import Objects, new_model
+from object_recognition.objects import Objects, new_model, renamed
 from object_recognition.proposals.singles import ObjectProposal, Region
 from object_recognition.proposals.survey import Survey
+from optionchain.defaults import DEFAULT_NAMES, PLAYER_NAME
 from optionchain.discovery.perception import Perception
 from optionchain.discovery.roles import NamedProposals, name_objects
 from optionchain.discovery.sharing import shared_models
@@ -42,7 +44,11 @@ def perceive(
             f"{role}. Name another edge, or correct the objects with edit_objects."
         )
     if not saved or lacking:
-        return _train_focus(run, _search(run, roles, hope_for_contact))
+        named = _search(run, roles, hope_for_contact)
+        chooses_names = run.request.discovery and not run.request.names
+        if chooses_names and run.folder.names == DEFAULT_NAMES and not named.may_touch:
+            _rename_player(run, named)
+        return _train_focus(run, named)
     layers = [saved.models[name].net_params for name in saved.models.names if name == saved.player]
     if given and layers and layers[0] != check_net_params(given):
         raise UsageError(
@@ -80,6 +86,13 @@ def _search(run: Run, roles: int, hope_for_contact: bool) -> NamedProposals:
         if must_touch or not best.found or len(best.singles) < roles:
             raise run.not_found(named.lack, step_limit)
         return best
+
+
+def _rename_player(run: Run, named: NamedProposals) -> None:
+    """Give the first role of a run with the default names the name `PLAYER_NAME`."""
+    run.folder = replace(run.folder, names=(PLAYER_NAME, *DEFAULT_NAMES[1:]))
+    run.folder.save()
+    named.singles = renamed(named.singles, {DEFAULT_NAMES[0]: PLAYER_NAME})
 
 
 def _train_focus(run: Run, named: NamedProposals) -> Perception:

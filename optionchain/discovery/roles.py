@@ -42,6 +42,8 @@ class NamedProposals:
     """A sentence that says what is missing: a player, or something that it bounces or pushes."""
     promising: bool = False
     """Whether more random play is likely to show the missing bounce or push."""
+    may_touch: bool = False
+    """Whether the player bounces or pushes the second object, or later play may yet show that."""
 
 
 def name_objects(
@@ -97,7 +99,9 @@ def name_objects(
         named.promising = contacts[second].z >= PROMISING_Z and not contacts[second].decided
     has_few = found.labels.max() < FEW_CLASSES
     if has_few or needs_second or not named.lack:
-        named.singles[names[1]] = others[second]
+        named.singles[names[1]], contact = others[second], contacts[second]
+        is_open = contact.observed > 0 and not contact.decided
+        named.may_touch = contact.significant or is_open
     if has_few:
         rest = [others[i] for i in common if i != second]
         named.singles |= zip(numbered_names(MAX_OTHERS, names), rest, strict=False)

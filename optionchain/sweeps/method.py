@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from object_recognition.focus.model import check_net_params
-from optionchain.defaults import DEFAULT_NAMES, DISCOVERY_STEPS
+from optionchain.defaults import DISCOVERY_STEPS
 from optionchain.run.configuration import SECTIONS, Configuration
 from optionchain.run.request import RunRequest
 from optionchain.sweeps.version import given_rollouts
@@ -24,7 +24,6 @@ def training_keywords(
     method always has the same keywords. Every setting is given, as a worker may have other
     defaults."""
     rollouts = request.record_rollouts
-    has_names = request.names or not (request.objects or request.from_run)
     inherits_sticky = request.from_run and request.sticky is None
     # Retired settings that `--from-run` has are left out. Each pair inherits them from that run.
     settings = {section.section: asdict(configuration.settings[section]) for section in SECTIONS}
@@ -37,7 +36,7 @@ def training_keywords(
         "sticky": None if inherits_sticky else float(request.sticky or 0),
         "no_max_pool": bool(request.no_max_pool),
         "no_options": bool(no_options),
-        "names": list(request.role_names) if has_names else None,
+        "names": list(request.role_names) if request.names else None,
         "device": request.device,
         "record_rollouts": str(rollouts.absolute()) if rollouts else None,
         "net_params": check_net_params(request.net_params) if request.net_params else None,
@@ -55,7 +54,7 @@ def setup_cells(
         "--optimizer-form": training.get("optimizer_form"),
         "--reward-form": training.get("reward_form"),
         "--edge-kinds": " ".join(training["edge_kinds"]),
-        "--names": training["names"] != list(DEFAULT_NAMES) and " ".join(training["names"] or ()),
+        "--names": " ".join(training["names"] or ()),
         "--net-params": training["net_params"] and json.dumps(training["net_params"]),
         "--device": training["device"] != "cpu" and training["device"],
         "--record-rollouts": rollouts and f"({len(given_rollouts(Path(rollouts))[0])} steps)",
