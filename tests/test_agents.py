@@ -117,7 +117,7 @@ def test_evaluation_gives_each_agents_scores_against_any_opponent(tug, tmp_path)
 def test_dumps_datasets_and_the_report_cover_every_agent(tug, tmp_path):
     run = shutil.copytree(tug[0].run_dir, tmp_path / "run")
     played = optionchain.record_rollouts(
-        "Paddle->Reward", run_dir=run, out=tmp_path / "played", max_steps=50
+        "Player->Reward", run_dir=run, out=tmp_path / "played", max_steps=50
     )
     dumps = optionchain.dump_focus(run_dir=run, record_rollouts=played.out)
     assert [own.steps for own in dumps.agents.values()] == [50, 40]
