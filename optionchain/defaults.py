@@ -6,8 +6,8 @@ DISCOVERY_STEPS = 100_000
 """The budget of `discover_chain`, unless `--max-steps` is given."""
 DEFAULT_NAMES = ("Paddle", "Ball", "Block")
 """The names of the objects in the first three roles, unless `--names` gives others."""
-PLAYER_NAME = "Player"
-"""In `discover_chain`, the default name of a player that bounces and pushes nothing."""
+DISCOVERY_NAMES = ("Player", *DEFAULT_NAMES[1:])
+"""The default names in `discover_chain`, unless its player bounces or pushes something."""
 ATARI_100K = (
     *("Alien", "Amidar", "Assault", "Asterix", "BankHeist", "BattleZone", "Boxing", "Breakout"),
     *("ChopperCommand", "CrazyClimber", "DemonAttack", "Freeway", "Frostbite", "Gopher", "Hero"),

@@ -12,7 +12,7 @@ from dataclasses import KW_ONLY, MISSING, dataclass, field
 from os import PathLike
 from typing import Any
 
-from optionchain.defaults import DEFAULT_NAMES, DEFAULT_STEPS, DISCOVERY_STEPS, PLAYER_NAME
+from optionchain.defaults import DEFAULT_NAMES, DEFAULT_STEPS, DISCOVERY_NAMES, DISCOVERY_STEPS
 
 Location = str | PathLike[str]
 Part = str | Callable[..., Any]
@@ -77,7 +77,7 @@ class GameFlags(Flags):
         None,
         "NAME",
         f"objects' names, by role (default: {' '.join(DEFAULT_NAMES)}; in discover_chain, a player "
-        f"that bounces and pushes nothing is {PLAYER_NAME})",
+        f"that neither bounces nor pushes anything is {DISCOVERY_NAMES[0]})",
         nargs="+",
     )
     device: str = flag(

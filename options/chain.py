@@ -93,7 +93,7 @@ class OptionChain:
     def rules(self) -> list[Rule]:
         """What the run's steps show about the game, the commonest rule first.
 
-        Training stores them if it follows scenes. Otherwise, or if the objects were edited since,
+        Training stores them if it follows scenes. If none has, or the objects were edited since,
         they are found here, which takes a look at all the run's frames.
         """
         if (saved := saved_rules(self.folder, self.objects)) and saved.is_complete:

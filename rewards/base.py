@@ -25,6 +25,8 @@ class Reward(ABC):
     """Whether the reward watches `Tracks.scenes`, and needs no positions by name."""
     sign: ClassVar[int] = 1
     """-1 if its option is to avoid the change."""
+    sentence: ClassVar[str | None] = None
+    """The rule that a kept edge with this reward states, if any, with `{head}` and `{tail}`."""
     window: int
     mode: int = 0
     """The number of the change that is rewarded."""

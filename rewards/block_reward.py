@@ -32,6 +32,7 @@ class BlockReward(GoalReward):
     """
 
     form: ClassVar[str] = "block"
+    sentence = "{head} vanishes when {tail} hits it"
     window = 10
     max_at_once = 4
     """If more blocks vanish in one step, the picture has changed and none was hit."""

@@ -33,6 +33,7 @@ class BounceReward(ChangepointReward):
     """
 
     form: ClassVar[str] = "bounce"
+    sentence = "{head} bounces off {tail}"
     window = 4 + MAX_HIDDEN
 
     def __init__(self, head: str, tail: str, contact: ContactLine, modes: Modes, mode: int) -> None:

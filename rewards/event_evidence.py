@@ -83,24 +83,26 @@ class EventFinder:
 
         The counter of lives falls well after the fatal moment, so long delays are tried.
         """
-        reward = AvoidReward(self._player, head)
-        contacts = reward.steps_in(self.events)
-        harms = {
-            "costs a life": (self._lost_lives, MAX_LIFE_DELAY),
-            "throws it back": (self._thrown_back, 1),
-        }
-        tests = {
-            change: self._test(contacts, steps, range(0, longest, 2), 2 * WINDOW).evidence
-            for change, (steps, longest) in harms.items()
-        }
-        change = max(tests, key=lambda change: (tests[change].significant, tests[change].z))
-        if tests["costs a life"].significant:  # after which the player is put back too
-            change = "costs a life"
-        return Finding(
-            best_of(tests[change], list(tests.values()), self._min_z),
-            replace(reward, change=change),
-            int(contacts.sum()),
+        fatal, thrown = (
+            self._harm(head, "costs a life", self._lost_lives, MAX_LIFE_DELAY),
+            self.throw(head),
         )
+        best = max(fatal, thrown, key=lambda one: (one.evidence.significant, one.evidence.z))
+        if fatal.evidence.significant:  # after which the player is put back too
+            best = fatal
+        modes = [fatal.evidence, thrown.evidence]
+        return best._replace(evidence=best_of(best.evidence, modes, self._min_z))
+
+    def throw(self, head: Participant) -> Finding:
+        """Test whether touching the head throws the player back."""
+        return self._harm(head, "throws it back", self._thrown_back, 1)
+
+    def _harm(self, head: Participant, change: str, harms: np.ndarray, longest: int) -> Finding:
+        """Test whether bool (N,) `harms` follow a touch of the head, at a delay below `longest`."""
+        reward = AvoidReward(self._player, head, change=change)
+        contacts = reward.steps_in(self.events)
+        found = self._test(contacts, harms, range(0, longest, 2), 2 * WINDOW)
+        return Finding(found.evidence, reward, int(contacts.sum()))
 
     def spawn(self, head: Participant) -> Finding:
         """Test whether some actions make the head appear at the player and leave it.

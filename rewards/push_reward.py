@@ -23,6 +23,7 @@ class PushReward(ChangepointReward):
     """
 
     form: ClassVar[str] = "push"
+    sentence = "{tail} pushes {head}"
 
     def __init__(self, head: str, tail: str, touch: np.ndarray, modes: Modes, mode: int) -> None:
         super().__init__(head, modes, mode)

@@ -1,6 +1,7 @@
 """Arcade, from pixels to its known graph of skills, and all that those can be used for."""
 
 import shutil
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -10,7 +11,9 @@ from gymnasium.utils.env_checker import check_env
 import optionchain
 from benchmarks.skills import ARCADE_GRAPH, arcade_graph
 from optionchain.discovery import build
+from optionchain.discovery.names import EdgeNames
 from optionchain.discovery.perception import Perception
+from optionchain.run.request import RunRequest
 from options import OptionChain, edge_kinds, generate_soft_dataset
 from options.agent.values.learner import ValueLearner
 from options.kinds import EventKind
@@ -88,6 +91,25 @@ def test_the_true_rules_are_found_with_their_rewards_and_nothing_else(arcade):
     expected = {("spawn", "Shot"): 0, ("avoid", "Hazard"): 0, ("ride", "Platform"): 0} | rewarded
     assert found == pytest.approx(expected, abs=0.1)
     assert result.rules == [vars(rule) for rule in chain.rules]
+
+
+def test_the_player_is_no_paddle_but_a_command_may_call_it_so(arcade):
+    known = EdgeNames.of(RunRequest(run_dir=arcade[0].folder.path))
+    assert (arcade[0].objects.player, known.resolve("Action->Paddle")) == (
+        "Player",
+        "Action->Player",
+    )
+
+
+@pytest.mark.slow
+def test_names_that_were_typed_outlast_an_interruption(tmp_path, monkeypatch):
+    flags = {"env": ARCADE, "run_dir": tmp_path, "max_steps": 1200}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(
+            "optionchain.discovery.finding.name_objects", Mock(side_effect=KeyboardInterrupt)
+        )
+        optionchain.discover_chain(**flags, names=["Paddle", "Ball", "Block"])
+    assert "Paddle" in optionchain.discover_chain(**flags).objects
 
 
 def option_in(env, edge):

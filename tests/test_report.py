@@ -374,7 +374,7 @@ def test_the_terminal_describes_the_first_objects_and_names_the_rest():
     objects = {f"Group{n}": "up to 4; red" for n in range(29)}
     objects = {"Paddle": "the player; green, 8x7"} | objects
     empty = {"options": {}, "races": {}, "serves": {}, "stale_edges": [], "transfer": {}}
-    empty["comparison"] = None
+    empty["comparison"] = empty["rules"] = None
     result = {"env": ENV, "env_steps": 1, "seconds": 1, "run_dir": "run", "dropped": ["Too many."]}
     shown = cli_text.train_edge(result | empty | {"descriptions": objects})
     assert "Paddle   the player; green, 8x7\n  Group0   up to 4; red" in shown

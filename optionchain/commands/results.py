@@ -73,7 +73,8 @@ class TrainingResult(ByAgent):
         objects = saved_objects(folder)
         edges = fresh_edges(folder, objects) if objects else {}
         verdicts, message = read_verdicts(folder)
-        transfer, saved = Transfer.read(folder), objects and saved_rules(folder, objects)
+        transfer = Transfer.read(folder)
+        saved = saved_rules(folder, objects) if objects else None
         return cls(
             str(folder.path),
             folder.env.env_id,

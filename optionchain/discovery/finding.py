@@ -10,7 +10,7 @@ from object_recognition.focus.trainer import FocusTrainer
 from object_recognition.objects import Objects, new_model, renamed
 from object_recognition.proposals.singles import ObjectProposal, Region
 from object_recognition.proposals.survey import Survey
-from optionchain.defaults import DEFAULT_NAMES, PLAYER_NAME
+from optionchain.defaults import DEFAULT_NAMES, DISCOVERY_NAMES
 from optionchain.discovery.perception import Perception
 from optionchain.discovery.roles import NamedProposals, name_objects
 from optionchain.discovery.sharing import shared_models
@@ -19,6 +19,7 @@ from optionchain.run.display import progress, say
 from optionchain.run.run import NotFound, Run
 from optionchain.run.saved import saved_objects
 from rollouts.errors import UsageError
+from rollouts.storage.run_folder import RunFolder
 from rollouts.storage.stages import digest
 
 
@@ -45,9 +46,8 @@ def perceive(
         )
     if not saved or lacking:
         named = _search(run, roles, hope_for_contact)
-        chooses_names = run.request.discovery and not run.request.names
-        if chooses_names and run.folder.names == DEFAULT_NAMES and not named.may_touch:
-            _rename_player(run, named)
+        if run.request.discovery and not run.request.names and run.folder.names == DISCOVERY_NAMES:
+            _name_paddle(run, named)
         return _train_focus(run, named)
     layers = [saved.models[name].net_params for name in saved.models.names if name == saved.player]
     if given and layers and layers[0] != check_net_params(given):
@@ -88,11 +88,15 @@ def _search(run: Run, roles: int, hope_for_contact: bool) -> NamedProposals:
         return best
 
 
-def _rename_player(run: Run, named: NamedProposals) -> None:
-    """Give the first role of a run with the default names the name `PLAYER_NAME`."""
-    run.folder = replace(run.folder, names=(PLAYER_NAME, *DEFAULT_NAMES[1:]))
-    run.folder.save()
-    named.singles = renamed(named.singles, {DEFAULT_NAMES[0]: PLAYER_NAME})
+def _name_paddle(run: Run, named: NamedProposals) -> None:
+    """Give the run the `DEFAULT_NAMES` if its player bounces or pushes something. In a game of
+    several agents, the first to find its objects decides for all."""
+    earlier = [other.folder.path for other in run.others if other.folder.objects.exists()]
+    is_paddle = RunFolder.open(earlier[0]).names == DEFAULT_NAMES if earlier else named.may_touch
+    if is_paddle:
+        run.folder = replace(run.folder, names=DEFAULT_NAMES)
+        run.folder.save()
+        named.singles = renamed(named.singles, {DISCOVERY_NAMES[0]: DEFAULT_NAMES[0]})
 
 
 def _train_focus(run: Run, named: NamedProposals) -> Perception:

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
+from optionchain.defaults import DEFAULT_NAMES, DISCOVERY_NAMES
 from optionchain.discovery.plan import EdgePlan, plans_for
 from optionchain.discovery.verdicts import Verdict, read_verdicts
 from optionchain.run.configuration import Configuration
+from optionchain.run.renaming import Renaming
 from optionchain.run.request import RunRequest
 from optionchain.run.saved import saved_objects
 from options import EdgeKind, OptionChain, edge_kinds
@@ -92,8 +94,11 @@ class EdgeNames:
     def resolve(self, edge: str | None) -> str:
         """The edge that `edge` means, with the tail that it acts through last.
 
-        None means the second edge, and `Tail-` the one that leaves Tail.
+        None means the second edge, and `Tail-` the one that leaves Tail. The default name of the
+        first role also stands for a player that `discover_chain` has named otherwise.
         """
+        if edge and self.names[0] == DISCOVERY_NAMES[0] and DEFAULT_NAMES[0] not in self.found:
+            edge = Renaming({DEFAULT_NAMES[0]: DISCOVERY_NAMES[0]}).words(str(edge))
         choices = self.edges + [
             e for h in (*self.heads, ACTION) if (e := edge_name(REWARD, [h])) not in self.saved
         ]

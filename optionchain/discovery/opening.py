@@ -56,6 +56,5 @@ def _store_rules(run: Run, perception: Perception) -> None:
     rules = find_rules(tracks, perception.rollouts(), objects, edges, run.configuration.settings)
     found = SavedRules(rules, is_complete=bool(tracks.scenes))
     if not found.is_complete and (earlier := saved_rules(run.folder, objects)):
-        others = [old for old in earlier.rules if old.edge not in [new.edge for new in rules]]
-        found = earlier._replace(rules=sorted(rules + others, key=lambda rule: -rule.count))
+        found = earlier.updated(rules)
     save_rules(run.folder, objects, found)

@@ -97,11 +97,11 @@ def name_objects(
     if not contacts[second].significant:
         named.lack = _no_contact(contacts[second], names[0], names[1])
         named.promising = contacts[second].z >= PROMISING_Z and not contacts[second].decided
+    named.may_touch = contacts[second].significant or named.promising
     has_few = found.labels.max() < FEW_CLASSES
     if has_few or needs_second or not named.lack:
-        named.singles[names[1]], contact = others[second], contacts[second]
-        is_open = contact.observed > 0 and not contact.decided
-        named.may_touch = contact.significant or is_open
+        named.singles[names[1]] = others[second]
+        named.may_touch |= contacts[second].observed > 0 and not contacts[second].decided
     if has_few:
         rest = [others[i] for i in common if i != second]
         named.singles |= zip(numbered_names(MAX_OTHERS, names), rest, strict=False)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from object_recognition.focus.model import check_net_params
-from optionchain.defaults import DEFAULT_NAMES
+from optionchain.defaults import DEFAULT_NAMES, DISCOVERY_NAMES
 from optionchain.flags import KindFlags, RunFlags, TensorBoardFlags, TrainingFlags, WorkerFlags
 from optionchain.run.display import say
 from options import learning_algorithms
@@ -137,7 +137,7 @@ class RunRequest(WorkerFlags, TensorBoardFlags, KindFlags, TrainingFlags, RunFla
     @property
     def role_names(self) -> tuple[str, ...]:
         """The objects' names in a new run. If only one is given, the second is numbered."""
-        names: Sequence[str] = self.names or DEFAULT_NAMES
+        names: Sequence[str] = self.names or (DISCOVERY_NAMES if self.discovery else DEFAULT_NAMES)
         check_names(names)
         return tuple(names) if len(names) > 1 else (*names, *numbered_names(1, names))
 

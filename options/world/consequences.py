@@ -22,6 +22,10 @@ MIN_COUNT = 3
 SPARED_SHARE = 1 / 3
 """A colour is an exception to a rule if its rate is clearly below this share of the highest, and
 does not prove the rule by itself."""
+PRIOR_CONTACTS = 4
+"""Contacts with no effect that are added to a colour's, so that a rare one has no high rate."""
+MIN_NAMED_SHARE = 0.1
+"""The least share of a rule's effects that a colour needs, to be named in its condition."""
 
 Pair = tuple[str, str]
 """The names of a tail and of the head that it touches."""
@@ -98,16 +102,17 @@ def _consequences(
     counts, colours, found = fit.explained(), np.array([cause.colour for cause in causes]), {}
     for pair in dict.fromkeys(cause.pair for cause in causes):
         is_own = np.array([cause.pair == pair for cause in causes])
-        if counts[is_own].sum() < MIN_COUNT - 0.5 or fit.z(is_own) < MIN_Z:
+        if round(counts[is_own].sum()) < MIN_COUNT or fit.z(is_own) < MIN_Z:
             continue
-        highest = (counts / (fit.totals + 4))[is_own].max()
-        at_most = (counts + 2 * np.sqrt(counts) + 2) / np.maximum(fit.totals, 1)
-        is_spared = is_own & (at_most < SPARED_SHARE * highest)
+        # A colour's rate is taken to be at most two standard errors and two events higher.
+        errors, totals = 2 * np.sqrt(counts) + 2, np.maximum(fit.totals, 1)
+        highest = (counts / (totals + PRIOR_CONTACTS))[is_own].max()
+        is_spared = is_own & ((counts + errors) / totals < SPARED_SHARE * highest)
         for index in np.flatnonzero(is_spared):  # a low rate may still be a real one
             is_spared[index] = fit.z(np.arange(len(causes)) == index) < MIN_Z
         holds = is_own & ~is_spared
         count, contacts = counts[holds].sum(), fit.totals[holds].sum()
-        is_common = holds & (counts >= 0.1 * count)
+        is_common = holds & (counts >= MIN_NAMED_SHARE * count)
         condition = _condition(colours[is_common].tolist(), colours[is_spared].tolist())
         events = min(count, contacts)  # one contact may be paid in several steps
         reward = float(f"{rewards[holds] @ counts[holds] / events:.3g}")

@@ -57,14 +57,14 @@ class Contacts:
         """Of two classes that touch, the one that comes from the player more often is the tail."""
         events, causes = self._finder.events, []
         members = {name: events.of_class(one.labels) for name, one in self._classes.items()}
-        shots = [name for name, share in self.shares.items() if share >= MIN_FIRED_SHARE]
+        likely = [name for name, share in self.shares.items() if share >= MIN_FIRED_SHARE]
         # A lost track that comes back in another shape has passed to another thing, such as a shot.
         unseen_before = np.roll(events.instances["unseen"], 1, axis=0)
         was_lost = np.take_along_axis(unseen_before, events.previous, axis=1) > 0
         is_itself = ~(was_lost & events.changes(Change.SHAPE))
         for head in (name for name in members if name not in self.fired):
             tails = {self._player: None} | {
-                shot: members[shot] for shot in shots if self.shares[shot] > self.shares[head]
+                shot: members[shot] for shot in likely if self.shares[shot] > self.shares[head]
             }
             for tail, instances in tails.items():
                 contacts = events.contacts(members[head], instances) & is_itself
@@ -80,7 +80,7 @@ class Contacts:
         the player or throws it back. The contacts of the `rewarded` pairs are known to pay."""
         shots = self.shots(rewarded)
         finder, tests = self._finder, []
-        of_player = [finder.touch, finder.avoid] + ([] if self._scrolls else [finder.ride])
+        of_player = [finder.touch, finder.throw] + ([] if self._scrolls else [finder.ride])
         for pair in self.pairs:
             tail, head = pair[0], self._classes[pair[1]]
             count = sum(cause.counts.sum() for cause in self.causes if cause.pair == pair)

@@ -10,14 +10,8 @@ from object_recognition.objects import Objects
 from options.edge import Edge
 from options.world.consequences import Cause
 from options.world.rules import Rule
-from rewards import BlockReward, BounceReward, PushReward
 from rollouts.tracks import Tracks, instance_names
 
-SENTENCES = {
-    BounceReward.form: "{head} bounces off {tail}",
-    PushReward.form: "{tail} pushes {head}",
-    BlockReward.form: "{head} vanishes when {tail} hits it",
-}
 MAX_LAG = 4
 """The most steps between a contact and the change that it brings."""
 
@@ -29,7 +23,7 @@ def edge_rules(
 
     A contact that brought no change counts against the rule's rate.
     """
-    by_pair = {(e.tail, e.head): e for e in reversed(edges) if e.kind.form in SENTENCES}
+    by_pair = {(e.tail, e.head): e for e in reversed(edges) if e.rewards[0].sentence}
     for edge in by_pair.values():
         heads = instance_names(edge.head, edge.num_choices) if edge.goals else [edge.head]
         if not {edge.tail, *heads} <= set(tracks.names):
@@ -40,6 +34,6 @@ def edge_rules(
         is_answered = maximum_filter1d(changes, 2 * MAX_LAG + 1)
         failures = np.count_nonzero(touches & ~np.roll(touches, 1) & ~is_answered)
         if count := int(changes.sum()):
-            sentence = SENTENCES[edge.kind.form].format(head=edge.head, tail=edge.tail)
+            sentence = str(edge.rewards[0].sentence).format(head=edge.head, tail=edge.tail)
             rule = Rule(edge.name, edge.kind.form, sentence, count, count / int(count + failures))
             yield rule, Cause((edge.tail, edge.head), "", changes)

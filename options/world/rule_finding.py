@@ -13,7 +13,7 @@ from options.world.contacts import Contacts
 from options.world.edge_rules import edge_rules
 from options.world.gauge_rules import GaugeRules
 from options.world.participants import other_classes
-from options.world.rules import Rule
+from options.world.rules import Rule, commonest_first
 from rewards.event_evidence import Finding, lost_lives
 from rewards.scale import RewardScale
 from rollouts.edges import ACTION, edge_name, get_edge
@@ -44,8 +44,7 @@ def find_rules(
         rules += _contact_rules(contacts, effects)
     if tracks.scenes:
         rules += _gauge_rules(tracks, rollouts, objects, effects)
-    rules = [replace(rule, edge=_name_among(edges, rule.edge)) for rule in rules]
-    return sorted(rules, key=lambda rule: -rule.count)
+    return commonest_first(replace(rule, edge=_name_among(edges, rule.edge)) for rule in rules)
 
 
 class _Effects:
@@ -104,8 +103,8 @@ def _pair_rules(pair: Pair, effects: _Effects, changes: dict[str, Finding]) -> I
     harms = []
     if fatal := effects.fatal.get(pair):
         harms.append(attributed("avoid", f"{cause} {effects.death}", fatal))
-    elif harm := changes.get("avoid"):
-        harms.append(counted(harm, f"{cause} {harm.reward.change}"))
+    elif thrown := changes.get("avoid"):
+        harms.append(counted(thrown, f"{cause} throws {tail} back"))
     if loss := effects.losses.get(pair):
         harms.append(
             attributed("avoid", f"{cause} is punished", loss._replace(reward=-loss.reward))

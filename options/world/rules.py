@@ -1,5 +1,6 @@
 """`Rule`: a fact about a game; and the file in which a run keeps its rules."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -31,10 +32,19 @@ class Rule:
     """The mean of the game's rewards for one such event; 0 if it brings none."""
 
 
+def commonest_first(rules: Iterable[Rule]) -> list[Rule]:
+    return sorted(rules, key=lambda rule: -rule.count)
+
+
 class SavedRules(NamedTuple):
     rules: list[Rule]
     is_complete: bool
     """False if they were found without scenes, and so are only those that the edges state."""
+
+    def updated(self, rules: list[Rule]) -> "SavedRules":
+        """These rules, with newer ones in the place of those that have the same edges."""
+        others = [old for old in self.rules if old.edge not in [new.edge for new in rules]]
+        return self._replace(rules=commonest_first(rules + others))
 
 
 def save_rules(folder: RunFolder, objects: Objects, saved: SavedRules) -> None:
