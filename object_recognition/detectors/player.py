@@ -30,7 +30,7 @@ SURE = 0.9
 MIN_TWIN = 3.0
 """The log-odds, by the model and by appearance, from which a candidate is just like the player."""
 MIN_LEAPER = -NEAR
-"""The same log-odds, above which a candidate may be the player where its action would take it."""
+"""The log-odds, by the model and by appearance, that a candidate needs at the end of a leap."""
 MAX_GROWTH = 1.25
 """A blob that is so many times as high or as wide as the player does not tell its centre."""
 BORDER = 0.15

@@ -54,7 +54,7 @@ class Contacts:
         return int(found.reward.steps_in(self._finder.events).sum())
 
     def _causes(self) -> list[Cause]:
-        """Of two classes that touch, the one that comes from the player more often is the tail."""
+        """All contacts. The tail of two classes is the one that leaves the player more often."""
         events, causes = self._finder.events, []
         members = {name: events.of_class(one.labels) for name, one in self._classes.items()}
         likely = [name for name, share in self.shares.items() if share >= MIN_FIRED_SHARE]

@@ -39,10 +39,10 @@ def commonest_first(rules: Iterable[Rule]) -> list[Rule]:
 class SavedRules(NamedTuple):
     rules: list[Rule]
     is_complete: bool
-    """False if they were found without scenes, and so are only those that the edges state."""
+    """False if the rules were found without scenes, and so are only those that the edges state."""
 
     def updated(self, rules: list[Rule]) -> "SavedRules":
-        """These rules, with newer ones in the place of those that have the same edges."""
+        """A copy, in which newer `rules` take the place of those that have the same edges."""
         others = [old for old in self.rules if old.edge not in [new.edge for new in rules]]
         return self._replace(rules=commonest_first(rules + others))
 
