@@ -7,6 +7,7 @@ Other effects are background. Expectation-maximisation fits the rates.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class Attribution:
         totals, background = causes.sum(axis=0, dtype=float), _background(causes, effects, width)
         tables = zip(delays, _preceding(causes, effects, delays, width), strict=True)
         fits = (cls(np.full(len(totals), at), table, totals, background) for at, table in tables)
-        return max(fits, key=lambda one: one._fit()[1])
+        return max(fits, key=lambda one: one._full_fit[1])
 
     @classmethod
     def with_own_delays(
@@ -64,7 +65,7 @@ class Attribution:
 
     def explained(self) -> np.ndarray:
         """(C,): the expected number of the effects that are each cause's work."""
-        return self._fit()[0]
+        return self._full_fit[0]
 
     def mean_sizes(self, sizes: np.ndarray) -> np.ndarray:
         """(C,): the mean of the (E,) `sizes`, which are above 0, over each cause's effects.
@@ -82,9 +83,13 @@ class Attribution:
     def z(self, chosen: np.ndarray) -> float:
         """How clearly the bool (C,) `chosen` causes are needed beside the rest, in standard
         deviations: the root of twice the log of the likelihood ratio."""
-        return float(np.sqrt(2 * max(self._fit()[1] - self._fit(~chosen)[1], 0)))
+        return float(np.sqrt(2 * max(self._full_fit[1] - self._fit(~chosen)[1], 0)))
 
-    def _fit(self, allowed: np.ndarray | bool = True) -> tuple[np.ndarray, float]:
+    @cached_property
+    def _full_fit(self) -> tuple[np.ndarray, float]:
+        return self._fit(np.ones(len(self.totals), bool))
+
+    def _fit(self, allowed: np.ndarray) -> tuple[np.ndarray, float]:
         """What is `explained`, and the log-likelihood, by the bool (C,) `allowed` causes alone."""
         table = np.hstack([self.preceding * allowed, self.background])
         totals = np.append(self.totals + PRIOR_MISSES, np.ones(self.background.shape[1]))

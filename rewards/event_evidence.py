@@ -83,10 +83,8 @@ class EventFinder:
 
         The counter of lives falls well after the fatal moment, so long delays are tried.
         """
-        fatal, thrown = (
-            self._harm(head, "costs a life", self._lost_lives, MAX_LIFE_DELAY),
-            self.throw(head),
-        )
+        fatal = self._harm(head, "costs a life", self._lost_lives, MAX_LIFE_DELAY)
+        thrown = self.throw(head)
         best = max(fatal, thrown, key=lambda one: (one.evidence.significant, one.evidence.z))
         if fatal.evidence.significant:  # after which the player is put back too
             best = fatal

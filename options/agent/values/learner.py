@@ -15,6 +15,7 @@ from options.play.monitor import Command
 from options.state import BATCH
 from options.training.shared import SharedEdge
 from options.training.task import EdgeTask
+from rewards.event_evidence import lost_lives
 from rollouts.envs.collector import collect
 from rollouts.scenes import Scenes
 
@@ -233,7 +234,7 @@ class ValueLearner:
         steps["follows"] = ~rollouts.starts
         steps["ends"] = steps["ends_game"] = rollouts.terminated
         steps["ends"][:-1] |= self._task.edge.losses(tracks)[1:]
-        steps["loses_life"][1:] = (np.diff(rollouts.lives) < 0) & steps["follows"][1:]
+        steps["loses_life"] = lost_lives(rollouts.lives, rollouts.starts)
         self._locate(tracks.scenes, steps)
         return steps
 

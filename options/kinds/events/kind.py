@@ -111,10 +111,8 @@ class EventKind(EdgeKind):
             participant(objects, e.head) for e in hypothesis.uses if e.kind.form in self.stands_on
         )
         labels = {*tail.labels, *(label for shot in shots for label in shot.labels)}
-        head, tail = (
-            participant(objects, hypothesis.head),
-            replace(tail, labels=tuple(sorted(labels))),
-        )
+        head = participant(objects, hypothesis.head)
+        tail = replace(tail, labels=tuple(sorted(labels)))
         return self.find(self._finder(tracks, objects), head, tail)
 
     def _finder(self, tracks: Tracks, objects: Objects) -> EventFinder:
