@@ -60,9 +60,9 @@ def _usual_attributes(objects: Objects, classes: list[str]) -> np.ndarray:
     for row, name in zip(usual, classes, strict=True):
         row[_SIZE : _SIZE + 2] = sizes[name]
         row[_COLOUR : _COLOUR + 3] = colours.get(name, np.nan)
-    for name, grid in objects.grids.items():
-        if grid.templates.size:
-            usual[np.equal(classes, name), _COLOUR : _COLOUR + 3] = grid.templates.mean(1).round()
+    for name, tiles in objects.grids.items():
+        if tiles.templates.size:
+            usual[np.equal(classes, name), _COLOUR : _COLOUR + 3] = tiles.colours
     return usual
 
 

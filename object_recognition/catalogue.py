@@ -22,9 +22,11 @@ from object_recognition.proposals.successors import predecessors
 from object_recognition.proposals.survey import Survey
 from object_recognition.settings import ClassSettings
 from object_recognition.sprites.segmentation import Segmenter
+from object_recognition.sprites.tiles import Tiles
 from rollouts.edges import group_name, numbered_names
 from rollouts.settings import Settings
 from rollouts.storage.keys import key, restored, stored
+from rollouts.storage.stages import nest, unnest
 
 _HUES = {15: "red", 42: "orange", 70: "yellow", 165: "green", 195: "cyan", 255: "blue"}
 _HUES |= {300: "purple", 345: "pink", 361: "red"}
@@ -137,11 +139,15 @@ class Catalogue:
         found: Survey,
         taken: Sequence[str],
         fixed: Collection[str],
-        has_grid: bool = False,
         is_edited: bool = False,
+        in_states: Collection[str] | None = None,
     ) -> list[str]:
-        """Adopt a survey's classes, and return the new names. The `fixed` names stay as they
-        are. Once the user has edited the classes, none that has a name is joined or split."""
+        """Adopt a survey's classes, and return the new names.
+
+        The `fixed` names keep their classes. Such a group may still get more numbers, unless it is
+        `in_states`, as by default all are. Once the user has edited the classes, none that has a
+        name is joined or split.
+        """
         if not self.is_closed:
             found = self._regrouped(found, fixed, is_edited)
         self.classifier = found.classifier
@@ -163,9 +169,8 @@ class Catalogue:
             if label in self.ignored:
                 continue
             name, now = owners.get(label), ObjectClass.of(found, [label])
-            if not name and not any(now.motion) and has_grid:  # most likely a part of the grid
-                continue
-            if name in fixed:
+            may_grow = in_states is not None and name not in in_states
+            if name in fixed and not (may_grow and self.classes[str(name)].count > 1):
                 continue
             if name or len(self.classes) < max_classes:
                 new += self._enter(self.classes, name, now, taken)
@@ -243,23 +248,21 @@ class Catalogue:
         apart = {*singles, *self.ignored, *found.classifier.origins[:, -1].tolist()}
         return found.relabelled(predecessors(found.seen, found.labels, kept, apart))
 
-    def yield_to_grid(self, name: str, size: tuple[int, int], kept: Collection[str]) -> None:
-        """Merge the classes that are pieces of a grid into one, under the grid's name.
-
-        Such a class never travels, and is as high or as wide as a cell. The `kept` classes stay.
-        """
-        alike = {
-            other: known
-            for other, known in self.classes.items()
-            if (other == name or other not in kept)
-            and not any(known.motion)
-            and np.abs(np.subtract(known.size, size)).min() <= 1
-        }
-        for other in alike:
-            del self.classes[other]
-        if alike:
-            labels = tuple(label for known in alike.values() for label in known.labels)
-            self.classes[name] = replace(next(iter(alike.values())), labels=labels)
+    def set_tiles(self, name: str, tiles: Tiles) -> None:
+        """Cut the map into these tiles, in place of any others. They are the class of that name,
+        which is made if it is new."""
+        if tiles.templates.size:  # Supplied objects have their class already.
+            label = self.classes[name].labels[0] if name in self.classes else None
+            height, width = tiles.size.tolist()
+            red, green, blue = np.median(tiles.colours, axis=0).astype(int).tolist()
+            self.classes[name] = ObjectClass(
+                (self.classifier.unused_label if label is None else label,),
+                *(len(tiles.places), (height, width), (red, green, blue), (False, False)),
+            )
+            if label is None:
+                self.classifier = self.classifier.with_appearance(self.classes[name].appearance)
+        tiles = replace(tiles, label=self.classes[name].labels[0])
+        self.segmenter = replace(self.segmenter, tiles=tiles)
 
     def dropped(self) -> list[str]:
         """Sentences that say what vision had to leave out."""
@@ -283,7 +286,10 @@ class Catalogue:
         arrays["palette"] = self.palette
         for name, counts in zip(Tally._fields, arrays.pop("tallies").T, strict=True):
             arrays[f"tally_{name}"] = counts
-        content = {"tolerance": self.segmenter.tolerance, "classes": self.classes}
+        content = {"tolerance": self.segmenter.tolerance, "classes": self.classes, "tiles": None}
+        if tiles := self.segmenter.tiles:
+            content["tiles"] = {"label": tiles.label}
+            arrays |= nest({"tiles": stored(tiles)})
         return content | {
             "unnamed": self.unnamed,
             "overflow": self.overflow,
@@ -313,8 +319,11 @@ class Catalogue:
             np.column_stack([arrays.get(f"tally_{name}", uncounted) for name in Tally._fields]),
             np.reshape(arrays.get("origins", ()), (-1, 3)).astype(int),
         )
+        tiles = None
+        if content.get("tiles"):
+            tiles = Tiles.load("tiles", unnest(arrays, "tiles"), int(content["tiles"]["label"]))
         return cls(
-            segmenter(settings, int(content["tolerance"]), background, shows_vanishing),
+            segmenter(settings, int(content["tolerance"]), background, shows_vanishing, tiles),
             classifier,
             {name: restored(ObjectClass, each) for name, each in content["classes"].items()},
             content["unnamed"],

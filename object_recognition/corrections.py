@@ -57,7 +57,6 @@ class Corrections:
         """Take an object's name away. Scenes still show the object, as they show scenery."""
         self._check_known(name)
         objects = self.objects
-        objects.seeks_grid &= name not in objects.grids
         if objects.catalogue:
             objects.catalogue.ignored += tuple(objects.labels(name))
         objects.forget(name)
@@ -148,7 +147,6 @@ class Corrections:
         objects.forget_lone_look_alikes()
         if catalogue := objects.catalogue:
             catalogue.ignored = tuple(sorted(set(catalogue.ignored) - then.labels(name)))
-        objects.seeks_grid |= name in then.grids
 
     def set_player(self, name: str) -> None:
         self._check_known(name)

@@ -11,23 +11,22 @@ import torch
 
 from object_recognition.catalogue import Catalogue, ObjectClass, colour_name
 from object_recognition.detectors.gauge import Gauge
-from object_recognition.detectors.grid import Grid
 from object_recognition.focus.appearances import KnownAppearances
 from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.focus.model import ModelFocusCNN
 from object_recognition.proposals.singles import ObjectProposal, Region
 from object_recognition.proposals.survey import survey
 from object_recognition.settings import SECTIONS
+from object_recognition.sprites.tiles import Tiles
 from object_recognition.supplied.supply import Supply
 from object_recognition.supplied.tracker import SuppliedTracker
 from object_recognition.tracker import Tracker
 from rollouts.envs.environments import Spaces
-from rollouts.errors import UsageError
 from rollouts.scenes import INSTANCE, SETTLED, make_instances
 from rollouts.sets import scenes_of_positions
 from rollouts.settings import DEFAULTS, Settings
-from rollouts.storage.keys import restored, stored
-from rollouts.storage.stages import loading_stage, nest, save_stage, unnest
+from rollouts.storage.keys import restored
+from rollouts.storage.stages import check_shapes, loading_stage, nest, save_stage, unnest
 from rollouts.storage.steps import Rollouts
 from rollouts.supplied import PIXELS, Units
 from rollouts.tracks import Tracks, instance_names
@@ -37,7 +36,8 @@ VERSION = 5
 """The version of `objects.json`. Version 1 has no catalogue and no settings: see `legacy/`. Objects
 before version 3 are never supplied, edited or transferred. Objects before version 4 lack the
 catalogue's `shows_vanishing` and `resets_numbers`, and renumber no supplied group. Objects before
-version 5 have blobs in place of sprites, and no map and no gauges."""
+version 5 have blobs in place of sprites, no map and no gauges, and a grid in place of
+tiles."""
 _CATALOGUE = "_catalogue"
 """The name of the catalogue's arrays in the weights file. No object can have this name."""
 
@@ -48,11 +48,9 @@ class Objects:
 
     models: ModelCollectionDAG
     measured_sizes: dict[str, tuple[int, int]]
-    """The usual height and width, in pixels, of each of the `singles`, and of a cell of each
-    grid."""
+    """The usual height and width, in pixels, of each of the `singles`."""
     identity: str
     """Set when the objects are found, and kept through refits and additions: edges stay fresh."""
-    grids: dict[str, Grid] = field(default_factory=dict)
     levels: dict[str, int] = field(default_factory=dict)
     """The grey level of each single object that is a plain box of one grey."""
     settings: Settings = DEFAULTS
@@ -64,13 +62,28 @@ class Objects:
     """What is known of objects that the user supplies, which have no focus models; else None."""
     is_edited: bool = False
     """Whether the user has corrected the objects. If so, they are never searched for afresh."""
-    seeks_grid: bool = True
-    """Whether new play is searched for a grid. False once the user has dropped one."""
 
     @property
     def singles(self) -> list[str]:
         """The names of the single objects that have focus models, or are supplied."""
-        return [n for n in self.measured_sizes if n not in self.grids]
+        return list(self.measured_sizes)
+
+    @property
+    def grids(self) -> dict[str, Tiles]:
+        """The map's tiles, by the name of their class. Each tile has the number of its place."""
+        if not (self.catalogue and (tiles := self.catalogue.segmenter.tiles)):
+            return {}
+        return {name: tiles for name in self.catalogue.classes if tiles.label in self.labels(name)}
+
+    @property
+    def has_dropped_tiles(self) -> bool:
+        """Whether the user has dropped the class of the tiles. None are then searched for."""
+        return bool(self.catalogue and self.catalogue.segmenter.tiles and not self.grids)
+
+    def set_tiles(self, name: str, tiles: Tiles) -> None:
+        """Give the map these tiles, in place of any others, as the instances of that name."""
+        assert self.catalogue
+        self.catalogue.set_tiles(name, tiles)
 
     @property
     def units(self) -> Units:
@@ -106,8 +119,10 @@ class Objects:
 
     @property
     def classes(self) -> dict[str, ObjectClass]:
-        """The named classes that have no focus model. One that shows singly has no numbers."""
-        return {n: each for n, each in self.all_classes.items() if n not in self.measured_sizes}
+        """The named classes of sprites that have no focus model. One that shows singly has no
+        numbers."""
+        others = {*self.measured_sizes, *self.grids}
+        return {name: known for name, known in self.all_classes.items() if name not in others}
 
     @property
     def all_classes(self) -> dict[str, ObjectClass]:
@@ -143,7 +158,8 @@ class Objects:
         """The height and width, in pixels, of each single object and of one instance of each
         group."""
         others: dict[str, Gauge | ObjectClass] = {**self.gauges, **self.classes}
-        return self.measured_sizes | {name: known.size for name, known in others.items()}
+        sizes = self.measured_sizes | {name: known.size for name, known in others.items()}
+        return sizes | {name: tuple(tiles.size.tolist()) for name, tiles in self.grids.items()}
 
     def labels(self, name: str) -> set[int]:
         """The labels that the classifier gives an object's instances; none if it has no class."""
@@ -214,14 +230,13 @@ class Objects:
     def counts(self) -> dict[str, int]:
         """How many instances each group has."""
         classes = {name: known.count for name, known in self.classes.items() if known.count > 1}
-        return classes | {name: len(grid.places) for name, grid in self.grids.items()}
+        return classes | {name: len(tiles.places) for name, tiles in self.grids.items()}
 
     def rename(self, names: Mapping[str, str]) -> None:
         """Replace old names by new ones, all at once, so that two objects may swap theirs."""
         self.models = ModelCollectionDAG(renamed(self.models, names))
         self.measured_sizes = renamed(self.measured_sizes, names)
         self.levels = renamed(self.levels, names)
-        self.grids = renamed(self.grids, names)
         self.player = self.player and names.get(self.player, self.player)
         if self.catalogue:
             self.catalogue.classes = renamed(self.catalogue.classes, names)
@@ -235,7 +250,6 @@ class Objects:
             self.models,
             self.measured_sizes,
             self.levels,
-            self.grids,
             self.gauges,
             self._look_alikes,
             classes,
@@ -255,7 +269,6 @@ class Objects:
             self.models.add_model(name, earlier.models[name])
         self.measured_sizes |= only(earlier.measured_sizes, name)
         self.levels |= only(earlier.levels, name)
-        self.grids |= only(earlier.grids, name)
         if self.catalogue and earlier.catalogue:
             self.catalogue.classes |= only(earlier.catalogue.classes, name)
             self.catalogue.gauges |= only(earlier.gauges, name)
@@ -267,7 +280,6 @@ class Objects:
         """Put the objects in an earlier copy's order, before any that the copy lacks."""
         self.models = ModelCollectionDAG(ordered(self.models, earlier.models))
         self.measured_sizes = ordered(self.measured_sizes, earlier.measured_sizes)
-        self.grids = ordered(self.grids, earlier.grids)
         if self.catalogue and earlier.catalogue:
             self.catalogue.classes = ordered(self.catalogue.classes, earlier.catalogue.classes)
             self.catalogue.gauges = ordered(self.gauges, earlier.gauges)
@@ -295,21 +307,19 @@ class Objects:
             "player": self.player,
             "catalogue": catalogue,
             "objects": [self._entry(name, self.models.get(name)) for name in self.singles],
-            "crowds": [],
-            "grids": [{"name": name, "size": self.sizes[name]} for name in self.grids],
             "levels": self.levels,
             "supply": self.supply,
             "edited": self.is_edited,
-            "seeks_grid": self.seeks_grid,
             "settings": self.settings.in_full(SECTIONS).with_constants(),
         }
         arrays = {name: _arrays_of(model) for name, model in self.models.items()}
-        arrays |= {name: stored(grid) for name, grid in self.grids.items()}
         return content, arrays | {_CATALOGUE: tables}
 
     @staticmethod
     def load(path: Path) -> "Objects":
-        from object_recognition.legacy.objects import Format1Objects  # a subclass of this class
+        # Both are subclasses of this class.
+        from object_recognition.legacy.grids import GridObjects
+        from object_recognition.legacy.objects import Format1Objects
 
         with loading_stage(path, version=VERSION) as (content, arrays):
             supply = restored(Supply, content["supply"]) if content.get("supply") else None
@@ -317,25 +327,24 @@ class Objects:
             models = ModelCollectionDAG(
                 {e["name"]: load_model(e, unnest(arrays, e["name"])) for e in focused}
             )
-            grids = content.get("grids", [])
             settings = Settings(content.get("settings")).in_full(SECTIONS)
             objects = Objects(
                 models,
-                {e["name"]: tuple(e["size"]) for e in (*content["objects"], *grids)},
+                {e["name"]: tuple(e["size"]) for e in content["objects"]},
                 content["identity"],
-                grids={e["name"]: _load_grid(e, unnest(arrays, e["name"])) for e in grids},
                 levels=content.get("levels", {}),
                 settings=settings,
                 player=content["player"] if "player" in content else models.names[0],
                 supply=supply,
                 is_edited=content.get("edited", False),
-                seeks_grid=content.get("seeks_grid", True),
             )
             if content.get("catalogue"):
                 tables = unnest(arrays, _CATALOGUE)
                 objects.catalogue = Catalogue.load(content["catalogue"], tables, settings)
             if not objects.catalogue or objects.catalogue.is_closed:  # found in format 1
-                return Format1Objects.of(objects, content.get("crowds", []), arrays)
+                return Format1Objects.of(objects, content, arrays)
+            if "grids" in content:  # found before version 5
+                return GridObjects.of(objects, content, arrays)
             return objects
 
     def _entry(self, name: str, model: ModelFocusCNN | None) -> dict[str, Any]:
@@ -390,24 +399,6 @@ def ordered(table: Mapping[str, T], first: Iterable[str]) -> dict[str, T]:
 def only(table: Mapping[str, T], name: str) -> dict[str, T]:
     """A table's entry for one name, if it has any."""
     return {key: value for key, value in table.items() if key == name}
-
-
-def _load_grid(entry: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Grid:
-    count = len(arrays["places"])
-    templates = (count, int(arrays["size"].prod()), len(arrays["ground"]))
-    check_shapes(entry["name"], arrays, {"places": (count, 2), "size": (2,), "looks": templates})
-    return restored(Grid, arrays)
-
-
-def check_shapes(
-    name: str, arrays: Mapping[str, np.ndarray], shapes: Mapping[str, tuple[int, ...]]
-) -> None:
-    for key, shape in shapes.items():
-        if arrays[key].shape != shape:
-            raise UsageError(
-                f"The weights do not fit: {name}.{key} has the shape {arrays[key].shape}, "
-                f"not {shape}."
-            )
 
 
 def touching_distance(a: tuple[int, int], b: tuple[int, int]) -> np.ndarray:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from object_recognition.sprites.cuts import differences, is_same
 from object_recognition.sprites.tracker import SETTLING
 from rollouts.formats.table import Whereabouts
 from rollouts.maps import MapView
@@ -20,8 +21,6 @@ from rollouts.util.compiled import compiled, plain
 
 MAX_CHANGE = 0.04
 """The greatest share of the playfield in which two views of one room differ."""
-COLOUR_SLACK = 24
-"""Grey levels within which two colours are the same."""
 STEADY_STEPS = SETTLING + 2
 """A view is steady if it is like the one so many steps before. The map settles within that time."""
 MAX_WAIT = 60
@@ -208,36 +207,6 @@ def _overlap(size: tuple[int, ...], rows: int, cols: int) -> tuple[slice, slice]
     )
 
 
-def differences(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """bool (H, W): where two uint8 (H, W, 3) pictures differ other than by a change of palette.
-
-    So a flash, or a new level's colours, make no difference.
-    """
-    return np.asarray(_is_unusual(a, b) | _is_unusual(b, a))
-
-
-@compiled
-def _is_unusual(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """bool (H, W): where `b` has neither the colour of `a`, nor its own usual colour under that."""
-    height, width = a.shape[:2]
-    shades = np.empty((height, width), np.intp)  # the colours of `a`, with 16 levels a channel
-    usual, votes = np.zeros((1, 16**3, 3), np.uint8), np.zeros((1, 16**3), np.int32)
-    for row in range(height):
-        for col in range(width):
-            shade = (a[row, col, 0] // 16 * 16 + a[row, col, 1] // 16) * 16 + a[row, col, 2] // 16
-            shades[row, col] = shade
-            if not votes[0, shade]:
-                for channel in range(3):
-                    usual[0, shade, channel] = b[row, col, channel]
-            votes[0, shade] += 1 if _is_same(usual, 0, shade, b, row, col) else -1
-    is_unusual = np.zeros((height, width), np.bool_)
-    for row in range(height):
-        for col in range(width):
-            if not _is_same(a, row, col, b, row, col):
-                is_unusual[row, col] = not _is_same(usual, 0, shades[row, col], b, row, col)
-    return is_unusual
-
-
 @compiled
 def _vote(
     picture: np.ndarray, votes: np.ndarray, view: np.ndarray, top: int, left: int, weight: int
@@ -252,13 +221,4 @@ def _vote(
             if not votes[r, c]:
                 for channel in range(3):
                     picture[r, c, channel] = view[row, col, channel]
-            votes[r, c] += weight if _is_same(picture, r, c, view, row, col) else -weight
-
-
-@compiled
-def _is_same(a: np.ndarray, a_row: int, a_col: int, b: np.ndarray, b_row: int, b_col: int) -> bool:
-    """Whether a pixel of one uint8 (H, W, 3) picture has the colour of a pixel of another."""
-    red = abs(np.intp(a[a_row, a_col, 0]) - np.intp(b[b_row, b_col, 0]))
-    green = abs(np.intp(a[a_row, a_col, 1]) - np.intp(b[b_row, b_col, 1]))
-    blue = abs(np.intp(a[a_row, a_col, 2]) - np.intp(b[b_row, b_col, 2]))
-    return bool(max(red, green, blue) <= COLOUR_SLACK)
+            votes[r, c] += weight if is_same(picture, r, c, view, row, col) else -weight

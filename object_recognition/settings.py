@@ -52,13 +52,13 @@ class FocusSettings(Section):
 
 @dataclass(frozen=True)
 class GridSettings(Section):
-    """Grids: alike objects that stand still until they vanish, such as bricks."""
+    """Tiles: the pieces of the map that vanish one by one, such as bricks."""
 
     section = "grid"
 
-    min_instances: int = count(6, "Fewest alike objects that must be seen to vanish in a grid.")
+    min_instances: int = count(6, "Fewest alike pieces of the map that must be seen to vanish.")
     min_presence: float = share(
-        0.75, "A grid's cell is present if this share of its pixels differs from the background."
+        0.75, "A tile stands if this share of its pixels differs from the ground."
     )
 
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from object_recognition.detectors.grid import Grid
 from object_recognition.detectors.instance_log import InstanceLog
 from object_recognition.detectors.numbering import Numbering
 from object_recognition.detectors.player import PlayerFilter
 from object_recognition.detectors.scene import SceneDetector
 from object_recognition.detectors.single import SingleDetector
+from object_recognition.sprites.tiles import Tiles
 from rollouts.scenes import INSTANCE, KEPT, Scenes
 from rollouts.storage.steps import Rollouts
 from rollouts.supplied import Supplied
@@ -36,8 +36,8 @@ class Tracker:
     """Follows the `wanted` objects and groups, by default all, with the objects' stored settings.
 
     `names` lists the single objects that have focus models, the gauges, and then the instances of
-    the classes and of the grids. With `scenes`, each frame also gives a `scene`, which with `maps`
-    holds its view of the map.
+    the classes, with the tiles last. With `scenes`, each frame also gives a `scene`, which
+    with `maps` holds its view of the map.
     """
 
     def __init__(
@@ -61,7 +61,7 @@ class Tracker:
         boxes = {n: (*objects.sizes[n], level) for n, level in objects.levels.items()}
         self.singles = SingleDetector(objects.models, focused, boxes, self._filters(focused))
         self._gauges = [gauge for name, gauge in objects.gauges.items() if name in followed]
-        self._grids: list[Grid] = []
+        self._tiles: list[Tiles] = []
         self._instances: SceneDetector | None = None
         self._numbering: Numbering | None = None
         self.scene: Scenes | None = None
@@ -79,9 +79,9 @@ class Tracker:
         return {player: PlayerFilter(model, objects.catalogue, objects.sizes[player])}
 
     def _add_detectors(self, followed: Collection[str]) -> None:
-        """Set up what finds the grids and the classes among those names, and the scenes."""
+        """Set up what finds the tiles and the classes among those names, and the scenes."""
         objects = self.objects
-        self._grids = [grid for name, grid in objects.grids.items() if name in followed]
+        self._tiles = [tiles for name, tiles in objects.grids.items() if name in followed]
         classes = {name: known for name, known in objects.classes.items() if name in followed}
         if objects.catalogue and (classes or self._with_scenes):
             self._instances = SceneDetector(objects.catalogue)
@@ -151,10 +151,9 @@ class Tracker:
                 found.append(self._numbering(instances, found[0]))
             if self._with_scenes:
                 self._make_scene(found[0])
-        for grid in self._grids:
-            found.append(
-                np.where(grid.standing(frame, self.objects.settings)[:, None], grid.places, np.nan)
-            )
+        for tiles in self._tiles:
+            standing = tiles.standing(frame, self.objects.settings)
+            found.append(np.where(standing[:, None], tiles.places, np.nan))
         return np.concatenate(found)
 
     def _make_scene(self, positions: np.ndarray) -> None:
@@ -208,7 +207,7 @@ class Tracker:
                         self._reset_numbers()
                     numbered.append(self._numbering(instances, singles[step]))
         if numbered:
-            stop = len(self.names) - sum(len(grid.places) for grid in self._grids)
+            stop = len(self.names) - sum(len(tiles.places) for tiles in self._tiles)
             tracks = _with_sightings(
                 tracks, range(stop - len(numbered[0]), stop), np.array(numbered)
             )
@@ -223,8 +222,8 @@ class Tracker:
         positions = self.see(frame, supplied, action)
         confidences = (~np.isnan(positions[:, 0])).astype(float)
         confidences[: len(self.focused)] = self.singles.confidences
-        of_grids = [value for grid in self._grids for value in grid.confidences(frame)]
-        confidences[len(confidences) - len(of_grids) :] = of_grids
+        of_tiles = [value for tiles in self._tiles for value in tiles.confidences(frame)]
+        confidences[len(confidences) - len(of_tiles) :] = of_tiles
         return positions, confidences
 
     def supplied_in(self, rollouts: Rollouts, first: int) -> Iterator[Supplied | None]:

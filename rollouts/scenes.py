@@ -47,6 +47,8 @@ INSTANCE = np.dtype(
         ("touches", np.bool_),
         # How many more of its latest sightings looked like its class than like another.
         ("votes", np.int8),
+        # Whether it is a tile of the map, such as a brick, whose place tells its class.
+        ("is_tile", np.bool_),
     ],
     align=True,
 )

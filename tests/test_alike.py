@@ -7,10 +7,11 @@ import pytest
 from test_object_recognition import GREEN, RED, SHAPE, film, propose
 
 from object_recognition import ModelCollectionDAG
-from object_recognition.detectors.grid import Grid
+from object_recognition.catalogue import Catalogue
 from object_recognition.legacy.crowd import Crowd, DataAssociation
 from object_recognition.objects import Objects
-from object_recognition.proposals.grids import _lines, find_grid
+from object_recognition.proposals.tiles import _lines, find_tiles
+from object_recognition.sprites.tiles import Tiles
 from rollouts import UsageError
 from rollouts.settings import DEFAULTS, Settings
 
@@ -42,14 +43,14 @@ def test_a_wall_is_split_into_bricks_even_where_none_has_vanished(tmp_path, gap,
     rng = np.random.default_rng(0)
     rollouts = film(tmp_path, 180, draw, noisy)
     path = np.array([[ball(t)] for t in range(180)]) + 0.5
-    grid = find_grid(rollouts, path, np.array([(2, 2)]))
+    grid = find_tiles(rollouts, path, np.array([(2, 2)]))
     np.testing.assert_allclose(
         grid.places, [(b[0] + (b[2] - 1) / 2, b[1] + (b[3] - 1) / 2) for b in bricks]
     )
     for t, frame in enumerate(rollouts.frames()):
         assert set(np.flatnonzero(~grid.standing(frame, DEFAULTS))) == set(order[: (t + 10) // 20])
-    assert find_grid(rollouts, path * 0 + 45, np.array([(2, 2)])) is None  # nothing came near
-    assert not find_grid(
+    assert find_tiles(rollouts, path * 0 + 45, np.array([(2, 2)])) is None  # nothing came near
+    assert not find_tiles(
         rollouts, path, np.array([(2, 2)]), Settings({"grid": {"min_instances": 9}})
     )
 
@@ -65,7 +66,7 @@ def test_a_thing_that_passes_over_a_stripe_makes_no_grid_of_it(tmp_path):
 
     rollouts = film(tmp_path, 640, draw)
     companion = np.add([[sweeping(t)] for t in range(640)], (8.0, 2.5))
-    assert find_grid(rollouts, companion, np.array([(4, 8)])) is None
+    assert find_tiles(rollouts, companion, np.array([(4, 8)])) is None
 
 
 def test_things_that_appear_make_no_grid_of_the_background(tmp_path):
@@ -74,7 +75,15 @@ def test_things_that_appear_make_no_grid_of_the_background(tmp_path):
 
     rollouts = film(tmp_path, 170, draw)
     below_the_next = np.array([[(13.5, 9.5 + 6 * max((t - 10) // 20, 0))] for t in range(170)])
-    assert find_grid(rollouts, below_the_next, np.array([(4, 4)])) is None
+    assert find_tiles(rollouts, below_the_next, np.array([(4, 4)])) is None
+
+
+def test_things_that_change_their_colour_are_no_tiles(tmp_path):
+    def draw(t):
+        return [(8, 8 + 6 * cube, 4, 5, RED if cube < t // 20 else GREEN) for cube in range(8)]
+
+    hopper = np.array([[(12.5, 10 + 6 * max((t - 10) // 20, 0))] for t in range(170)])
+    assert find_tiles(film(tmp_path, 170, draw), hopper, np.array([(2, 2)])) is None
 
 
 def test_one_of_many_scattered_things_is_not_cut_into_a_grid(tmp_path):
@@ -86,7 +95,7 @@ def test_one_of_many_scattered_things_is_not_cut_into_a_grid(tmp_path):
         return [*((*dot, 2, 4, GREEN) for dot in dots), *bites]
 
     eater = np.add([[dots[max((t - 10) // 20, 0)]] for t in range(170)], (-2.5, 0))
-    assert find_grid(film(tmp_path, 170, draw), eater, np.array([(4, 4)])) is None
+    assert find_tiles(film(tmp_path, 170, draw), eater, np.array([(4, 4)])) is None
 
 
 def test_a_wall_that_is_soon_built_again_is_a_grid(tmp_path):
@@ -97,11 +106,11 @@ def test_a_wall_that_is_soon_built_again_is_a_grid(tmp_path):
         return [(8, 8 + 6 * brick, 4, 5, GREEN) for brick in range(8) if brick != hit]
 
     ball = np.array([[(12.5, 10 + 6 * (t // 40))] for t in range(320)])
-    assert len(find_grid(film(tmp_path, 320, draw), ball, np.array([(2, 2)])).places) == 8
+    assert len(find_tiles(film(tmp_path, 320, draw), ball, np.array([(2, 2)])).places) == 8
 
 
 def test_a_setting_of_play_is_saved_with_the_objects(tmp_path):
-    grid = Grid(np.array([(0.5, 1.5)]), np.array([2, 4]), np.full((1, 8, 3), 200.0), np.zeros(3))
+    grid = Tiles(np.array([(0.5, 1.5)]), np.array([2, 4]), np.full((1, 8, 3), 200.0), np.zeros(3))
     half_gone, path = np.zeros(SHAPE, np.uint8), tmp_path / "objects.json"
     half_gone[:2, :2] = 200
 
@@ -109,7 +118,9 @@ def test_a_setting_of_play_is_saved_with_the_objects(tmp_path):
         return not np.isnan(Objects.load(path).tracker().see(half_gone)).any()
 
     settings = Settings({"grid": {"min_presence": 0.5}})
-    Objects(ModelCollectionDAG(), {"B": (2, 4)}, "id", {"B": grid}, {}, settings).save(path)
+    catalogue = Catalogue.blank(SHAPE[:2], settings)
+    catalogue.set_tiles("B", grid)
+    Objects(ModelCollectionDAG(), {}, "id", settings=settings, catalogue=catalogue).save(path)
     assert is_seen()
 
     content = json.loads(path.read_text())

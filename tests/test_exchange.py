@@ -17,11 +17,11 @@ from minari.dataset.minari_storage import MinariStorage
 from test_version_1 import STORED_RUN
 
 from benchmarks.formats import measure_formats
-from object_recognition.detectors.grid import Grid
 from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.legacy.crowd import Crowd
 from object_recognition.legacy.objects import Format1Objects
 from object_recognition.objects import Objects
+from object_recognition.sprites.tiles import Tiles
 from optionchain.commands import video
 from optionchain.run.request import RunRequest
 from optionchain.run.run import open_run
@@ -223,10 +223,13 @@ def test_groups_have_confidences_of_their_own():
     ball = Objects.load(STORED_RUN / "focus" / "objects.json").models["Ball"]
     crowd = Crowd(ball, np.array([(10.0, 10.0), (30.0, 30.0), (45.0, 5.0)]), np.ones(2))
     ground, places = np.float32((10, 20, 60)), np.array([(0.5, 3.5), (0.5, 11.5), (0.5, 19.5)])
-    grid = Grid(places, np.array([2, 8]), np.full((3, 16, 3), 120, np.float32), ground)
-    sizes = {"Ball": (2, 2), "Life": (2, 8)}
+    grid = Tiles(places, np.array([2, 8]), np.full((3, 16, 3), 120, np.float32), ground)
     tracker = Format1Objects(
-        ModelCollectionDAG(), sizes, "", {"Life": grid}, crowds={"Ball": crowd}
+        ModelCollectionDAG(),
+        {"Ball": (2, 2)},
+        "",
+        stored_grids={"Life": grid},
+        crowds={"Ball": crowd},
     ).tracker()
     frames = np.array([toy.Rally().reset(seed=0)[0]] * 3)
     frames[::2, 12:14, 10:12] = frames[1:, 30:32, 31:33] = 250  # one ball, the other, and both

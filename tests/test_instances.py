@@ -243,6 +243,52 @@ def test_an_instance_keeps_its_identity_through_flicker_colours_and_a_crossing()
     np.testing.assert_allclose(found["col_velocity"], [4, -4])
 
 
+def room(wall_col, pellet_col, t, ground=(0, 0, 0), walls=BLUE):
+    """A frame with one broad wall, a pellet, and a walker."""
+    scenery = [(0, 0, 200, 160, ground), (0, wall_col, 200, 30, walls)]
+    return picture([*scenery, (20, pellet_col, 3, 3, WHITE), (150, 60 + t, 8, 8, YELLOW)], LARGE)
+
+
+def test_a_new_room_has_a_new_map_and_only_movers_come_along():
+    tracker = segmenter().tracker()
+    for t in range(10):
+        pellet, walker = tracker.see(room(0, 70, t))
+    found = tracker.see(room(130, 76, 10))
+    assert found[["identity", "col_velocity"]][0].tolist() == (walker["identity"], 1)
+    assert found[["col", "age", "col_velocity"]][1:].tolist() == [(77, 0, 0)]
+    assert found["identity"][1] != pellet["identity"]
+
+
+@pytest.mark.parametrize("after", [{"ground": GREEN, "walls": RED}, {"walls": (0, 0, 0)}])
+def test_new_colours_or_a_dark_room_make_no_cut(after):
+    tracker = segmenter().tracker()
+    for t in range(10):
+        before = tracker.see(room(0, 70, t))
+    assert tracker.see(room(0, 70, 10, **after))["identity"].tolist() == before["identity"].tolist()
+
+
+def test_a_crowd_that_moves_in_jerks_makes_no_cut():
+    tracker = segmenter().tracker()
+    for t in range(25):
+        corners = np.indices((6, 5)).reshape(2, -1).T * 28 + (4, 4 + 6 * (t // 10))
+        found = tracker.see(picture([(*corner, 16, 12, GREEN) for corner in corners], LARGE))
+    assert sorted(found["identity"].tolist()) == list(range(30))
+
+
+def test_a_group_that_an_edge_names_gets_more_numbers_unless_a_state_has_its_columns(tmp_path):
+    def cars(count):
+        return lambda t: [
+            (4 + 9 * lane, to_and_fro(t + 7 * lane, 50), 4, 6, RED) for lane in range(count)
+        ]
+
+    catalogue = objects_in(film(tmp_path, 100, cars(2))).catalogue
+    known = catalogue.segmenter, catalogue.classifier
+    later = survey(film(tmp_path, 100, cars(4)), np.arange(100, 200), DEFAULTS, *known)
+    for in_states, count in ((["GroupA"], 2), ([], 4)):
+        catalogue.name_new(later, [], ["GroupA"], in_states=in_states)
+        assert {name: known.count for name, known in catalogue.classes.items()} == {"GroupA": count}
+
+
 def test_a_block_stays_itself_while_it_is_pushed_one_way_and_another():
     tracker, block = segmenter().tracker(), np.array([60, 60])
     places = [(59, col) for col in range(40, 80, 3)]

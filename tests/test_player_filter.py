@@ -115,6 +115,12 @@ def test_the_action_tells_the_newer_image_even_if_something_covers_that(follow, 
     assert follow((HERE, YELLOW, 5), ((37.5, 21.5), BLUE, 1), action=action) == expected
 
 
+def test_a_player_that_leaps_twice_in_a_step_is_at_the_further_image(follow):
+    follow.model.moves = np.array([(0, 0), (16, 0)])
+    older, newer = (37.5, 21.5), (53.5, 21.5)
+    assert follow((older, YELLOW, 5), (newer, YELLOW, 3), action=1) == newer
+
+
 def test_the_player_does_not_leap_to_a_twin_that_stood_there_or_to_an_unlikely_thing(follow):
     follow.model.moves, far_below = np.array([(0, 0), (40, 0)]), (61.5, 21.5)
     assert follow((HERE, YELLOW, 5), (far_below, GREY, 0.1), action=1) == HERE
@@ -126,7 +132,7 @@ def test_the_player_does_not_jump_to_a_twin_that_it_has_just_left(follow):
     twins = np.array([(21.5, 48, 6)])
     for last, now in ((40, 36), (36, 32)):
         follow.filter._last, found = (21.5, last + 2), np.array([(21.5, now + 2, 6), (21.5, 48, 6)])
-        assert follow.filter._newer_image(found, 0, twins, follow.filter._last) == 0
+        assert follow.filter._newer_image(found, 0, twins, (0, 0)) == 0
         twins = follow.filter._twins
 
 

@@ -163,7 +163,7 @@ def test_clips_move_and_show_steps_at_which_their_rewards_are_given(reported):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("grid-v1", "A grid of 100"),
+        ("grid-v1", "100 tiles"),
         ("crowd-v1", "A crowd of"),
         ("pushing-v1", "Ball is pushed left by Paddle"),
         ("student-v1", "distilled from the teacher's edge"),

@@ -1,1 +1,1 @@
-"""Finding single objects, instances of classes and grids in one frame."""
+"""Finding single objects, gauges and instances of classes in one frame."""

@@ -54,6 +54,8 @@ def label_steps(
     for end in ends:
         instances, old = table[first:end], 0
         for one in instances:
+            if one["is_tile"]:
+                continue
             one["label"], one["votes"] = SCENERY, 0
             if one["age"] or one["unseen"]:
                 for _ in range(len(before)):  # most come in the same order as before

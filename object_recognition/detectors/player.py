@@ -85,7 +85,8 @@ class PlayerFilter:
         """
         row, col, confidence, is_in_doubt = self._model.locate(scores)
         spread = SPREAD * max(self._size) * (1 + self._unseen + RESTING * self._resting)
-        aim = self._aim(action)
+        move = self._usual_move(action)
+        aim = self._last[0] + move[0], self._last[1] + move[1]
         prediction = *self._last, *self._move, *self._across(), *aim, spread
         is_clear = confidence >= SURE and _motion_log_odds(row, col, prediction) >= NEAR / 2
         twins, self._twins = self._twins, np.zeros((0, 3))
@@ -93,7 +94,7 @@ class PlayerFilter:
             if blobs is None:
                 blobs = self._catalogue.segmenter(packed(frame)).blobs
             by_model = row, col
-            row, col, confidence = self._choose(scores, blobs, prediction, twins, aim)
+            row, col, confidence = self._choose(scores, blobs, prediction, twins, move)
             is_absent = math.isnan(row) and math.isnan(by_model[0])
             is_in_doubt |= not (is_absent or math.dist((row, col), by_model) < 1e-3)
         self._blinking = self._blinking + 1 if math.isnan(row) else 0
@@ -103,12 +104,12 @@ class PlayerFilter:
         self._note(row, col)
         return row, col, confidence, is_in_doubt
 
-    def _aim(self, action: int | None) -> tuple[float, float]:
-        """Where the action usually takes the player, from its last place."""
+    def _usual_move(self, action: int | None) -> tuple[float, float]:
+        """The rows and columns by which the action usually moves the player."""
         if action is None or action >= len(self._model.moves):
-            return self._last
+            return 0.0, 0.0
         rows, cols = self._model.moves[action].tolist()
-        return self._last[0] + rows, self._last[1] + cols
+        return rows, cols
 
     def _across(self) -> tuple[float, float]:
         """Where the player would come in again by the far side, if its last place is near one."""
@@ -134,7 +135,7 @@ class PlayerFilter:
         blobs: np.ndarray,
         prediction: tuple[float, ...],
         twins: np.ndarray,
-        aim: tuple[float, float],
+        move: tuple[float, float],
     ) -> tuple[float, float, float]:
         """The best candidate's row and column, or NaN if it is unlikely; and its probability."""
         detections, view = self._model.detections(scores), self._catalogue.classifier.view
@@ -148,20 +149,21 @@ class PlayerFilter:
         totals = [odds + _motion_log_odds(row, col, prediction) for row, col, odds in found]
         best = int(np.argmax(totals))
         if len(found) > 1 and self._catalogue.segmenter.finds_sprites:
-            best = self._newer_image(found, best, twins, aim)
+            best = self._newer_image(found, best, twins, move)
         row, col, _ = found[best].tolist()
         if max(totals) < 0:
             row = col = math.nan
         return row, col, float(expit(max(totals)))
 
     def _newer_image(
-        self, found: np.ndarray, best: int, twins: np.ndarray, aim: tuple[float, float]
+        self, found: np.ndarray, best: int, twins: np.ndarray, move: tuple[float, float]
     ) -> int:
         """Which of the (n, 3) candidates is the player in the newer of two pooled frames.
 
-        Those show a player that leaps both where it was and where it is. So if the `best` has
-        stayed, the player is a likely candidate at the `aim` of its action. Or else it is a twin
-        within one move or across the frame. Neither may be one of the last frame's `twins`.
+        Those show a player that leaps both where it was and where it is. So the player is a likely
+        candidate that is ahead of the `best` by the (2,) usual `move` of its action. Or else, if
+        the best has stayed, it is a twin within one move or across the frame. Neither may be one of
+        the last frame's `twins`.
         """
         places, size = found[:, :2], np.array(self._size)
         has_stayed = (np.abs(places - self._last) <= size).all(axis=1)
@@ -169,13 +171,14 @@ class PlayerFilter:
         is_sure = (found[:, 2] >= MIN_TWIN) & (np.arange(len(found)) != best)
         is_twin = is_sure & ~(has_stayed & is_new)  # which would be the player's own older image
         others, self._twins = np.flatnonzero(is_sure), found[is_twin]
-        if not has_stayed[best]:
-            return best
-        is_at_aim = (np.abs(places - aim) <= size).all(axis=1)
-        has_leapt = is_at_aim & is_new & ~has_stayed & (found[:, 2] > MIN_LEAPER)
-        if (np.abs(np.subtract(aim, self._last)) > size).any() and has_leapt.any():
+        is_ahead = (np.abs(places - places[best] - move) <= size).all(axis=1)
+        is_apart = (np.abs(places - places[best]) > size).any(axis=1)
+        has_leapt = is_ahead & is_apart & is_new & (found[:, 2] > MIN_LEAPER)
+        if (np.abs(move) > size).any() and has_leapt.any():
             self._twins = found[is_twin & ~has_leapt]
             return int(np.where(has_leapt, found[:, 2], -np.inf).argmax())
+        if not has_stayed[best]:
+            return best
         if len(others) != 1 or not is_new[others[0]]:
             return best
         place = places[others[0]]

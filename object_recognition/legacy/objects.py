@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from object_recognition.legacy.crowd import Crowd, CrowdDetector
+from object_recognition.legacy.grids import GridObjects
 from object_recognition.objects import (
     Objects,
-    check_shapes,
     load_model,
     only,
     ordered,
@@ -18,23 +18,23 @@ from object_recognition.objects import (
 )
 from object_recognition.tracker import Tracker
 from rollouts.storage.keys import restored, stored
-from rollouts.storage.stages import unnest
+from rollouts.storage.stages import check_shapes, unnest
 from rollouts.supplied import Supplied
 
 
 @dataclass
-class Format1Objects(Objects):
+class Format1Objects(GridObjects):
     """`Objects` with crowds, which come between the single objects and the classes."""
 
     crowds: dict[str, Crowd] = field(default_factory=dict)
 
     @classmethod
     def of(
-        cls, objects: Objects, crowds: Sequence[Mapping[str, Any]], arrays: Mapping[str, np.ndarray]
-    ) -> "Format1Objects":
-        """Add the `crowds` of an `objects.json`, with its weights, to the rest of its objects."""
-        loaded = cls(**vars(objects))
-        for entry in crowds:
+        cls, objects: Objects, content: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
+    ) -> Self:
+        """Add the crowds of an `objects.json`, with their weights, to the rest of its objects."""
+        loaded = super().of(objects, content, arrays)
+        for entry in content.get("crowds", []):
             name = entry["name"]
             weights = unnest(arrays, name)
             check_shapes(name, weights, {"homes": (len(weights["homes"]), 2), "strides": (2,)})
@@ -81,6 +81,7 @@ class Format1Objects(Objects):
 
     def _stored(self) -> tuple[dict[str, Any], dict[str, dict[str, np.ndarray]]]:
         content, arrays = super()._stored()
+        content["crowds"] = []
         for name, crowd in self.crowds.items():
             content["crowds"].append(self._entry(name, crowd.model))
             arrays[name] = weights_of(crowd.model) | stored(crowd)

@@ -109,6 +109,12 @@ class Classifier:
         tallies = np.pad(self.tallies, ((1, 0), (0, 0)))
         return replace(self, appearances=np.vstack([row, table]), view=view, tallies=tallies), label
 
+    def with_appearance(self, appearance: Mapping[str, int]) -> "Classifier":
+        """The classifier with one more appearance, which has the `APPEARANCE_COLUMNS`."""
+        row = [appearance[name] for name in APPEARANCE_COLUMNS]
+        tallies = np.pad(self.tallies, ((0, 1), (0, 0)))
+        return replace(self, appearances=np.vstack([self.appearances, row]), tallies=tallies)
+
     def relabelled(self, changes: Mapping[int, int]) -> "Classifier":
         """The classifier with each label that is a key of `changes` replaced by its value."""
         appearances, shapes = self.appearances.copy(), self.shapes.copy()

@@ -58,7 +58,8 @@ class Sightings:
     ) -> "Sightings":
         """Gather the `INSTANCE` (n,) that a tracker has found in each of those N steps.
 
-        An instance that lasts from one run of steps to the next gets a new identity there.
+        An instance that lasts from one run of steps to the next gets a new identity there. Tiles
+        have their class already, and are left out.
         """
         instances = concatenate(found)
         places = np.repeat(np.arange(len(steps)), list(map(len, found)))
@@ -66,7 +67,7 @@ class Sightings:
         identities = np.unique(runs << 32 | instances["identity"], return_inverse=True)[1]
         instances["identity"], instances["label"] = identities, SCENERY
         order = np.argsort(identities, kind="stable")
-        order = order[instances["unseen"][order] == 0]
+        order = order[(instances["unseen"] == 0)[order] & ~instances["is_tile"][order]]
         return cls(instances[order], places[order], camera, rollouts, steps, dropped)
 
     @property

@@ -17,7 +17,6 @@ class Map(NamedTuple):
     """The ground and the still things, as they were last seen. It scrolls with the view.
 
     Large regions are painted into it at once, and small things once they have stood for a while.
-    So the map of a new room replaces that of the last within a few steps.
     """
 
     colours: np.ndarray

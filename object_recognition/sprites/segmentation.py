@@ -14,6 +14,7 @@ from object_recognition.sprites.blobs import blobs_of_frame
 from object_recognition.sprites.limits import Limits
 from object_recognition.sprites.map import Map
 from object_recognition.sprites.regions import check_size, find_regions, find_runs, packed
+from object_recognition.sprites.tiles import Tiles, TileTracker
 from object_recognition.sprites.tracker import InstanceTracker, SpriteTracker
 from rollouts.settings import Settings, StoredConstant
 
@@ -81,6 +82,8 @@ class Segmenter:
     shows_vanishing: bool = True
     """Whether an instance that is lost stays listed until it counts as vanished, however short the
     `patience`. False in objects stored before version 4, whose agents never saw that."""
+    tiles: Tiles | None = None
+    """The pieces of the map that have been found to vanish one by one."""
     finds_sprites: ClassVar[bool] = True
     """False in objects stored before version 5: see `legacy/blobs.py`."""
 
@@ -129,14 +132,20 @@ class Segmenter:
             patience=constant(PATIENCE),
         )
 
+    @cached_property
+    def _tile_tracker(self) -> TileTracker | None:
+        return TileTracker(self.tiles, self.limits, self.settings) if self.tiles else None
+
     def tracker(self) -> InstanceTracker:
         """What follows the things of this game from frame to frame."""
-        return SpriteTracker(self.background, self.limits, self.settings)
+        return SpriteTracker(self.background, self.tiles, self.limits, self.settings)
 
     def __call__(self, pixels: np.ndarray) -> Segmentation:
         """Segment a `packed` frame by itself. Things that touch are then one blob, unless one is
-        part of the background, in which case it counts as still."""
+        part of the background, in which case it counts as still. Tiles are left out."""
         check_size(pixels, self.background)
+        if self._tile_tracker:
+            pixels, _ = self._tile_tracker.lift(pixels)
         return Segmentation(*blobs_of_frame(pixels, Map.of(self.background), self.limits))
 
 

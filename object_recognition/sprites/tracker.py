@@ -5,6 +5,7 @@ import numpy as np
 from object_recognition.sprites.association import associate, place_merged
 from object_recognition.sprites.blobs import describe, group
 from object_recognition.sprites.camera import camera_move
+from object_recognition.sprites.cuts import CutDetector, ground_sample
 from object_recognition.sprites.following import MAX_COUNT, follow, has_stood, register
 from object_recognition.sprites.limits import Limits
 from object_recognition.sprites.map import NOBODY, Map, paint, without_objects
@@ -12,7 +13,8 @@ from object_recognition.sprites.memory import COLOURS, MEMORY, MOVER, add_colour
 from object_recognition.sprites.parts import Parts, find_parts
 from object_recognition.sprites.pieces import join_pieces
 from object_recognition.sprites.regions import check_size, find_runs, packed, packed_colour
-from rollouts.scenes import HIDDEN, INSTANCE, SETTLED, colour_gap, size_gap
+from object_recognition.sprites.tiles import Tiles, TileTracker
+from rollouts.scenes import HIDDEN, INSTANCE, SETTLED, colour_gap, concatenate, size_gap
 from rollouts.settings import Settings
 from rollouts.util.compiled import compiled
 
@@ -46,13 +48,17 @@ class InstanceTracker:
 
 
 class SpriteTracker(InstanceTracker):
-    """Follows everything that is not ground. Each game's map begins as the packed `background`.
+    """Follows everything that is not ground. Each game's map begins as the packed `background`,
+    and each further room's begins empty.
 
     A track keeps one slot of a table while it lasts. A free slot has a height of 0.
     """
 
-    def __init__(self, background: np.ndarray, limits: Limits, settings: Settings) -> None:
+    def __init__(
+        self, background: np.ndarray, tiles: Tiles | None, limits: Limits, settings: Settings
+    ) -> None:
         self._background, self._limits, self._settings = background, limits, settings
+        self._tiles = TileTracker(tiles, limits, settings) if tiles else None
         self._identities = 0
         super().__init__()
 
@@ -60,10 +66,26 @@ class SpriteTracker(InstanceTracker):
         super().reset()
         self.map = Map.of(self._background)
         self._tracks, self._memories = np.zeros(0, INSTANCE), np.zeros(0, MEMORY)
+        self._before: np.ndarray | None = None
+        """The last packed frame, without its tiles."""
+        self._cuts = CutDetector()
+        if self._tiles:
+            self._tiles.reset()
 
     def see(self, frame: np.ndarray) -> np.ndarray:
-        check_size(pixels := packed(frame), self._background)
-        before, self.pixels, tolerance = self.pixels, pixels, self._limits.tolerance
+        self.pixels = packed(frame)
+        check_size(self.pixels, self._background)
+        if not self._tiles:
+            self.instances = self._follow_sprites(self.pixels)
+            return self.instances
+        pixels, standing = self._tiles.lift(self.pixels)
+        tiles, self._identities = self._tiles.follow(standing, self._identities)
+        self.instances = concatenate([self._follow_sprites(pixels), tiles])
+        return self.instances
+
+    def _follow_sprites(self, pixels: np.ndarray) -> np.ndarray:
+        """Find the `INSTANCE` (n,) of a packed frame that has no tiles."""
+        before, self._before, tolerance = self._before, pixels, self._limits.tolerance
         runs, firsts = find_runs(pixels, tolerance)
         if before is None:
             before = pixels
@@ -71,12 +93,32 @@ class SpriteTracker(InstanceTracker):
             self.camera = camera_move(pixels, before, runs, tolerance, self._settings)
         if self.camera != (0, 0):
             self.map = self.map.scrolled(*self.camera)
-        self._tracks, self._memories, self._identities, self.instances, dropped = _step(
+        ground = ground_sample(*self.map)
+        earlier = self._tracks.tobytes(), self._memories.tobytes()  # NumPy copies fields slowly.
+        instances, dropped = self._advance(runs, firsts, before)
+        if self._cuts.is_cut(ground, ground_sample(*self.map)):
+            self._enter_room(np.frombuffer(earlier[0], INSTANCE), np.frombuffer(earlier[1], MEMORY))
+            instances, dropped = self._advance(runs, firsts, before)
+        self.dropped += dropped
+        return instances
+
+    def _enter_room(self, tracks: np.ndarray, memories: np.ndarray) -> None:
+        """Begin an empty map. Of the last room's tracks, only those that move by themselves can
+        have come along."""
+        self.map = Map.of(np.zeros_like(self._background))
+        moves = memories["moves_alone"] >= MOVER
+        self._tracks, self._memories = tracks[moves], memories[moves]
+
+    def _advance(
+        self, runs: np.ndarray, firsts: np.ndarray, before: np.ndarray
+    ) -> tuple[np.ndarray, int]:
+        """Bring the map and the tracks up to a frame's runs, given the packed frame `before`.
+        Gives its instances, and the count of its dropped blobs."""
+        self._tracks, self._memories, self._identities, instances, dropped = _step(
             *(runs, firsts, before, *self.map, self._tracks, self._memories),
             *(self._identities, self.camera, self._limits),
         )
-        self.dropped += dropped
-        return self.instances
+        return instances, dropped
 
     def bare_map(self) -> np.ndarray:
         return without_objects(self.map, self.instances)

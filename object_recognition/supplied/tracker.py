@@ -43,7 +43,7 @@ class _Listing(NamedTuple):
     """(n,): each one's place among the tracker's `names`, or -1."""
     max_attributes: np.ndarray
     is_unnumbered: np.ndarray
-    """(n,) flags of the objects in a followed grid that has no cell for their number."""
+    """(n,) flags of the objects among followed tiles that have no place for their number."""
     slotted: dict[int, np.ndarray]
     """By label, the indices of the names that take a free column of their group: all of a
     renumbered group's, and those whose numbers lie past the last column."""

@@ -19,5 +19,5 @@ def train_focus(flags: TrainFocusFlags) -> TrainingResult:
         with training(run, Target(), roles=1, given={}) as (perception, _):
             perception.review()
             has_role = run.folder.names[1] in perception.objects.names
-            perception.find_grid(perception.grid_name(has_role))
+            perception.find_tiles(perception.tiles_name(has_role))
         return TrainingResult.of(run)

@@ -82,7 +82,7 @@ class NamedSearch:
 
     def _fitting(self, hypothesis: Hypothesis, plans: list[EdgePlan]) -> list[EdgePlan]:
         """The plans whose kind can stand on the edge below, and lead to the head. If need be, the
-        head is searched for as a grid."""
+        head is searched for as tiles of the map."""
         head, below, objects = hypothesis.head, hypothesis.below, self._perception.objects
         if below:
             plans = [plan for plan in plans if plan.edge_kind.fits(head, [below.kind.form])]
@@ -91,7 +91,7 @@ class NamedSearch:
                 f"No edge {hypothesis.name}: none can stand on a {below.kind.form} edge."
             )
         if head in objects.grids or not any(head in p.edge_kind.heads(objects) for p in plans):
-            self._perception.find_grid(head)
+            self._perception.find_tiles(head)
         if not (plans := [plan for plan in plans if head in plan.edge_kind.heads(objects)]):
             raise UsageError(
                 f"No edge {hypothesis.name}: in {self._run.recorder.steps:,} steps, no alike "

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from object_recognition.catalogue import Catalogue, ObjectClass
-from object_recognition.detectors.grid import Grid, pixels_at
 from object_recognition.matching import COLOUR_SLACK, Profile, background_palette, match
 from object_recognition.objects import Objects
 from object_recognition.proposals.classes import Classifier
 from object_recognition.proposals.singles import ObjectProposal
 from object_recognition.proposals.survey import fitted_segmenter, survey
 from object_recognition.settings import MatchingSettings
+from object_recognition.sprites.tiles import Tiles, pixels_at
 from optionchain.discovery.player import find_player
 from rollouts.scenes import MAP, SCENERY, positions_of
 from rollouts.settings import Settings
@@ -86,6 +86,7 @@ class NewAppearances:
             known, now = classes[name], self._class_now(name)
             classes[name] = replace(known, colour=now.colour, size=now.size)
             rows.append([known.labels[0], *now.colour, *known.colour])
+        grids, first = objects.grids, next(self._rollouts.frames())
         objects.catalogue = replace(
             old,
             segmenter=self.found.segmenter,
@@ -93,8 +94,8 @@ class NewAppearances:
             classes=classes,
             palette=_chained(np.array(rows), old.palette),
         )
-        first = next(self._rollouts.frames())
-        objects.grids = {name: self._repainted(grid, first) for name, grid in objects.grids.items()}
+        for name, tiles in grids.items():
+            objects.set_tiles(name, self._repainted(tiles, first))
         objects.measured_sizes |= {name: proposal.size for name, proposal in self.singles.items()}
         return {name: [words, objects.describe(name)] for name, words in before.items()}
 
@@ -138,12 +139,12 @@ class NewAppearances:
         new = Classifier.of(np.vstack([table, kept]), view, old.classifier.shapes)
         return replace(new, origins=origins)
 
-    def _repainted(self, grid: Grid, frame: np.ndarray) -> Grid:
-        """A grid in its old places, with the colours of a game's first uint8 (H, W, C) frame."""
-        new, old = self._palette[:, :, : len(grid.ground)].transpose(1, 0, 2)
-        ground = new[np.abs(old - grid.ground).sum(axis=1).argmin()].astype(np.float32)
-        templates = frame[pixels_at(grid.places, grid.size)].astype(np.float32)
-        return replace(grid, templates=templates, ground=ground)
+    def _repainted(self, tiles: Tiles, frame: np.ndarray) -> Tiles:
+        """Tiles in their old places, with the colours of a game's first uint8 (H, W, C) frame."""
+        new, old = self._palette[:, :, : len(tiles.ground)].transpose(1, 0, 2)
+        ground = new[np.abs(old - tiles.ground).sum(axis=1).argmin()].astype(np.float32)
+        templates = frame[pixels_at(tiles.places, tiles.size)].astype(np.float32)
+        return replace(tiles, templates=templates, ground=ground)
 
 
 def _chained(palette: np.ndarray, earlier: np.ndarray) -> np.ndarray:

@@ -1,11 +1,10 @@
 """What `discover_chain` proposes: every kind's candidates that the data bear out."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from changepoint.interaction import Evidence
-from object_recognition.objects import Objects
 from optionchain.discovery.event_search import EventSearch
 from optionchain.discovery.perception import Perception
 from optionchain.discovery.plan import discovery_plans
@@ -79,7 +78,7 @@ class OpenSearch:
     def proposals(self) -> Iterator[Proposal]:
         """The edges to train and judge. Each must be kept or refused before the next is asked for.
 
-        Those among moving objects come first, since only play with them shows the grids.
+        Those among moving objects come first, since only play with them shows the tiles.
         """
         if not self._with_options:
             return
@@ -88,14 +87,12 @@ class OpenSearch:
             self.events.adopt([e for e in self._ready.values() if isinstance(e, EventEdge)])
         while self._reopened:
             yield self._reopened.pop(0)
-        objects = self._objects
-        sizes = {n: size for n, size in objects.measured_sizes.items() if n not in objects.grids}
-        yield from self._rounds(replace(objects, measured_sizes=sizes, grids={}))
+        yield from self._rounds(without=self._objects.grids)
         self.note(None if self.kept else self._why_no_motion_edge())
         forms = {edge.kind.form for edge in self.kept}
         if any(not kind.single_head and forms & set(kind.stands_on) for kind in self._kinds):
-            self._perception.find_grid(self._perception.grid_name(has_role=True))
-        yield from self._rounds(objects)
+            self._perception.find_tiles(self._perception.tiles_name(has_role=True))
+        yield from self._rounds()
 
     def keep(self, proposal: Proposal, edge: Edge, verdict: Verdict) -> None:
         """Add an edge that has passed its intervention to the chain."""
@@ -175,15 +172,18 @@ class OpenSearch:
                 if edge.record.evidence:
                     self._evidence[edge] = edge.record.evidence
 
-    def _rounds(self, objects: Objects) -> Iterator[Proposal]:
-        """Each round weighs all new candidates, on top of the edges that earlier rounds kept."""
+    def _rounds(self, without: Collection[str] = ()) -> Iterator[Proposal]:
+        """Each round weighs all new candidates, on top of the edges that earlier rounds kept. Those
+        into the objects that it goes `without` wait."""
         while True:
             kept = {edge.name for edge in self.kept}
             new = {
                 (kind, hypothesis.name): (kind, hypothesis)
                 for kind in self._kinds
-                for hypothesis in kind.candidates(objects, self.kept)
-                if hypothesis.name not in kept and self._is_due(kind, hypothesis.name)
+                for hypothesis in kind.candidates(self._objects, self.kept)
+                if hypothesis.name not in kept
+                and hypothesis.head not in without
+                and self._is_due(kind, hypothesis.name)
             }
             if not new:
                 return

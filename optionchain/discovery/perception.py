@@ -12,12 +12,14 @@ from object_recognition.detectors.instance_log import InstanceLog
 from object_recognition.focus.trainer import Detections, FocusTrainer
 from object_recognition.objects import Objects
 from object_recognition.proposals.gauges import find_gauges
-from object_recognition.proposals.grids import find_grid
 from object_recognition.proposals.sightings import Sightings
 from object_recognition.proposals.survey import survey
+from object_recognition.proposals.tiles import find_tiles
+from object_recognition.sprites.tiles import Tiles
 from object_recognition.tracker import Sighting
 from optionchain.run.display import say
 from optionchain.run.run import Run
+from options.edge import Edge
 from options.storage import load_edge
 from rollouts.edges import REWARD, get_edge, group_name
 from rollouts.scenes import Scenes
@@ -162,13 +164,12 @@ class Perception:
         steps = self._trainer.choose_steps(seen)
         settings, known = self.objects.settings, (catalogue.segmenter, catalogue.classifier)
         preferences = self._preferences()
-        in_use, has_grid = self._in_use(), bool(self.objects.grids) or not self.objects.seeks_grid
-        is_final = self.is_fixed or self.objects.is_edited or catalogue.is_closed
+        in_use, is_final = self._in_use(), self._has_final_classes
         kept = None if is_final else catalogue.labels_of(in_use)
         sightings = self._sightings(start + steps)
         found = survey(rollouts, start + steps, settings, *known, sightings, kept, start > 0)
-        taken = [*self._run.folder.names, *self.objects.measured_sizes]
-        naming = found, taken, in_use, has_grid, self.objects.is_edited
+        taken = [*self._run.folder.names, *self.objects.measured_sizes, *self.objects.grids]
+        naming = found, taken, in_use, self.objects.is_edited, self._in_states()
         if not self.is_fixed and (new := catalogue.name_new(*naming)):
             say(f"New play showed something new: {', '.join(new)}.")
         if not is_final:
@@ -189,6 +190,11 @@ class Perception:
         if self._tracker.labels_instances and (changed or has_new_labels):
             self._tracks = self._tracker.relabel(self._tracks, self._log)
             self._return_to_game()
+
+    @property
+    def _has_final_classes(self) -> bool:
+        """Whether no class may lose its name."""
+        return self.is_fixed or self.objects.is_edited or self._catalogue().is_closed
 
     def _sightings(self, steps: np.ndarray) -> Sightings | None:
         """What the tracker saw in those steps as they were played, if it followed scenes."""
@@ -221,53 +227,69 @@ class Perception:
         self._forget_tracks()
         self.tracks()
 
-    def grid_name(self, has_role: bool) -> str:
-        """The name for a grid: the run's third role if it `has_role`, and a group's name
+    def tiles_name(self, has_role: bool) -> str:
+        """The name for the map's tiles: the run's third role if they have one, and a group's name
         otherwise."""
         names, others = self._run.folder.names, set(self.objects.names) - set(self.objects.grids)
         return names[2] if has_role and names[2:] else group_name([*names, *others])
 
-    def find_grid(self, name: str) -> None:
-        """Look for alike things that vanish.
+    def find_tiles(self, name: str) -> None:
+        """Look for alike pieces of the map that vanish.
 
-        More play shows more of one, so an earlier find is replaced, unless an edge rests on it.
+        More play shows more of them, so an earlier find is replaced, unless an edge rests on it.
         """
-        objects, grids = self.objects, self.objects.grids
+        objects, old = self.objects, next(iter(self.objects.grids), None)
         heads = {get_edge(edge)[0] for edge in self._run.folder.saved_edges()}
-        if (grids and heads & {REWARD, *grids}) or not objects.singles or name in objects.classes:
+        if (old and heads & {REWARD, old}) or not objects.singles or name in objects.classes:
             return
-        if not objects.seeks_grid:
+        if objects.has_dropped_tiles:
             return
-        name = next(iter(grids)) if grids and objects.is_edited else name
         self.follow(self.usual)
-        tracks, rollouts = self.tracks(), self.rollouts()
+        tracks = self.tracks()
         movers = np.stack([tracks.path(single) for single in objects.singles], axis=1)
         sizes = np.array([objects.sizes[single] for single in objects.singles])
         tolerance = objects.catalogue.segmenter.tolerance if objects.catalogue else 0
         settings = self._run.configuration.settings
-        if not (grid := find_grid(rollouts, movers, sizes, settings, tolerance)):
+        if not (tiles := find_tiles(self.rollouts(), movers, sizes, settings, tolerance)):
             return
-        for old in list(grids):
-            del grids[old], objects.measured_sizes[old]
-        say(f"Found {len(grid.places)} of {name}.")
-        grids[name], objects.measured_sizes[name] = grid, (int(grid.size[0]), int(grid.size[1]))
-        if objects.catalogue:
-            objects.catalogue.yield_to_grid(name, objects.sizes[name], self._in_use())
+        if old and objects.is_edited:
+            name = old
+        elif old:
+            objects.rename({old: name})
+        say(f"Found {len(tiles.places)} of {name}.")
+        objects.set_tiles(name, tiles)
+        self._add_to_tracks(tiles)
+        if not self._has_final_classes:
+            self._name_still_classes_anew()
         objects.save(self._run.folder.objects)
-        doubts, self._followed = self._doubts, None
+
+    def _add_to_tracks(self, tiles: Tiles) -> None:
+        """Follow new tiles too. The other objects' tracks are kept, if they are of no class."""
+        tracks, doubts, self._followed = self._tracks, self._doubts, None
         self.follow(self.usual)
-        standing = np.array([grid.standing(frame, objects.settings) for frame in rollouts.frames()])
-        places = np.broadcast_to(grid.places, (*standing.shape, 2))
-        others = slice(len(self.names) - len(grid.places))
-        has_same_names = tracks.names[others] == tuple(self.names[others])
-        if has_same_names and not self._tracker.labels_instances:  # reuse the other tracks
-            self._doubts = doubts
-            self._tracks = replace(
-                tracks,
-                names=tuple(self.names),
-                positions=np.concatenate([tracks.positions[:, others], places], axis=1),
-                attributes=np.concatenate([tracks.attributes[:, others], standing], axis=1),
-            )
+        others = slice(len(self.names) - len(tiles.places))
+        if tracks.names[others] != tuple(self.names[others]) or self._tracker.labels_instances:
+            return
+        frames, settings = self.rollouts().frames(), self.objects.settings
+        standing = np.array([tiles.standing(frame, settings) for frame in frames])
+        places = np.broadcast_to(tiles.places, (*standing.shape, 2))
+        self._doubts = doubts
+        self._tracks = replace(
+            tracks,
+            names=tuple(self.names),
+            positions=np.concatenate([tracks.positions[:, others], places], axis=1),
+            attributes=np.concatenate([tracks.attributes[:, others], standing], axis=1),
+        )
+
+    def _name_still_classes_anew(self) -> None:
+        """Review all steps again, now that the map has tiles. What was left of their wall may have
+        been taken for still classes, which no longer show and so lose their names."""
+        in_use = self._in_use()
+        for name, known in self.objects.classes.items():
+            if not any(known.motion) and name not in in_use:
+                self.objects.forget(name)
+        self._reviewed = 0
+        self.review()
 
     def _catalogue(self) -> Catalogue:
         """The objects' catalogue, which those of format 1 get when it is first needed."""
@@ -279,15 +301,22 @@ class Perception:
             self.objects.save(self._run.folder.objects)
         return self.objects.catalogue
 
-    def _in_use(self) -> set[str]:
+    def _in_states(self) -> set[str]:
         """The names whose instances must stay as they are, since states have columns for them."""
-        folder = self._run.folder
-        saved = (load_edge(folder.edge(name)) for name in folder.saved_edges())
         followed = self._followed[0] if self._followed else ()
-        named = (name for edge in saved for name in (edge.head, *edge.tails, *edge.objects))
+        read = (name for edge in self._saved_edges() for name in edge.objects)
+        return {*self.objects.measured_sizes, *self.objects.grids, *followed, *self.reserved, *read}
+
+    def _in_use(self) -> set[str]:
+        """The names that must keep their classes, since a state, an edge or the user knows them."""
+        named = (name for edge in self._saved_edges() for name in (edge.head, *edge.tails))
         single = self.objects.classes.keys() - self.objects.counts  # which keep a user's names
         chosen = single if self.objects.is_edited else ()
-        return {*chosen, *self.objects.measured_sizes, *followed, *self.reserved, *named}
+        return {*chosen, *named, *self._in_states()}
+
+    def _saved_edges(self) -> list[Edge]:
+        folder = self._run.folder
+        return [load_edge(folder.edge(name)) for name in folder.saved_edges()]
 
     def _see_recorded(self, rollouts: Rollouts, first: int) -> None:
         """See the recorded steps from `first` on."""

@@ -7,7 +7,6 @@ import numpy as np
 
 from changepoint.interaction import control_evidence, removal_evidence
 from object_recognition.catalogue import Catalogue, ObjectClass
-from object_recognition.detectors.grid import Grid
 from object_recognition.focus.collection import ModelCollectionDAG
 from object_recognition.objects import Objects
 from object_recognition.settings import (
@@ -16,6 +15,7 @@ from object_recognition.settings import (
     ProposalSettings,
     SuppliedSettings,
 )
+from object_recognition.sprites.tiles import Tiles
 from object_recognition.supplied.sample import Sample, choose_units
 from object_recognition.supplied.sizes import Classes, SizeFinder
 from object_recognition.supplied.supply import SuppliedClass, Supply, colour_of, split_name
@@ -221,13 +221,13 @@ class SuppliedPerception(Perception):
         if self._tracker.labels_instances and len(supply.classes) > known_classes:
             self._track_again()  # a new class changes its instances' labels, sizes and colours
 
-    def find_grid(self, name: str) -> None:
-        """Make a grid of a group that never moves, and vanishes beside a single object other than
-        the player. The grid keeps the group's name."""
+    def find_tiles(self, name: str) -> None:
+        """Make tiles of a group that never moves, and vanishes beside a single object other than
+        the player. They keep the group's name."""
         objects = self.objects
         movers = [single for single in objects.singles if single != objects.player]
         fixed = [n for n, c in objects.classes.items() if c.count > 1 and not any(c.motion)]
-        if objects.grids or not (movers and fixed and objects.seeks_grid):
+        if objects.grids or objects.has_dropped_tiles or not (movers and fixed):
             return
         rollouts = self.rollouts()
         tracks = objects.tracker([*movers, *fixed]).follow(rollouts, 0, rollouts.frames())
@@ -245,8 +245,7 @@ class SuppliedPerception(Perception):
                 for m in movers
             )
             if group == name or any(test.significant for test in tests):
-                size = objects.measured_sizes[group] = objects.sizes[group]
-                objects.grids[group] = Grid.at(places, np.array(size))
+                objects.set_tiles(group, Tiles.at(places, np.array(objects.sizes[group])))
                 objects.save(self._run.folder.objects)
                 self._followed = None
                 self.follow(self.usual)

@@ -128,8 +128,8 @@ def clip(
 def marked(frame: np.ndarray, lately: Footage, objects: Objects, names: list[str]) -> np.ndarray:
     """Enlarge `frame`, the last of the footage `lately`, and mark the named objects on it.
 
-    An object that moves gets a box, and a single object also its trail. An instance of a grid gets
-    a dot, or a ring if it has just vanished.
+    An object that moves gets a box, and a single object also its trail. A tile gets a dot, or
+    a ring if it has just vanished.
     """
     picture, zoom = enlarged(frame)
     tracks, colours = lately.tracks, mark_colours(objects)

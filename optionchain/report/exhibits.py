@@ -38,7 +38,7 @@ class ObjectCard:
     presence: float | None
     """The share of the tracked steps in which the object is seen.
 
-    A class counts as seen if any instance is. A grid or a crowd gets the mean over its instances.
+    A class counts as seen if any instance is. Tiles or a crowd get the mean over their instances.
     """
 
 

@@ -7,10 +7,10 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from object_recognition.detectors.grid import Grid
 from object_recognition.focus.model import INPUT_SCALE, ModelFocusCNN
 from object_recognition.objects import Objects
 from object_recognition.settings import GridSettings
+from object_recognition.sprites.tiles import Tiles
 from options.approximators.network import NetworkModel
 from options.distillation.exported_smear import ExportedSmear
 from options.edge import Agent, Edge
@@ -101,14 +101,14 @@ class _Locator(nn.Module):
 
 
 class _Standing(nn.Module):
-    """Finds which of a grid's blocks are standing, as `Grid.standing` does."""
+    """Finds which tiles are standing, as `Tiles.standing` does."""
 
-    def __init__(self, grid: Grid, settings: GridSettings) -> None:
+    def __init__(self, tiles: Tiles, settings: GridSettings) -> None:
         super().__init__()
         self.max_ground = 1 - settings.min_presence
-        self.rows, self.cols = (nn.Buffer(torch.tensor(a.copy())) for a in grid.pixels)
-        self.ground = nn.Buffer(torch.tensor(grid.ground, dtype=torch.float32))
-        self.halfway = nn.Buffer(torch.tensor(grid.halfway, dtype=torch.float32))
+        self.rows, self.cols = (nn.Buffer(torch.tensor(a.copy())) for a in tiles.pixels)
+        self.ground = nn.Buffer(torch.tensor(tiles.ground, dtype=torch.float32))
+        self.halfway = nn.Buffer(torch.tensor(tiles.halfway, dtype=torch.float32))
 
     def forward(self, frame: torch.Tensor) -> torch.Tensor:
         gaps = (frame[self.rows, self.cols] - self.ground).abs().sum(dim=2)

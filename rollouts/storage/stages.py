@@ -10,6 +10,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from rollouts.errors import UsageError
 from rollouts.storage.files import (
     FORMAT_VERSION,
     blaming,
@@ -74,3 +75,15 @@ def unnest(arrays: Mapping[str, np.ndarray], group: str) -> dict[str, np.ndarray
     """One of the groups that `nest` joined."""
     prefix = f"{group}."
     return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
+
+
+def check_shapes(
+    name: str, arrays: Mapping[str, np.ndarray], shapes: Mapping[str, tuple[int, ...]]
+) -> None:
+    """Refuse the arrays of that name unless they have the given shapes."""
+    for key, shape in shapes.items():
+        if arrays[key].shape != shape:
+            raise UsageError(
+                f"The weights do not fit: {name}.{key} has the shape {arrays[key].shape}, "
+                f"not {shape}."
+            )

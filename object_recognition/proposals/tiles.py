@@ -1,10 +1,10 @@
-"""Finding a grid.
+"""Finding where the map is made of tiles.
 
 Bricks that touch make one region. They show what they are by vanishing, one at a time, beside
 something that moves. The holes give their size and spacing, and that gives the unbroken ones.
 
-A thing that passes over the background, or appears on it, seems to open holes too. So a grid must
-differ from the background, and what vanishes from it must stay away.
+A thing that passes over the map, appears on it or changes its colour seems to open holes too. So
+the holes must show the ground, and what vanishes must stay away.
 """
 
 from collections import Counter, deque
@@ -17,9 +17,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from object_recognition.detectors.grid import Grid, pixels_at
 from object_recognition.settings import GridSettings
 from object_recognition.sprites.segmentation import median_frame
+from object_recognition.sprites.tiles import Tiles, pixels_at
 from rollouts.settings import DEFAULTS, Settings
 from rollouts.storage.steps import Rollouts
 from rollouts.tracks import differences, look_ahead
@@ -27,25 +27,25 @@ from rollouts.tracks import differences, look_ahead
 MIN_GROUND_SHARE = 0.05
 """A colour that fills less of a game's first frame is that of some object, and not the ground."""
 MIN_CLUSTER_SHARE = 0.2
-"""The share of the alike holes that must lie together. Scattered holes are of no grid."""
+"""The share of the alike holes that must lie together. Scattered holes are of no wall."""
 RETURN_STEPS = 64
-"""A cell that shows again within so many steps was only covered."""
+"""A tile that shows again within so many steps was only covered."""
 SEARCH_STEPS = 24_000
-"""Steps at the start of the rollouts that are searched for a grid."""
+"""Steps at the start of the rollouts that are searched for tiles."""
 FRAME_INTERVAL = 4
 """Steps between the frames that are compared to find what has vanished."""
 INITIAL_FRAMES = 9
 """How many games' first frames are used to see what stands at the start."""
-MAX_CELLS = 400
-"""The most cells that a grid may have."""
+MAX_TILES = 400
+"""The most tiles that a map may have."""
 MIN_CONTRAST = 8
-"""The least change of a pixel, in grey levels, as a cell vanishes from a frame without noise."""
+"""The least change of a pixel, in grey levels, as a tile vanishes from a frame without noise."""
 NOISE_MARGIN = 6.0
 """The multiple of the frames' median noise that is added to `MIN_CONTRAST`."""
 MAX_GAP = 4.0
-"""The distance, in cells, beyond which two holes are not of one grid."""
+"""The distance, in tiles, beyond which two holes are not of one wall."""
 MIN_REGULARITY = 0.5
-"""How well the holes must fit a lattice, from 0 to 1, for the cells to be spaced evenly."""
+"""How well the holes must fit a lattice, from 0 to 1, for the tiles to be spaced evenly."""
 
 
 class _Hole(NamedTuple):
@@ -88,13 +88,13 @@ class _Start:
             yield _Hole(centre, (height, width), tuple(pixels[deepest].astype(float)), plain)
 
 
-def find_grid(
+def find_tiles(
     rollouts: Rollouts,
     movers: np.ndarray,
     sizes: np.ndarray,
     settings: Settings = DEFAULTS,
     tolerance: int = 0,
-) -> Grid | None:
+) -> Tiles | None:
     """The alike things that vanish beside (N, M, 2) objects of (M, 2) sizes, if any.
 
     Changes within `tolerance` grey levels, such as JPEG leaves around a sprite, make no hole.
@@ -115,6 +115,8 @@ def find_grid(
     if len(alike) < min_instances:
         return None
     ground = np.median([hole.colour for hole in alike], axis=0).astype(np.float32)
+    if initial.share_of(ground) < MIN_GROUND_SHARE:
+        return None
     centres = _largest_cluster(np.array([hole.centre for hole in alike]), usual)
     if len(centres) < MIN_CLUSTER_SHARE * len(alike):
         return None
@@ -122,29 +124,20 @@ def find_grid(
     pitch = np.array([row_pitch, col_pitch])
     size = np.minimum(usual, np.floor(pitch + 0.1)).astype(int)
     wall = _Wall(initial, ground, size)
-    cells = np.stack(np.meshgrid(rows, cols, indexing="ij"), axis=-1)
-    places = wall.grow(cells, pitch)
+    places = wall.grow(np.stack(np.meshgrid(rows, cols, indexing="ij"), axis=-1), pitch)
     places = places[wall.solid(places)]
     gaps = np.abs(places[:, None, None] - movers[firsts])
     places = places[~(gaps < (sizes + size) / 2 - 0.5).all(axis=3).any(axis=(1, 2))]
-    if not min_instances <= len(places) <= MAX_CELLS:
+    if not min_instances <= len(places) <= MAX_TILES:
         return None
-    grid = Grid(places, size, wall.templates(places), ground)
-    if _is_background(grid, initial) or _cells_come_back(grid, rollouts, settings):
-        return None
-    return grid
+    tiles = Tiles(places, size, wall.templates(places), ground)
+    return None if _come_back(tiles, rollouts, settings) else tiles
 
 
-def _is_background(grid: Grid, initial: _Start) -> bool:
-    """Whether the cells are pieces of the background, and the holes are objects in front of it."""
-    colour = np.median(grid.templates, axis=(0, 1))
-    return initial.share_of(colour) > 0.5 and initial.share_of(grid.ground) < MIN_GROUND_SHARE
-
-
-def _cells_come_back(grid: Grid, rollouts: Rollouts, settings: Settings) -> bool:
-    """Whether most cells that vanish usually show again soon, other than with a whole new wall."""
+def _come_back(tiles: Tiles, rollouts: Rollouts, settings: Settings) -> bool:
+    """Whether most tiles that vanish usually show again soon, other than with a whole new wall."""
     steps = np.arange(0, min(len(rollouts), SEARCH_STEPS), FRAME_INTERVAL)
-    standing = np.array([grid.standing(frame, settings) for frame in rollouts.frames_at(steps)])
+    standing = np.array([tiles.standing(frame, settings) for frame in rollouts.frames_at(steps)])
     gone = (~standing).sum(axis=1)
     is_new_wall = np.diff(np.cumsum(rollouts.starts)[steps], prepend=0) > 0
     is_new_wall[1:] |= 2 * gone[1:] < gone[:-1]
@@ -232,7 +225,7 @@ def _lines(centres: np.ndarray, size: int) -> tuple[np.ndarray, float]:
 
 @dataclass(frozen=True)
 class _Wall:
-    """Reads cells of a game's first frame. Places are (..., 2) centres."""
+    """Reads tiles of a game's first frame. Places are (..., 2) centres."""
 
     initial: _Start
     ground: np.ndarray
@@ -246,7 +239,7 @@ class _Wall:
         )
 
     def solid(self, places: np.ndarray) -> np.ndarray:
-        """Whether each cell is on the screen, and mostly unlike the ground."""
+        """Whether each tile is on the screen, and mostly unlike the ground."""
         half = (self.size - 1) / 2
         inside = (places >= half) & (places + half <= np.array(self.initial.picture.shape[:2]) - 1)
         unlike = np.abs(self.templates(places) - self.ground).max(axis=-1) > self.initial.contrast
@@ -256,23 +249,23 @@ class _Wall:
         gaps = np.abs(self.templates(a) - self.templates(b)).max(axis=-1)
         return bool(np.median(gaps, axis=-1).max() <= self.initial.contrast)
 
-    def grow(self, cells: np.ndarray, pitch: np.ndarray) -> np.ndarray:
-        """Add lines to (rows, cols, 2) cells, for as long as they look like more of the same.
+    def grow(self, tiles: np.ndarray, pitch: np.ndarray) -> np.ndarray:
+        """Add lines to (rows, cols, 2) tiles, for as long as they look like more of the same.
 
         A solid line counts if it has its neighbour's colour, or a colour that ends where the line
         does. A wall around the field has neither.
         """
         grown = True
-        while grown and cells.size <= 2 * MAX_CELLS:
+        while grown and tiles.size <= 2 * MAX_TILES:
             grown = False
             for axis, end in ((1, 0), (1, -1), (0, 0), (0, -1)):
                 outward, along = np.diag(pitch)[axis] * (1 if end else -1), np.diag(pitch)[1 - axis]
-                last = cells.take(end, axis)
+                last = tiles.take(end, axis)
                 line = last + outward
                 runs_on = self.same(line[0], line[0] - along) or self.same(
                     line[-1], line[-1] + along
                 )
                 if self.solid(line).all() and (self.same(line, last) or not runs_on):
-                    cells = np.insert(cells, cells.shape[axis] if end else 0, line, axis)
+                    tiles = np.insert(tiles, tiles.shape[axis] if end else 0, line, axis)
                     grown = True
-        return cells
+        return tiles
