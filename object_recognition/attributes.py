@@ -61,7 +61,7 @@ def _usual_attributes(objects: Objects, classes: list[str]) -> np.ndarray:
         row[_SIZE : _SIZE + 2] = sizes[name]
         row[_COLOUR : _COLOUR + 3] = colours.get(name, np.nan)
     for name, tiles in objects.grids.items():
-        if tiles.templates.size:
+        if not tiles.are_supplied:
             usual[np.equal(classes, name), _COLOUR : _COLOUR + 3] = tiles.colours
     return usual
 

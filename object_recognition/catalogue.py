@@ -140,13 +140,14 @@ class Catalogue:
         taken: Sequence[str],
         fixed: Collection[str],
         is_edited: bool = False,
-        in_states: Collection[str] | None = None,
+        growing: Collection[str] = (),
+        names_still: bool = True,
     ) -> list[str]:
         """Adopt a survey's classes, and return the new names.
 
-        The `fixed` names keep their classes. Such a group may still get more numbers, unless it is
-        `in_states`, as by default all are. Once the user has edited the classes, none that has a
-        name is joined or split.
+        The `fixed` names keep their classes and their counts, but the `growing` groups among them
+        may get more numbers. Once the user has edited the classes, none that has a name is joined
+        or split. Without `names_still`, no new class that stands still gets a name.
         """
         if not self.is_closed:
             found = self._regrouped(found, fixed, is_edited)
@@ -169,8 +170,9 @@ class Catalogue:
             if label in self.ignored:
                 continue
             name, now = owners.get(label), ObjectClass.of(found, [label])
-            may_grow = in_states is not None and name not in in_states
-            if name in fixed and not (may_grow and self.classes[str(name)].count > 1):
+            if name in fixed and name not in growing:
+                continue
+            if not (name or names_still or any(now.motion)):
                 continue
             if name or len(self.classes) < max_classes:
                 new += self._enter(self.classes, name, now, taken)
@@ -251,18 +253,17 @@ class Catalogue:
     def set_tiles(self, name: str, tiles: Tiles) -> None:
         """Cut the map into these tiles, in place of any others. They are the class of that name,
         which is made if it is new."""
-        if tiles.templates.size:  # Supplied objects have their class already.
-            label = self.classes[name].labels[0] if name in self.classes else None
+        if name in self.classes:
+            label = self.classes[name].labels[0]
+        else:
+            self.classifier, label = self.classifier.with_reserved_label()
+        if not tiles.are_supplied:
             height, width = tiles.size.tolist()
-            red, green, blue = np.median(tiles.colours, axis=0).astype(int).tolist()
+            red, green, blue = tiles.colours[len(tiles.colours) // 2].astype(int).tolist()
             self.classes[name] = ObjectClass(
-                (self.classifier.unused_label if label is None else label,),
-                *(len(tiles.places), (height, width), (red, green, blue), (False, False)),
+                (label,), len(tiles.places), (height, width), (red, green, blue), (False, False)
             )
-            if label is None:
-                self.classifier = self.classifier.with_appearance(self.classes[name].appearance)
-        tiles = replace(tiles, label=self.classes[name].labels[0])
-        self.segmenter = replace(self.segmenter, tiles=tiles)
+        self.segmenter = replace(self.segmenter, tiles=replace(tiles, label=label))
 
     def dropped(self) -> list[str]:
         """Sentences that say what vision had to leave out."""
@@ -288,7 +289,7 @@ class Catalogue:
             arrays[f"tally_{name}"] = counts
         content = {"tolerance": self.segmenter.tolerance, "classes": self.classes, "tiles": None}
         if tiles := self.segmenter.tiles:
-            content["tiles"] = {"label": tiles.label}
+            content["tiles"] = {"label": tiles.label, "are_lifted": tiles.are_lifted}
             arrays |= nest({"tiles": stored(tiles)})
         return content | {
             "unnamed": self.unnamed,
@@ -321,7 +322,7 @@ class Catalogue:
         )
         tiles = None
         if content.get("tiles"):
-            tiles = Tiles.load("tiles", unnest(arrays, "tiles"), int(content["tiles"]["label"]))
+            tiles = Tiles.load("tiles", unnest(arrays, "tiles"), **content["tiles"])
         return cls(
             segmenter(settings, int(content["tolerance"]), background, shows_vanishing, tiles),
             classifier,

@@ -209,6 +209,11 @@ class Corrections:
                 f"{steps - 1}, the rows 0 to {height - 1}, and the columns 0 to {width - 1}."
             )
         frame = next(self._rollouts.frames(step))
+        if self._is_on_tile(frame, row, col):
+            advice = "Their name was dropped, and --add NAME gives it back."
+            if self.objects.grids:
+                advice = f"They are {next(iter(self.objects.grids))} already."
+            raise UsageError(f"Row {row}, column {col} shows one of the map's tiles. {advice}")
         blobs = self.objects.catalogue.segmenter(packed(frame)).blobs
         gaps = (np.abs(positions_of(blobs) - (row, col)) - sizes_of(blobs) / 2).max(axis=1)
         order = np.lexsort((sizes_of(blobs).prod(axis=1), np.maximum(gaps, 0)))
@@ -218,6 +223,14 @@ class Corrections:
                 "for an object (proposals.max_side and max_area). The report marks the candidates."
             )
         return blobs[order[:1]]
+
+    def _is_on_tile(self, frame: np.ndarray, row: int, col: int) -> bool:
+        """Whether a pixel of a frame is one of a standing tile that is lifted off it."""
+        assert self.objects.catalogue
+        if not (tiles := self.objects.catalogue.segmenter.lifted_tiles):
+            return False
+        rows, cols = (index[tiles.standing(frame, self.objects.settings)] for index in tiles.pixels)
+        return bool(((rows == row) & (cols == col)).any())
 
     def _singles_at(self, step: int, blob: np.ndarray) -> list[str]:
         """The single objects whose focus models point at a blob. Some of those have no class."""

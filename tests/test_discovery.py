@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -39,6 +40,29 @@ def mean_score(run, episodes, *flags):
     return command("evaluate", "--run-dir", run, "--episodes", episodes, *flags, "--json").json[
         "mean"
     ]
+
+
+def test_tiles_that_are_found_late_leave_the_scenes_of_a_trained_agent_as_they_were(mini, tmp_path):
+    def tiles_in_first_scene(run):
+        chain = OptionChain.load(run)
+        tracker = chain.objects.tracker(scenes=True)
+        tracker.see(next(open_rollouts(chain.folder.rollouts).frames()))
+        return tracker.scene.instances["is_tile"].sum()
+
+    assert tiles_in_first_scene(mini[0]) == 23
+    chain = OptionChain.load(run := shutil.copytree(mini[0], tmp_path / "run"))
+    for edge in ("Ball->Block", "Block->Reward"):
+        shutil.rmtree(chain.folder.edge(edge))
+    objects = chain.objects
+    objects.forget("Block")
+    objects.catalogue.segmenter = replace(objects.catalogue.segmenter, tiles=None)
+    objects.save(chain.folder.objects)
+    flags = "--run-dir", run, "--max-steps", mini[1]["env_steps"] + 100
+    state = "--model-form", "attention", "--state-names", "Paddle", "--state-forms", "set"
+    command("train-edge", "--train-edge", "Ball->Reward", "--optimizer-form", "dqn", *state, *flags)
+    command("train-focus", *flags)
+    assert OptionChain.load(run).objects.counts["Block"] == 100
+    assert tiles_in_first_scene(run) == 0
 
 
 def test_the_whole_chain_of_mini_breakout(mini):

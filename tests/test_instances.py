@@ -275,7 +275,7 @@ def test_a_crowd_that_moves_in_jerks_makes_no_cut():
     assert sorted(found["identity"].tolist()) == list(range(30))
 
 
-def test_a_group_that_an_edge_names_gets_more_numbers_unless_a_state_has_its_columns(tmp_path):
+def test_a_group_in_use_gets_more_numbers_only_if_it_may_grow(tmp_path):
     def cars(count):
         return lambda t: [
             (4 + 9 * lane, to_and_fro(t + 7 * lane, 50), 4, 6, RED) for lane in range(count)
@@ -284,8 +284,8 @@ def test_a_group_that_an_edge_names_gets_more_numbers_unless_a_state_has_its_col
     catalogue = objects_in(film(tmp_path, 100, cars(2))).catalogue
     known = catalogue.segmenter, catalogue.classifier
     later = survey(film(tmp_path, 100, cars(4)), np.arange(100, 200), DEFAULTS, *known)
-    for in_states, count in ((["GroupA"], 2), ([], 4)):
-        catalogue.name_new(later, [], ["GroupA"], in_states=in_states)
+    for growing, count in (([], 2), (["GroupA"], 4)):
+        catalogue.name_new(later, [], ["GroupA"], growing=growing)
         assert {name: known.count for name, known in catalogue.classes.items()} == {"GroupA": count}
 
 

@@ -1,6 +1,7 @@
 """The bricks of a wall as instances of the map, on a planted film."""
 
 from copy import deepcopy
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -13,6 +14,8 @@ from object_recognition.corrections import Corrections
 from object_recognition.objects import Objects
 from object_recognition.proposals.survey import survey
 from object_recognition.proposals.tiles import find_tiles
+from optionchain.discovery.new_appearances import NewAppearances
+from rollouts import UsageError
 from rollouts.scenes import HIDDEN, positions_of
 
 BLUE, YELLOW, WHITE = (40, 40, 220), (220, 220, 40), (250, 250, 250)
@@ -43,7 +46,8 @@ def with_tiles(rollouts, zoom=1):
     first = survey(rollouts, steps[:8])
     catalogue = Catalogue(first.segmenter, first.classifier)
     objects = Objects(ModelCollectionDAG(), {}, "id", catalogue=catalogue)
-    objects.set_tiles("Block", find_tiles(rollouts, path, np.array([(2, 2)]) * zoom))
+    tiles = find_tiles(rollouts, path, np.array([(2, 2)]) * zoom)
+    objects.set_tiles("Block", replace(tiles, are_lifted=True))
     found = survey(rollouts, steps, objects.settings, catalogue.segmenter, catalogue.classifier)
     catalogue.name_new(found, [], ["Block"])
     return objects
@@ -112,3 +116,35 @@ def test_tiles_are_renamed_dropped_and_added_again_as_any_class_is(planted):
     assert objects.has_dropped_tiles and "Brick" not in objects.names
     corrections.add_again("Block", [earlier])
     assert not objects.has_dropped_tiles and objects.names == earlier.names
+
+
+def test_a_sprite_that_looks_just_like_a_tile_has_a_class_of_its_own(tmp_path):
+    def with_a_bat(t):
+        return [*draw(t), (42, 24 + abs(t % 60 - 30), 4, 6, GREEN)]
+
+    objects = with_tiles(film(tmp_path, STEPS, with_a_bat))
+    assert "green, 4x6, moves sideways" in map(objects.describe, objects.classes)
+
+
+def test_pointing_at_a_tile_says_what_it_is(planted):
+    rollouts, objects = planted
+    corrections = Corrections(deepcopy(objects), rollouts)
+    with pytest.raises(UsageError, match="They are Block already"):
+        corrections.add("Brick", 0, 9, 9)
+    corrections.drop("Block")
+    with pytest.raises(UsageError, match="--add NAME gives it back"):
+        corrections.add("Brick", 0, 9, 9)
+
+
+@pytest.mark.parametrize("is_dropped", [False, True])
+def test_tiles_take_up_the_colours_of_another_game(planted, tmp_path, is_dropped):
+    objects = deepcopy(planted[1])
+    if is_dropped:
+        Corrections(objects, None).drop("Block")
+    rollouts = film(tmp_path, STEPS, draw, lambda frame: np.roll(frame, 1, axis=2))
+    NewAppearances(objects, {}, rollouts, STEPS, objects.settings).take_up()
+    tracker = objects.tracker(scenes=True)
+    tracker.see(next(rollouts.frames()))
+    tiles = tracker.instances[tracker.instances["is_tile"]]
+    assert (len(tiles), tiles[["red", "green", "blue"]][0].tolist()) == (24, (220, 40, 40))
+    assert objects.has_dropped_tiles == is_dropped

@@ -109,11 +109,12 @@ class Classifier:
         tallies = np.pad(self.tallies, ((1, 0), (0, 0)))
         return replace(self, appearances=np.vstack([row, table]), view=view, tallies=tallies), label
 
-    def with_appearance(self, appearance: Mapping[str, int]) -> "Classifier":
-        """The classifier with one more appearance, which has the `APPEARANCE_COLUMNS`."""
-        row = [appearance[name] for name in APPEARANCE_COLUMNS]
-        tallies = np.pad(self.tallies, ((0, 1), (0, 0)))
-        return replace(self, appearances=np.vstack([self.appearances, row]), tallies=tallies)
+    def with_reserved_label(self) -> tuple["Classifier", int]:
+        """A classifier with one more label, which it gives to no instance; and that label. The
+        label's one appearance has no size."""
+        label, tallies = self.unused_label, np.pad(self.tallies, ((0, 1), (0, 0)))
+        appearances = np.vstack([self.appearances, [0] * len(_APPEARANCE) + [label]])
+        return replace(self, appearances=appearances, tallies=tallies), label
 
     def relabelled(self, changes: Mapping[int, int]) -> "Classifier":
         """The classifier with each label that is a key of `changes` replaced by its value."""

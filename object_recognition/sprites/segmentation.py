@@ -134,11 +134,16 @@ class Segmenter:
 
     @cached_property
     def _tile_tracker(self) -> TileTracker | None:
-        return TileTracker(self.tiles, self.limits, self.settings) if self.tiles else None
+        tiles = self.lifted_tiles
+        return TileTracker(tiles, self.limits, self.settings) if tiles else None
+
+    @property
+    def lifted_tiles(self) -> Tiles | None:
+        return self.tiles if self.tiles and self.tiles.are_lifted else None
 
     def tracker(self) -> InstanceTracker:
         """What follows the things of this game from frame to frame."""
-        return SpriteTracker(self.background, self.tiles, self.limits, self.settings)
+        return SpriteTracker(self.background, self.lifted_tiles, self.limits, self.settings)
 
     def __call__(self, pixels: np.ndarray) -> Segmentation:
         """Segment a `packed` frame by itself. Things that touch are then one blob, unless one is

@@ -7,6 +7,7 @@ lifted off each frame before it is segmented, and each of them is an instance.
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -36,22 +37,31 @@ class Tiles:
     templates: np.ndarray = array("looks")
     """(K, pixels, C) levels of each tile while it stands."""
     ground: np.ndarray = array("ground")
-    """(C,) colour of the ground, which shows once a tile is gone."""
+    """(C,) colour that shows once a tile is gone."""
     label: int = SCENERY
     """The label of the tiles' class."""
+    are_lifted: bool = False
+    """Whether they are lifted off the frames. If not, scenes stay as they were before the tiles
+    were found, for the edges that were trained on those."""
+
+    @property
+    def are_supplied(self) -> bool:
+        """Whether they are the user's objects, whose pixels are never read."""
+        return not self.templates.size
 
     @classmethod
     def at(cls, places: np.ndarray, size: np.ndarray) -> "Tiles":
-        """Make tiles of supplied objects, whose pixels are never read."""
+        """Make tiles of supplied objects."""
         return cls(places, size, np.zeros((len(places), int(size.prod()), 0)), np.zeros(0))
 
     @classmethod
-    def load(cls, name: str, arrays: Mapping[str, np.ndarray], label: int = SCENERY) -> "Tiles":
-        """Restore the tiles whose arrays a weights file has under that name."""
+    def load(cls, name: str, arrays: Mapping[str, np.ndarray], **others: Any) -> "Tiles":
+        """Restore the tiles whose arrays a weights file has under that name, with the fields
+        that are no arrays."""
         count = len(arrays["places"])
         templates = (count, int(arrays["size"].prod()), len(arrays["ground"]))
         check_shapes(name, arrays, {"places": (count, 2), "size": (2,), "looks": templates})
-        return restored(cls, arrays, label=label)
+        return restored(cls, arrays, **others)
 
     @cached_property
     def pixels(self) -> tuple[np.ndarray, np.ndarray]:

@@ -87,15 +87,16 @@ class NewAppearances:
             classes[name] = replace(known, colour=now.colour, size=now.size)
             rows.append([known.labels[0], *now.colour, *known.colour])
         grids, first = objects.grids, next(self._rollouts.frames())
+        tiles = old.segmenter.tiles  # which the map keeps even if the user has dropped their name
         objects.catalogue = replace(
             old,
-            segmenter=self.found.segmenter,
+            segmenter=replace(self.found.segmenter, tiles=tiles and self._repainted(tiles, first)),
             classifier=self._relabelled(old),
             classes=classes,
             palette=_chained(np.array(rows), old.palette),
         )
-        for name, tiles in grids.items():
-            objects.set_tiles(name, self._repainted(tiles, first))
+        for name, named in grids.items():
+            objects.set_tiles(name, self._repainted(named, first))
         objects.measured_sizes |= {name: proposal.size for name, proposal in self.singles.items()}
         return {name: [words, objects.describe(name)] for name, words in before.items()}
 

@@ -21,7 +21,7 @@ from optionchain.run.display import say
 from optionchain.run.run import Run
 from options.edge import Edge
 from options.storage import load_edge
-from rollouts.edges import REWARD, get_edge, group_name
+from rollouts.edges import REWARD, group_name
 from rollouts.scenes import Scenes
 from rollouts.storage.steps import Rollouts
 from rollouts.supplied import Supplied
@@ -169,7 +169,11 @@ class Perception:
         sightings = self._sightings(start + steps)
         found = survey(rollouts, start + steps, settings, *known, sightings, kept, start > 0)
         taken = [*self._run.folder.names, *self.objects.measured_sizes, *self.objects.grids]
-        naming = found, taken, in_use, self.objects.is_edited, self._in_states()
+        growing = self.objects.counts.keys() - self._in_states()
+        # A wall that is not lifted off the frames leaves scraps, which stand still.
+        has_wall = bool(self.objects.grids or self.objects.has_dropped_tiles)
+        names_still = not has_wall or bool(catalogue.segmenter.lifted_tiles)
+        naming = found, taken, in_use, self.objects.is_edited, growing, names_still
         if not self.is_fixed and (new := catalogue.name_new(*naming)):
             say(f"New play showed something new: {', '.join(new)}.")
         if not is_final:
@@ -237,12 +241,15 @@ class Perception:
         """Look for alike pieces of the map that vanish.
 
         More play shows more of them, so an earlier find is replaced, unless an edge rests on it.
+        If an edge's state reads scenes already, those stay as they are, without the tiles.
         """
         objects, old = self.objects, next(iter(self.objects.grids), None)
-        heads = {get_edge(edge)[0] for edge in self._run.folder.saved_edges()}
-        if (old and heads & {REWARD, old}) or not objects.singles or name in objects.classes:
+        edges = self._saved_edges()
+        reads_scenes = any(edge.state.reads_scenes for edge in edges)
+        if old and (reads_scenes or any(edge.head in (REWARD, old) for edge in edges)):
             return
-        if objects.has_dropped_tiles:
+        is_taken = name != old and name in objects.names
+        if objects.has_dropped_tiles or not objects.singles or is_taken:
             return
         self.follow(self.usual)
         tracks = self.tracks()
@@ -252,14 +259,15 @@ class Perception:
         settings = self._run.configuration.settings
         if not (tiles := find_tiles(self.rollouts(), movers, sizes, settings, tolerance)):
             return
-        if old and objects.is_edited:
-            name = old
-        elif old:
+        name = old if old and objects.is_edited else name
+        if name == old and np.array_equal(tiles.places, objects.grids[name].places):
+            return
+        if old:
             objects.rename({old: name})
         say(f"Found {len(tiles.places)} of {name}.")
-        objects.set_tiles(name, tiles)
+        objects.set_tiles(name, replace(tiles, are_lifted=not reads_scenes))
         self._add_to_tracks(tiles)
-        if not self._has_final_classes:
+        if self._catalogue().segmenter.lifted_tiles and not self._has_final_classes:
             self._name_still_classes_anew()
         objects.save(self._run.folder.objects)
 

@@ -205,7 +205,7 @@ class SuppliedPerception(Perception):
                 classes.setdefault(name, []).append(column)
         known_classes = len(supply.classes)
         _add_classes(objects, sample, classes, has_singles=False)
-        for name in objects.counts.keys() - self._in_use():
+        for name in objects.counts.keys() - self._in_states():
             known = catalogue.classes[name]
             group = supply.classes[known.labels[0]]
             if columns := classes.get(group.name, []):
