@@ -21,6 +21,7 @@ from options.training.wrappers import WithGoals
 from rollouts import GetState, UsageError, load_states, open_rollouts
 from rollouts.envs.domains import MINI_BREAKOUT
 from rollouts.formats.dumps import read_tracks
+from rollouts.scenes import KEPT
 from rollouts.sets import SET_COLUMNS
 
 
@@ -49,7 +50,7 @@ def test_tiles_that_are_found_late_leave_the_scenes_of_a_trained_agent_as_they_w
         tracker.see(next(open_rollouts(chain.folder.rollouts).frames()))
         return tracker.scene.instances["is_tile"].sum()
 
-    assert tiles_in_first_scene(mini[0]) == 23
+    assert tiles_in_first_scene(mini[0]) == KEPT - 2  # all but the paddle and the ball
     chain = OptionChain.load(run := shutil.copytree(mini[0], tmp_path / "run"))
     for edge in ("Ball->Block", "Block->Reward"):
         shutil.rmtree(chain.folder.edge(edge))

@@ -32,6 +32,7 @@ from options.record import RaceResult, Student
 from options.storage import load_edge, save_edge
 from rollouts.envs.environments import EnvSettings
 from rollouts.errors import UsageError
+from rollouts.settings import DEFAULTS
 from rollouts.storage.files import write_json
 from rollouts.storage.recorder import Recorder
 from rollouts.storage.run_folder import RunFolder
@@ -359,7 +360,7 @@ def test_many_classes_and_no_player(tmp_path, monkeypatch):
     shutil.rmtree(run / "rollouts")
     look = (8, 7), (0, 200, 0), (False, True)
     classes = {f"Object{n}": ObjectClass((n,), 1 + n % 3, *look) for n in range(40)}
-    catalogue = Catalogue(None, None, classes, unnamed=3)
+    catalogue = replace(Catalogue.blank((84, 84), DEFAULTS), classes=classes, unnamed=3)
     objects = Objects(ModelCollectionDAG(), {}, "", catalogue=catalogue)
     monkeypatch.setattr(Objects, "load", lambda path: objects)
     write_report(run)
