@@ -55,13 +55,13 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="GAME",
         nargs="+",
         choices=ATARI_100K,
-        help="the Atari games that skills, transfer and vision measure (default: all 26)",
+        help="the Atari games that reach, skills, transfer and vision measure (default: all 26)",
     )
     parser.add_argument(
         "--runs",
         metavar="DIR",
         type=Path,
-        help="the folder of trained Atari runs that skills, transfer and vision need",
+        help="the folder of trained Atari runs that reach, skills, transfer and vision need",
     )
     parser.add_argument(
         "--run-dir",

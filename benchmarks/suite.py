@@ -14,6 +14,7 @@ from benchmarks import (
     champ,
     formats,
     learners,
+    reach,
     recipes,
     skills,
     students,
@@ -35,7 +36,7 @@ DEFAULT_PARTS = (
     *("breakout", "variants", "champ", "arcade", *chains.CASES, "objects"),
     *("learners", "recipe", "students", "methods", "formats", "timing"),
 )
-PARTS_ON_TRAINED_RUNS = ("skills", "transfer", "vision")
+PARTS_ON_TRAINED_RUNS = ("reach", "skills", "transfer", "vision")
 """The parts that measure the Atari runs in the folder `--runs`."""
 PARTS_WITH_OTHER_PACKAGES = ("other-envs", "agents-pong", "agents-doubles")
 PARTS = (*DEFAULT_PARTS, *PARTS_ON_TRAINED_RUNS, *PARTS_WITH_OTHER_PACKAGES)
@@ -189,6 +190,7 @@ def _parts_on_trained_runs(request: Request) -> dict[str, Part]:
     parts, first_seed = {}, request.seeds[0]
     for name, measure, rows in (
         ("vision", vision.measure_vision, vision.vision_rows),
+        ("reach", reach.measure_reach, reach.reach_rows),
         ("skills", skills.measure_skills, skills.skill_rows),
     ):
         if name in chosen:

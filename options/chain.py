@@ -17,7 +17,9 @@ from options.play.executor import Executor, TrackedGame
 from options.play.monitor import Command
 from options.play.policy import Policy
 from options.play.proxy import ProxyEnvironment
+from options.play.threads import one_thread
 from options.storage import fresh_edges, load_objects, lost_edges
+from options.world.model import WorldModel
 from options.world.rule_finding import find_rules
 from options.world.rules import Rule, saved_rules
 from rewards.base import Reward
@@ -170,7 +172,26 @@ class OptionChain:
             fixed = Command(found.name, goal=goal)
         elif option is not None and not found.goals:  # whose one option needs a goal
             fixed = Command(found.name, int(option))
+        if goal is not None and self._plans_through_world(found):
+            tracker = self.objects.tracker(found.objects, scenes=True, maps=True)
+            executor = Executor(tracker, found, np.random.default_rng(seed), world=self._world)
+            return Policy(executor, self.folder.spaces, fixed)
         return Policy(self._executor(found, seed), self.folder.spaces, fixed)
+
+    def _plans_through_world(self, edge: Edge) -> bool:
+        """Whether an edge's "reach" minds walls and hazards: it must move the player, in a run that
+        has a map and recorded steps, and whose edges have had need of scenes."""
+        objects, catalogue = self.objects, self.objects.catalogue
+        has_map = bool(catalogue and catalogue.segmenter.finds_sprites and not objects.supply)
+        moves_player = edge.head == objects.player and edge.tails == (ACTION,)
+        uses_scenes = any(other.reads_scenes for other in self._edges.values())
+        return has_map and moves_player and uses_scenes and holds_rollouts(self.folder.rollouts)
+
+    @cached_property
+    def _world(self) -> WorldModel:
+        settings = next(reversed(self._edges.values())).settings
+        with one_thread():
+            return WorldModel.fit(self.objects, open_rollouts(self.folder.rollouts), settings)
 
     def make_env(self) -> Any:
         """The game, as the run saw it: a Gymnasium environment, or for several `agents` a

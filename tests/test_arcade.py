@@ -93,6 +93,21 @@ def test_the_true_rules_are_found_with_their_rewards_and_nothing_else(arcade):
     assert result.rules == [vars(rule) for rule in chain.rules]
 
 
+def test_reach_plans_through_a_world_model_that_knows_the_hazard(arcade, monkeypatch):
+    monkeypatch.setattr("options.world.model.LATEST_STEPS", 8000)
+    monkeypatch.setattr("options.world.forecasts.UPDATES", 300)
+    chain = OptionChain.load(arcade[0].folder.path)
+    with chain.make_env() as env:
+        frame, info = env.reset(seed=0)
+        goal = np.add(info["objects"]["Player"][:2], (-12, 16))
+        policy, distances = chain.policy("Action->Player", parameter=goal), []
+        for _ in range(60):
+            frame, *_, info = env.step(policy.act(frame))
+            distances.append(np.abs(info["objects"]["Player"][:2] - goal).max())
+    assert min(distances) <= 2
+    assert set(chain._world.hazards.rules) == chain.objects.labels(edge_of(chain, "avoid").head)
+
+
 def test_the_player_is_no_paddle_but_a_command_may_call_it_so(arcade):
     known = EdgeNames.of(RunRequest(run_dir=arcade[0].folder.path))
     assert (arcade[0].objects.player, known.resolve("Action->Paddle")) == (

@@ -68,7 +68,7 @@ def test_a_lone_run_is_not_reported_as_several_seeds_of_transfer(tmp_path):
         run_benchmark(Request(only=["transfer"], seeds=[7], games=["Breakout"], runs=tmp_path))
 
 
-@pytest.mark.parametrize("part", ["skills", "transfer", "vision"])
+@pytest.mark.parametrize("part", ["reach", "skills", "transfer", "vision"])
 def test_a_missing_run_is_reported_before_anything_is_measured(part, tmp_path):
     kept = tmp_path / "kept"
     with pytest.raises(UsageError, match="one run of ALE/Breakout-v5 with seed 0, and holds 0"):

@@ -7,6 +7,7 @@ import numpy as np
 from options.edge import Edge
 from options.play.history import History, Tracking
 from options.play.monitor import Command, Monitor
+from options.world.model import WorldModel
 from rewards.contact import LOST_AFTER
 from rollouts.envs.game import Game
 from rollouts.errors import UsageError
@@ -17,10 +18,16 @@ class Executor:
     """Follows one game for an edge and the edges below it. Alternate `observe` and `carry_out`."""
 
     def __init__(
-        self, tracker: Tracking, edge: Edge, rng: np.random.Generator, least_memory: int = 0
+        self,
+        tracker: Tracking,
+        edge: Edge,
+        rng: np.random.Generator,
+        least_memory: int = 0,
+        world: WorldModel | None = None,
     ) -> None:
-        """`least_memory` is the fewest steps to keep, for other options that may share the game."""
-        self.edge, self.rng = edge, rng
+        """`least_memory` is the fewest steps to keep, for other options that may share the game.
+        With a `world`, the tracker must give scenes with maps."""
+        self.edge, self.rng, self.world = edge, rng, world
         memory = max(
             max(e.state.memory, e.rewards[0].window, e.settings.constant(LOST_AFTER) + 2)
             for e in edge.stack()

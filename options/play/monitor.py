@@ -9,6 +9,7 @@ from options.approximators.base import OptionModel
 from options.edge import Edge
 from options.play.history import History
 from options.settings import NetworkSettings
+from options.world.model import WorldModel
 from rewards.base import Reward, last_reward
 
 
@@ -62,6 +63,8 @@ class Executing(Protocol):
     edge: Edge
     rng: np.random.Generator
     history: History
+    world: WorldModel | None
+    """The model through which the player plans to reach a position, if there is one."""
     monitors: dict[str, "Monitor"]
 
     @property

@@ -51,6 +51,8 @@ class Consequence(NamedTuple):
     """The mean reward for one such contact."""
     condition: str
     """Words such as " if it is blue"; empty if the head's colour does not matter."""
+    spared: tuple[str, ...]
+    """The names of the head's colours for which the effect does not follow."""
 
 
 def causes_by_colour(pair: Pair, events: Events, contacts: np.ndarray) -> list[Cause]:
@@ -116,7 +118,10 @@ def _consequences(
         condition = _condition(colours[is_common].tolist(), colours[is_spared].tolist())
         events = min(count, contacts)  # one contact may be paid in several steps
         reward = float(f"{rewards[holds] @ counts[holds] / events:.3g}")
-        found[pair] = Consequence(round(events), float(events / contacts), reward, condition)
+        spared = tuple(colours[is_spared].tolist())
+        found[pair] = Consequence(
+            round(events), float(events / contacts), reward, condition, spared
+        )
     return found
 
 

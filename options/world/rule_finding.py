@@ -5,17 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from changepoint.coincidence import MIN_RELIABILITY
 from object_recognition.objects import Objects
 from options.edge import Edge
-from options.world.consequences import Cause, Consequence, Pair, fatal_contacts, paid_contacts
+from options.world.consequences import Consequence, Pair
 from options.world.contacts import Contacts
 from options.world.edge_rules import edge_rules
+from options.world.effects import REWARDED, Effects
 from options.world.gauge_rules import GaugeRules
 from options.world.participants import other_classes
 from options.world.rules import Rule, commonest_first
-from rewards.event_evidence import Finding, lost_lives
-from rewards.scale import RewardScale
+from rewards.event_evidence import Finding
 from rollouts.edges import ACTION, edge_name, get_edge
 from rollouts.settings import Settings
 from rollouts.storage.steps import Rollouts
@@ -23,7 +22,6 @@ from rollouts.tracks import Tracks
 
 BAR_STEPS = 30_000
 """The latest steps in which bars are read, which takes their frames."""
-REWARDED = ", which is rewarded"
 
 
 def find_rules(
@@ -38,7 +36,7 @@ def find_rules(
     names = [name for name in other_classes(objects) if name not in explained]
     contacts = Contacts(tracks, objects, names, settings) if names and tracks.scenes else None
     in_scenes, of_edges = contacts.causes if contacts else [], [cause for _, cause in stated]
-    effects = _Effects(rollouts, str(objects.player), in_scenes, of_edges)
+    effects = Effects(rollouts, str(objects.player), in_scenes, of_edges)
     rules = [effects.with_reward(rule, cause.pair) for rule, cause in stated]
     if contacts:
         rules += _contact_rules(contacts, effects)
@@ -47,34 +45,7 @@ def find_rules(
     return commonest_first(replace(rule, edge=_name_among(edges, rule.edge)) for rule in rules)
 
 
-class _Effects:
-    """The lost lives, the gains and the losses of recorded steps, each put down to its causes."""
-
-    def __init__(
-        self, rollouts: Rollouts, player: str, in_scenes: Sequence[Cause], of_edges: Sequence[Cause]
-    ) -> None:
-        self.player = player
-        gains = rollouts.rewards - RewardScale.of(rollouts.rewards, rollouts.actions).baseline
-        self.touches = [cause for cause in in_scenes if cause.pair[0] == player]
-        """The player's contacts in scenes."""
-        self.deaths, self.death = lost_lives(rollouts.lives, rollouts.starts), "costs a life"
-        least_rate = 0.0
-        if not self.deaths.any():  # A game may also end by a clock, always after the same contact.
-            self.deaths, self.death = rollouts.terminated & (gains <= 0), "ends the game"
-            least_rate = MIN_RELIABILITY
-        fatal = fatal_contacts(self.touches, self.deaths)
-        self.fatal = {pair: one for pair, one in fatal.items() if one.rate >= least_rate}
-        self.gains = paid_contacts([*in_scenes, *of_edges], gains)
-        self.losses = paid_contacts(in_scenes, -gains)
-
-    def with_reward(self, rule: Rule, pair: Pair) -> Rule:
-        """Add to a pair's rule any gain that comes with it."""
-        if gain := self.gains.get(pair):
-            return replace(rule, description=rule.description + REWARDED, reward=gain.reward)
-        return rule
-
-
-def _contact_rules(contacts: Contacts, effects: _Effects) -> Iterator[Rule]:
+def _contact_rules(contacts: Contacts, effects: Effects) -> Iterator[Rule]:
     player = effects.player
     for name, count in contacts.fired.items():
         edge = edge_name(name, [ACTION, player])
@@ -86,7 +57,7 @@ def _contact_rules(contacts: Contacts, effects: _Effects) -> Iterator[Rule]:
             yield from _pair_rules(pair, effects, of_pair)
 
 
-def _pair_rules(pair: Pair, effects: _Effects, changes: dict[str, Finding]) -> Iterator[Rule]:
+def _pair_rules(pair: Pair, effects: Effects, changes: dict[str, Finding]) -> Iterator[Rule]:
     """The rules of a tail and a head, given the changes that their contacts bring, by form."""
     (tail, head), edge = pair, edge_name(pair[1], pair[:1])
     form, cause = "touch", f"Touching {head}"
@@ -122,7 +93,7 @@ def _pair_rules(pair: Pair, effects: _Effects, changes: dict[str, Finding]) -> I
 
 
 def _gauge_rules(
-    tracks: Tracks, rollouts: Rollouts, objects: Objects, effects: _Effects
+    tracks: Tracks, rollouts: Rollouts, objects: Objects, effects: Effects
 ) -> Iterator[Rule]:
     bars = {name: gauge for name, gauge in objects.gauges.items() if gauge.is_bar}
     if not (bars and objects.catalogue and objects.player):

@@ -1,7 +1,10 @@
 """Motion options in play: each lasts one step."""
 
+from functools import cached_property
+
 from options.kinds.motion.planner import HOLD_STEPS, MotionPlanner
 from options.play.monitor import Command, Ending, Episode, Monitor
+from options.world.reach import ReachPlanner
 
 WRONG_WAY_PENALTY = 1.0
 """Reward shaping: the cost of a step in a moving mode other than the one that was asked for."""
@@ -9,6 +12,10 @@ WRONG_WAY_PENALTY = 1.0
 
 class MotionMonitor(Monitor):
     _steps_as_asked = 0
+
+    @cached_property
+    def _planner(self) -> ReachPlanner | None:
+        return ReachPlanner(self.executor.world) if self.executor.world else None
 
     def begin_episode(self) -> None:
         self._steps_as_asked = 0
@@ -26,8 +33,13 @@ class MotionMonitor(Monitor):
         return True
 
     def act(self, command: Command) -> Command:
-        """A model that cannot plan to reach a goal takes the mode that leads nearest to it."""
+        """A goal is reached through the world model, if there is one. If not, a model that cannot
+        plan takes the mode that leads nearest to the goal."""
         edge, model = self.edge, self.edge.model
+        if command.goal is not None and self._planner:
+            scenes = self.history.recent(2, with_scenes=True).scenes
+            assert scenes
+            return Command(None, self._planner.action(scenes, command.goal))
         if command.goal is None and isinstance(model, MotionPlanner):
             return Command(None, int(model.actions[command.option]))  # which needs no state
         if command.goal is not None and not model.plans_reach:
