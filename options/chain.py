@@ -26,7 +26,7 @@ from rewards.base import Reward
 from rollouts.edges import ACTION, REWARD, edge_name, get_edge, same_edge
 from rollouts.envs.environments import make_env, make_parallel_env
 from rollouts.envs.game import Game
-from rollouts.errors import UsageError, unknown
+from rollouts.errors import TooLittleData, UsageError, unknown
 from rollouts.formats.dumps import read_tracks
 from rollouts.formats.folders import holds_rollouts, open_rollouts
 from rollouts.storage.agents_folder import AgentsFolder
@@ -172,26 +172,32 @@ class OptionChain:
             fixed = Command(found.name, goal=goal)
         elif option is not None and not found.goals:  # whose one option needs a goal
             fixed = Command(found.name, int(option))
-        if goal is not None and self._plans_through_world(found):
+        moves_player = found.head == self.objects.player and found.tails == (ACTION,)
+        if goal is not None and moves_player and self.world:
             tracker = self.objects.tracker(found.objects, scenes=True, maps=True)
-            executor = Executor(tracker, found, np.random.default_rng(seed), world=self._world)
+            executor = Executor(tracker, found, np.random.default_rng(seed), world=self.world)
             return Policy(executor, self.folder.spaces, fixed)
         return Policy(self._executor(found, seed), self.folder.spaces, fixed)
 
-    def _plans_through_world(self, edge: Edge) -> bool:
-        """Whether an edge's "reach" minds walls and hazards: it must move the player, in a run that
-        has a map and recorded steps, and whose edges have had need of scenes."""
-        objects, catalogue = self.objects, self.objects.catalogue
-        has_map = bool(catalogue and catalogue.segmenter.finds_sprites and not objects.supply)
-        moves_player = edge.head == objects.player and edge.tails == (ACTION,)
-        uses_scenes = any(other.reads_scenes for other in self._edges.values())
-        return has_map and moves_player and uses_scenes and holds_rollouts(self.folder.rollouts)
-
     @cached_property
-    def _world(self) -> WorldModel:
-        settings = next(reversed(self._edges.values())).settings
-        with one_thread():
-            return WorldModel.fit(self.objects, open_rollouts(self.folder.rollouts), settings)
+    def world(self) -> WorldModel | None:
+        """The model through which the player's "reach" plans, which is fitted on first use.
+
+        None if the run has no player or no map, no edge that reads scenes, or too few steps.
+        """
+        objects, edges = self.objects, list(self._edges.values())
+        catalogue = None if objects.supply else objects.catalogue
+        if not (objects.player and catalogue and catalogue.segmenter.finds_sprites):
+            return None
+        if not (any(edge.reads_scenes for edge in edges) and holds_rollouts(self.folder.rollouts)):
+            return None
+        rollouts = open_rollouts(self.folder.rollouts)
+        rollouts.match_to(self.folder.env.env_id, self.folder.spaces)
+        try:
+            with one_thread():
+                return WorldModel.fit(objects, rollouts, edges[-1].settings)
+        except TooLittleData:
+            return None
 
     def make_env(self) -> Any:
         """The game, as the run saw it: a Gymnasium environment, or for several `agents` a

@@ -5,6 +5,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
+import torch
 from conftest import contents
 from gymnasium.utils.env_checker import check_env
 
@@ -100,12 +101,27 @@ def test_reach_plans_through_a_world_model_that_knows_the_hazard(arcade, monkeyp
     with chain.make_env() as env:
         frame, info = env.reset(seed=0)
         goal = np.add(info["objects"]["Player"][:2], (-12, 16))
-        policy, distances = chain.policy("Action->Player", parameter=goal), []
+        with torch.no_grad():  # as evaluation code often is
+            policy, distances = chain.policy("Action->Player", parameter=goal), []
         for _ in range(60):
             frame, *_, info = env.step(policy.act(frame))
             distances.append(np.abs(info["objects"]["Player"][:2] - goal).max())
     assert min(distances) <= 2
-    assert set(chain._world.hazards.rules) == chain.objects.labels(edge_of(chain, "avoid").head)
+    assert set(chain.world.hazards.rules) == chain.objects.labels(edge_of(chain, "avoid").head)
+
+
+def test_reach_does_without_a_world_model_if_the_steps_are_too_few(arcade, monkeypatch):
+    monkeypatch.setattr("options.world.model.LATEST_STEPS", 50)
+    chain = OptionChain.load(arcade[0].folder.path)
+    with chain.make_env() as env:
+        frame, info = env.reset(seed=0)
+        start = info["objects"]["Player"][1]
+        policy = chain.policy(
+            "Action->Player", parameter=(info["objects"]["Player"][0], start + 16)
+        )
+        for _ in range(4):
+            frame, *_, info = env.step(policy.act(frame))
+    assert chain.world is None and info["objects"]["Player"][1] > start
 
 
 def test_the_player_is_no_paddle_but_a_command_may_call_it_so(arcade):

@@ -1,5 +1,7 @@
 """The world model and its search: on hand-worked numbers, and on Maze's true objects."""
 
+from copy import deepcopy
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -10,11 +12,12 @@ from options.world.consequences import Consequence
 from options.world.forecasts import HORIZON, fit_forecasts, forecast_samples
 from options.world.hazards import Hazards, risk_map
 from options.world.model import WorldModel
-from options.world.moves import LOST, fit_moves, headings
+from options.world.moves import Deaths, fit_moves, headings
 from options.world.occupancy import Occupancy
 from options.world.reach import ReachPlanner
 from options.world.search import FAILURE, costs_to_go, lookahead
 from options.world.transitions import Room
+from rewards.event_evidence import lost_lives
 from rollouts.envs.domains.maze import SPRITE, Maze
 from rollouts.errors import TooLittleData
 from rollouts.maps import MapView
@@ -92,8 +95,11 @@ def played():
 @pytest.fixture(scope="module")
 def world(played):
     hazards, rng = Hazards({GHOST: FATAL}), np.random.default_rng(0)
+    deaths = Deaths(
+        lost_lives(played.lives, played.starts), hazards.are_near(played.scenes.instances)
+    )
     with seeded(0):
-        moves = fit_moves(played, hazards.are_near(played.scenes.instances), OCCUPANCY, 5, rng)
+        moves = fit_moves(played, deaths, OCCUPANCY, 5, rng)
         forecasts = fit_forecasts(played, OCCUPANCY, 2, rng)
     return WorldModel(OCCUPANCY, moves, forecasts, hazards, np.array([SPRITE, SPRITE]))
 
@@ -133,19 +139,30 @@ def test_a_forecast_beats_a_steady_velocity(world):
     assert np.nanmean(likeliest) < 0.8 * np.nanmean(steady)
 
 
-def test_a_life_that_is_lost_with_no_hazard_near_is_put_down_to_the_last_moves(
-    played, world, monkeypatch
-):
-    monkeypatch.setattr("options.world.moves.UPDATES", 5)
-    unexposed = fit_moves(
-        played, np.zeros(len(played), bool), OCCUPANCY, 5, np.random.default_rng(0)
-    )
-    assert LOST in unexposed.outcomes[:, 2] and LOST not in world.moves.outcomes[:, 2]
+def test_a_life_that_is_lost_with_no_hazard_near_is_put_down_to_its_own_last_moves():
+    every = np.arange(400)
+    deaths = Deaths(np.isin(every, [10, 12, 30, 42, 399]), every == 29)
+    steps = np.setdiff1d(np.arange(100), [9, 10])
+    fatal = steps[deaths.fatal_moves(steps, np.isin(every, [0, 41]))]
+    assert fatal.tolist() == [5, 6, 7, 8, 11, 12, 41, 42]
+
+
+def no_deaths(tracks):
+    return Deaths(*np.zeros((2, len(tracks)), bool))
 
 
 def test_too_few_moves_are_refused(played):
     with pytest.raises(TooLittleData, match="moves in only"):
-        fit_moves(played[:50], np.zeros(50, bool), OCCUPANCY, 5, np.random.default_rng(0))
+        fit_moves(played[:50], no_deaths(played[:50]), OCCUPANCY, 5, np.random.default_rng(0))
+
+
+def test_a_long_stride_is_no_jump(played, monkeypatch):
+    monkeypatch.setattr("options.world.moves.UPDATES", 5)
+    tracks = deepcopy(played[:400])
+    tracks.scenes.instances["row"][:, 0] = 10
+    tracks.scenes.instances["col"][:, 0] = 10 + 12 * (np.arange(400) % 2)
+    model = fit_moves(tracks, no_deaths(tracks), OCCUPANCY, 5, np.random.default_rng(0))
+    assert model.outcomes.tolist() == [[0, -12, 3], [0, 12, 5]]
 
 
 def test_a_heading_ignores_the_wavering_of_a_pose():

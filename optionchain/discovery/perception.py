@@ -241,11 +241,11 @@ class Perception:
         """Look for alike pieces of the map that vanish.
 
         More play shows more of them, so an earlier find is replaced, unless an edge rests on it.
-        If an edge's state reads scenes already, those stay as they are, without the tiles.
+        If an edge reads scenes already, those stay as they are, without the tiles.
         """
         objects, old = self.objects, next(iter(self.objects.grids), None)
         edges = self._saved_edges()
-        reads_scenes = any(edge.state.reads_scenes for edge in edges)
+        reads_scenes = any(edge.reads_scenes or edge.state.may_read_scenes for edge in edges)
         if old and (reads_scenes or any(edge.head in (REWARD, old) for edge in edges)):
             return
         is_taken = name != old and name in objects.names

@@ -1,1 +1,1 @@
-"""What a run has learned about its game: the rules."""
+"""What a run's steps show of its game: the rules, a world model, and the search through that."""

@@ -8,13 +8,8 @@ import numpy as np
 from object_recognition.catalogue import colour_name
 from object_recognition.objects import Objects
 from options.world.consequences import Consequence
-from options.world.contacts import Contacts
 from options.world.effects import Effects
-from options.world.participants import other_classes
 from rollouts.scenes import positions_of, sizes_of
-from rollouts.settings import Settings
-from rollouts.storage.steps import Rollouts
-from rollouts.tracks import Tracks
 from rollouts.util.compiled import compiled
 
 MIN_WEIGHT = 0.01
@@ -30,16 +25,9 @@ class Hazards:
     rules: Mapping[int, Consequence]
 
     @classmethod
-    def find(
-        cls, tracks: Tracks, rollouts: Rollouts, objects: Objects, settings: Settings
-    ) -> "Hazards":
-        """Find the hazards in the tracks of the rollouts' last steps, which must have scenes."""
-        names = other_classes(objects)
-        causes = Contacts(tracks, objects, names, settings).causes if names else []
-        fatal = Effects(
-            rollouts, str(objects.player), causes, [], len(rollouts) - len(tracks)
-        ).fatal
-        return cls({n: one for (_, name), one in fatal.items() for n in objects.labels(name)})
+    def of(cls, effects: Effects, objects: Objects) -> "Hazards":
+        fatal = effects.fatal.items()
+        return cls({label: rule for (_, name), rule in fatal for label in objects.labels(name)})
 
     def are_near(self, scenes: np.ndarray) -> np.ndarray:
         """bool (N,): in which of `INSTANCE` (N, KEPT) scenes the player is at most twice as far
@@ -47,7 +35,8 @@ class Hazards:
         others, players = scenes[:, 1:], scenes[:, :1]
         gaps = np.abs(positions_of(others) - positions_of(players))
         is_near = (gaps <= sizes_of(others) + sizes_of(players)).all(axis=2)
-        return np.asarray((is_near & np.isin(others["label"], list(self.rules))).any(axis=1))
+        is_near[is_near] = self.rates(others[is_near]) > 0
+        return np.asarray(is_near.any(axis=1))
 
     def rates(self, instances: np.ndarray) -> np.ndarray:
         """The (n,) probability that a touch of each `INSTANCE` costs a life."""

@@ -3,13 +3,17 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from object_recognition.objects import Objects
 from options.approximators.modules import seeded
+from options.world.contacts import Contacts
+from options.world.effects import Effects
 from options.world.forecasts import HORIZON, ForecastModel, Inputs, fit_forecasts
 from options.world.hazards import Hazards, risk_map
-from options.world.moves import MoveModel, fit_moves
+from options.world.moves import Deaths, MoveModel, fit_moves
 from options.world.occupancy import Occupancy
+from options.world.participants import other_classes
 from rollouts.errors import TooLittleData
 from rollouts.scenes import SETTLED, positions_of, sizes_of
 from rollouts.settings import Settings
@@ -41,18 +45,17 @@ class WorldModel:
         tracker = objects.tracker([], scenes=True, maps=True)
         tracks = tracker.follow(rollouts, first, rollouts.frames(first))
         if not (tracks.scenes and tracks.attribute(objects.player).any()):
-            raise TooLittleData(
-                f"{objects.player} shows in none of the steps in {rollouts.folder}."
-            )
-        occupancy, labels = (
-            Occupancy.of(objects.catalogue, tracks.scenes),
-            objects.catalogue.classifier.unused_label,
-        )
-        hazards = Hazards.find(tracks, rollouts, objects, settings)
-        is_exposed = hazards.are_near(tracks.scenes.instances)
-        with seeded(0):
-            moves = fit_moves(tracks, is_exposed, occupancy, rollouts.spaces.num_actions, rng)
-            forecasts = fit_forecasts(tracks, occupancy, labels, rng)
+            raise TooLittleData(f"{objects.player} shows in none of the recorded steps.")
+        names = other_classes(objects)
+        causes = Contacts(tracks, objects, names, settings).causes if names else []
+        effects = Effects(rollouts, objects.player, causes, [], first)
+        hazards = Hazards.of(effects, objects)
+        deaths = Deaths(effects.deaths, hazards.are_near(tracks.scenes.instances))
+        occupancy = Occupancy.of(objects.catalogue, tracks.scenes)
+        num_labels = objects.catalogue.classifier.unused_label
+        with seeded(0), torch.inference_mode(False), torch.enable_grad():
+            moves = fit_moves(tracks, deaths, occupancy, rollouts.spaces.num_actions, rng)
+            forecasts = fit_forecasts(tracks, occupancy, num_labels, rng)
         return cls(occupancy, moves, forecasts, hazards, np.array(objects.sizes[objects.player]))
 
     def risks(self, scene: np.ndarray, grid: np.ndarray) -> np.ndarray | None:

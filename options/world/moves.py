@@ -5,6 +5,8 @@ never sees where that cell is, but only the patch of the occupancy grid around i
 learned of one corridor or ladder holds for all that look alike.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from scipy.ndimage import binary_opening
@@ -13,7 +15,6 @@ from torch.nn import functional
 
 from options.world.fitting import minimise
 from options.world.occupancy import Occupancy, patches
-from rewards.event_evidence import lost_lives
 from rollouts.errors import TooLittleData
 from rollouts.scenes import positions_of, sizes_of
 from rollouts.tracks import Tracks
@@ -24,10 +25,13 @@ LOST = -1
 """In place of a heading: the player loses a life by its move, as in a fall."""
 FATAL_STEPS = 4
 """So many of the player's last moves before a fall count as fatal."""
+MAX_DEATH_DELAY = 160
+"""The most steps by which the count of lives lags behind a fatal move."""
 MIN_MOVE = 0.3
 """A move of fewer cells along an axis is the wavering of a pose."""
-MAX_MOVE = 10
-"""A move of so many cells is a new life or a new room, and not the player's doing."""
+MIN_JUMP = 10
+"""A move is a jump, to a new life or a new room, if it is at least so many cells long, and twice as
+long as the player's median move."""
 MAX_REST = 10
 """If the player rests for so many steps, the game is taken to have paused."""
 MARGIN = 3.5
@@ -35,7 +39,7 @@ MARGIN = 3.5
 MIN_OUTCOME_SHARE = 0.002
 """The least share of the steps that an outcome needs, to be one of the model's."""
 MIN_STEPS = 100
-"""The fewest steps of the player that a model is fitted to."""
+"""The fewest moves of the player that a model is fitted to."""
 MIN_ACTION_GAP = 0.25
 """Two actions count as one if their effects differ by less than this share of the widest gap."""
 COMPARED_STEPS = 1000
@@ -55,12 +59,15 @@ class MoveModel(nn.Module):
     """Predicts the outcome of a step, and the cells in which the player can be.
 
     `outcomes` is (O, 3): the rows and columns of cells that the player moves by, and its next
-    heading or `LOST`. `radius` is that of a patch.
+    heading or `LOST`. `radius` is that of a patch. A move of `min_jump` cells along an
+    axis is not the player's doing.
     """
 
-    def __init__(self, outcomes: np.ndarray, num_actions: int, radius: tuple[int, int]) -> None:
+    def __init__(
+        self, outcomes: np.ndarray, num_actions: int, radius: tuple[int, int], min_jump: float
+    ) -> None:
         super().__init__()
-        self.outcomes, self.radius = outcomes, radius
+        self.outcomes, self.radius, self.min_jump = outcomes, radius, min_jump
         self.actions = np.arange(num_actions)
         """(A,): the game's actions that are planned with. Each moves the player in a way of its
         own, and the first moves it least."""
@@ -92,47 +99,55 @@ def _centred(patch: torch.Tensor) -> torch.Tensor:
     return 2 * patch.flatten(-2) - 1
 
 
-def fit_moves(
-    tracks: Tracks,
-    is_exposed: np.ndarray,
-    occupancy: Occupancy,
-    num_actions: int,
-    rng: np.random.Generator,
-) -> MoveModel:
-    """Fit a model to tracks that have scenes with maps, by maximum likelihood.
+class Deaths(NamedTuple):
+    """What tells a fall from a fatal touch, in N steps."""
 
-    The bool (N,) `is_exposed` marks the steps in which a hazard is near the player. A life that is
-    lost without one is put down to the player's last moves.
-    """
-    assert tracks.scenes and tracks.scenes.maps and tracks.lives is not None
+    is_death: np.ndarray
+    """bool (N,): the steps in which a life is lost."""
+    is_exposed: np.ndarray
+    """bool (N,): the steps in which a hazard is near the player."""
+
+    def fatal_moves(self, steps: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        """bool (n,): which of the rising `steps` are the last ones of a life that was lost with no
+        hazard near. `starts` marks the first step of each game."""
+        lives = np.cumsum(starts | np.roll(self.is_death, 1))
+        is_fatal = np.zeros(len(steps), bool)
+        for death in np.flatnonzero(self.is_death):
+            is_late = (steps <= death) & (steps >= death - MAX_DEATH_DELAY)
+            last = np.flatnonzero(is_late & (lives[steps] == lives[death]))[-FATAL_STEPS:]
+            if len(last) and not self.is_exposed[steps[last[0]] : death + 1].any():
+                is_fatal[last] = True
+        return is_fatal
+
+
+def fit_moves(
+    tracks: Tracks, deaths: Deaths, occupancy: Occupancy, num_actions: int, rng: np.random.Generator
+) -> MoveModel:
+    """Fit a model to tracks that have scenes with maps, by maximum likelihood."""
+    assert tracks.scenes and tracks.scenes.maps
     players = tracks.scenes.instances[:, 0]
     places, is_seen = positions_of(players), players["unseen"] == 0
     moves = np.diff(places, axis=0, prepend=places[:1]) / occupancy.cell
     cells, heading = occupancy.cells(places), headings(moves)
-    is_move = (
-        is_seen & np.roll(is_seen, 1) & ~tracks.starts & (np.abs(moves).max(axis=1) < MAX_MOVE)
-    )
+    is_followed = is_seen & np.roll(is_seen, 1) & ~tracks.starts
+    lengths, is_moving = np.abs(moves).max(axis=1), is_followed & (heading != AT_REST)
+    if is_moving.sum() < MIN_STEPS:
+        raise TooLittleData(f"The player moves in only {is_moving.sum()} steps.")
+    min_jump = max(MIN_JUMP, 2 * float(np.median(lengths[is_moving])))
+    is_own = is_followed & (lengths < min_jump)
     is_paused = binary_opening(heading == AT_REST, np.ones(MAX_REST))
-    steps = np.flatnonzero((is_move & ~is_paused)[:-1] & is_move[1:])
-    if len(steps) < MIN_STEPS:
-        raise TooLittleData(f"The player moves in only {len(steps)} steps. Raise --max-steps.")
+    steps = np.flatnonzero((is_own & ~is_paused)[:-1] & is_own[1:])
 
     shown = np.column_stack([cells[steps + 1] - cells[steps], heading[steps + 1]])
-    for death in np.flatnonzero(lost_lives(tracks.lives, tracks.starts)):
-        stop = int(np.searchsorted(steps, death))
-        last = slice(max(stop - FATAL_STEPS, 0), stop)
-        if stop and not is_exposed[steps[last.start] : death].any():
-            shown[last] = 0, 0, LOST
+    shown[deaths.fatal_moves(steps, tracks.starts)] = 0, 0, LOST
     outcomes, outcome, counts = np.unique(shown, axis=0, return_inverse=True, return_counts=True)
     is_common = counts >= MIN_OUTCOME_SHARE * len(steps)
-    steps, outcome = (
-        steps[is_common[outcome]],
-        (is_common.cumsum() - 1)[outcome[is_common[outcome]]],
-    )
+    is_kept, numbers = is_common[outcome], is_common.cumsum() - 1
+    steps, outcome = steps[is_kept], numbers[outcome[is_kept]]
 
     size = np.median(sizes_of(players[is_seen]), axis=0) / occupancy.cell
     rows, cols = np.ceil(size / 2 + MARGIN).astype(int).tolist()
-    model = MoveModel(outcomes[is_common], num_actions, (rows, cols))
+    model = MoveModel(outcomes[is_common], num_actions, (rows, cols), min_jump)
 
     both = np.stack([cells, rng.integers(occupancy.shape, size=cells.shape)], axis=1)
     around = np.empty((len(tracks), 2, 2 * rows + 1, 2 * cols + 1), np.float32)

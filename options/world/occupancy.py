@@ -45,7 +45,7 @@ class Occupancy:
 
     def cells(self, positions: np.ndarray) -> np.ndarray:
         """The int (..., 2) row and column of the cell that holds each position in pixels."""
-        return ((positions + 0.5) // self.cell).astype(int).clip(0, np.subtract(self.shape, 1))
+        return ((positions + 0.5) // self.cell).clip(0, np.subtract(self.shape, 1)).astype(int)
 
     def grid(self, view: MapView) -> np.ndarray:
         """The float32 (rows, columns) share of each cell's pixels that are not floor."""
@@ -70,7 +70,12 @@ class Occupancy:
 
 def patches(grid: np.ndarray, radius: tuple[int, int]) -> np.ndarray:
     """The (rows, columns, h, w) patch around each cell of a grid, as a view. A patch reaches
-    `radius` rows and columns each way, and beyond the frame all is occupied."""
+    `radius` rows and columns each way."""
     rows, cols = radius
-    padded = cv2.copyMakeBorder(grid, rows, rows, cols, cols, cv2.BORDER_CONSTANT, value=[1])
-    return sliding_window_view(padded, (2 * rows + 1, 2 * cols + 1))
+    return sliding_window_view(padded(grid, radius), (2 * rows + 1, 2 * cols + 1))
+
+
+def padded(grid: np.ndarray, radius: tuple[int, int]) -> np.ndarray:
+    """A grid with `radius` more rows and columns on each side, all of which are occupied."""
+    rows, cols = radius
+    return cv2.copyMakeBorder(grid, rows, rows, cols, cols, cv2.BORDER_CONSTANT, value=[1])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from options.world.model import WorldModel
-from options.world.moves import AT_REST, MAX_MOVE, headings
+from options.world.moves import AT_REST, headings
 from options.world.occupancy import MAP_INTERVAL
 from options.world.search import costs_to_go, lookahead
 from options.world.transitions import DEAD, Room, Transitions
@@ -47,7 +47,7 @@ class ReachPlanner:
             distances = np.linalg.norm(cells - self._world.occupancy.cells(goal), axis=1)
             distances[DEAD] = np.inf
             is_goal = distances <= distances.min() + GOAL_RADIUS
-            self._goal, self._costs = goal, costs_to_go(successors, probabilities, is_goal)
+            self._goal, self._costs = goal.copy(), costs_to_go(successors, probabilities, is_goal)
         risks = self._world.risks(scenes.instances[-1], room.grid)
         risks = _NO_RISKS if risks is None else risks
         costs = lookahead(successors, probabilities, cells, self._costs, risks, state)
@@ -71,7 +71,9 @@ class ReachPlanner:
         occupancy = self._world.occupancy
         cell = np.array(room.nearest_free(occupancy.cells(places[-1])))
         move = (places[-1] - places[0]) / occupancy.cell
-        heading = int(headings(move)) if np.abs(move).max() < MAX_MOVE else AT_REST
+        heading = (
+            int(headings(move)) if np.abs(move).max() < self._world.moves.min_jump else AT_REST
+        )
         if self._transitions and self._transitions.states[cell[0], cell[1]].max() < 0:
             known = self._transitions.cells[DEAD + 1 :]
             gaps = np.abs(known - cell).sum(axis=1)

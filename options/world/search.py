@@ -9,6 +9,7 @@ FAILURE = 300.0
 TOLERANCE = 0.1
 """Value iteration ends with a sweep that changes the costs by less than this on average."""
 MAX_SWEEPS = 60
+"""The most sweeps of value iteration over all states."""
 MIN_LIKELY = 0.15
 """The lookahead follows only transitions of this probability. Others end in the cost to go."""
 
@@ -49,7 +50,8 @@ def _first_guess(
             for action in range(successors.shape[1]):
                 total = chance = 0.0
                 for k in range(successors.shape[2]):
-                    if (cost := costs[successors[state, action, k]]) < FAILURE:
+                    cost = costs[successors[state, action, k]]
+                    if cost < FAILURE:
                         total += probabilities[state, action, k] * cost
                         chance += probabilities[state, action, k]
                 if chance:

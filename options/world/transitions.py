@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from options.world.moves import HEADINGS, LOST, MoveModel
-from options.world.occupancy import patches
+from options.world.occupancy import padded, patches
 from rollouts.util.compiled import compiled
 
 MIN_FIT = 0.02
@@ -19,12 +19,12 @@ CANDIDATES = 8
 MIN_PROBABILITY = 0.04
 """A less likely transition is left out."""
 DEAD = 0
+"""The number of the state in which a life is lost. Nothing leads out of it."""
 _HASH_WEIGHTS = np.random.default_rng(0).integers(2**18, size=(2, 1024)).astype(float)
 
 
 class Transitions(NamedTuple):
-    """S states, and up to K transitions for each of A actions in each. In the state `DEAD` a
-    life is lost, and nothing leads out of it."""
+    """S states, and up to K transitions for each of A actions in each."""
 
     states: np.ndarray
     """int (rows, columns, HEADINGS): the number of each state, or -1 if it cannot be reached."""
@@ -73,9 +73,9 @@ class Room:
 
 
 def _hashes(grid: np.ndarray, radius: tuple[int, int]) -> np.ndarray:
-    """A number for each cell's patch, (cells,), which only equal patches share."""
+    """A number for each cell's patch, (cells,), which only nearly equal patches share."""
     rows, cols = radius
-    levels = cv2.copyMakeBorder(grid, rows, rows, cols, cols, cv2.BORDER_CONSTANT, value=[1])
+    levels = padded(grid, radius)
     # Whole numbers this small are summed exactly.
     down, across = _HASH_WEIGHTS[0, : 2 * rows + 1], _HASH_WEIGHTS[1, : 2 * cols + 1]
     sums = cv2.sepFilter2D(np.round(16 * levels.astype(float)), cv2.CV_64F, across, down)
