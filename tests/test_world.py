@@ -1,6 +1,7 @@
 """The world model and its search: on hand-worked numbers, and on Maze's true objects."""
 
 from copy import deepcopy
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -14,7 +15,7 @@ from options.world.hazards import Hazards, risk_map
 from options.world.model import WorldModel
 from options.world.moves import Deaths, fit_moves, headings
 from options.world.occupancy import Occupancy
-from options.world.reach import ReachPlanner
+from options.world.reach import PATIENCE, ReachPlanner
 from options.world.search import FAILURE, costs_to_go, lookahead
 from options.world.transitions import Room
 from rewards.event_evidence import lost_lives
@@ -110,7 +111,7 @@ def reach(world, seed, **colours):
     scenes = [env.reset(seed=seed)]
     goal = np.array(env.env.ghost.centre)
     for _ in range(200):
-        scenes.append(env.step(planner.action(Scenes.joined(scenes[-2:]), goal))[0])
+        scenes.append(env.step(planner.action(Scenes.joined(scenes[-2:]), goal) or 0)[0])
         if env.env.lives < 3 or np.abs(env.env.player.centre - goal).max() <= 2:
             break
     return env.env.lives == 3 and np.abs(env.env.player.centre - goal).max() <= 2
@@ -119,6 +120,13 @@ def reach(world, seed, **colours):
 def test_reach_finds_its_way_round_the_walls_and_the_ghost_of_new_mazes_in_new_colours(world):
     colours = {"floor": (20, 20, 200), "wall": (220, 90, 90)}
     assert sum(reach(world, 10_000 + seed, **colours) for seed in range(8)) >= 7
+
+
+def test_the_planner_gives_up_on_a_player_that_its_actions_do_not_move(world):
+    env, planner = TrueMaze(), ReachPlanner(replace(world, hazards=Hazards({})))
+    scene, goal = env.reset(seed=10_000), np.array(env.env.ghost.centre)
+    actions = [planner.action(scene, goal) for _ in range(PATIENCE)]
+    assert all(actions[:-1]) and actions[-1] is None
 
 
 def test_the_footprint_lies_within_the_corridors_of_a_new_maze(world):

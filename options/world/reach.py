@@ -1,5 +1,7 @@
 """The option "reach", planned through the world model."""
 
+from collections import deque
+
 import numpy as np
 
 from options.world.model import WorldModel
@@ -14,6 +16,11 @@ MIN_CHANGE = 0.003
 """Two occupancy grids are of different maps if they differ in this share of their area."""
 MAX_ERROR = 2
 """Cells by which the player may seem to be off the states that the model knows."""
+PATIENCE = 12
+"""Steps in which a player that has not moved by `MAX_ERROR` cells is stuck, unless it is waiting
+for a hazard to pass."""
+MIN_DELAY = 2.0
+"""The steps by which hazards must add to the cost to go, for the player to be waiting."""
 GOAL_RADIUS = 1.0
 """Cells count as the goal if they are at most this much further from it than the nearest is."""
 _NO_RISKS = np.zeros((0, 1, 1), np.float32)
@@ -29,13 +36,14 @@ class ReachPlanner:
     def __init__(self, world: WorldModel) -> None:
         self._world, self._steps = world, 0
         self._grid: np.ndarray | None = None
+        self._path: deque[np.ndarray] = deque(maxlen=PATIENCE)
         self._room: Room | None = None
         self._transitions: Transitions | None = None
         self._goal, self._costs = np.full(2, np.nan), np.zeros(0, np.float32)
 
-    def action(self, scenes: Scenes, goal: np.ndarray) -> int:
+    def action(self, scenes: Scenes, goal: np.ndarray) -> int | None:
         """The game's action in the last of one or more consecutive scenes, which have maps. `goal`
-        is a (2,) position in pixels."""
+        is a (2,) position in pixels. None if the player is stuck, and so the model is no guide."""
         assert scenes.maps
         if scenes.instances[-1, 0]["unseen"] > HIDDEN:  # It may come back anywhere.
             return int(self._world.moves.actions[0])
@@ -51,6 +59,10 @@ class ReachPlanner:
         risks = self._world.risks(scenes.instances[-1], room.grid)
         risks = _NO_RISKS if risks is None else risks
         costs = lookahead(successors, probabilities, cells, self._costs, risks, state)
+        self._path.append(cells[state])
+        is_still = len(self._path) == PATIENCE and np.ptp(self._path, axis=0).max() <= MAX_ERROR
+        if is_still and costs.min() < self._costs[state] + MIN_DELAY:
+            return None
         return int(self._world.moves.actions[costs.argmin()])
 
     def _room_of(self, view: MapView) -> Room:

@@ -33,13 +33,14 @@ class MotionMonitor(Monitor):
         return True
 
     def act(self, command: Command) -> Command:
-        """A goal is reached through the world model, if there is one. If not, a model that cannot
-        plan takes the mode that leads nearest to the goal."""
+        """A goal is reached through the world model, if there is one that finds a way. If not, a
+        model that cannot plan takes the mode that leads nearest to the goal."""
         edge, model = self.edge, self.edge.model
         if command.goal is not None and self._planner:
             scenes = self.history.recent(2, with_scenes=True).scenes
             assert scenes
-            return Command(None, self._planner.action(scenes, command.goal))
+            if (action := self._planner.action(scenes, command.goal)) is not None:
+                return Command(None, action)
         if command.goal is None and isinstance(model, MotionPlanner):
             return Command(None, int(model.actions[command.option]))  # which needs no state
         if command.goal is not None and not model.plans_reach:
