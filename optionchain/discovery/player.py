@@ -32,6 +32,7 @@ def find_player(
         for proposal in (*found.singles, *fixed, *found.leaders)
         if len(proposal) >= MIN_PLAYER_PRESENCE * steps
         and _with_scenery(proposal, camera, starts) < MAX_WITH_SCENERY
+        and not _is_scrap(proposal, camera)
     ]
     tests = [
         response_evidence(actions, one.steady_path(steps), one.poses(steps), starts, settings)
@@ -78,6 +79,13 @@ def _followed_by_view(candidates: list[ObjectProposal], found: Survey) -> Object
         if is_there and places.std() < MAX_SPREAD and abs(places.mean() - 0.5) < 0.25:
             followed.append(one)
     return max(followed, key=len, default=None)
+
+
+def _is_scrap(proposal: ObjectProposal, camera: np.ndarray) -> bool:
+    """Whether a proposal has the colour of scenery that scrolls. Such a scrap changes its shape
+    with the speed of the view, and so seems to obey the actions."""
+    scrolls = camera.any(axis=1).mean() >= MIN_SCROLLING
+    return bool(scrolls and proposal.instances["blends"].mean() > 0.5)
 
 
 def _with_scenery(proposal: ObjectProposal, camera: np.ndarray, starts: np.ndarray) -> float:
