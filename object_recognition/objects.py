@@ -36,8 +36,8 @@ VERSION = 5
 """The version of `objects.json`. Version 1 has no catalogue and no settings: see `legacy/`. Objects
 before version 3 are never supplied, edited or transferred. Objects before version 4 lack the
 catalogue's `shows_vanishing` and `resets_numbers`, and renumber no supplied group. Objects before
-version 5 have blobs in place of sprites, no map and no gauges, and a grid in place of
-tiles. They keep all that when they are saved again, as version 5."""
+version 5 have blobs in place of sprites, no map and no gauges, and a grid in place of tiles. They
+keep all that when they are saved again, as version 5."""
 _CATALOGUE = "_catalogue"
 """The name of the catalogue's arrays in the weights file. No object can have this name."""
 

@@ -130,6 +130,16 @@ def test_the_player_is_found_and_its_icons_are_left_out(tmp_path, world):
     assert player.region[0] > 6
 
 
+def test_a_thing_in_a_colour_of_scenery_that_scrolls_is_no_player(tmp_path):
+    rollouts, _ = record(World(), tmp_path, 600)
+    found = survey(rollouts, np.arange(600))
+    for proposal in (*found.singles, *found.leaders):
+        proposal.instances["blends"] = True
+    assert find_player(found, rollouts.actions, rollouts.starts, DEFAULTS)[0]
+    found.seen.camera[::2] = 1, 0
+    assert not find_player(found, rollouts.actions, rollouts.starts, DEFAULTS)[0]
+
+
 def test_a_player_that_looks_like_others_is_the_one_that_stays(tmp_path):
     player = player_in(env := Followed(), tmp_path)
     assert len(player) > 600

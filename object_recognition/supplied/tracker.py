@@ -130,20 +130,20 @@ class SuppliedTracker(Tracker):
             np.zeros(count, bool),
             {},
         )
-        slotted, grids = defaultdict(list), self._grid_labels()
+        slotted, tiled = defaultdict(list), self._tile_labels()
         for index, each in enumerate(listed):
             if not (columns := self._columns.get(each.label)):
                 continue
             if each.number < len(columns) and not self._supply.classes[each.label].is_renumbered:
                 listing.columns[index] = columns[each.number]
-            elif each.label in grids:
+            elif each.label in tiled:
                 listing.is_unnumbered[index] = True
             else:
                 slotted[each.label].append(index)
         listing.slotted.update({label: np.array(each) for label, each in slotted.items()})
         return listing
 
-    def _grid_labels(self) -> set[int]:
+    def _tile_labels(self) -> set[int]:
         """The labels of the groups in which the user's number stands for a fixed place."""
         assert self.objects.catalogue
         labels = (self.objects.catalogue.classes[name].labels[0] for name in self.objects.grids)

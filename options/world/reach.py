@@ -83,9 +83,8 @@ class ReachPlanner:
         occupancy = self._world.occupancy
         cell = np.array(room.nearest_free(occupancy.cells(places[-1])))
         move = (places[-1] - places[0]) / occupancy.cell
-        heading = (
-            int(headings(move)) if np.abs(move).max() < self._world.moves.min_jump else AT_REST
-        )
+        has_jumped = np.abs(move).max() >= self._world.moves.min_jump
+        heading = AT_REST if has_jumped else int(headings(move))
         if self._transitions and self._transitions.states[cell[0], cell[1]].max() < 0:
             known = self._transitions.cells[DEAD + 1 :]
             gaps = np.abs(known - cell).sum(axis=1)
