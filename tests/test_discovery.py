@@ -53,7 +53,7 @@ def test_tiles_that_are_found_late_leave_the_scenes_of_a_trained_agent_as_they_w
     assert tiles_in_first_scene(mini[0]) == KEPT - 2  # all but the paddle and the ball
     chain = OptionChain.load(run := shutil.copytree(mini[0], tmp_path / "run"))
     for edge in ("Ball->Block", "Block->Reward"):
-        shutil.rmtree(chain.folder.edge(edge))
+        shutil.rmtree(chain.folder.edge(edge).parent)
     objects = chain.objects
     objects.forget("Block")
     objects.catalogue.segmenter = replace(objects.catalogue.segmenter, tiles=None)
