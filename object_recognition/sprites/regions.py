@@ -31,8 +31,12 @@ def packed(frame: np.ndarray) -> np.ndarray:
 
 def unpacked(pixels: np.ndarray) -> np.ndarray:
     """The uint8 (H, W, 3) picture of packed (H, W) pixels."""
-    planes = np.ascontiguousarray(pixels, "<u4")[:, :, None].view(np.uint8)
-    return cv2.cvtColor(planes, cv2.COLOR_RGBA2RGB)
+    return cv2.cvtColor(planes(pixels), cv2.COLOR_RGBA2RGB)
+
+
+def planes(pixels: np.ndarray) -> np.ndarray:
+    """The uint8 (H, W, 4) red, green, blue and alpha bytes of packed (H, W) pixels."""
+    return np.ascontiguousarray(pixels, "<u4")[:, :, None].view(np.uint8)
 
 
 def check_size(pixels: np.ndarray, background: np.ndarray) -> None:

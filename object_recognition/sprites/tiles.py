@@ -14,7 +14,7 @@ import numpy as np
 from object_recognition.settings import GridSettings
 from object_recognition.sprites.following import MAX_COUNT
 from object_recognition.sprites.limits import Limits
-from object_recognition.sprites.regions import channels, packed
+from object_recognition.sprites.regions import channels, packed, planes
 from rollouts.errors import UsageError
 from rollouts.scenes import HIDDEN, SCENERY, SETTLED, make_instances
 from rollouts.settings import Settings
@@ -133,8 +133,7 @@ class TileTracker:
 
     def lift(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A packed (H, W) frame with ground in place of its tiles; and which of the K stood."""
-        planes = np.ascontiguousarray(pixels, "<u4")[:, :, None].view(np.uint8)
-        standing = self._tiles.standing(planes, self._settings)
+        standing = self._tiles.standing(planes(pixels), self._settings)
         return _erased(pixels, standing, self._boxes, self._levels, self._ground), standing
 
     def follow(self, standing: np.ndarray, identities: int) -> tuple[np.ndarray, int]:

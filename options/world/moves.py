@@ -13,6 +13,7 @@ from scipy.ndimage import binary_opening
 from torch import nn
 from torch.nn import functional
 
+from options.world.consequences import LIFE_DELAYS
 from options.world.fitting import minimise
 from options.world.occupancy import Occupancy, patches
 from rollouts.errors import TooLittleData
@@ -25,8 +26,6 @@ LOST = -1
 """In place of a heading: the player loses a life by its move, as in a fall."""
 FATAL_STEPS = 4
 """So many of the player's last moves before a fall count as fatal."""
-MAX_DEATH_DELAY = 160
-"""The most steps by which the count of lives lags behind a fatal move."""
 MIN_MOVE = 0.3
 """A move of fewer cells along an axis is the wavering of a pose."""
 MIN_JUMP = 10
@@ -113,7 +112,7 @@ class Deaths(NamedTuple):
         lives = np.cumsum(starts | np.roll(self.is_death, 1))
         is_fatal = np.zeros(len(steps), bool)
         for death in np.flatnonzero(self.is_death):
-            is_late = (steps <= death) & (steps >= death - MAX_DEATH_DELAY)
+            is_late = (steps <= death) & (steps >= death - LIFE_DELAYS.stop)
             last = np.flatnonzero(is_late & (lives[steps] == lives[death]))[-FATAL_STEPS:]
             if len(last) and not self.is_exposed[steps[last[0]] : death + 1].any():
                 is_fatal[last] = True
